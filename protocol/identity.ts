@@ -1,0 +1,6 @@
+/** The caller, from a verified JWT. */
+export interface Identity {
+  tenant: string;
+  subject: string;
+  scopes: string[];
+}

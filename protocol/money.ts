@@ -1,0 +1,56 @@
+import currencies from 'currency-codes/data.js';
+import { excerpt } from './text.js';
+
+/** An exact amount. `value` is a decimal string such as `'1250.00'`. */
+export interface Money {
+  value: string;
+  currency: string;
+}
+
+/** What a tool's `amount` returns: a decimal string, or a whole number of minor units. */
+export type Amount = Money | { minor: number | bigint | string; currency: string };
+
+// ISO 4217, because the digits in Intl are for display and differ for currencies such as HUF and IQD.
+const DIGITS = new Map(currencies.map(({ code, digits }) => [code, digits]));
+
+function digitsOf(currency: string): number {
+  const digits = DIGITS.get(currency);
+  if (digits === undefined) throw new RangeError(`"${excerpt(currency, 20)}" is not an ISO 4217 currency code`);
+  return digits;
+}
+
+/** Throws a RangeError for anything that is not an exact, non-negative amount. Nothing is rounded. */
+export function toMinor(amount: Amount): bigint {
+  const currency = String(amount.currency).toUpperCase();
+  const digits = digitsOf(currency);
+  if ('minor' in amount) {
+    const inexact = typeof amount.minor === 'number' && !Number.isSafeInteger(amount.minor);
+    if (!inexact && /^\d{1,30}$/.test(String(amount.minor))) return BigInt(amount.minor);
+    throw new RangeError(`${excerpt(String(amount.minor), 40)} is not a whole, non-negative number of minor units`);
+  }
+  const { value } = amount;
+  if (typeof value !== 'string') throw new RangeError(`the amount must be a decimal string, not a ${typeof value}`);
+  if (value.startsWith('-')) throw new RangeError(`the amount ${excerpt(value, 40)} is negative`);
+  const [, whole, fraction = ''] = /^(\d{1,24})(?:\.(\d+))?$/.exec(value) ?? [];
+  if (!whole) throw new RangeError(`"${excerpt(value, 40)}" is not a decimal amount such as 1250.00`);
+  if (fraction.length > digits) {
+    throw new RangeError(`${excerpt(value, 40)} has more decimals than ${currency}, which has ${digits}`);
+  }
+  return BigInt(whole + fraction.padEnd(digits, '0'));
+}
+
+export function fromMinor(minor: bigint, currency: string): Money {
+  const digits = digitsOf(currency);
+  const text = minor.toString().padStart(digits + 1, '0');
+  return { value: digits ? `${text.slice(0, -digits)}.${text.slice(-digits)}` : text, currency };
+}
+
+/** The one spelling of an amount: an upper-case currency, and exactly its number of decimals. */
+export function toMoney(amount: Amount): Money {
+  return fromMinor(toMinor(amount), String(amount.currency).toUpperCase());
+}
+
+/** `1,250.00 EUR` */
+export function formatMoney({ value, currency }: Money): string {
+  return `${value.replace(/^\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ','))} ${currency}`;
+}

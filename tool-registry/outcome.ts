@@ -1,0 +1,42 @@
+import type { Duration } from '../protocol/duration.js';
+
+// A registered symbol, so that a provider's JSON can never pass for an outcome, and a second copy of the library's can.
+const OUTCOME: unique symbol = Symbol.for('countersign.outcome');
+
+type Marked<Shape> = Shape & { readonly [OUTCOME]: true };
+
+export type Ok<Data> = Marked<{ status: 'ok'; data: Data }>;
+export type Failed = Marked<{ status: 'failed'; message: string }>;
+export type RateLimited = Marked<{ status: 'rate_limited'; retryAfter?: Duration }>;
+export type AuthError = Marked<{ status: 'auth_error'; message: string }>;
+export type Empty = Marked<{ status: 'empty' }>;
+export type Pending = Marked<{ status: 'pending'; retryAfter?: Duration }>;
+export type NotApplied = Marked<{ status: 'not_applied' }>;
+
+/** What a mutating tool returns. All but `ok` assert that this attempt changed nothing. */
+export type MutationOutcome = Ok<unknown> | Failed | RateLimited | AuthError;
+export type Outcome = MutationOutcome | Empty | Pending | NotApplied;
+
+const mark = <const Shape>(shape: Shape): Marked<Shape> => ({ ...shape, [OUTCOME]: true });
+
+export const outcome = {
+  ok: <Data = null>(data?: Data): Ok<Data> => mark({ status: 'ok', data: (data ?? null) as Data }),
+  /** A definite refusal. The model reads the message. */
+  failed: (message: string): Failed => mark({ status: 'failed', message }),
+  /** The same call runs again on a durable timer. */
+  rateLimited: (options?: { retryAfter?: Duration }): RateLimited =>
+    mark({ status: 'rate_limited', retryAfter: options?.retryAfter }),
+  /** The tool's own credentials were refused. An operator is asked. */
+  authError: (message: string): AuthError => mark({ status: 'auth_error', message }),
+  /** For reads: nothing was found, so other tools are offered. */
+  empty: (): Empty => mark({ status: 'empty' }),
+  /** For reads: the answer is not ready, so the call is polled without the model. */
+  pending: (options?: { retryAfter?: Duration }): Pending =>
+    mark({ status: 'pending', retryAfter: options?.retryAfter }),
+  /** For `recovery.lookup`: the provider has no trace of the effect. */
+  notApplied: (): NotApplied => mark({ status: 'not_applied' }),
+};
+
+export function isOutcome(value: unknown): value is Outcome {
+  return typeof value === 'object' && value !== null && OUTCOME in value;
+}

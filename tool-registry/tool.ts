@@ -1,0 +1,102 @@
+import type { z } from 'zod';
+import type { Duration } from '../protocol/duration.js';
+import type { Identity } from '../protocol/identity.js';
+import type { Amount } from '../protocol/money.js';
+import type { MutationOutcome, Ok, Outcome } from './outcome.js';
+
+type Awaitable<Value> = Value | PromiseLike<Value>;
+
+export type EffectKind = 'read' | 'write' | 'destructive';
+
+export type JsonSchema = { [keyword: string]: unknown };
+export type InputSchema = z.ZodType | JsonSchema;
+type ArgsOf<Schema> = Schema extends z.ZodType ? z.output<Schema> : Record<string, unknown>;
+
+/** Where an identity-like field gets its value. `'argument'` leaves it to the model. */
+export type IdentitySource = keyof Identity | 'argument';
+
+export interface ToolContext<Preview = undefined> {
+  identity: Identity;
+  /** The task's input. It comes from the caller, and the model cannot change it. */
+  input: unknown;
+  taskId: string;
+  /** The firing time, when a schedule started the task. */
+  scheduledAt: Date | undefined;
+  /** 64 hex digits, the same on every attempt at this call. */
+  idempotencyKey: string;
+  /** Aborts at the tool's timeout. */
+  signal: AbortSignal;
+  preview: Preview;
+}
+
+export interface Policy {
+  role: string;
+  /** How many holders of the role must sign. Default 1. */
+  quorum?: number;
+  /** Default `'3d'`. In a list of policies, the shortest holds. */
+  expiresIn?: Duration;
+}
+
+export type Approval = Policy | Policy[] | 'none';
+
+type Hook<Args, Preview, Result> = (args: Args, ctx: ToolContext<Preview>) => Result;
+
+export interface Recovery<Args, Preview> {
+  /** How long the provider honours an idempotency key, or `'forever'`. */
+  resendWithin?: Duration;
+  /** Asks the provider whether the effect happened: `outcome.ok(data)` or `outcome.notApplied()`. */
+  lookup?: Hook<Args, Preview, Awaitable<Outcome>>;
+  /** How long after its timeout a lost request can still land. Default `'2m'`. */
+  settle?: Duration;
+}
+
+interface Described<Schema> {
+  name: string;
+  description: string;
+  input: Schema;
+  /** Requests that this tool serves, in a user's words. They are indexed for retrieval. */
+  examples?: string[];
+  /** The caller's token needs all of them. */
+  scopes?: string[];
+  identity?: Record<string, IdentitySource>;
+  /** For each call of a handler. Default `'30s'`. */
+  timeout?: Duration;
+  /** How long a call is polled or resent before it is given up. Default `'24h'`. */
+  pollFor?: Duration;
+  /** Runs the handlers only on workers that serve this queue. */
+  queue?: string;
+}
+
+interface Reading<Args> {
+  effect: 'read';
+  run: Hook<Args, undefined, unknown>;
+}
+
+type Facts<Returned> = Returned extends Ok<infer Data> ? Data : Returned extends Outcome ? never : Returned;
+
+interface Mutating<Args, Returned, Preview = Facts<Awaited<Returned>>> {
+  effect: 'write' | 'destructive';
+  /** The facts that approvers sign, from the system of record. `outcome.failed` refuses the call. */
+  preview?: Hook<Args, undefined, Returned>;
+  /** What may happen only once in a tenant, such as the payment of one invoice. */
+  businessKey?: Hook<Args, NoInfer<Preview>, string>;
+  /** In place of `businessKey`: asking again is meant to act again. */
+  repeatable?: true;
+  amount?: Hook<Args, NoInfer<Preview>, Amount>;
+  /** Who gets the money, for the approver's inbox. */
+  payee?: Hook<Args, NoInfer<Preview>, string>;
+  approval?: Approval | Hook<Args, NoInfer<Preview>, Awaitable<Approval>>;
+  recovery?: Recovery<Args, NoInfer<Preview>>;
+  run: Hook<Args, NoInfer<Preview>, Awaitable<MutationOutcome>>;
+}
+
+/** A tool as a config holds it, with its own argument and preview types erased. */
+export type ToolDefinition = Described<InputSchema> &
+  Omit<Mutating<unknown, unknown>, 'effect' | 'run'> & { effect: EffectKind; run: Hook<unknown, unknown, unknown> };
+
+/** Declares a tool. Write `preview` above the functions that read it, so that its type is inferred. */
+export function defineTool<Schema extends InputSchema, Returned = undefined>(
+  tool: Described<Schema> & (Reading<ArgsOf<Schema>> | Mutating<ArgsOf<Schema>, Returned>),
+): ToolDefinition {
+  return tool as unknown as ToolDefinition;
+}
