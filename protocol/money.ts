@@ -1,4 +1,4 @@
-import currencies from 'currency-codes/data.js';
+import currencies from 'currency-codes';
 import { excerpt } from './text.js';
 
 /** An exact amount. `value` is a decimal string such as `'1250.00'`. */
@@ -11,7 +11,7 @@ export interface Money {
 export type Amount = Money | { minor: number | bigint | string; currency: string };
 
 // ISO 4217, because the digits in Intl are for display and differ for currencies such as HUF and IQD.
-const DIGITS = new Map(currencies.map(({ code, digits }) => [code, digits]));
+const DIGITS = new Map(currencies.data.map(({ code, digits }) => [code, digits]));
 
 function digitsOf(currency: string): number {
   const digits = DIGITS.get(currency);
