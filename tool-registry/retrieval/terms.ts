@@ -1,0 +1,23 @@
+import { stem } from 'porter2';
+
+const STOP_WORDS = new Set(
+  `a about above after again all also am an and any are as at be because been before being below between both but by
+  can could d did do does doing down during each else few for from further had has have having he her here hers him his
+  how i if in into is it its just ll m me more most my myself no nor not now of off on once only or other our ours out
+  over own re s same she should so some such t than that the their theirs them then there these they this those through
+  to too under until up ve very was we were what when where which while who whom why will with would you your yours
+  hello hey hi kindly like need please thank thanks want`.split(/\s+/),
+);
+
+/** Lower-case words without the stop words. `getHTTPStatus` and `get_http_status` give the same three. */
+export function wordsOf(text: string): string[] {
+  const spaced = text
+    .normalize('NFKC')
+    .replace(/(\p{Ll})(\p{Lu})/gu, '$1 $2')
+    .replace(/(\p{Lu})(\p{Lu}\p{Ll}{2})/gu, '$1 $2');
+  return (spaced.toLowerCase().match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).filter((word) => !STOP_WORDS.has(word));
+}
+
+export function termsOf(text: string): string[] {
+  return wordsOf(text).map((word) => stem(word));
+}
