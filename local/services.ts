@@ -1,0 +1,64 @@
+import { resolve } from 'node:path';
+import { lockDataDir } from './claim.js';
+import { startPostgres } from './postgres.js';
+import type { LocalService, StartContext } from './server.js';
+import { startTemporal } from './temporal.js';
+
+export { findTemporalCli } from './temporal.js';
+export type { LocalService };
+
+export interface LocalServices {
+  temporalAddress: string;
+  uiUrl: string | undefined;
+  databaseUrl: string;
+  /** Absent when its address was given. */
+  temporal?: LocalService;
+  /** Absent when its URL was given. */
+  postgres?: LocalService;
+  stop(): Promise<void>;
+}
+
+interface Options extends StartContext {
+  /** Also serves the Temporal UI. Default false. */
+  ui?: boolean;
+  /** A server that already runs, so none is started. */
+  temporalAddress?: string;
+  /** Likewise. */
+  databaseUrl?: string;
+}
+
+/** Starts Temporal and PostgreSQL on loopback, with their data in `dataDir`. They end when this process does. */
+export async function startServices(options: Options): Promise<LocalServices> {
+  const { temporalAddress, databaseUrl, ui = false, onProgress } = options;
+  const context = { dataDir: resolve(options.dataDir), onProgress };
+  const lock = lockDataDir(context.dataDir);
+
+  const startingTemporal = temporalAddress
+    ? { address: temporalAddress, uiUrl: undefined, service: undefined }
+    : startTemporal(context, ui);
+  const startingPostgres = databaseUrl ? { url: databaseUrl, service: undefined } : startPostgres(context);
+  const started = await Promise.allSettled([startingTemporal, startingPostgres]);
+  const services = started.map((result) => (result.status === 'fulfilled' ? result.value.service : undefined));
+
+  let locked = true;
+  const stop = async (): Promise<void> => {
+    await Promise.all(services.map((service) => service?.stop()));
+    if (locked) lock.remove();
+    locked = false;
+  };
+
+  try {
+    const [temporal, postgres] = await Promise.all([startingTemporal, startingPostgres]);
+    return {
+      temporalAddress: temporal.address,
+      uiUrl: temporal.uiUrl,
+      databaseUrl: postgres.url,
+      temporal: temporal.service,
+      postgres: postgres.service,
+      stop,
+    };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
