@@ -1,0 +1,81 @@
+import { Ajv, type ErrorObject, type Options, type ValidateFunction } from 'ajv';
+import { Ajv2020 } from 'ajv/dist/2020.js';
+import formats from 'ajv-formats';
+import { CountersignError } from '../../protocol/errors.js';
+import { isObject, type Json, type JsonObject, whyNotJson } from '../../protocol/json.js';
+import { limits } from '../../protocol/limits.js';
+import type { Gap } from './prepare.js';
+import { describeIssues, type Issue } from './problem.js';
+import { mapSchema, nodesOf, objectOf, without } from './schema-tree.js';
+import type { Validator, Verdict } from './validator.js';
+
+const OPTIONS: Options = {
+  strict: false,
+  logger: false,
+  allErrors: true,
+  ownProperties: true,
+  // In binary, 19.99 is not quite a multiple of 0.01.
+  multipleOfPrecision: 6,
+};
+const draft07 = formats.default(new Ajv(OPTIONS));
+const draft2020 = formats.default(new Ajv2020(OPTIONS));
+
+// An ID would clash between tools, and `$async` would make every verdict a truthy promise.
+const IGNORED = new Set(['$schema', '$id', 'id', '$async']);
+
+/** Each level of a value takes a few levels of schema. */
+const SCHEMA_NESTING = 4 * limits.nesting;
+
+export function jsonSchemaValidator(source: unknown): Validator {
+  if (!isObject(source)) throw invalid('it is neither a zod schema nor a JSON Schema object');
+  const problem = whyNotJson(source, SCHEMA_NESTING);
+  if (problem) throw invalid(problem);
+  const schema = mapSchema(source, (node) => without(node, (keyword) => IGNORED.has(keyword)));
+  const nodes = nodesOf(schema);
+  const isOld = /draft-0\d/.test(String(source.$schema)) || nodes.some((node) => Array.isArray(node.items));
+  const ajv = isOld ? draft07 : draft2020;
+  if (!ajv.validateSchema(schema)) throw invalid(describeIssues(issuesOf(ajv.errors).slice(0, 1)));
+  nodes.forEach(checkPatterns);
+
+  // Compiling takes far longer than checking, and most tools of a large catalog are never called.
+  let check: ValidateFunction | undefined;
+  return {
+    schema,
+    computesDefaults: false,
+    validate(value: Json | undefined, gaps: Gap[]): Verdict {
+      check ??= ajv.compile(schema);
+      if (!check(value)) return { issues: issuesOf(check.errors) };
+      for (const gap of gaps) {
+        gap.object[gap.key] = gap.value;
+        if (!check(value)) delete gap.object[gap.key];
+      }
+      return { output: value };
+    },
+  };
+}
+
+function invalid(problem: string): CountersignError {
+  return new CountersignError('invalid_config', `The schema is not valid: ${problem}.`);
+}
+
+/** Throws a SyntaxError that quotes the pattern. */
+function checkPatterns(node: JsonObject): void {
+  for (const pattern of [node.pattern, ...Object.keys(objectOf(node.patternProperties))]) {
+    if (typeof pattern === 'string') new RegExp(pattern, 'u');
+  }
+}
+
+function issuesOf(errors: ErrorObject[] | null | undefined): Issue[] {
+  const all = errors ?? [];
+  const specific = all.filter(({ keyword }) => !['anyOf', 'oneOf', 'if'].includes(keyword));
+  return (specific.length > 0 ? specific : all).map(({ instancePath, keyword, params, message = 'is invalid' }) => {
+    const steps = instancePath.split('/').slice(1);
+    const path = steps.map((step) => (/^\d+$/.test(step) ? Number(step) : step));
+    if (keyword === 'required') return { path: [...path, params.missingProperty], message: 'is required' };
+    const extra = params.additionalProperty ?? params.unevaluatedProperty;
+    if (extra !== undefined) return { path: [...path, extra], message: 'is not a known field' };
+    if (keyword === 'enum') return { path, message: `must be one of ${JSON.stringify(params.allowedValues)}` };
+    if (keyword === 'const') return { path, message: `must be ${JSON.stringify(params.allowedValue)}` };
+    return { path, message };
+  });
+}
