@@ -99,9 +99,13 @@ export function findForgedKey(value: Json, sources: Sources, identity: Identity)
   if (typeof value !== 'object' || value === null) return undefined;
   for (const [key, child] of Object.entries(value)) {
     const filler = fillerOf(key, sources);
-    if (filler && isIdentityLike(key) && String(child) !== String(identity[filler])) return key;
+    if (filler && isIdentityLike(key) && !isSame(child, identity[filler])) return key;
     const forged = findForgedKey(child, sources, identity);
     if (forged) return forged;
   }
   return undefined;
+}
+
+function isSame(value: Json, verified: string | string[]): boolean {
+  return JSON.stringify(typeof value === 'number' ? String(value) : value) === JSON.stringify(verified);
 }

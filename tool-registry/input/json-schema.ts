@@ -35,7 +35,7 @@ export function jsonSchemaValidator(source: unknown): Validator {
   const isOld = /draft-0\d/.test(String(source.$schema)) || nodes.some((node) => Array.isArray(node.items));
   const ajv = isOld ? draft07 : draft2020;
   if (!ajv.validateSchema(schema)) throw invalid(describeIssues(issuesOf(ajv.errors).slice(0, 1)));
-  nodes.forEach(checkPatterns);
+  nodes.forEach(checkCompiles);
 
   // Compiling takes far longer than checking, and most tools of a large catalog are never called.
   let check: ValidateFunction | undefined;
@@ -45,21 +45,30 @@ export function jsonSchemaValidator(source: unknown): Validator {
     validate(value: Json | undefined, gaps: Gap[]): Verdict {
       check ??= ajv.compile(schema);
       if (!check(value)) return { issues: issuesOf(check.errors) };
-      for (const gap of gaps) {
-        gap.object[gap.key] = gap.value;
-        if (!check(value)) delete gap.object[gap.key];
-      }
+      closeGaps(gaps, () => check?.(value) === true);
       return { output: value };
     },
   };
+}
+
+/** Keeps the defaults under which the value stays valid. Halving finds the few bad ones among many in few checks. */
+function closeGaps(gaps: Gap[], isValid: () => boolean): void {
+  for (const { object, key, value } of gaps) object[key] = value;
+  if (gaps.length === 0 || isValid()) return;
+  for (const { object, key } of gaps) delete object[key];
+  if (gaps.length === 1) return;
+  closeGaps(gaps.slice(0, gaps.length / 2), isValid);
+  closeGaps(gaps.slice(gaps.length / 2), isValid);
 }
 
 function invalid(problem: string): CountersignError {
   return new CountersignError('invalid_config', `The schema is not valid: ${problem}.`);
 }
 
-/** Throws a SyntaxError that quotes the pattern. */
-function checkPatterns(node: JsonObject): void {
+/** What the meta-schema lets through and the compiler, which runs only at the first call, does not. */
+function checkCompiles(node: JsonObject): void {
+  if (Array.isArray(node.enum) && node.enum.length === 0) throw invalid('an enum has no values');
+  if (node.nullable !== undefined && node.type === undefined) throw invalid('"nullable" stands without a "type"');
   for (const pattern of [node.pattern, ...Object.keys(objectOf(node.patternProperties))]) {
     if (typeof pattern === 'string') new RegExp(pattern, 'u');
   }
