@@ -1,8 +1,7 @@
-import { execFileSync } from 'node:child_process';
-import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CountersignError } from '../protocol/errors.js';
+import { birthOf } from './process.js';
 
 /** A process that uses a data folder. On disk it is an empty file, `<role>.<pid>.<birth>`, so never half written. */
 export interface Claim {
@@ -51,29 +50,4 @@ function toClaim(dataDir: string, name: string): Claim {
     isAlive: () => birth !== undefined && birthOf(Number(pid)) === birth,
     remove: () => rmSync(join(claimsDir(dataDir), name), { force: true }),
   };
-}
-
-/** A digest of when the process started; undefined if it has ended, reaped or not. */
-function birthOf(pid: number): string | undefined {
-  try {
-    const [state, ...start] = process.platform === 'linux' ? statusFromProc(pid) : statusFromPs(pid);
-    return state?.startsWith('Z') ? undefined : createHash('sha256').update(start.join()).digest('hex').slice(0, 16);
-  } catch {
-    return undefined;
-  }
-}
-
-/** Slim Linux images have no `ps`. */
-function statusFromProc(pid: number): (string | undefined)[] {
-  const stat = readFileSync(`/proc/${pid}/stat`, 'utf8');
-  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-  const [state, ticksSinceBoot] = [fields[0], fields[19]];
-  return [state, ticksSinceBoot, readFileSync('/proc/sys/kernel/random/boot_id', 'utf8')];
-}
-
-function statusFromPs(pid: number): string[] {
-  const env = { PATH: process.env.PATH, TZ: 'UTC' };
-  return execFileSync('ps', ['-o', 'state=', '-o', 'lstart=', '-p', String(pid)], { env, encoding: 'utf8' })
-    .trim()
-    .split(/\s+/);
 }

@@ -1,3 +1,4 @@
+import type { ExecException } from 'node:child_process';
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { CountersignError } from '../protocol/errors.js';
@@ -51,7 +52,9 @@ async function majorOf(binDir: string, account: Account | undefined): Promise<st
   try {
     const { stdout } = await run(join(binDir, 'postgres'), ['--version'], { ...account, cwd: '/' });
     return /\d+/.exec(stdout)?.[0];
-  } catch {
+  } catch (error) {
+    // Ctrl-C must not lead to an installation.
+    if ((error as ExecException).signal === 'SIGINT') throw error;
     return undefined;
   }
 }

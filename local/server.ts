@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { addClaim, type Claim, claimsOf } from './claim.js';
+import { type EndSignal, signalProcess } from './process.js';
 
 export interface LocalService {
   stop(): Promise<void>;
@@ -67,7 +68,7 @@ export async function startServer(server: Server): Promise<LocalService> {
     last = last.then(step, step);
     return last;
   };
-  const endWith = async (signal: NodeJS.Signals): Promise<void> => {
+  const endWith = async (signal: EndSignal): Promise<void> => {
     if (running) await endServer(server, signal);
     running = false;
   };
@@ -116,7 +117,7 @@ function spawnTethered({ command, openFolder, env, uid, gid }: Launch, logFile: 
 }
 
 /** Ends this folder's server, whether we started it or a run that crashed did. */
-export async function endServer(server: Tracked, signal: NodeJS.Signals = 'SIGINT'): Promise<void> {
+export async function endServer(server: Tracked, signal: EndSignal = 'SIGINT'): Promise<void> {
   for (const claim of claimsOf(server.dataDir, server.name)) {
     if (!(await endsOn(claim, signal)) && !(await endsOn(claim, 'SIGKILL'))) {
       throw new CountersignError('unavailable', `${server.name} (process ${claim.pid}) will not end. End it by hand.`);
@@ -126,12 +127,8 @@ export async function endServer(server: Tracked, signal: NodeJS.Signals = 'SIGIN
   }
 }
 
-async function endsOn(claim: Claim, signal: NodeJS.Signals): Promise<boolean> {
-  try {
-    if (claim.isAlive()) process.kill(claim.pid, signal);
-  } catch {
-    // It ended just now, or belongs to another user. The wait below tells which.
-  }
+async function endsOn(claim: Claim, signal: EndSignal): Promise<boolean> {
+  if (claim.isAlive()) signalProcess(claim.pid, signal);
   const deadline = Date.now() + STOP_TIMEOUT_MS;
   while (claim.isAlive() && Date.now() < deadline) await sleep(POLL_MS);
   return !claim.isAlive();

@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { CountersignError, messageOf } from '../protocol/errors.js';
 import { lockDataDir } from './claim.js';
 import { startPostgres } from './postgres.js';
 import type { LocalService, StartContext } from './server.js';
@@ -29,6 +30,16 @@ interface Options extends StartContext {
 
 /** Starts Temporal and PostgreSQL on loopback, with their data in `dataDir`. They end when this process does. */
 export async function startServices(options: Options): Promise<LocalServices> {
+  try {
+    return await startBoth(options);
+  } catch (error) {
+    if (error instanceof CountersignError) throw error;
+    const message = `Could not start the local services in ${options.dataDir}: ${messageOf(error)}`;
+    throw new CountersignError('unavailable', message, { cause: error });
+  }
+}
+
+async function startBoth(options: Options): Promise<LocalServices> {
   const { temporalAddress, databaseUrl, ui = false, onProgress } = options;
   const context = { dataDir: resolve(options.dataDir), onProgress };
   const lock = lockDataDir(context.dataDir);

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { mkdir } from 'node:fs/promises';
+import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { Connection } from '@temporalio/client';
@@ -59,17 +59,24 @@ export async function startTemporal(
   const address = `${LOOPBACK}:${port}`;
   const uiUrl = uiPort ? `http://${LOOPBACK}:${uiPort}` : undefined;
 
+  // The server makes its schema only in a new file, so it cannot use one whose first start was interrupted.
+  const database = join(dataDir, 'temporal.db');
+  const unfinished = `${database}-unfinished`;
+  if (existsSync(unfinished)) for (const suffix of ['', '-wal', '-shm']) await rm(database + suffix, { force: true });
+  if (!existsSync(database)) await writeFile(unfinished, '');
+
   onProgress?.(`Starting Temporal on ${address}`);
   const service = await startServer({
     ...tracked,
     command: [
       ...[cli, 'server', 'start-dev', '--ip', LOOPBACK, '--port', String(port)],
-      ...['--db-filename', join(dataDir, 'temporal.db'), ...TUNING],
+      ...['--db-filename', database, ...TUNING],
       ...(uiPort ? ['--ui-port', String(uiPort)] : ['--headless']),
     ],
     env: { ...process.env, TEMPORAL_VERSION_CHECK_DISABLED: '1' },
     probe: () => probe(address, uiUrl),
   });
+  await rm(unfinished, { force: true });
   return { service, address, uiUrl };
 }
 
