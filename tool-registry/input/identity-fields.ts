@@ -2,7 +2,7 @@ import { CountersignError } from '../../protocol/errors.js';
 import type { Identity } from '../../protocol/identity.js';
 import { isObject, type Json, type JsonObject } from '../../protocol/json.js';
 import { excerpt } from '../../protocol/text.js';
-import type { IdentitySource } from '../tool.js';
+import type { IdentitySource, JsonSchema } from '../tool.js';
 import { fieldsOf, mapSchema, nodesOf, objectOf, requiredBy, without } from './schema-tree.js';
 import { allowsType } from './shape.js';
 
@@ -34,8 +34,8 @@ export function fillerOf(key: string, sources: Sources): keyof Identity | undefi
 }
 
 /** The name of every field, at any depth. */
-export function fieldNames(schema: JsonObject): string[] {
-  return [...new Set(nodesOf(schema).flatMap(fieldsOf))];
+export function fieldNames(schema: JsonSchema): string[] {
+  return [...new Set(nodesOf(schema as JsonObject).flatMap(fieldsOf))];
 }
 
 function mistake(field: string, problem: string): CountersignError {

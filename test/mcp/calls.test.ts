@@ -1,0 +1,122 @@
+import { inspect } from 'node:util';
+import { describe, expect, test, vi } from 'vitest';
+import { connect, listed, oddServer, text } from './helpers.js';
+
+const status = (code, headers?) => (_, response) => void response.writeHead(code, headers).end();
+const rpcError = (code) => () => ({ error: { code, message: 'no' } });
+const isError = () => text('insufficient funds', { isError: true });
+const drop = (_, response) => void response.destroy();
+
+async function bank(onCall, options = {}) {
+  const server = await oddServer([listed('pay')], onCall && { 'tools/call': onCall });
+  const source = await connect([{ name: 'bank', url: server.url, tools: { pay: options } }]);
+  return { server, pay: (overrides?) => source.run('bank.pay', { iban: 'DE02' }, overrides), ...source };
+}
+
+test('a call carries its arguments and the idempotency key', async () => {
+  const { server, pay } = await bank();
+  expect(await pay({ idempotencyKey: 'k1' })).toMatchObject({ status: 'ok', data: 'done' });
+  expect(server.calls).toEqual([
+    { name: 'pay', arguments: { iban: 'DE02' }, _meta: { 'countersign/idempotencyKey': 'k1' } },
+  ]);
+});
+
+test.each([
+  ['isError', isError, {}, { status: 'failed', message: 'insufficient funds' }],
+  ['isError on money, if vouched for', isError, { amount: vi.fn(), onError: 'failed' }, { status: 'failed' }],
+  ['isError on a read', isError, { effect: 'read', onError: 'unknown' }, { status: 'failed' }],
+  ['invalid parameters', rpcError(-32602), {}, { status: 'failed' }],
+  ['401', status(401), {}, { status: 'auth_error' }],
+  ['404', status(404), {}, { status: 'rate_limited' }],
+  ['429', status(429, { 'retry-after': '7' }), {}, { status: 'rate_limited', retryAfter: '7s' }],
+  ['no content', () => ({ result: { content: [] } }), {}, { status: 'ok', data: null }],
+  ['no content on a read', () => ({ result: { content: [] } }), { effect: 'read' }, { status: 'empty' }],
+  ['structured content', () => text('[]', { structuredContent: [0] }), {}, { status: 'ok', data: [0] }],
+])('%s is definite', async (_, onCall, options, expected) => {
+  const { server, pay } = await bank(onCall, options);
+  expect(await pay()).toMatchObject(expected);
+  expect(server.calls).toHaveLength(1);
+});
+
+test.each([
+  ['a dropped connection', drop, {}],
+  ['a stream that ends early', status(200, { 'content-type': 'text/event-stream' }), { timeout: '2s' }],
+  ['504', status(504), {}],
+  ['an internal error', rpcError(-32603), {}],
+  ['an answer that is no result', () => ({ result: { resultType: 'input_required' } }), {}],
+  ['isError on a tool that moves money', isError, { amount: vi.fn() }],
+  ['isError, if so configured', isError, { onError: 'unknown' }],
+])('%s is unknown, is not sent again, and does not stop the next call', async (_, onCall, options) => {
+  const { server, pay } = await bank(onCall, options);
+  await expect(pay()).rejects.toThrow('MCP server "bank"');
+  server.handlers['tools/call'] = () => text('done');
+  expect((await pay()).status).toBe('ok');
+  expect(server.calls).toHaveLength(2);
+});
+
+test('the deadline makes a sent call unknown, and keeps a later one from being sent', async () => {
+  const deadline = new AbortController();
+  const { server, pay } = await bank(() => deadline.abort());
+  await expect(pay({ signal: deadline.signal })).rejects.toThrow('abort');
+  expect((await pay({ signal: deadline.signal })).status).toBe('rate_limited');
+  expect(server.calls).toHaveLength(1);
+});
+
+describe('before anything is sent', () => {
+  test('an outage puts the call off, and a restart costs nothing', async () => {
+    const { server, pay, logged } = await bank();
+    await server.stop();
+    expect((await pay()).status).toBe('rate_limited');
+    expect(logged.at(-1).reason).toContain('ECONNREFUSED');
+    await server.restart();
+    expect((await pay()).status).toBe('ok');
+    server.sessions.clear();
+    expect((await Promise.all([pay(), pay()])).map(({ status }) => status)).toEqual(['ok', 'ok']);
+    expect([server.calls.length, server.handshakes]).toEqual([3, 3]);
+  });
+
+  test.each([
+    ['silence', () => {}, 'rate_limited', 0],
+    ['a revoked key', status(403), 'auth_error', 0],
+    ['a server without ping', rpcError(-32601), 'ok', 1],
+  ])('%s', async (_, ping, expected, calls) => {
+    const { server, pay } = await bank(undefined, { timeout: calls ? '30s' : '2s' });
+    server.handlers.ping = ping;
+    expect((await pay()).status).toBe(expected);
+    expect([server.calls.length, server.handshakes]).toEqual([calls, 1]);
+  });
+
+  test('reconnecting leaves a call in flight alone', async () => {
+    const answers = [];
+    const { server, pay } = await bank(() => new Promise((resolve) => answers.push(resolve)));
+    const first = pay();
+    await vi.waitFor(() => expect(answers).toHaveLength(1), 10_000);
+    server.handlers.ping = drop;
+    const second = pay();
+    await vi.waitFor(() => expect(answers).toHaveLength(2), 10_000);
+    for (const answer of answers) answer(text('done'));
+    expect([(await first).status, (await second).status, server.handshakes]).toEqual(['ok', 'ok', 2]);
+  });
+});
+
+test('secrets that a server or fetch repeats reach no error, outcome or log', async () => {
+  const echo = ({ url, headers }) => `bad ${url} ${decodeURIComponent(url)} ${headers.authorization.slice(7)}`;
+  const fail = (_, response, request) => void response.writeHead(500).end(echo(request));
+  const server = await oddServer([listed('pay')], { 'tools/call': fail });
+  const url = `${server.url}/path-SECRET?key=query%2FSECRET`;
+  const config = { name: 'bank', url, headers: { authorization: 'Bearer header-SECRET' } };
+  const { run, logged } = await connect([config]);
+  const caught = (error) => error;
+
+  const seen = [await run('bank.pay').catch(caught)];
+  server.handlers['tools/call'] = (_, __, request) => text(echo(request), { isError: true });
+  seen.push(await run('bank.pay'));
+  Object.assign(server.handlers, { ping: fail, initialize: fail });
+  await run('bank.pay');
+  seen.push(logged, await connect([config]).catch(caught));
+  seen.push(await connect([{ ...config, headers: { key: 'broken\nheader-SECRET' } }]).catch(caught));
+  for (const item of seen) expect(inspect(item)).toContain('***');
+  seen.push(await connect([{ ...config, url: url.replace('//', '//user:SECRET@') }]).catch(caught));
+  expect(seen.at(-1).message).toContain('move the credentials to headers');
+  expect(inspect(seen, { depth: null })).not.toContain('SECRET');
+});
