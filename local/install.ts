@@ -52,7 +52,7 @@ export async function condaBinDir(
   return binDir;
 }
 
-/** The end of what a failed program said. */
+/** The end of what a failed program said, which is where chained errors keep their cause. */
 export function causeOf(error: unknown): string {
   return messageOf((error as { stderr?: string }).stderr || error).slice(-300);
 }

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { addClaim, type Claim, claimsOf } from './claim.js';
+import { causeOf } from './install.js';
 import { type EndSignal, signalProcess } from './process.js';
 
 export interface LocalService {
@@ -136,6 +137,6 @@ async function endsOn(claim: Claim, signal: EndSignal): Promise<boolean> {
 
 function failure(what: string, logFile: string): CountersignError {
   const lines = readFileSync(logFile, 'utf8').trim().split('\n');
-  const cause = lines.findLast((line) => /fatal|error/i.test(line)) ?? lines.at(-1);
-  return new CountersignError('unavailable', `${what}: ${messageOf(cause) || 'no output'}. See ${logFile}.`);
+  const cause = lines.findLast((line) => /fatal|error/i.test(line)) ?? lines.at(-1) ?? '';
+  return new CountersignError('unavailable', `${what}: ${causeOf(cause) || 'no output'}. See ${logFile}.`);
 }
