@@ -1,0 +1,61 @@
+import type { LanguageModelV3, LanguageModelV3CallOptions } from '@ai-sdk/provider';
+import { dialectOf } from './dialects.js';
+import { faultOf } from './faults.js';
+import { offer } from './offer.js';
+import { readReply } from './reply.js';
+import { authorOf, buildPrompt, type StoredReply } from './transcript.js';
+import type { Fault, LanguageModel, Question, Reply } from './types.js';
+
+const CHARS_PER_TOKEN = 4;
+
+/** One request to the model. It never throws and never retries: waiting belongs on the workflow's durable timers. */
+export async function ask(model: LanguageModel, question: Question): Promise<Reply | Fault> {
+  try {
+    return await generate(model, question);
+  } catch (error) {
+    return faultOf(error, question.signal);
+  }
+}
+
+async function generate(model: LanguageModel, question: Question): Promise<Reply | Fault> {
+  if (!['v3', 'v4'].includes(model.specificationVersion)) {
+    throw new Error(`the model follows specification ${model.specificationVersion}. Upgrade its package to v3 or v4.`);
+  }
+  const offered = offer(question.tools, dialectOf(model));
+  const tools = offered.map(({ wire }) => wire);
+  const { prompt, prefix } = buildPrompt(model, question, tools);
+  // For text and function tools, v4 has the same shapes as v3.
+  const result = await (model as LanguageModelV3).doGenerate({
+    prompt,
+    // `required` forces the only tool. llama.cpp would ignore a choice that names it.
+    ...(tools.length > 0 && { tools, toolChoice: { type: question.force ? 'required' : 'auto' } }),
+    maxOutputTokens: question.maxOutputTokens,
+    providerOptions: providerOptionsFor(model, question),
+    abortSignal: question.signal,
+  });
+  if (result.finishReason.unified === 'error') {
+    return { kind: 'fault', fault: 'transient', message: "The model's provider broke off the reply with an error." };
+  }
+  const { parts, ...reply } = readReply(result, offered, question.turns);
+  const content: StoredReply = { author: authorOf(model), ...(prefix && { prefix }), parts };
+  const usage = {
+    inputTokens: tokens(result.usage?.inputTokens?.total, [prompt, tools]),
+    outputTokens: tokens(result.usage?.outputTokens?.total, result.content),
+  };
+  return { kind: 'reply', content, ...reply, usage };
+}
+
+/** By default OpenAI's Responses API is sent references to its own copy of past turns, which a long task outlives. */
+function providerOptionsFor(
+  model: LanguageModel,
+  { providerOptions }: Question,
+): LanguageModelV3CallOptions['providerOptions'] {
+  const vendor = /^(openai|azure)\.responses$/.exec(model.provider)?.[1];
+  if (!vendor) return providerOptions;
+  return { ...providerOptions, [vendor]: { store: false, ...providerOptions?.openai, ...providerOptions?.[vendor] } };
+}
+
+/** Without an estimate, a server that reports no usage would never exhaust a budget. */
+function tokens(reported: number | undefined, content: unknown): number {
+  return reported && reported > 0 ? Math.ceil(reported) : Math.ceil(JSON.stringify(content).length / CHARS_PER_TOKEN);
+}

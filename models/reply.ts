@@ -1,0 +1,75 @@
+import type { LanguageModelV3GenerateResult, LanguageModelV3ToolCall } from '@ai-sdk/provider';
+import { isObject } from '../protocol/json.js';
+import { limits } from '../protocol/limits.js';
+import { clip, excerpt } from '../protocol/text.js';
+import { BadArguments, checkStructure, parseExactly } from './arguments.js';
+import { wireName } from './names.js';
+import type { OfferedTool } from './offer.js';
+import { type StoredPart, toolsCalledIn } from './transcript.js';
+import type { PastTurn, ProposedCall, Reply } from './types.js';
+
+const MAX_NAME_CHARS = 128;
+
+const UNFINISHED = {
+  cut_off: 'The reply hit the token limit, so this call did not run. Send it again in a shorter reply.',
+  refused: 'The provider stopped the reply, so this call did not run.',
+};
+
+export function readReply(
+  result: LanguageModelV3GenerateResult,
+  offered: OfferedTool[],
+  turns: PastTurn[],
+): Pick<Reply, 'text' | 'calls' | 'ending'> & { parts: StoredPart[] } {
+  const reason = result.finishReason.unified;
+  const ending = reason === 'length' ? 'cut_off' : reason === 'content-filter' ? 'refused' : 'done';
+  const lastCall = result.content.findLast((part) => part.type === 'tool-call');
+  const parts: StoredPart[] = [];
+  const calls: ProposedCall[] = [];
+  for (const part of result.content) {
+    const metadata = part.providerMetadata ? { metadata: JSON.stringify(part.providerMetadata) } : {};
+    if (part.type === 'reasoning' || (part.type === 'text' && part.text.trim())) {
+      parts.push({ type: part.type, text: part.text.toWellFormed(), ...metadata });
+    } else if (part.type === 'tool-call' && !part.providerExecuted) {
+      // Some servers close cut-off JSON themselves, so the last call is suspect even if it parses.
+      const wasFinished = ending === 'cut_off' && part !== lastCall && Boolean(part.input?.trim());
+      const tool = catalogName(part.toolName, offered, turns);
+      const offer = offered.find(({ name }) => name === tool);
+      const { call, input } = readCall(tool, part, offer, ending === 'done' || wasFinished ? undefined : ending);
+      calls.push(call);
+      parts.push({ type: 'call', id: excerpt(part.toolCallId, MAX_NAME_CHARS), tool, input, ...metadata });
+    }
+  }
+  const text = parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
+  return { text, calls, ending, parts };
+}
+
+function catalogName(said: string, offered: OfferedTool[], turns: PastTurn[]): string {
+  const current = offered.find(({ wire }) => wire.name === said)?.name;
+  return (
+    current ??
+    [...new Set(toolsCalledIn(turns))].find((name) => wireName(name) === said) ??
+    excerpt(said, MAX_NAME_CHARS)
+  );
+}
+
+/** `input` is what later prompts show. Providers refuse a history whose arguments are not a JSON object. */
+function readCall(
+  tool: string,
+  part: LanguageModelV3ToolCall,
+  offer: OfferedTool | undefined,
+  unfinished: keyof typeof UNFINISHED | undefined,
+): { call: ProposedCall; input: string } {
+  const text = part.input ?? '';
+  const rawArguments = clip(text, limits.argumentBytes).toWellFormed();
+  if (unfinished) return { call: { tool, rawArguments, problem: UNFINISHED[unfinished] }, input: '{}' };
+  try {
+    const wire = text.trim() ? parseExactly(text) : {};
+    const args = offer ? offer.decode(wire) : wire;
+    checkStructure(args);
+    const input = isObject(wire) ? JSON.stringify(wire) : '{}';
+    return { call: { tool, rawArguments, args }, input };
+  } catch (error) {
+    if (!(error instanceof BadArguments)) throw error;
+    return { call: { tool, rawArguments, problem: error.message }, input: '{}' };
+  }
+}

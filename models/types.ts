@@ -1,0 +1,69 @@
+import type { Json, JsonObject } from '../protocol/json.js';
+
+/** The form in which a provider takes tool schemas. `'plain'` sends them as they are. */
+export type DialectName = 'openai' | 'anthropic' | 'vllm' | 'llama.cpp' | 'plain';
+
+/** Any AI SDK language model. The type is structural, so it fits whichever copy of the SDK made the model. */
+export interface LanguageModel {
+  readonly specificationVersion: 'v3' | 'v4';
+  readonly provider: string;
+  readonly modelId: string;
+  /** By default it follows from `provider`. */
+  readonly dialect?: DialectName;
+  doGenerate(options: never): PromiseLike<unknown>;
+}
+
+export interface ToolSpec {
+  /** The catalog's name, which a provider may not accept as it is. */
+  name: string;
+  description: string;
+  /** Plain JSON Schema, with identity fields already hidden. Pass the same object each time: it is a cache key. */
+  schema: Record<string, unknown>;
+}
+
+export interface PastTurn {
+  /** A `Reply.content`, verbatim. */
+  content: Json;
+  /** One for each of the reply's calls, in the same order. */
+  results: { text: string; isError: boolean }[];
+  /** A user message after the results. */
+  note?: string;
+}
+
+export interface Question {
+  instructions: string;
+  /** The first user message. It changes when old turns are compacted. */
+  opening: string;
+  turns: PastTurn[];
+  tools: ToolSpec[];
+  /** The final constrained step: one tool, forced where the provider allows. */
+  force?: boolean;
+  maxOutputTokens?: number;
+  providerOptions?: Record<string, JsonObject>;
+  signal: AbortSignal;
+}
+
+export type ProposedCall = {
+  /** The catalog's name, or the model's own text if it maps to none. */
+  tool: string;
+  rawArguments: string;
+} & ({ args: Json } | { problem: string });
+
+export interface Reply {
+  kind: 'reply';
+  /** Opaque. It comes back as `PastTurn.content`. */
+  content: Json;
+  text: string;
+  calls: ProposedCall[];
+  ending: 'done' | 'cut_off' | 'refused';
+  usage: { inputTokens: number; outputTokens: number };
+}
+
+export interface Fault {
+  kind: 'fault';
+  /** `'auth'` is a bad key or an empty quota. */
+  fault: 'transient' | 'auth' | 'context_overflow' | 'permanent';
+  /** One line, with no secret. */
+  message: string;
+  retryAfterMs?: number;
+}
