@@ -17,6 +17,12 @@ interface Postings {
   scores: Float32Array;
 }
 
+/** For every tool, in catalog order: its score and how many of the terms it holds. */
+export interface WordScores {
+  scores: Float32Array;
+  matched: Uint16Array;
+}
+
 /**
  * MiniSearch scores each term once and the sums are made here. A query is searched whole and in parts, and
  * MiniSearch would build and sort an object for every hit of every part.
@@ -34,8 +40,8 @@ export class LexicalIndex {
     for (const [id, tool] of tools.entries()) this.index.add({ id, ...fieldsOf(tool) });
   }
 
-  /** A score for every tool, in catalog order. Matching several terms counts for more than their sum. */
-  score(terms: string[]): Float32Array {
+  /** Matching several terms counts for more than their sum. */
+  score(terms: string[]): WordScores {
     const sums = new Float32Array(this.index.documentCount);
     const counts = new Uint16Array(sums.length);
     for (const term of terms) {
@@ -47,7 +53,7 @@ export class LexicalIndex {
       }
     }
     for (let tool = 0; tool < sums.length; tool++) sums[tool] = (sums[tool] ?? 0) * Math.sqrt(counts[tool] ?? 0);
-    return sums;
+    return { scores: sums, matched: counts };
   }
 
   holds(tool: number, term: string): boolean {

@@ -1,24 +1,17 @@
+import type { Embedder } from './embedder.js';
 import { LexicalIndex } from './lexical.js';
+import { DestructiveMargin } from './margin.js';
+import { type Passage, parseQuery } from './query.js';
+import { type Evidence, scoreTools, topOf } from './ranking.js';
 import type { Searchable } from './searchable.js';
-import { termsOf } from './terms.js';
+import { SemanticIndex, type VectorCache } from './semantic.js';
+import { termsOf, wordsOf } from './terms.js';
 
-export type { Searchable };
-
-export interface Embedder {
-  readonly specificationVersion: 'v3' | 'v4';
-  readonly provider: string;
-  readonly modelId: string;
-  readonly maxEmbeddingsPerCall: PromiseLike<number | undefined> | number | undefined;
-  doEmbed(options: { values: string[]; abortSignal?: AbortSignal }): PromiseLike<{ embeddings: number[][] }>;
-}
-
-export interface VectorCache {
-  get(hashes: string[]): Promise<Map<string, Float32Array>>;
-  put(vectors: Map<string, Float32Array>): Promise<void>;
-}
+export type { Embedder, Searchable, VectorCache };
 
 export interface Match {
   name: string;
+  /** From 0 to 1, relative to the other matches of the same search. */
   score: number;
   why: string;
 }
@@ -33,22 +26,62 @@ export interface Retriever {
   search(query: string, options: { limit: number; allow?: (name: string) => boolean }): Promise<Found>;
 }
 
-export async function createRetriever(
-  tools: Searchable[],
-  options: { embedder?: Embedder; cache?: VectorCache } = {},
-): Promise<Retriever> {
+interface RetrieverOptions {
+  embedder?: Embedder;
+  cache?: VectorCache;
+  /** A command waits until every tool is embedded. A worker starts sooner and searches by words meanwhile. */
+  waitForVectors?: boolean;
+}
+
+const WORDS_EXPLAINED = 8;
+
+export async function createRetriever(catalog: Searchable[], options: RetrieverOptions = {}): Promise<Retriever> {
+  // Ties go to the earlier tool, and the order in which tools were declared must not decide them.
+  const tools = catalog.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   const lexical = new LexicalIndex(tools);
+  const margin = new DestructiveMargin(tools);
+  const semantic = options.embedder && new SemanticIndex(tools, options.embedder, options.cache);
+  await semantic?.start(options.waitForVectors ?? false);
+
+  const weigh = (passage: Passage, cosines?: Float32Array): Evidence => ({
+    passage,
+    words: lexical.score(passage.terms),
+    cosines,
+  });
+
   return {
     async search(query, { limit, allow = () => true }): Promise<Found> {
-      const terms = [...new Set(termsOf(query.slice(0, 4000)))];
-      const scores = lexical.score(terms);
-      const matches = tools
-        .map(({ name }, id) => ({ name, id, score: scores[id] ?? 0 }))
-        .filter(({ name, score }) => score > 0 && allow(name))
-        .sort((a, b) => b.score - a.score)
-        .slice(0, limit)
-        .map(({ name, id, score }) => ({ name, score, why: terms.filter((t) => lexical.holds(id, t)).join(', ') }));
-      return options.embedder ? { matches, degraded: 'this build searches by words only' } : { matches };
+      const { whole, sentences, clauses } = parseQuery(query);
+      const allowed = [...tools.keys()].filter((tool) => allow((tools[tool] as Searchable).name));
+      if (whole.terms.length === 0 || allowed.length === 0) return { matches: [] };
+
+      const compared = await semantic?.compare([whole, ...sentences].map(({ text }) => text));
+      const overall = weigh(whole, compared?.cosines[0]);
+      const parts = sentences.map((sentence, at) => weigh(sentence, compared?.cosines[at + 1]));
+      const scores = scoreTools(overall, parts, allowed);
+      margin.apply(scores, allowed, () => [overall, ...parts, ...clauses.map((clause) => weigh(clause))]);
+
+      const explain = explainer(overall, lexical);
+      const matches = topOf(scores, allowed, limit).map((tool) => ({
+        name: (tools[tool] as Searchable).name,
+        score: Number(scores[tool]?.toFixed(3)),
+        why: explain(tool),
+      }));
+      return compared?.degraded ? { matches, degraded: compared.degraded } : { matches };
     },
+  };
+}
+
+/** Names the query's own words that a tool holds, and how near it is in meaning. */
+function explainer({ passage, cosines }: Evidence, lexical: LexicalIndex): (tool: number) => string {
+  const words = wordsOf(passage.text);
+  const wordByTerm = [...new Map(termsOf(passage.text).map((term, at) => [term, words[at]]))];
+  return (tool) => {
+    const held = wordByTerm.filter(([term]) => lexical.holds(tool, term)).map(([, word]) => word);
+    const reasons = [
+      held.length > 0 && `words: ${held.slice(0, WORDS_EXPLAINED).join(', ')}`,
+      cosines && `similarity ${cosines[tool]?.toFixed(2)}`,
+    ];
+    return reasons.filter(Boolean).join('; ');
   };
 }

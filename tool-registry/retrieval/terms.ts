@@ -9,13 +9,20 @@ const STOP_WORDS = new Set(
   hello hey hi kindly like need please thank thanks want`.split(/\s+/),
 );
 
-/** Lower-case words without the stop words. `getHTTPStatus` and `get_http_status` give the same three. */
-export function wordsOf(text: string): string[] {
-  const spaced = text
+export function splitCamelCase(text: string): string {
+  return text
     .normalize('NFKC')
     .replace(/(\p{Ll})(\p{Lu})/gu, '$1 $2')
     .replace(/(\p{Lu})(\p{Lu}\p{Ll}{2})/gu, '$1 $2');
-  return (spaced.toLowerCase().match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).filter((word) => !STOP_WORDS.has(word));
+}
+
+/** Lower-case words without the stop words. `getHTTPStatus` and `get_http_status` give the same three. */
+export function wordsOf(text: string): string[] {
+  return (
+    splitCamelCase(text)
+      .toLowerCase()
+      .match(/[\p{L}\p{M}\p{N}]+/gu) ?? []
+  ).filter((word) => !STOP_WORDS.has(word));
 }
 
 export function termsOf(text: string): string[] {
