@@ -1,5 +1,5 @@
 import MiniSearch from 'minisearch';
-import { type Field, fieldsOf, type Searchable } from './searchable.js';
+import { type Field, type Searchable, textsOf } from './searchable.js';
 import { termsOf } from './terms.js';
 
 const BOOSTS: Record<Field, number> = {
@@ -37,7 +37,7 @@ export class LexicalIndex {
   private readonly postings = new Map<string, Postings>();
 
   constructor(tools: Searchable[]) {
-    for (const [id, tool] of tools.entries()) this.index.add({ id, ...fieldsOf(tool) });
+    for (const [id, tool] of tools.entries()) this.index.add({ id, ...textsOf(tool) });
   }
 
   /** Matching several terms counts for more than their sum. */

@@ -9,7 +9,7 @@ export interface Evidence {
 }
 
 const WEIGHT_OF_WORDS = 0.4;
-const WEIGHT_OF_BEST_SENTENCE = 2 / 3;
+const WEIGHT_OF_BEST_SENTENCE = 0.6;
 
 /** The highest score among some tools, or zero. */
 export function bestOf(scores: Float32Array, tools: number[]): number {

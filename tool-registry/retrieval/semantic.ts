@@ -1,7 +1,7 @@
 import { hashOf } from '../../protocol/hash.js';
 import { within } from './deadline.js';
 import { batchesFor, describeFailure, type Embedder, embed } from './embedder.js';
-import { fieldsOf, type Searchable } from './searchable.js';
+import { type Searchable, textsOf } from './searchable.js';
 import { splitCamelCase } from './terms.js';
 
 export interface VectorCache {
@@ -16,7 +16,7 @@ const BATCH_MS = 20_000;
 const MAX_TEXT_CHARS = 1000;
 
 function textOf(tool: Searchable): string {
-  const { name, description, examples, argumentDescriptions, values } = fieldsOf(tool);
+  const { name, description, examples, argumentDescriptions, values } = textsOf(tool);
   const title = splitCamelCase(name).replace(/[_.-]+/g, ' ');
   const lines = [`${title}: ${description}`, examples, argumentDescriptions, values];
   return lines.filter(Boolean).join('\n').slice(0, MAX_TEXT_CHARS).toWellFormed();
