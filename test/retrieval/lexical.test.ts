@@ -63,7 +63,7 @@ describe('search by words', () => {
 describe('a destructive tool', () => {
   test.each([
     ["delete the customer's account", 'delete_customer_account'],
-    ["close this customer's account permanently", 'delete_customer_account'],
+    ["close this customer's account", 'delete_customer_account'],
     ["archive the ticket, then delete the customer's account", 'delete_customer_account'],
     ['match invoice INV-1042 to its purchase order and vendor, pay it if it matches, else flag it', 'pay_invoice'],
     ['Check the invoice against the purchase order of the vendor and settle it', 'pay_invoice'],
@@ -75,6 +75,9 @@ describe('a destructive tool', () => {
   test.each([
     "archive this customer's ticket",
     "look up the customer's account",
+    "update the customer's account email",
+    "what is the balance of the customer's account?",
+    "close this customer's ticket",
     'show the refunds of this charge',
     'flag the supplier invoice',
     'customer',

@@ -13,8 +13,8 @@ const BOOSTS: Record<Field, number> = {
 
 /** The tools that hold a term, by their place in the catalog, with the term's BM25 score for each. */
 interface Postings {
-  tools: Uint32Array;
-  scores: Float32Array;
+  tools: number[];
+  scores: number[];
 }
 
 /** For every tool, in catalog order: its score and how many of the terms it holds. */
@@ -23,29 +23,47 @@ export interface WordScores {
   matched: Uint16Array;
 }
 
+const NO_POSTINGS: Postings = { tools: [], scores: [] };
+
 /**
- * MiniSearch scores each term once and the sums are made here. A query is searched whole and in parts, and
- * MiniSearch would build and sort an object for every hit of every part.
+ * MiniSearch scores every term of the catalog once, and a search only adds up. A query is searched whole and in
+ * parts, and MiniSearch would build and sort an object for every hit of every part.
  */
-export class LexicalIndex {
-  private readonly index = new MiniSearch({
+function postingsOf(tools: Searchable[]): Map<string, Postings> {
+  const vocabulary = new Set<string>();
+  const index = new MiniSearch({
     fields: Object.keys(BOOSTS),
     tokenize: termsOf,
-    processTerm: (term) => term,
+    processTerm: (term) => {
+      vocabulary.add(term);
+      return term;
+    },
     searchOptions: { boost: BOOSTS, bm25: { k: 3, b: 0.9, d: 0.5 }, tokenize: (term) => [term] },
   });
-  private readonly postings = new Map<string, Postings>();
+  for (const [id, tool] of tools.entries()) index.add({ id, ...textsOf(tool) });
+  return new Map(
+    [...vocabulary].map((term) => {
+      const hits = index.search(term);
+      return [term, { tools: hits.map((hit) => hit.id), scores: hits.map((hit) => hit.score) }];
+    }),
+  );
+}
+
+export class LexicalIndex {
+  private readonly size: number;
+  private readonly postings: Map<string, Postings>;
 
   constructor(tools: Searchable[]) {
-    for (const [id, tool] of tools.entries()) this.index.add({ id, ...textsOf(tool) });
+    this.size = tools.length;
+    this.postings = postingsOf(tools);
   }
 
   /** Matching several terms counts for more than their sum. */
   score(terms: string[]): WordScores {
-    const sums = new Float32Array(this.index.documentCount);
+    const sums = new Float32Array(this.size);
     const counts = new Uint16Array(sums.length);
     for (const term of terms) {
-      const { tools, scores } = this.postingsOf(term);
+      const { tools, scores } = this.postings.get(term) ?? NO_POSTINGS;
       for (let hit = 0; hit < tools.length; hit++) {
         const tool = tools[hit] ?? 0;
         sums[tool] = (sums[tool] ?? 0) + (scores[hit] ?? 0);
@@ -57,19 +75,6 @@ export class LexicalIndex {
   }
 
   holds(tool: number, term: string): boolean {
-    return this.postingsOf(term).tools.includes(tool);
-  }
-
-  private postingsOf(term: string): Postings {
-    const known = this.postings.get(term);
-    if (known) return known;
-    const hits = this.index.search(term);
-    const found = {
-      tools: new Uint32Array(hits.map((hit) => hit.id)),
-      scores: new Float32Array(hits.map((hit) => hit.score)),
-    };
-    // Only the catalog's own terms are kept, so queries cannot grow this without bound.
-    if (hits.length > 0) this.postings.set(term, found);
-    return found;
+    return (this.postings.get(term) ?? NO_POSTINGS).tools.includes(tool);
   }
 }

@@ -12,6 +12,7 @@ const LEAD_IN_COSINE = 0.1;
 const SCORE_OF_A_STEP = 0.99;
 
 const READING_VERBS = new Set(termsOf('check count describe fetch find get list look read search see show view'));
+const ERASING_VERBS = new Set(termsOf('cancel close delete destroy drop erase purge remove revoke rid terminate wipe'));
 
 /** The first term that is not an adverb: "delete" in "Permanently delete an account". */
 const verbOf = (text: string): string[] => termsOf(text.replace(/^\W*\p{L}{4,}ly\b/u, '')).slice(0, 1);
@@ -64,12 +65,15 @@ export class DestructiveMargin {
     const fused = fuse(evidence, rivals);
     const best = bestOf(fused, rivals);
     const leadsHarmless = this.leadTest(evidence);
+    const speaksOfErasing = terms.some((term) => ERASING_VERBS.has(term));
     return destructive.filter((tool) => {
       const share = (fused[tool] ?? 0) / (best || 1);
       if (share < SHARE_WHEN_NAMED) return false;
       const actions = this.actions.get(tool) ?? [];
       const named = actions.some((action) => terms.includes(action));
-      const leads = share >= SHARE_WHEN_UNNAMED && leadsHarmless(tool);
+      // "The customer's account balance" can be nearest to deleting the account, for want of a better tool.
+      const erasesUnasked = !speaksOfErasing && actions.some((action) => ERASING_VERBS.has(action));
+      const leads = !erasesUnasked && share >= SHARE_WHEN_UNNAMED && leadsHarmless(tool);
       // "Show the refund" names an action and asks for none. A reader can be destructive: MCP tools are by default.
       const onlyReads = READING_VERBS.has(terms[0] ?? '') && !actions.some((action) => READING_VERBS.has(action));
       return onlyReads ? named && leads : named || leads;

@@ -10,7 +10,6 @@ export interface Query {
   whole: Passage;
   /** Empty when there is only one. */
   sentences: Passage[];
-  clauses: Passage[];
 }
 
 const CHARS_AT_EACH_END = 2000;
@@ -36,9 +35,9 @@ export function parseQuery(query: string): Query {
   const ends = isLong ? `${query.slice(0, CHARS_AT_EACH_END)}\n${query.slice(-CHARS_AT_EACH_END)}` : query;
   const text = ends.toWellFormed();
   const sentences = split(text, SENTENCE_BREAK, MAX_SENTENCES);
-  return {
-    whole: passageOf(text),
-    sentences: sentences.length > 1 ? sentences : [],
-    clauses: split(text, CLAUSE_BREAK, MAX_CLAUSES),
-  };
+  return { whole: passageOf(text), sentences: sentences.length > 1 ? sentences : [] };
+}
+
+export function clausesOf({ text }: Passage): Passage[] {
+  return split(text, CLAUSE_BREAK, MAX_CLAUSES);
 }

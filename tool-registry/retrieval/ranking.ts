@@ -36,20 +36,21 @@ export function fuse({ words, cosines }: Evidence, tools: number[]): Float32Arra
 
 /** From 0 to 1. A tool's best sentence counts too, so that one step of a goal cannot drown out the others. */
 export function scoreTools(whole: Evidence, sentences: Evidence[], tools: number[]): Float32Array {
-  const overall = relativeToBest(fuse(whole, tools), tools);
+  const overall = scaleToBest(fuse(whole, tools), tools);
   if (sentences.length === 0) return overall;
   const bySentence = new Float32Array(overall.length);
   for (const sentence of sentences) {
-    const scores = relativeToBest(fuse(sentence, tools), tools);
+    const scores = scaleToBest(fuse(sentence, tools), tools);
     // Squared, so that each sentence's winner comes before another's runners-up.
     for (const tool of tools) bySentence[tool] = Math.max(bySentence[tool] ?? 0, (scores[tool] ?? 0) ** 2);
   }
   return overall.map((score, tool) => score + WEIGHT_OF_BEST_SENTENCE * ((bySentence[tool] ?? 0) - score));
 }
 
-function relativeToBest(scores: Float32Array, tools: number[]): Float32Array {
+function scaleToBest(scores: Float32Array, tools: number[]): Float32Array {
   const best = bestOf(scores, tools) || 1;
-  return scores.map((score) => score / best);
+  for (const tool of tools) scores[tool] = (scores[tool] ?? 0) / best;
+  return scores;
 }
 
 /** The best tools that scored at all. Of equals, the earlier wins. */

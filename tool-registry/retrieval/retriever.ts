@@ -1,7 +1,7 @@
 import type { Embedder } from './embedder.js';
 import { LexicalIndex } from './lexical.js';
 import { DestructiveMargin } from './margin.js';
-import { type Passage, parseQuery } from './query.js';
+import { clausesOf, type Passage, parseQuery } from './query.js';
 import { type Evidence, scoreTools, topOf } from './ranking.js';
 import type { Searchable } from './searchable.js';
 import { SemanticIndex, type VectorCache } from './semantic.js';
@@ -38,6 +38,8 @@ const WORDS_EXPLAINED = 8;
 export async function createRetriever(catalog: Searchable[], options: RetrieverOptions = {}): Promise<Retriever> {
   // Ties go to the earlier tool, and the order in which tools were declared must not decide them.
   const tools = catalog.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  const places = [...tools.keys()];
+  const nameOf = (tool: number): string => (tools[tool] as Searchable).name;
   const lexical = new LexicalIndex(tools);
   const margin = new DestructiveMargin(tools);
   const semantic = options.embedder && new SemanticIndex(tools, options.embedder, options.cache);
@@ -50,20 +52,20 @@ export async function createRetriever(catalog: Searchable[], options: RetrieverO
   });
 
   return {
-    async search(query, { limit, allow = () => true }): Promise<Found> {
-      const { whole, sentences, clauses } = parseQuery(query);
-      const allowed = [...tools.keys()].filter((tool) => allow((tools[tool] as Searchable).name));
+    async search(query, { limit, allow }): Promise<Found> {
+      const { whole, sentences } = parseQuery(query);
+      const allowed = allow ? places.filter((tool) => allow(nameOf(tool))) : places;
       if (whole.terms.length === 0 || allowed.length === 0) return { matches: [] };
 
       const compared = await semantic?.compare([whole, ...sentences].map(({ text }) => text));
       const overall = weigh(whole, compared?.cosines[0]);
       const parts = sentences.map((sentence, at) => weigh(sentence, compared?.cosines[at + 1]));
       const scores = scoreTools(overall, parts, allowed);
-      margin.apply(scores, allowed, () => [overall, ...parts, ...clauses.map((clause) => weigh(clause))]);
+      margin.apply(scores, allowed, () => [overall, ...parts, ...clausesOf(whole).map((clause) => weigh(clause))]);
 
       const explain = explainer(overall, lexical);
       const matches = topOf(scores, allowed, limit).map((tool) => ({
-        name: (tools[tool] as Searchable).name,
+        name: nameOf(tool),
         score: Number(scores[tool]?.toFixed(3)),
         why: explain(tool),
       }));
