@@ -47,7 +47,7 @@ function simplePattern({ pattern }: Variant): JsonObject {
   const body = pattern.replaceAll('(?:', '(');
   if (body.replace(token, '') !== '^$' || !/^\^.+\$$/.test(body) || /[(?*+}]\?/.test(body)) return {};
   // In `^a|b$` each anchor binds one side only, but a grammar would apply both to both.
-  if (body.replace(/\(.*\)/, '').includes('|')) return {};
+  if (body.replace(/\([^()]*\)/g, '').includes('|')) return {};
   const digits = (part: string): string => (part === '\\d' ? '[0-9]' : part.replaceAll('\\d', '0-9'));
   return { pattern: body.replace(token, digits) };
 }

@@ -1,0 +1,88 @@
+import { describe, expect, test } from 'vitest';
+import { wireName } from '../../models/names.js';
+import { limits } from '../../protocol/limits.js';
+import { models, replyOf, requests, turnOf } from './provider-server.js';
+import { SCHEMAS, toolOf } from './schemas.js';
+
+const tools = [toolOf(SCHEMAS.open)];
+const callWith = async (input: string) =>
+  (await replyOf(models.chat, { tools }, { calls: [{ name: 'act', input }] })).calls[0];
+
+describe.each(Object.entries(models))('%s', (_, model) => {
+  test('gives text, calls under their catalog names, and usage', async () => {
+    const calls = [
+      { name: wireName('erp.pay'), input: '{"id":"a"}' },
+      { name: 'made up!', input: '{}' },
+    ];
+    const reply = await replyOf(model, { tools: [toolOf(SCHEMAS.optional, 'erp.pay')] }, { text: 'Paying.', calls });
+    expect(reply).toMatchObject({ text: 'Paying.', ending: 'done', usage: { inputTokens: 11, outputTokens: 7 } });
+    expect(reply.calls).toEqual([
+      { tool: 'erp.pay', rawArguments: '{"id":"a"}', args: { id: 'a' } },
+      { tool: 'made up!', rawArguments: '{}', args: {} },
+    ]);
+  });
+
+  test('tells a refusal from an answer', async () => {
+    expect(await replyOf(model, {}, { text: 'No.', ending: 'refused' })).toMatchObject({
+      ending: 'refused',
+      text: 'No.',
+    });
+  });
+
+  test('never trusts the last call of a cut-off reply, even if it parses', async () => {
+    const calls = ['{"id":"a"}', '{"id":"b","amount":12}'].map((input) => ({ name: 'act', input }));
+    const reply = await replyOf(model, { tools }, { calls, ending: 'cut_off' });
+    expect(reply).toMatchObject({
+      ending: 'cut_off',
+      calls: [{ args: { id: 'a' } }, { problem: expect.stringContaining('token limit') }],
+    });
+  });
+
+  test('refuses an integer that JavaScript would round', async () => {
+    const reply = await replyOf(model, { tools }, { calls: [{ name: 'act', input: '{"n":9007199254740993}' }] });
+    expect(reply.calls).toMatchObject([{ problem: expect.stringContaining('would be rounded') }]);
+  });
+});
+
+test('empty arguments mean none, unless the reply was cut off', async () => {
+  expect(await callWith('')).toMatchObject({ args: {} });
+  const reply = await replyOf(models.chat, { tools }, { calls: [{ name: 'act', input: '' }], ending: 'cut_off' });
+  expect(reply.calls[0]).not.toHaveProperty('args');
+});
+
+test('numbers that are exact pass in any spelling', async () => {
+  expect(await callWith('{"n":[1250.10,1e3,0.0,9007199254740991]}')).toMatchObject({
+    args: { n: [1250.1, 1000, 0, 2 ** 53 - 1] },
+  });
+});
+
+test.each([
+  ['unfinished JSON', '{"amount":"12', 'not valid JSON'],
+  ['a trailing comma', '{"a":1,}', 'not valid JSON'],
+  ['a long decimal', '{"a":0.10000000000000000001}', 'would be rounded'],
+  ['an overflow', '{"a":1e999}', 'Infinity'],
+  ['a duplicate key', '{"amount":1,"amount":2}', '"amount" appears twice'],
+  ['an entry that repeats a field', '{"id":"a","_entries":[{"key":"id","value":"b"}]}', '"id" appears twice'],
+  ['malformed entries', '{"_entries":[{"key":1}]}', 'must be a list'],
+  ['a __proto__ key', '{"a":[{"\\u005f_proto__":{}}]}', '__proto__'],
+  ['a __proto__ entry', '{"_entries":[{"key":"__proto__","value":1}]}', '__proto__'],
+  ['a rounded number in JSON text', '{"anything":{"_json":"[9007199254740993]"}}', 'would be rounded'],
+  ['a lone surrogate', '{"a":"\\ud800"}', 'lone surrogate'],
+  ['deep nesting', `${'['.repeat(30_000)}${']'.repeat(30_000)}`, 'nested too deeply'],
+  ['too many bytes', JSON.stringify({ a: 'é'.repeat(limits.argumentBytes / 2) }), `limit is ${limits.argumentBytes}`],
+])('%s is a problem, and the conversation goes on', async (_, input, cause) => {
+  const reply = await replyOf(models.chat, { tools }, { calls: [{ name: 'act', input }] });
+  expect(reply.calls).toMatchObject([{ problem: expect.stringContaining(cause) }]);
+  await replyOf(models.chat, { tools, turns: [turnOf(reply)] });
+  expect(requests.at(-1).messages[2].tool_calls[0].function.arguments).toBe('{}');
+});
+
+test('tokens are estimated when the server reports none', async () => {
+  const { usage } = await replyOf(
+    models.compatible,
+    { opening: 'x'.repeat(4000) },
+    { text: 'y'.repeat(400), withoutUsage: true },
+  );
+  expect(usage.inputTokens).toBeCloseTo(1000, -2);
+  expect(usage.outputTokens).toBeCloseTo(100, -2);
+});

@@ -1,0 +1,9 @@
+import { defineConfig } from 'vitest/config';
+import base from './vitest.config.js';
+
+const HOURS = 60 * 60 * 1000;
+
+export default defineConfig({
+  ...base,
+  test: { ...base.test, include: ['test/live/*.live.ts'], testTimeout: 4 * HOURS, fileParallelism: false },
+});
