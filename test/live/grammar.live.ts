@@ -22,6 +22,14 @@ test.each(['llama.cpp', 'openai'] as const)(
   },
 );
 
+test('llama.cpp refuses a schema that was not translated', async () => {
+  const reply = await ask(
+    { ...model, dialect: 'plain' },
+    { ...question, tools: [toolOf(SCHEMAS.formats)], force: true },
+  );
+  expect(reply.kind).toBe('fault');
+});
+
 test('a prompt that does not fit is a context overflow', async () => {
   const reply = await ask(model, { ...question, tools: [], opening: 'word '.repeat(300_000) });
   expect(reply).toMatchObject({ fault: 'context_overflow' });
