@@ -69,7 +69,7 @@ services:
       - 127.0.0.1:${TEMPORAL_HOST_PORT:-7233}:7233
     healthcheck:
       <<: *health-timing
-      test: [CMD, nc, -z, 127.0.0.1, '7233']
+      test: [CMD, nc, -z, 127.0.0.1, "7233"]
     depends_on:
       temporal-schema: { condition: service_completed_successfully }
 
@@ -92,7 +92,7 @@ services:
       - 127.0.0.1:${TEMPORAL_UI_HOST_PORT:-8233}:8080
     healthcheck:
       <<: *health-timing
-      test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:8080/']
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/"]
     depends_on:
       temporal: { condition: service_healthy }
 
@@ -130,8 +130,8 @@ services:
       COUNTERSIGN_MODEL:
       COUNTERSIGN_MODEL_KEY:
       # In .env too, but none of a worker's business.
-      POSTGRES_PASSWORD: ''
-      TEMPORAL_DB_PASSWORD: ''
+      POSTGRES_PASSWORD: ""
+      TEMPORAL_DB_PASSWORD: ""
     volumes:
       - ${COUNTERSIGN_CONFIG_DIR:-./deploy}:/srv/config:ro
     deploy:

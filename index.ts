@@ -1,3 +1,12 @@
 export { z } from 'zod';
+export { type Client, createClient } from './client/client.js';
+export { type Config, defineAgent, defineConfig } from './config/define.js';
+export { openAICompatible } from './models/openai-compatible.js';
+export { CountersignError } from './protocol/errors.js';
+export type { TaskEvent } from './protocol/events.js';
+export type { OpenRequest } from './protocol/request.js';
+export type { Effect, TaskStatus } from './protocol/task.js';
 export { outcome } from './tool-registry/outcome.js';
-export { defineTool } from './tool-registry/tool.js';
+export { localEmbedder } from './tool-registry/retrieval/local-embedder.js';
+export { defineTool, type ToolContext, type ToolDefinition } from './tool-registry/tool.js';
+export { createWorker, type Worker } from './workers/worker.js';

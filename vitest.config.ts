@@ -10,5 +10,10 @@ export default defineConfig({
       { find: /^countersign\/testing$/, replacement: source('testing/index.ts') },
     ],
   },
-  test: { include: ['test/**/*.test.ts'], testTimeout: 90_000, hookTimeout: 180_000 },
+  test: {
+    include: ['test/**/*.test.ts'],
+    globalSetup: 'test/support/servers.ts',
+    testTimeout: 90_000,
+    hookTimeout: 180_000,
+  },
 });

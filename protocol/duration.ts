@@ -13,3 +13,8 @@ export function parseDuration(text: unknown): number | undefined {
 export function formatDuration(milliseconds: number): string {
   return ms(Math.round(milliseconds));
 }
+
+/** Waits grow with the time already waited, so no counter has to survive a restart. */
+export function backoff(waitedMs: number, maxMs = 300_000): number {
+  return Math.round(Math.min(Math.max(waitedMs / 3, 250), maxMs));
+}

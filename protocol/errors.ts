@@ -15,11 +15,25 @@ export class CountersignError extends Error {
   }
 }
 
-/** One line from anything thrown, without a stack trace. */
+// Libraries and providers echo credentials in their errors, and errors travel to history, logs and the model.
+const CREDENTIALS = [
+  /\beyJ[\w-]{8,}\.[\w-]*\.[\w.-]*/g,
+  /-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*/g,
+  /\b(?:cssk|whsec|[sr]k)[_-][\w-]{12,}/g,
+  /(?<=\b(?:Bearer|Basic) )[\w.~+/=-]{12,}/g,
+  /(?<=:\/\/[^\s:/@]{0,200}:)[^\s@]{1,500}(?=@)/g,
+  /(?<=[?&][\w-]{0,20}(?:key|token|secret|password)=)[^\s&]+/gi,
+];
+
+export function redact(text: string): string {
+  return CREDENTIALS.reduce((safe, pattern) => safe.replace(pattern, '[redacted]'), text);
+}
+
+/** One line from anything thrown, without a stack trace or anything that looks like a credential. */
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
   const text = error instanceof Error ? error.message || error.name : String(error);
-  return text
+  return redact(text.slice(0, 4000))
     .replace(/\n\s+at .*/g, '')
     .replace(/\s+/g, ' ')
     .trim();

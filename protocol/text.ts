@@ -30,3 +30,10 @@ export function codeSpan(text: string): string {
 export function shellWord(text: string): string {
   return /^[\w%+,./:=@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
+
+/** For the Temporal UI's summaries, which some views render as Markdown and others do not. */
+export function summaryText(text: string): string {
+  const markup = /[`*~[\]<>|\\&#]|(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])|(?<=:)\/(?=\/)|(?<=www)\.|@/giu;
+  // Full-width forms read the same and mean nothing to Markdown.
+  return excerpt(text, 160).replace(markup, (mark) => String.fromCharCode(mark.charCodeAt(0) + 0xfee0));
+}

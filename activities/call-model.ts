@@ -1,0 +1,58 @@
+import { ApplicationFailure } from '@temporalio/activity';
+import { MODEL_NODE } from '../protocol/ids.js';
+import type { Activities, TurnReport } from '../protocol/messages.js';
+import { openRequest } from '../store/requests.js';
+import { statusOf } from '../store/status.js';
+import { mayAct, usageOf, withTask } from '../store/tasks.js';
+import { callsOfStep, loadTranscript, type Transcript } from '../store/transcript.js';
+import { spentBudget } from './model/budget.js';
+import { turnReport } from './model/report.js';
+import { takeTurn } from './model/turn.js';
+import { retrieve } from './retrieve.js';
+import { type LoopServices, refTo } from './services.js';
+import { questionOf, RETRY_OR_ABORT } from './signatures/question.js';
+
+/** What the rows already say about a step. After a retry or a reset, the model's recorded decision stands. */
+async function standing(services: LoopServices, transcript: Transcript, step: number): Promise<TurnReport | undefined> {
+  const { sql } = services.database;
+  const { task, calls, requests } = transcript;
+  if (task.state !== 'running') return { status: 'ended', result: await statusOf(sql, task) };
+  if (task.stop) return { status: 'stopped' };
+  if (step <= task.steps) return turnReport(services, await callsOfStep(sql, task.id, step), usageOf(task));
+  if (step > task.steps + 1) throw ApplicationFailure.nonRetryable(`The model has not taken step ${task.steps + 1}.`);
+
+  const unsettled = calls.filter(({ status, dispatched }) => dispatched && status === null);
+  if (unsettled.length > 0) return { status: 'unsettled', calls: unsettled.map((call) => refTo(services, call)) };
+  const open = requests.find(({ outcome }) => outcome === null);
+  return open && questionOf(services, transcript, open);
+}
+
+async function advance(services: LoopServices, transcript: Transcript, step: number): Promise<TurnReport | undefined> {
+  const { task, calls } = transcript;
+  const agent = services.agents.get(task.agent);
+  // Retried, not failed: during a deploy, another worker may have it.
+  if (!agent) throw new Error(`This worker's config has no agent "${task.agent}". Put it back, or cancel the task.`);
+
+  if (task.offerStep < step && (!task.offer || calls.some(({ status }) => status === null))) {
+    await retrieve(services)({ taskId: task.id, step });
+    return undefined;
+  }
+  const spent = spentBudget(agent, transcript);
+  if (!spent) return takeTurn(services, agent, transcript);
+
+  const detail = `The task has used ${spent}, which is its budget. A retry grants as much again.`;
+  await withTask(services.database, task.id, async (locked) => {
+    if (mayAct(locked.task)) await openRequest(locked, MODEL_NODE, { kind: 'budget', detail, policy: RETRY_OR_ABORT });
+  });
+  return undefined;
+}
+
+export const callModel =
+  (services: LoopServices): Activities['callModel'] =>
+  async ({ taskId, step }) => {
+    for (;;) {
+      const transcript = await loadTranscript(services.database.sql, taskId);
+      const report = (await standing(services, transcript, step)) ?? (await advance(services, transcript, step));
+      if (report) return report;
+    }
+  };

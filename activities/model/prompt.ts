@@ -1,0 +1,72 @@
+import type { PastTurn } from '../../models/types.js';
+import { COMPACTED_HEADING, INPUT_HEADING } from '../../protocol/built-ins.js';
+import type { Sql } from '../../store/database.js';
+import { appliedBefore, type Transcript } from '../../store/transcript.js';
+
+// On the low side for English, which leaves room for JSON and for other languages.
+const CHARS_PER_TOKEN = 3;
+
+export interface Prompt {
+  opening: string;
+  turns: PastTurn[];
+  /** The step of the first turn in it. */
+  contextFrom: number;
+  chars: number;
+}
+
+function guidanceAfter({ requests }: Transcript, step: number): string[] {
+  return requests
+    .filter((request) => request.step === step && request.reason)
+    .map(({ reason }) => `An operator says: ${reason}`);
+}
+
+function pastTurns(transcript: Transcript): PastTurn[] {
+  const calls = new Map(transcript.calls.map((call) => [call.key, call]));
+  return transcript.turns.map(({ step, content, callKeys, note }) => ({
+    content,
+    results: callKeys.map((key) => {
+      const { shown, status } = calls.get(key) ?? {};
+      return { text: shown ?? '', isError: status !== 'ok' && status !== 'empty' };
+    }),
+    note: [...(note ? [note] : []), ...guidanceAfter(transcript, step)].join('\n') || undefined,
+  }));
+}
+
+const sizeOf = ({ content, results }: PastTurn): number =>
+  results.reduce((chars, { text }) => chars + text.length, JSON.stringify(content).length);
+
+async function summaryBefore(sql: Sql, transcript: Transcript, step: number): Promise<string> {
+  if (step === 1) return '';
+  const applied = await appliedBefore(sql, transcript.task.id, step);
+  const guidance = transcript.requests.filter((request) => request.step > 0 && request.step < step && request.reason);
+  return [
+    COMPACTED_HEADING +
+      (applied.length ? 'These changes were made in them, and must not be made again:' : 'They changed nothing.'),
+    ...applied.map(({ label, businessKey }) => `- ${label}${businessKey ? ` (${businessKey})` : ''}`),
+    ...guidance.map(({ reason }) => `An operator said: ${reason}`),
+  ].join('\n');
+}
+
+/**
+ * When the turns outgrow `maxChars`, the oldest go whole, so that calls stay paired with results. They go down to half
+ * the room, so that the prompt's prefix then holds for many steps.
+ */
+export async function buildPrompt(sql: Sql, transcript: Transcript, maxChars: number): Promise<Prompt> {
+  const { goal, input, contextFrom: from } = transcript.task;
+  const task = [
+    goal + (input === null ? '' : INPUT_HEADING + JSON.stringify(input)),
+    ...guidanceAfter(transcript, 0),
+  ].join('\n\n');
+  const turns = pastTurns(transcript);
+  const sizes = turns.map(sizeOf);
+  const summary = await summaryBefore(sql, transcript, from);
+  const room = maxChars - task.length - summary.length;
+
+  let chars = sizes.reduce((sum, size) => sum + size, 0);
+  let dropped = 0;
+  if (chars > room) while (dropped < turns.length - 1 && chars > room / 2) chars -= sizes[dropped++] ?? 0;
+  const opening = task + (dropped ? await summaryBefore(sql, transcript, from + dropped) : summary);
+  return { opening, turns: turns.slice(dropped), contextFrom: from + dropped, chars: chars + opening.length };
+}
+
+export const charsIn = (tokens: number): number => tokens * CHARS_PER_TOKEN;

@@ -1,0 +1,105 @@
+import type { Agent } from '../../config/agents.js';
+import type { ProposedCall } from '../../models/types.js';
+import { FIND_TOOLS, READ_RESULT } from '../../protocol/built-ins.js';
+import { hashOf } from '../../protocol/hash.js';
+import { stepKey } from '../../protocol/ids.js';
+import type { JsonObject } from '../../protocol/json.js';
+import { limits } from '../../protocol/limits.js';
+import type { CallResult } from '../../protocol/task.js';
+import { excerpt } from '../../protocol/text.js';
+import type { NewCall } from '../../store/calls.js';
+import type { Sql } from '../../store/database.js';
+import { type Shown, show, showPage } from '../../store/results.js';
+import type { Transcript } from '../../store/transcript.js';
+import { hasScopes } from '../../tool-registry/catalog.js';
+import { loopDetector } from '../../workflows/loop-detector.js';
+import { labelOf } from '../label.js';
+import { BUILT_INS } from './offer.js';
+
+export interface Stage {
+  sql: Sql;
+  agent: Agent;
+  transcript: Transcript;
+  offered: string[];
+}
+
+type Verdict = { args: JsonObject; dropped: string[] } | { refusal: CallResult; dropped?: string[] };
+
+async function validate({ agent, transcript, offered }: Stage, call: ProposedCall, position: number): Promise<Verdict> {
+  const { task } = transcript;
+  const own = agent.tools.get(call.tool);
+  if (position >= limits.callsPerTurn) {
+    return {
+      refusal: {
+        status: 'limit_exceeded',
+        message: `A turn may make ${limits.callsPerTurn} calls. Make this one in the next.`,
+      },
+    };
+  }
+  if (own && !hasScopes(own, task.scopes)) {
+    return { refusal: { status: 'forbidden', message: 'The caller is not allowed to use this tool.' } };
+  }
+  // Searching and paging change nothing, so they work even when they were not offered.
+  const tool = BUILT_INS.get(call.tool) ?? (offered.includes(call.tool) ? own : undefined);
+  if (!tool) {
+    const wayOn = offered.includes(FIND_TOOLS) ? `Call ${FIND_TOOLS} to bring it in, or use` : 'Use';
+    return {
+      refusal: {
+        status: 'not_offered',
+        message: `This tool is not on offer now. ${wayOn} one of: ${offered.join(', ')}.`,
+      },
+    };
+  }
+  if ('problem' in call) return { refusal: { status: 'invalid_args', message: call.problem } };
+  const parsed = await tool.input.parse(call.args, { tenant: task.tenant, subject: task.subject, scopes: task.scopes });
+  return parsed.ok ? parsed : { refusal: { status: 'invalid_args', message: parsed.problem }, dropped: parsed.dropped };
+}
+
+/** The row for one of the model's calls, with its result already if `refusal` is given. */
+export function rowFor({ agent, transcript: { task } }: Stage, call: ProposedCall, verdict: Verdict): NewCall {
+  const tool = agent.tools.get(call.tool);
+  const name = excerpt(call.tool, 128);
+  const args = 'args' in verdict ? verdict.args : null;
+  const proposed = 'args' in call ? call.args : excerpt(call.rawArguments, 2000);
+  // A refused call has no parsed arguments, but its repeats must still be told from other calls.
+  const argsHash = hashOf('args' in verdict ? args : [verdict.refusal.status, JSON.stringify(proposed)]);
+  const key = stepKey(task.id, name, task.steps + 1, argsHash);
+  const result = 'refusal' in verdict ? show(key, verdict.refusal) : undefined;
+  return {
+    key,
+    step: task.steps + 1,
+    tool: name,
+    label: labelOf(name, proposed),
+    mutating: tool !== undefined && tool.effect !== 'read',
+    dispatched: tool !== undefined && !result,
+    looping: false,
+    definition: tool?.fingerprint ?? null,
+    proposed,
+    args,
+    argsHash,
+    droppedIdentity: verdict.dropped ?? [],
+    status: result?.status ?? null,
+    shown: result?.shown ?? null,
+  };
+}
+
+async function page({ sql, transcript }: Stage, { key, args }: NewCall): Promise<Pick<Shown, 'status' | 'shown'>> {
+  const { status, shown } =
+    (await showPage(sql, transcript.task.id, String(args?.id), Number(args?.offset))) ??
+    show(key, { status: 'failed', message: 'No long result has this id.' });
+  return { status, shown };
+}
+
+/** Turns the model's calls into rows. Arguments are parsed here, once: what is stored is what is signed and run. */
+export function reviewCalls(stage: Stage, calls: ProposedCall[]): Promise<NewCall[]> {
+  const loops = loopDetector(stage.transcript.calls, stage.agent.maxRepeats);
+  return Promise.all(
+    calls.map(async (call, position) => {
+      const row = rowFor(stage, call, await validate(stage, call, position));
+      if (position >= limits.callsPerTurn) return row;
+      // Whatever else it is, a looping call goes to a person first, and its result is their answer.
+      if (loops(row)) return { ...row, looping: true, dispatched: true, status: null, shown: null };
+      return row.tool === READ_RESULT && row.args ? { ...row, ...(await page(stage, row)) } : row;
+    }),
+  );
+}

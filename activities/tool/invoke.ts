@@ -1,0 +1,62 @@
+import { formatDuration } from '../../protocol/duration.js';
+import { messageOf } from '../../protocol/errors.js';
+import type { Json } from '../../protocol/json.js';
+import type { CallRows } from '../../store/call-rows.js';
+import type { Tool } from '../../tool-registry/catalog.js';
+import type { ToolContext } from '../../tool-registry/tool.js';
+import type { Services } from '../services.js';
+
+/** One call's rows, with the tool as this worker knows it. */
+export interface Job extends CallRows {
+  services: Services;
+  tool: Tool;
+}
+
+export type Handler = (args: unknown, ctx: ToolContext<unknown>) => unknown;
+
+export type Invoked = { elapsedMs: number } & (
+  | { value: unknown }
+  | {
+      error: string;
+      /** After a timeout: what the handler comes to in the end. */
+      late?: Promise<unknown>;
+    }
+);
+
+/** Calls one of a tool's functions. Each gets its own copy of the stored values, so none can change what was signed. */
+export async function invoke(
+  job: Job,
+  handler: Handler,
+  preview?: Json,
+  timeoutMs = job.tool.timeoutMs,
+): Promise<Invoked> {
+  const { task, call } = job;
+  const controller = new AbortController();
+  const identity = { tenant: task.tenant, subject: task.subject, scopes: task.scopes };
+  const { args, ...stored } = structuredClone({
+    args: job.effect?.args ?? call.args,
+    identity,
+    input: task.input ?? undefined,
+    scheduledAt: task.scheduledAt ?? undefined,
+    preview: preview ?? undefined,
+  });
+  const started = performance.now();
+  const running = (async () =>
+    handler(args, { ...stored, taskId: task.id, idempotencyKey: call.key, signal: controller.signal }))();
+
+  let timer: NodeJS.Timeout | undefined;
+  const timedOut = new Promise<{ error: string; late: Promise<unknown> }>((resolve) => {
+    timer = setTimeout(() => {
+      const error = `It did not answer within ${formatDuration(job.tool.timeoutMs)}.`;
+      resolve({ error, late: running.catch(() => undefined) });
+      controller.abort(new DOMException(error, 'TimeoutError'));
+    }, timeoutMs);
+  });
+  const ended = running.then(
+    (value) => ({ value }),
+    (error: unknown) => ({ error: messageOf(error) }),
+  );
+  const result = await Promise.race([timedOut, ended]);
+  clearTimeout(timer);
+  return { ...result, elapsedMs: performance.now() - started };
+}

@@ -1,0 +1,49 @@
+import { backoff } from '../../protocol/duration.js';
+import type { LedgerRow, Resend } from '../../store/ledger.js';
+import type { Tool } from '../../tool-registry/catalog.js';
+
+/** What a lookup said, if the tool has one and it did not find the effect. */
+export type Finding = 'absent' | 'inconclusive' | undefined;
+
+export interface Doubt {
+  effect: Pick<LedgerRow, 'firstSentAt' | 'quietAt' | 'resendRefused'>;
+  tool: Pick<Tool, 'timeoutMs' | 'settleMs' | 'pollForMs' | 'resendWithinMs'>;
+  finding: Finding;
+  /** The database's clock from before the lookup began. */
+  now: Date;
+  /** The task was cancelled, aborted or revoked. */
+  stopped: boolean;
+}
+
+export type Plan =
+  { next: 'resend'; resend: Resend } | { next: 'not_applied' } | { next: 'wait'; afterMs: number } | { next: 'ask' };
+
+// A lookup that fails once is no reason to wake a person.
+const LOOKUP_GRACE_MS = 10_000;
+
+/** The last moment for a resend: a tenth of the window is kept back for clocks, and the resend must land inside it. */
+function resendDeadline({ effect, tool }: Doubt): number {
+  if (tool.resendWithinMs === undefined) return -Infinity;
+  const lastsMs = tool.timeoutMs + Math.min(tool.settleMs, tool.resendWithinMs * 0.1);
+  return effect.firstSentAt.getTime() + Math.min(tool.resendWithinMs * 0.9 - lastsMs, tool.pollForMs);
+}
+
+/** What to do about an effect whose outcome is unknown. */
+export function planRecovery(doubt: Doubt): Plan {
+  const { effect, tool, finding } = doubt;
+  const now = doubt.now.getTime();
+  const waitedMs = now - effect.firstSentAt.getTime();
+  const untilQuietMs = effect.quietAt.getTime() - now;
+  const quietInMs = tool.timeoutMs + tool.settleMs;
+  const wanted = !doubt.stopped && !effect.resendRefused && waitedMs < tool.pollForMs;
+
+  if (finding === 'absent' && untilQuietMs <= 0) {
+    return wanted ? { next: 'resend', resend: { quietInMs, doubtLifted: true } } : { next: 'not_applied' };
+  }
+  const deadline = resendDeadline(doubt);
+  if (wanted && now < deadline) return { next: 'resend', resend: { quietInMs, until: new Date(deadline) } };
+  if (finding === 'absent') return { next: 'wait', afterMs: Math.min(backoff(waitedMs), untilQuietMs) };
+  if (finding === 'inconclusive' && untilQuietMs + LOOKUP_GRACE_MS > 0)
+    return { next: 'wait', afterMs: backoff(waitedMs) };
+  return { next: 'ask' };
+}

@@ -1,0 +1,99 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { backoff, parseDuration } from '../../protocol/duration.js';
+import { messageOf } from '../../protocol/errors.js';
+import type { Json } from '../../protocol/json.js';
+import type { CallResult } from '../../protocol/task.js';
+import { excerpt } from '../../protocol/text.js';
+import { delayCall } from '../../store/calls.js';
+import { type Attempt, recordApplied, recordFailure } from '../../store/ledger.js';
+import { storable } from '../../store/results.js';
+import { type Locked, withTask } from '../../store/tasks.js';
+import { isOutcome, type MutationOutcome } from '../../tool-registry/outcome.js';
+import { type Invoked, invoke, type Job } from './invoke.js';
+import { handleSetback, toolMessage } from './setbacks.js';
+
+const RECORD_FOR_MS = 3_600_000;
+
+/** A success stays a success, whatever is wrong with its data. */
+export function success(data: unknown): CallResult {
+  const stored = storable(data);
+  return 'data' in stored ? { status: 'ok', data: stored.data } : { status: 'ok', data: null, message: stored.problem };
+}
+
+/** Only this process knows how the send ended, so it outwaits a database that is away. */
+async function record(job: Job, write: (locked: Locked) => Promise<void>): Promise<void> {
+  const { database, log } = job.services;
+  for (const started = Date.now(); ; ) {
+    try {
+      return await withTask(database, job.task.id, write);
+    } catch (error) {
+      const waitedMs = Date.now() - started;
+      if (waitedMs > RECORD_FOR_MS || database.closed) throw error;
+      log.warn({ taskId: job.task.id, key: job.call.key, cause: messageOf(error) }, 'Cannot record an outcome yet.');
+      await sleep(backoff(waitedMs, 2000));
+    }
+  }
+}
+
+function outcomeOf(invoked: Invoked): MutationOutcome | { status: 'unknown'; message: string } {
+  if ('error' in invoked) return { status: 'unknown', message: invoked.error };
+  const { value } = invoked;
+  if (isOutcome(value) && value.status !== 'empty' && value.status !== 'pending' && value.status !== 'not_applied')
+    return value;
+  return { status: 'unknown', message: 'The tool returned none of outcome.ok, failed, rateLimited and authError.' };
+}
+
+async function recordOutcome(locked: Locked, job: Job, attempt: Attempt, invoked: Invoked): Promise<void> {
+  const outcome = outcomeOf(invoked);
+  if (outcome.status === 'ok') return recordApplied(locked, attempt, 'send', success(outcome.data), invoked.elapsedMs);
+
+  const detail = excerpt('message' in outcome ? toolMessage(outcome.message) : 'The provider is limiting the rate.');
+  const state = await recordFailure(locked, attempt, outcome.status, detail);
+  if (state === 'not_applied' && outcome.status !== 'unknown')
+    return handleSetback(locked, job, outcome, invoked.elapsedMs);
+  if (state === 'unknown' && job.tool.handlers.recovery) {
+    const asked = outcome.status === 'rate_limited' ? parseDuration(outcome.retryAfter) : undefined;
+    const waitedMs = locked.now.getTime() - (job.effect?.firstSentAt ?? locked.now).getTime();
+    await delayCall(locked.sql, attempt.key, { status: 'recovering', detail }, asked ?? backoff(waitedMs));
+  }
+}
+
+/** Two clocks, because the monotonic one stops with a suspended machine, and the other can be set back. */
+function stopwatch(): () => number {
+  const [monotonic, wall] = [performance.now(), Date.now()];
+  return () => Math.max(performance.now() - monotonic, Date.now() - wall);
+}
+
+/** Claims an attempt and, if it gets one, runs the handler and records how that ended. */
+export async function claimAndSend(
+  job: Job,
+  preview: Json,
+  claim: (locked: Locked) => Promise<Attempt | undefined>,
+): Promise<void> {
+  let sinceClaim = stopwatch();
+  const attempt = await withTask(job.services.database, job.task.id, (locked) => {
+    // Started before the database stamps the claim, so this worker's deadline is never later than the ledger's.
+    sinceClaim = stopwatch();
+    return claim(locked);
+  });
+  if (!attempt) return;
+
+  const leftMs = job.tool.timeoutMs - sinceClaim();
+  const invoked: Invoked =
+    leftMs > 0
+      ? await invoke(job, job.tool.handlers.run, preview, leftMs)
+      : { error: 'The worker stalled past the deadline, and sent nothing.', elapsedMs: 0 };
+  await record(job, (locked) => recordOutcome(locked, job, attempt, invoked));
+
+  if ('error' in invoked) void invoked.late?.then((value) => recordLateSuccess(job, attempt, value));
+}
+
+async function recordLateSuccess(job: Job, attempt: Attempt, value: unknown): Promise<void> {
+  if (!isOutcome(value) || value.status !== 'ok') return;
+  await record(job, (locked) => recordApplied(locked, attempt, 'send', success(value.data))).catch((error: unknown) =>
+    job.services.log.error(
+      { taskId: job.task.id, key: attempt.key, cause: messageOf(error) },
+      'A late success was not recorded.',
+    ),
+  );
+}

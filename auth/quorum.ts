@@ -1,0 +1,53 @@
+import type { KeyObject } from 'node:crypto';
+import { describeRules, type RequestBody, type Rule, type Verdict } from '../protocol/request.js';
+
+export interface Approver {
+  subject: string;
+  name: string;
+  roles: string[];
+  /** `'*'` stands for every tenant. */
+  tenants: string[];
+  keyId: string;
+  key: KeyObject;
+}
+
+export type Approvers = ReadonlyMap<string, Approver>;
+
+type Parties = Pick<RequestBody, 'tenant' | 'requester'>;
+
+/** Why this approver's signature cannot count towards these rules, or undefined if it can. */
+export function whyIneligible(approver: Approver, rules: Rule[], { tenant, requester }: Parties): string | undefined {
+  if (!approver.tenants.includes(tenant) && !approver.tenants.includes('*')) {
+    return `${approver.name} does not sign for the tenant ${tenant}.`;
+  }
+  if (approver.subject === requester) return `${approver.name} started this task, and the requester never signs.`;
+  if (rules.some(({ role }) => approver.roles.includes(role))) return undefined;
+  return `${approver.name} holds none of the roles that this needs: ${describeRules(rules)}.`;
+}
+
+/** Whether every seat gets a signer of its own. Someone with two roles fills one seat, whichever helps. */
+export function fillsSeats(rules: Rule[], signers: Pick<Approver, 'roles'>[]): boolean {
+  if (rules.reduce((seats, { quorum }) => seats + quorum, 0) > signers.length) return false;
+  const roleOf = new Map<object, string>();
+  // An augmenting path: take a free signer, or one whose present seat can go to someone else.
+  const seat = (role: string, tried: Set<object>): boolean =>
+    signers.some((signer) => {
+      if (tried.has(signer) || !signer.roles.includes(role)) return false;
+      tried.add(signer);
+      const present = roleOf.get(signer);
+      if (present !== undefined && !seat(present, tried)) return false;
+      roleOf.set(signer, role);
+      return true;
+    });
+  return rules.every(({ role, quorum }) => Array.from({ length: quorum }).every(() => seat(role, new Set())));
+}
+
+export function canBeMet(rules: Rule[], approvers: Approvers, parties: Parties): boolean {
+  const eligible = [...approvers.values()].filter((approver) => !whyIneligible(approver, rules, parties));
+  return fillsSeats(rules, eligible);
+}
+
+/** One eligible signer can say no. Every other verdict needs all of its seats. */
+export function decides(verdict: Verdict, rules: Rule[], signers: Approver[]): boolean {
+  return verdict === 'reject' ? signers.length > 0 : fillsSeats(rules, signers);
+}

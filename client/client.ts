@@ -1,0 +1,64 @@
+import type { z } from 'zod';
+import type { Config } from '../config/define.js';
+import { type Environment, loadSettings } from '../config/settings.js';
+import type { OpenRequest, Receipt } from '../protocol/request.js';
+import type { TaskStatus } from '../protocol/task.js';
+import { cancelTask } from './cancel.js';
+import { decide, type Signing } from './decide.js';
+import { createLink } from './link.js';
+import { pendingRequests, type RequestFilter, showRequest } from './requests.js';
+import { type Submission, startTask } from './start.js';
+import { taskResult, taskStatus } from './status.js';
+
+type Agents<Of extends Config> = Of['agents'][number];
+type Named<Of extends Config, Name> = string extends Agents<Of>['name']
+  ? Agents<Of>
+  : Extract<Agents<Of>, { name: Name }>;
+
+type InputOf<Schema> = [Schema] extends [never]
+  ? { input?: unknown }
+  : undefined extends z.input<Schema>
+    ? { input?: z.input<Schema> }
+    : { input: z.input<Schema> };
+
+type OutputOf<Agent> = Agent extends { output?: infer Schema }
+  ? [Exclude<Schema, undefined>] extends [never]
+    ? string
+    : z.output<Exclude<Schema, undefined>>
+  : string;
+
+/** A task's ID, or what `start` returned, which also carries the type of its output. */
+type TaskRef<Output> = string | Pick<TaskStatus<Output>, 'taskId' | 'output'>;
+
+export interface Client<Of extends Config = Config> {
+  /** Resolves once the task is admitted, or says that it waits for a worker. A refused task throws. */
+  start<Name extends Agents<Of>['name']>(
+    submission: Omit<Submission, 'agent' | 'input'> & { agent: Name } & InputOf<NonNullable<Named<Of, Name>['input']>>,
+  ): Promise<TaskStatus<OutputOf<Named<Of, Name>>>>;
+  status<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
+  /** Waits for the end. A failed or cancelled task is a result too. */
+  result<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
+  cancel<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
+  pending(filter?: RequestFilter): Promise<OpenRequest[]>;
+  show(requestId: string): Promise<OpenRequest>;
+  decide(signing: Signing): Promise<Receipt>;
+  close(): Promise<void>;
+}
+
+/** Connects on first use. `env` takes the place of the process's environment and of `.countersign/`. */
+export function createClient<Of extends Config = Config>(options: { env?: Environment } = {}): Client<Of> {
+  const link = createLink(loadSettings(options.env));
+  const idOf = (task: string | { taskId: string }): string => (typeof task === 'string' ? task : task.taskId);
+  const client = {
+    start: (submission: Submission) => startTask(link, submission),
+    status: (task: TaskRef<unknown>) => taskStatus(link, idOf(task)),
+    result: (task: TaskRef<unknown>) => taskResult(link, idOf(task)),
+    cancel: (task: TaskRef<unknown>) => cancelTask(link, idOf(task)),
+    pending: (filter?: RequestFilter) => pendingRequests(link, filter),
+    show: (requestId: string) => showRequest(link, requestId),
+    decide: (signing: Signing) => decide(link, signing),
+    close: () => link.close(),
+  };
+  // The worker validates inputs and outputs against the schemas that these types come from.
+  return client as Client<Of>;
+}

@@ -1,0 +1,62 @@
+import { Client, Connection, isGrpcServiceError, NamespaceNotFoundError, ServiceError } from '@temporalio/client';
+import type { Settings } from '../config/settings.js';
+import { temporalTarget, temporalUnreachable } from '../config/temporal.js';
+import { CountersignError, messageOf } from '../protocol/errors.js';
+import { type Database, openDatabase } from '../store/database.js';
+
+/** A client's connections, made on first use. */
+export interface Link {
+  settings: Settings;
+  /** Runs work against Temporal, and turns its transport errors into ones that say what to do. */
+  use<Result>(work: (temporal: Client) => Promise<Result>): Promise<Result>;
+  /** Undefined without `DATABASE_URL`. Starting a task and signing never need it. */
+  database: Database | undefined;
+  close(): Promise<void>;
+}
+
+const GRPC_UNAVAILABLE = 14;
+
+function explained(error: unknown, settings: Settings): unknown {
+  if (error instanceof NamespaceNotFoundError) {
+    return new CountersignError(
+      'invalid_config',
+      `Temporal has no namespace "${error.namespace}". Check TEMPORAL_NAMESPACE.`,
+    );
+  }
+  const cause = error instanceof ServiceError ? error.cause : error;
+  if (!isGrpcServiceError(cause)) return error;
+  if (cause.code === GRPC_UNAVAILABLE) return temporalUnreachable(temporalTarget(settings), cause);
+  const unprepared = /search attribute|Countersign(Tenant|Agent|State|Batch)/i.test(cause.details);
+  const next = unprepared ? 'Run `countersign migrate`.' : 'Run `countersign doctor`.';
+  return new CountersignError('unavailable', `Temporal answered: ${messageOf(cause.details)}. ${next}`, { cause });
+}
+
+export function createLink(settings: Settings): Link {
+  const database = settings.databaseUrl ? openDatabase(settings.databaseUrl) : undefined;
+  let connecting: Promise<Client> | undefined;
+
+  async function connect(): Promise<Client> {
+    const target = temporalTarget(settings);
+    try {
+      const connection = await Connection.connect({ ...target.connectionOptions, connectTimeout: '3s' });
+      return new Client({ connection, namespace: target.namespace });
+    } catch (error) {
+      connecting = undefined;
+      throw temporalUnreachable(target, error);
+    }
+  }
+
+  return {
+    settings,
+    database,
+    async use(work) {
+      connecting ??= connect();
+      const temporal = await connecting;
+      return work(temporal).catch((error: unknown) => Promise.reject(explained(error, settings)));
+    },
+    async close() {
+      const temporal = await connecting?.catch(() => undefined);
+      await Promise.all([temporal?.connection.close(), database?.close()]);
+    },
+  };
+}

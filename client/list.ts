@@ -1,0 +1,70 @@
+import type { WorkflowExecutionInfo } from '@temporalio/client';
+import { ATTRIBUTES, NEEDS_SIGNATURE, TASK_WORKFLOW } from '../protocol/messages.js';
+import type { TaskState } from '../protocol/task.js';
+import type { Link } from './link.js';
+import { matching } from './workflows.js';
+
+export interface TaskFilter {
+  tenant?: string;
+  agent?: string;
+  batch?: string;
+  status?: TaskState;
+  /** Default 100. */
+  limit?: number;
+}
+
+export interface TaskListing {
+  taskId: string;
+  tenant: string | null;
+  agent: string | null;
+  batch: string | null;
+  status: TaskState;
+  startedAt: string;
+}
+
+const IN_STATE: Record<TaskState, string> = {
+  running: `ExecutionStatus = 'Running' AND ${ATTRIBUTES.state} = 'running'`,
+  waiting: `ExecutionStatus = 'Running' AND ${ATTRIBUTES.state} IN ('waiting', '${NEEDS_SIGNATURE}')`,
+  completed: "ExecutionStatus = 'Completed'",
+  failed: `ExecutionStatus IN ('Failed', 'Terminated', 'TimedOut') AND ${ATTRIBUTES.state} != 'cancelled'`,
+  cancelled: `${ATTRIBUTES.state} = 'cancelled'`,
+};
+
+function listingOf(workflow: WorkflowExecutionInfo): TaskListing {
+  const attribute = (name: string): string | null =>
+    workflow.typedSearchAttributes.get({ name, type: 'KEYWORD' }) ?? null;
+  const state = attribute(ATTRIBUTES.state);
+  const open = state === 'running' ? 'running' : 'waiting';
+  const closed = state === 'completed' || state === 'cancelled' ? state : 'failed';
+  return {
+    taskId: workflow.workflowId,
+    tenant: attribute(ATTRIBUTES.tenant),
+    agent: attribute(ATTRIBUTES.agent),
+    batch: attribute(ATTRIBUTES.batch),
+    status: workflow.status.name === 'RUNNING' ? open : closed,
+    startedAt: workflow.startTime.toISOString(),
+  };
+}
+
+/** Open tasks first, then the most recently ended. It reads Temporal's index, which can lag by a moment. */
+export function listTasks(
+  link: Link,
+  { tenant, agent, batch, status, limit = 100 }: TaskFilter = {},
+): Promise<TaskListing[]> {
+  const labels = {
+    WorkflowType: TASK_WORKFLOW,
+    [ATTRIBUTES.tenant]: tenant,
+    [ATTRIBUTES.agent]: agent,
+    [ATTRIBUTES.batch]: batch,
+  };
+  const query = `${matching(labels)} AND ${status ? IN_STATE[status] : "ExecutionStatus != 'ContinuedAsNew'"}`;
+  return link.use(async (temporal) => {
+    const tasks = new Map<string, TaskListing>();
+    for await (const workflow of temporal.workflow.list({ query, pageSize: Math.min(limit, 1000) })) {
+      if (tasks.size >= limit) break;
+      // A reset or a refusal leaves older runs under the same ID.
+      if (!tasks.has(workflow.workflowId)) tasks.set(workflow.workflowId, listingOf(workflow));
+    }
+    return [...tasks.values()];
+  });
+}

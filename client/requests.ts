@@ -1,0 +1,96 @@
+import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
+import pMap from 'p-map';
+import { CountersignError } from '../protocol/errors.js';
+import { settlementPrefix, taskOfRequest } from '../protocol/ids.js';
+import { ATTRIBUTES, type Memo, NEEDS_SIGNATURE, REQUEST_QUERY } from '../protocol/messages.js';
+import type { OpenRequest, RequestKind } from '../protocol/request.js';
+import { excerpt } from '../protocol/text.js';
+import type { Link } from './link.js';
+import { describe, matching, NO_WORKER, query, quoted } from './workflows.js';
+
+type Workflow = Omit<WorkflowExecutionInfo, 'raw'>;
+
+export interface RequestFilter {
+  tenant?: string;
+  batch?: string;
+  kind?: RequestKind;
+  /** Requests on which this role can sign some verdict. */
+  role?: string;
+}
+
+const memoOf = (workflow: Workflow): Required<Pick<Memo, 'requests' | 'moreRequests'>> => ({
+  requests: [],
+  moreRequests: [],
+  ...(workflow.status.name === 'RUNNING' && workflow.memo),
+});
+
+async function queryRequest(temporal: Client, workflow: Workflow, id: string): Promise<OpenRequest[]> {
+  const answer = await query<OpenRequest | undefined>(temporal, workflow, REQUEST_QUERY, id);
+  if (answer !== NO_WORKER) return answer ? [answer] : [];
+  throw new CountersignError(
+    'unavailable',
+    `It takes a worker to read the large request ${excerpt(id)}. Start one with \`countersign worker\`.`,
+  );
+}
+
+/** The inbox, oldest first. It reads memos, so it needs no worker and no query for each request. */
+export function pendingRequests(link: Link, { tenant, batch, kind, role }: RequestFilter = {}): Promise<OpenRequest[]> {
+  const labels = { [ATTRIBUTES.state]: NEEDS_SIGNATURE, [ATTRIBUTES.tenant]: tenant, [ATTRIBUTES.batch]: batch };
+  return link.use(async (temporal) => {
+    const workflows = temporal.workflow.list({
+      query: matching({ ExecutionStatus: 'Running', ...labels }),
+      pageSize: 200,
+    });
+    const read = async (workflow: Workflow): Promise<OpenRequest[]> => {
+      const { requests, moreRequests } = memoOf(workflow);
+      const more = await Promise.all(moreRequests.map((id) => queryRequest(temporal, workflow, id)));
+      return [...requests, ...more.flat().map(({ trail, ...request }) => request)];
+    };
+    // Search attributes are whatever the workflow's starter said. A request's own fields come from the rows.
+    const wanted = (request: OpenRequest): boolean =>
+      (tenant === undefined || request.tenant === tenant) &&
+      (batch === undefined || request.batch === batch) &&
+      (kind === undefined || request.kind === kind) &&
+      (role === undefined || Object.values(request.policy).some((rules) => rules.some((rule) => rule.role === role)));
+    const requests = (await pMap(workflows, read, { concurrency: 8 })).flat().filter(wanted);
+    return [...new Map(requests.map((request) => [request.id, request])).values()].sort((a, b) =>
+      a.openedAt.localeCompare(b.openedAt),
+    );
+  });
+}
+
+function holds(workflow: Workflow, id: string): boolean {
+  const { requests, moreRequests } = memoOf(workflow);
+  return requests.some((request) => request.id === id) || moreRequests.includes(id);
+}
+
+/** The workflow that waits on a request: its task's, or one that looks after an effect. Else the task's all the same. */
+export async function workflowFor(temporal: Client, id: string): Promise<Workflow | undefined> {
+  const taskId = taskOfRequest(id);
+  const task = await describe(temporal, taskId);
+  if (task && holds(task, id)) return task;
+  const settlements = `WorkflowId STARTS_WITH ${quoted(settlementPrefix(taskId))} AND ExecutionStatus = 'Running'`;
+  for await (const { workflowId } of temporal.workflow.list({ query: settlements })) {
+    const settlement = await describe(temporal, workflowId);
+    if (settlement && holds(settlement, id)) return settlement;
+  }
+  return task;
+}
+
+export function notOpen(id: string): string {
+  return `The request ${excerpt(id)} is not open: it was already decided, has expired, or does not exist. \`countersign pending\` lists the open ones.`;
+}
+
+/** One open request, with its trail if a worker is running. */
+export function showRequest(link: Link, id: string): Promise<OpenRequest> {
+  return link.use(async (temporal) => {
+    const workflow = await workflowFor(temporal, id);
+    if (!workflow || !holds(workflow, id)) throw new CountersignError('not_found', notOpen(id));
+    const brief = memoOf(workflow).requests.find((request) => request.id === id);
+    const [request = brief] = await queryRequest(temporal, workflow, id).catch((error: unknown) =>
+      brief ? [] : Promise.reject(error),
+    );
+    if (!request) throw new CountersignError('not_found', notOpen(id));
+    return request;
+  });
+}

@@ -1,0 +1,67 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  type Client,
+  isGrpcCancelledError,
+  isGrpcDeadlineError,
+  type WorkflowExecutionDescription,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
+
+export const NO_WORKER = Symbol('no worker');
+
+const QUERY_DEADLINE_MS = 8000;
+const CHECK_POLLERS_AFTER_MS = 1000;
+const WORKFLOW_QUEUE = 1;
+
+export function describe(temporal: Client, workflowId: string): Promise<WorkflowExecutionDescription | undefined> {
+  return temporal.workflow
+    .getHandle(workflowId)
+    .describe()
+    .catch((error: unknown) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error)));
+}
+
+async function hasPollers({ workflowService, options }: Client, name: string): Promise<boolean> {
+  const request = { namespace: options.namespace, taskQueue: { name }, taskQueueType: WORKFLOW_QUEUE };
+  return (await workflowService.describeTaskQueue(request)).pollers.length > 0;
+}
+
+/** A query hangs while no worker runs, so it gets a deadline, and less than that if no worker has been seen at all. */
+export async function query<Answer>(
+  temporal: Client,
+  { workflowId, taskQueue }: { workflowId: string; taskQueue: string },
+  name: string,
+  ...args: string[]
+): Promise<Answer | typeof NO_WORKER> {
+  const over = new AbortController();
+  const { signal } = over;
+  const patience = async (): Promise<typeof NO_WORKER> => {
+    await sleep(CHECK_POLLERS_AFTER_MS, undefined, { signal });
+    if (await hasPollers(temporal, taskQueue))
+      await sleep(QUERY_DEADLINE_MS - CHECK_POLLERS_AFTER_MS, undefined, { signal });
+    return NO_WORKER;
+  };
+  const asking = temporal.withAbortSignal(signal, () =>
+    temporal.workflow.getHandle(workflowId).query<Answer, string[]>(name, ...args),
+  );
+  try {
+    return await Promise.race([asking, patience()]);
+  } catch (error) {
+    if (isGrpcDeadlineError(error) || isGrpcCancelledError(error) || /no poller/i.test(String((error as Error).cause)))
+      return NO_WORKER;
+    throw error;
+  } finally {
+    over.abort();
+  }
+}
+
+/** A string in a visibility query. */
+export function quoted(text: string): string {
+  return `'${text.replace(/['\\]/g, '\\$&')}'`;
+}
+
+/** The conditions whose value is given, as one visibility query. */
+export function matching(conditions: Record<string, string | undefined>): string {
+  return Object.entries(conditions)
+    .flatMap(([attribute, value]) => (value === undefined ? [] : `${attribute} = ${quoted(value)}`))
+    .join(' AND ');
+}

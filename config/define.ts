@@ -1,0 +1,88 @@
+import type { z } from 'zod';
+import type { IdentityConfig } from '../auth/identity.js';
+import type { LanguageModel } from '../models/types.js';
+import type { Duration } from '../protocol/duration.js';
+import type { TaskEvent } from '../protocol/events.js';
+import type { JsonObject } from '../protocol/json.js';
+import type { McpServer } from '../tool-registry/mcp/source.js';
+import type { Embedder } from '../tool-registry/retrieval/retriever.js';
+import type { ToolDefinition } from '../tool-registry/tool.js';
+
+type OptionalSchema = z.ZodType | undefined;
+
+export interface AgentDefinition<
+  Name extends string = string,
+  Input extends OptionalSchema = OptionalSchema,
+  Output extends OptionalSchema = OptionalSchema,
+> {
+  name: Name;
+  instructions: string;
+  model: LanguageModel;
+  /** Names, or globs with `*`. Default: every tool. */
+  tools?: string[];
+  /** Offered on every turn. */
+  pinned?: string[];
+  /** Tools a turn, built-in ones included: 2 to 5. Default 5. */
+  maxTools?: number;
+  /** Spending one asks an operator for as much again. Default: 50 steps, 1,000,000 tokens and `'1h'`. */
+  budget?: { steps?: number; tokens?: number; time?: Duration };
+  /** How often one call may be made without progress before an operator is asked. Default 2. */
+  maxRepeats?: number;
+  /** Older turns are compacted beyond about this many tokens. Default 100,000. */
+  contextTokens?: number;
+  maxOutputTokens?: number;
+  /** Passed to the AI SDK provider, such as `{ anthropic: { thinking } }`. */
+  providerOptions?: Record<string, JsonObject>;
+  input?: Input;
+  output?: Output;
+}
+
+export interface ApproverEntry {
+  /** The `sub` of this person's identity tokens, so that they cannot sign what they asked for. */
+  subject: string;
+  name?: string;
+  /** Ed25519, in SPKI PEM form. */
+  publicKey: string;
+  roles: string[];
+  /** `'*'` stands for every tenant. */
+  tenants: string[];
+}
+
+/** A cap on the money that each tenant moves in a rolling window. */
+export interface LimitEntry {
+  currency: string;
+  max: string;
+  per: Duration;
+  /** Names or globs. Default: every tool with an `amount`. */
+  tools?: string[];
+}
+
+export interface Config<Agents extends readonly AgentDefinition[] = readonly AgentDefinition[]> {
+  tools?: ToolDefinition[];
+  mcp?: McpServer[];
+  agents: Agents;
+  /** Only `dev` runs without it. */
+  identity?: IdentityConfig;
+  approvers?: ApproverEntry[];
+  limits?: LimitEntry[];
+  retrieval?: { embedder?: Embedder };
+  /** Caps a tool queue's calls a second, across all of its workers. */
+  queues?: Record<string, { perSecond: number }>;
+  /** Called outside any task, and again later if it throws. */
+  notify?: (event: TaskEvent, options: { signal: AbortSignal }) => unknown;
+  /** How long a task with no open request may make no progress before `notify` hears of it. Default `'15m'`. */
+  stalledAfter?: Duration;
+}
+
+export function defineAgent<
+  const Name extends string,
+  Input extends OptionalSchema = undefined,
+  Output extends OptionalSchema = undefined,
+>(agent: AgentDefinition<Name, Input, Output>): AgentDefinition<Name, NoInfer<Input>, NoInfer<Output>> {
+  return agent;
+}
+
+/** The config is checked when a worker starts, so importing it for its types needs no secrets. */
+export function defineConfig<const Agents extends readonly AgentDefinition[]>(config: Config<Agents>): Config<Agents> {
+  return config;
+}

@@ -1,0 +1,85 @@
+import { z } from 'zod';
+import { keyIdOf, readPublicKey } from '../auth/approver-keys.js';
+import type { IdentityConfig } from '../auth/identity.js';
+import { type Approver, type Approvers, canBeMet } from '../auth/quorum.js';
+import { messageOf } from '../protocol/errors.js';
+import { describeRules, OPERATOR } from '../protocol/request.js';
+import { excerpt } from '../protocol/text.js';
+import type { Catalog } from '../tool-registry/catalog.js';
+import { checked, mistake, repeated } from '../tool-registry/checking.js';
+import type { ApproverEntry } from './define.js';
+
+const text = z.string().min(1);
+const secret = z.string().min(32, 'an HMAC secret needs 32 characters or more');
+
+const issuer = z.strictObject({
+  issuer: text,
+  audience: text,
+  claims: z.strictObject({ subject: text, tenant: text, scopes: text }).partial().optional(),
+});
+
+const withSecret = issuer.extend({
+  secret: z.preprocess((value) => [value].flat(), z.array(secret).min(1)),
+  algorithms: z
+    .array(z.enum(['HS256', 'HS384', 'HS512']))
+    .min(1)
+    .optional(),
+});
+
+const withJwks = issuer.extend({
+  jwksUrl: z
+    .url({ abort: true })
+    .regex(/^(https:|http:\/\/(localhost|127\.0\.0\.1|\[::1\])[:/])/, 'expected https, except on loopback'),
+  algorithms: z
+    .array(z.string().regex(/^([RPE]S(256|384|512)|EdDSA|Ed25519)$/, 'expected a public-key algorithm'))
+    .min(1)
+    .optional(),
+});
+
+export function checkIdentity(identity: IdentityConfig): IdentityConfig {
+  return checked('identity', 'jwksUrl' in identity ? withJwks : withSecret, identity);
+}
+
+const approverShape = z.strictObject({
+  subject: text,
+  name: text.optional(),
+  publicKey: text,
+  roles: z.array(text).min(1),
+  tenants: z.array(text).min(1),
+});
+
+function compileApprover(entry: ApproverEntry): Approver {
+  const owner = `Approver "${excerpt(String(entry?.subject))}"`;
+  const { publicKey, ...approver } = checked(owner, approverShape, entry);
+  try {
+    const key = readPublicKey(publicKey);
+    return { ...approver, name: approver.name ?? approver.subject, key, keyId: keyIdOf(key) };
+  } catch (error) {
+    throw mistake(owner, 'publicKey', messageOf(error));
+  }
+}
+
+/** One person has one entry and one key, or they could fill two seats of a quorum. */
+export function compileApprovers(entries: ApproverEntry[]): Approvers {
+  const approvers = entries.map(compileApprover);
+  for (const [property, field] of [
+    ['subject', 'subject'],
+    ['keyId', 'publicKey'],
+  ] as const) {
+    const twice = repeated(approvers.map((approver) => approver[property]));
+    const second = approvers.findLast((approver) => approver[property] === twice);
+    if (second) throw mistake(`Approver "${excerpt(second.subject)}"`, field, 'it is listed twice');
+  }
+  return new Map(approvers.map((approver) => [approver.keyId, approver]));
+}
+
+/** Not errors: a worker must still start after an approver's key has been taken out in a hurry. */
+export function unmeetablePolicies(catalog: Catalog, approvers: Approvers): string[] {
+  const tenants = [...new Set([...approvers.values()].flatMap((approver) => approver.tenants))];
+  const needs = [...catalog.values()].flatMap(({ name, gate }) =>
+    gate ? [{ what: `Tool "${name}", approval: it`, rules: gate.rules }] : [],
+  );
+  return [...needs, { what: 'Answering an unknown outcome, a loop or a spent budget', rules: OPERATOR }]
+    .filter(({ rules }) => !tenants.some((tenant) => canBeMet(rules, approvers, { tenant, requester: '' })))
+    .map(({ what, rules }) => `${what} needs ${describeRules(rules)}, which the configured approvers can never meet.`);
+}

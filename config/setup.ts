@@ -1,0 +1,108 @@
+import { z } from 'zod';
+import type { IdentityConfig } from '../auth/identity.js';
+import type { Approvers } from '../auth/quorum.js';
+import { messageOf } from '../protocol/errors.js';
+import type { Logger } from '../protocol/log.js';
+import { toMinor } from '../protocol/money.js';
+import type { Limit } from '../store/spending.js';
+import { type Catalog, compileCatalog, selectTools } from '../tool-registry/catalog.js';
+import { callback, checked, mistake, positiveDuration, repeated } from '../tool-registry/checking.js';
+import type { Embedder } from '../tool-registry/retrieval/retriever.js';
+import { type Agent, compileAgent } from './agents.js';
+import type { Config, LimitEntry } from './define.js';
+import { checkIdentity, compileApprovers, unmeetablePolicies } from './people.js';
+
+/** A config that has been checked, with its MCP servers connected. */
+export interface Setup {
+  catalog: Catalog;
+  agents: ReadonlyMap<string, Agent>;
+  identity: IdentityConfig | undefined;
+  approvers: Approvers;
+  limits: Limit[];
+  embedder: Embedder | undefined;
+  /** Every tool queue, with its rate limit if it has one. */
+  queues: ReadonlyMap<string, number | undefined>;
+  notify: Config['notify'];
+  stalledAfterMs: number;
+  warnings: string[];
+  close(): Promise<void>;
+}
+
+const list = z.array(z.unknown()).optional();
+
+const shape = z.strictObject({
+  tools: list,
+  mcp: list,
+  agents: z.array(z.unknown()).min(1),
+  identity: z.looseObject({}).optional(),
+  approvers: list,
+  limits: list,
+  retrieval: z.strictObject({ embedder: z.object({ doEmbed: callback }).optional() }).optional(),
+  queues: z.record(z.string(), z.strictObject({ perSecond: z.number().positive() })).default({}),
+  notify: callback.optional(),
+  stalledAfter: positiveDuration.default(15 * 60_000),
+});
+
+const limitShape = z.strictObject({
+  currency: z.string().toUpperCase(),
+  max: z.string("expected a decimal string such as '50000.00'"),
+  per: positiveDuration,
+  tools: z.array(z.string()).min(1).optional(),
+});
+
+function compileLimit(entry: LimitEntry, index: number, catalog: Catalog): Limit {
+  const owner = `Limit number ${index + 1}`;
+  const { currency, max, per, tools } = checked(owner, limitShape, entry);
+  const covered = tools && selectTools(catalog, tools, owner, 'tools');
+  if (covered && !covered.some(({ handlers }) => handlers.amount)) {
+    throw mistake(owner, 'tools', 'none of them has an `amount`, so the limit would hold nothing back');
+  }
+  try {
+    const maxMinor = toMinor({ value: max, currency });
+    return { currency, maxMinor, windowMs: per, per: entry.per, tools: covered?.map(({ name }) => name) ?? null };
+  } catch (error) {
+    throw mistake(owner, 'max and currency', messageOf(error));
+  }
+}
+
+function assemble(config: Config, options: z.output<typeof shape>, catalog: Catalog): Omit<Setup, 'close'> {
+  const agents = config.agents.map((agent) => compileAgent(agent, catalog));
+  const twice = repeated(agents.map(({ name }) => name));
+  if (twice) throw mistake(`Agent "${twice}"`, 'name', 'two agents have this name');
+
+  const queues = new Map<string, number | undefined>();
+  for (const { queue } of catalog.values()) if (queue) queues.set(queue, options.queues[queue]?.perSecond);
+  const idle = Object.keys(options.queues).find((queue) => !queues.has(queue));
+  if (idle) throw mistake('The config', `queues.${idle}`, 'no tool names this queue');
+
+  const approvers = compileApprovers(config.approvers ?? []);
+  return {
+    catalog,
+    agents: new Map(agents.map((agent) => [agent.name, agent])),
+    identity: config.identity && checkIdentity(config.identity),
+    approvers,
+    limits: (config.limits ?? []).map((limit, index) => compileLimit(limit, index, catalog)),
+    embedder: config.retrieval?.embedder,
+    queues,
+    notify: config.notify,
+    stalledAfterMs: options.stalledAfter,
+    warnings: unmeetablePolicies(catalog, approvers),
+  };
+}
+
+/** Throws an `invalid_config` error for the first mistake. */
+export async function setUp(config: Config, log: Logger): Promise<Setup> {
+  const options = checked('The config', shape, config);
+  const own = config.tools ?? [];
+  const takenNames = own.map((tool) => tool?.name);
+  const mcp = config.mcp?.length
+    ? await (await import('../tool-registry/mcp/source.js')).connectMcp(config.mcp, { takenNames, log })
+    : undefined;
+  const close = async (): Promise<void> => mcp?.close();
+  try {
+    return { ...assemble(config, options, compileCatalog([...own, ...(mcp?.tools ?? [])])), close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

@@ -1,0 +1,63 @@
+import { CountersignError } from './errors.js';
+import { hashOf } from './hash.js';
+import { byteLength } from './json.js';
+import { limits } from './limits.js';
+import { excerpt, visible } from './text.js';
+
+/** The nodes that are not tools. No tool's name holds an `@`. */
+export const RETRIEVE_NODE = '@retrieve';
+export const MODEL_NODE = '@model';
+
+/** Names one piece of a task's work. The run ID is no part of it, because a reset changes that. */
+export function stepKey(taskId: string, node: string, step: number, argsHash = ''): string {
+  return hashOf([taskId, node, step, argsHash]);
+}
+
+/** Refuses a name that people could not read back exactly, or that Temporal could not index. */
+export function checkLabel(what: string, text: unknown): asserts text is string {
+  const refuse = (problem: string): never => {
+    throw new CountersignError('invalid_input', `The ${what} ${problem}.`);
+  };
+  if (typeof text !== 'string' || !text.trim()) return refuse('must be text and not empty');
+  if (byteLength(text) > limits.labelBytes) refuse(`is longer than ${limits.labelBytes} bytes`);
+  if (visible(text) !== text) refuse(`"${excerpt(text)}" holds a control or invisible character`);
+}
+
+export function taskIdOf(tenant: string, id: string): string {
+  checkLabel('tenant', tenant);
+  checkLabel('task ID', id);
+  const taskId = `${encodeURIComponent(tenant)}/${id}`;
+  if (byteLength(taskId) <= limits.taskIdBytes) return taskId;
+  throw new CountersignError('invalid_input', `The task ID with its tenant is over ${limits.taskIdBytes} bytes.`);
+}
+
+export function belongsTo(taskId: string, tenant: string): boolean {
+  return taskId.startsWith(`${encodeURIComponent(tenant)}/`);
+}
+
+/** For logs. Anyone can start a workflow with any ID, so this must not throw. */
+export function tenantOf(taskId: string): string {
+  return new URLSearchParams(`tenant=${taskId.split('/')[0]}`).get('tenant') ?? '';
+}
+
+export function requestIdOf(taskId: string, number: number): string {
+  return `${taskId}#${number}`;
+}
+
+export function taskOfRequest(requestId: string): string {
+  const taskId = /^(.+\/.+)#\d+$/.exec(requestId)?.[1];
+  if (taskId) return taskId;
+  throw new CountersignError(
+    'invalid_input',
+    `"${excerpt(requestId)}" is not a request ID such as acme/inv-1042#1. \`countersign pending\` lists them.`,
+  );
+}
+
+/** No task ID starts like this, because a tenant's colon is percent-encoded. */
+export function settlementPrefix(taskId: string): string {
+  return `settle:${taskId}:`;
+}
+
+export function settlementId(taskId: string, key: string): string {
+  return settlementPrefix(taskId) + key.slice(0, 16);
+}

@@ -1,0 +1,152 @@
+// What workflows, activities and clients say to each other. Running workflows outlive releases, so fields are only added.
+import type { OpenRequest, Receipt } from './request.js';
+import type { DelayStatus, Effect, ResultStatus, Stop, TaskError, TaskStatus, Usage, Wait } from './task.js';
+
+export const TASK_WORKFLOW = 'agentTask';
+export const SETTLE_WORKFLOW = 'settleEffect';
+
+/** Carries one decision, as a compact JWS. */
+export const DECISION_SIGNAL = 'decision';
+/** Sent before Temporal's own cancellation, because a reset replays signals and not cancellations. */
+export const CANCEL_SIGNAL = 'cancel';
+/** The rows changed behind the workflow's back. It carries nothing, so anyone may send it. */
+export const RECHECK_SIGNAL = 'recheck';
+
+export const STATUS_QUERY = 'status';
+export const REQUEST_QUERY = 'request';
+export const RECEIPT_QUERY = 'receipt';
+
+/** All are keywords of bounded length: an oversized search attribute terminates its workflow. */
+export const ATTRIBUTES = {
+  tenant: 'CountersignTenant',
+  agent: 'CountersignAgent',
+  /** A task state, or `needs_signature` while a request is open. */
+  state: 'CountersignState',
+  batch: 'CountersignBatch',
+} as const;
+
+export const NEEDS_SIGNATURE = 'needs_signature';
+
+/** What a client can read with no worker running. */
+export interface Memo {
+  /** A hash of the agent, goal and input, which tells a repeated submission from a reused ID. */
+  fingerprint?: string;
+  /** The open requests that fit the memo's cap. */
+  requests?: OpenRequest[];
+  /** The IDs of the others, which take a query. */
+  moreRequests?: string[];
+  /** The end of a task that did not complete. A completed task's is the workflow's result. */
+  result?: TaskStatus;
+}
+
+export interface Parked {
+  wait: Wait;
+  request?: OpenRequest;
+}
+
+/** What a run hands to the next when it continues as new. The rest is in the rows. */
+export interface Handover {
+  effects: Effect[];
+  usage: Usage;
+  /** By the key of the call or step that waits. */
+  parked: [string, Parked][];
+  /** By the hash of their decision. */
+  receipts: [string, Receipt][];
+  stop?: Stop;
+}
+
+export interface Position {
+  step: number;
+  /** Whether the step starts by retrieving tools. */
+  retrieve: boolean;
+}
+
+export type TaskInput = { envelope: string } | { position: Position; handover: Handover };
+
+export interface SettleInput {
+  taskId: string;
+  call: CallRef;
+  /** The release request to wait for. Without it, the effect's outcome is to be settled. */
+  release?: string;
+  handover?: Handover;
+}
+
+/** `admitted` is false until the token has been verified. */
+export type StatusAnswer = TaskStatus & { admitted: boolean };
+
+export interface CallRef {
+  key: string;
+  step: number;
+  tool: string;
+  /** For people: `pay_invoice INV-1042 1,250.00 EUR`. */
+  label: string;
+  queue?: string;
+}
+
+export interface Delay {
+  status: DelayStatus;
+  retryAfterMs: number;
+  detail?: string;
+}
+
+export interface Question {
+  status: 'awaiting_approval' | 'unknown' | 'auth_error' | 'looping' | 'budget_exhausted';
+  request: OpenRequest;
+  /** When to look again even if nobody has signed, such as at the request's deadline. */
+  recheckAfterMs?: number;
+}
+
+/** The task must start nothing new. */
+export interface Stopped {
+  status: 'stopped';
+}
+
+export interface Ended {
+  status: 'ended';
+  result: TaskStatus;
+}
+
+export interface Settled {
+  status: ResultStatus;
+  /** The start of the result, for the Temporal UI. */
+  excerpt?: string;
+}
+
+export type CallReport = (Settled | Delay | Question | Stopped) & { label?: string; effect?: Effect };
+
+export interface Turn {
+  status: 'proposed';
+  calls: CallRef[];
+  /** Mutating calls that were refused on sight. */
+  refused?: Effect[];
+  /** The model asked for other tools. */
+  retrieve?: true;
+  usage: Usage;
+}
+
+/** Calls whose rows have no result, whatever the workflow was told. */
+export interface Unsettled {
+  status: 'unsettled';
+  calls: CallRef[];
+}
+
+export type TurnReport = Turn | Unsettled | Ended | Delay | Question | Stopped;
+
+export type Admission = { status: 'admitted' } | { status: 'refused'; error: TaskError } | Ended;
+
+export interface Judgement {
+  /** One for each decision, in order. */
+  receipts: Receipt[];
+  /** The requests that took a signature: still open with it, or now closed. */
+  changed: { id: string; signatures: OpenRequest['signatures']; closed: boolean }[];
+}
+
+export interface Activities {
+  admit(input: { taskId: string; envelope: string; startedAt: number }): Promise<Admission>;
+  retrieve(input: { taskId: string; step: number }): Promise<{ query: string; tools: string[]; degraded?: string }>;
+  callModel(input: { taskId: string; step: number }): Promise<TurnReport>;
+  runTool(input: { taskId: string; step: number; key: string }): Promise<CallReport>;
+  judgeDecisions(input: { taskId: string; decisions: string[] }): Promise<Judgement>;
+  awaitRelease(input: { taskId: string; requestId: string }): Promise<CallReport>;
+  finish(input: { taskId: string; stop: Stop }): Promise<Ended | Unsettled>;
+}

@@ -1,0 +1,41 @@
+import { CountersignError } from './errors.js';
+import { hashOf } from './hash.js';
+import { checkLabel } from './ids.js';
+import { byteLength, type Json, whyNotJson } from './json.js';
+import { limits } from './limits.js';
+
+/** What a caller asks for. */
+export interface Work {
+  agent: string;
+  goal: string;
+  input?: Json;
+  batch?: string;
+}
+
+/** Tells a repeated submission from a reused ID. */
+export function fingerprintOf({ agent, goal, input }: Work): string {
+  return hashOf([agent, goal, input ?? null]);
+}
+
+/** The client checks for a quick answer, and admission checks again because it trusts no client. */
+export function checkWork(work: { [Field in keyof Work]?: unknown }): asserts work is Work {
+  const refuse = (message: string): never => {
+    throw new CountersignError('invalid_input', message);
+  };
+  const { agent, goal, input = null, batch } = work;
+  checkLabel('agent', agent);
+  if (batch !== undefined) checkLabel('batch', batch);
+  if (typeof goal !== 'string' || !goal.trim()) return refuse('The goal must be text and not empty.');
+  if (byteLength(goal) > limits.goalBytes) {
+    refuse(`The goal is over the limit of ${limits.goalBytes} bytes. Let a tool read the document instead.`);
+  }
+  const problem = whyNotJson(goal, 0, 'goal') ?? whyNotJson(input, limits.nesting, 'input');
+  if (problem) refuse(`The task is not plain JSON: ${problem}.`);
+  if (byteLength(JSON.stringify(input)) > limits.inputBytes) {
+    refuse(`The input is over the limit of ${limits.inputBytes} bytes. Let a tool read it instead.`);
+  }
+}
+
+export function reusedId(taskId: string): CountersignError {
+  return new CountersignError('conflict', `The task ${taskId} exists with another agent, goal or input. Use a new ID.`);
+}

@@ -1,0 +1,51 @@
+import { limits } from '../protocol/limits.js';
+import type { Receipt, Verdict } from '../protocol/request.js';
+import { excerpt } from '../protocol/text.js';
+import { json, type Sql } from './database.js';
+
+export interface CountedDecision {
+  requestId: string;
+  jws: string;
+  nonce: string;
+  subject: string;
+  name: string;
+  /** Kept so that an audit can check the signature after the key has left the config. */
+  publicKey: string;
+  verdict: Verdict;
+  delivery: string;
+  receipt: Receipt;
+}
+
+export function countedDecisions(sql: Sql, requestId: string): Promise<CountedDecision[]> {
+  return sql<CountedDecision>`
+    select request_id, jws, nonce, subject, name, public_key, verdict, delivery, receipt
+    from decisions where request_id = ${requestId} and counted order by id`;
+}
+
+export async function recordDecision(sql: Sql, taskId: string, decision: CountedDecision): Promise<void> {
+  const { requestId, jws, nonce, subject, name, publicKey, verdict, delivery, receipt } = decision;
+  await sql`
+    insert into decisions (task_id, request_id, jws, counted, receipt, nonce, subject, name, public_key, verdict, delivery)
+    values (${taskId}, ${requestId}, ${jws}, true, ${json(receipt)}, ${nonce}, ${subject}, ${name}, ${publicKey},
+      ${verdict}, ${delivery})`;
+}
+
+/** Counts every refusal and keeps a task's first ones, so that a flood of signals cannot fill the database. */
+export async function recordRefusals(
+  sql: Sql,
+  taskId: string,
+  refusals: { jws: string; receipt: Receipt }[],
+): Promise<void> {
+  await sql`
+    with counted as (
+      update tasks set refused_decisions = refused_decisions + ${refusals.length} where id = ${taskId}
+      returning refused_decisions - ${refusals.length} as earlier
+    )
+    insert into decisions (task_id, jws, counted, receipt)
+    select ${taskId}, jws, false, receipt
+    from counted, unnest(
+      ${refusals.map(({ jws }) => excerpt(jws, limits.decisionBytes))}::text[],
+      ${refusals.map(({ receipt }) => json(receipt))}::json[]
+    ) with ordinality as refusal (jws, receipt, position)
+    where earlier + position <= ${limits.refusalsKeptPerTask}`;
+}

@@ -1,0 +1,39 @@
+import type { EventDetails, TaskEvent } from '../protocol/events.js';
+import { json, type Sql } from './database.js';
+
+/** An event dated in the future is delivered then, unless its request closes first. */
+export async function publish(sql: Sql, taskId: string, details: EventDetails, at?: Date): Promise<void> {
+  const requestId = 'request' in details ? details.request.id : null;
+  await sql`
+    insert into events (task_id, request_id, details, happens_at, due_at)
+    select ${taskId}, ${requestId}, ${json(details)}, at, at from coalesce(${at ?? null}, clock_timestamp()) as at`;
+}
+
+export interface Delivery {
+  event: TaskEvent;
+  tries: number;
+}
+
+/** Takes due events for a while, so that each has one sender at a time and a crashed sender's come back. */
+export async function leaseEvents(sql: Sql, count: number, leaseMs: number): Promise<Delivery[]> {
+  type Row = { id: string; taskId: string; tenant: string; details: EventDetails; happensAt: Date; tries: number };
+  const rows = await sql<Row>`
+    with leased as (
+      update events set due_at = now() + ${leaseMs} * interval '1 ms', tries = tries + 1
+      where id in (select id from events where due_at <= now() order by due_at limit ${count} for update skip locked)
+      returning id, task_id, details, happens_at, tries
+    )
+    select leased.*, tenant from leased join tasks on tasks.id = task_id order by happens_at`;
+  return rows.map(({ id, taskId, tenant, details, happensAt, tries }) => ({
+    event: { id, at: happensAt.toISOString(), taskId, tenant, ...details },
+    tries,
+  }));
+}
+
+export async function postponeEvent(sql: Sql, id: string, afterMs: number): Promise<void> {
+  await sql`update events set due_at = now() + ${afterMs} * interval '1 ms' where id = ${id}`;
+}
+
+export async function deleteEvents(sql: Sql, ids: string[]): Promise<void> {
+  await sql`delete from events where id = any(${ids})`;
+}

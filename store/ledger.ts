@@ -1,0 +1,199 @@
+// Every change of an effect's state. Each runs under its task's lock, and takes its times from the database.
+import type { Json, JsonObject } from '../protocol/json.js';
+import { type Money, toMinor } from '../protocol/money.js';
+import type { Rule } from '../protocol/request.js';
+import type { CallResult, LedgerState } from '../protocol/task.js';
+import { settleCall } from './calls.js';
+import { json, only, type Sql } from './database.js';
+import { publish } from './events.js';
+import { closeRequest } from './requests.js';
+import type { Locked } from './tasks.js';
+
+export interface Intent {
+  key: string;
+  tool: string;
+  businessKey: string | null;
+  args: JsonObject;
+  argsHash: string;
+  preview: Json;
+  payee: string | null;
+  rules: Rule[] | null;
+}
+
+export interface LedgerRow extends Intent {
+  taskId: string;
+  state: LedgerState;
+  fence: number;
+  resendRefused: boolean;
+  lastError: string | null;
+  firstSentAt: Date;
+  quietAt: Date;
+}
+
+/** One send of an effect. Only the latest fence may report a failure. */
+export interface Attempt {
+  key: string;
+  fence: number;
+}
+
+export type Source = 'send' | 'lookup' | 'person';
+
+export const isUnsettled = (effect: { state: LedgerState | null } | null): boolean =>
+  effect?.state === 'in_flight' || effect?.state === 'unknown';
+
+async function logAttempt(sql: Sql, attempt: Attempt, source: Source, event: string, detail?: unknown): Promise<void> {
+  await sql`
+    insert into attempts (key, fence, source, event, detail)
+    values (${attempt.key}, ${attempt.fence}, ${source}, ${event}, ${json(detail)})`;
+}
+
+export type Holder = Pick<LedgerRow, 'key' | 'taskId' | 'tool' | 'args' | 'argsHash' | 'state'>;
+
+/** The effect that holds a business key. Its lock lasts to the end of the transaction, so a claim can follow. */
+export async function findHolder({ sql, task }: Locked, businessKey: string): Promise<Holder | undefined> {
+  await sql`select pg_advisory_xact_lock(hashtextextended(${`key ${task.tenant} ${businessKey}`}, 0))`;
+  const [holder] = await sql<Holder>`
+    select key, task_id, tool, args, args_hash, state from effects
+    where tenant = ${task.tenant} and business_key = ${businessKey}
+      and state in ('in_flight', 'unknown', 'applied') and not contradicted
+    union all
+    select key, task_id, tool, args, args_hash, state from effects
+    where tenant = ${task.tenant} and business_key = ${businessKey} and state = 'applied' and contradicted`;
+  return holder;
+}
+
+export async function resultOf(sql: Sql, key: string): Promise<CallResult> {
+  const rows = await sql<{ detail: CallResult }>`
+    select detail from attempts where key = ${key} and event = 'applied' order by id limit 1`;
+  return only(rows).detail;
+}
+
+/**
+ * The first claim, or another after a refusal that certainly changed nothing, such as a rate limit.
+ * Undefined if the effect has been claimed already. `quietInMs` is the tool's timeout plus its `settle`.
+ */
+export async function claim(
+  { sql, task }: Locked,
+  intent: Intent & { amount: Money | null; approvalId: string | null },
+  quietInMs: number,
+): Promise<Attempt | undefined> {
+  const { key, tool, businessKey, args, argsHash, preview, amount, payee, rules, approvalId } = intent;
+  const [attempt] = await sql<Attempt>`
+    with claimed as (
+      insert into effects as effect (key, task_id, tenant, tool, business_key, args, args_hash, preview, currency,
+        amount_minor, payee, rules, approval_id, state, first_sent_at, sent_at, quiet_at)
+      select key, ${task.id}, ${task.tenant}, ${tool}, ${businessKey}, ${json(args)}, ${argsHash}, ${json(preview)},
+        ${amount?.currency}, ${amount && toMinor(amount).toString()}, ${payee}, ${json(rules)}, ${approvalId},
+        'in_flight', now, now, now + ${quietInMs} * interval '1 ms'
+      from calls, clock_timestamp() as now where key = ${key} and status is null
+      on conflict (key) do update
+      set (business_key, preview, currency, amount_minor, payee, rules, approval_id, state, fence, sent_at, quiet_at) =
+        (excluded.business_key, excluded.preview, excluded.currency, excluded.amount_minor, excluded.payee,
+          excluded.rules, excluded.approval_id, 'in_flight', effect.fence + 1, excluded.sent_at, excluded.quiet_at)
+      where effect.state = 'not_applied'
+      returning key, fence
+    )
+    insert into attempts (key, fence, source, event) select key, fence, 'send', 'sent' from claimed returning key, fence`;
+  return attempt;
+}
+
+export interface Resend {
+  quietInMs: number;
+  /** The last moment at which the provider's key can be trusted. */
+  until?: Date;
+  /** A lookup has shown that no earlier attempt was applied. */
+  doubtLifted?: boolean;
+}
+
+/** Claims another send of an unknown effect. Undefined if anything has happened since `after`. */
+export async function claimResend(locked: Locked, after: Attempt, resend: Resend): Promise<Attempt | undefined> {
+  const [attempt] = await locked.sql<Attempt>`
+    with claimed as (
+      update effects
+      set state = 'in_flight', fence = fence + 1, in_doubt = ${!resend.doubtLifted}, sent_at = now,
+        quiet_at = greatest(quiet_at, now + ${resend.quietInMs} * interval '1 ms')
+      from clock_timestamp() as now
+      where key = ${after.key} and fence = ${after.fence} and state = 'unknown'
+        and now < coalesce(${resend.until ?? null}, 'infinity'::timestamptz)
+      returning key, fence
+    )
+    insert into attempts (key, fence, source, event) select key, fence, 'send', 'sent' from claimed returning key, fence`;
+  if (attempt) await closeRequest(locked, after.key, { outcome: 'void' });
+  return attempt;
+}
+
+/** Any attempt may report success, however late. Over `not_applied` that raises an alert. */
+export async function recordApplied(
+  locked: Locked,
+  attempt: Attempt,
+  source: Source,
+  result: CallResult,
+  workingMs?: number,
+): Promise<void> {
+  const { sql, task } = locked;
+  const { key } = attempt;
+  const [effect] = await sql<Pick<LedgerRow, 'state' | 'tool' | 'businessKey'>>`
+    with earlier as (select state from effects where key = ${key}), logged as (
+      insert into attempts (key, fence, source, event, detail)
+      values (${key}, ${attempt.fence}, ${source}, 'applied', ${json(result)})
+    )
+    update effects set state = 'applied', contradicted = earlier.state = 'not_applied'
+    from earlier where key = ${key} and earlier.state in ('in_flight', 'unknown', 'not_applied')
+    returning earlier.state, tool, business_key`;
+  if (!effect) return;
+  await settleCall(sql, key, result, workingMs);
+  if (effect.state !== 'in_flight') await closeRequest(locked, key, { outcome: 'void', unannounced: true });
+  if (effect.state === 'not_applied') {
+    await publish(sql, task.id, {
+      type: 'effect.contradicted',
+      key,
+      tool: effect.tool,
+      businessKey: effect.businessKey,
+    });
+  }
+}
+
+export type Failure = 'unknown' | 'failed' | 'rate_limited' | 'auth_error';
+
+/** Returns the effect's new state, or undefined if the attempt was superseded and so changes nothing. */
+export async function recordFailure(
+  { sql }: Locked,
+  attempt: Attempt,
+  failure: Failure,
+  message: string,
+): Promise<'unknown' | 'not_applied' | undefined> {
+  await logAttempt(sql, attempt, 'send', failure, message);
+  const [effect] = await sql<{ state: 'unknown' | 'not_applied' }>`
+    update effects
+    set state = case when in_doubt or ${failure === 'unknown'} then 'unknown' else 'not_applied' end,
+      in_doubt = in_doubt or ${failure === 'unknown'}, resend_refused = in_doubt and ${failure === 'failed'},
+      last_error = ${message}
+    where key = ${attempt.key} and fence = ${attempt.fence} and state = 'in_flight'
+    returning state`;
+  return effect?.state;
+}
+
+/** A lookup or a person says that nothing happened. That counts only once no attempt can still land. */
+export async function recordNotApplied(locked: Locked, after: Attempt, source: Source, message: string): Promise<void> {
+  const { sql, now } = locked;
+  const [effect] = await sql<Attempt>`
+    update effects set state = 'not_applied', in_doubt = false
+    where key = ${after.key} and fence = ${after.fence} and state = 'unknown' and quiet_at <= ${now} returning key`;
+  if (!effect) return;
+  await logAttempt(sql, after, source, 'not_applied', message);
+  await settleCall(sql, after.key, { status: 'failed', message });
+  await closeRequest(locked, after.key, { outcome: 'void' });
+}
+
+/** A person says that it was undone outside. That frees its business key and its share of the limits. */
+export async function recordReleased({ sql }: Locked, key: string, reason: string | undefined): Promise<void> {
+  const [attempt] = await sql<Attempt>`
+    update effects set state = 'released' where key = ${key} and state = 'applied' returning key, fence`;
+  if (attempt) await logAttempt(sql, attempt, 'person', 'released', reason);
+}
+
+export async function isStillUnknown(sql: Sql, { key, fence }: Attempt): Promise<boolean> {
+  const rows =
+    await sql<Attempt>`select key from effects where key = ${key} and fence = ${fence} and state = 'unknown'`;
+  return rows.length > 0;
+}

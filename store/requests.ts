@@ -1,0 +1,128 @@
+import type { RequestFacts, RequestOutcome } from '../protocol/events.js';
+import { requestIdOf } from '../protocol/ids.js';
+import type { RequestBody, RequestKind } from '../protocol/request.js';
+import { excerpt } from '../protocol/text.js';
+import { fromRow, json, only, type Sql } from './database.js';
+import { publish } from './events.js';
+import type { Locked, Task } from './tasks.js';
+
+export interface Request {
+  id: string;
+  topic: string;
+  kind: RequestKind;
+  step: number;
+  body: RequestBody;
+  trail: string[];
+  /** Null while it is open. */
+  outcome: RequestOutcome | null;
+  reason: string | null;
+}
+
+type Subject = 'tool' | 'definition' | 'args' | 'preview' | 'businessKey' | 'amount' | 'payee' | 'notBefore' | 'fence';
+
+export interface Asking extends Pick<RequestBody, 'kind' | 'detail' | 'policy'>, Partial<Pick<RequestBody, Subject>> {
+  expiresInMs?: number;
+}
+
+const TRAIL_LENGTH = 12;
+const MAX_EXPIRY_WARNING_MS = 24 * 3_600_000;
+
+function factsOf(
+  { id, kind, detail, tool, amount, payee, policy, deadline }: RequestBody,
+  { batch }: Task,
+): RequestFacts {
+  return { id, kind, detail, tool, amount, payee, policy, deadline, batch };
+}
+
+/** Opens a request on a topic, unless one is open there already. Returns the open one's ID. */
+export async function openRequest({ sql, task, now }: Locked, topic: string, asking: Asking): Promise<string> {
+  type Row = { open: string | null; number: number; deployment: string; calls: string[] };
+  const { open, number, deployment, calls } = only(
+    await sql<Row>`
+      select (select id from requests where task_id = ${task.id} and topic = ${topic} and outcome is null) as open,
+        requests_opened + 1 as number, (select id from deployment) as deployment,
+        array(
+          select label || ': ' || coalesce(status, 'waiting') from calls where task_id = ${task.id}
+          order by step desc, position desc limit ${TRAIL_LENGTH}
+        ) as calls
+      from tasks where id = ${task.id}`,
+  );
+  if (open) return open;
+
+  const { expiresInMs, ...asked } = asking;
+  const body: RequestBody = {
+    id: requestIdOf(task.id, number),
+    deployment,
+    taskId: task.id,
+    tenant: task.tenant,
+    requester: task.subject,
+    tool: null,
+    definition: null,
+    args: null,
+    preview: null,
+    businessKey: null,
+    amount: null,
+    payee: null,
+    notBefore: null,
+    fence: null,
+    ...asked,
+    openedAt: now.toISOString(),
+    deadline: expiresInMs === undefined ? null : new Date(now.getTime() + expiresInMs).toISOString(),
+  };
+  const trail = [`Goal: ${excerpt(task.goal, 500)}`, ...calls.reverse()];
+  await sql`
+    with counted as (update tasks set requests_opened = ${number} where id = ${task.id})
+    insert into requests (id, task_id, number, topic, kind, step, body, trail)
+    values (${body.id}, ${task.id}, ${number}, ${topic}, ${body.kind}, ${task.steps}, ${json(body)}, ${json(trail)})`;
+
+  const request = factsOf(body, task);
+  await publish(sql, task.id, { type: 'request.opened', request });
+  if (expiresInMs !== undefined) {
+    const warnAt = now.getTime() + expiresInMs - Math.min(expiresInMs / 4, MAX_EXPIRY_WARNING_MS);
+    await publish(sql, task.id, { type: 'request.expiring', request }, new Date(warnAt));
+  }
+  return body.id;
+}
+
+export interface Closing {
+  outcome: RequestOutcome;
+  reason?: string;
+  /** Its workflow is not the one closing it, and has to be told. */
+  unannounced?: boolean;
+}
+
+/** Closes the request that is open on a topic, if one is. */
+export async function closeRequest({ sql, task }: Locked, topic: string, closing: Closing): Promise<void> {
+  const { outcome, reason, unannounced = false } = closing;
+  const [closed] = await sql<{ body: RequestBody }>`
+    with closed as (
+      update requests set outcome = ${outcome}, reason = ${json(reason)}, closed_at = now(), unannounced = ${unannounced}
+      where task_id = ${task.id} and topic = ${topic} and outcome is null returning id, body
+    ), unwarned as (
+      delete from events where request_id in (select id from closed) and happens_at > clock_timestamp()
+    ), woken as (
+      update calls set retry_at = null, first_delayed_at = null where key = ${topic} and exists (select from closed)
+    ), progressed as (
+      update tasks set progress_at = now() where id = ${task.id} and exists (select from closed)
+    )
+    select body from closed`;
+  if (closed) await publish(sql, task.id, { type: 'request.closed', request: factsOf(closed.body, task), outcome });
+}
+
+/** Voids the requests that only matter to a task that goes on. Those about an effect outlive it. */
+export async function voidRequests(locked: Locked, unannounced = false): Promise<void> {
+  const open = await locked.sql<{ topic: string }>`
+    select topic from requests
+    where task_id = ${locked.task.id} and outcome is null and kind not in ('unknown_outcome', 'release')`;
+  for (const { topic } of open) await closeRequest(locked, topic, { outcome: 'void', unannounced });
+}
+
+export async function findRequest(sql: Sql, taskId: string, id: string): Promise<Request | undefined> {
+  const [row] = await sql<{ request: object }>`
+    select to_json(requests) as request from requests where task_id = ${taskId} and id = ${id}`;
+  return row && fromRow<Request>(row.request);
+}
+
+export function hasExpired({ body }: Request, now: Date): boolean {
+  return body.deadline !== null && now >= new Date(body.deadline);
+}

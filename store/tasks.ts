@@ -1,0 +1,105 @@
+import { CountersignError } from '../protocol/errors.js';
+import type { Identity } from '../protocol/identity.js';
+import type { Json } from '../protocol/json.js';
+import type { Stop, TaskError, TaskState, Usage } from '../protocol/task.js';
+import { type Database, fromRow, json, type Sql } from './database.js';
+
+export interface NewTask extends Identity {
+  id: string;
+  grantedAt: Date;
+  agent: string;
+  goal: string;
+  input: Json;
+  fingerprint: string;
+  batch: string | null;
+  scheduledAt: Date | null;
+}
+
+export interface Offer {
+  query: string;
+  tools: string[];
+}
+
+export interface Task extends NewTask, Usage {
+  state: Exclude<TaskState, 'waiting'>;
+  /** Set once, by a cancellation, an abort, a revocation or a failure. */
+  stop: Stop | null;
+  output: Json;
+  error: TaskError | null;
+  offer: Offer | null;
+  offerStep: number;
+  contextFrom: number;
+  progressAt: Date;
+}
+
+export const usageOf = ({ steps, tokens, workingMs }: Usage): Usage => ({ steps, tokens, workingMs });
+
+export const mayAct = (task: Task): boolean => task.state === 'running' && !task.stop;
+
+export function noSuchTask(id: string): CountersignError {
+  return new CountersignError('not_found', `The database has no task ${id}.`);
+}
+
+/** Stores a task unless its ID is taken or its grant revoked. */
+export async function insertTask(database: Database, task: NewTask): Promise<'inserted' | 'exists' | 'revoked'> {
+  // The share lock orders this with `revoke`: either the task sees the revocation, or the revocation sees the task.
+  return database.transaction(async (sql) => {
+    await sql`select pg_advisory_xact_lock_shared(hashtextextended(${`subject ${task.tenant} ${task.subject}`}, 0))`;
+    const [row] = await sql<{ inserted: boolean; revoked: boolean }>`
+      with revoked as (
+        select from revocations
+        where tenant = ${task.tenant} and subject = ${task.subject} and revoked_at >= ${task.grantedAt}
+      ), inserted as (
+        insert into tasks (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, batch, scheduled_at)
+        select ${task.id}, ${task.tenant}, ${task.subject}, ${json(task.scopes)}, ${task.grantedAt}, ${task.agent},
+          ${json(task.goal)}, ${json(task.input)}, ${task.fingerprint}, ${task.batch}, ${task.scheduledAt}
+        where not exists (select from revoked)
+        on conflict do nothing returning id
+      )
+      select exists (select from inserted) as inserted, exists (select from revoked) as revoked`;
+    if (row?.revoked) return 'revoked';
+    return row?.inserted ? 'inserted' : 'exists';
+  });
+}
+
+export async function findTask(sql: Sql, id: string): Promise<Task | undefined> {
+  const [row] = await sql<{ task: object }>`select to_json(tasks) as task from tasks where id = ${id}`;
+  return row && fromRow<Task>(row.task);
+}
+
+/** A transaction that holds its task's lock. */
+export interface Locked {
+  sql: Sql;
+  task: Task;
+  /** The database's clock, once the lock was held. */
+  now: Date;
+}
+
+/** Every change to several of a task's rows goes through here, so they happen one at a time and cannot deadlock. */
+export function withTask<Result>(
+  database: Database,
+  id: string,
+  work: (locked: Locked) => Promise<Result>,
+): Promise<Result> {
+  return database.transaction(async (sql) => {
+    const [row] = await sql<{ task: object; now: Date }>`
+      with locked as (select to_json(tasks) as task from tasks where id = ${id} for no key update)
+      select task, clock_timestamp() as now from locked`;
+    if (!row) throw noSuchTask(id);
+    return work({ sql, task: fromRow<Task>(row.task), now: row.now });
+  });
+}
+
+/** From here on the task starts nothing new. The first reason stands, except that an abort also ends a wait. */
+export async function stopTask(sql: Sql, id: string, stop: Stop): Promise<void> {
+  await sql`
+    with stopped as (
+      update tasks set stop = ${json(stop)}
+      where id = ${id} and state = 'running' and (stop is null or ${stop.code === 'aborted'}) returning id
+    )
+    update calls set retry_at = null where task_id in (select id from stopped) and retry_at is not null`;
+}
+
+export async function saveOffer(sql: Sql, id: string, step: number, offer: Offer): Promise<void> {
+  await sql`update tasks set offer = ${json(offer)}, offer_step = ${step} where id = ${id} and offer_step < ${step}`;
+}

@@ -1,0 +1,51 @@
+import { Client, Connection } from '@temporalio/client';
+import { startStack } from 'countersign/testing';
+import pg from 'pg';
+import { afterAll, expect, inject, vi } from 'vitest';
+
+/** Polls until `read` neither throws nor returns something falsy, and returns that. */
+export function eventually(read, timeout = 60_000) {
+  return vi.waitFor(
+    async () => {
+      const value = await read();
+      expect(value).toBeTruthy();
+      return value;
+    },
+    { timeout, interval: 100 },
+  );
+}
+
+/** A stack for one test file, in the shared servers, with the means to look behind the client. Await it at the top. */
+export async function sharedStack() {
+  const stack = await startStack({ servers: inject('servers') });
+  const client = stack.client();
+  const connection = await Connection.connect({ address: stack.env.TEMPORAL_ADDRESS });
+  const temporal = new Client({ connection, namespace: stack.env.TEMPORAL_NAMESPACE });
+  const pool = new pg.Pool({ connectionString: stack.databaseUrl, max: 2 });
+  afterAll(async () => {
+    await stack.stop();
+    await Promise.all([connection.close(), pool.end()]);
+  });
+
+  /** Waits until a task has `count` open requests, and returns them in the order of their IDs. */
+  const requestsOf = async (task, count = 1) => {
+    const ids = await eventually(async () => {
+      const { waitingFor = [] } = await client.status(task);
+      const open = waitingFor.flatMap(({ requestId }) => requestId ?? []);
+      return open.length === count && open.sort();
+    });
+    return Promise.all(ids.map((id) => eventually(() => client.show(id))));
+  };
+
+  return {
+    stack,
+    client,
+    temporal,
+    rows: async (text, ...values) => (await pool.query(text, values)).rows,
+    /** Starts a task as `test-user` of `acme`, unless `caller` says otherwise. */
+    start: async (agent, { caller, ...submission } = {}) =>
+      client.start({ agent, goal: 'Do the work.', token: await stack.token(caller), ...submission }),
+    requestsOf,
+    requestOf: async (task) => (await requestsOf(task))[0],
+  };
+}

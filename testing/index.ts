@@ -1,0 +1,3 @@
+export { type TestApprover, testApprover } from './approver.js';
+export { type ScriptedStep, type ScriptedTurn, scriptedModel } from './scripted-model.js';
+export { type Stack, startStack } from './stack.js';

@@ -1,0 +1,121 @@
+import { randomBytes } from 'node:crypto';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { DefaultLogger, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
+import { newDeploymentSecret, parseDeploymentKeys } from '../auth/deployment-keys.js';
+import { mintToken } from '../auth/identity.js';
+import { type Client, createClient } from '../client/client.js';
+import { createLink } from '../client/link.js';
+import { addSearchAttributes } from '../client/prepare.js';
+import type { Config } from '../config/define.js';
+import { loadSettings } from '../config/settings.js';
+import { type LocalServices, startServices } from '../local/services.js';
+import type { Identity } from '../protocol/identity.js';
+import { createDatabase, migrate } from '../store/schema.js';
+import { createWorker, type Worker, type WorkerOptions } from '../workers/worker.js';
+
+export interface StackOptions {
+  /** Also serves the Temporal UI. */
+  ui?: boolean;
+  /** Servers that already run. The stack makes a namespace and a database of its own in them. */
+  servers?: { temporalAddress: string; databaseUrl: string };
+  /** Hears what is being installed or started. */
+  onProgress?: (line: string) => void;
+}
+
+export interface Stack extends Pick<LocalServices, 'uiUrl' | 'databaseUrl' | 'temporal' | 'postgres'> {
+  /** The variables that point the CLI or a child process at this stack. */
+  env: Record<string, string>;
+  /** For the config's `identity`. It verifies what `token` mints. */
+  identity: { issuer: string; audience: string; secret: string };
+  /** By default for the subject `test-user` of the tenant `acme`, with no scopes. */
+  token(caller?: Partial<Identity>): Promise<string>;
+  client<Of extends Config = Config>(): Client<Of>;
+  /** Runs a worker in this process. A config with no `identity` gets the stack's. */
+  startWorker(config: Config, options?: Omit<WorkerOptions, 'config'>): Promise<Worker>;
+  /** Ends all that the stack started, and deletes its servers' data. */
+  stop(): Promise<void>;
+}
+
+/** Temporal's runtime would otherwise log every change of state, and take over the process's signals. */
+function quietenRuntime(): void {
+  const logging = { filter: makeTelemetryFilterString({ core: 'ERROR', other: 'ERROR' }), forward: {} };
+  try {
+    Runtime.install({ logger: new DefaultLogger('ERROR'), shutdownSignals: [], telemetryOptions: { logging } });
+  } catch {
+    // It is installed already, and whoever did that has chosen.
+  }
+}
+
+async function prepare(
+  services: LocalServices,
+  shared: boolean,
+): Promise<Record<string, string> & { DATABASE_URL: string }> {
+  const name = `test_${randomBytes(6).toString('hex')}`;
+  const secret = newDeploymentSecret();
+  const temporal = { TEMPORAL_ADDRESS: services.temporalAddress, TEMPORAL_NAMESPACE: shared ? name : 'default' };
+  const databaseUrl = shared ? await createDatabase(services.databaseUrl, name) : services.databaseUrl;
+  const link = createLink(loadSettings(temporal));
+  try {
+    const namespace = { namespace: name, workflowExecutionRetentionPeriod: { seconds: 86_400 as never } };
+    if (shared) await link.use(({ workflowService }) => workflowService.registerNamespace(namespace));
+    await Promise.all([addSearchAttributes(link), migrate(databaseUrl)]);
+  } finally {
+    await link.close();
+  }
+  return {
+    ...temporal,
+    DATABASE_URL: databaseUrl,
+    COUNTERSIGN_DEPLOYMENT_KEYS: secret,
+    COUNTERSIGN_PUBLIC_KEY: parseDeploymentKeys(secret)[0].publicKey,
+    COUNTERSIGN_LOG_LEVEL: process.env.COUNTERSIGN_LOG_LEVEL ?? 'error',
+  };
+}
+
+/** A real Temporal and a real PostgreSQL on loopback, migrated and with keys of their own. */
+export async function startStack({ ui, servers, onProgress }: StackOptions = {}): Promise<Stack> {
+  const dataDir = await mkdtemp(join(tmpdir(), 'countersign-'));
+  const closers: (() => Promise<unknown>)[] = [() => rm(dataDir, { recursive: true, force: true })];
+  const stop = async (): Promise<void> => {
+    for (const close of closers.splice(0).reverse()) await close().catch(() => {});
+  };
+  try {
+    const services = await startServices({ dataDir, ui, onProgress, ...servers });
+    closers.push(services.stop);
+    const env = await prepare(services, servers !== undefined);
+    const identity = {
+      issuer: 'countersign-testing',
+      audience: 'countersign',
+      secret: randomBytes(32).toString('hex'),
+    };
+    return {
+      ...services,
+      databaseUrl: env.DATABASE_URL,
+      env,
+      identity,
+      stop,
+      token: (caller) =>
+        mintToken(identity, { tenant: 'acme', subject: 'test-user', scopes: [], ...caller }, 86_400_000),
+      client<Of extends Config>() {
+        const client = createClient<Of>({ env });
+        closers.push(client.close);
+        return client;
+      },
+      async startWorker(config, options) {
+        quietenRuntime();
+        const worker = await createWorker({
+          ...options,
+          env: { ...env, ...options?.env },
+          config: { identity, ...config },
+        });
+        closers.push(worker.shutdown);
+        void worker.run();
+        return worker;
+      },
+    };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}

@@ -1,0 +1,34 @@
+import { z } from 'zod';
+import { DEFAULT_EXPIRY_MS, type Rule } from '../protocol/request.js';
+import { checked, mistake, positiveDuration } from './checking.js';
+import type { EffectKind } from './tool.js';
+
+export interface Gate {
+  rules: Rule[];
+  expiresInMs: number;
+}
+
+const policies = z
+  .array(
+    z.strictObject({
+      role: z.string().min(1),
+      quorum: z.int().min(1).default(1),
+      expiresIn: positiveDuration.default(DEFAULT_EXPIRY_MS),
+    }),
+  )
+  .min(1, "expected at least one policy, or 'none'");
+
+/** Reads a tool's `approval`, or what its function returned. Null when nobody has to sign. */
+export function gateOf(tool: { name: string; effect: EffectKind }, approval: unknown): Gate | null {
+  const owner = `Tool "${tool.name}"`;
+  if (approval === 'none') {
+    if (tool.effect !== 'destructive') return null;
+    throw mistake(owner, 'approval', "a destructive tool always waits for a signature, so it cannot be 'none'");
+  }
+  if (!approval) throw mistake(owner, 'approval', "expected a policy, a list of policies or 'none', and got nothing");
+  const list = checked(owner, z.object({ approval: policies }), { approval: [approval].flat() }).approval;
+  return {
+    rules: list.map(({ role, quorum }) => ({ role, quorum })),
+    expiresInMs: Math.min(...list.map(({ expiresIn }) => expiresIn)),
+  };
+}

@@ -1,0 +1,44 @@
+import { once } from 'node:events';
+import type { Services } from '../activities/services.js';
+import { messageOf } from '../protocol/errors.js';
+import { type Delivery, deleteEvents, leaseEvents, postponeEvent } from '../store/events.js';
+
+const BATCH_SIZE = 100;
+const HOOK_TIMEOUT_MS = 15_000;
+/** With waits that double up to an hour, this is about three days. */
+const MAX_TRIES = 84;
+
+/** True once the event is dealt with: delivered, or given up. */
+async function deliver(
+  { notify, database, log }: Services,
+  { event, tries }: Delivery,
+  stopping: AbortSignal,
+): Promise<boolean> {
+  const fields = { taskId: event.taskId, tenant: event.tenant, event: event.type, tries };
+  if (event.type === 'effect.contradicted')
+    log.error({ ...fields, key: event.key }, 'An effect recorded as not applied was applied.');
+  const signal = AbortSignal.any([stopping, AbortSignal.timeout(HOOK_TIMEOUT_MS)]);
+  try {
+    signal.throwIfAborted();
+    await Promise.race([notify?.(event, { signal }), once(signal, 'abort').then(() => signal.throwIfAborted())]);
+    return true;
+  } catch (error) {
+    const givingUp = tries >= MAX_TRIES;
+    log[givingUp ? 'error' : 'warn'](
+      { ...fields, cause: messageOf(error) },
+      `The notify hook failed${givingUp ? ' for good' : ''}.`,
+    );
+    if (!givingUp) await postponeEvent(database.sql, event.id, Math.min(500 * 2 ** tries, 3_600_000));
+    return givingUp;
+  }
+}
+
+/** Empties the outbox. It runs beside the tasks and not in them, so a broken hook holds nothing up. */
+export async function deliverEvents(services: Services, stopping: AbortSignal): Promise<void> {
+  const { sql } = services.database;
+  const deliveries = await leaseEvents(sql, BATCH_SIZE, 2 * HOOK_TIMEOUT_MS);
+  const done = await Promise.all(
+    deliveries.map(async (each) => ((await deliver(services, each, stopping)) ? [each.event.id] : [])),
+  );
+  if (deliveries.length > 0) await deleteEvents(sql, done.flat());
+}

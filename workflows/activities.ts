@@ -1,0 +1,34 @@
+import { type ActivityOptions, scheduleActivity, scheduleLocalActivity } from '@temporalio/workflow';
+import type { Activities } from '../protocol/messages.js';
+import { summaryText } from '../protocol/text.js';
+
+export type Input<Name extends keyof Activities> = Parameters<Activities[Name]>[0];
+export type Output<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;
+export type Naming = Pick<ActivityOptions, 'activityId' | 'taskQueue'> & { summary: string };
+
+// Retrying is always safe: an activity acts on the rows, and the ledger decides whether anything is sent.
+const OPTIONS: ActivityOptions = {
+  // Handlers and models have timeouts of their own. A dead worker is noticed by its heartbeat.
+  startToCloseTimeout: '24h',
+  heartbeatTimeout: '5s',
+  retry: { initialInterval: '200ms', maximumInterval: '5s' },
+};
+
+export async function execute<Name extends keyof Activities>(
+  name: Name,
+  input: Input<Name>,
+  naming: Naming,
+): Promise<Output<Name>> {
+  const options = { ...OPTIONS, ...naming, summary: summaryText(naming.summary) };
+  // Someone can complete an activity by hand with no result. The next activity goes by the rows.
+  return (await scheduleActivity<Output<Name> | null>(name, [input], options)) ?? ({} as Output<Name>);
+}
+
+/** Tried in the worker's own process first, which spares a round trip. If that fails, the UI shows the retries. */
+export function admit(input: Input<'admit'>): Promise<Output<'admit'>> {
+  const summary = 'verify the caller';
+  const once = { summary, startToCloseTimeout: '3s', retry: { maximumAttempts: 1 } } as const;
+  return scheduleLocalActivity<Output<'admit'>>('admit', [input], once).catch(() =>
+    execute('admit', input, { summary }),
+  );
+}

@@ -1,0 +1,51 @@
+import type { Parked } from '../protocol/messages.js';
+import { formatMoney } from '../protocol/money.js';
+import { describeRules, type OpenRequest, type Verdict } from '../protocol/request.js';
+import type { Effect } from '../protocol/task.js';
+import { codeSpan, shellWord } from '../protocol/text.js';
+
+const EFFECTS_SHOWN = 20;
+
+function commandFor(requestId: string, verdict: Verdict): string {
+  const own = verdict === 'approve' || verdict === 'reject';
+  const words = [own ? verdict : 'resolve', shellWord(requestId), own ? '' : `--${verdict.replace('_', '-')}`];
+  return `countersign ${words.filter(Boolean).join(' ')} --key FILE`;
+}
+
+function describeRequest(label: string, request: OpenRequest): string[] {
+  const signed = request.signatures.map(({ name }) => codeSpan(name)).join(', ');
+  return [
+    `### Waiting for a signature on ${codeSpan(label)}`,
+    `- Why: ${codeSpan(request.detail)}`,
+    ...(request.payee ? [`- Payee: ${codeSpan(request.payee)}`] : []),
+    `- Open since ${request.openedAt}${request.deadline ? `, until ${request.deadline}` : ''}`,
+    `- Signed so far by ${signed || 'nobody'}`,
+    `- To read it: ${codeSpan(`countersign show ${shellWord(request.id)}`)}`,
+    ...Object.entries(request.policy).map(([verdict, rules]) => {
+      const signers = verdict === 'reject' ? 'Any one of them' : codeSpan(describeRules(rules));
+      return `- ${signers} can run ${codeSpan(commandFor(request.id, verdict as Verdict))}`;
+    }),
+  ];
+}
+
+function describeWait({ wait, request }: Parked): string[] {
+  if (request) return describeRequest(wait.label, request);
+  return [
+    `### Waiting on a timer for ${codeSpan(wait.label)}`,
+    `- Why: ${wait.what.replace('_', ' ')}, since ${wait.since}`,
+    ...(wait.lastError ? [`- Last error: ${codeSpan(wait.lastError)}`] : []),
+    `- Next attempt at ${wait.nextAttempt}. Nobody needs to act.`,
+  ];
+}
+
+function describeEffect({ tool, businessKey, amount, status }: Effect): string {
+  const what = [tool, businessKey, amount && formatMoney(amount)].filter(Boolean).join(' ');
+  return `- ${codeSpan(what)}: ${status.replace('_', ' ')}`;
+}
+
+/** The Markdown of the Temporal UI's current details. Whatever a model or a tool wrote stays inside a code span. */
+export function describeTask(headline: string, parked: Parked[], effects: Effect[]): string {
+  const sections = parked.length > 0 ? parked.map(describeWait) : [[`### ${headline}`]];
+  if (effects.length > 0) sections.push(['### Effects', ...effects.slice(-EFFECTS_SHOWN).map(describeEffect)]);
+  return sections.map((lines) => lines.join('\n')).join('\n\n');
+}

@@ -1,0 +1,2 @@
+export { agentTask } from './agent-task.js';
+export { settleEffect } from './settle-effect.js';
