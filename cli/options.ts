@@ -1,0 +1,21 @@
+import { InvalidArgumentError, Option } from 'commander';
+import { parseDuration } from '../protocol/duration.js';
+
+/** Throw it for a command line that cannot be right. The exit code is 2. */
+export function usageError(message: string): Error {
+  return new InvalidArgumentError(message);
+}
+
+export const configOption = (): Option => new Option('--config <file>', 'instead of countersign.config.ts');
+
+export function asCount(text: string): number {
+  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
+  throw usageError('Expected a whole number from 1.');
+}
+
+/** In milliseconds. */
+export function asDuration(text: string): number {
+  const milliseconds = parseDuration(text);
+  if (milliseconds) return milliseconds;
+  throw usageError('Expected a duration such as 30m, 12h or 7d.');
+}

@@ -1,0 +1,49 @@
+import { spawn } from 'node:child_process';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { afterAll } from 'vitest';
+
+export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+
+const inherited = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^(COUNTERSIGN_|TEMPORAL_|DATABASE_URL)/.test(name)),
+);
+const running = new Map();
+const folders = [];
+
+afterAll(async () => {
+  for (const child of running.keys()) child.kill('SIGTERM');
+  await Promise.all(running.values());
+  for (const folder of folders) rmSync(folder, { recursive: true, force: true });
+});
+
+/** A temporary folder with these files, deleted after the test file. */
+export function folderWith(files = {}) {
+  const folder = mkdtempSync(join(tmpdir(), 'countersign-cli-'));
+  folders.push(folder);
+  for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
+  return folder;
+}
+
+/** Starts the built CLI. `stdout` and `stderr` grow as it runs, and `ended` resolves with what `cli` returns. */
+export function startCli(args, { cwd = folderWith(), env = {}, input = '' } = {}) {
+  const child = spawn(process.execPath, [CLI, ...args], { cwd, env: { ...inherited, ...env } });
+  const started = { child, stdout: '', stderr: '', ended: undefined };
+  for (const name of ['stdout', 'stderr'])
+    child[name].setEncoding('utf8').on('data', (text) => (started[name] += text));
+  child.stdin.on('error', () => {}).end(input);
+  started.ended = new Promise((resolve) => child.on('close', resolve)).then((code) => {
+    running.delete(child);
+    const { stdout, stderr } = started;
+    return { code, stdout, stderr, json: args.includes('--json') && stdout ? JSON.parse(stdout) : undefined };
+  });
+  running.set(child, started.ended);
+  return started;
+}
+
+/** Runs the built CLI to its end: `{ code, stdout, stderr, json }`. With `--json`, stdout must be one JSON value. */
+export function cli(args, options = {}) {
+  return startCli(args, options).ended;
+}
