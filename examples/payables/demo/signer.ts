@@ -1,0 +1,28 @@
+import type { Client, OpenRequest } from 'countersign';
+import { money } from '../invoice.js';
+import type { PaymentOrder } from '../sandbox/server.js';
+import { ask, interactive, say } from './terminal.js';
+
+export type Sign = (request: OpenRequest) => Promise<void>;
+
+/** Plays the treasury desk. In production that is `countersign approve`, with a key that only the approver holds. */
+export function signer(client: Pick<Client, 'decide'>, key: string): Sign {
+  let signsAll = !interactive;
+
+  async function approves(): Promise<boolean> {
+    while (!signsAll) {
+      const answer = (await ask('Sign it? [y]es, [n]o, [a]ll:')) ?? 'no';
+      if (/^y(es)?$/.test(answer)) return true;
+      if (/^no?$/.test(answer)) return false;
+      signsAll = /^a(ll)?$/.test(answer);
+    }
+    return true;
+  }
+
+  return async (request) => {
+    const payment = request.preview as PaymentOrder;
+    say('sign', `${payment.reference}: ${money(payment)} to ${payment.payee}, account ${payment.account}`, 'cyan');
+    const receipt = await client.decide({ request, key, verdict: (await approves()) ? 'approve' : 'reject' });
+    if (!receipt.counted) say('unsigned', receipt.message, 'yellow');
+  };
+}

@@ -1,0 +1,28 @@
+import { createInterface } from 'node:readline/promises';
+import { styleText } from 'node:util';
+
+export type Colour = 'green' | 'yellow' | 'red' | 'cyan' | 'gray';
+
+export const interactive = Boolean(process.stdin.isTTY && process.stdout.isTTY);
+
+/** Files and models write what is printed here, so controls and direction marks are shown and never obeyed. */
+export function plain(text: string): string {
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
+}
+
+/** One line of output: a coloured label and plain text. */
+export function say(label: string, text: string, colour: Colour = 'gray'): void {
+  const padded = label.padStart(9);
+  console.log(`${process.stdout.hasColors?.() ? styleText(colour, padded) : padded}  ${plain(text)}`);
+}
+
+/** The answer in lower case, or undefined once the input is closed. */
+export async function ask(question: string): Promise<string | undefined> {
+  if (process.stdin.readableEnded) return undefined;
+  // The terminal does its own line editing, so that Ctrl-C stays a signal.
+  const lines = createInterface({ input: process.stdin, output: process.stdout, terminal: false });
+  const closed = new Promise<undefined>((resolve) => lines.once('close', () => resolve(undefined)));
+  const answer = await Promise.race([lines.question(`${' '.repeat(11)}${question} `), closed]);
+  lines.close();
+  return answer?.trim().toLowerCase();
+}

@@ -1,0 +1,55 @@
+// What the sandbox ERP knows.
+import type { OrderRow } from '../csv/files.js';
+import type { Invoice } from '../invoice.js';
+
+export type Vendor = { id: string; name: string; account: string };
+export type PurchaseOrder = { id: string; vendorId: string; amount: string; currency: string };
+export type GoodsReceipt = { purchaseOrder: string; amount: string; currency: string };
+export type Fields = Record<string, string>;
+
+/** Records behind the tools that a payables task has no need of. */
+const BACK_OFFICE = {
+  accounts: [{ id: '4400', name: 'Trade payables' }],
+  articles: [{ topic: 'returns', text: 'Unused goods can be returned within 30 days.' }],
+  budgets: [{ costCentre: 'sales', amount: '80000.00', currency: 'EUR' }],
+  contracts: [{ vendorId: 'V-101', terms: '30 days net', renews: '2027-03-01' }],
+  customers: [{ id: 'C-1', name: 'Harbour Books', country: 'IE' }],
+  'exchange-rates': [{ currency: 'USD', perEuro: '1.10' }],
+  'expense-claims': [{ id: 'EX-31', costCentre: 'sales', amount: '84.20', currency: 'EUR' }],
+  'sales-invoices': [{ id: 'SI-1042', customerId: 'C-1', amount: '1250.00', currency: 'EUR', status: 'overdue' }],
+  'sales-orders': [{ id: 'SO-7001', customerId: 'C-1', amount: '1250.00', currency: 'EUR' }],
+  shipments: [{ salesOrderId: 'SO-7001', status: 'delivered' }],
+  subscriptions: [{ id: 'SUB-9', customerId: 'C-1', plan: 'team' }],
+  'tax-rates': [{ country: 'IE', percent: '23' }],
+  tickets: [{ id: 'T-204', customerId: 'C-1', title: 'Invoice sent to the wrong address' }],
+};
+
+interface Payables {
+  vendors: Vendor[];
+  'purchase-orders': PurchaseOrder[];
+  'goods-receipts': GoodsReceipt[];
+  invoices: Invoice[];
+}
+
+/** A collection that is not listed here starts empty. */
+export type Records = Payables & Record<string, Fields[]>;
+
+export function recordsFrom(orders: OrderRow[], invoices: Invoice[]): Records {
+  const vendors = new Map<string, Vendor>();
+  const vendorNamed = (name: string): Vendor => {
+    const number = 101 + vendors.size;
+    const vendor = vendors.get(name.toLowerCase()) ?? { id: `V-${number}`, name, account: `SANDBOX-0000-0${number}` };
+    vendors.set(name.toLowerCase(), vendor);
+    return vendor;
+  };
+  const purchaseOrders = orders.map(({ id, vendor, amount, currency }) => {
+    return { id, vendorId: vendorNamed(vendor).id, amount, currency };
+  });
+  return {
+    ...structuredClone(BACK_OFFICE),
+    vendors: [...vendors.values()],
+    'purchase-orders': purchaseOrders,
+    'goods-receipts': orders.map(({ id, received, currency }) => ({ purchaseOrder: id, amount: received, currency })),
+    invoices,
+  };
+}

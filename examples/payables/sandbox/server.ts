@@ -1,0 +1,79 @@
+// A bank and an ERP behind one HTTP server, in memory. They know nothing of Countersign.
+import { once } from 'node:events';
+import { createServer, type IncomingMessage } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { json } from 'node:stream/consumers';
+import type { Fields, Records } from './records.js';
+
+export type PaymentOrder = { payee: string; account: string; amount: string; currency: string; reference: string };
+export type Transfer = PaymentOrder & { id: string; tenant: string; idempotencyKey: string };
+
+export interface Sandbox {
+  url: string;
+  /** Every transfer from every tenant's account. */
+  statement(): Transfer[];
+  stop(): void;
+}
+
+type Reply = [status: number, body: unknown];
+
+export async function startSandbox(
+  tenants: Record<string, Records>,
+  announce: (news: string) => void = () => {},
+): Promise<Sandbox> {
+  const transfers = new Map<string, Transfer>();
+
+  function transfer(tenant: string, idempotencyKey: string, order: PaymentOrder): Reply {
+    const earlier = transfers.get(`${tenant}/${idempotencyKey}`);
+    if (earlier) {
+      announce(`${order.reference} came again with the same key, so no second transfer`);
+      return [200, earlier];
+    }
+    const made = { ...order, id: `TR-${transfers.size + 1}`, tenant, idempotencyKey };
+    transfers.set(`${tenant}/${idempotencyKey}`, made);
+    if (transfers.size > 1) return [201, made];
+    // The fault: the first transfer goes through, and its sender is not told.
+    announce(`${order.reference} was paid, but the answer was 504 Gateway Timeout`);
+    return [504, { error: 'Gateway Timeout' }];
+  }
+
+  async function route(request: IncomingMessage): Promise<Reply> {
+    const { pathname, searchParams } = new URL(request.url ?? '/', 'http://sandbox');
+    const [, system, tenant = '', collection = ''] = pathname.split('/').map(decodeURIComponent);
+    const records = Object.hasOwn(tenants, tenant) ? tenants[tenant] : undefined;
+    if (!records) return [404, { error: 'No such tenant' }];
+
+    if (request.method === 'GET' && system === 'erp') return [200, search(records[collection] ?? [], searchParams)];
+    const key = request.headers['idempotency-key'];
+    if (request.method !== 'POST' || typeof key !== 'string') return [400, { error: 'POST with an Idempotency-Key' }];
+    const body = await json(request);
+    if (system === 'bank') return transfer(tenant, key, body as PaymentOrder);
+    return add(records, collection, { ...(body as Fields), idempotencyKey: key });
+  }
+
+  const server = createServer(async (request, response) => {
+    const [status, body] = await route(request).catch((error): Reply => [400, { error: String(error) }]);
+    response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    statement: () => [...transfers.values()],
+    stop: () => server.close().closeAllConnections(),
+  };
+}
+
+function search(records: Fields[], query: URLSearchParams): Fields[] {
+  const wanted = [...query];
+  return records.filter((record) => wanted.every(([name, text]) => record[name]?.toLowerCase() === text.toLowerCase()));
+}
+
+function add(records: Records, collection: string, document: Fields): Reply {
+  const existing = records[collection] ?? [];
+  const earlier = existing.find(({ idempotencyKey }) => idempotencyKey === document.idempotencyKey);
+  if (earlier) return [200, earlier];
+  const added = { ...document, id: `${collection}-${existing.length + 1}` };
+  records[collection] = [...existing, added];
+  return [201, added];
+}

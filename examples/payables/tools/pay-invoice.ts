@@ -1,0 +1,48 @@
+import { defineTool, outcome, z } from 'countersign';
+import { Invoice, money, normalise } from '../invoice.js';
+import { threeWayMatch } from '../match.js';
+import { bank, erp } from '../sandbox/client.js';
+
+export const payInvoice = defineTool({
+  name: 'pay_invoice',
+  description: 'Pay a supplier invoice from the operating account.',
+  examples: ['settle the bill from a vendor'],
+  effect: 'destructive',
+  scopes: ['payables:write'],
+  input: z.object({ invoiceNumber: z.string(), purchaseOrder: z.string() }),
+
+  // The model only proposes. Whether to pay, whom and how much is settled here, from the task's input and the ERP.
+  preview: async (args, ctx) => {
+    const invoice = Invoice.parse(ctx.input);
+    if (args.invoiceNumber !== invoice.number || args.purchaseOrder !== invoice.purchaseOrder) {
+      return outcome.failed(`This task may pay only invoice ${invoice.number} on order ${invoice.purchaseOrder}.`);
+    }
+
+    const [[vendor], [order], [receipt], billed] = await Promise.all([
+      erp.find(ctx, 'vendors', { name: invoice.vendor }),
+      erp.find(ctx, 'purchase-orders', { id: invoice.purchaseOrder }),
+      erp.find(ctx, 'goods-receipts', { purchaseOrder: invoice.purchaseOrder }),
+      erp.find(ctx, 'invoices', { vendor: invoice.vendor, purchaseOrder: invoice.purchaseOrder }),
+    ]);
+    const match = threeWayMatch(invoice, { vendor, order, receipt });
+    if (!match.matches) return outcome.failed(match.reason);
+
+    // A new number would make a new business key, so an order belongs to the first invoice that bills it in full.
+    const first = billed.find((other) => money(other) === money(invoice));
+    if (first && normalise(first.number) !== normalise(invoice.number)) {
+      return outcome.failed(`${match.order.id} is already billed by ${first.number}.`);
+    }
+
+    const { id: vendorId, name: payee, account } = match.vendor;
+    return { vendorId, payee, account, amount: invoice.amount, currency: invoice.currency, reference: invoice.number };
+  },
+
+  businessKey: (_, { preview }) => `pay:${preview.vendorId}:${normalise(preview.reference)}`,
+  amount: (_, { preview }) => ({ value: preview.amount, currency: preview.currency }),
+  payee: (_, { preview }) => preview.payee,
+  approval: { role: 'treasury' },
+
+  // A 504 throws, which makes the outcome unknown. The bank honours a key for a day, so sending it again is safe.
+  recovery: { resendWithin: '24h' },
+  run: async (_, ctx) => outcome.ok(await bank.transfer(ctx, ctx.preview)),
+});

@@ -1,0 +1,55 @@
+import { defineTool, outcome, type ToolDefinition, z } from 'countersign';
+import type Stripe from 'stripe';
+import { definite } from './stripe.js';
+
+/** The task's input. The help desk names the ticket and the charge, and the model chooses only how much. */
+export const Ticket = z.object({ ticketId: z.string(), chargeId: z.string() });
+
+/** Stripe's smallest unit is not ISO 4217's in every currency. Check one before you add it. */
+const CURRENCIES = ['eur', 'gbp', 'usd'];
+
+const receipt = ({ id, amount, currency, status }: Stripe.Refund): object => ({ id, amount, currency, status });
+
+export const refundCharge = (stripe: Stripe): ToolDefinition =>
+  defineTool({
+    name: 'refund_charge',
+    description: "Refund all or part of the charge on this ticket to the customer's card.",
+    effect: 'destructive',
+    scopes: ['refunds:write'],
+    input: z.object({ amount: z.int().positive().describe('In cents: 1250 is 12.50.') }),
+
+    // What has been refunded so far is left out. It changes with each refund, which would void the other's signatures.
+    preview: async ({ amount }, ctx) => {
+      const { ticketId, chargeId } = Ticket.parse(ctx.input);
+      const charge = await stripe.charges.retrieve(chargeId).catch(definite);
+      if (!('id' in charge)) return charge;
+      if (charge.metadata.tenant !== ctx.identity.tenant) return outcome.failed(`No such charge: '${chargeId}'`);
+      if (!CURRENCIES.includes(charge.currency)) return outcome.failed(`Refunds in ${charge.currency} are manual.`);
+      if (amount > charge.amount_captured) return outcome.failed(`Only ${charge.amount_captured} was charged.`);
+      const { currency, amount_captured: charged, billing_details: customer } = charge;
+      return { ticketId, chargeId, currency, charged, customer: customer.email ?? 'unknown' };
+    },
+
+    // The charge alone would forbid a second partial refund. With the amount, a model could refund twice by varying it.
+    businessKey: (_, { preview }) => `refund:${preview.chargeId}:${preview.ticketId}`,
+    amount: ({ amount }, { preview }) => ({ minor: amount, currency: preview.currency }),
+    payee: (_, { preview }) => preview.customer,
+    approval: { role: 'support-lead' },
+
+    recovery: {
+      resendWithin: '24h',
+      // Stripe replays a 500 for as long as it keeps the key, so only the metadata can tell that the refund was made.
+      lookup: async (_, { preview, idempotencyKey }) => {
+        for await (const refund of stripe.refunds.list({ charge: preview.chargeId, limit: 100 })) {
+          if (refund.metadata?.countersign_key === idempotencyKey) return outcome.ok(receipt(refund));
+        }
+        // Never notApplied(): Stripe may finish a request that answered 500 at any later time.
+        return outcome.pending();
+      },
+    },
+
+    run: ({ amount }, { preview, idempotencyKey }) =>
+      stripe.refunds
+        .create({ charge: preview.chargeId, amount, metadata: { countersign_key: idempotencyKey } }, { idempotencyKey })
+        .then((refund) => outcome.ok(receipt(refund)), definite),
+  });
