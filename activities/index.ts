@@ -6,6 +6,7 @@ import { admit } from './admit.js';
 import { awaitRelease } from './await-release.js';
 import { callModel } from './call-model.js';
 import { finish } from './finish.js';
+import { grantSchedule } from './grant-schedule.js';
 import { judgeDecisions } from './judge-decisions.js';
 import { retrieve } from './retrieve.js';
 import { runTool } from './run-tool.js';
@@ -47,6 +48,7 @@ export function loopActivities(services: LoopServices): Activities {
   return {
     ...toolActivities(services),
     admit: supervised(services, admit(services)),
+    grantSchedule: supervised(services, grantSchedule(services)),
     retrieve: supervised(services, retrieve(services)),
     callModel: supervised(services, callModel(services)),
     judgeDecisions: supervised(services, judgeDecisions(services)),

@@ -1,5 +1,6 @@
 import { CompactEncrypt, compactDecrypt } from 'jose';
 import { CountersignError } from '../protocol/errors.js';
+import type { Calendar } from '../protocol/schedule.js';
 import type { Work } from '../protocol/work.js';
 import type { DeploymentKey, PublicKeys } from './deployment-keys.js';
 
@@ -7,6 +8,10 @@ import type { DeploymentKey, PublicKeys } from './deployment-keys.js';
 export interface Envelope extends Work {
   taskId: string;
   token: string;
+  /** Asks for a standing grant, and not for a task. */
+  schedule?: Calendar & { name: string };
+  /** A schedule's work, started by hand. */
+  triggered?: boolean;
 }
 
 const HEADER = { alg: 'ECDH-ES', enc: 'A256GCM', typ: 'countersign-envelope' };

@@ -1,8 +1,8 @@
 import { Client, Connection, isGrpcServiceError, NamespaceNotFoundError, ServiceError } from '@temporalio/client';
-import type { Settings } from '../config/settings.js';
+import { requireDatabaseUrl, type Settings } from '../config/settings.js';
 import { temporalTarget, temporalUnreachable } from '../config/temporal.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
-import { type Database, openDatabase } from '../store/database.js';
+import { type Database, openDatabase, type Sql } from '../store/database.js';
 
 /** A client's connections, made on first use. */
 export interface Link {
@@ -11,6 +11,8 @@ export interface Link {
   use<Result>(work: (temporal: Client) => Promise<Result>): Promise<Result>;
   /** Undefined without `DATABASE_URL`. Starting a task and signing never need it. */
   database: Database | undefined;
+  /** For what cannot be done without the database. Reading it throws if `DATABASE_URL` is not set. */
+  readonly sql: Sql;
   close(): Promise<void>;
 }
 
@@ -49,6 +51,9 @@ export function createLink(settings: Settings): Link {
   return {
     settings,
     database,
+    get sql() {
+      return (database ?? openDatabase(requireDatabaseUrl(settings))).sql;
+    },
     async use(work) {
       connecting ??= connect();
       const temporal = await connecting;

@@ -29,7 +29,7 @@ export interface Submission {
 const ADMISSION_POLL_MS = 100;
 const ADMISSION_POLLS = 30;
 
-function tenantIn(token: string, claim: string): string {
+export function tenantIn(token: string, claim: string): string {
   const tenant = peekClaims(token)[claim];
   if (typeof tenant === 'string') return tenant;
   throw new CountersignError(
@@ -75,7 +75,7 @@ async function firstTask(link: Link, taskId: string, fingerprint: string): Promi
 }
 
 /** Starts a task and waits until a worker has admitted it, so that a bad token or an unknown agent throws here. */
-export async function startTask(link: Link, submission: Submission): Promise<TaskStatus> {
+export async function startTask(link: Link, submission: Submission, triggered?: true): Promise<TaskStatus> {
   const { settings } = link;
   const { agent, goal, input, batch, id = randomUUID() } = submission;
   const work = { agent, goal, input, batch };
@@ -83,7 +83,10 @@ export async function startTask(link: Link, submission: Submission): Promise<Tas
   const token = String(submission.token ?? '').trim();
   const tenant = tenantIn(token, settings.tenantClaim);
   const taskId = taskIdOf(tenant, id);
-  const envelope = await seal({ ...work, taskId, token } satisfies Envelope, parsePublicKey(settings.publicKey));
+  const envelope = await seal(
+    { ...work, taskId, token, triggered } satisfies Envelope,
+    parsePublicKey(settings.publicKey),
+  );
   const fingerprint = fingerprintOf(work);
 
   const start = (temporal: Client, reuse: 'REJECT_DUPLICATE' | 'ALLOW_DUPLICATE_FAILED_ONLY'): Promise<boolean> =>

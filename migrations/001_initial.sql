@@ -56,6 +56,24 @@ create table revocations (
   primary key (tenant, subject)
 );
 
+-- Standing grants. A deleted one stays, so that the request that made it cannot be replayed.
+create table schedules (
+  grant_id text primary key,
+  id text not null,
+  name text not null,
+  tenant text not null,
+  subject text not null,
+  scopes json not null,
+  granted_at timestamptz not null,
+  work json,
+  cron text not null,
+  time_zone text not null,
+  paused boolean not null default false,
+  active_at timestamptz not null default now(),
+  deleted_at timestamptz
+);
+create unique index schedules_hold_id on schedules (id) where deleted_at is null;
+
 create table turns (
   task_id text not null references tasks,
   step integer not null,

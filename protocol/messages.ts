@@ -4,6 +4,7 @@ import type { DelayStatus, Effect, ResultStatus, Stop, TaskError, TaskStatus, Us
 
 export const TASK_WORKFLOW = 'agentTask';
 export const SETTLE_WORKFLOW = 'settleEffect';
+export const GRANT_WORKFLOW = 'grantSchedule';
 
 /** Carries one decision, as a compact JWS. */
 export const DECISION_SIGNAL = 'decision';
@@ -61,7 +62,8 @@ export interface Position {
   retrieve: boolean;
 }
 
-export type TaskInput = { envelope: string } | { position: Position; handover: Handover };
+/** A schedule's firing has no envelope: its ID names the grant and the time. */
+export type TaskInput = { envelope?: string } | { position: Position; handover: Handover };
 
 export interface SettleInput {
   taskId: string;
@@ -132,7 +134,20 @@ export interface Unsettled {
 
 export type TurnReport = Turn | Unsettled | Ended | Delay | Question | Stopped;
 
-export type Admission = { status: 'admitted' } | { status: 'refused'; error: TaskError } | Ended;
+export interface Refused {
+  status: 'refused';
+  error: TaskError;
+}
+
+export type Admission = { status: 'admitted' } | Refused | Ended;
+
+/** A schedule's standing grant is stored. */
+export interface Granted {
+  status: 'granted';
+  id: string;
+  tenant: string;
+  paused: boolean;
+}
 
 export interface Judgement {
   /** One for each decision, in order. */
@@ -142,7 +157,8 @@ export interface Judgement {
 }
 
 export interface Activities {
-  admit(input: { taskId: string; envelope: string; startedAt: number }): Promise<Admission>;
+  admit(input: { taskId: string; envelope?: string; startedAt: number }): Promise<Admission>;
+  grantSchedule(input: { taskId: string; envelope: string }): Promise<Granted | Refused>;
   retrieve(input: { taskId: string; step: number }): Promise<{ query: string; tools: string[]; degraded?: string }>;
   callModel(input: { taskId: string; step: number }): Promise<TurnReport>;
   runTool(input: { taskId: string; step: number; key: string }): Promise<CallReport>;

@@ -16,7 +16,7 @@ import { admit } from './activities.js';
 import { converse, STOPPED_BY_ROWS } from './conversation.js';
 import { Run } from './run.js';
 
-export async function agentTask(input: TaskInput): Promise<TaskStatus> {
+export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
   const resumed = 'handover' in input ? input : undefined;
   const run = new Run(workflowInfo().workflowId, resumed?.handover);
   const position = resumed?.position ?? { step: 1, retrieve: true };
@@ -29,7 +29,7 @@ export async function agentTask(input: TaskInput): Promise<TaskStatus> {
   CancellationScope.current().cancelRequested.catch(cancel);
 
   const work = async (): Promise<TaskStatus> =>
-    ('envelope' in input && (await enter(run, input.envelope))) || (await proceed(run, position)) || windDown(run);
+    (!('handover' in input) && (await enter(run, input.envelope))) || (await proceed(run, position)) || windDown(run);
   const result = await CancellationScope.nonCancellable(() => run.host(work, (handover) => ({ position, handover })));
 
   run.board.end(result);
@@ -40,7 +40,7 @@ export async function agentTask(input: TaskInput): Promise<TaskStatus> {
 }
 
 /** Returns the task's end if it is refused, or has ended under an earlier workflow. */
-async function enter({ taskId, board }: Run, envelope: string): Promise<TaskStatus | undefined> {
+async function enter({ taskId, board }: Run, envelope?: string): Promise<TaskStatus | undefined> {
   const admission = await admit({ taskId, envelope, startedAt: workflowInfo().startTime.getTime() });
   if (admission.status === 'refused') {
     return { taskId, status: 'failed', error: admission.error, effects: [], usage: NO_USAGE };

@@ -1,2 +1,3 @@
 export { agentTask } from './agent-task.js';
+export { grantSchedule } from './grant-schedule.js';
 export { settleEffect } from './settle-effect.js';

@@ -1,0 +1,36 @@
+import { type Envelope, unseal } from '../../auth/envelope.js';
+import { CountersignError } from '../../protocol/errors.js';
+import { isObject, type Json } from '../../protocol/json.js';
+import type { Refused } from '../../protocol/messages.js';
+import { checkWork, type Work } from '../../protocol/work.js';
+import type { LoopServices } from '../services.js';
+
+export const refusal = (message: string): CountersignError => new CountersignError('refused', message);
+
+export const revoked = (subject: string): CountersignError =>
+  refusal(`The token of ${subject} was revoked. Get a new one.`);
+
+/** A refusal is an answer. Anything else is thrown, and so tried again. */
+export function asRefused(error: unknown): Refused {
+  if (!(error instanceof CountersignError) || error.code === 'unavailable') throw error;
+  const code = error.code === 'conflict' ? 'conflict' : 'refused';
+  return { status: 'refused', error: { code, message: error.message } };
+}
+
+export async function openEnvelope(services: LoopServices, taskId: string, sealed: string): Promise<Envelope> {
+  const envelope = await unseal(sealed, services.deploymentKeys);
+  if (!isObject(envelope) || envelope.taskId !== taskId || typeof envelope.token !== 'string') {
+    throw refusal('The envelope was sealed for another task. Start tasks through the client or `countersign run`.');
+  }
+  const work: object = envelope;
+  checkWork(work);
+  return { ...work, taskId, token: envelope.token };
+}
+
+export async function parseInput({ agents }: LoopServices, work: Work): Promise<Json> {
+  const agent = agents.get(work.agent);
+  if (!agent) throw refusal(`There is no agent "${work.agent}". Use one of: ${[...agents.keys()].join(', ')}.`);
+  const parsed = (await agent.input?.parse(work.input)) ?? { ok: true, value: work.input ?? null };
+  if (parsed.ok) return parsed.value;
+  throw refusal(`The input does not fit the agent "${agent.name}": ${parsed.problem}`);
+}

@@ -1,0 +1,38 @@
+import { checkCalendar } from '../auth/calendar.js';
+import { CountersignError } from '../protocol/errors.js';
+import { hashOf } from '../protocol/hash.js';
+import type { Activities, Granted } from '../protocol/messages.js';
+import { scheduleIdOf } from '../protocol/schedule.js';
+import { insertSchedule, type NewSchedule } from '../store/schedules.js';
+import { asRefused, openEnvelope, parseInput, refusal, revoked } from './admission/caller.js';
+import type { LoopServices } from './services.js';
+
+const termsOf = ({ subject, scopes, work, cron, timeZone }: NewSchedule): string =>
+  hashOf([subject, scopes.toSorted(), work, cron, timeZone]);
+
+async function grant(services: LoopServices, grantId: string, sealed: string): Promise<Granted> {
+  const { token, schedule, agent, goal, input } = await openEnvelope(services, grantId, sealed);
+  if (!schedule) throw refusal('The envelope holds a task, not a schedule.');
+  const caller = await services.verifyToken(token, new Date());
+  const work = { agent, goal, input };
+  await parseInput(services, work);
+
+  const { name } = schedule;
+  const asked = { ...caller, ...checkCalendar(schedule), grantId, id: scheduleIdOf(caller.tenant, name), name, work };
+  const stored = await insertSchedule(services.database, asked);
+  if (!stored) throw refusal('This request was used before. Run `countersign schedule create` again.');
+  if (stored.state === 'revoked') throw revoked(caller.subject);
+  if (termsOf(stored) !== termsOf(asked)) {
+    throw new CountersignError(
+      'conflict',
+      `The schedule ${stored.id} exists with another caller, agent, goal, input or calendar. Delete it first.`,
+    );
+  }
+  return { status: 'granted', id: stored.id, tenant: stored.tenant, paused: stored.state === 'paused' };
+}
+
+/** Verifies a token once, and leaves a row that stands in for it at each firing. */
+export const grantSchedule =
+  (services: LoopServices): Activities['grantSchedule'] =>
+  ({ taskId, envelope }) =>
+    grant(services, taskId, envelope).catch(asRefused);

@@ -1,0 +1,159 @@
+import { randomUUID } from 'node:crypto';
+import {
+  type Client,
+  ScheduleAlreadyRunning,
+  ScheduleNotFoundError,
+  type ScheduleOptions,
+  WorkflowFailedError,
+} from '@temporalio/client';
+import pMap from 'p-map';
+import { checkCalendar, nextFiring, temporalSpec } from '../auth/calendar.js';
+import { parsePublicKey } from '../auth/deployment-keys.js';
+import { type Envelope, seal } from '../auth/envelope.js';
+import { CountersignError } from '../protocol/errors.js';
+import { belongsTo } from '../protocol/ids.js';
+import { GRANT_WORKFLOW, type Granted, type Refused, TASK_WORKFLOW } from '../protocol/messages.js';
+import { CATCH_UP_MS, type Calendar, scheduleIdOf } from '../protocol/schedule.js';
+import type { TaskStatus } from '../protocol/task.js';
+import { excerpt } from '../protocol/text.js';
+import { checkWork } from '../protocol/work.js';
+import { startOptions } from '../protocol/workflow-options.js';
+import { findSchedules, markDeleted, markPaused, type Schedule } from '../store/schedules.js';
+import type { Link } from './link.js';
+import { type Submission, startTask, tenantIn } from './start.js';
+import { noWorker } from './status.js';
+
+export interface ScheduleListing extends Calendar {
+  id: string;
+  /** `missing`: the grant stands, but Temporal has no schedule for it. */
+  state: Schedule['state'] | 'missing';
+  agent: string;
+  goal: string;
+  nextFiring: string | null;
+}
+
+const GRANT_DEADLINE = '15s';
+
+const unlessMissing = (error: unknown): undefined => {
+  if (!(error instanceof ScheduleNotFoundError)) throw error;
+};
+
+function listingOf(
+  schedule: Pick<Schedule, 'id' | 'work' | keyof Calendar>,
+  state: ScheduleListing['state'],
+): ScheduleListing {
+  const { id, work, cron, timeZone } = schedule;
+  const next = state === 'active' ? nextFiring(schedule, new Date()) : null;
+  return { id, state, agent: work.agent, goal: work.goal, cron, timeZone, nextFiring: next?.toJSON() ?? null };
+}
+
+async function requestGrant(link: Link, contents: Omit<Envelope, 'taskId'>): Promise<Granted> {
+  const { taskQueue, publicKey } = link.settings;
+  // No tenant's task has such an ID, so the envelope cannot be used to start one.
+  const workflowId = `schedule:${randomUUID()}`;
+  const args = [await seal({ ...contents, taskId: workflowId }, parsePublicKey(publicKey))];
+  const options = { workflowId, taskQueue, args, workflowExecutionTimeout: GRANT_DEADLINE } as const;
+  const answer: Granted | Refused = await link
+    .use((temporal) => temporal.workflow.execute(GRANT_WORKFLOW, options))
+    .catch((error: unknown) => {
+      if (!(error instanceof WorkflowFailedError)) throw error;
+      throw new CountersignError(
+        'unavailable',
+        `The token could not be verified. ${noWorker(taskQueue, '').lastError}`,
+      );
+    });
+  if (answer.status === 'granted') return answer;
+  throw new CountersignError(answer.error.code === 'conflict' ? 'conflict' : 'refused', answer.error.message);
+}
+
+async function putSchedule(temporal: Client, options: ScheduleOptions): Promise<void> {
+  try {
+    await temporal.schedule.create(options);
+  } catch (error) {
+    if (!(error instanceof ScheduleAlreadyRunning)) throw error;
+    await temporal.schedule.getHandle(options.scheduleId).update(() => ({ state: {}, ...options }));
+  }
+}
+
+/** Creating the same schedule again changes nothing, and restores whatever Temporal has lost of it. */
+export async function createSchedule(
+  link: Link,
+  { name, agent, goal, input, token, ...given }: Omit<Submission, 'id' | 'batch'> & Calendar & { name: string },
+): Promise<ScheduleListing> {
+  const work = { agent, goal, input };
+  checkWork(work);
+  const calendar = checkCalendar(given);
+  scheduleIdOf(tenantIn(token, link.settings.tenantClaim), name);
+  const { id, tenant, paused } = await requestGrant(link, { ...work, token, schedule: { name, ...calendar } });
+
+  // The action holds no payload, so no key that is later retired can break it.
+  const { staticSummary, ...labels } = startOptions('', { tenant, agent, batch: name });
+  const { taskQueue } = link.settings;
+  await link.use((temporal) =>
+    putSchedule(temporal, {
+      scheduleId: id,
+      spec: temporalSpec(calendar),
+      action: { type: 'startWorkflow', workflowType: TASK_WORKFLOW, workflowId: id, taskQueue, ...labels },
+      // By default Temporal would skip every firing while one waits for a signature.
+      policies: { overlap: 'ALLOW_ALL', catchupWindow: CATCH_UP_MS },
+      state: { paused },
+    }),
+  );
+  return listingOf({ id, work, ...calendar }, paused ? 'paused' : 'active');
+}
+
+async function describeSchedule(link: Link, schedule: Schedule): Promise<ScheduleListing> {
+  if (schedule.state !== 'active') return listingOf(schedule, schedule.state);
+  const found = await link.use((temporal) => temporal.schedule.getHandle(schedule.id).describe().catch(unlessMissing));
+  if (!found) return listingOf(schedule, 'missing');
+  return listingOf(schedule, found.state.paused ? 'paused' : 'active');
+}
+
+export async function listSchedules(link: Link): Promise<ScheduleListing[]> {
+  return pMap(await findSchedules(link.sql), (schedule) => describeSchedule(link, schedule), { concurrency: 8 });
+}
+
+/** By its ID, or by its name if only one tenant uses that. */
+export async function findSchedule(link: Link, idOrName: string): Promise<Schedule> {
+  const found = await findSchedules(link.sql, idOrName);
+  const [schedule] = found;
+  if (schedule && found.length === 1) return schedule;
+  throw schedule
+    ? new CountersignError('invalid_input', `Say which schedule: ${found.map(({ id }) => id).join(', ')}.`)
+    : new CountersignError(
+        'not_found',
+        `There is no schedule ${excerpt(idOrName)}. See \`countersign schedule list\`.`,
+      );
+}
+
+export async function pauseSchedule(link: Link, schedule: Schedule, paused: boolean): Promise<ScheduleListing> {
+  if (!paused) checkStanding(schedule);
+  await markPaused(link.sql, schedule, paused);
+  await link.use((temporal) =>
+    temporal.schedule.getHandle(schedule.id)[paused ? 'pause' : 'unpause']().catch(unlessMissing),
+  );
+  return describeSchedule(link, await findSchedule(link, schedule.id));
+}
+
+/** Tasks that it has started run on. */
+export async function deleteSchedule(link: Link, schedule: Schedule): Promise<void> {
+  // The row goes last, so that a failure in between can be mended by deleting again.
+  await markPaused(link.sql, schedule, true);
+  await link.use((temporal) => temporal.schedule.getHandle(schedule.id).delete().catch(unlessMissing));
+  await markDeleted(link.sql, schedule);
+}
+
+function checkStanding({ id, state, subject }: Schedule): void {
+  if (state !== 'revoked') return;
+  throw new CountersignError('refused', `The grant of ${subject} for ${id} was revoked. Create the schedule again.`);
+}
+
+/** Runs a schedule's work now, as the token's holder: the standing grant covers nothing off its calendar. */
+export async function triggerSchedule(link: Link, schedule: Schedule, token: string): Promise<TaskStatus> {
+  const { id, name, work } = schedule;
+  checkStanding(schedule);
+  if (!belongsTo(id, tenantIn(token, link.settings.tenantClaim))) {
+    throw new CountersignError('refused', `The token is not for the tenant of the schedule ${id}.`);
+  }
+  return startTask(link, { ...work, token, batch: name, id: `${name}-triggered-${new Date().toJSON()}` }, true);
+}

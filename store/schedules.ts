@@ -1,0 +1,55 @@
+import type { Identity } from '../protocol/identity.js';
+import type { Json } from '../protocol/json.js';
+import type { Calendar } from '../protocol/schedule.js';
+import { type Database, json, type Sql } from './database.js';
+
+export interface NewSchedule extends Identity, Calendar {
+  /** Names the request that made it, which therefore cannot make another. */
+  grantId: string;
+  id: string;
+  name: string;
+  grantedAt: Date;
+  /** As the caller gave it. The agent's schema parses `input` at each firing. */
+  work: { agent: string; goal: string; input?: Json };
+}
+
+export interface Schedule extends NewSchedule {
+  state: 'active' | 'paused' | 'revoked';
+  /** When it was made or last resumed. */
+  activeAt: Date;
+  /** The database's clock. */
+  now: Date;
+}
+
+/** Every schedule that has not been deleted, or those with this ID or name. */
+export function findSchedules(sql: Sql, idOrName: string | null = null): Promise<Schedule[]> {
+  return sql<Schedule>`
+    select schedules.*, clock_timestamp() as now,
+      case when revoked_at >= granted_at then 'revoked' when paused then 'paused' else 'active' end as state
+    from schedules left join revocations using (tenant, subject)
+    where deleted_at is null and (${idOrName}::text is null or ${idOrName} in (id, name)) order by id`;
+}
+
+/** Stores a standing grant unless a live one has its ID, and returns whichever has the ID then. */
+export function insertSchedule(database: Database, grant: NewSchedule): Promise<Schedule | undefined> {
+  return database.transaction(async (sql) => {
+    const [earlier] = await findSchedules(sql, grant.id);
+    if (earlier?.state === 'revoked') await markDeleted(sql, earlier);
+    await sql`
+      insert into schedules (grant_id, id, name, tenant, subject, scopes, granted_at, work, cron, time_zone)
+      values (${grant.grantId}, ${grant.id}, ${grant.name}, ${grant.tenant}, ${grant.subject}, ${json(grant.scopes)},
+        ${grant.grantedAt}, ${json(grant.work)}, ${grant.cron}, ${grant.timeZone})
+      on conflict do nothing`;
+    return (await findSchedules(sql, grant.id))[0];
+  });
+}
+
+/** Resuming moves `active_at`, so that nobody can make up for the firings of a pause. */
+export async function markPaused(sql: Sql, { grantId }: Schedule, paused: boolean): Promise<void> {
+  await sql`
+    update schedules set paused = ${paused}, active_at = now() where grant_id = ${grantId} and paused <> ${paused}`;
+}
+
+export async function markDeleted(sql: Sql, { grantId }: Schedule): Promise<void> {
+  await sql`update schedules set deleted_at = now(), work = null where grant_id = ${grantId}`;
+}
