@@ -1,36 +1,35 @@
 import { expect, test } from 'vitest';
 import { ask } from '../../models/ask.js';
+import { dialectOf } from '../../models/dialects.js';
+import { offer } from '../../models/offer.js';
+import type { DialectName } from '../../models/types.js';
 import { SCHEMAS, toolOf } from '../models/schemas.js';
-import { model } from './server.js';
+import { llama, model } from './server.js';
 
-const question = {
-  instructions: '',
-  opening: 'Act.',
-  turns: [],
-  maxOutputTokens: 1,
-  signal: new AbortController().signal,
-};
+/** llama-server only logs a grammar that it cannot compile, and then writes freely. So look at what it writes. */
+async function isEnforced(input: object, dialect: DialectName): Promise<boolean> {
+  const [{ wire }] = offer([toolOf(input)], dialectOf({ ...model, dialect }));
+  const request = { prompt: 'Once upon a', json_schema: wire.inputSchema, n_predict: 1, temperature: 0 };
+  return (await llama('/completion', request)).content.startsWith('{');
+}
 
 // `openai` is what a server gets when its dialect is not named.
-test.each(['llama.cpp', 'openai'] as const)(
-  'llama.cpp compiles a grammar from every schema in the %s form',
-  async (dialect) => {
-    for (const [name, input] of Object.entries(SCHEMAS)) {
-      const reply = await ask({ ...model, dialect }, { ...question, tools: [toolOf(input)], force: true });
-      expect.soft(reply.kind === 'fault' && reply.message, name).toBe(false);
-    }
-  },
-);
+test.each(['llama.cpp', 'openai'] as const)('llama.cpp enforces every schema in the %s form', async (dialect) => {
+  for (const [name, input] of Object.entries(SCHEMAS)) expect.soft(await isEnforced(input, dialect), name).toBe(true);
+});
 
-test('llama.cpp refuses a schema that was not translated', async () => {
-  const reply = await ask(
-    { ...model, dialect: 'plain' },
-    { ...question, tools: [toolOf(SCHEMAS.formats)], force: true },
-  );
-  expect(reply.kind).toBe('fault');
+test("llama.cpp does not enforce zod's own form of a date", async () => {
+  expect(await isEnforced(SCHEMAS.formats, 'plain').catch(() => false)).toBe(false);
 });
 
 test('a prompt that does not fit is a context overflow', async () => {
-  const reply = await ask(model, { ...question, tools: [], opening: 'word '.repeat(300_000) });
+  const opening = 'word '.repeat(300_000);
+  const reply = await ask(model, {
+    instructions: '',
+    opening,
+    turns: [],
+    tools: [],
+    signal: new AbortController().signal,
+  });
   expect(reply).toMatchObject({ fault: 'context_overflow' });
 });
