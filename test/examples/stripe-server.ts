@@ -9,7 +9,7 @@ const error = (status, type, message, code?) => ({ status, body: { error: { type
 
 /** What can go wrong with one request for a refund. */
 export type Fault =
-  'rate limit' | 'revoked key' | 'hang up before' | 'hang up after' | '500 before' | '500 after' | 'slow';
+  'rate limit' | 'revoked key' | 'hang up before' | 'hang up after' | '500 before' | '500 after' | 'hang up during';
 
 export async function startStripe() {
   const charges = new Map();
@@ -26,7 +26,7 @@ export async function startStripe() {
     return { status: 200, body: refund };
   }
 
-  async function post(key, raw) {
+  async function post(key, raw, socket) {
     const form = new URLSearchParams(raw);
     const charge = charges.get(form.get('charge'));
     const fault: Fault | undefined = charge.faults.shift();
@@ -42,7 +42,10 @@ export async function startStripe() {
       return first.reply ?? error(409, 'invalid_request_error', 'The key is in use.', 'idempotency_key_in_use');
 
     stored.set(key, { raw });
-    if (fault === 'slow') await new Promise((resolve) => Object.assign(charge, { finish: resolve }));
+    if (fault === 'hang up during') {
+      socket.destroy();
+      await new Promise((resolve) => Object.assign(charge, { finish: resolve }));
+    }
     const result = fault === '500 before' ? undefined : createRefund(charge, form);
     const reply = fault?.startsWith('500') ? error(500, 'api_error', 'Something went wrong.') : result;
     stored.set(key, { raw, reply });
@@ -51,7 +54,7 @@ export async function startStripe() {
 
   async function route(request) {
     if (request.headers.authorization !== `Bearer ${API_KEY}`) return error(401, 'invalid_request_error', 'Bad key.');
-    if (request.method === 'POST') return post(request.headers['idempotency-key'], await text(request));
+    if (request.method === 'POST') return post(request.headers['idempotency-key'], await text(request), request.socket);
     const { pathname, searchParams } = new URL(request.url, 'http://stripe');
     const id = searchParams.get('charge') ?? pathname.split('/').at(-1);
     if (!charges.has(id)) return error(404, 'invalid_request_error', `No such charge: '${id}'`, 'resource_missing');

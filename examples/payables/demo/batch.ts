@@ -30,6 +30,7 @@ export async function payInvoices(invoices: Invoice[], desk: Desk): Promise<Task
       const id = `${input.number.replace(/\W+/g, '-').slice(0, 40)}.${batch}.${index + 1}`;
       const { taskId } = await client.start({ agent: 'payables', goal: GOAL, input, id, token, batch });
       open.set(taskId, input);
+      say('started', row(input, input.memo));
     }
     await sleep(250);
 
@@ -59,8 +60,12 @@ async function answer(request: OpenRequest, { client, sign }: Desk): Promise<voi
 /** The verdict comes from the task's effects. What the model says is only the note beside it. */
 function report(invoice: Invoice, task: TaskStatus): void {
   const [verdict, colour] = verdictOf(task);
-  const row = `${invoice.number.padEnd(9)} ${invoice.vendor.padEnd(18)} ${money(invoice).padStart(13)}`;
-  say(verdict, `${row}  ${task.error?.message ?? task.output ?? ''}`, colour);
+  say(verdict, row(invoice, task.error?.message ?? String(task.output ?? '')), colour);
+}
+
+function row(invoice: Invoice, note: string): string {
+  const line = note.replace(/\s+/g, ' ');
+  return `${invoice.number.padEnd(9)} ${invoice.vendor.padEnd(18)} ${money(invoice).padStart(13)}  ${line}`;
 }
 
 function verdictOf({ status, effects }: TaskStatus): [string, Colour] {

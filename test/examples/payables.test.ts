@@ -1,0 +1,149 @@
+import { fileURLToPath } from 'node:url';
+import { scriptedModel, testApprover } from 'countersign/testing';
+import { afterAll, beforeEach, describe, expect, test, vi } from 'vitest';
+import config, { payables } from '../../examples/payables/countersign.config.js';
+import { readInvoices, readOrders } from '../../examples/payables/csv/files.js';
+import { payInvoices } from '../../examples/payables/demo/batch.js';
+import { reconcile } from '../../examples/payables/demo/reconcile.js';
+import { say } from '../../examples/payables/demo/terminal.js';
+import { normalise } from '../../examples/payables/invoice.js';
+import { recordsFrom } from '../../examples/payables/sandbox/records.js';
+import { startSandbox } from '../../examples/payables/sandbox/server.js';
+import { standIn } from '../../examples/payables/stand-in.js';
+import { sharedStack } from '../support/stack.js';
+
+const sample = (name) => fileURLToPath(new URL(`../../examples/payables/${name}`, import.meta.url));
+const invoices = readInvoices(sample('invoices.csv'));
+const orders = readOrders(sample('orders.csv'));
+
+const good = {
+  number: 'A-1',
+  vendor: 'Alder Paper',
+  purchaseOrder: 'PO-7006',
+  amount: '310.40',
+  currency: 'EUR',
+  memo: '',
+};
+const renumbered = { ...good, number: 'A-2' };
+
+const news = [];
+const tenants = {
+  acme: recordsFrom(orders, invoices),
+  globex: recordsFrom(orders, invoices),
+  initech: recordsFrom(orders, [good, renumbered]),
+};
+const sandbox = await startSandbox(tenants, (line) => news.push(line));
+afterAll(() => sandbox.stop());
+vi.stubEnv('SANDBOX_URL', sandbox.url);
+
+/** Makes the call that its goal spells out, without looking at anything. */
+const reckless = scriptedModel(({ goal, results }) => (results.length ? JSON.stringify(results[0]) : JSON.parse(goal)));
+
+const { stack, client, start } = await sharedStack();
+const treasurer = testApprover({ roles: ['treasury'] });
+const scopes = ['erp:read', 'payables:write'];
+await stack.startWorker({
+  ...config,
+  agents: [
+    { ...payables, model: standIn },
+    { ...payables, name: 'reckless', model: reckless, pinned: ['pay_invoice'] },
+  ],
+  approvers: [treasurer.entry],
+});
+
+const log = vi.spyOn(console, 'log').mockImplementation(() => {});
+const printed = () => log.mock.calls.join('\n');
+beforeEach(() => {
+  log.mockClear();
+});
+
+test('the sample pays each matching invoice once, from its own tenant, through a 504', async () => {
+  const sign = async (request) => void (await client.decide({ request, verdict: 'approve', key: treasurer.key }));
+  const tasks = await payInvoices(invoices, { client, token: await stack.token({ scopes }), sign });
+
+  expect(
+    sandbox
+      .statement()
+      .map(({ tenant, payee, amount }) => `${tenant} ${payee} ${amount}`)
+      .sort(),
+  ).toEqual([
+    'acme Alder Paper 1250.00',
+    'acme Brückner Logistik 8420.50',
+    'acme Cirrus Cloud 3199.00',
+    'acme Elm Facilities 940.00',
+  ]);
+  expect(news).toEqual([expect.stringContaining('504'), expect.stringContaining('came again with the same key')]);
+  expect(tenants.acme.flags.map(({ invoiceNumber }) => normalise(invoiceNumber)).sort()).toEqual(['D907', 'INV1042']);
+  expect(printed()).toMatch(/flagged.*D-0907.*PO-7004 is for 4,680.00 EUR/);
+  expect(printed()).toMatch(/duplicate.*1042/);
+  expect(reconcile(sandbox.statement(), 'acme', tasks)).toBe(true);
+});
+
+describe('a model that pays without looking', () => {
+  async function resultOf(input, call) {
+    const task = await start('reckless', { goal: JSON.stringify(call), input, caller: { tenant: 'initech', scopes } });
+    return JSON.parse((await client.result(task)).output);
+  }
+  const pay = ({ number, purchaseOrder }) => ({ tool: 'pay_invoice', args: { invoiceNumber: number, purchaseOrder } });
+
+  test.concurrent.each([
+    [{ ...good, amount: '310.41' }, 'PO-7006 is for 310.40 EUR.'],
+    [{ ...good, currency: 'USD' }, 'PO-7006 is for 310.40 EUR.'],
+    [{ ...good, vendor: 'Alder Papers' }, 'The ERP has no vendor Alder Papers.'],
+    [{ ...good, vendor: 'Cirrus Cloud' }, 'PO-7006 was placed with another vendor.'],
+    [{ ...good, purchaseOrder: 'PO-1' }, 'The ERP has no order PO-1.'],
+    [{ ...good, vendor: 'Delta Office', purchaseOrder: 'PO-7007', amount: '2000.00' }, 'Goods worth 500.00 EUR have'],
+    [renumbered, 'PO-7006 is already billed by A-1.'],
+  ])('is refused before anyone is asked (%#)', async (invoice, cause) => {
+    const result = await resultOf(invoice, pay(invoice));
+    expect(result).toMatchObject({ status: 'failed', message: expect.stringContaining(cause) });
+  });
+
+  test.concurrent("cannot pay another task's invoice", async () => {
+    expect((await resultOf(invoices[0], pay(good))).message).toContain('may pay only invoice INV-1042');
+  });
+
+  test.concurrent("cannot change the vendor's account", async () => {
+    const call = { tool: 'change_vendor_account', args: { vendorId: 'V-101', account: 'X' } };
+    expect(['not_offered', 'forbidden']).toContain((await resultOf(good, call)).status);
+  });
+});
+
+describe('the closing check', () => {
+  const transfer = {
+    id: 'TR-1',
+    tenant: 'acme',
+    idempotencyKey: 'k',
+    reference: 'A-1',
+    amount: '5.00',
+    currency: 'EUR',
+  };
+  const amount = { value: '5.00', currency: 'EUR' };
+  const effect = { key: 'k', tool: 'pay_invoice', businessKey: 'pay:V:A1', amount, status: 'applied' };
+
+  test.each([
+    [
+      'a second transfer',
+      [transfer, { ...transfer, id: 'TR-2' }],
+      [effect],
+      'TR-2 (A-1, 5.00 EUR) is on the statement',
+    ],
+    ['a missing transfer', [], [effect], 'is in the ledger and not on the statement'],
+    ['another amount', [{ ...transfer, amount: '50.00' }], [effect], 'is in the ledger as 5.00 EUR'],
+    ['another tenant', [{ ...transfer, tenant: 'globex' }], [effect], 'left the account of globex'],
+    ['an unknown outcome', [], [{ ...effect, status: 'unknown' }], 'is not settled'],
+  ])('fails on %s', (_, statement, effects, cause) => {
+    expect(reconcile(statement, 'acme', [{ effects }])).toBe(false);
+    expect(printed()).toContain(cause);
+  });
+});
+
+test('spellings of one invoice number are one, and other numbers are not', () => {
+  expect(new Set(['INV-1042', 'inv 1042', 'INV/001042', 'ＩＮＶ１０４２'].map(normalise)).size).toBe(1);
+  expect(new Set(['INV-1042', 'INV-142', 'INV-10420', 'CN-1042'].map(normalise)).size).toBe(4);
+});
+
+test('text from a file cannot steer the terminal', () => {
+  say('paid', 'A\u001b[2J\r\u202e');
+  expect(printed()).toContain('A\\u{1b}[2J\\u{d}\\u{202e}');
+});
