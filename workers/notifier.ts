@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { withDeadline } from '../activities/deadline.js';
 import type { Services } from '../activities/services.js';
 import { messageOf } from '../protocol/errors.js';
 import { type Delivery, deleteEvents, leaseEvents, postponeEvent } from '../store/events.js';
@@ -17,7 +18,7 @@ async function deliver(
   const fields = { taskId: event.taskId, tenant: event.tenant, event: event.type, tries };
   if (event.type === 'effect.contradicted')
     log.error({ ...fields, key: event.key }, 'An effect recorded as not applied was applied.');
-  const signal = AbortSignal.any([stopping, AbortSignal.timeout(HOOK_TIMEOUT_MS)]);
+  const signal = withDeadline(stopping, HOOK_TIMEOUT_MS);
   try {
     signal.throwIfAborted();
     await Promise.race([notify?.(event, { signal }), once(signal, 'abort').then(() => signal.throwIfAborted())]);

@@ -11,6 +11,7 @@ import { openRequest } from '../../store/requests.js';
 import { statusOf } from '../../store/status.js';
 import { mayAct, stopTask, withTask } from '../../store/tasks.js';
 import { type NewTurn, recordTurn, type Transcript } from '../../store/transcript.js';
+import { withDeadline } from '../deadline.js';
 import type { LoopServices } from '../services.js';
 import { RETRY_OR_ABORT } from '../signatures/question.js';
 import { usageSoFar } from './budget.js';
@@ -33,7 +34,7 @@ async function askWithinContext(
   force: boolean,
 ): Promise<Answer> {
   const { instructions, maxOutputTokens, providerOptions } = agent;
-  const signal = AbortSignal.any([cancellationSignal(), AbortSignal.timeout(MODEL_TIMEOUT_MS)]);
+  const signal = withDeadline(cancellationSignal(), MODEL_TIMEOUT_MS);
   for (let maxChars = charsIn(agent.contextTokens); ; ) {
     const { opening, turns, contextFrom, chars } = await buildPrompt(sql, transcript, maxChars);
     const answer = await ask(agent.model, {
