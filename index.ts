@@ -9,4 +9,5 @@ export type { Effect, TaskStatus } from './protocol/task.js';
 export { outcome } from './tool-registry/outcome.js';
 export { localEmbedder } from './tool-registry/retrieval/local-embedder.js';
 export { defineTool, type ToolContext, type ToolDefinition } from './tool-registry/tool.js';
+export { webhook } from './workers/webhook.js';
 export { createWorker, type Worker } from './workers/worker.js';
