@@ -1,0 +1,115 @@
+// The deployment's signature shows that a file is as it was exported. These checks show that the rows behind it hold
+// together, which they would not after an edit in the database.
+import type { KeyObject } from 'node:crypto';
+import { canonicalJson, hashOf } from '../protocol/hash.js';
+import { stepKey } from '../protocol/ids.js';
+import { describeRules, digestOf, type Rule, type Verdict } from '../protocol/request.js';
+import { keyIdOf, readPublicKey } from './approver-keys.js';
+import {
+  APPROVED_FIELDS,
+  type AuditedDecision,
+  type AuditedEffect,
+  type AuditedRequest,
+  type AuditRecord,
+} from './audit-record.js';
+import { verifyDecision } from './decision.js';
+import { type Approver, type Approvers, decides, whyIneligible } from './quorum.js';
+
+interface Vote {
+  signer: Approver;
+  verdict: Verdict;
+  reason: string | null;
+}
+
+/** With no list of approvers, the file is believed about whose key it is and that they held the role. */
+function signerAsClaimed({ subject, name, publicKey }: AuditedDecision, rules: Rule[]): Approvers {
+  let key: KeyObject;
+  try {
+    key = readPublicKey(publicKey);
+  } catch {
+    return new Map();
+  }
+  const keyId = keyIdOf(key);
+  return new Map([[keyId, { subject, name, key, keyId, roles: rules.map(({ role }) => role), tenants: ['*'] }]]);
+}
+
+/** The vote that a recorded decision proves, or what is wrong with it. */
+async function voteOf({ body }: AuditedRequest, recorded: AuditedDecision, pinned?: Approvers): Promise<Vote | string> {
+  const rules = body.policy[recorded.verdict] ?? [];
+  const verified = await verifyDecision(recorded.jws, pinned ?? signerAsClaimed(recorded, rules));
+  if ('problem' in verified) return verified.problem;
+  const { signer, decision } = verified;
+  if (signer.subject !== recorded.subject) return `The key is that of ${signer.subject}.`;
+  if (decision.digest !== digestOf(body)) return 'What was signed is not what the request holds.';
+  if (decision.verdict !== recorded.verdict) return `The signed verdict is ${decision.verdict}.`;
+  return whyIneligible(signer, rules, body) ?? { signer, verdict: decision.verdict, reason: decision.reason ?? null };
+}
+
+function whyUndecided({ body, outcome, reason }: AuditedRequest, votes: Vote[]): string | undefined {
+  if (outcome === null || outcome === 'expired' || outcome === 'void') return undefined;
+  const rules = body.policy[outcome];
+  if (!rules) return `It is recorded as decided (${outcome}), which is not a verdict that it takes.`;
+  const carrying = votes.filter(({ verdict }) => verdict === outcome).map(({ signer }) => signer);
+  const distinct = carrying.filter(
+    ({ subject, keyId }, index) =>
+      carrying.findIndex((other) => other.subject === subject || other.keyId === keyId) === index,
+  );
+  if (!decides(outcome, rules, distinct)) {
+    return `It is recorded as decided (${outcome}) without the signatures of ${describeRules(rules)}.`;
+  }
+  return votes.at(-1)?.reason === reason ? undefined : 'Its reason is not the one that was signed.';
+}
+
+async function checkRequest({ task }: AuditRecord, request: AuditedRequest, pinned?: Approvers): Promise<string[]> {
+  const { body } = request;
+  const shared = ['deployment', 'tenant', 'requester'] as const;
+  const ours = body.taskId === task.id && shared.every((field) => body[field] === task[field]);
+  const problems = ours ? [] : ['It names another task, deployment, tenant or requester.'];
+  const votes: Vote[] = [];
+  for (const decision of request.decisions) {
+    const vote = await voteOf(request, decision, pinned);
+    if (typeof vote === 'string') problems.push(`The signature of ${decision.subject} does not hold. ${vote}`);
+    else votes.push(vote);
+  }
+  return problems.concat(whyUndecided(request, votes) ?? []).map((problem) => `Request ${body.id}: ${problem}`);
+}
+
+function whyUnapproved(effect: AuditedEffect, requests: AuditedRequest[]): string | undefined {
+  const approvals = requests.filter(({ body }) => body.kind === 'approval');
+  // A call can come to need approval after an attempt that needed none, and that changed nothing.
+  if (effect.approvalId === null && (approvals.length === 0 || effect.state === 'not_applied')) return undefined;
+  const approval = approvals.find(({ body, outcome }) => body.id === effect.approvalId && outcome === 'approve');
+  if (!approval) return 'It was sent without the approval that it needed.';
+  const changed = APPROVED_FIELDS.filter(
+    (field) => canonicalJson(effect[field]) !== canonicalJson(approval.body[field]),
+  );
+  return changed.length > 0
+    ? `It differs from what ${approval.body.id} approved in: ${changed.join(', ')}.`
+    : undefined;
+}
+
+function checkEffect(record: AuditRecord, effect: AuditedEffect): string[] {
+  const requests = record.requests.filter(({ topic }) => topic === effect.key);
+  const signedFor = (event: string, fence: number): boolean =>
+    requests.some(
+      ({ body, outcome }) =>
+        body.fence === fence && (body.kind === 'release' && outcome === 'approve' ? 'released' : outcome) === event,
+    );
+  const unsigned = effect.attempts
+    .filter(({ source, event, fence }) => source === 'person' && !signedFor(event, fence))
+    .map(({ event }) => `A person is recorded as calling it ${event}, and nobody signed that.`);
+  const keyFits = effect.key === stepKey(record.task.id, effect.tool, effect.step, hashOf(effect.args));
+  return [
+    keyFits ? [] : 'Its idempotency key is not that of its tool and arguments.',
+    whyUnapproved(effect, requests) ?? [],
+    unsigned,
+  ]
+    .flat()
+    .map((problem) => `Effect ${effect.key.slice(0, 12)} (${effect.tool}): ${problem}`);
+}
+
+/** Everything in a record that its signatures do not bear out. With `pinned`, only those approvers' keys count. */
+export async function problemsIn(record: AuditRecord, pinned?: Approvers): Promise<string[]> {
+  const ofRequests = await Promise.all(record.requests.map((request) => checkRequest(record, request, pinned)));
+  return [...ofRequests.flat(), ...record.effects.flatMap((effect) => checkEffect(record, effect))];
+}

@@ -1,0 +1,39 @@
+import type { Command } from 'commander';
+import { newApproverKey } from '../../auth/approver-keys.js';
+import type { ApproverEntry } from '../../config/define.js';
+import { checkLabel } from '../../protocol/ids.js';
+import { note, print } from '../output.js';
+import { writeNew } from '../signing/files.js';
+import { choosePassphrase } from '../signing/key.js';
+
+interface Options {
+  subject: string;
+  name?: string;
+  role: string[];
+  tenant: string[];
+  out: string;
+  passphrase: boolean;
+}
+
+async function makeKey({ subject, name, role: roles, tenant: tenants, out, passphrase }: Options): Promise<void> {
+  checkLabel('subject', subject);
+  for (const role of roles) checkLabel('role', role);
+  for (const tenant of tenants) checkLabel('tenant', tenant);
+  const { privateKey, publicKey } = newApproverKey(passphrase ? await choosePassphrase() : undefined);
+  await writeNew(out, privateKey);
+  const entry: ApproverEntry = { subject, name: name || undefined, publicKey, roles, tenants };
+  note(`Wrote ${out}, which is for you alone. Have this added to \`approvers\` in the config:`);
+  print(entry, JSON.stringify(entry, null, 2).split('\n'));
+}
+
+export function defineNew(command: Command): void {
+  command
+    .description("write an approver's private key, and print their entry for the config")
+    .requiredOption('--subject <subject>', 'the `sub` of your identity tokens')
+    .requiredOption('--tenant <tenants...>', "the tenants that you sign for, or '*' for all")
+    .option('--role <roles...>', 'the roles that you hold', ['approver'])
+    .option('--name <name>', 'how others see your signature')
+    .option('--out <file>', 'where the key goes', 'approver.pem')
+    .option('--no-passphrase', 'leave the key unprotected')
+    .action(makeKey);
+}

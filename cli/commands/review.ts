@@ -1,0 +1,30 @@
+import { type Command, Option } from 'commander';
+import type { RequestFilter } from '../../client/requests.js';
+import { withLink } from '../link.js';
+import { usageError } from '../options.js';
+import { reviewBatch } from '../signing/batch.js';
+import { addFilter } from '../signing/filter.js';
+import { keyOption, unlockKey } from '../signing/key.js';
+import type { SignOptions } from '../signing/sign.js';
+import { requireTerminal } from '../signing/terminal.js';
+import { walkInbox } from '../signing/walk.js';
+
+async function review({ key: keyFile, yes, reason, ...filter }: SignOptions & RequestFilter): Promise<void> {
+  const { batch } = filter;
+  if (batch === undefined) {
+    if (yes || reason) throw usageError('--yes and --reason go only with --batch.');
+    requireTerminal('In a script, use `approve`, `reject`, `resolve` or `review --batch`, with --yes.');
+  }
+  const key = await unlockKey(keyFile);
+  await withLink((link) =>
+    batch === undefined ? walkInbox(link, filter, key) : reviewBatch(link, { ...filter, batch }, key, { yes, reason }),
+  );
+}
+
+export function define(command: Command): void {
+  addFilter(command.addOption(keyOption()))
+    .addOption(new Option('--batch <label>', "list a batch's approvals, and sign them together").conflicts('kind'))
+    .option('--reason <text>', 'with --batch: kept with each signature')
+    .option('--yes', 'with --batch: sign without being asked')
+    .action(review);
+}

@@ -1,0 +1,71 @@
+import type { KeyObject } from 'node:crypto';
+import pMap from 'p-map';
+import type { Link } from '../../client/link.js';
+import { listTasks, type TaskListing } from '../../client/list.js';
+import { pendingRequests, type RequestFilter } from '../../client/requests.js';
+import { CountersignError } from '../../protocol/errors.js';
+import { formatMoney, fromMinor, type Money, toMinor } from '../../protocol/money.js';
+import type { OpenRequest } from '../../protocol/request.js';
+import { excerpt } from '../../protocol/text.js';
+import { describeBriefly, labelled } from './request-view.js';
+import { printDecisions, type Signed, type SignOptions, trySign } from './sign.js';
+import { confirm, display } from './terminal.js';
+
+const SIGNED_AT_ONCE = 8;
+const PROGRESS_EVERY = 50;
+
+interface Summary {
+  batch: string;
+  totals: (Money & { requests: number })[];
+  /** The batch's tasks that have no approval in the list and have not completed. */
+  notReady: Pick<TaskListing, 'taskId' | 'status'>[];
+}
+
+function totalsOf(requests: OpenRequest[]): Summary['totals'] {
+  const amounts = requests.flatMap(({ amount }) => amount ?? []);
+  return [...new Set(amounts.map(({ currency }) => currency))].sort().map((currency) => {
+    const minors = amounts.filter((amount) => amount.currency === currency).map(toMinor);
+    const sum = minors.reduce((total, minor) => total + minor);
+    return { ...fromMinor(sum, currency), requests: minors.length };
+  });
+}
+
+function describeSummary({ batch, totals, notReady }: Summary, requests: OpenRequest[]): string[] {
+  const withoutAmount = requests.filter(({ amount }) => !amount).length;
+  return labelled([
+    ['Not ready', notReady.map(({ taskId, status }) => `${taskId} (${status})`)],
+    ['Batch', `${batch}: ${requests.length} to approve, ${notReady.length} not ready`],
+    ['Total', totals.map((total) => `${formatMoney(total)} in ${total.requests}`)],
+    ['No amount', withoutAmount > 0 ? String(withoutAmount) : null],
+  ]);
+}
+
+/** Signs the list as it was displayed. A request that opens meanwhile waits for the next review. */
+export async function reviewBatch(
+  link: Link,
+  filter: RequestFilter & { batch: string },
+  key: KeyObject,
+  { yes, reason }: Omit<SignOptions, 'key'>,
+): Promise<void> {
+  const { batch, tenant } = filter;
+  const requests = await pendingRequests(link, { ...filter, kind: 'approval' });
+  const tasks = await listTasks(link, { batch, tenant, limit: Infinity });
+  if (tasks.length === 0) {
+    throw new CountersignError('not_found', `No task is in the batch "${excerpt(batch)}". Check the label.`);
+  }
+  const ready = new Set(requests.map(({ taskId }) => taskId));
+  const notReady = tasks.flatMap(({ taskId, status }) =>
+    ready.has(taskId) || status === 'completed' ? [] : { taskId, status },
+  );
+  const summary = { batch, totals: totalsOf(requests), notReady };
+  display([...requests.flatMap((request) => [...describeBriefly(request), '']), ...describeSummary(summary, requests)]);
+  if (requests.length > 0) await confirm(`Sign "approve" on these ${requests.length}?`, yes);
+
+  let sent = 0;
+  const approve = async (request: OpenRequest): Promise<Signed> => {
+    const signed = await trySign(link, request, { verdict: 'approve', reason }, key);
+    if (++sent % PROGRESS_EVERY === 0) display([`Sent ${sent} of ${requests.length}.`]);
+    return signed;
+  };
+  printDecisions(await pMap(requests, approve, { concurrency: SIGNED_AT_ONCE }), summary);
+}

@@ -1,0 +1,54 @@
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { CountersignError } from '../../protocol/errors.js';
+import { visible } from '../../protocol/text.js';
+import { wantsJson } from '../output.js';
+
+/** Where a person reads what they sign. It follows them if stdout is taken by JSON or by a file. */
+export function screen(): NodeJS.WriteStream {
+  return wantsJson() || (process.stderr.isTTY && !process.stdout.isTTY) ? process.stderr : process.stdout;
+}
+
+/** Nothing is redacted here: a signature covers all of it. */
+export function display(lines: string[]): void {
+  screen().write(lines.map((line) => `${visible(line)}\n`).join(''));
+}
+
+export function requireTerminal(otherwise: string): void {
+  if (process.stdin.isTTY && screen().isTTY) return;
+  throw new CountersignError('refused', `There is no terminal to ask at. ${otherwise}`);
+}
+
+/** Undefined once the person has pressed Ctrl-C or Ctrl-D. */
+export type Ask = (question: string) => Promise<string | undefined>;
+
+/** A line typed between two questions is dropped, so that it cannot answer for a request that nobody has read. */
+export async function withQuestions<Result>(work: (ask: Ask) => Promise<Result>): Promise<Result> {
+  const lines = createInterface({ input: process.stdin, output: screen(), historySize: 0 });
+  let open = true;
+  const closed = once(lines, 'close').then(() => {
+    open = false;
+    return undefined;
+  });
+  const ask: Ask = async (question) => {
+    if (!open) return undefined;
+    lines.write(null, { ctrl: true, name: 'u' });
+    const answered = new Promise<string>((resolve) => lines.question(`${visible(question)} `, resolve));
+    const answer = await Promise.race([answered, closed]);
+    if (answer === undefined) display(['']);
+    return answer?.trim();
+  };
+  try {
+    return await work(ask);
+  } finally {
+    lines.close();
+  }
+}
+
+/** Throws unless the person says yes, or has said so with `--yes`. */
+export async function confirm(question: string, yes: boolean | undefined): Promise<void> {
+  if (yes) return;
+  requireTerminal('Nothing was signed. Pass --yes to sign without being asked.');
+  const answer = await withQuestions((ask) => ask(`${question} [y/N]`));
+  if (!/^y(es)?$/i.test(answer ?? '')) throw new CountersignError('refused', 'Nothing was signed.');
+}
