@@ -5,6 +5,7 @@ type Entry = [name: string, summary: string, load: () => Promise<{ define(comman
 /** In the order of `--help`. Only the command that runs is loaded, with all that it imports. */
 export const COMMANDS: Entry[] = [
   // Setting up
+  ['tools', 'list, search, check and evaluate the tool catalog', () => import('./commands/tools.js')],
 
   // Tasks
   ['cancel', 'stop a task; a started effect still settles', () => import('./commands/cancel.js')],
