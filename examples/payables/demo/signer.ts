@@ -23,6 +23,6 @@ export function signer(client: Pick<Client, 'decide'>, key: string): Sign {
     const payment = request.preview as PaymentOrder;
     say('sign', `${payment.reference}: ${money(payment)} to ${payment.payee}, account ${payment.account}`, 'cyan');
     const receipt = await client.decide({ request, key, verdict: (await approves()) ? 'approve' : 'reject' });
-    if (!receipt.counted) say('unsigned', receipt.message, 'yellow');
+    if (!receipt.counted && !receipt.closed) throw new Error(receipt.message);
   };
 }

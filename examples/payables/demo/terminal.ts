@@ -5,6 +5,9 @@ export type Colour = 'green' | 'yellow' | 'red' | 'cyan' | 'gray';
 
 export const interactive = Boolean(process.stdin.isTTY && process.stdout.isTTY);
 
+/** Lines that came up while a question was open. */
+let held: string[] | undefined;
+
 /** Files and models write what is printed here, so controls and direction marks are shown and never obeyed. */
 export function plain(text: string): string {
   return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
@@ -13,7 +16,9 @@ export function plain(text: string): string {
 /** One line of output: a coloured label and plain text. */
 export function say(label: string, text: string, colour: Colour = 'gray'): void {
   const padded = label.padStart(9);
-  console.log(`${process.stdout.hasColors?.() ? styleText(colour, padded) : padded}  ${plain(text)}`);
+  const line = `${process.stdout.hasColors?.() ? styleText(colour, padded) : padded}  ${plain(text)}`;
+  if (held) held.push(line);
+  else console.log(line);
 }
 
 /** The answer in lower case, or undefined once the input is closed. */
@@ -22,7 +27,10 @@ export async function ask(question: string): Promise<string | undefined> {
   // The terminal does its own line editing, so that Ctrl-C stays a signal.
   const lines = createInterface({ input: process.stdin, output: process.stdout, terminal: false });
   const closed = new Promise<undefined>((resolve) => lines.once('close', () => resolve(undefined)));
+  held = [];
   const answer = await Promise.race([lines.question(`${' '.repeat(11)}${question} `), closed]);
   lines.close();
+  for (const line of held) console.log(line);
+  held = undefined;
   return answer?.trim().toLowerCase();
 }
