@@ -109,13 +109,14 @@ export function createTokenVerifier(issuers: IdentityConfig[]): VerifyToken {
 
 /** For `dev` and the test kit, which stand in for an identity provider. */
 export function mintToken(
-  { issuer, audience, secret }: Issuer & { secret: string },
+  { issuer, audience, secret, claims }: Issuer & { secret: string },
   { tenant, subject, scopes }: Identity,
   lifetimeMs = 3_600_000,
 ): Promise<string> {
   // Fractions of a second, so that a token minted just after a revocation is not covered by it.
   const now = Date.now() / 1000;
-  return new SignJWT({ tenant_id: tenant, scope: scopes.join(' '), iat: now, exp: Math.ceil(now + lifetimeMs / 1000) })
+  const times = { iat: now, exp: Math.ceil(now + lifetimeMs / 1000) };
+  return new SignJWT({ [claims?.tenant ?? 'tenant_id']: tenant, scope: scopes.join(' '), ...times })
     .setProtectedHeader({ alg: 'HS256', typ: 'JWT' })
     .setIssuer(issuer)
     .setAudience(audience)
