@@ -40,6 +40,12 @@ export function tenantIn(token: string, claim: string): string {
 
 const isRefusal = ({ error }: TaskStatus): boolean => error?.code === 'refused' || error?.code === 'conflict';
 
+/** Takes the place of `admission` for a caller who knows that no worker runs. */
+export async function queued({ settings }: Link, taskId: string): Promise<TaskStatus> {
+  const waitingFor = [noWorker(settings.taskQueue, new Date().toISOString())];
+  return { taskId, status: 'waiting', effects: [], usage: NO_USAGE, waitingFor };
+}
+
 /** The task's status once it has been admitted or refused, or else what admission waits for. */
 async function admission(link: Link, taskId: string): Promise<TaskStatus> {
   const { taskQueue } = link.settings;
@@ -47,15 +53,7 @@ async function admission(link: Link, taskId: string): Promise<TaskStatus> {
     const answer = await link.use((temporal) =>
       query<StatusAnswer>(temporal, { workflowId: taskId, taskQueue }, STATUS_QUERY),
     );
-    if (answer === NO_WORKER) {
-      return {
-        taskId,
-        status: 'waiting',
-        effects: [],
-        usage: NO_USAGE,
-        waitingFor: [noWorker(taskQueue, new Date().toISOString())],
-      };
-    }
+    if (answer === NO_WORKER) return queued(link, taskId);
     const { admitted, ...status } = answer;
     if (admitted || hasEnded(status)) return status;
     await sleep(ADMISSION_POLL_MS);
@@ -64,10 +62,15 @@ async function admission(link: Link, taskId: string): Promise<TaskStatus> {
 }
 
 /** The task that already has this ID. Undefined if that was refused, because a refusal does not use up an ID. */
-async function firstTask(link: Link, taskId: string, fingerprint: string): Promise<TaskStatus | undefined> {
+async function firstTask(
+  link: Link,
+  taskId: string,
+  fingerprint: string,
+  admit: typeof admission,
+): Promise<TaskStatus | undefined> {
   const workflow = await link.use((temporal) => describe(temporal, taskId));
   const memo: Memo = workflow?.memo ?? {};
-  const admitting = workflow?.status.name === 'RUNNING' ? await admission(link, taskId) : undefined;
+  const admitting = workflow?.status.name === 'RUNNING' ? await admit(link, taskId) : undefined;
   const known = admitting ?? memo.result;
   if (!workflow || (known && isRefusal(known))) return undefined;
   if (memo.fingerprint !== fingerprint) throw reusedId(taskId);
@@ -75,7 +78,12 @@ async function firstTask(link: Link, taskId: string, fingerprint: string): Promi
 }
 
 /** Starts a task and waits until a worker has admitted it, so that a bad token or an unknown agent throws here. */
-export async function startTask(link: Link, submission: Submission, triggered?: true): Promise<TaskStatus> {
+export async function startTask(
+  link: Link,
+  submission: Submission,
+  triggered?: true,
+  admit = admission,
+): Promise<TaskStatus> {
   const { settings } = link;
   const { agent, goal, input, batch, id = randomUUID() } = submission;
   const work = { agent, goal, input, batch };
@@ -106,11 +114,11 @@ export async function startTask(link: Link, submission: Submission, triggered?: 
 
   let started = await link.use((temporal) => start(temporal, 'REJECT_DUPLICATE'));
   while (!started) {
-    const first = await firstTask(link, taskId, fingerprint);
+    const first = await firstTask(link, taskId, fingerprint, admit);
     if (first) return first;
     started = await link.use((temporal) => start(temporal, 'ALLOW_DUPLICATE_FAILED_ONLY'));
   }
-  const status = await admission(link, taskId);
+  const status = await admit(link, taskId);
   if (status.error && isRefusal(status))
     throw new CountersignError(status.error.code === 'conflict' ? 'conflict' : 'refused', status.error.message);
   return status;
