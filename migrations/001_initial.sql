@@ -166,7 +166,12 @@ create index effects_contradicted on effects (tenant, business_key) where contra
 create index effects_spent on effects (tenant, currency, sent_at) where state = 'applied' and currency is not null;
 create index effects_unsettled on effects (tenant) where state in ('in_flight', 'unknown');
 create index effects_by_task on effects (task_id);
+-- For `countersign effects`, which lists the newest first.
 create index effects_by_time on effects (first_sent_at);
+create index effects_by_tenant on effects (tenant, first_sent_at);
+create index effects_by_tool on effects (tool, first_sent_at);
+create index effects_by_state on effects (state, first_sent_at) where state <> 'applied';
+create index effects_by_business_key on effects (business_key);
 
 -- What happened to each effect, in order. Rows are only added.
 create table attempts (
