@@ -5,9 +5,15 @@ type Entry = [name: string, summary: string, load: () => Promise<{ define(comman
 /** In the order of `--help`. Only the command that runs is loaded, with all that it imports. */
 export const COMMANDS: Entry[] = [
   // Setting up
+  ['init', 'write a config that runs at once', () => import('./commands/init.js')],
+  ['dev', 'run Temporal, PostgreSQL and a worker on this machine', () => import('./commands/dev.js')],
+  ['token', 'mint a token that dev accepts', () => import('./commands/token.js')],
   ['tools', 'list, search, check and evaluate the tool catalog', () => import('./commands/tools.js')],
 
   // Tasks
+  ['run', 'start a task, or a file of tasks', () => import('./commands/run.js')],
+  ['status', 'show what a task did and what it waits for', () => import('./commands/status.js')],
+  ['list', 'list tasks', () => import('./commands/list.js')],
   ['cancel', 'stop a task; a started effect still settles', () => import('./commands/cancel.js')],
 
   // Requests
@@ -19,8 +25,12 @@ export const COMMANDS: Entry[] = [
   ['review', 'walk the inbox, or sign a batch', () => import('./commands/review.js')],
 
   // Records
+  ['effects', 'list the ledger, or release an effect', () => import('./commands/effects.js')],
   ['audit', 'export or verify the signed record of a task', () => import('./commands/audit.js')],
 
   // Operating
+  ['worker', 'serve tasks until SIGTERM', () => import('./commands/worker.js')],
+  ['migrate', 'prepare PostgreSQL and Temporal', () => import('./commands/migrate.js')],
+  ['revoke', 'stop the tasks and tokens of a subject', () => import('./commands/revoke.js')],
   ['keys', 'make keys for an approver or a deployment', () => import('./commands/keys.js')],
 ];

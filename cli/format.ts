@@ -1,5 +1,5 @@
 import type { Settings } from '../config/settings.js';
-import type { Money } from '../protocol/money.js';
+import { formatMoney, type Money } from '../protocol/money.js';
 import { visible } from '../protocol/text.js';
 
 type Cell = string | number | null | undefined;
@@ -22,7 +22,7 @@ export function fields(values: Record<string, Cell>): string[] {
 }
 
 export function moneyText(amount: Money | null | undefined): string | undefined {
-  return amount ? `${amount.value} ${amount.currency}` : undefined;
+  return amount ? formatMoney(amount) : undefined;
 }
 
 /** A task's page in the Temporal UI, if `COUNTERSIGN_UI_URL` says where that is. */

@@ -19,3 +19,13 @@ export function asDuration(text: string): number {
   if (milliseconds) return milliseconds;
   throw usageError('Expected a duration such as 30m, 12h or 7d.');
 }
+
+/** Names separated by commas or spaces. The option may be repeated. */
+export function asList(text: string, earlier: string[] = []): string[] {
+  const names = text.split(/[\s,]+/).filter(Boolean);
+  if (names.length > 0) return [...earlier, ...names];
+  throw usageError('Expected names separated by commas.');
+}
+
+export const limitOption = (): Option =>
+  new Option('--limit <count>', 'at most this many').argParser(asCount).default(100);

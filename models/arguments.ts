@@ -17,12 +17,17 @@ export function parseExactly(text: string): Json {
     // The value comes from the built-in parser, which shows a `__proto__` key as the key that it is.
     const value: Json = JSON.parse(text);
     checkStructure(value);
-    parse(text, null, { parseNumber: exactNumber, onDuplicateKey: refuseDuplicate });
+    checkExact(text);
     return value;
   } catch (error) {
     if (error instanceof BadArguments) throw error;
     throw new BadArguments(`The arguments are not valid JSON: ${excerpt(messageOf(error), 200)}`);
   }
+}
+
+/** Refuses what the built-in parser would silently change: a number that it rounds, a key that appears twice. */
+export function checkExact(text: string): void {
+  parse(text, null, { parseNumber: exactNumber, onDuplicateKey: refuseDuplicate });
 }
 
 export function checkStructure(value: Json): void {

@@ -1,11 +1,9 @@
-import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
-import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { whyNotJson } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
-import { excerpt } from '../../protocol/text.js';
 import type { LabelledQuery } from '../../tool-registry/retrieval/evaluate.js';
 import type { Searchable } from '../../tool-registry/retrieval/retriever.js';
+import { readLines } from '../jsonl.js';
 
 const toolLine = z.object({
   name: z.string().min(1),
@@ -39,42 +37,4 @@ export function readQueries(file: string, catalog: Searchable[]): Promise<Labell
     if (unknown !== undefined) throw new Error(`the catalog has no tool "${unknown}". Correct "expected".`);
     return { query, expected: [...new Set(expected)] };
   });
-}
-
-async function readLines<Line, Item>(file: string, shape: z.ZodType<Line>, use: (line: Line) => Item): Promise<Item[]> {
-  const items: Item[] = [];
-  for (const [index, line] of (await readText(file)).split(/\r\n?|\n/).entries()) {
-    try {
-      if (line.trim()) items.push(use(parseLine(line, shape)));
-    } catch (error) {
-      throw new CountersignError('invalid_input', `${file}, line ${index + 1}: ${excerpt(messageOf(error))}`);
-    }
-  }
-  if (items.length === 0) throw new CountersignError('invalid_input', `${file} is empty. ${ONE_A_LINE}`);
-  return items;
-}
-
-const ONE_A_LINE = 'Write one JSON object on each line.';
-
-function parseLine<Line>(line: string, shape: z.ZodType<Line>): Line {
-  let value: unknown;
-  try {
-    value = JSON.parse(line.trim());
-  } catch (error) {
-    throw new Error(`not JSON (${messageOf(error)}). ${ONE_A_LINE}`);
-  }
-  const parsed = shape.safeParse(value);
-  if (parsed.success) return parsed.data;
-  const problems = parsed.error.issues.map(({ path, message }) =>
-    path.length > 0 ? `"${path.join('.')}": ${message}.` : `${message}. ${ONE_A_LINE}`,
-  );
-  throw new Error(problems.join(' '));
-}
-
-async function readText(file: string): Promise<string> {
-  try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(file));
-  } catch (error) {
-    throw new CountersignError('invalid_input', `Cannot read ${file} as UTF-8 text: ${messageOf(error)}`);
-  }
 }

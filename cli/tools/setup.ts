@@ -1,3 +1,4 @@
+import type { Config } from '../../config/define.js';
 import { loadConfig } from '../../config/load.js';
 import { type Setup, setUp } from '../../config/setup.js';
 import { createLogger } from '../../workers/log.js';
@@ -5,11 +6,12 @@ import { createLogger } from '../../workers/log.js';
 /** The config as a worker would see it, the tools of its MCP servers included. */
 export async function withSetup<Result>(
   file: string | undefined,
-  work: (setup: Setup) => Result | Promise<Result>,
+  work: (setup: Setup, config: Config) => Result | Promise<Result>,
 ): Promise<Result> {
-  const setup = await setUp(await loadConfig(file), createLogger('warn'));
+  const config = await loadConfig(file);
+  const setup = await setUp(config, createLogger('warn'));
   try {
-    return await work(setup);
+    return await work(setup, config);
   } finally {
     await setup.close();
   }

@@ -1,0 +1,97 @@
+import { existsSync } from 'node:fs';
+import type { Command } from 'commander';
+import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-keys.js';
+import { devFolder, type Environment, loadSettings } from '../../config/settings.js';
+import { type LocalServices, startServices } from '../../local/services.js';
+import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { createLogger } from '../../workers/log.js';
+import { installRuntime } from '../../workers/runtime.js';
+import { assembleWorker } from '../../workers/worker.js';
+import { lasting, makeDevFolder, writeDevSettings } from '../dev/folder.js';
+import { openDevIssuer } from '../dev/issuer.js';
+import { loadProject, type Project, scopesOf, withApprover } from '../dev/project.js';
+import { fields } from '../format.js';
+import { withLink } from '../link.js';
+import { configOption } from '../options.js';
+import { note, print } from '../output.js';
+import { listenForStop, type Stopping, serveUntil } from '../stopping.js';
+import { migrateBoth } from './migrate.js';
+
+interface Options {
+  config?: string;
+  worker: boolean;
+}
+
+/** What the user has set. The file that an earlier run wrote is no part of it. */
+const { env: configured } = loadSettings(process.env);
+
+/** With no worker the config only gives tokens their scopes, so a missing or broken one stops nothing. */
+async function projectFor({ config, worker }: Options): Promise<Project | undefined> {
+  if (worker || config) return loadProject(config);
+  if (!existsSync('countersign.config.ts')) return undefined;
+  return loadProject(config).catch((error: unknown) => void note(`Tokens get no scopes. ${messageOf(error)}`));
+}
+
+/** All that a command in another terminal needs to find this run. */
+function settingsFor({ temporalAddress, databaseUrl, uiUrl }: LocalServices): Environment {
+  const ownSecret = configured.COUNTERSIGN_DEPLOYMENT_KEYS
+    ? undefined
+    : lasting('deployment.secret', newDeploymentSecret);
+  return {
+    TEMPORAL_ADDRESS: temporalAddress,
+    TEMPORAL_NAMESPACE: configured.TEMPORAL_NAMESPACE,
+    DATABASE_URL: databaseUrl,
+    COUNTERSIGN_UI_URL: uiUrl ?? configured.COUNTERSIGN_UI_URL,
+    COUNTERSIGN_TASK_QUEUE: configured.COUNTERSIGN_TASK_QUEUE,
+    COUNTERSIGN_TENANT_CLAIM: configured.COUNTERSIGN_TENANT_CLAIM,
+    COUNTERSIGN_DEPLOYMENT_KEYS: ownSecret,
+    COUNTERSIGN_PUBLIC_KEY: parseDeploymentKeys(ownSecret ?? configured.COUNTERSIGN_DEPLOYMENT_KEYS)[0].publicKey,
+  };
+}
+
+function announce({ temporalAddress, uiUrl, databaseUrl, temporal, postgres }: LocalServices, agent?: string): void {
+  print({ temporalAddress, uiUrl: uiUrl ?? null, databaseUrl }, [
+    ...fields({
+      Temporal: temporal ? temporalAddress : `${temporalAddress}, from TEMPORAL_ADDRESS`,
+      'Temporal UI': uiUrl,
+      PostgreSQL: postgres ? new URL(databaseUrl).host : 'from DATABASE_URL',
+    }),
+    agent
+      ? `Ready. In another terminal, in this folder: countersign run ${agent} "your goal" --wait`
+      : 'Ready, with no worker. Start one in this folder with `countersign worker`.',
+  ]);
+}
+
+function unlessStopped({ asked }: Stopping): void {
+  if (asked) throw new CountersignError('unavailable', 'Stopped before it was ready.');
+}
+
+async function dev(options: Options): Promise<void> {
+  const stopping = listenForStop(() => note('Stopping. Press Ctrl-C again to end at once.'));
+  const log = createLogger(configured.COUNTERSIGN_LOG_LEVEL ?? 'warn');
+  const project = await projectFor(options);
+  unlessStopped(stopping);
+  makeDevFolder();
+  const given = { temporalAddress: configured.TEMPORAL_ADDRESS, databaseUrl: configured.DATABASE_URL };
+  const services = await startServices({ ...given, dataDir: devFolder(), ui: true, onProgress: note });
+  try {
+    unlessStopped(stopping);
+    writeDevSettings(settingsFor(services));
+    await withLink(migrateBoth);
+    const issuer = openDevIssuer(scopesOf(project?.tools ?? []));
+    if (!options.worker || !project) {
+      announce(services);
+      return await serveUntil(stopping);
+    }
+    installRuntime(log);
+    const worker = await assembleWorker({ config: withApprover(project), log }, issuer);
+    announce(services, project.config.agents[0]?.name);
+    await serveUntil(stopping, worker);
+  } finally {
+    await services.stop();
+  }
+}
+
+export function define(command: Command): void {
+  command.addOption(configOption()).option('--no-worker', 'run the servers only').action(dev);
+}

@@ -1,0 +1,105 @@
+import { type Command, Option } from 'commander';
+import type { Link } from '../../client/link.js';
+import { type Submission, startTask } from '../../client/start.js';
+import { checkExact } from '../../models/arguments.js';
+import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { excerpt, shellWord } from '../../protocol/text.js';
+import { mintDevToken } from '../dev/issuer.js';
+import { withLink } from '../link.js';
+import { usageError } from '../options.js';
+import { note, print } from '../output.js';
+import { missingWorker, startBatch } from '../tasks/batch.js';
+import { follow } from '../tasks/follow.js';
+import { statusLines } from '../tasks/status-text.js';
+
+interface Options {
+  input?: string;
+  id?: string;
+  token?: string;
+  batch?: string;
+  wait?: true;
+  file?: string;
+}
+
+function parseInput(text: string): unknown {
+  try {
+    const input: unknown = JSON.parse(text);
+    checkExact(text);
+    return input;
+  } catch (error) {
+    throw usageError(
+      `--input ${error instanceof SyntaxError ? 'is not JSON' : 'is ambiguous'}: ${excerpt(messageOf(error))}`,
+    );
+  }
+}
+
+async function tokenFor({ settings }: Link, given: string | undefined): Promise<string> {
+  const token = given ?? settings.env.COUNTERSIGN_TOKEN ?? (await mintDevToken());
+  if (token !== undefined) return token.trim();
+  throw new CountersignError(
+    'refused',
+    'There is no token. Pass --token, set COUNTERSIGN_TOKEN, or run this beside `countersign dev`.',
+  );
+}
+
+async function runOne(link: Link, submission: Submission, wait: boolean): Promise<void> {
+  const task = await startTask(link, submission);
+  const { taskId, status } = task;
+  if (wait) {
+    note(`Following ${taskId}. Ctrl-C leaves it running.`);
+    const ended = await follow(link, taskId);
+    print(ended, statusLines(link.settings, ended));
+    if (ended.status !== 'completed') process.exitCode = 1;
+    return;
+  }
+  print({ taskId, status }, [`${taskId}  ${status}`]);
+  const absent = missingWorker(task);
+  note(
+    absent
+      ? `${absent.lastError} The task stays queued.`
+      : `To watch: countersign status ${shellWord(taskId)} --follow`,
+  );
+}
+
+async function runFile(link: Link, file: string, batch: string, token: string): Promise<void> {
+  const report = await startBatch(link, file, batch, token);
+  const { tasks, refused } = report;
+  print(report, [
+    ...refused.map(({ line, message }) => `${file}, line ${line}: ${message}`),
+    `${tasks.length} started or already there, ${refused.length} refused. To watch: countersign list --batch ${shellWord(batch)}`,
+  ]);
+  if (refused.length > 0) process.exitCode = 1;
+}
+
+function run(agent: string | undefined, goal: string | undefined, options: Options): Promise<void> {
+  const { id, batch, file, token, wait = false } = options;
+  if (file !== undefined) {
+    if (agent !== undefined) throw usageError('With --file, each line names its own agent and goal');
+    if (batch === undefined) throw usageError('--file needs --batch, a label such as 2026-03-payments');
+    return withLink(async (link) => runFile(link, file, batch, await tokenFor(link, token)));
+  }
+  if (agent === undefined || goal === undefined) throw usageError('Name an agent and a goal, or pass --file');
+  const input = options.input === undefined ? undefined : parseInput(options.input);
+  return withLink(async (link) =>
+    runOne(link, { agent, goal, input, id, batch, token: await tokenFor(link, token) }, wait),
+  );
+}
+
+export function define(command: Command): void {
+  command
+    .argument('[agent]', "an agent's name")
+    .argument('[goal]', 'what it should do, in quotes')
+    .option('--input <json>', 'data for the agent and its tools')
+    .option('--id <id>', 'running it again with this ID returns the first task')
+    .option('--token <jwt>', "the caller's token (default: COUNTERSIGN_TOKEN, or one from dev)")
+    .option('--batch <label>', 'a label by which tasks are listed and reviewed')
+    .option('--wait', 'wait for the end, and exit with 1 unless it completed')
+    .addOption(
+      new Option('--file <jsonl>', 'start a task for each line: { agent, goal, input, id }').conflicts([
+        'input',
+        'id',
+        'wait',
+      ]),
+    )
+    .action(run);
+}

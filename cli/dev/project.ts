@@ -1,0 +1,47 @@
+import { createPublicKey } from 'node:crypto';
+import { newApproverKey, readPrivateKey } from '../../auth/approver-keys.js';
+import type { ApproverEntry, Config } from '../../config/define.js';
+import type { Tool } from '../../tool-registry/catalog.js';
+import { note } from '../output.js';
+import { withSetup } from '../tools/setup.js';
+import { APPROVER_KEY, devFile, lasting } from './folder.js';
+
+/** A config that has been checked, with the tools of its MCP servers too. */
+export interface Project {
+  config: Config;
+  tools: Tool[];
+}
+
+export function loadProject(file: string | undefined): Promise<Project> {
+  return withSetup(file, ({ catalog }, config) => ({ config, tools: [...catalog.values()] }));
+}
+
+export const scopesOf = (tools: Tool[]): string[] => [...new Set(tools.flatMap(({ scopes }) => scopes))];
+
+function devApprover(tools: Tool[]): ApproverEntry {
+  const key = readPrivateKey(lasting(APPROVER_KEY, () => newApproverKey().privateKey));
+  const named = tools.flatMap(({ gate }) => gate?.rules.map(({ role }) => role) ?? []);
+  return {
+    subject: 'dev-approver',
+    name: 'Development approver',
+    publicKey: createPublicKey(key).export({ type: 'spki', format: 'pem' }).toString(),
+    roles: [...new Set(['approver', 'operator', ...named])],
+    tenants: ['*'],
+  };
+}
+
+/** A config that lists approvers gets no other. */
+export function withApprover({ config, tools }: Project): Config {
+  if (config.approvers?.length) return config;
+  const approver = devApprover(tools);
+  note(
+    `The config lists no approvers, so a development approver signs as ${approver.roles.join(', ')}: pass --key ${devFile(APPROVER_KEY)}`,
+  );
+  const undecided = tools.filter(({ gate }) => gate === undefined).map(({ name }) => name);
+  if (undecided.length > 0) {
+    note(
+      `The approval of ${undecided.join(', ')} is a function. If it asks for other roles, list approvers in the config.`,
+    );
+  }
+  return { ...config, approvers: [approver] };
+}

@@ -1,0 +1,64 @@
+import { existsSync } from 'node:fs';
+import type { Settings } from '../../config/settings.js';
+import { formatDuration } from '../../protocol/duration.js';
+import type { Json } from '../../protocol/json.js';
+import type { Effect, TaskStatus, Usage, Wait } from '../../protocol/task.js';
+import { shellWord } from '../../protocol/text.js';
+import { APPROVER_KEY, devFile } from '../dev/folder.js';
+import { fields, moneyText, table, taskLink } from '../format.js';
+
+export const indented = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
+
+/** A heading and its lines, or nothing. Indenting keeps a model's text from passing for a heading. */
+export const section = (heading: string, lines: string[]): string[] =>
+  lines.length > 0 ? ['', heading, ...indented(lines)] : [];
+
+/** The commands that read and answer a request. */
+export function answerLines(kind: Wait['what'], requestId: string): string[] {
+  const id = shellWord(requestId);
+  const key = `--key ${existsSync(devFile(APPROVER_KEY)) ? devFile(APPROVER_KEY) : 'FILE'}`;
+  const verdicts = kind === 'unknown_outcome' ? '--applied, --not-applied, --retry or --abort' : '--retry or --abort';
+  const signs = kind === 'approval' || kind === 'release';
+  return [
+    `countersign show ${id}`,
+    signs ? `countersign approve ${id} ${key}` : `countersign resolve ${id} ${key} with ${verdicts}`,
+  ];
+}
+
+export function waitLines({ what, label, since, requestId, nextAttempt, lastError }: Wait): string[] {
+  if (what === 'worker') return [lastError ?? 'No worker is answering.'];
+  return [
+    `${what.replace('_', ' ')}: ${label}, since ${since}`,
+    ...indented(fields({ 'Last error:': lastError, 'Next attempt:': nextAttempt })),
+    ...indented(requestId ? answerLines(what, requestId) : []),
+  ];
+}
+
+export function effectCells({ status, tool, businessKey, amount }: Effect): (string | undefined)[] {
+  return [status, tool, businessKey ?? undefined, moneyText(amount)];
+}
+
+const usageText = ({ steps, tokens, workingMs }: Usage): string =>
+  `${steps} ${steps === 1 ? 'step' : 'steps'}, ${tokens} tokens, ${formatDuration(workingMs)} of work`;
+
+function outputLines(output: Json | undefined): string[] {
+  if (output === undefined) return [];
+  return (typeof output === 'string' ? output : JSON.stringify(output, null, 2)).split(/\r?\n/);
+}
+
+export function statusLines(settings: Settings, task: TaskStatus): string[] {
+  const { taskId, status, error, usage, effects, waitingFor = [], output } = task;
+  return [
+    ...fields({
+      Task: taskId,
+      Status: status,
+      Error: error && `${error.code}: ${error.message}`,
+      Usage: usageText(usage),
+      Effects: effects.length > 0 ? undefined : 'none',
+      History: taskLink(settings, taskId),
+    }),
+    ...section('Effects', table(effects.map((effect) => [effect.key.slice(0, 12), ...effectCells(effect)]))),
+    ...section('Waiting for', waitingFor.flatMap(waitLines)),
+    ...section('Output', outputLines(output)),
+  ];
+}
