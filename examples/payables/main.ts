@@ -48,7 +48,7 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
     if (invoicesFile && !ordersFile)
       say('orders', 'from examples/payables/orders.csv; name a second file to use your own');
     if (!interactive) say('signing', 'there is no terminal to ask in, so a demo key signs every payment');
-    say('batch', `${invoices.length} invoices for the tenant ${TENANT}, one task each`);
+    say('batch', `one task for each invoice, ${invoices.length} in all, as the tenant ${TENANT}`);
 
     const tasks = await payInvoices(invoices, { client, token, sign: signer(client, treasurer.key) });
     const agrees = reconcile(sandbox.statement(), TENANT, tasks);
