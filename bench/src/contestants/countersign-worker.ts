@@ -1,0 +1,68 @@
+import {
+  createWorker,
+  defineTool,
+  openAICompatible,
+  outcome,
+  type ToolContext,
+  type ToolDefinition,
+  z,
+} from '../../../dist/index.js';
+import { testApprover } from '../../../dist/testing/approver.js';
+import { serve } from '../child.js';
+import {
+  INSTRUCTIONS,
+  KEYS,
+  type Key,
+  keyOf,
+  MAX_STEPS,
+  PAY,
+  type Payment,
+  read,
+  type ToolSpec,
+  toolSpecs,
+} from '../job.js';
+import { modelServer, pay, setup } from '../worker-setup.js';
+
+const payToolName = (key: Key): string => (key === 'step' ? PAY : `${PAY}_${key}`);
+
+/** Whether a payment may be resent is part of its declaration, so each kind of key has a tool and an agent. */
+function payTool({ description, schema }: ToolSpec, key: Key): ToolDefinition {
+  return defineTool({
+    name: payToolName(key),
+    description,
+    effect: setup.approval ? 'destructive' : 'write',
+    input: schema as z.ZodType as z.ZodType<Payment>,
+    businessKey: ({ invoiceId }) => `pay:${invoiceId}`,
+    amount: ({ amount }) => ({ value: amount, currency: 'EUR' }),
+    recovery: key === 'none' ? undefined : { resendWithin: 'forever' },
+    run: async (args: Payment, ctx: ToolContext) =>
+      outcome.ok(await pay(args, keyOf({ id: args.invoiceId, key }, ctx.idempotencyKey))),
+  });
+}
+
+const specs = toolSpecs(z, setup.toolset);
+const reads = specs
+  .filter(({ name }) => name !== PAY)
+  .map(({ name, description, schema }) =>
+    defineTool({ name, description, effect: 'read', input: schema, run: (args) => read(name, args) }),
+  );
+const payTools = (key: Key): ToolDefinition[] =>
+  specs.filter(({ name }) => name === PAY).map((spec) => payTool(spec, key));
+
+const worker = await createWorker({
+  config: {
+    tools: [...reads, ...KEYS.flatMap(payTools)],
+    agents: KEYS.map((key) => ({
+      name: key,
+      instructions: INSTRUCTIONS,
+      model: openAICompatible({ ...modelServer, model: 'scripted' }),
+      tools: [...reads, ...payTools(key)].map(({ name }) => name),
+      budget: { steps: MAX_STEPS, tokens: 1e9 },
+    })),
+    identity: setup.identity,
+    approvers: [testApprover().entry],
+    limits: [{ currency: 'EUR', max: '1000000000.00', per: '24h' }],
+  },
+});
+void worker.run();
+serve({});

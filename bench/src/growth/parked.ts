@@ -1,0 +1,30 @@
+import { only, openDatabase } from '../../../dist/store/database.js';
+import { type Arena, newTask, until } from '../arena.js';
+import { enter } from '../contestants/index.js';
+import { MB, type Report, table } from '../report.js';
+
+export async function parked(arena: Arena): Promise<Report> {
+  await arena.standIns.call('play', {});
+  await using ours = await enter(arena, 'countersign', { toolset: 'job', approval: true });
+  const { sql, close } = openDatabase(arena.stack.databaseUrl);
+  await using _ = { [Symbol.asyncDispose]: close };
+  const waiting = async (): Promise<number> =>
+    only(await sql<{ count: number }>`select count(*)::int from requests where kind = 'approval' and outcome is null`)
+      .count;
+
+  const batch = arena.size(25, 2);
+  const figures = [];
+  let started = 0;
+  for (const tasks of arena.size([0, 250, 500, 1000, 1500, 2000], [0, 2, 4])) {
+    // In batches, so that memory shows the tasks that wait and not a backlog of running ones.
+    while (started < tasks) {
+      await Promise.all(Array.from({ length: batch }, () => ours.start(newTask())));
+      started += batch;
+      await until(`${started} approvals`, async () => (await waiting()) >= started);
+    }
+    const heapMb = (await ours.worker().call('liveHeapBytes')) / MB;
+    figures.push({ tasks, rssMb: (await ours.worker().call('usage')).rssBytes / MB, heapMb });
+  }
+  const head = ['Tasks waiting', 'Worker MB', 'Of which live heap of the main thread'];
+  return { figures, markdown: table('Tasks parked on approvals', head, figures.map(Object.values)) };
+}
