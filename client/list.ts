@@ -62,8 +62,13 @@ export function listTasks(
     const tasks = new Map<string, TaskListing>();
     for await (const workflow of temporal.workflow.list({ query, pageSize: Math.min(limit, 1000) })) {
       if (tasks.size >= limit) break;
+      const task = listingOf(workflow);
+      const wanted =
+        (tenant ?? task.tenant) === task.tenant &&
+        (agent ?? task.agent) === task.agent &&
+        (batch ?? task.batch) === task.batch;
       // A reset or a refusal leaves older runs under the same ID.
-      if (!tasks.has(workflow.workflowId)) tasks.set(workflow.workflowId, listingOf(workflow));
+      if (wanted && !tasks.has(task.taskId)) tasks.set(task.taskId, task);
     }
     return [...tasks.values()];
   });

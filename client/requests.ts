@@ -6,7 +6,7 @@ import { ATTRIBUTES, type Memo, NEEDS_SIGNATURE, REQUEST_QUERY } from '../protoc
 import type { OpenRequest, RequestKind } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
 import type { Link } from './link.js';
-import { describe, matching, NO_WORKER, query, quoted } from './workflows.js';
+import { describe, matching, NO_WORKER, query, startingWith } from './workflows.js';
 
 type Workflow = Omit<WorkflowExecutionInfo, 'raw'>;
 
@@ -69,9 +69,9 @@ export async function workflowFor(temporal: Client, id: string): Promise<Workflo
   const taskId = taskOfRequest(id);
   const task = await describe(temporal, taskId);
   if (task && holds(task, id)) return task;
-  const settlements = `WorkflowId STARTS_WITH ${quoted(settlementPrefix(taskId))} AND ExecutionStatus = 'Running'`;
+  const settlements = `${startingWith('WorkflowId', settlementPrefix(taskId))} AND ExecutionStatus = 'Running'`;
   for await (const { workflowId } of temporal.workflow.list({ query: settlements })) {
-    const settlement = await describe(temporal, workflowId);
+    const settlement = workflowId.startsWith(settlementPrefix(taskId)) && (await describe(temporal, workflowId));
     if (settlement && holds(settlement, id)) return settlement;
   }
   return task;

@@ -54,14 +54,19 @@ export async function query<Answer>(
   }
 }
 
-/** A string in a visibility query. */
-export function quoted(text: string): string {
-  return `'${text.replace(/['\\]/g, '\\$&')}'`;
+// Servers differ in how they unescape a visibility query, so nothing that would need escaping goes into one.
+// A condition can therefore match too much, and callers compare the exact text themselves.
+
+export function startingWith(attribute: string, text: string): string {
+  const [plain] = /^[\p{L}\p{N} .:/@|+-]*/u.exec(text) ?? [];
+  return plain ? `${attribute} STARTS_WITH '${plain}'` : `${attribute} IS NOT NULL`;
 }
 
 /** The conditions whose value is given, as one visibility query. */
 export function matching(conditions: Record<string, string | undefined>): string {
+  const condition = (attribute: string, value: string): string =>
+    /^[\p{L}\p{N} .:/@|+_-]+$/u.test(value) ? `${attribute} = '${value}'` : startingWith(attribute, value);
   return Object.entries(conditions)
-    .flatMap(([attribute, value]) => (value === undefined ? [] : `${attribute} = ${quoted(value)}`))
+    .flatMap(([attribute, value]) => (value === undefined ? [] : condition(attribute, value)))
     .join(' AND ');
 }

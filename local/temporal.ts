@@ -17,6 +17,8 @@ const TUNING = [
   // By default the server takes about 50 ms to hand out each workflow task and activity.
   ['--dynamic-config-value', 'history.transferProcessorMaxPollRPS=1000'],
   ['--dynamic-config-value', 'system.enableActivityEagerExecution=true'],
+  // By default no timer fires in under a second.
+  ['--dynamic-config-value', 'history.timerProcessorMaxTimeShift="100ms"'],
   ['--sqlite-pragma', 'journal_mode=WAL'],
   ['--sqlite-pragma', 'synchronous=NORMAL'],
 ].flat();

@@ -51,6 +51,8 @@ export interface Handover {
   usage: Usage;
   /** By the key of the call or step that waits. */
   parked: [string, Parked][];
+  /** Decisions that are yet to be judged. */
+  unread: string[];
   /** By the hash of their decision. */
   receipts: [string, Receipt][];
   stop?: Stop;

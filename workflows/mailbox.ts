@@ -1,4 +1,4 @@
-import { ActivityFailure, condition, defineQuery, defineSignal, setHandler, sleep } from '@temporalio/workflow';
+import { ActivityFailure, condition, defineQuery, defineSignal, setHandler } from '@temporalio/workflow';
 import { hashOf } from '../protocol/hash.js';
 import { limits } from '../protocol/limits.js';
 import { DECISION_SIGNAL, type Handover, type Judgement, RECEIPT_QUERY } from '../protocol/messages.js';
@@ -6,12 +6,21 @@ import type { Receipt } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
 import { execute } from './activities.js';
 
-const BATCH_SIZE = 50;
-const RECEIPTS_KEPT = 200;
+// A flood is judged in few activities, each well inside Temporal's payload limit.
+const BATCH_SIZE = 1000;
+const BATCH_CHARS = 400_000;
+const RECEIPTS_KEPT = 2000;
+const RECEIPTS_HANDED_OVER = 100;
+
+/** Anyone can send anything. It is still judged, so that it is recorded, but only a bounded part travels on. */
+function bounded(signal: unknown): string {
+  const plausible = typeof signal === 'string' && signal.length <= limits.decisionBytes && /^[\w.-]*$/.test(signal);
+  return plausible ? signal : excerpt(JSON.stringify(signal) ?? '', 200);
+}
 
 /** Takes decisions as they come, has an activity judge them, and keeps the receipts for their senders. */
 export class Mailbox {
-  private readonly unread: string[] = [];
+  private readonly unread: string[];
   private readonly receipts: Map<string, Receipt>;
   private judging = false;
 
@@ -20,13 +29,9 @@ export class Mailbox {
     private readonly onChange: (change: Judgement['changed'][number]) => void,
     handover?: Handover,
   ) {
+    this.unread = (handover?.unread ?? []).map(bounded);
     this.receipts = new Map(handover?.receipts);
-    setHandler(defineSignal<[unknown]>(DECISION_SIGNAL), (decision) => {
-      // Anyone can send anything. It is still judged, so that it is recorded, but only a bounded part travels on.
-      const plausible =
-        typeof decision === 'string' && decision.length <= limits.decisionBytes && /^[\w.-]*$/.test(decision);
-      this.unread.push(plausible ? decision : excerpt(JSON.stringify(decision) ?? '', 200));
-    });
+    setHandler(defineSignal<[unknown]>(DECISION_SIGNAL), (signal) => void this.unread.push(bounded(signal)));
     setHandler(defineQuery<Receipt | undefined, [string]>(RECEIPT_QUERY), (hash) => this.receipts.get(hash));
   }
 
@@ -34,44 +39,49 @@ export class Mailbox {
     return !this.judging && this.unread.length === 0;
   }
 
+  /** Whether all that it holds could be handed to a new run now. */
+  get portable(): boolean {
+    return !this.judging && this.nextBatchSize() === this.unread.length;
+  }
+
   /** Runs for as long as the workflow does. */
-  async serve(): Promise<never> {
+  async serve(paused: () => boolean): Promise<never> {
     for (;;) {
-      await condition(() => this.unread.length > 0);
+      await condition(() => this.unread.length > 0 && !paused());
       this.judging = true;
-      const anyCounted = await this.judge(this.unread.splice(0, BATCH_SIZE));
+      await this.judge(this.unread.splice(0, this.nextBatchSize()));
       this.judging = false;
-      // Lets a flood of bad signals gather into batches, so that each does not cost an activity.
-      if (!anyCounted && this.unread.length > 0 && this.unread.length < BATCH_SIZE) await sleep('250ms');
     }
   }
 
-  handover(): Handover['receipts'] {
-    return [...this.receipts];
+  handover(): Pick<Handover, 'unread' | 'receipts'> {
+    // Kept apart, so that a flood of refusals cannot take an approver's receipt before they have read it.
+    const latest = (counted: boolean): Handover['receipts'] =>
+      [...this.receipts].filter(([, receipt]) => receipt.counted === counted).slice(-RECEIPTS_HANDED_OVER);
+    return { unread: this.unread, receipts: [...latest(false), ...latest(true)] };
   }
 
-  private async judge(decisions: string[]): Promise<boolean> {
-    const summary = decisions.length === 1 ? 'verify a signature' : `verify ${decisions.length} signatures`;
-    const judgement: Partial<Judgement> = await execute(
-      'judgeDecisions',
-      { taskId: this.taskId, decisions },
-      { summary },
-    ).catch((error: unknown) => {
-      if (error instanceof ActivityFailure) return {};
-      throw error;
+  private nextBatchSize(): number {
+    let chars = 0;
+    const over = this.unread.findIndex((decision, index) => {
+      chars += decision.length;
+      return index === BATCH_SIZE || chars > BATCH_CHARS;
     });
-    const { receipts = [], changed = [] } = judgement;
-    for (const [index, receipt] of receipts.entries()) this.keep(hashOf(decisions[index]), receipt);
-    for (const change of changed) this.onChange(change);
-    return changed.length > 0;
+    return over < 0 ? this.unread.length : over;
   }
 
-  private keep(hash: string, receipt: Receipt): void {
-    this.receipts.set(hash, receipt);
-    if (this.receipts.size <= RECEIPTS_KEPT) return;
-    // Refusals go first, so that a flood cannot take an approver's receipt before they have read it.
-    const kept = [...this.receipts].slice(0, -1);
-    const [oldest] = kept.find(([, { counted }]) => !counted) ?? kept[0] ?? [];
-    if (oldest) this.receipts.delete(oldest);
+  private async judge(decisions: string[]): Promise<void> {
+    const summary = decisions.length === 1 ? 'verify a signature' : `verify ${decisions.length} signatures`;
+    const judging = execute('judgeDecisions', { taskId: this.taskId, decisions }, { summary });
+    // Someone who fails this activity by hand loses these decisions, and their senders hear that none was judged.
+    const { receipts = [], changed = [] }: Partial<Judgement> = await judging.catch((error: unknown) =>
+      error instanceof ActivityFailure ? {} : Promise.reject(error),
+    );
+    for (const [index, receipt] of receipts.entries()) this.receipts.set(hashOf(decisions[index]), receipt);
+    for (const [hash, { counted }] of this.receipts) {
+      if (this.receipts.size <= RECEIPTS_KEPT) break;
+      if (!counted) this.receipts.delete(hash);
+    }
+    for (const change of changed) this.onChange(change);
   }
 }

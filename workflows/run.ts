@@ -68,11 +68,11 @@ export class Run {
     const done = await Promise.race([
       finish().then((result) => ({ result })),
       condition(() => this.renewable),
-      this.mailbox.serve(),
+      this.mailbox.serve(() => this.renewable),
     ]);
     if (done) return done.result;
     const { memo, typedSearchAttributes } = workflowInfo();
-    const handover = { ...this.board.handover(), receipts: this.mailbox.handover(), stop: this.stop };
+    const handover = { ...this.board.handover(), ...this.mailbox.handover(), stop: this.stop };
     return makeContinueAsNewFunc({ memo, typedSearchAttributes })(nextInput(handover));
   }
 
@@ -141,6 +141,6 @@ export class Run {
   private get renewable(): boolean {
     const { historyLength, continueAsNewSuggested } = workflowInfo();
     const long = historyLength > EVENTS_PER_RUN || continueAsNewSuggested;
-    return long && this.board.admitted && this.activitiesRunning === 0 && this.mailbox.idle;
+    return long && this.board.admitted && this.activitiesRunning === 0 && this.mailbox.portable;
   }
 }

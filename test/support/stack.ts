@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { Client, Connection } from '@temporalio/client';
 import { startStack } from 'countersign/testing';
 import pg from 'pg';
@@ -45,6 +46,14 @@ export async function sharedStack() {
     /** Starts a task as `test-user` of `acme`, unless `caller` says otherwise. */
     start: async (agent, { caller, ...submission } = {}) =>
       client.start({ agent, goal: 'Do the work.', token: await stack.token(caller), ...submission }),
+    /** Resets a task's workflow to its first workflow task, as an operator can. */
+    reset: ({ taskId }) =>
+      temporal.workflowService.resetWorkflowExecution({
+        namespace: stack.env.TEMPORAL_NAMESPACE,
+        workflowExecution: { workflowId: taskId },
+        workflowTaskFinishEventId: 4,
+        requestId: randomUUID(),
+      }),
     requestsOf,
     requestOf: async (task) => (await requestsOf(task))[0],
   };

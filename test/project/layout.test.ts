@@ -1,0 +1,53 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+
+// From the bottom up. A folder imports only from lower rows.
+const ROWS = [
+  ['protocol'],
+  ['workflows'],
+  ['tool-registry', 'models', 'store', 'auth'],
+  ['config'],
+  ['activities'],
+  ['workers', 'client', 'local'],
+  ['cli', 'testing'],
+];
+const rowOf = (folder) => ROWS.findIndex((row) => row.includes(folder));
+
+function importsOf(folder) {
+  const files = readdirSync(folder, { recursive: true }).filter(
+    (name) => name.endsWith('.ts') && !name.includes('node_modules'),
+  );
+  return files.flatMap((name) => {
+    const file = join(folder, name);
+    const specifiers = [...readFileSync(file, 'utf8').matchAll(/(?:from |import\()'([^']+)'/g)].map(
+      ([, specifier]) => specifier,
+    );
+    return specifiers.map((to) => ({
+      file,
+      to,
+      folder: to.startsWith('.') ? join(dirname(file), to).split('/')[0] : undefined,
+    }));
+  });
+}
+
+test.each(ROWS.flat())('%s/ imports only from lower rows', (folder) => {
+  const ours = importsOf(folder).filter((each) => each.folder);
+  expect(ours).not.toEqual([]);
+  expect(
+    ours.filter((each) => each.folder !== folder && !(rowOf(each.folder) >= 0 && rowOf(each.folder) < rowOf(folder))),
+  ).toEqual([]);
+});
+
+test('what runs in the workflow sandbox does no I/O', () => {
+  const packages = [...importsOf('protocol'), ...importsOf('workflows')].filter(({ folder }) => !folder);
+  expect(
+    packages.filter(
+      ({ to }) => !/^(@temporalio\/workflow|@noble\/hashes\/.*|canonicalize|currency-codes|ms)$/.test(to),
+    ),
+  ).toEqual([]);
+});
+
+test('the examples use the product as a user would', () => {
+  expect(importsOf('examples').filter(({ folder }) => folder && folder !== 'examples')).toEqual([]);
+});

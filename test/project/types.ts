@@ -1,0 +1,49 @@
+// Compiled by samples.test.ts, never run.
+import { createClient, defineAgent, defineConfig, defineTool, outcome, z } from 'countersign';
+import { scriptedModel } from 'countersign/testing';
+import { expectTypeOf } from 'vitest';
+
+const base = { name: 'pay', description: 'Pay.', input: z.object({ id: z.string(), memo: z.string().default('') }) };
+
+defineTool({
+  ...base,
+  effect: 'destructive',
+  preview: async ({ id }) => (id ? { total: '1.00' } : outcome.failed('No such invoice.')),
+  businessKey: (args, { preview }) => {
+    expectTypeOf(args).toEqualTypeOf<{ id: string; memo: string }>();
+    expectTypeOf(preview.total).toEqualTypeOf<string>();
+    return args.id;
+  },
+  run: (_, { preview }) => outcome.ok(preview.total),
+});
+
+// @ts-expect-error A mutating tool must return an outcome.
+defineTool({ ...base, effect: 'write', repeatable: true, run: () => ({ paid: true }) });
+
+const model = scriptedModel(['Done.']);
+const config = defineConfig({
+  agents: [
+    defineAgent({
+      name: 'typed',
+      instructions: '',
+      model,
+      input: z.object({ invoice: z.string() }),
+      output: z.object({ paid: z.boolean() }),
+    }),
+    defineAgent({ name: 'plain', instructions: '', model }),
+  ],
+});
+const client = createClient<typeof config>();
+const task = { goal: 'Go.', token: '' };
+
+const typed = await client.result(await client.start({ ...task, agent: 'typed', input: { invoice: '1' } }));
+expectTypeOf(typed.output).toEqualTypeOf<{ paid: boolean } | undefined>();
+const plain = await client.result(await client.start({ ...task, agent: 'plain' }));
+expectTypeOf(plain.output).toEqualTypeOf<string | undefined>();
+
+// @ts-expect-error There is no such agent.
+client.start({ ...task, agent: 'other' });
+// @ts-expect-error The input does not fit.
+client.start({ ...task, agent: 'typed', input: { invoice: 1 } });
+// @ts-expect-error The input is missing.
+client.start({ ...task, agent: 'typed' });

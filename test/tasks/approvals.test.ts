@@ -1,0 +1,265 @@
+import { defineTool, outcome, z } from 'countersign';
+import { testApprover } from 'countersign/testing';
+import { describe, expect, test } from 'vitest';
+import { readPrivateKey } from '../../auth/approver-keys.js';
+import { signDecision } from '../../auth/decision.js';
+import { paymentDesk, puppet, statuses, told } from '../support/desk.js';
+import { eventually, sharedStack } from '../support/stack.js';
+
+const { stack, client, temporal, rows, start, requestOf, requestsOf, reset } = await sharedStack();
+const desk = paymentDesk();
+const people = {
+  first: testApprover({ subject: 'first' }),
+  second: testApprover({ subject: 'second' }),
+  requester: testApprover({ subject: 'test-user' }),
+  foreign: testApprover({ subject: 'foreign', tenants: ['globex'] }),
+  controller: testApprover({ subject: 'controller', roles: ['controller'] }),
+  both: testApprover({ subject: 'both', roles: ['controller', 'cfo'] }),
+};
+const sent = [];
+const lossy = defineTool({
+  name: 'wire_lossy',
+  description: 'A transfer whose answer is always lost.',
+  effect: 'destructive',
+  input: z.object({ id: z.string() }),
+  businessKey: ({ id }) => id,
+  timeout: '3s',
+  recovery: { settle: '0s' },
+  run: ({ id }) => {
+    sent.push(id);
+    throw new Error('504');
+  },
+});
+const note = defineTool({
+  name: 'note',
+  description: 'Write a note.',
+  effect: 'write',
+  input: z.object({ mode: z.string() }),
+  repeatable: true,
+  approval: ({ mode }) => (mode === 'forgot' ? undefined : 'none'),
+  run: () => outcome.ok(),
+});
+await stack.startWorker(
+  { tools: [desk.tool(), lossy, note], agents: [puppet()], approvers: Object.values(people).map(({ entry }) => entry) },
+  { env: { COUNTERSIGN_LOG_LEVEL: 'silent' } },
+);
+
+const run = (...steps) => start('puppet', { input: { steps } });
+const sign = (request, who, verdict = 'approve', reason = undefined) =>
+  client.decide({ request, verdict, reason, key: people[who].key });
+const jws = (request, who, verdict = 'approve') => signDecision(request, { verdict }, readPrivateKey(people[who].key));
+const signal = (task, payload) => temporal.workflow.getHandle(task.taskId).signal('decision', payload);
+const refusals = (task, count) =>
+  eventually(async () => {
+    const kept = await rows(
+      'select receipt from decisions where task_id = $1 and not counted order by id',
+      task.taskId,
+    );
+    return kept.length === count && kept.map(({ receipt }) => receipt.message);
+  });
+
+async function parked(facts) {
+  const invoice = desk.invoice(facts);
+  const task = await run(invoice.pay);
+  return { invoice, task, request: await requestOf(task) };
+}
+
+describe.concurrent('approvals', () => {
+  test('nothing runs until it is signed, and the status says what is awaited', async () => {
+    const { invoice, task, request } = await parked();
+    expect(await client.status(task)).toMatchObject({
+      status: 'waiting',
+      waitingFor: [{ what: 'approval', requestId: `${task.taskId}#1`, label: `pay ${invoice.id} 1,250.00 EUR` }],
+      effects: [
+        { status: 'proposed', businessKey: `pay:${invoice.id}`, amount: { value: '1250.00', currency: 'EUR' } },
+      ],
+    });
+    expect(desk.paid(invoice.id)).toEqual([]);
+    expect(await sign(request, 'first')).toMatchObject({ counted: true, closed: true });
+    expect((await client.result(task)).effects).toMatchObject([{ status: 'applied' }]);
+    expect(desk.paid(invoice.id)).toHaveLength(1);
+  });
+
+  test('three requests of one turn are answered in any order, while its other call goes on', async () => {
+    const invoices = [desk.invoice(), desk.invoice(), desk.invoice()];
+    const task = await run([...invoices.map(({ pay }) => pay), { tool: 'note', args: { mode: 'plain' } }]);
+    const open = await requestsOf(task, 3);
+    await eventually(async () => (await client.status(task)).effects[3]?.status === 'applied');
+    const [one, two, three] = invoices.map(({ id }) => open.find(({ args }) => args.invoice === id));
+
+    await sign(three, 'first');
+    await eventually(() => desk.paid(invoices[2].id).length === 1);
+    await sign(one, 'first', 'reject', 'The goods never came.');
+    await sign(two, 'first');
+
+    const result = await client.result(task);
+    expect(statuses(result)).toEqual(['rejected', 'ok', 'ok', 'ok']);
+    expect(told(result).results[0].message).toContain('The goods never came.');
+    expect(invoices.map(({ id }) => desk.paid(id).length)).toEqual([0, 1, 1]);
+    expect(result.effects.map(({ status }) => status)).toEqual(['rejected', 'applied', 'applied', 'applied']);
+  });
+
+  test('two approvals at once make one payment, and the second sender hears that it was decided', async () => {
+    const { invoice, task, request } = await parked();
+    const receipts = await Promise.all([sign(request, 'first'), sign(request, 'second')]);
+    await client.result(task);
+    expect(receipts.filter(({ counted }) => !counted)).toEqual([
+      { counted: false, closed: true, message: expect.stringContaining('already decided') },
+    ]);
+    expect(desk.paid(invoice.id)).toHaveLength(1);
+  });
+
+  test('unsigned, forged, foreign, early and altered decisions are refused and recorded', async () => {
+    const [{ invoice, task, request }, other] = await Promise.all([parked(), parked()]);
+    const [header, payload] = (await jws(request, 'first')).split('.');
+    const stranger = readPrivateKey(testApprover().key);
+    const attempts = [
+      [{ verdict: 'approve' }, /not a signed decision/],
+      [await stack.token(), /not a signed decision/],
+      [`${header}.${payload}.${(await jws(request, 'second')).split('.')[2]}`, /signature does not match/],
+      [await signDecision(request, { verdict: 'approve' }, stranger), /no configured approver/],
+      [await jws(request, 'foreign'), /does not sign for the tenant acme/],
+      [await jws(request, 'controller'), /holds none of the roles/],
+      [await jws(other.request, 'first'), /has no request/],
+      [await jws({ ...request, id: `${task.taskId}#2` }, 'first'), /has no request/],
+      [await jws({ ...request, preview: { total: '1.00' } }, 'first'), /not what the request holds/],
+      [await jws({ ...request, deployment: 'staging' }, 'first'), /not what the request holds/],
+      [await jws(request, 'first', 'applied'), /takes approve, reject/],
+    ];
+    for (const [decision] of attempts) await signal(task, decision);
+
+    expect(await refusals(task, attempts.length)).toEqual(attempts.map(([, why]) => expect.stringMatching(why)));
+    expect((await client.show(request.id)).signatures).toEqual([]);
+    expect(desk.paid(invoice.id)).toEqual([]);
+  });
+
+  test('in a quorum of two, signing twice and signing as the requester add no vote', async () => {
+    const { invoice, task, request } = await parked({ policy: { role: 'approver', quorum: 2 } });
+    expect(await sign(request, 'first')).toMatchObject({ counted: true, closed: false });
+    expect((await sign(request, 'first')).message).toMatch(/already signed/);
+    expect((await sign(request, 'requester')).message).toMatch(/requester never signs/);
+    expect((await client.show(request.id)).signatures).toEqual([
+      { subject: 'first', name: 'first', verdict: 'approve' },
+    ]);
+    expect(desk.paid(invoice.id)).toEqual([]);
+    await sign(request, 'second');
+    expect(statuses(await client.result(task))).toEqual(['ok']);
+  });
+
+  test('expiry is a no, and a late signature does not count', async () => {
+    const [short, long] = [desk.invoice({ policy: { role: 'approver', expiresIn: '1s' } }), desk.invoice()];
+    const task = await run(short.pay, long.pay);
+    await eventually(() => client.show(`${task.taskId}#2`));
+    const [{ body }] = await rows('select body from requests where id = $1', `${task.taskId}#1`);
+    expect(await sign(body, 'first')).toMatchObject({ counted: false, message: expect.stringMatching(/expired/) });
+    expect((await client.status(task)).effects[0].status).toBe('expired');
+    expect(desk.paid(short.id)).toEqual([]);
+  });
+
+  test('controller and CFO are two people, though one holds both roles', async () => {
+    const { task, request } = await parked({ policy: [{ role: 'controller' }, { role: 'cfo' }] });
+    expect(await sign(request, 'both')).toMatchObject({ counted: true, closed: false });
+    expect(await sign(request, 'controller')).toMatchObject({ counted: true, closed: true });
+    expect(statuses(await client.result(task))).toEqual(['ok']);
+  });
+
+  test('a policy that cannot be met, or that is missing, refuses the call at once', async () => {
+    const calls = [
+      desk.invoice({ policy: { role: 'approver', quorum: 3 } }).pay,
+      desk.invoice({ policy: 'none' }).pay,
+      { tool: 'note', args: { mode: 'forgot' } },
+      { tool: 'pay', args: { invoice: 'unknown' } },
+    ];
+    expect(told(await client.result(await run(calls))).results).toMatchObject([
+      { status: 'forbidden', message: expect.stringMatching(/3 approver.*can never meet/) },
+      { status: 'failed', message: expect.stringMatching(/always waits for a signature/) },
+      { status: 'failed', message: expect.stringMatching(/got nothing/) },
+      { status: 'failed', message: 'There is no such invoice.' },
+    ]);
+  });
+
+  test("a change of the vendor's account voids the signature and opens a new request", async () => {
+    const { invoice, task, request } = await parked();
+    desk.invoices.get(invoice.id).account = 'DE-NEW';
+    await sign(request, 'first');
+    const second = await eventually(() => client.show(`${task.taskId}#2`));
+    expect(second).toMatchObject({
+      preview: { account: 'DE-NEW' },
+      signatures: [],
+      detail: expect.stringMatching(/preview/),
+    });
+    expect(desk.paid(invoice.id)).toEqual([]);
+    await sign(second, 'first');
+    await client.result(task);
+    expect(desk.paid(invoice.id)).toMatchObject([{ account: 'DE-NEW' }]);
+  });
+
+  test('a signed retry that is sent again from history is refused', async () => {
+    const task = await run({ tool: 'wire_lossy', args: { id: 'once-more' } });
+    await sign(await requestOf(task), 'first');
+    const unknown = await eventually(() => client.show(`${task.taskId}#2`));
+    await eventually(() => new Date() > new Date(unknown.notBefore));
+    const retry = await jws(unknown, 'first', 'retry');
+    await signal(task, retry);
+    await eventually(() => client.show(`${task.taskId}#3`));
+    await signal(task, retry);
+    expect(await refusals(task, 1)).toEqual([expect.stringMatching(/already used/)]);
+    expect(sent).toEqual(['once-more', 'once-more']);
+  });
+
+  test('resetting a task that was approved and paid brings no new request and no payment', async () => {
+    const { invoice, task, request } = await parked();
+    await sign(request, 'first');
+    const first = await client.result(task);
+    await reset(task);
+    expect(await client.result(task)).toEqual(first);
+    expect(await rows('select id from requests where task_id = $1', task.taskId)).toHaveLength(1);
+    expect(desk.paid(invoice.id)).toHaveLength(1);
+  });
+
+  test('a reset while a request is half signed keeps the request and its signature', async () => {
+    const { invoice, task, request } = await parked({ policy: { role: 'approver', quorum: 2 } });
+    await sign(request, 'first');
+    await reset(task);
+    expect(await requestOf(task)).toMatchObject({ id: request.id, signatures: [{ subject: 'first' }] });
+    await sign(request, 'second');
+    await client.result(task);
+    expect(desk.paid(invoice.id)).toHaveLength(1);
+  });
+
+  test('a request too large for the memo still reaches the inbox', async () => {
+    const { request } = await parked({ lines: 'x'.repeat(40_000) });
+    const listed = await eventually(async () => (await client.pending()).find(({ id }) => id === request.id));
+    expect((await sign(listed, 'first')).counted).toBe(true);
+  });
+});
+
+test('a flood of bad signals fills neither history nor the database, and an approval amid it counts once', async () => {
+  const { invoice, task, request } = await parked({ policy: { role: 'approver', quorum: 2 } });
+  const handle = temporal.workflow.getHandle(task.taskId);
+  const { runId } = await handle.describe();
+  const flood = () => Promise.all(Array.from({ length: 50 }, (_, index) => signal(task, `junk.${index}`)));
+  let count = 0;
+  let receipt;
+  while (count < 1000 || (await handle.describe()).runId === runId) {
+    // Timed to meet the run's end at 2,000 events.
+    if ((await handle.describe()).historyLength > 1850) receipt ??= sign(request, 'first');
+    await flood();
+    count += 50;
+    expect(count).toBeLessThan(5000);
+  }
+  expect(await (receipt ?? sign(request, 'first'))).toMatchObject({ counted: true });
+  await sign(request, 'second');
+  await client.result(task);
+
+  expect(desk.paid(invoice.id)).toHaveLength(1);
+  expect((await handle.describe()).historyLength).toBeLessThan(2000);
+  expect(
+    await rows('select counted, count(*)::int from decisions where task_id = $1 group by 1 order by 1', task.taskId),
+  ).toEqual([
+    { counted: false, count: 100 },
+    { counted: true, count: 2 },
+  ]);
+  const [{ refused }] = await rows('select refused_decisions::int as refused from tasks where id = $1', task.taskId);
+  expect(refused).toBeGreaterThanOrEqual(count);
+});

@@ -1,0 +1,170 @@
+import { createServer } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { defineAgent, defineTool, openAICompatible, z } from 'countersign';
+import { testApprover } from 'countersign/testing';
+import { afterAll, describe, expect, test } from 'vitest';
+import { eventually, sharedStack } from '../support/stack.js';
+
+const { stack, client, temporal, start, requestOf } = await sharedStack();
+const operator = testApprover();
+
+// By goal: the provider's answers in turn, the last one repeating, and the requests that it got.
+const scripts = new Map();
+const provider = createServer(async (request, response) => {
+  const body = JSON.parse(await text(request));
+  const { answers, requests } = scripts.get(body.messages[1].content.split('\n')[0]);
+  requests.push(body);
+  const next = answers[requests.length - 1] ?? answers.at(-1);
+  const { status = 200, headers, json } = typeof next === 'function' ? next(body) : next;
+  response.writeHead(status, { 'content-type': 'application/json', ...headers }).end(JSON.stringify(json));
+});
+await new Promise((resolve) => provider.listen(0, '127.0.0.1', resolve));
+afterAll(() => provider.close());
+
+const reply = (message, finish_reason = 'stop') => ({
+  json: {
+    choices: [{ message: { role: 'assistant', ...message }, finish_reason }],
+    usage: { prompt_tokens: 10, completion_tokens: 2 },
+  },
+});
+const says = (content, finish) => reply({ content }, finish);
+const calls = (name, args) =>
+  reply(
+    { tool_calls: [{ id: 'same', type: 'function', function: { name, arguments: JSON.stringify(args) } }] },
+    'tool_calls',
+  );
+const fails = (status, error, headers) => ({ status, headers, json: { error } });
+
+const model = openAICompatible({
+  baseURL: `http://127.0.0.1:${provider.address().port}/v1`,
+  model: 'm',
+  apiKey: 'k',
+  dialect: 'openai',
+});
+const echo = defineTool({
+  name: 'echo',
+  description: 'Echo.',
+  effect: 'read',
+  input: z.object({ n: z.int() }),
+  run: ({ n }) => n,
+});
+const agent = (name, output) => defineAgent({ name, instructions: 'Work.', model, output });
+await stack.startWorker({
+  tools: [echo],
+  agents: [agent('plain'), agent('typed', z.object({ paid: z.int().min(0) })), agent('listed', z.array(z.string()))],
+  approvers: [operator.entry],
+});
+
+async function run(name, ...answers) {
+  const goal = `goal ${scripts.size}`;
+  const script = { answers, requests: [] };
+  scripts.set(goal, script);
+  return { task: await start(name, { goal }), requests: script.requests };
+}
+const resultOf = async (...args) => client.result((await run(...args)).task);
+
+describe.concurrent('a provider', () => {
+  test('that reuses one call ID has every new call run, and its usage counted', async () => {
+    const { task, requests } = await run('plain', calls('echo', { n: 1 }), calls('echo', { n: 2 }), says('Done.'));
+    expect(await client.result(task)).toMatchObject({
+      status: 'completed',
+      output: 'Done.',
+      usage: { steps: 3, tokens: 36 },
+    });
+    const results = requests[2].messages.filter(({ role }) => role === 'tool');
+    expect(results.map(({ content }) => JSON.parse(content).data)).toEqual([1, 2]);
+    expect(requests.map(({ tool_choice }) => tool_choice ?? 'auto')).toEqual(['auto', 'auto', 'auto']);
+  });
+
+  test('that answers 429 and 503 is asked again on durable timers that honour Retry-After', async () => {
+    const { task } = await run(
+      'plain',
+      fails(429, { message: 'Slow down.' }, { 'retry-after': '2' }),
+      fails(503, { message: 'Away.' }),
+      says('Done.'),
+    );
+    expect((await client.result(task)).status).toBe('completed');
+    const { events } = await temporal.workflow.getHandle(task.taskId).fetchHistory();
+    const timers = events.flatMap((event) => event.timerStartedEventAttributes?.startToFireTimeout ?? []);
+    expect([timers.length, Number(timers[0].seconds)]).toEqual([2, 2]);
+  });
+
+  test('that is away shows in the status with its last error and the next attempt', async () => {
+    const { task } = await run('plain', fails(503, { message: 'Away.' }, { 'retry-after': '50' }));
+    const { waitingFor } = await eventually(async () => {
+      const status = await client.status(task);
+      return status.waitingFor?.[0].what === 'model_unavailable' && status;
+    });
+    expect(waitingFor).toMatchObject([
+      { lastError: expect.stringContaining('Away.'), nextAttempt: expect.any(String) },
+    ]);
+    await client.cancel(task);
+    expect((await client.result(task)).status).toBe('cancelled');
+  });
+
+  test.each([
+    ['a bad key', fails(401, { message: 'Incorrect API key.' })],
+    ['an empty quota', fails(429, { message: 'No credit.', type: 'insufficient_quota' })],
+  ])('that reports %s opens a request, and is not asked again until it is answered', async (_, fault) => {
+    const { task, requests } = await run('plain', fault, says('Done.'));
+    const request = await requestOf(task);
+    expect([request.kind, requests.length]).toEqual(['auth_error', 1]);
+    await client.decide({ request, verdict: 'retry', key: operator.key });
+    expect((await client.result(task)).status).toBe('completed');
+  });
+
+  test.each([
+    ['a permanent 400', fails(400, { message: 'Unknown model m.' }), /Unknown model m/],
+    ['a refusal', says('No.', 'content_filter'), /refused/],
+    ['empty answers', says(''), /empty, 3 times/],
+    ['answers cut by the token limit', says('The total is 12', 'length'), /cut off/],
+  ])('that gives %s fails the task with the cause', async (_, answer, cause) => {
+    expect(await resultOf('plain', answer)).toMatchObject({
+      status: 'failed',
+      error: { code: 'model_failed', message: expect.stringMatching(cause) },
+    });
+  });
+
+  test('that finds the prompt too long gets a shorter one', async () => {
+    const tooLong = fails(400, {
+      message: "This model's maximum context length is exceeded.",
+      code: 'context_length_exceeded',
+    });
+    const { task, requests } = await run(
+      'plain',
+      ...[1, 2, 3, 4].map((n) => calls('echo', { n })),
+      tooLong,
+      says('Done.'),
+    );
+    expect((await client.result(task)).status).toBe('completed');
+    expect(requests[5].messages.length).toBeLessThan(requests[4].messages.length);
+  });
+});
+
+describe.concurrent('an agent with an output schema', () => {
+  test('ends through one forced step whose result is validated', async () => {
+    const { task, requests } = await run(
+      'typed',
+      says('I paid two.'),
+      calls('final_answer', { paid: -2 }),
+      calls('final_answer', { paid: '2' }),
+    );
+    expect(await client.result(task)).toMatchObject({ status: 'completed', output: { paid: 2 } });
+    expect(requests[1].tools.map((tool) => tool.function.name)).toEqual(['final_answer']);
+    expect(requests[1].tool_choice).not.toBe('auto');
+    expect(JSON.stringify(requests[2].messages.slice(-2))).toMatch(/invalid_args.*paid/);
+  });
+
+  test('takes JSON text from a model that cannot be forced, and an output that is no object', async () => {
+    expect((await resultOf('typed', says('Done.'), says('{"paid": 3}'))).output).toEqual({ paid: 3 });
+    expect((await resultOf('listed', says('Done.'), calls('final_answer', { value: ['a'] }))).output).toEqual(['a']);
+  });
+
+  test('fails if no answer ever fits', async () => {
+    expect(await resultOf('typed', says('Done.'))).toMatchObject({
+      status: 'failed',
+      error: { message: expect.stringMatching(/output schema/) },
+      usage: { steps: 4 },
+    });
+  });
+});
