@@ -93,7 +93,7 @@ async function costRow({ tools, queries }: DataSet, copies: number, isHybrid: bo
   const options = isHybrid ? { embedder, cache: fullCache } : {};
   const before = await usedBytes();
   const started = performance.now();
-  const retriever = await createRetriever(catalog, { ...options, waitForVectors: true });
+  const retriever = await createRetriever(catalog, { ...options, patient: true });
   const indexMs = performance.now() - started;
   const megabytes = ((await usedBytes()) - before) / 1e6;
   // Used once more, so that it is still alive when memory is read.

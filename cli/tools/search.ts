@@ -31,7 +31,7 @@ async function search(setup: Setup, query: string, { agent, scopes, limit }: Opt
     return tool !== undefined && (!scopes || hasScopes(tool, scopes));
   };
   const { catalog, embedder } = setup;
-  const retriever = await createRetriever([...catalog.values()], { embedder, waitForVectors: true });
+  const retriever = await createRetriever([...catalog.values()], { embedder, patient: true });
   const { matches, degraded } = await retriever.search(query, { limit, allow });
   if (degraded) note(`Searched by words only: ${degraded}`);
 

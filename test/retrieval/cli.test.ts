@@ -6,7 +6,7 @@ import { defineAgent, defineConfig, defineTool, z } from 'countersign';
 
 const tool = (name, effect, description, more) =>
   defineTool({ name, effect, description, input: z.object({}), run() {}, ...more });
-const model = { specificationVersion: 'v3', provider: 'openai.chat', modelId: 'gpt-4.1' };
+const model = { specificationVersion: 'v3', provider: 'anthropic.messages', modelId: 'unused' };
 const embedder = { modelId: 'broken', provider: 'test', doEmbed: () => Promise.reject(new Error('it is down')) };
 
 export default defineConfig({
@@ -14,7 +14,7 @@ export default defineConfig({
     tool('get_invoice', 'read', 'Fetch a supplier invoice.', { input: z.object({ id: z.string(), tenant_id: z.string() }) }),
     tool('invoices.get', 'read', 'Fetches the invoice of a supplier.'),
     tool('pay_invoice', 'destructive', 'Pay a bill.', { scopes: ['pay'], repeatable: true }),
-    tool('get_forecast', 'read', 'The weather.', { input: { type: 'object', additionalProperties: { type: 'string' } } }),
+    tool('get_forecast', 'read', 'The weather.', { input: { type: 'object', properties: { near: { $ref: '#', description: 'A place' } } } }),
   ],
   agents: [defineAgent({ name: 'clerk', instructions: '', model, tools: ['get_*'] })],
   retrieval: process.env.EMBED ? { embedder } : {},

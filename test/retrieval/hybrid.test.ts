@@ -102,7 +102,7 @@ test("takes an AI SDK provider's model, and keeps its key out of the reason", as
   onTestFinished(() => void server.close());
   const baseURL = `http://127.0.0.1:${server.address().port}`;
   const embedder = createOpenAICompatible({ name: 'test', baseURL, apiKey: 'sk-secret' }).embeddingModel('small');
-  const retriever = await createRetriever(backOffice, { embedder, waitForVectors: true });
+  const retriever = await createRetriever(backOffice, { embedder, patient: true });
   expect(namesOf(await retriever.search('umbrella', { limit }))).toEqual(['get_forecast']);
   keyIsValid = false;
   expect((await retriever.search('umbrella', { limit })).degraded).toBe('embedder small: HTTP 401');

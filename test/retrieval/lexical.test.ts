@@ -14,7 +14,7 @@ describe('search by words', () => {
     schema: { properties: { lines: { items: { anyOf: [{ $ref: '#/$defs/line' }] } } }, $defs: { line } },
   });
 
-  test.each(['http', 'ENTRIES', 'booking', 'rent', 'lines', 'centre', 'expenses', 'marketing'])(
+  test.each(['http', 'ENTRIES', 'booking', 'rént', 'lines', 'centre', 'expenses', 'marketing'])(
     'finds a tool by "%s"',
     async (query) => expect(await search(query, {}, [...backOffice, booking])).toEqual([booking.name]),
   );

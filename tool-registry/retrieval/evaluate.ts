@@ -34,7 +34,7 @@ export async function evaluate(
   const retriever = await createRetriever(tools, {
     embedder: embedder && timed(embedder, clock),
     cache,
-    waitForVectors: true,
+    patient: true,
   });
   const trials: Trial[] = [];
   for (const { query, expected } of queries) {

@@ -29,21 +29,22 @@ export interface Retriever {
 interface RetrieverOptions {
   embedder?: Embedder;
   cache?: VectorCache;
-  /** A command waits until every tool is embedded. A worker starts sooner and searches by words meanwhile. */
-  waitForVectors?: boolean;
+  /** For commands: wait until every tool is embedded, and longer for a query. A worker goes on by words instead. */
+  patient?: boolean;
 }
 
 const WORDS_EXPLAINED = 8;
 
 export async function createRetriever(catalog: Searchable[], options: RetrieverOptions = {}): Promise<Retriever> {
+  const { embedder, cache, patient = false } = options;
   // Ties go to the earlier tool, and the order in which tools were declared must not decide them.
   const tools = catalog.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   const places = [...tools.keys()];
   const nameOf = (tool: number): string => (tools[tool] as Searchable).name;
   const lexical = new LexicalIndex(tools);
   const margin = new DestructiveMargin(tools);
-  const semantic = options.embedder && new SemanticIndex(tools, options.embedder, options.cache);
-  await semantic?.start(options.waitForVectors ?? false);
+  const semantic = embedder && new SemanticIndex(tools, embedder, cache, patient);
+  await semantic?.start();
 
   const weigh = (passage: Passage, cosines?: Float32Array): Evidence => ({
     passage,

@@ -9,9 +9,9 @@ export interface VectorCache {
   put(vectors: Map<string, Float32Array>): Promise<void>;
 }
 
-/** The longest that a start or a search waits for the embedder. */
+/** The longest that a worker's start or search waits for the embedder. */
 const PATIENCE_MS = 3000;
-/** For one batch of tools, or one call to the cache. Nobody waits for these, but a hung one must end. */
+/** For one batch of tools, or one call to the cache. No worker waits for these, but a hung one must end. */
 const BATCH_MS = 20_000;
 const MAX_TEXT_CHARS = 1000;
 
@@ -40,21 +40,22 @@ export class SemanticIndex {
   constructor(
     tools: Searchable[],
     private readonly embedder: Embedder,
-    private readonly cache?: VectorCache,
+    private readonly cache: VectorCache | undefined,
+    private readonly patient: boolean,
   ) {
     const { provider, modelId } = embedder;
     this.entries = tools.map(textOf).map((text) => ({ text, hash: hashOf([provider, modelId, text]) }));
   }
 
   /** Never rejects: a search reports what is wrong. */
-  async start(untilDone: boolean): Promise<void> {
-    await (untilDone ? this.vectors() : within(PATIENCE_MS, () => this.vectors())).catch(() => undefined);
+  async start(): Promise<void> {
+    await (this.patient ? this.vectors() : within(PATIENCE_MS, () => this.vectors())).catch(() => undefined);
   }
 
   /** For each text, its cosine with every tool. */
   async compare(texts: string[]): Promise<{ cosines: Float32Array[]; degraded?: string }> {
     try {
-      return { cosines: await within(PATIENCE_MS, (signal) => this.cosines(texts, signal)) };
+      return { cosines: await within(this.patient ? BATCH_MS : PATIENCE_MS, (signal) => this.cosines(texts, signal)) };
     } catch (error) {
       const left = this.missing().length;
       const progress = left > 0 ? ` (${left} of ${this.entries.length} tools are not embedded yet)` : '';

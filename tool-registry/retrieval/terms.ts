@@ -9,6 +9,8 @@ const STOP_WORDS = new Set(
   hello hey hi kindly like need please thank thanks want`.split(/\s+/),
 );
 
+const ACCENTS = /[\u0300-\u036f]/g;
+
 export function splitCamelCase(text: string): string {
   return text
     .normalize('NFKC')
@@ -16,13 +18,10 @@ export function splitCamelCase(text: string): string {
     .replace(/(\p{Lu})(\p{Lu}\p{Ll}{2})/gu, '$1 $2');
 }
 
-/** Lower-case words without the stop words. `getHTTPStatus` and `get_http_status` give the same three. */
+/** Lower-case words without accents or stop words. `getHTTPStatus` and `get_http_status` give the same three. */
 export function wordsOf(text: string): string[] {
-  return (
-    splitCamelCase(text)
-      .toLowerCase()
-      .match(/[\p{L}\p{M}\p{N}]+/gu) ?? []
-  ).filter((word) => !STOP_WORDS.has(word));
+  const plain = splitCamelCase(text).toLowerCase().normalize('NFD').replace(ACCENTS, '').normalize();
+  return (plain.match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).filter((word) => !STOP_WORDS.has(word));
 }
 
 export function termsOf(text: string): string[] {
