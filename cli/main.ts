@@ -40,6 +40,12 @@ function report(error: unknown, args: string[]): void {
 
 const args = process.argv.slice(2);
 openOutput(args.find((arg) => arg === '--json' || arg === '--') === '--json');
+// Such as a promise that a config or a tool left unhandled. Its place is all that says whose it was.
+process.on('uncaughtException', (error) => {
+  const place = /\n\s+(at .*)/.exec(error?.stack ?? '')?.[1] ?? 'in the config or a tool';
+  report(new Error(`Nothing caught "${messageOf(error)}" ${place}. Catch it there.`), args);
+  void exit();
+});
 try {
   await (await buildProgram(args)).parseAsync(args, { from: 'user' });
 } catch (error) {
