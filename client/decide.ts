@@ -5,9 +5,8 @@ import { readPrivateKey } from '../auth/approver-keys.js';
 import { type Choice, signDecision } from '../auth/decision.js';
 import { backoff } from '../protocol/duration.js';
 import { CountersignError } from '../protocol/errors.js';
-import { hashOf } from '../protocol/hash.js';
 import { DECISION_SIGNAL, RECEIPT_QUERY } from '../protocol/messages.js';
-import type { OpenRequest, Receipt } from '../protocol/request.js';
+import { type OpenRequest, type Receipt, receiptIdOf } from '../protocol/request.js';
 import type { Link } from './link.js';
 import { notOpen, workflowFor } from './requests.js';
 import { NO_WORKER, query } from './workflows.js';
@@ -32,7 +31,7 @@ async function deliver(temporal: Client, requestId: string, jws: string): Promis
     throw error;
   }
   for (const started = Date.now(); Date.now() - started < RECEIPT_DEADLINE_MS; ) {
-    const receipt = await query<Receipt | undefined>(temporal, workflow, RECEIPT_QUERY, hashOf(jws));
+    const receipt = await query<Receipt | undefined>(temporal, workflow, RECEIPT_QUERY, receiptIdOf(jws));
     if (receipt === NO_WORKER) break;
     if (receipt) return receipt;
     await sleep(backoff(Date.now() - started) / 5);

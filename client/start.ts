@@ -72,7 +72,9 @@ async function firstTask(
   const memo: Memo = workflow?.memo ?? {};
   const admitting = workflow?.status.name === 'RUNNING' ? await admit(link, taskId) : undefined;
   const known = admitting ?? memo.result;
-  if (!workflow || (known && isRefusal(known))) return undefined;
+  // No client of ours started it, so only admission can say whether the ID is taken.
+  const foreign = workflow?.status.name === 'FAILED' && memo.fingerprint === undefined;
+  if (!workflow || foreign || (known && isRefusal(known))) return undefined;
   if (memo.fingerprint !== fingerprint) throw reusedId(taskId);
   return admitting ?? taskStatus(link, taskId);
 }

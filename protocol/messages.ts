@@ -53,7 +53,7 @@ export interface Handover {
   parked: [string, Parked][];
   /** Decisions that are yet to be judged. */
   unread: string[];
-  /** By the hash of their decision. */
+  /** By `receiptIdOf` their decision. */
   receipts: [string, Receipt][];
   stop?: Stop;
 }

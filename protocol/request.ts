@@ -67,6 +67,11 @@ export interface Receipt {
   message: string;
 }
 
+/** The end of a decision's signature. A hash would cost a workflow too much under a flood of signals. */
+export function receiptIdOf(jws: string): string {
+  return jws.slice(-32);
+}
+
 export function digestOf(request: RequestBody): string {
   const { batch, signatures, trail, ...body } = request as OpenRequest;
   return hashOf(body);

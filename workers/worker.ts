@@ -1,6 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '@temporalio/client';
-import { NativeConnection, type WorkerOptions as TemporalOptions, Worker as TemporalWorker } from '@temporalio/worker';
+import {
+  type CompiledWorkerOptions,
+  NativeConnection,
+  type WorkerOptions as TemporalOptions,
+  Worker as TemporalWorker,
+} from '@temporalio/worker';
 import { loopActivities, toolActivities } from '../activities/index.js';
 import type { LoopServices, Services } from '../activities/services.js';
 import { parseDeploymentKeys } from '../auth/deployment-keys.js';
@@ -46,7 +51,9 @@ const TUNING = {
   maxHeartbeatThrottleInterval: '1s',
   // A parked task that falls out of the cache costs a short replay, and memory stays flat however many there are.
   maxCachedWorkflows: 200,
-} satisfies Partial<TemporalOptions>;
+  // On a starved machine the SDK's 5 s can pass inside one activation, and Node then aborts the whole process.
+  isolateExecutionTimeout: '60s',
+} satisfies Partial<CompiledWorkerOptions>;
 
 async function withLoop(services: Services, settings: Settings, issuers: IdentityConfig[]): Promise<LoopServices> {
   const { sql } = services.database;

@@ -1,8 +1,7 @@
 import { ActivityFailure, condition, defineQuery, defineSignal, setHandler } from '@temporalio/workflow';
-import { hashOf } from '../protocol/hash.js';
 import { limits } from '../protocol/limits.js';
 import { DECISION_SIGNAL, type Handover, type Judgement, RECEIPT_QUERY } from '../protocol/messages.js';
-import type { Receipt } from '../protocol/request.js';
+import { type Receipt, receiptIdOf } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
 import { execute } from './activities.js';
 
@@ -32,7 +31,7 @@ export class Mailbox {
     this.unread = (handover?.unread ?? []).map(bounded);
     this.receipts = new Map(handover?.receipts);
     setHandler(defineSignal<[unknown]>(DECISION_SIGNAL), (signal) => void this.unread.push(bounded(signal)));
-    setHandler(defineQuery<Receipt | undefined, [string]>(RECEIPT_QUERY), (hash) => this.receipts.get(hash));
+    setHandler(defineQuery<Receipt | undefined, [string]>(RECEIPT_QUERY), (id) => this.receipts.get(id));
   }
 
   get idle(): boolean {
@@ -77,10 +76,10 @@ export class Mailbox {
     const { receipts = [], changed = [] }: Partial<Judgement> = await judging.catch((error: unknown) =>
       error instanceof ActivityFailure ? {} : Promise.reject(error),
     );
-    for (const [index, receipt] of receipts.entries()) this.receipts.set(hashOf(decisions[index]), receipt);
-    for (const [hash, { counted }] of this.receipts) {
+    for (const [index, receipt] of receipts.entries()) this.receipts.set(receiptIdOf(decisions[index] ?? ''), receipt);
+    for (const [id, { counted }] of this.receipts) {
       if (this.receipts.size <= RECEIPTS_KEPT) break;
-      if (!counted) this.receipts.delete(hash);
+      if (!counted) this.receipts.delete(id);
     }
     for (const change of changed) this.onChange(change);
   }
