@@ -11,7 +11,6 @@ export interface Step {
   step: number;
   at: Date;
   offered: string[];
-  /** The model's reply, as its provider's parts. */
   content: Json;
   /** What the model was told after this step's results. */
   note: string | null;

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { taskStatus } from '../../client/status.js';
-import { isObject } from '../../protocol/json.js';
+import type { StoredReply } from '../../models/transcript.js';
+import type { Json } from '../../protocol/json.js';
 import { clip } from '../../protocol/text.js';
 import { type Step, type StepCall, stepsOfTask } from '../../store/steps.js';
 import { withDatabase } from '../database.js';
@@ -15,29 +16,31 @@ interface Options {
 }
 
 /** `--json` has the whole of each. */
-const SHOWN_CHARS = 500;
+const brief = (value: Json): string => clip(JSON.stringify(value), 500);
 
 function callLines({ tool, proposed, args, result }: StepCall): string[] {
-  return [
-    `call: ${tool} ${clip(JSON.stringify(args ?? proposed), SHOWN_CHARS)}`,
-    `  ${result ? clip(JSON.stringify(result), SHOWN_CHARS) : 'no result yet'}`,
-  ];
+  return [`call: ${tool} ${brief(args ?? proposed)}`, `  ${result ? brief(result) : 'no result yet'}`];
 }
 
-function stepLines({ step, at, offered, content, note, calls }: Step): string[] {
-  const said = [content].flat().flatMap((part) => (isObject(part) && part.type === 'text' ? String(part.text) : []));
+/** What the model said, in place of the stored reply and its provider's metadata. */
+function readable({ content, ...step }: Step): Omit<Step, 'content'> & { said: string } {
+  const parts = (content as StoredReply | null)?.parts ?? [];
+  return { ...step, said: parts.map((part) => (part.type === 'text' ? part.text : '')).join('') };
+}
+
+function stepLines({ step, at, offered, said, note, calls }: ReturnType<typeof readable>): string[] {
   return section(`Step ${step}, ${at.toISOString()}`, [
     `offered: ${offered.join(', ')}`,
-    ...said.map((text) => `said: ${clip(JSON.stringify(text), SHOWN_CHARS)}`),
+    ...(said ? [`said: ${brief(said)}`] : []),
     ...calls.flatMap(callLines),
-    ...(note ? [`told: ${clip(JSON.stringify(note), SHOWN_CHARS)}`] : []),
+    ...(note ? [`told: ${brief(note)}`] : []),
   ]);
 }
 
 function status(taskId: string, options: Options): Promise<void> {
   return withLink(async (link) => {
     const task = await (options.follow ? follow : taskStatus)(link, taskId);
-    const steps = options.steps && (await withDatabase(({ sql }) => stepsOfTask(sql, taskId)));
+    const steps = options.steps && (await withDatabase(({ sql }) => stepsOfTask(sql, taskId))).map(readable);
     print({ ...task, steps }, [...statusLines(link.settings, task), ...(steps ?? []).flatMap(stepLines)]);
   });
 }

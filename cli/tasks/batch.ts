@@ -4,10 +4,10 @@ import type { Link } from '../../client/link.js';
 import { queued, type Submission, startTask, tenantIn } from '../../client/start.js';
 import { checkExact } from '../../models/arguments.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
-import { hashOf } from '../../protocol/hash.js';
+import { canonicalJson, hashOf } from '../../protocol/hash.js';
 import { checkLabel, taskIdOf } from '../../protocol/ids.js';
 import type { TaskState, TaskStatus, Wait } from '../../protocol/task.js';
-import { checkWork, fingerprintOf } from '../../protocol/work.js';
+import { checkWork, type Work } from '../../protocol/work.js';
 import { readLines } from '../jsonl.js';
 import { note } from '../output.js';
 
@@ -34,14 +34,21 @@ export interface BatchReport {
 export const missingWorker = ({ waitingFor }: TaskStatus): Wait | undefined =>
   waitingFor?.find(({ what }) => what === 'worker');
 
+/**
+ * From the content and not the position, so that a reordered or extended file starts nothing twice. Text that an editor
+ * saved in another Unicode form keeps its ID, and is then refused as a conflict and not started again.
+ */
+function derivedId({ batch, agent, goal, input = null }: Work): string {
+  return hashOf(canonicalJson([batch, agent, goal, input]).normalize('NFKC')).slice(0, 24);
+}
+
 function readTasks(file: string, batch: string, token: string, tenant: string): Promise<Line[]> {
   const lineOfId = new Map<string, number>();
   return readLines(file, taskLine, ({ id: given, ...asked }, { number, text }) => {
     const work = { ...asked, batch };
     checkWork(work);
     checkExact(text);
-    // From the content and not the position, so that a reordered or extended file starts nothing twice.
-    const id = given ?? hashOf([batch, fingerprintOf(work)]).slice(0, 24);
+    const id = given ?? derivedId(work);
     const taskId = taskIdOf(tenant, id);
     const earlier = lineOfId.get(taskId);
     if (earlier) {

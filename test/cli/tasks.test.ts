@@ -169,6 +169,11 @@ describe.concurrent('a file of tasks', () => {
     expect(await goalsOf('bad')).toEqual([]);
   });
 
+  test('does not start a line again that was saved in another Unicode form', async () => {
+    await runFile('forms', line('Müller'.normalize('NFC')));
+    expect((await runFile('forms', line('Müller'.normalize('NFD')))).json.error.code).toBe('conflict');
+  });
+
   test('goes on past a line that the worker refuses, and exits with 1', async () => {
     const { code, json } = await runFile('mixed', [line('a'), line('b', { agent: 'nobody' }), line('c')].join('\n'));
     expect([code, json.refused]).toEqual([
