@@ -11,6 +11,7 @@ import { judgeDecisions } from './judge-decisions.js';
 import { retrieve } from './retrieve.js';
 import { runTool } from './run-tool.js';
 import type { LoopServices, Services } from './services.js';
+import { observeCall } from './telemetry.js';
 
 const HEARTBEAT_MS = 1000;
 
@@ -41,7 +42,8 @@ function supervised<Input extends { taskId: string; step?: number }, Output exte
 }
 
 export function toolActivities(services: Services): Pick<Activities, 'runTool'> {
-  return { runTool: supervised(services, runTool(services)) };
+  const run = runTool(services);
+  return { runTool: supervised(services, (call) => observeCall(call.taskId, call.key, () => run(call))) };
 }
 
 export function loopActivities(services: LoopServices): Activities {

@@ -17,6 +17,8 @@ export interface Services extends Setup {
 /** What only a worker that runs the loop has. */
 export interface LoopServices extends Services {
   deploymentKeys: DeploymentKey[];
+  /** The key that encrypts payloads, if any does. */
+  payloadKeyId: string | undefined;
   verifyToken: VerifyToken;
   retriever: Retriever;
 }

@@ -8,6 +8,8 @@ import type { DeploymentKey, PublicKeys } from './deployment-keys.js';
 export interface Envelope extends Work {
   taskId: string;
   token: string;
+  /** The payload keys that the caller holds. */
+  payloadKeyIds?: string[];
   /** Asks for a standing grant, and not for a task. */
   schedule?: Calendar & { name: string };
   /** A schedule's work, started by hand. */

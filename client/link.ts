@@ -1,6 +1,6 @@
 import { Client, Connection, isGrpcServiceError, NamespaceNotFoundError, ServiceError } from '@temporalio/client';
 import { requireDatabaseUrl, type Settings } from '../config/settings.js';
-import { temporalTarget, temporalUnreachable } from '../config/temporal.js';
+import { noSuchNamespace, temporalTarget, temporalUnreachable } from '../config/temporal.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { type Database, openDatabase, type Sql } from '../store/database.js';
 
@@ -16,18 +16,15 @@ export interface Link {
   close(): Promise<void>;
 }
 
-const GRPC_UNAVAILABLE = 14;
+/** PERMISSION_DENIED, UNAVAILABLE and UNAUTHENTICATED. */
+const GRPC_NOT_CONNECTED = [7, 14, 16];
 
 function explained(error: unknown, settings: Settings): unknown {
-  if (error instanceof NamespaceNotFoundError) {
-    return new CountersignError(
-      'invalid_config',
-      `Temporal has no namespace "${error.namespace}". Check TEMPORAL_NAMESPACE.`,
-    );
-  }
+  if (error instanceof NamespaceNotFoundError) return noSuchNamespace(error.namespace);
   const cause = error instanceof ServiceError ? error.cause : error;
+  if (cause instanceof CountersignError) return cause;
   if (!isGrpcServiceError(cause)) return error;
-  if (cause.code === GRPC_UNAVAILABLE) return temporalUnreachable(temporalTarget(settings), cause);
+  if (GRPC_NOT_CONNECTED.includes(cause.code)) return temporalUnreachable(temporalTarget(settings), cause);
   const unprepared = /search attribute|Countersign(Tenant|Agent|State|Batch)/i.test(cause.details);
   const next = unprepared ? 'Run `countersign migrate`.' : 'Run `countersign doctor`.';
   return new CountersignError('unavailable', `Temporal answered: ${messageOf(cause.details)}. ${next}`, { cause });
@@ -41,7 +38,7 @@ export function createLink(settings: Settings): Link {
     const target = temporalTarget(settings);
     try {
       const connection = await Connection.connect({ ...target.connectionOptions, connectTimeout: '3s' });
-      return new Client({ connection, namespace: target.namespace });
+      return new Client({ connection, namespace: target.namespace, dataConverter: target.dataConverter });
     } catch (error) {
       connecting = undefined;
       throw temporalUnreachable(target, error);

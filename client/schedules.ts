@@ -8,8 +8,7 @@ import {
 } from '@temporalio/client';
 import pMap from 'p-map';
 import { checkCalendar, nextFiring, temporalSpec } from '../auth/calendar.js';
-import { parsePublicKey } from '../auth/deployment-keys.js';
-import { type Envelope, seal } from '../auth/envelope.js';
+import type { Envelope } from '../auth/envelope.js';
 import { CountersignError } from '../protocol/errors.js';
 import { belongsTo } from '../protocol/ids.js';
 import { GRANT_WORKFLOW, type Granted, type Refused, TASK_WORKFLOW } from '../protocol/messages.js';
@@ -20,7 +19,7 @@ import { checkWork } from '../protocol/work.js';
 import { startOptions } from '../protocol/workflow-options.js';
 import { findSchedules, markDeleted, markPaused, type Schedule } from '../store/schedules.js';
 import type { Link } from './link.js';
-import { type Submission, startTask, tenantIn } from './start.js';
+import { type Submission, sealFor, startTask, tenantIn } from './start.js';
 import { noWorker } from './status.js';
 
 export interface ScheduleListing extends Calendar {
@@ -48,10 +47,10 @@ function listingOf(
 }
 
 async function requestGrant(link: Link, contents: Omit<Envelope, 'taskId'>): Promise<Granted> {
-  const { taskQueue, publicKey } = link.settings;
+  const { taskQueue } = link.settings;
   // No tenant's task has such an ID, so the envelope cannot be used to start one.
   const workflowId = `schedule:${randomUUID()}`;
-  const args = [await seal({ ...contents, taskId: workflowId }, parsePublicKey(publicKey))];
+  const args = [await sealFor(link.settings, { ...contents, taskId: workflowId })];
   const options = { workflowId, taskQueue, args, workflowExecutionTimeout: GRANT_DEADLINE } as const;
   const answer: Granted | Refused = await link
     .use((temporal) => temporal.workflow.execute(GRANT_WORKFLOW, options))

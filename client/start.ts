@@ -4,6 +4,8 @@ import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/c
 import { parsePublicKey } from '../auth/deployment-keys.js';
 import { type Envelope, seal } from '../auth/envelope.js';
 import { peekClaims } from '../auth/identity.js';
+import { parsePayloadKeys } from '../auth/payload-codec.js';
+import type { Settings } from '../config/settings.js';
 import { CountersignError } from '../protocol/errors.js';
 import { taskIdOf } from '../protocol/ids.js';
 import { type Memo, STATUS_QUERY, type StatusAnswer, TASK_WORKFLOW, type TaskInput } from '../protocol/messages.js';
@@ -36,6 +38,11 @@ export function tenantIn(token: string, claim: string): string {
     'refused',
     `The token has no "${claim}" claim. If another names the tenant, set COUNTERSIGN_TENANT_CLAIM.`,
   );
+}
+
+export function sealFor({ publicKey, payloadKeys }: Settings, envelope: Envelope): Promise<string> {
+  const payloadKeyIds = [...parsePayloadKeys(payloadKeys).keys()];
+  return seal({ ...envelope, payloadKeyIds } satisfies Envelope, parsePublicKey(publicKey));
 }
 
 const isRefusal = ({ error }: TaskStatus): boolean => error?.code === 'refused' || error?.code === 'conflict';
@@ -93,10 +100,7 @@ export async function startTask(
   const token = String(submission.token ?? '').trim();
   const tenant = tenantIn(token, settings.tenantClaim);
   const taskId = taskIdOf(tenant, id);
-  const envelope = await seal(
-    { ...work, taskId, token, triggered } satisfies Envelope,
-    parsePublicKey(settings.publicKey),
-  );
+  const envelope = await sealFor(settings, { ...work, taskId, token, triggered });
   const fingerprint = fingerprintOf(work);
 
   const start = (temporal: Client, reuse: 'REJECT_DUPLICATE' | 'ALLOW_DUPLICATE_FAILED_ONLY'): Promise<boolean> =>

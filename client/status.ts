@@ -1,5 +1,6 @@
 import {
   type Client,
+  defaultPayloadConverter,
   type WorkflowExecutionDescription,
   WorkflowFailedError,
   WorkflowNotFoundError,
@@ -41,7 +42,17 @@ function stuckActivities({ raw, taskQueue }: WorkflowExecutionDescription): Wait
   });
 }
 
+/** Temporal's client leaves these as they are stored, which with payload keys is encrypted. */
+async function decodeLastFailures({ options }: Client, { raw }: WorkflowExecutionDescription): Promise<void> {
+  const [codec] = options.loadedDataConverter.payloadCodecs;
+  for (const { lastFailure } of raw.pendingActivities ?? []) {
+    const [attributes] = (lastFailure?.encodedAttributes && (await codec?.decode([lastFailure.encodedAttributes]))) ?? [];
+    if (lastFailure && attributes) lastFailure.message = defaultPayloadConverter.fromPayload<Error>(attributes).message;
+  }
+}
+
 async function runningStatus(temporal: Client, workflow: WorkflowExecutionDescription): Promise<TaskStatus> {
+  await decodeLastFailures(temporal, workflow);
   const answer = await query<StatusAnswer>(temporal, workflow, STATUS_QUERY);
   if (answer === NO_WORKER) {
     const requests = ((workflow.memo as Memo).requests ?? []).map(

@@ -1,31 +1,53 @@
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import type { DataConverter } from '@temporalio/common';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
+import { parsePayloadKeys, payloadCodec } from '../auth/payload-codec.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import type { Settings } from './settings.js';
 
 export interface TemporalTarget {
   namespace: string;
   connectionOptions: ClientConnectConfig['connectionOptions'] & { address: string };
+  /** Every client and worker must be given it, or it would store plaintext. */
+  dataConverter: DataConverter;
+}
+
+function dataConverterFor({ payloadKeys }: Settings): DataConverter {
+  const keys = parsePayloadKeys(payloadKeys);
+  const payloadCodecs = [payloadCodec(keys)];
+  if (keys.size === 0) return { payloadCodecs };
+  const built = dirname(createRequire(import.meta.url).resolve('countersign'));
+  return { payloadCodecs, failureConverterPath: join(built, 'config', 'failure-converter.js') };
 }
 
 /** Address, namespace, TLS and API key, from Temporal's own variables and profile file. */
-export function temporalTarget({ env }: Settings): TemporalTarget {
+export function temporalTarget(settings: Settings): TemporalTarget {
+  const dataConverter = dataConverterFor(settings);
   try {
-    const { connectionOptions, namespace = 'default' } = loadClientConnectConfig({ overrideEnvVars: env });
-    return {
-      namespace,
-      connectionOptions: { ...connectionOptions, address: connectionOptions.address ?? '127.0.0.1:7233' },
-    };
+    const { connectionOptions, namespace = 'default' } = loadClientConnectConfig({ overrideEnvVars: settings.env });
+    const address = connectionOptions.address ?? '127.0.0.1:7233';
+    return { namespace, connectionOptions: { ...connectionOptions, address }, dataConverter };
   } catch (error) {
     throw new CountersignError('invalid_config', `Temporal's settings cannot be read: ${messageOf(error)}`);
   }
 }
 
+function messagesOf(error: unknown): string {
+  return error instanceof Error ? `${error.message} ${messagesOf(error.cause)}` : '';
+}
+
+/** The client and the worker have transports of their own, whose errors have only their words in common. */
 export function temporalUnreachable({ connectionOptions }: TemporalTarget, cause: unknown): CountersignError {
-  return new CountersignError(
-    'unavailable',
-    `Cannot reach Temporal at ${connectionOptions.address}. Check TEMPORAL_ADDRESS and its TLS settings, or start \`countersign dev\`.`,
-    { cause },
-  );
+  const { address } = connectionOptions;
+  const message = /unauthenticated|permission.?denied|valid authentication|not have permission/i.test(messagesOf(cause))
+    ? `Temporal at ${address} refused the credentials. Check TEMPORAL_API_KEY and TEMPORAL_NAMESPACE.`
+    : `Cannot reach Temporal at ${address}. Check TEMPORAL_ADDRESS and its TLS settings, or start \`countersign dev\`.`;
+  return new CountersignError('unavailable', message, { cause });
+}
+
+export function noSuchNamespace(namespace: string): CountersignError {
+  return new CountersignError('invalid_config', `Temporal has no namespace "${namespace}". Check TEMPORAL_NAMESPACE.`);
 }
 
 export function toolQueueName(taskQueue: string, queue: string): string {

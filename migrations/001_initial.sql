@@ -48,6 +48,7 @@ create table tasks (
   pruned_at timestamptz
 );
 create index tasks_running on tasks (checked_at) where state = 'running';
+create index tasks_unpruned on tasks (ended_at) where ended_at is not null and pruned_at is null;
 
 create table revocations (
   tenant text not null,

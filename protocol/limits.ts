@@ -18,6 +18,7 @@ export const limits = {
   taskIdBytes: 200,
   labelBytes: 200,
   decisionBytes: 16 * 1024,
+  codecRequestBytes: 64 * 1024 * 1024,
   reasonChars: 2000,
   /** Further refused decisions are counted and not kept. */
   refusalsKeptPerTask: 100,

@@ -1,8 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '@temporalio/client';
+import { noopMetricMeter } from '@temporalio/common';
 import {
   type CompiledWorkerOptions,
   NativeConnection,
+  Runtime,
   type WorkerOptions as TemporalOptions,
   Worker as TemporalWorker,
 } from '@temporalio/worker';
@@ -10,10 +11,11 @@ import { loopActivities, toolActivities } from '../activities/index.js';
 import type { LoopServices, Services } from '../activities/services.js';
 import { parseDeploymentKeys } from '../auth/deployment-keys.js';
 import { createTokenVerifier, type IdentityConfig } from '../auth/identity.js';
+import { parsePayloadKeys } from '../auth/payload-codec.js';
 import type { Config } from '../config/define.js';
 import { type Environment, loadSettings, requireDatabaseUrl, type Settings } from '../config/settings.js';
 import { setUp } from '../config/setup.js';
-import { temporalTarget, temporalUnreachable, toolQueueName } from '../config/temporal.js';
+import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } from '../config/temporal.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
 import { openDatabase } from '../store/database.js';
@@ -21,9 +23,11 @@ import { checkSchema } from '../store/schema.js';
 import { loadVectors, saveVectors } from '../store/vectors.js';
 import { LOOP_QUEUE } from '../tool-registry/catalog.js';
 import { createRetriever } from '../tool-registry/retrieval/retriever.js';
-import { BUNDLE_PATH } from './bundle.js';
+import { workflowBundle } from './bundle.js';
+import { updateGauges } from './gauges.js';
 import { createLogger } from './log.js';
 import { deliverEvents } from './notifier.js';
+import { type Chore, serving, type Worker } from './serving.js';
 import { sweep } from './sweeper.js';
 
 export interface WorkerOptions {
@@ -36,14 +40,7 @@ export interface WorkerOptions {
   log?: Logger;
 }
 
-export interface Worker {
-  /** Serves until `shutdown` is called, then closes its connections. */
-  run(): Promise<void>;
-  /** Takes no new work and lets running activities end. Resolves when `run` has. */
-  shutdown(): Promise<void>;
-}
-
-const CHORE_INTERVAL_MS = 1000;
+export type { Worker };
 
 const TUNING = {
   // With the heartbeat timeout, these bound how long a task stays with a dead worker.
@@ -61,18 +58,20 @@ async function withLoop(services: Services, settings: Settings, issuers: Identit
   return {
     ...services,
     deploymentKeys: parseDeploymentKeys(settings.deploymentKeys),
+    payloadKeyId: [...parsePayloadKeys(settings.payloadKeys).keys()][0],
     verifyToken: createTokenVerifier(issuers),
     retriever: await createRetriever([...services.catalog.values()], { embedder: services.embedder, cache }),
   };
 }
 
-async function repeat(chore: () => Promise<void>, signal: AbortSignal, log: Logger): Promise<void> {
-  while (!signal.aborted) {
-    await chore().catch((error: unknown) =>
-      log.warn({ cause: messageOf(error) }, 'A background check failed, and will run again.'),
-    );
-    await sleep(CHORE_INTERVAL_MS, undefined, { signal }).catch(() => {});
-  }
+function choresOf(services: Services, temporal: Client): Chore[] {
+  const { metricMeter } = Runtime.instance();
+  const gauges = { everyMs: 2000, run: () => updateGauges(services.database.sql, metricMeter) };
+  return [
+    { everyMs: 1000, run: (signal) => temporal.withAbortSignal(signal, () => sweep(services, temporal)) },
+    { everyMs: 1000, run: (signal) => deliverEvents(services, signal) },
+    ...(metricMeter === noopMetricMeter ? [] : [gauges]),
+  ];
 }
 
 function optionsFor(queue: string, services: Services, loop: LoopServices | undefined): TemporalOptions {
@@ -83,8 +82,10 @@ function optionsFor(queue: string, services: Services, loop: LoopServices | unde
     30_000,
   );
   const shared = { ...TUNING, shutdownGraceTime, shutdownForceTime: shutdownGraceTime + 10_000 };
-  if (loop && queue === LOOP_QUEUE)
-    return { ...shared, taskQueue, activities: loopActivities(loop), workflowBundle: { codePath: BUNDLE_PATH } };
+  if (loop && queue === LOOP_QUEUE) {
+    const encrypts = loop.payloadKeyId !== undefined;
+    return { ...shared, taskQueue, activities: loopActivities(loop), workflowBundle: workflowBundle(encrypts) };
+  }
   if (!queues.has(queue)) {
     throw new CountersignError(
       'invalid_config',
@@ -126,59 +127,22 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
     const perQueue = queues.map((queue) => optionsFor(queue, services, loop));
 
     const target = temporalTarget(settings);
-    const { namespace } = target;
+    const { namespace, dataConverter } = target;
     const connection = await NativeConnection.connect(target.connectionOptions).catch((error: unknown) => {
       throw temporalUnreachable(target, error);
     });
     closers.push(() => connection.close());
     const workers = await Promise.all(
-      perQueue.map((each) => TemporalWorker.create({ ...each, connection, namespace })),
-    );
-    const temporal = new Client({ connection, namespace });
-    const chores = (signal: AbortSignal): (() => Promise<void>)[] =>
-      loop
-        ? [
-            () => temporal.withAbortSignal(signal, () => sweep(services, temporal)),
-            () => deliverEvents(services, signal),
-          ]
-        : [];
-    return serving(workers, (signal) => chores(signal).map((chore) => repeat(chore, signal, log)), close);
+      perQueue.map((each) => TemporalWorker.create({ ...each, connection, namespace, dataConverter })),
+    ).catch((error: unknown) => {
+      throw /namespace.*not.?found/i.test(messageOf(error)) ? noSuchNamespace(namespace) : error;
+    });
+    const chores = loop ? choresOf(services, new Client({ connection, namespace, dataConverter })) : [];
+    return serving(services, workers, chores, close);
   } catch (error) {
     await close();
     throw error;
   }
-}
-
-function serving(
-  workers: TemporalWorker[],
-  startChores: (signal: AbortSignal) => Promise<void>[],
-  close: () => Promise<void>,
-): Worker {
-  const stopping = new AbortController();
-  let running: Promise<void> | undefined;
-  const stop = (): void => {
-    stopping.abort();
-    for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
-  };
-  async function serve(): Promise<void> {
-    const parts = [...workers.map((worker) => worker.run().finally(stop)), ...startChores(stopping.signal)];
-    await Promise.allSettled(parts);
-    await close();
-    await Promise.all(parts);
-  }
-  const run = (): Promise<void> => {
-    running ??= serve();
-    return running;
-  };
-  return {
-    run,
-    shutdown() {
-      // Temporal's worker frees its connection only by running.
-      const ended = run();
-      stop();
-      return ended;
-    },
-  };
 }
 
 /** Checks the config, the database and Temporal, and returns a worker that is ready to `run`. */

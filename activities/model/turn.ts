@@ -14,6 +14,7 @@ import { type NewTurn, recordTurn, type Transcript } from '../../store/transcrip
 import { withDeadline } from '../deadline.js';
 import type { LoopServices } from '../services.js';
 import { RETRY_OR_ABORT } from '../signatures/question.js';
+import { countCall, observeModel } from '../telemetry.js';
 import { usageSoFar } from './budget.js';
 import { toolsFor } from './offer.js';
 import { buildPrompt, charsIn } from './prompt.js';
@@ -112,7 +113,7 @@ export async function takeTurn(
   const tools = finalAnswer ? [finalAnswer] : toolsFor(agent, task.scopes, task.offer?.tools ?? [], paging);
 
   const started = performance.now();
-  const answer = await askWithinContext(sql, agent, transcript, tools, finalAnswer !== undefined);
+  const answer = await observeModel(task.id, agent, () => askWithinContext(sql, agent, transcript, tools, finalAnswer !== undefined));
   cancellationSignal().throwIfAborted();
   if (answer.kind === 'fault') return handleFault(services, transcript, answer);
 
@@ -124,6 +125,7 @@ export async function takeTurn(
   };
   const offered = tools.map(({ name }) => name);
   const reading = await readReply({ sql, agent, transcript, offered }, answer);
+  for (const { dispatched, status } of reading.calls) if (!dispatched && status) countCall(status);
   const { content, contextFrom } = answer;
   const { note = null, concluding = false } = reading;
   const turn = { step: usage.steps, content, offered, calls: reading.calls, note, concluding, contextFrom, usage };

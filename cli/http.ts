@@ -1,0 +1,25 @@
+import { once } from 'node:events';
+import { createServer, type RequestListener, type Server } from 'node:http';
+import { CountersignError, messageOf } from '../protocol/errors.js';
+import { usageError } from './options.js';
+
+export interface Address {
+  host: string;
+  port: number;
+}
+
+export function asAddress(text: string): Address {
+  const [, host, bracketed, port] = /^(?:([\w.-]+)|\[([\da-f:]+)\]):(\d{1,5})$/i.exec(text) ?? [];
+  if (port && Number(port) < 65_536) return { host: host ?? bracketed ?? '', port: Number(port) };
+  throw usageError('Expected HOST:PORT, such as 127.0.0.1:8080.');
+}
+
+/** `bound` is the address as an IP and a real port, whatever was asked for. */
+export async function listen(address: Address, listener?: RequestListener): Promise<{ server: Server; bound: string }> {
+  const server = createServer(listener).listen(address);
+  await once(server, 'listening').catch((error: unknown) => {
+    throw new CountersignError('unavailable', `Cannot serve there (${messageOf(error)}). Choose another address.`);
+  });
+  const { address: ip, family, port } = server.address() as { address: string; family: string; port: number };
+  return { server, bound: `${family === 'IPv6' ? `[${ip}]` : ip}:${port}` };
+}

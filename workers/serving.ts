@@ -1,0 +1,88 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Worker as TemporalWorker } from '@temporalio/worker';
+import type { Services } from '../activities/services.js';
+import { messageOf } from '../protocol/errors.js';
+import type { Logger } from '../protocol/log.js';
+import type { Sql } from '../store/database.js';
+
+export interface Health {
+  ok: boolean;
+  /** `running`, or else how it stands, such as `initialized`, `draining` or `failed`. */
+  worker: string;
+  database: 'ok' | 'unreachable';
+}
+
+export interface Worker {
+  /** Serves until `shutdown` is called, then closes its connections. */
+  run(): Promise<void>;
+  /** Takes no new work and lets running activities end. Resolves when `run` has. */
+  shutdown(): Promise<void>;
+  /** Answers within two seconds, and never throws. */
+  health(): Promise<Health>;
+}
+
+/** Work beside the tasks, repeated for as long as the worker runs. */
+export interface Chore {
+  everyMs: number;
+  run(stopping: AbortSignal): Promise<void>;
+}
+
+const HEALTH_DEADLINE_MS = 2000;
+
+async function repeat({ everyMs, run }: Chore, signal: AbortSignal, log: Logger): Promise<void> {
+  while (!signal.aborted) {
+    await run(signal).catch((error: unknown) =>
+      log.warn({ cause: messageOf(error) }, 'A background check failed, and will run again.'),
+    );
+    await sleep(everyMs, undefined, { signal }).catch(() => {});
+  }
+}
+
+async function healthOf(workers: TemporalWorker[], sql: Sql): Promise<Health> {
+  const answers = sql`select`.then(Boolean, () => false);
+  const reachable = await Promise.race([answers, sleep(HEALTH_DEADLINE_MS, false, { ref: false })]);
+  const halted = workers.map((worker) => worker.getState()).find((state) => state !== 'RUNNING');
+  return {
+    ok: reachable && !halted,
+    worker: halted?.toLowerCase() ?? 'running',
+    database: reachable ? 'ok' : 'unreachable',
+  };
+}
+
+/** Runs the parts as one: when any of them ends, all do. */
+export function serving(
+  { database, log }: Services,
+  workers: TemporalWorker[],
+  chores: Chore[],
+  close: () => Promise<void>,
+): Worker {
+  const stopping = new AbortController();
+  let running: Promise<void> | undefined;
+  const stop = (): void => {
+    stopping.abort();
+    for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
+  };
+  async function serve(): Promise<void> {
+    const parts = [
+      ...workers.map((worker) => worker.run().finally(stop)),
+      ...chores.map((chore) => repeat(chore, stopping.signal, log)),
+    ];
+    await Promise.allSettled(parts);
+    await close();
+    await Promise.all(parts);
+  }
+  const run = (): Promise<void> => {
+    running ??= serve();
+    return running;
+  };
+  return {
+    run,
+    shutdown() {
+      // Temporal's worker frees its connection only by running.
+      const ended = run();
+      stop();
+      return ended;
+    },
+    health: () => healthOf(workers, database.sql),
+  };
+}
