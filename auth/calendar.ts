@@ -49,6 +49,18 @@ export function nextFiring(calendar: Calendar, after: Date): Date | null {
   return cronOf(calendar).nextRun(after);
 }
 
+/** The next day, within a year, on which a firing's time does not exist because the clocks go forward. */
+export function skippedFiring(calendar: Calendar, from: Date): string | undefined {
+  const cron = cronOf(calendar);
+  const dayOf = new Intl.DateTimeFormat('en-CA', { timeZone: calendar.timeZone }).format;
+  // Croner moves such a firing to a time that exists, which then does not match. Temporal leaves it out.
+  for (let day = 0; day < 366; day++) {
+    const firing = cron.nextRun(new Date(from.getTime() + day * 86_400_000));
+    if (firing && !cron.match(firing)) return dayOf(firing);
+  }
+  return undefined;
+}
+
 export function temporalSpec({ cron, timeZone }: Calendar): ScheduleSpec {
   const pattern = new CronPattern(cron, undefined, OPTIONS);
   const numbers = (flags: number[], first = 0): number[] => flags.flatMap((on, index) => (on ? index + first : []));

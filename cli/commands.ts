@@ -15,6 +15,7 @@ export const COMMANDS: Entry[] = [
   ['status', 'show what a task did and what it waits for', () => import('./commands/status.js')],
   ['list', 'list tasks', () => import('./commands/list.js')],
   ['cancel', 'stop a task; a started effect still settles', () => import('./commands/cancel.js')],
+  ['schedule', 'start tasks on a calendar', () => import('./commands/schedule.js')],
 
   // Requests
   ['pending', 'list the requests that wait for a signature', () => import('./commands/pending.js')],
@@ -33,4 +34,7 @@ export const COMMANDS: Entry[] = [
   ['migrate', 'prepare PostgreSQL and Temporal', () => import('./commands/migrate.js')],
   ['revoke', 'stop the tasks and tokens of a subject', () => import('./commands/revoke.js')],
   ['keys', 'make keys for an approver or a deployment', () => import('./commands/keys.js')],
+  ['doctor', 'check a deployment, and say how to mend it', () => import('./commands/doctor.js')],
+  ['codec', 'let the Temporal UI read encrypted payloads', () => import('./commands/codec.js')],
+  ['prune', 'drop old transcripts; the ledger and signatures stay', () => import('./commands/prune.js')],
 ];

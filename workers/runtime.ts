@@ -6,7 +6,7 @@ import type { Logger } from '../protocol/log.js';
 const LEVELS = { TRACE: 'debug', DEBUG: 'debug', INFO: 'debug', WARN: 'warn', ERROR: 'error' } as const;
 
 /** Sends Temporal's logs to ours, and leaves signals to the caller. Call it once, before the first worker is made. */
-export function installRuntime(log: Logger): void {
+export function installRuntime(log: Logger, metricsAddress?: string): void {
   const forward = ({ level, message, meta }: LogEntry): void => {
     // A task token lets its holder complete the activity.
     const { error, taskToken, ...fields } = meta ?? {};
@@ -15,6 +15,9 @@ export function installRuntime(log: Logger): void {
   Runtime.install({
     logger: new DefaultLogger('INFO', forward),
     shutdownSignals: [],
-    telemetryOptions: { logging: { filter: makeTelemetryFilterString({ core: 'WARN', other: 'ERROR' }), forward: {} } },
+    telemetryOptions: {
+      logging: { filter: makeTelemetryFilterString({ core: 'WARN', other: 'ERROR' }), forward: {} },
+      ...(metricsAddress && { metrics: { prometheus: { bindAddress: metricsAddress } } }),
+    },
   });
 }

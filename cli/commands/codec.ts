@@ -1,5 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
 import { type Command, Option } from 'commander';
 import { parsePayloadKeys, payloadCodec } from '../../auth/payload-codec.js';
 import { loadSettings } from '../../config/settings.js';
@@ -8,6 +7,7 @@ import { excerpt } from '../../protocol/text.js';
 import { codecListener } from '../../workers/codec-server.js';
 import { type Address, asAddress, listen } from '../http.js';
 import { print } from '../output.js';
+import { listenForStop } from '../stopping.js';
 
 const ADDRESS = '127.0.0.1:8888';
 
@@ -29,6 +29,7 @@ async function serve(options: { address: Address; ui?: string }): Promise<void> 
   const ui = options.ui ?? env.COUNTERSIGN_UI_URL;
   const origin = ui && originOf(ui);
   const { bound } = await listen(options.address, codecListener(payloadCodec(keys), { secret, origin }));
+  const stopping = listenForStop(() => {});
   const endpoint = `http://${bound}/${secret}`;
   print({ endpoint, origin: origin ?? null }, [
     endpoint,
@@ -36,7 +37,7 @@ async function serve(options: { address: Address; ui?: string }): Promise<void> 
       ? `Enter it as the codec server in the Temporal UI at ${origin}. Whoever has it can read every task.`
       : 'No browser may call it. Pass --ui for that.',
   ]);
-  await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
+  await stopping.whenAsked;
 }
 
 export function define(command: Command): void {

@@ -1,16 +1,14 @@
 import { type Command, Option } from 'commander';
 import type { Link } from '../../client/link.js';
 import { type Submission, startTask } from '../../client/start.js';
-import { checkExact } from '../../models/arguments.js';
-import { CountersignError, messageOf } from '../../protocol/errors.js';
-import { excerpt, shellWord } from '../../protocol/text.js';
-import { mintDevToken } from '../dev/issuer.js';
+import { shellWord } from '../../protocol/text.js';
 import { withLink } from '../link.js';
 import { usageError } from '../options.js';
 import { note, print } from '../output.js';
 import { missingWorker, startBatch } from '../tasks/batch.js';
 import { follow } from '../tasks/follow.js';
 import { statusLines } from '../tasks/status-text.js';
+import { parseInput, tokenFor } from '../tasks/submission.js';
 
 interface Options {
   input?: string;
@@ -19,27 +17,6 @@ interface Options {
   batch?: string;
   wait?: true;
   file?: string;
-}
-
-function parseInput(text: string): unknown {
-  try {
-    const input: unknown = JSON.parse(text);
-    checkExact(text);
-    return input;
-  } catch (error) {
-    throw usageError(
-      `--input ${error instanceof SyntaxError ? 'is not JSON' : 'is ambiguous'}: ${excerpt(messageOf(error))}`,
-    );
-  }
-}
-
-async function tokenFor({ settings }: Link, given: string | undefined): Promise<string> {
-  const token = given ?? settings.env.COUNTERSIGN_TOKEN ?? (await mintDevToken());
-  if (token !== undefined) return token.trim();
-  throw new CountersignError(
-    'refused',
-    'There is no token. Pass --token, set COUNTERSIGN_TOKEN, or run this beside `countersign dev`.',
-  );
 }
 
 async function runOne(link: Link, submission: Submission, wait: boolean): Promise<void> {

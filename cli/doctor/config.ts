@@ -1,0 +1,49 @@
+import type { Agent } from '../../config/agents.js';
+import type { Setup } from '../../config/setup.js';
+import { ask } from '../../models/ask.js';
+import { mintDevToken } from '../dev/issuer.js';
+import { withSetup } from '../tools/setup.js';
+import { after, examine, type Finding, type Verdict } from './finding.js';
+
+const MODEL_DEADLINE_MS = 30_000;
+
+function identity(setup: Setup, besideDev: boolean): Verdict {
+  if (setup.identity) return `tokens from ${setup.identity.issuer}`;
+  const problem = 'The config has no `identity`, which `countersign worker` needs. Add one.';
+  if (besideDev) return { warning: problem };
+  throw new Error(problem);
+}
+
+function approvers({ approvers: { size }, warnings }: Setup, besideDev: boolean): Verdict {
+  const mend = 'Add approvers to the config: `countersign keys new` prints an entry.';
+  if (size === 0 && besideDev) return { warning: `Only the development approver can sign. ${mend}` };
+  if (warnings.length > 0) throw new Error(`${warnings.join(' ')} ${mend}`);
+  return `${size}, who can meet every fixed policy`;
+}
+
+/** One short, real request, because nothing less shows that the key, the name and the quota are good. */
+async function model({ model, providerOptions, maxOutputTokens }: Agent): Promise<Verdict> {
+  if (model.provider === 'countersign.testing') return { warning: 'It is a scripted stand-in, and was not asked.' };
+  const question = { instructions: 'Answer in one word.', opening: 'Are you there?', turns: [], tools: [] };
+  const signal = AbortSignal.timeout(MODEL_DEADLINE_MS);
+  const answer = await ask(model, { ...question, providerOptions, maxOutputTokens, signal });
+  if (answer.kind === 'reply') return `${model.modelId} answers`;
+  const suspects = answer.fault === 'auth' ? 'API key and quota' : 'URL and name';
+  throw new Error(`${model.modelId} does not answer (${answer.message}). Check the model's ${suspects}.`);
+}
+
+export async function examineConfig(file: string | undefined): Promise<{ findings: Finding[]; queues: string[] }> {
+  let setup: Setup | undefined;
+  const loaded = await examine('config', async () => {
+    setup = await withSetup(file, (checked) => checked);
+    return `agents: ${setup.agents.size}, tools: ${setup.catalog.size}`;
+  });
+  const besideDev = (await mintDevToken()) !== undefined;
+  const parts = (checked: Setup): Promise<Finding>[] => [
+    examine('identity', () => identity(checked, besideDev)),
+    examine('approvers', () => approvers(checked, besideDev)),
+    ...[...checked.agents.values()].map((agent) => examine(`model of ${agent.name}`, () => model(agent))),
+  ];
+  const findings = await after(loaded, 'identity, approvers, models', () => (setup ? parts(setup) : []));
+  return { findings, queues: [...(setup?.queues.keys() ?? [])] };
+}

@@ -1,0 +1,27 @@
+import type { Link } from '../../client/link.js';
+import { checkExact } from '../../models/arguments.js';
+import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { excerpt } from '../../protocol/text.js';
+import { mintDevToken } from '../dev/issuer.js';
+import { usageError } from '../options.js';
+
+export function parseInput(text: string): unknown {
+  try {
+    const input: unknown = JSON.parse(text);
+    checkExact(text);
+    return input;
+  } catch (error) {
+    throw usageError(
+      `--input ${error instanceof SyntaxError ? 'is not JSON' : 'is ambiguous'}: ${excerpt(messageOf(error))}`,
+    );
+  }
+}
+
+export async function tokenFor({ settings }: Link, given: string | undefined): Promise<string> {
+  const token = given ?? settings.env.COUNTERSIGN_TOKEN ?? (await mintDevToken());
+  if (token !== undefined) return token.trim();
+  throw new CountersignError(
+    'refused',
+    'There is no token. Pass --token, set COUNTERSIGN_TOKEN, or run this beside `countersign dev`.',
+  );
+}

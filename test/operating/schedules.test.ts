@@ -1,0 +1,164 @@
+import { defineAgent, defineTool, outcome, z } from 'countersign';
+import { scriptedModel, testApprover } from 'countersign/testing';
+import { afterAll, expect, test } from 'vitest';
+import { nextFiring } from '../../auth/calendar.js';
+import { newDeploymentSecret } from '../../auth/deployment-keys.js';
+import { createLink } from '../../client/link.js';
+import { createSchedule, deleteSchedule, findSchedule, listSchedules, pauseSchedule } from '../../client/schedules.js';
+import { loadSettings } from '../../config/settings.js';
+import { revoke } from '../../store/ending.js';
+import { cli } from '../support/cli.js';
+import { eventually, sharedStack } from '../support/stack.js';
+
+const { stack, client, temporal, rows } = await sharedStack();
+const link = createLink(loadSettings(stack.env));
+afterAll(async () => {
+  for (const { id } of await listSchedules(link)) await deleteSchedule(link, await findSchedule(link, id));
+  await link.close();
+});
+
+const config = {
+  approvers: [testApprover().entry],
+  tools: [
+    defineTool({
+      name: 'look',
+      description: 'Say who asks.',
+      effect: 'read',
+      input: z.object({}),
+      run: (_, { identity, input, scheduledAt }) => ({ ...identity, input, scheduledAt }),
+    }),
+    defineTool({
+      name: 'pay',
+      description: 'Pay.',
+      effect: 'destructive',
+      input: z.object({}),
+      repeatable: true,
+      run: () => outcome.ok({}),
+    }),
+  ],
+  agents: [
+    defineAgent({
+      name: 'clerk',
+      instructions: 'Call the tool that the goal names.',
+      model: scriptedModel(({ goal, results: [result] }) => (result ? JSON.stringify(result.data) : { tool: goal })),
+    }),
+  ],
+};
+const worker = await stack.startWorker(config);
+
+const token = await stack.token({ scopes: ['books:read'] });
+const schedule = (...args) => cli(['schedule', ...args, '--json'], { env: { ...stack.env, COUNTERSIGN_TOKEN: token } });
+// It fires on New Year's Day alone, so the tests say when it fires.
+const create = (name, more = {}) =>
+  createSchedule(link, { name, agent: 'clerk', goal: 'look', cron: '0 0 1 1 *', timeZone: 'UTC', token, ...more });
+const seen = async (task) => JSON.parse((await client.result(task)).output);
+
+const hourly = async (name, more = {}) => {
+  await create(name, { cron: '0 * * * *', ...more });
+  await temporal.schedule.getHandle(`acme/${name}`).pause();
+  await rows(`update schedules set active_at = now() - interval '30 d' where name = $1`, name);
+};
+const thisHour = Math.floor(Date.now() / 3_600_000);
+const hoursAgo = (hours) => new Date((thisHour - hours) * 3_600_000);
+
+/** Starts a firing as anyone with access to Temporal can. */
+async function fire(name, time, args = []) {
+  const workflowId = `acme/${name}-${time.toJSON().replace('.000', '')}`;
+  await temporal.workflow.start('agentTask', { workflowId, taskQueue: 'countersign', args });
+  return client.result(workflowId);
+}
+const refusalOf = async (name, time) => (await fire(name, time)).error?.message;
+
+test('firings go on while earlier ones wait for a signature, each as a task of its own', async () => {
+  const created = await schedule('create', 'often', 'clerk', 'pay', '--cron', '* * * * * *');
+  expect(created.json).toMatchObject({ id: 'acme/often', state: 'active' });
+  const requests = await eventually(async () => {
+    const open = await client.pending({ batch: 'often' });
+    return open.length >= 2 && open;
+  });
+  await temporal.schedule.getHandle('acme/often').pause();
+  expect(requests[0]).toMatchObject({
+    taskId: expect.stringMatching(/^acme\/often-\d{4}-.*Z$/),
+    requester: 'test-user',
+  });
+  expect((await schedule('list')).json).toMatchObject([{ id: 'acme/often', state: 'paused', nextFiring: null }]);
+  expect((await schedule('delete', 'often')).json.state).toBe('deleted');
+  expect(await listSchedules(link)).toEqual([]);
+});
+
+test('a firing runs the granted work as the granting caller, whatever it is started with', async () => {
+  await hourly('fixed', { input: { account: 1 } });
+  const task = await fire('fixed', hoursAgo(2), [{ agent: 'clerk', goal: 'pay', input: { account: 2 } }]);
+  const scheduledAt = hoursAgo(2).toJSON();
+  const granted = { tenant: 'acme', subject: 'test-user', scopes: ['books:read'], input: { account: 1 } };
+  expect(await seen(task)).toEqual({ ...granted, scheduledAt });
+  expect(await fire('fixed', hoursAgo(2))).toEqual(task);
+});
+
+test('the grant covers no other time', async () => {
+  await hourly('strict');
+  expect(await refusalOf('strict', new Date(hoursAgo(1).getTime() + 60_000))).toContain('not on its calendar');
+  expect(await refusalOf('strict', hoursAgo(-2))).toContain('in the future');
+  expect(await refusalOf('strict', hoursAgo(8 * 24))).toContain('more than 7d ago');
+  expect(await refusalOf('nobody', hoursAgo(1))).toContain('neither a token nor a schedule');
+
+  await pauseSchedule(link, await findSchedule(link, 'strict'), true);
+  expect(await refusalOf('strict', hoursAgo(1))).toContain('it is paused');
+  expect((await schedule('resume', 'acme/strict')).json.state).toBe('active');
+  expect(await refusalOf('strict', hoursAgo(1))).toContain('before it was created or last resumed');
+});
+
+test('Temporal and admission read a calendar alike', async () => {
+  const calendar = { cron: '15 6,18 1 */2 MON,7', timeZone: 'America/New_York' };
+  await create('alike', calendar);
+  const times = (await temporal.schedule.getHandle('acme/alike').describe()).info.nextActionTimes;
+  expect(times.length).toBeGreaterThan(4);
+  expect(times.slice(1)).toEqual(times.slice(0, -1).map((time) => nextFiring(calendar, time)));
+});
+
+test("a trigger runs under its own caller's token", async () => {
+  await create('manual');
+  const { json } = await schedule('trigger', 'manual', '--token', await stack.token({ subject: 'night-shift' }));
+  const { subject, scopes, scheduledAt } = await seen(json.taskId);
+  expect([subject, scopes]).toEqual(['night-shift', []]);
+  expect(Date.now() - Date.parse(scheduledAt)).toBeLessThan(90_000);
+  const foreign = await schedule('trigger', 'manual', '--token', await stack.token({ tenant: 'other' }));
+  expect(foreign.json.error.message).toContain('not for the tenant');
+});
+
+test('creating is refused for a bad token or agent, and is safe to repeat', async () => {
+  await expect(create('bad', { token: `${token.slice(0, -4)}AAAA` })).rejects.toThrow('signature does not match');
+  await expect(create('bad', { agent: 'nobody' })).rejects.toThrow('There is no agent "nobody"');
+  await expect(create('a/b')).rejects.toThrow('cannot name a schedule');
+  expect(await create('twice')).toEqual(await create('twice'));
+  await expect(create('twice', { goal: 'pay' })).rejects.toThrow('Delete it first');
+});
+
+test('deleting ends the grant, and its request cannot be replayed', async () => {
+  await hourly('gone');
+  const granted = await findSchedule(link, 'gone');
+  await deleteSchedule(link, granted);
+  const { events } = await temporal.workflow.getHandle(granted.grantId).fetchHistory();
+  const envelope = JSON.parse(Buffer.from(events[0].workflowExecutionStartedEventAttributes.input.payloads[0].data));
+  const replay = { workflowId: granted.grantId, taskQueue: 'countersign' };
+  expect((await temporal.workflow.execute('grantSchedule', { ...replay, args: [envelope] })).status).toBe('refused');
+  await expect(temporal.workflow.execute('agentTask', { ...replay, args: [{ envelope }] })).rejects.toThrow();
+  expect(await refusalOf('gone', hoursAgo(1))).toContain('neither a token nor a schedule');
+});
+
+test('revoking its subject ends the grant, and a new token can make another', async () => {
+  const leaver = () => stack.token({ subject: 'leaver' });
+  const old = await leaver();
+  await hourly('left', { token: old });
+  await revoke(link.database, 'acme', 'leaver');
+  expect(await refusalOf('left', hoursAgo(1))).toContain('the grant of leaver was revoked');
+  await expect(create('left', { token: old })).rejects.toThrow('was revoked');
+  expect((await create('left', { token: await leaver() })).state).toBe('active');
+});
+
+test('a schedule outlives the deployment key that it was made under', async () => {
+  await hourly('lasting');
+  await worker.shutdown();
+  await stack.startWorker(config, { env: { COUNTERSIGN_DEPLOYMENT_KEYS: newDeploymentSecret() } });
+  expect((await fire('lasting', hoursAgo(1))).status).toBe('completed');
+});
