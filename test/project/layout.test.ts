@@ -43,7 +43,7 @@ test('what runs in the workflow sandbox does no I/O', () => {
   const packages = [...importsOf('protocol'), ...importsOf('workflows')].filter(({ folder }) => !folder);
   expect(
     packages.filter(
-      ({ to }) => !/^(@temporalio\/workflow|@noble\/hashes\/.*|canonicalize|currency-codes|ms)$/.test(to),
+      ({ to }) => !/^(@temporalio\/(workflow|common)|@noble\/hashes\/.*|canonicalize|currency-codes|ms)$/.test(to),
     ),
   ).toEqual([]);
 });
