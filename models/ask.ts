@@ -2,7 +2,7 @@ import type { LanguageModelV3, LanguageModelV3CallOptions } from '@ai-sdk/provid
 import { dialectOf } from './dialects.js';
 import { faultOf } from './faults.js';
 import { offer } from './offer.js';
-import { readReply } from './reply.js';
+import { endingOf, readReply } from './reply.js';
 import { authorOf, buildPrompt, type StoredReply } from './transcript.js';
 import type { Fault, LanguageModel, Question, Reply } from './types.js';
 
@@ -33,16 +33,17 @@ async function generate(model: LanguageModel, question: Question): Promise<Reply
     providerOptions: providerOptionsFor(model, question),
     abortSignal: question.signal,
   });
-  if (result.finishReason.unified === 'error') {
+  const ending = endingOf(result);
+  if (ending === 'broken') {
     return { kind: 'fault', fault: 'transient', message: "The model's provider broke off the reply with an error." };
   }
-  const { parts, ...reply } = readReply(result, offered, question.turns);
+  const { parts, ...reply } = readReply(result, ending, offered, question.turns);
   const content: StoredReply = { author: authorOf(model), ...(prefix && { prefix }), parts };
   const usage = {
     inputTokens: tokens(result.usage?.inputTokens?.total, [prompt, tools]),
     outputTokens: tokens(result.usage?.outputTokens?.total, result.content),
   };
-  return { kind: 'reply', content, ...reply, usage };
+  return { kind: 'reply', content, ...reply, ending, usage };
 }
 
 /** By default OpenAI's Responses API is sent references to its own copy of past turns, which a long task outlives. */

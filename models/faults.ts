@@ -60,6 +60,7 @@ function retryAfter(headers: Record<string, string>): number | undefined {
     Number.parseFloat(headers['retry-after-ms'] ?? ''),
     /^[\d.]+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now(),
   ];
-  const wait = readings.find((reading) => reading >= 0);
+  // A wait of zero would ask an overloaded server again and again without a pause.
+  const wait = readings.find((reading) => reading > 0);
   return wait === undefined ? undefined : Math.min(Math.ceil(wait), MAX_RETRY_AFTER_MS);
 }

@@ -15,13 +15,23 @@ const UNFINISHED = {
   refused: 'The provider stopped the reply, so this call did not run.',
 };
 
+// Servers that speak OpenAI's API add finish reasons of their own, which the packages pass on as `other`.
+const BROKEN = ['error', 'abort', 'aborted', 'insufficient_system_resource'];
+const CUT_OFF = ['model_length', 'repetition'];
+
+export function endingOf({ finishReason }: LanguageModelV3GenerateResult): Reply['ending'] | 'broken' {
+  const { unified, raw = '' } = finishReason;
+  if (unified === 'error' || BROKEN.includes(raw)) return 'broken';
+  if (unified === 'length' || CUT_OFF.includes(raw)) return 'cut_off';
+  return unified === 'content-filter' ? 'refused' : 'done';
+}
+
 export function readReply(
   result: LanguageModelV3GenerateResult,
+  ending: Reply['ending'],
   offered: OfferedTool[],
   turns: PastTurn[],
-): Pick<Reply, 'text' | 'calls' | 'ending'> & { parts: StoredPart[] } {
-  const reason = result.finishReason.unified;
-  const ending = reason === 'length' ? 'cut_off' : reason === 'content-filter' ? 'refused' : 'done';
+): Pick<Reply, 'text' | 'calls'> & { parts: StoredPart[] } {
   const lastCall = result.content.findLast((part) => part.type === 'tool-call');
   const parts: StoredPart[] = [];
   const calls: ProposedCall[] = [];
@@ -40,7 +50,7 @@ export function readReply(
     }
   }
   const text = parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
-  return { text, calls, ending, parts };
+  return { text, calls, parts };
 }
 
 function catalogName(said: string, offered: OfferedTool[], turns: PastTurn[]): string {

@@ -55,6 +55,7 @@ test.each([
   [{ 'retry-after': '120' }, 120_000],
   [{ 'retry-after': '1', 'retry-after-ms': '250' }, 250],
   [{ 'retry-after': '99999999' }, 86_400_000],
+  [{ 'retry-after': '0' }, undefined],
   [{ 'retry-after': 'soon' }, undefined],
   [{}, undefined],
 ])('%o asks for a wait of %s ms', async (headers, wait) => {

@@ -16,11 +16,13 @@ export interface Script {
   thinking?: string;
   calls?: { id?: string; name: string; input: string }[];
   ending?: 'cut_off' | 'refused';
+  /** A Chat Completions `finish_reason`, verbatim. */
+  finish?: string;
   withoutUsage?: boolean;
   failure?: { status: number; body: object | string; headers?: Record<string, string> } | 'hang' | 'reset';
 }
 
-function chatReply({ text, calls = [], ending, thinking, withoutUsage }: Script) {
+function chatReply({ text, calls = [], ending, finish, thinking, withoutUsage }: Script) {
   const tool_calls = calls.map(({ id = 'call_0', name, input }, index) => ({
     id,
     type: 'function',
@@ -29,7 +31,7 @@ function chatReply({ text, calls = [], ending, thinking, withoutUsage }: Script)
   }));
   const message = { role: 'assistant', [ending === 'refused' ? 'refusal' : 'content']: text, tool_calls };
   return {
-    choices: [{ index: 0, message, finish_reason: ending === 'cut_off' ? 'length' : 'stop' }],
+    choices: [{ index: 0, message, finish_reason: finish ?? (ending === 'cut_off' ? 'length' : 'stop') }],
     usage: withoutUsage ? undefined : { prompt_tokens: 11, completion_tokens: 7 },
   };
 }

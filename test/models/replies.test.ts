@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { wireName } from '../../models/names.js';
 import { limits } from '../../protocol/limits.js';
-import { models, replyOf, requests, turnOf } from './provider-server.js';
+import { exchange, models, replyOf, requests, turnOf } from './provider-server.js';
 import { SCHEMAS, toolOf } from './schemas.js';
 
 const tools = [toolOf(SCHEMAS.open)];
@@ -48,6 +48,19 @@ test('empty arguments mean none, unless the reply was cut off', async () => {
   expect(await callWith('')).toMatchObject({ args: {} });
   const reply = await replyOf(models.chat, { tools }, { calls: [{ name: 'act', input: '' }], ending: 'cut_off' });
   expect(reply.calls[0]).not.toHaveProperty('args');
+});
+
+test.each([
+  ['abort', { fault: 'transient' }],
+  ['aborted', { fault: 'transient' }],
+  ['error', { fault: 'transient' }],
+  ['insufficient_system_resource', { fault: 'transient' }],
+  ['repetition', { ending: 'cut_off', calls: [{ problem: expect.any(String) }] }],
+  ['model_length', { ending: 'cut_off', calls: [{ problem: expect.any(String) }] }],
+  ['eos', { ending: 'done', calls: [{ args: { amount: 12 } }] }],
+])("a server's own finish reason %s is told from a finished reply", async (finish, outcome) => {
+  const script = { text: 'The total is 12', calls: [{ name: 'act', input: '{"amount":12}' }], finish };
+  expect(await exchange(models.compatible, { tools }, script)).toMatchObject(outcome);
 });
 
 test('numbers that are exact pass in any spelling', async () => {
