@@ -9,7 +9,7 @@ import { DECISION_SIGNAL, RECEIPT_QUERY } from '../protocol/messages.js';
 import { type OpenRequest, type Receipt, receiptIdOf } from '../protocol/request.js';
 import type { Link } from './link.js';
 import { notOpen, workflowFor } from './requests.js';
-import { NO_WORKER, query } from './workflows.js';
+import { hasPollers, NO_WORKER, query } from './workflows.js';
 
 export interface Signing extends Choice {
   /** As `pending` or `show` returned it. The signature covers exactly this, so pass what the approver has seen. */
@@ -32,8 +32,9 @@ async function deliver(temporal: Client, requestId: string, jws: string): Promis
   }
   for (const started = Date.now(); Date.now() - started < RECEIPT_DEADLINE_MS; ) {
     const receipt = await query<Receipt | undefined>(temporal, workflow, RECEIPT_QUERY, receiptIdOf(jws));
-    if (receipt === NO_WORKER) break;
-    if (receipt) return receipt;
+    if (receipt && receipt !== NO_WORKER) return receipt;
+    // A worker that is only busy gets the whole deadline.
+    if (receipt === NO_WORKER && !(await hasPollers(temporal, workflow.taskQueue))) break;
     await sleep(backoff(Date.now() - started) / 5);
   }
   throw new CountersignError(

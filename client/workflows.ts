@@ -20,7 +20,7 @@ export function describe(temporal: Client, workflowId: string): Promise<Workflow
     .catch((error: unknown) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error)));
 }
 
-async function hasPollers({ workflowService, options }: Client, name: string): Promise<boolean> {
+export async function hasPollers({ workflowService, options }: Client, name: string): Promise<boolean> {
   const request = { namespace: options.namespace, taskQueue: { name }, taskQueueType: WORKFLOW_QUEUE };
   return (await workflowService.describeTaskQueue(request)).pollers.length > 0;
 }

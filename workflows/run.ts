@@ -16,8 +16,8 @@ import { Board } from './board.js';
 import { Mailbox } from './mailbox.js';
 import { mustWait } from './router.js';
 
-// Half of what Temporal suggests, which keeps a replay on a cold worker short.
-const EVENTS_PER_RUN = 2000;
+// A cold worker must replay a run within one workflow task's timeout, on a busy machine too.
+const EVENTS_PER_RUN = 1000;
 
 function parkingOf(label: string, report: Delay | Question): Parked {
   if ('request' in report) {

@@ -98,6 +98,8 @@ const server = createServer(async (request, response) => {
     send(400, { type: 'error', error: { type: 'invalid_request_error', message: String(error) } });
   }
 }).listen(0, '127.0.0.1');
+// The server shares the tests' event loop, so its idle timer could close a connection just as a test reuses it.
+server.keepAliveTimeout = 0;
 await once(server, 'listening');
 afterAll(() => void server.close().closeAllConnections());
 

@@ -238,28 +238,28 @@ test('a flood of bad signals fills neither history nor the database, and an appr
   const { invoice, task, request } = await parked({ policy: { role: 'approver', quorum: 2 } });
   const handle = temporal.workflow.getHandle(task.taskId);
   const { runId } = await handle.describe();
-  const flood = () => Promise.all(Array.from({ length: 50 }, (_, index) => signal(task, `junk.${index}`)));
   let count = 0;
-  let receipt;
-  while (count < 1000 || (await handle.describe()).runId === runId) {
-    // Timed to meet the run's end at 2,000 events.
-    if ((await handle.describe()).historyLength > 1850) receipt ??= sign(request, 'first');
-    await flood();
-    count += 50;
-    expect(count).toBeLessThan(5000);
-  }
-  expect(await (receipt ?? sign(request, 'first'))).toMatchObject({ counted: true });
+  const wave = (size) => Promise.all(Array.from({ length: size }, () => signal(task, `junk.${count++}`)));
+  const refused = async () =>
+    (await rows('select refused_decisions::int as count from tasks where id = $1', task.taskId))[0].count;
+  const judged = () => eventually(async () => (await refused()) >= count);
+
+  while (count < 800) await wave(50);
+  await judged();
+  // These meet the run's end at 1,000 events.
+  const [receipt] = await Promise.all([wave(70).then(() => sign(request, 'first')), wave(130)]);
+  expect(receipt).toMatchObject({ counted: true });
+  await eventually(async () => (await handle.describe()).runId !== runId);
   await sign(request, 'second');
   await client.result(task);
 
   expect(desk.paid(invoice.id)).toHaveLength(1);
-  expect((await handle.describe()).historyLength).toBeLessThan(2000);
+  expect((await handle.describe()).historyLength).toBeLessThan(500);
   expect(
     await rows('select counted, count(*)::int from decisions where task_id = $1 group by 1 order by 1', task.taskId),
   ).toEqual([
     { counted: false, count: 100 },
     { counted: true, count: 2 },
   ]);
-  const [{ refused }] = await rows('select refused_decisions::int as refused from tasks where id = $1', task.taskId);
-  expect(refused).toBeGreaterThanOrEqual(count);
+  expect(await refused()).toBeGreaterThanOrEqual(count);
 });
