@@ -1,0 +1,49 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { historyFromJSON } from '@temporalio/common/lib/proto-utils';
+import { Worker } from '@temporalio/worker';
+import { describe, expect, test } from 'vitest';
+import { migrate } from '../../store/schema.js';
+import { BUNDLE_PATH } from '../../workers/bundle.js';
+import { eventually, sharedStack } from '../support/stack.js';
+import { config, desk, first, RECORDED, second, steps } from './scenario.js';
+
+describe.each(readdirSync(RECORDED))('what release %s recorded', async (release) => {
+  const { stack, client, rows, start, requestOf } = await sharedStack();
+  const read = (name) => readFileSync(`${RECORDED}/${release}/${name}`, 'utf8');
+  const submit = (id, script = steps[id]) => start('puppet', { id, input: { steps: script } });
+
+  test('its database migrates whole: ended tasks, business keys, signatures and unknown effects all stand', async () => {
+    await rows(`drop schema public cascade; create schema public; ${read('database.sql')}; reset search_path`);
+    await migrate(stack.databaseUrl);
+    await stack.startWorker(config);
+    const paidBefore = desk.paid('parked').length;
+
+    await submit('parked');
+    const request = await requestOf('acme/parked');
+    expect(request).toMatchObject({ id: 'acme/parked#1', signatures: [{ subject: 'first' }] });
+    await client.decide({ request, verdict: 'approve', key: second.key });
+    expect((await client.result('acme/parked')).effects).toMatchObject([{ status: 'applied' }]);
+    expect(desk.paid('parked')).toHaveLength(paidBefore + 1);
+
+    expect((await client.result(await submit('paid'))).effects).toMatchObject([{ status: 'applied' }]);
+    expect((await client.result(await submit('cancelled'))).status).toBe('cancelled');
+    expect((await client.result(await submit('again', steps.paid))).effects).toMatchObject([{ status: 'replayed' }]);
+    expect([desk.paid('paid'), desk.paid('cancelled')]).toEqual([[], []]);
+
+    // The sweeper looks at an orphan once a minute, and the recording may be younger than that.
+    await rows("update tasks set checked_at = ended_at where id = 'acme/aborted'");
+    const unknown = await eventually(() => client.show('acme/aborted#2'));
+    expect((await client.decide({ request: unknown, verdict: 'applied', key: first.key })).counted).toBe(true);
+  });
+
+  test('its histories, made on a warm worker, replay on a cold one', async () => {
+    const histories = Object.entries(JSON.parse(read('histories.json'))).map(([workflowId, history]) => ({
+      workflowId,
+      history: historyFromJSON(history),
+    }));
+    const errors = [];
+    for await (const { error } of Worker.runReplayHistories({ workflowBundle: { codePath: BUNDLE_PATH } }, histories))
+      errors.push(error);
+    expect(errors).toEqual(Array(5).fill(undefined));
+  });
+});
