@@ -1,12 +1,6 @@
 import { Client } from '@temporalio/client';
 import { noopMetricMeter } from '@temporalio/common';
-import {
-  type CompiledWorkerOptions,
-  NativeConnection,
-  Runtime,
-  type WorkerOptions as TemporalOptions,
-  Worker as TemporalWorker,
-} from '@temporalio/worker';
+import { NativeConnection, Runtime, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
 import { loopActivities, toolActivities } from '../activities/index.js';
 import type { LoopServices, Services } from '../activities/services.js';
 import { parseDeploymentKeys } from '../auth/deployment-keys.js';
@@ -29,6 +23,7 @@ import { createLogger } from './log.js';
 import { deliverEvents } from './notifier.js';
 import { type Chore, serving, type Worker } from './serving.js';
 import { sweep } from './sweeper.js';
+import { TemporalWorker } from './temporal-worker.js';
 
 export interface WorkerOptions {
   config: Config;
@@ -48,9 +43,7 @@ const TUNING = {
   maxHeartbeatThrottleInterval: '1s',
   // A parked task that falls out of the cache costs a short replay, and memory stays flat however many there are.
   maxCachedWorkflows: 200,
-  // On a starved machine the SDK's 5 s can pass inside one activation, and Node then aborts the whole process.
-  isolateExecutionTimeout: '60s',
-} satisfies Partial<CompiledWorkerOptions>;
+} satisfies Partial<TemporalOptions>;
 
 async function withLoop(services: Services, settings: Settings, issuers: IdentityConfig[]): Promise<LoopServices> {
   const { sql } = services.database;
