@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Worker as TemporalWorker } from '@temporalio/worker';
+import type { NativeConnection, Worker as TemporalWorker } from '@temporalio/worker';
 import type { Services } from '../activities/services.js';
 import { messageOf } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
@@ -10,6 +10,7 @@ export interface Health {
   /** `running`, or else how it stands, such as `initialized`, `draining` or `failed`. */
   worker: string;
   database: 'ok' | 'unreachable';
+  temporal: 'ok' | 'unreachable';
 }
 
 export interface Worker {
@@ -38,20 +39,28 @@ async function repeat({ everyMs, run }: Chore, signal: AbortSignal, log: Logger)
   }
 }
 
-async function healthOf(workers: TemporalWorker[], sql: Sql): Promise<Health> {
-  const answers = sql`select`.then(Boolean, () => false);
-  const reachable = await Promise.race([answers, sleep(HEALTH_DEADLINE_MS, false, { ref: false })]);
+async function reach(ask: () => Promise<unknown>): Promise<'ok' | 'unreachable'> {
+  const silence = sleep(HEALTH_DEADLINE_MS, false, { ref: false });
+  return (await Promise.race([ask().then(Boolean, () => false), silence])) ? 'ok' : 'unreachable';
+}
+
+async function healthOf(workers: TemporalWorker[], sql: Sql, connection: NativeConnection): Promise<Health> {
+  const [database, temporal] = await Promise.all([
+    reach(() => sql`select`),
+    // Without a deadline of its own, the call would go on retrying after each probe.
+    reach(() =>
+      connection.withDeadline(Date.now() + HEALTH_DEADLINE_MS, () => connection.workflowService.getSystemInfo({})),
+    ),
+  ]);
   const halted = workers.map((worker) => worker.getState()).find((state) => state !== 'RUNNING');
-  return {
-    ok: reachable && !halted,
-    worker: halted?.toLowerCase() ?? 'running',
-    database: reachable ? 'ok' : 'unreachable',
-  };
+  const ok = !halted && database === 'ok' && temporal === 'ok';
+  return { ok, worker: halted?.toLowerCase() ?? 'running', database, temporal };
 }
 
 /** Runs the parts as one: when any of them ends, all do. */
 export function serving(
   { database, log }: Services,
+  connection: NativeConnection,
   workers: TemporalWorker[],
   chores: Chore[],
   close: () => Promise<void>,
@@ -83,6 +92,6 @@ export function serving(
       stop();
       return ended;
     },
-    health: () => healthOf(workers, database.sql),
+    health: () => healthOf(workers, database.sql, connection),
   };
 }

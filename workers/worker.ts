@@ -131,7 +131,7 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
       throw /namespace.*not.?found/i.test(messageOf(error)) ? noSuchNamespace(namespace) : error;
     });
     const chores = loop ? choresOf(services, new Client({ connection, namespace, dataConverter })) : [];
-    return serving(services, workers, chores, close);
+    return serving(services, connection, workers, chores, close);
   } catch (error) {
     await close();
     throw error;
