@@ -54,7 +54,12 @@ async function admitFiring(services: LoopServices, taskId: string): Promise<Admi
 /** Verifies the caller as of the task's start and stores the grant. A refusal stores nothing, so the ID stays free. */
 export const admit =
   (services: LoopServices): Activities['admit'] =>
-  ({ taskId, envelope, startedAt }) =>
-    (envelope ? admitCaller(services, taskId, envelope, new Date(startedAt)) : admitFiring(services, taskId)).catch(
-      asRefused,
-    );
+  async ({ taskId, envelope, startedAt }) => {
+    if (envelope) return admitCaller(services, taskId, envelope, new Date(startedAt)).catch(asRefused);
+    const admission = await admitFiring(services, taskId).catch(asRefused);
+    // No caller waits to hear of it.
+    if (admission.status === 'refused') {
+      services.log.error({ taskId, cause: admission.error.message }, "A schedule's firing was refused.");
+    }
+    return admission;
+  };

@@ -101,7 +101,7 @@ export async function createSchedule(
   return listingOf({ id, work, ...calendar }, paused ? 'paused' : 'active');
 }
 
-async function describeSchedule(link: Link, schedule: Schedule): Promise<ScheduleListing> {
+export async function describeSchedule(link: Link, schedule: Schedule): Promise<ScheduleListing> {
   if (schedule.state !== 'active') return listingOf(schedule, schedule.state);
   const found = await link.use((temporal) => temporal.schedule.getHandle(schedule.id).describe().catch(unlessMissing));
   if (!found) return listingOf(schedule, 'missing');

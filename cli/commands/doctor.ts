@@ -1,18 +1,31 @@
 import type { Command } from 'commander';
+import type { Link } from '../../client/link.js';
+import type { Setup } from '../../config/setup.js';
 import { examineConfig } from '../doctor/config.js';
+import { examine, type Finding } from '../doctor/finding.js';
 import { examineKeys } from '../doctor/keys.js';
+import { schedulesFire } from '../doctor/schedules.js';
 import { examineDatabase, examineTemporal } from '../doctor/servers.js';
 import { table } from '../format.js';
 import { withLink } from '../link.js';
 import { configOption } from '../options.js';
 import { print } from '../output.js';
 
+async function examineDeployment(link: Link, setup: Setup | undefined): Promise<Finding[]> {
+  const queues = [...(setup?.queues.keys() ?? [])];
+  const parts = await Promise.all([examineKeys(link.settings), examineDatabase(link), examineTemporal(link, queues)]);
+  const findings = parts.flat();
+  const passed = (name: string): boolean => findings.some(({ check, status }) => check === name && status === 'ok');
+  const schedules: Finding =
+    setup && passed('migrations') && passed('temporal')
+      ? await examine('schedules', () => schedulesFire(link, setup))
+      : { check: 'schedules', status: 'skipped', detail: 'It needs the config and both servers.' };
+  return [...findings, schedules];
+}
+
 async function doctor({ config }: { config?: string }): Promise<void> {
-  const { findings, queues } = await examineConfig(config);
-  const others = await withLink((link) =>
-    Promise.all([examineKeys(link.settings), examineDatabase(link), examineTemporal(link, queues)]),
-  );
-  const checks = [...findings, ...others.flat()];
+  const { findings, setup } = await examineConfig(config);
+  const checks = [...findings, ...(await withLink((link) => examineDeployment(link, setup)))];
   const ok = checks.every(({ status }) => status !== 'failed');
   print({ ok, checks }, table(checks.map(({ status, check, detail }) => [status, check, detail])));
   if (!ok) process.exitCode = 1;

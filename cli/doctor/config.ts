@@ -32,7 +32,7 @@ async function model({ model, providerOptions, maxOutputTokens }: Agent): Promis
   throw new Error(`${model.modelId} does not answer (${answer.message}). Check the model's ${suspects}.`);
 }
 
-export async function examineConfig(file: string | undefined): Promise<{ findings: Finding[]; queues: string[] }> {
+export async function examineConfig(file: string | undefined): Promise<{ findings: Finding[]; setup?: Setup }> {
   let setup: Setup | undefined;
   const loaded = await examine('config', async () => {
     setup = await withSetup(file, (checked) => checked);
@@ -45,5 +45,5 @@ export async function examineConfig(file: string | undefined): Promise<{ finding
     ...[...checked.agents.values()].map((agent) => examine(`model of ${agent.name}`, () => model(agent))),
   ];
   const findings = await after(loaded, 'identity, approvers, models', () => (setup ? parts(setup) : []));
-  return { findings, queues: [...(setup?.queues.keys() ?? [])] };
+  return { findings, setup };
 }
