@@ -53,7 +53,7 @@ export const bookDifference = defineTool({
     (await differences(ctx))?.find((difference) => difference.reference === reference) ??
     outcome.failed(`There is no difference on ${reference}.`),
   businessKey: (_, { preview }) => `adjust:${preview.day}:${preview.reference}`,
-  approval: (_, { preview }) => (Math.abs(preview.cents) > 100_00 ? { role: 'controller' } : 'none'),
+  approval: (_, { preview }) => (Math.abs(preview.cents) > 100_00 ? { role: 'approver' } : 'none'),
   recovery: { resendWithin: 'forever' },
   run: async ({ note }, { preview, idempotencyKey }) => {
     await books.query(

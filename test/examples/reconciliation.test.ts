@@ -51,11 +51,11 @@ const losesFirstAnswer = async (args, ctx) => {
   return result;
 };
 
-const controller = testApprover({ roles: ['controller'] });
+const approver = testApprover();
 await stack.startWorker({
   tools: [listDifferences, { ...bookDifference, run: losesFirstAnswer }],
   agents: [defineAgent({ name: 'reconciler', instructions: 'Reconcile.', model })],
-  approvers: [controller.entry],
+  approvers: [approver.entry],
 });
 
 async function fireSchedule() {
@@ -77,7 +77,7 @@ test('a scheduled run waits for the settlement, and books each difference once t
   closed = true;
   const request = await requestOf(taskId);
   expect(request.preview).toEqual({ day, reference: 'S-3', cents: -30_000 });
-  await client.decide({ request, verdict: 'approve', key: controller.key });
+  await client.decide({ request, verdict: 'approve', key: approver.key });
 
   expect((await client.result(taskId)).effects.map(({ status }) => status)).toEqual(['applied', 'applied']);
   expect(inserts).toBe(3);
