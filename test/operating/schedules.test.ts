@@ -3,9 +3,11 @@ import { scriptedModel, testApprover } from 'countersign/testing';
 import { afterAll, expect, test } from 'vitest';
 import { nextFiring } from '../../auth/calendar.js';
 import { newDeploymentSecret } from '../../auth/deployment-keys.js';
+import { schedulesFire } from '../../cli/doctor/schedules.js';
 import { createLink } from '../../client/link.js';
 import { createSchedule, deleteSchedule, findSchedule, listSchedules, pauseSchedule } from '../../client/schedules.js';
 import { loadSettings } from '../../config/settings.js';
+import { setUp } from '../../config/setup.js';
 import { revoke } from '../../store/ending.js';
 import { cli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
@@ -44,7 +46,9 @@ const config = {
     }),
   ],
 };
-const worker = await stack.startWorker(config);
+const errors = [];
+const log = { debug() {}, info() {}, warn() {}, error: (fields) => errors.push(fields) };
+const worker = await stack.startWorker(config, { log });
 
 const token = await stack.token({ scopes: ['books:read'] });
 const schedule = (...args) => cli(['schedule', ...args, '--json'], { env: { ...stack.env, COUNTERSIGN_TOKEN: token } });
@@ -67,6 +71,7 @@ async function fire(name, time, args = []) {
   await temporal.workflow.start('agentTask', { workflowId, taskQueue: 'countersign', args });
   return client.result(workflowId);
 }
+const doctor = async (changes) => schedulesFire(link, await setUp({ ...config, ...changes }, log));
 const refusalOf = async (name, time) => (await fire(name, time)).error?.message;
 
 test('firings go on while earlier ones wait for a signature, each as a task of its own', async () => {
@@ -152,8 +157,21 @@ test('revoking its subject ends the grant, and a new token can make another', as
   await hourly('left', { token: old });
   await revoke(link.database, 'acme', 'leaver');
   expect(await refusalOf('left', hoursAgo(1))).toContain('the grant of leaver was revoked');
+  expect(errors.at(-1)).toMatchObject({ taskId: expect.stringContaining('acme/left-') });
+  await expect(doctor()).rejects.toThrow('acme/left cannot fire: the grant of leaver was revoked');
   await expect(create('left', { token: old })).rejects.toThrow('was revoked');
   expect((await create('left', { token: await leaver() })).state).toBe('active');
+});
+
+test('doctor finds a schedule that a deploy has broken or Temporal has lost, and creating it again restores it', async () => {
+  await create('fragile');
+  const [clerk] = config.agents;
+  await expect(doctor({ agents: [{ ...clerk, name: 'other' }] })).rejects.toThrow('has no agent "clerk"');
+  await expect(doctor({ agents: [{ ...clerk, input: z.string() }] })).rejects.toThrow('no longer fits');
+  await temporal.schedule.getHandle('acme/fragile').delete();
+  await expect(doctor()).rejects.toThrow('acme/fragile cannot fire: Temporal has lost it');
+  await create('fragile');
+  expect(await doctor()).toMatch(/^\d+ can fire/);
 });
 
 test('a schedule outlives the deployment key that it was made under', async () => {
