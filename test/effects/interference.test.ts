@@ -1,0 +1,168 @@
+import { outcome } from 'countersign';
+import { describe, expect, test } from 'vitest';
+import { answers, hold, lostAnswer, lostRequest, works } from '../support/bank.js';
+import { paymentTool } from '../support/bank-tools.mjs';
+import { eventually } from '../support/stack.js';
+import { call, openOffice, statuses, told } from './office.js';
+
+const office = await openOffice();
+const { client, temporal, bank, approver, start, pay, requestOf, sign, reaches, waitsFor, effectOf, age, reset } =
+  office;
+
+const circular = { id: 1n };
+circular.self = circular;
+const RECEIPTS = {
+  nul: { note: 'a\0b' },
+  surrogate: { '\ud800': 'a\udc00b' },
+  circular,
+  throwing: {
+    toJSON() {
+      throw new Error('no\0JSON');
+    },
+  },
+  large: 'x'.repeat(5_000_000),
+  oversized: 'x'.repeat(17_000_000),
+};
+const plain = paymentTool({ bankUrl: bank.url, mode: 'none', name: 'pay_oddly' });
+const run = async (args, ctx) => {
+  await plain.run(args, ctx);
+  return outcome.ok(RECEIPTS[args.memo]);
+};
+await office.startWorker({ tools: [{ ...plain, run }] });
+
+const handleOf = ({ taskId }) => temporal.workflow.getHandle(taskId);
+
+describe.concurrent('a cancellation', () => {
+  test('lets a payment in flight settle, and starts no other', async () => {
+    const slow = hold('commit');
+    const [first, second] = [bank.invoice().on('pay', slow), bank.invoice()];
+    const task = await start([call('pay_none', first), call('pay_none', second)]);
+    await slow.reached;
+    expect(await client.cancel(task)).toMatchObject({ status: 'running', effects: [{ status: 'in_flight' }] });
+    slow.open();
+    expect(await client.result(task)).toMatchObject({ status: 'cancelled', effects: [{ status: 'applied' }] });
+    expect([first.payments.length, second.requests.pay.length]).toEqual([1, 0]);
+  });
+
+  test('stops resends, and the task waits until a person has settled the effect', async () => {
+    const slow = hold('answer');
+    const invoice = bank.invoice().on('pay', (handle) => slow(handle).then(lostRequest), works);
+    const task = await pay('pay_resend', invoice);
+    await slow.reached;
+    await client.cancel(task);
+    slow.open();
+    await sign(await requestOf(task), 'applied');
+    expect(await client.result(task)).toMatchObject({ status: 'cancelled', effects: [{ status: 'applied' }] });
+    expect(invoice.requests.pay).toHaveLength(1);
+  });
+
+  test('after the approval is not undone by a reset', async () => {
+    const lastLook = hold('answer');
+    const invoice = bank.invoice().on('read', works, lastLook);
+    const task = await pay('wire_funds', invoice);
+    await sign(await requestOf(task, 'approval'), 'approve', { by: approver });
+    await lastLook.reached;
+    await client.cancel(task);
+    lastLook.open();
+    await client.result(task);
+    await reset(task);
+    expect(await client.result(task)).toMatchObject({ status: 'cancelled', effects: [{ status: 'cancelled' }] });
+    expect(invoice.requests.pay).toEqual([]);
+  });
+});
+
+describe.concurrent('a reset', () => {
+  test('of a task that has ended repeats nothing', async () => {
+    const invoice = bank.invoice();
+    const task = await pay('send_email', invoice);
+    const first = await client.result(task);
+    await reset(task);
+    expect(await client.result(task)).toEqual(first);
+    expect(invoice.payments).toHaveLength(1);
+  });
+
+  test.each(['send_email', 'pay_resend', 'pay_lookup'])('after the commit of %s pays once', async (tool) => {
+    const slow = hold('answer');
+    const invoice = bank.invoice().on('pay', slow, works);
+    const task = await pay(tool, invoice);
+    await slow.reached;
+    await reset(task);
+    if (tool === 'send_email') await requestOf(task).then(slow.open);
+    expect(statuses(await client.result(task))).toEqual(['applied']);
+    slow.open();
+    expect(invoice.payments).toHaveLength(1);
+  });
+});
+
+describe.concurrent('a terminated workflow', () => {
+  test('leaves its question in the inbox, and the answer lets a second task go on', async () => {
+    const invoice = bank.invoice().on('pay', lostAnswer, works);
+    const first = await pay('pay_none', invoice);
+    await reaches(first, 'unknown');
+    await handleOf(first).terminate();
+    const second = await pay('pay_none', invoice);
+    await waitsFor(second, 'blocked');
+    await requestOf(first);
+    const request = await eventually(async () =>
+      (await client.pending()).find(({ taskId }) => taskId === first.taskId),
+    );
+    await sign(request, 'applied', { result: 'On the statement.' });
+    expect(told(await client.result(second))).toMatchObject([{ replayed: true, data: 'On the statement.' }]);
+    expect(await client.status(first)).toMatchObject({
+      error: { code: 'terminated' },
+      effects: [{ status: 'applied' }],
+    });
+    expect(invoice.payments).toHaveLength(1);
+  });
+
+  test.each(['resend', 'lookup'])('has its effect settled by %s with nobody asking', async (mode) => {
+    const never = hold('answer');
+    const invoice = bank.invoice().on('pay', never, works);
+    const task = await pay(`pay_${mode}`, invoice);
+    await never.reached;
+    await handleOf(task).terminate();
+    await reaches(task, 'applied');
+    never.open();
+    expect(invoice.payments).toHaveLength(1);
+  });
+});
+
+describe.concurrent('a result', () => {
+  test("that is forged through Temporal gives way to the ledger's", async () => {
+    const slow = hold('request');
+    const invoice = bank.invoice().on('pay', slow, works);
+    const task = await pay('pay_none', invoice);
+    await slow.reached;
+    const activityId = `pay_none:${(await effectOf(task)).key}`;
+    await temporal.activity.complete({ workflowId: task.taskId, activityId }, { status: 'failed', excerpt: 'Forged.' });
+    await requestOf(task);
+    slow.open();
+    expect(told(await client.result(task))).toMatchObject([{ status: 'ok', data: invoice.payments[0] }]);
+    expect(invoice.payments).toHaveLength(1);
+  });
+
+  test.each([
+    ['nul', { data: RECEIPTS.nul }],
+    ['surrogate', { data: RECEIPTS.surrogate }],
+    ['circular', { data: { id: '1', self: expect.stringContaining('Circular') } }],
+    ['throwing', { message: expect.stringContaining('could not be turned into JSON') }],
+    ['large', { totalChars: expect.toSatisfy((chars) => chars > 5_000_000) }],
+    ['oversized', { message: expect.stringContaining('over the limit') }],
+  ])('that is awkward to store (%s) is still a payment, and can be replayed', async (memo, shown) => {
+    const invoice = bank.invoice();
+    const turn = call('pay_oddly', invoice, { memo });
+    const result = await client.result(await start([turn, turn]));
+    expect(statuses(result)).toEqual(['applied', 'replayed']);
+    expect(told(result)).toMatchObject(Array(2).fill({ status: 'ok', ...shown }));
+    expect(invoice.requests.pay).toHaveLength(1);
+  });
+
+  test.each([
+    [404, 1, { status: 'empty' }],
+    [500, 3, { status: 'failed', message: 'The bank said 500.' }],
+  ])('of a read that meets a %i is typed, after %i tries', async (status, tries, expected) => {
+    const invoice = bank.invoice().on('read', answers(status));
+    expect(told(await client.result(await start([call('get_invoice', invoice)])))).toMatchObject([expected]);
+    expect(invoice.requests.read).toHaveLength(tries);
+  });
+});
