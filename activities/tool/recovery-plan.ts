@@ -24,7 +24,7 @@ const LOOKUP_GRACE_MS = 10_000;
 /** The last moment for a resend: a tenth of the window is kept back for clocks, and the resend must land inside it. */
 function resendDeadline({ effect, tool }: Doubt): number {
   if (tool.resendWithinMs === undefined) return -Infinity;
-  const lastsMs = tool.timeoutMs + Math.min(tool.settleMs, tool.resendWithinMs * 0.1);
+  const lastsMs = tool.timeoutMs + tool.settleMs;
   return effect.firstSentAt.getTime() + Math.min(tool.resendWithinMs * 0.9 - lastsMs, tool.pollForMs);
 }
 
