@@ -6,8 +6,7 @@ import { eventually } from '../support/stack.js';
 import { call, openOffice, statuses, told } from './office.js';
 
 const office = await openOffice();
-const { client, temporal, bank, approver, start, pay, requestOf, sign, reaches, waitsFor, effectOf, age, reset } =
-  office;
+const { client, temporal, bank, approver, start, pay, requestOf, sign, reaches, waitsFor, effectOf, reset } = office;
 
 const circular = { id: 1n };
 circular.self = circular;
