@@ -36,7 +36,7 @@ function summary(report) {
     `Doubts settled by  ${listed(report.doubtsSettledBy)}`,
     `Calls stopped      ${listed(report.callsStopped)}`,
     `Applied            ${listed(report.appliedByTool)}`,
-    `Moving after kill  ${median ? `median ${median}, longest ${takeovers.at(-1)}, of ${takeovers.length} kills` : 'no kill caught a task'}`,
+    `Moving after kill  ${median ? `median ${median}, longest ${takeovers.at(-1)}, of ${takeovers.length} kills` : 'no kills'}`,
     `${report.payments} payments: ${KINDS.map((kind) => `${findings.filter((each) => each.kind === kind).length} ${kind}`).join(', ')}`,
   ].join('\n');
 }

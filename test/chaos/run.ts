@@ -12,9 +12,10 @@ const MOST_OPEN_TASKS = 75;
 /** Tries until `attempt` returns something: the servers are often away. */
 async function persist(signal, attempt) {
   for (;;) {
+    signal.throwIfAborted();
     const result = await attempt().catch(() => undefined);
     if (result) return result;
-    await sleep(250, undefined, { signal });
+    await sleep(250);
   }
 }
 
@@ -33,35 +34,34 @@ async function play(world, rounds, { signal, onProgress }, struck) {
     if (resubmitted) await start().then(() => struck.resubmission++);
   }
 
-  const submissions = [];
-  for (const [number, { tasks, fault }] of rounds.entries()) {
-    await persist(signal, async () => (await openTasks()).length <= MOST_OPEN_TASKS - tasks.length);
-    onProgress(`Round ${number + 1} of ${rounds.length}: ${fault.kind}`);
-    const submitAll = async (some) => {
-      for (const task of some) {
-        // Only the end of the run's time can make it fail.
-        submissions.push(submit(task).catch(() => {}));
-        await sleep(START_EVERY_MS);
-      }
-    };
-    await submitAll(tasks.slice(0, fault.afterTask + 1));
-    // A fault that meets idle workers shows nothing, so it waits for a payment that is on its way.
-    await persist(signal, async () => {
-      const sending = await rows("select from effects where state = 'in_flight'");
-      return (
-        sending.length > 0 || ((await Promise.race([Promise.all(submissions), false])) && !(await openTasks()).length)
+  let submitting = 0;
+  async function submitAll(tasks) {
+    for (const task of tasks) {
+      submitting++;
+      // Only the end of the run's time can make it fail.
+      submit(task).then(
+        () => submitting--,
+        () => {},
       );
-    });
-    await Promise.all([
-      world.faults[fault.kind](fault, await openTasks()),
-      submitAll(tasks.slice(fault.afterTask + 1)),
-    ]);
+      await sleep(START_EVERY_MS);
+    }
+  }
+  const sending = async () => (await rows("select from effects where state = 'in_flight'")).length > 0;
+  const idle = async () => submitting === 0 && (await openTasks()).length === 0;
+
+  for (const [number, { tasks, fault }] of rounds.entries()) {
+    await persist(signal, async () => (await openTasks()).length + tasks.length <= MOST_OPEN_TASKS);
+    onProgress(`Round ${number + 1} of ${rounds.length}: ${fault.kind}`);
+    await submitAll(tasks.slice(0, fault.afterTask + 1));
+    // A fault that meets idle workers shows nothing.
+    await persist(signal, async () => (await sending()) || idle());
+    const striking = world.faults[fault.kind](fault, await openTasks());
+    await Promise.all([striking, submitAll(tasks.slice(fault.afterTask + 1))]);
     struck[fault.kind]++;
   }
 
   onProgress('Waiting for the last tasks');
-  await Promise.all(submissions);
-  await persist(signal, async () => (await openTasks()).length === 0);
+  await persist(signal, idle);
   await persist(signal, async () => (await temporal.workflow.count("ExecutionStatus = 'Running'")).count === 0);
 }
 

@@ -1,34 +1,32 @@
-// How long the tasks of a killed worker stand still, by Temporal's own account of them.
+// How long tasks stand still after a worker is killed, by the times in Temporal's histories.
 import { setTimeout as sleep } from 'node:timers/promises';
-import proto from '@temporalio/proto';
 
-const { PENDING_ACTIVITY_STATE_STARTED } = proto.temporal.api.enums.v1.PendingActivityState;
-const POLL_MS = 200;
+const POLL_MS = 3000;
 
-const millisecondsOf = (timestamp) => Number(timestamp?.seconds ?? 0) * 1000 + (timestamp?.nanos ?? 0) / 1e6;
+const timeOf = ({ eventTime }) => Number(eventTime.seconds) * 1000 + eventTime.nanos / 1e6;
 
-/**
- * Milliseconds from `killedAt` until a living worker has started the last of the activities that died with the
- * process, and of the workflow tasks that were pending. It polls, so it errs on the long side. Undefined if there were none.
- */
-export async function timeTakeover({ temporal, taskIds, pid, killedAt, signal }) {
-  const running = ({ state }) => state === PENDING_ACTIVITY_STATE_STARTED;
-  const byVictim = ({ lastWorkerIdentity }) => lastWorkerIdentity?.startsWith(`${pid}@`);
+/** For each piece of work that was scheduled before the kill, the event that shows it going ahead, if there is one yet. */
+function sequels(events, killedAt) {
+  const before = events.filter((event) => timeOf(event) <= killedAt);
+  // Only an activity's last attempt is recorded, so one that died with the worker has a start after the kill.
+  const activities = before
+    .filter((event) => event.activityTaskScheduledEventAttributes)
+    .map(({ eventId }) =>
+      events.find((event) => event.activityTaskStartedEventAttributes?.scheduledEventId.equals(eventId)),
+    );
+  const latest = before.findLastIndex((event) => event.workflowTaskScheduledEventAttributes);
+  return [...activities, events.slice(Math.max(latest, 0)).find((event) => event.workflowTaskCompletedEventAttributes)];
+}
 
+/** Milliseconds from the kill until the last work that these tasks had pending went ahead. */
+export async function timeTakeover(temporal, taskIds, killedAt, signal) {
   async function follow(taskId) {
-    const look = async () => (await temporal.workflow.getHandle(taskId).describe()).raw;
-    let seen = await look();
-    const orphans = seen.pendingActivities
-      .filter((each) => running(each) && byVictim(each))
-      .map((each) => each.activityId);
-    const stuck = ({ pendingActivities, pendingWorkflowTask }) =>
-      pendingActivities.some((each) => orphans.includes(each.activityId) && (!running(each) || byVictim(each))) ||
-      (pendingWorkflowTask && millisecondsOf(pendingWorkflowTask.startedTime) < killedAt);
-    if (!stuck(seen)) return [];
-    while (stuck(seen)) seen = await sleep(POLL_MS, undefined, { signal }).then(look);
-    return [Date.now() - killedAt];
+    for (;;) {
+      await sleep(POLL_MS, undefined, { signal });
+      const { events } = await temporal.workflow.getHandle(taskId).fetchHistory();
+      const found = sequels(events, killedAt);
+      if (found.every(Boolean)) return found.map(timeOf);
+    }
   }
-
-  const times = (await Promise.all(taskIds.map(follow))).flat();
-  return times.length > 0 ? Math.max(...times) : undefined;
+  return Math.round(Math.max(killedAt, ...(await Promise.all(taskIds.map(follow))).flat()) - killedAt);
 }

@@ -57,13 +57,12 @@ export async function startWorld(invoices, closers, signal) {
       workers[worker].resume();
     },
     async kill({ worker }, taskIds) {
-      const { pid, kill } = workers[worker];
       const killedAt = Date.now();
-      await kill();
-      const timing = timeTakeover({ temporal, taskIds, pid, killedAt, signal });
+      await workers[worker].kill();
+      const timing = timeTakeover(temporal, taskIds, killedAt, signal);
       const [takeoverMs, successor] = await Promise.all([timing, startWorker()]);
       workers[worker] = successor;
-      if (takeoverMs !== undefined) takeoversMs.push(takeoverMs);
+      takeoversMs.push(takeoverMs);
     },
   };
   return { stack, client: stack.client(), temporal, rows, bankUrl, person, faults, takeoversMs, crashes };

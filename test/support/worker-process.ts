@@ -35,7 +35,6 @@ export async function startWorkerProcess(stack, { config, options, queues, env }
     return exited;
   };
   return {
-    pid: child.pid,
     /** Its exit code, or the signal that ended it. */
     exited,
     log: () => log,
