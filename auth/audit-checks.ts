@@ -3,7 +3,8 @@
 import type { KeyObject } from 'node:crypto';
 import { canonicalJson, hashOf } from '../protocol/hash.js';
 import { stepKey } from '../protocol/ids.js';
-import { describeRules, digestOf, type Rule, type Verdict } from '../protocol/request.js';
+import { isObject } from '../protocol/json.js';
+import { describeRules, digestOf, type Rule } from '../protocol/request.js';
 import { keyIdOf, readPublicKey } from './approver-keys.js';
 import {
   APPROVED_FIELDS,
@@ -12,13 +13,11 @@ import {
   type AuditedRequest,
   type AuditRecord,
 } from './audit-record.js';
-import { verifyDecision } from './decision.js';
+import { type Choice, verifyDecision } from './decision.js';
 import { type Approver, type Approvers, decides, whyIneligible } from './quorum.js';
 
-interface Vote {
+interface Vote extends Choice {
   signer: Approver;
-  verdict: Verdict;
-  reason: string | null;
 }
 
 /** With no list of approvers, the file is believed about whose key it is and that they held the role. */
@@ -42,7 +41,7 @@ async function voteOf({ body }: AuditedRequest, recorded: AuditedDecision, pinne
   if (signer.subject !== recorded.subject) return `The key is that of ${signer.subject}.`;
   if (decision.digest !== digestOf(body)) return 'What was signed is not what the request holds.';
   if (decision.verdict !== recorded.verdict) return `The signed verdict is ${decision.verdict}.`;
-  return whyIneligible(signer, rules, body) ?? { signer, verdict: decision.verdict, reason: decision.reason ?? null };
+  return whyIneligible(signer, rules, body) ?? { ...decision, signer };
 }
 
 function whyUndecided({ body, outcome, reason }: AuditedRequest, votes: Vote[]): string | undefined {
@@ -57,10 +56,23 @@ function whyUndecided({ body, outcome, reason }: AuditedRequest, votes: Vote[]):
   if (!decides(outcome, rules, distinct)) {
     return `It is recorded as decided (${outcome}) without the signatures of ${describeRules(rules)}.`;
   }
-  return votes.at(-1)?.reason === reason ? undefined : 'Its reason is not the one that was signed.';
+  return (votes.at(-1)?.reason ?? null) === reason ? undefined : 'Its reason is not the one that was signed.';
 }
 
-async function checkRequest({ task }: AuditRecord, request: AuditedRequest, pinned?: Approvers): Promise<string[]> {
+function whyNotCarriedOut(
+  { effects }: AuditRecord,
+  { outcome, topic }: AuditedRequest,
+  votes: Vote[],
+): string | undefined {
+  if (outcome !== 'applied') return undefined;
+  const attempts = effects.find(({ key }) => key === topic)?.attempts;
+  const detail = attempts?.find(({ source, event }) => source === 'person' && event === 'applied')?.detail;
+  const same = isObject(detail) && canonicalJson(detail.data ?? null) === canonicalJson(votes.at(-1)?.result ?? null);
+  return same ? undefined : "The ledger's result is not the one that was signed.";
+}
+
+async function checkRequest(record: AuditRecord, request: AuditedRequest, pinned?: Approvers): Promise<string[]> {
+  const { task } = record;
   const { body } = request;
   const shared = ['deployment', 'tenant', 'requester'] as const;
   const ours = body.taskId === task.id && shared.every((field) => body[field] === task[field]);
@@ -71,7 +83,8 @@ async function checkRequest({ task }: AuditRecord, request: AuditedRequest, pinn
     if (typeof vote === 'string') problems.push(`The signature of ${decision.subject} does not hold. ${vote}`);
     else votes.push(vote);
   }
-  return problems.concat(whyUndecided(request, votes) ?? []).map((problem) => `Request ${body.id}: ${problem}`);
+  const ofOutcome = whyUndecided(request, votes) ?? whyNotCarriedOut(record, request, votes);
+  return problems.concat(ofOutcome ?? []).map((problem) => `Request ${body.id}: ${problem}`);
 }
 
 function whyUnapproved(effect: AuditedEffect, requests: AuditedRequest[]): string | undefined {
@@ -88,6 +101,12 @@ function whyUnapproved(effect: AuditedEffect, requests: AuditedRequest[]): strin
     : undefined;
 }
 
+function stateFitsAttempts({ state, attempts }: AuditedEffect): boolean {
+  const lasting = ['released', 'applied'];
+  const reached = lasting.find((each) => attempts.some(({ event }) => event === each));
+  return reached ? state === reached : !lasting.includes(state);
+}
+
 function checkEffect(record: AuditRecord, effect: AuditedEffect): string[] {
   const requests = record.requests.filter(({ topic }) => topic === effect.key);
   const signedFor = (event: string, fence: number): boolean =>
@@ -101,6 +120,7 @@ function checkEffect(record: AuditRecord, effect: AuditedEffect): string[] {
   const keyFits = effect.key === stepKey(record.task.id, effect.tool, effect.step, hashOf(effect.args));
   return [
     keyFits ? [] : 'Its idempotency key is not that of its tool and arguments.',
+    stateFitsAttempts(effect) ? [] : `Its attempts do not lead to the state ${effect.state}.`,
     whyUnapproved(effect, requests) ?? [],
     unsigned,
   ]

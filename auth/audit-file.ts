@@ -1,6 +1,6 @@
 // The signature covers the file's text and not its parsed value, so a key given twice cannot show a reader one
 // amount and the verifier another.
-import { sign, verify } from 'node:crypto';
+import { type KeyObject, sign, verify } from 'node:crypto';
 import { CountersignError } from '../protocol/errors.js';
 import { excerpt, visible } from '../protocol/text.js';
 import type { AuditRecord } from './audit-record.js';
@@ -29,9 +29,20 @@ function parse(text: string): Partial<AuditRecord & { format: unknown; version: 
   }
 }
 
+function verifyingKey(publicKey: string): KeyObject {
+  try {
+    return parsePublicKey(publicKey).verifying;
+  } catch {
+    throw new CountersignError(
+      'invalid_input',
+      'A key in --public-key or COUNTERSIGN_PUBLIC_KEY is not a whole deployment public key, which starts with cspk_.',
+    );
+  }
+}
+
 /** The record in a file that one of the trusted deployment keys signed. The file's own word on its key is not taken. */
 export function openAudit(contents: string, trustedKeys: string[]): AuditRecord {
-  const keys = new Map(trustedKeys.map((key) => [key, parsePublicKey(key).verifying]));
+  const keys = new Map(trustedKeys.map((key) => [key, verifyingKey(key)]));
   // Mail, Git and editors add a byte order mark or a last newline, and change line endings. No value holds any of these.
   const text = contents.trim().replaceAll('\r\n', '\n');
   const file = parse(text);

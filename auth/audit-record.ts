@@ -1,5 +1,6 @@
 // The parts of an audit file that are checked or summarised. It holds more, for people to read.
 import type { RequestOutcome } from '../protocol/events.js';
+import type { Json } from '../protocol/json.js';
 import type { RequestBody, Signature } from '../protocol/request.js';
 import type { LedgerState, TaskState } from '../protocol/task.js';
 
@@ -26,7 +27,7 @@ export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS
   tool: string;
   approvalId: string | null;
   state: LedgerState;
-  attempts: { fence: number; source: string; event: string }[];
+  attempts: { fence: number; source: string; event: string; detail: Json }[];
 }
 
 export interface AuditRecord {

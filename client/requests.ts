@@ -33,7 +33,11 @@ async function queryRequest(temporal: Client, workflow: Workflow, id: string): P
   );
 }
 
-/** The inbox, oldest first. It reads memos, so it needs no worker and no query for each request. */
+export function isForRole({ policy }: OpenRequest, role: string | undefined): boolean {
+  return role === undefined || Object.values(policy).some((rules) => rules.some((rule) => rule.role === role));
+}
+
+/** The inbox, oldest first. It reads memos, so only a request too large for one takes a query and a worker. */
 export function pendingRequests(link: Link, { tenant, batch, kind, role }: RequestFilter = {}): Promise<OpenRequest[]> {
   const labels = { [ATTRIBUTES.state]: NEEDS_SIGNATURE, [ATTRIBUTES.tenant]: tenant, [ATTRIBUTES.batch]: batch };
   return link.use(async (temporal) => {
@@ -51,7 +55,7 @@ export function pendingRequests(link: Link, { tenant, batch, kind, role }: Reque
       (tenant === undefined || request.tenant === tenant) &&
       (batch === undefined || request.batch === batch) &&
       (kind === undefined || request.kind === kind) &&
-      (role === undefined || Object.values(request.policy).some((rules) => rules.some((rule) => rule.role === role)));
+      isForRole(request, role);
     const requests = (await pMap(workflows, read, { concurrency: 8 })).flat().filter(wanted);
     return [...new Map(requests.map((request) => [request.id, request])).values()].sort((a, b) =>
       a.openedAt.localeCompare(b.openedAt),

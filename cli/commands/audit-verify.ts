@@ -56,6 +56,7 @@ function printFindings({ task, signedBy, requests, effects }: AuditRecord, appro
       'The file is as the deployment signed it, and its signatures bear it out.',
       ...labelled([
         ['Task', `${task.id}, ${task.state} as of ${task.exportedAt}`],
+        ['Signed with', signedBy],
         ['Requester', task.requester],
         [
           'Signatures',

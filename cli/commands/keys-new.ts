@@ -15,7 +15,11 @@ interface Options {
   passphrase: boolean;
 }
 
-async function makeKey({ subject, name, role: roles, tenant: tenants, out, passphrase }: Options): Promise<void> {
+/** Other commands take lists with commas, and a role named `treasury,cfo` would never match a policy. */
+const listOf = (words: string[]): string[] => words.flatMap((word) => word.split(',')).map((word) => word.trim());
+
+async function makeKey({ subject, name, out, passphrase, ...lists }: Options): Promise<void> {
+  const [roles, tenants] = [listOf(lists.role), listOf(lists.tenant)];
   checkLabel('subject', subject);
   for (const role of roles) checkLabel('role', role);
   for (const tenant of tenants) checkLabel('tenant', tenant);

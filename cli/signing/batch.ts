@@ -2,7 +2,7 @@ import type { KeyObject } from 'node:crypto';
 import pMap from 'p-map';
 import type { Link } from '../../client/link.js';
 import { listTasks, type TaskListing } from '../../client/list.js';
-import { pendingRequests, type RequestFilter } from '../../client/requests.js';
+import { isForRole, pendingRequests, type RequestFilter } from '../../client/requests.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { formatMoney, fromMinor, type Money, toMinor } from '../../protocol/money.js';
 import type { OpenRequest } from '../../protocol/request.js';
@@ -17,8 +17,11 @@ const PROGRESS_EVERY = 50;
 interface Summary {
   batch: string;
   totals: (Money & { requests: number })[];
-  /** The batch's tasks that have no approval in the list and have not completed. */
+  /** The batch's tasks that ask for no approval and have not completed. */
   notReady: Pick<TaskListing, 'taskId' | 'status'>[];
+  completedTasks: number;
+  /** The approvals that `--role` left out. */
+  forOtherRoles: number;
 }
 
 function totalsOf(requests: OpenRequest[]): Summary['totals'] {
@@ -30,12 +33,23 @@ function totalsOf(requests: OpenRequest[]): Summary['totals'] {
   });
 }
 
-function describeSummary({ batch, totals, notReady }: Summary, requests: OpenRequest[]): string[] {
+/** Each text once, with its count. The rarest come last, where the one that differs from 299 others is seen. */
+function tally(texts: string[]): string[] {
+  const counts = new Map<string, number>();
+  for (const text of texts) counts.set(text, (counts.get(text) ?? 0) + 1);
+  return [...counts].sort(([, a], [, b]) => b - a).map(([text, count]) => `${count} x ${text}`);
+}
+
+function describeSummary(summary: Summary, requests: OpenRequest[]): string[] {
+  const { batch, totals, notReady, completedTasks, forOtherRoles } = summary;
   const withoutAmount = requests.filter(({ amount }) => !amount).length;
   return labelled([
     ['Not ready', notReady.map(({ taskId, status }) => `${taskId} (${status})`)],
-    ['Batch', `${batch}: ${requests.length} to approve, ${notReady.length} not ready`],
-    ['Total', totals.map((total) => `${formatMoney(total)} in ${total.requests}`)],
+    ['Why', tally(requests.map(({ detail }) => detail))],
+    ['Asked by', tally(requests.map(({ requester, tenant }) => `${requester} of ${tenant}`))],
+    ['Batch', `${batch}: ${requests.length} to approve, ${notReady.length} not ready, ${completedTasks} completed`],
+    ['Other roles', forOtherRoles > 0 ? `${forOtherRoles} more, not listed` : null],
+    ['Total', totals.map((total) => `${formatMoney(total)} in ${total.requests} of them`)],
     ['No amount', withoutAmount > 0 ? String(withoutAmount) : null],
   ]);
 }
@@ -47,18 +61,21 @@ export async function reviewBatch(
   key: KeyObject,
   { yes, reason }: Omit<SignOptions, 'key'>,
 ): Promise<void> {
-  const { batch, tenant } = filter;
-  const requests = await pendingRequests(link, { ...filter, kind: 'approval' });
+  const { batch, tenant, role } = filter;
+  const approvals = await pendingRequests(link, { batch, tenant, kind: 'approval' });
+  const requests = approvals.filter((request) => isForRole(request, role));
   const tasks = await listTasks(link, { batch, tenant, limit: Infinity });
   if (tasks.length === 0) {
     throw new CountersignError('not_found', `No task is in the batch "${excerpt(batch)}". Check the label.`);
   }
-  const ready = new Set(requests.map(({ taskId }) => taskId));
+  const ready = new Set(approvals.map(({ taskId }) => taskId));
   const notReady = tasks.flatMap(({ taskId, status }) =>
     ready.has(taskId) || status === 'completed' ? [] : { taskId, status },
   );
-  const summary = { batch, totals: totalsOf(requests), notReady };
-  display([...requests.flatMap((request) => [...describeBriefly(request), '']), ...describeSummary(summary, requests)]);
+  const completedTasks = tasks.filter(({ status }) => status === 'completed').length;
+  const forOtherRoles = approvals.length - requests.length;
+  const summary = { batch, totals: totalsOf(requests), notReady, completedTasks, forOtherRoles };
+  display([...requests.flatMap(describeBriefly), '', ...describeSummary(summary, requests)]);
   if (requests.length > 0) await confirm(`Sign "approve" on these ${requests.length}?`, yes);
 
   let sent = 0;

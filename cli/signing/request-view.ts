@@ -1,4 +1,3 @@
-import { formatDuration } from '../../protocol/duration.js';
 import type { Json } from '../../protocol/json.js';
 import { formatMoney } from '../../protocol/money.js';
 import { describeRules, digestOf, type OpenRequest } from '../../protocol/request.js';
@@ -13,7 +12,14 @@ const CONTINUED = `${' '.repeat(LABEL_WIDTH - 2)}> `;
 /** A verdict as people type it. */
 export const wordFor = (verdict: string): string => verdict.replace('_', '-');
 
-const span = (ms: number): string => formatDuration(Math.max(ms, 1000));
+/** Rounded down: 36 hours shown as `2d` would make someone miss a deadline. */
+function span(ms: number): string {
+  const minutes = Math.floor(ms / 60_000);
+  const hours = Math.floor(minutes / 60);
+  if (hours >= 24) return `${Math.floor(hours / 24)}d${hours % 24}h`;
+  if (hours >= 1) return `${hours}h${minutes % 60}m`;
+  return minutes >= 1 ? `${minutes}m` : `${Math.max(Math.floor(ms / 1000), 0)}s`;
+}
 
 export const ageOf = ({ openedAt }: OpenRequest): string => span(Date.now() - Date.parse(openedAt));
 
@@ -79,7 +85,7 @@ export function describeRequest(request: OpenRequest): string[] {
     ['Requester', request.requester],
     ['Deployment', request.deployment],
     ['Batch', request.batch],
-    ['Task so far', request.trail],
+    ['Task so far', request.trail ?? 'not known, because no worker answered'],
     ['Opened', `${request.openedAt}, ${ageOf(request)} ago`],
     ['Deadline', deadline && `${deadline}, ${timeLeft(request)} left`],
     ['Attempt', request.fence?.toString()],
@@ -96,16 +102,13 @@ export function describeRequest(request: OpenRequest): string[] {
   ]);
 }
 
-/** The same action in fewer lines, for a list. */
+/** The same action in fewer lines, for a list of hundreds. */
 export function describeBriefly(request: OpenRequest): string[] {
   const signers = signersOf(request).join(', ');
   return labelled([
-    ['Request', `${request.id}, asked by ${request.requester}${signers && `, signed by ${signers}`}`],
-    ['Why', request.detail],
-    ['Action', headline(request)],
-    ['Arguments', JSON.stringify(request.args)],
-    ['Preview', request.preview === null ? null : JSON.stringify(request.preview)],
-    ['Business key', request.businessKey],
-    ['Digest', digestOf(request)],
+    ['Request', `${request.id}: ${headline(request)}`],
+    ['  Arguments', JSON.stringify(request.args)],
+    ['  Preview', request.preview === null ? null : JSON.stringify(request.preview)],
+    ['  Signed by', signers || null],
   ]);
 }

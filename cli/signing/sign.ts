@@ -18,7 +18,9 @@ export interface SignOptions {
   yes?: true;
 }
 
-export interface Signed extends Receipt {
+export interface Signed extends Omit<Receipt, 'counted'> {
+  /** Null if no receipt came. The decision may have arrived, and then it can still count. */
+  counted: boolean | null;
   id: string;
   verdict: Verdict;
   digest: string;
@@ -33,20 +35,26 @@ async function sign(link: Link, request: OpenRequest, choice: Choice, key: KeyOb
 /** For one of many: an error is this request's outcome, and must not hide what became of the others. */
 export function trySign(link: Link, request: OpenRequest, choice: Choice, key: KeyObject): Promise<Signed> {
   return sign(link, request, choice, key).catch((error: unknown) => {
-    const receipt = { counted: false, closed: false, message: messageOf(error) };
+    const unsigned = error instanceof CountersignError && error.code === 'invalid_input';
+    const receipt = { counted: unsigned ? false : null, closed: false, message: messageOf(error) };
     return { id: request.id, verdict: choice.verdict, digest: digestOf(request), ...receipt };
   });
 }
 
+export const troubleWith = ({ counted }: Signed): string => (counted === null ? 'Unconfirmed' : 'Not counted');
+
 /** Ends a review. The exit code is 1 unless every decision counted. */
 export function printDecisions(decisions: Signed[], more: object = {}): void {
-  const refused = decisions.filter(({ counted }) => !counted);
+  const troubled = decisions.filter(({ counted }) => !counted);
+  const unconfirmed = decisions.filter(({ counted }) => counted === null).length;
   const open = decisions.filter(({ counted, closed }) => counted && !closed).length;
   print({ ...more, decisions }, [
-    ...labelled(refused.map(({ id, message }) => ['Not counted', `${id}: ${message}`])),
-    `Counted: ${decisions.length - refused.length} of ${decisions.length}.${open ? ` Still open for other signers: ${open}.` : ''}`,
+    ...labelled(troubled.map((signed) => [troubleWith(signed), `${signed.id}: ${signed.message}`])),
+    `Counted: ${decisions.length - troubled.length} of ${decisions.length}.`,
+    ...(open > 0 ? [`Still open for other signers: ${open}.`] : []),
+    ...(unconfirmed > 0 ? [`Unconfirmed, and may yet count: ${unconfirmed}.`] : []),
   ]);
-  if (refused.length > 0) process.exitCode = 1;
+  if (troubled.length > 0) process.exitCode = 1;
 }
 
 export function addSigning(command: Command, reasonHelp: string): Command {

@@ -1,8 +1,12 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { CountersignError } from '../../protocol/errors.js';
 import { visible } from '../../protocol/text.js';
 import { wantsJson } from '../output.js';
+
+/** Time to read what the terminal has kept of earlier typing. */
+const DRAIN_MS = 100;
 
 /** Where a person reads what they sign. It follows them if stdout is taken by JSON or by a file. */
 export function screen(): NodeJS.WriteStream {
@@ -22,7 +26,7 @@ export function requireTerminal(otherwise: string): void {
 /** Undefined once the person has pressed Ctrl-C or Ctrl-D. */
 export type Ask = (question: string) => Promise<string | undefined>;
 
-/** A line typed between two questions is dropped, so that it cannot answer for a request that nobody has read. */
+/** What is typed ahead of a question is dropped, so that it cannot answer for a request that nobody has read. */
 export async function withQuestions<Result>(work: (ask: Ask) => Promise<Result>): Promise<Result> {
   const lines = createInterface({ input: process.stdin, output: screen(), historySize: 0 });
   let open = true;
@@ -31,6 +35,7 @@ export async function withQuestions<Result>(work: (ask: Ask) => Promise<Result>)
     return undefined;
   });
   const ask: Ask = async (question) => {
+    await sleep(DRAIN_MS);
     if (!open) return undefined;
     lines.write(null, { ctrl: true, name: 'u' });
     const answered = new Promise<string>((resolve) => lines.question(`${visible(question)} `, resolve));

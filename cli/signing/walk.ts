@@ -7,7 +7,7 @@ import type { Json } from '../../protocol/json.js';
 import type { OpenRequest, Verdict } from '../../protocol/request.js';
 import { describeRequest, wordFor } from './request-view.js';
 import { asResult } from './result.js';
-import { printDecisions, type Signed, trySign } from './sign.js';
+import { printDecisions, type Signed, troubleWith, trySign } from './sign.js';
 import { type Ask, display, withQuestions } from './terminal.js';
 
 /** Any start of a word that fits one answer will do, and an empty line skips. */
@@ -62,7 +62,7 @@ export async function walkInbox(link: Link, filter: RequestFilter, key: KeyObjec
       if (choice === 'skip') continue;
       const signed = await trySign(link, request, choice, key);
       decisions.push(signed);
-      display([signed.counted ? signed.message : `Not counted. ${signed.message}`]);
+      display([signed.counted ? signed.message : `${troubleWith(signed)}. ${signed.message}`]);
     }
   });
   printDecisions(decisions);
