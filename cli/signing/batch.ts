@@ -54,6 +54,23 @@ function describeSummary(summary: Summary, requests: OpenRequest[]): string[] {
   ]);
 }
 
+/** In order. After Ctrl-C it starts no more and waits for those under way, because the approver must hear what was sent. */
+async function approveAll(link: Link, requests: OpenRequest[], key: KeyObject, reason?: string): Promise<Signed[]> {
+  let [sent, interrupted] = [0, false];
+  process.once('SIGINT', () => {
+    interrupted = true;
+    display(['', 'Stopping. Press Ctrl-C again to end at once.']);
+  });
+  if (requests.length > 0) display([`Signing ${requests.length}.`]);
+  const approve = async (request: OpenRequest): Promise<Signed[]> => {
+    if (interrupted) return [];
+    const signed = await trySign(link, request, { verdict: 'approve', reason }, key);
+    if (++sent % PROGRESS_EVERY === 0) display([`Sent ${sent} of ${requests.length}.`]);
+    return [signed];
+  };
+  return (await pMap(requests, approve, { concurrency: SIGNED_AT_ONCE })).flat();
+}
+
 /** Signs the list as it was displayed. A request that opens meanwhile waits for the next review. */
 export async function reviewBatch(
   link: Link,
@@ -78,11 +95,10 @@ export async function reviewBatch(
   display([...requests.flatMap(describeBriefly), '', ...describeSummary(summary, requests)]);
   if (requests.length > 0) await confirm(`Sign "approve" on these ${requests.length}?`, yes);
 
-  let sent = 0;
-  const approve = async (request: OpenRequest): Promise<Signed> => {
-    const signed = await trySign(link, request, { verdict: 'approve', reason }, key);
-    if (++sent % PROGRESS_EVERY === 0) display([`Sent ${sent} of ${requests.length}.`]);
-    return signed;
-  };
-  printDecisions(await pMap(requests, approve, { concurrency: SIGNED_AT_ONCE }), summary);
+  const decisions = await approveAll(link, requests, key, reason);
+  const notSent = requests.slice(decisions.length).map(({ id }) => id);
+  printDecisions(decisions, { ...summary, notSent });
+  if (notSent.length > 0) {
+    throw new CountersignError('refused', `Stopped with ${notSent.length} not sent. Run it again to sign those.`);
+  }
 }

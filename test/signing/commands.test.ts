@@ -270,11 +270,17 @@ describe('keys new', () => {
 });
 
 // Last, because it stops the worker.
-test('a decision that no worker has judged is unconfirmed, and not called refused', async () => {
-  await ask({ id: 'unjudged' }, { batch: 'night' });
+test('an interrupted batch says what was not sent, and what no worker has judged yet', async () => {
+  await ask(
+    Array.from({ length: 10 }, (_, index) => ({ id: `night${index}` })),
+    { batch: 'night' },
+  );
   await worker.shutdown();
-  const { code, stdout } = await run(['review', '--batch', 'night', ...signed]);
+  const terminal = atTerminal(['review', '--batch', 'night', ...signed]);
+  await terminal.answer('Signing 10.', '', terminal.interrupt);
+  const { code, stdout, stderr } = await terminal.ended;
   expect(code).toBe(1);
-  expect(stdout).toContain('Unconfirmed, and may yet count: 1.');
+  expect(stdout).toContain('Unconfirmed, and may yet count: 8.');
   expect(stdout).not.toContain('Not counted');
+  expect(stderr).toContain('2 not sent');
 });

@@ -63,6 +63,7 @@ function atTerminal(args, { cwd, env }) {
   let read = 0;
   return {
     ended: new Promise((resolve) => child.on('close', (code) => resolve({ code, ...seen }))),
+    interrupt: () => child.kill('SIGINT'),
     type: (keys) => child.stdin.write(keys),
     /** Waits for the next time that `prompt` shows, does `meanwhile`, and types. */
     async answer(prompt, keys, meanwhile = () => {}) {
