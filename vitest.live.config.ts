@@ -4,6 +4,6 @@ import base from './vitest.config.js';
 const HOURS = 60 * 60 * 1000;
 
 export default defineConfig({
-  ...base,
-  test: { ...base.test, include: ['test/live/*.live.ts'], testTimeout: 4 * HOURS, fileParallelism: false },
+  resolve: base.resolve,
+  test: { include: ['test/live/*.live.ts'], testTimeout: 4 * HOURS, fileParallelism: false },
 });
