@@ -46,7 +46,8 @@ function stuckActivities({ raw, taskQueue }: WorkflowExecutionDescription): Wait
 async function decodeLastFailures({ options }: Client, { raw }: WorkflowExecutionDescription): Promise<void> {
   const [codec] = options.loadedDataConverter.payloadCodecs;
   for (const { lastFailure } of raw.pendingActivities ?? []) {
-    const [attributes] = (lastFailure?.encodedAttributes && (await codec?.decode([lastFailure.encodedAttributes]))) ?? [];
+    const [attributes] =
+      (lastFailure?.encodedAttributes && (await codec?.decode([lastFailure.encodedAttributes]))) ?? [];
     if (lastFailure && attributes) lastFailure.message = defaultPayloadConverter.fromPayload<Error>(attributes).message;
   }
 }

@@ -113,7 +113,9 @@ export async function takeTurn(
   const tools = finalAnswer ? [finalAnswer] : toolsFor(agent, task.scopes, task.offer?.tools ?? [], paging);
 
   const started = performance.now();
-  const answer = await observeModel(task.id, agent, () => askWithinContext(sql, agent, transcript, tools, finalAnswer !== undefined));
+  const answer = await observeModel(task.id, agent, () =>
+    askWithinContext(sql, agent, transcript, tools, finalAnswer !== undefined),
+  );
   cancellationSignal().throwIfAborted();
   if (answer.kind === 'fault') return handleFault(services, transcript, answer);
 
