@@ -13,6 +13,11 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: 'test/support/servers.ts',
+    // Files share a process, because loading Temporal's SDK anew for each takes a fifth of the run.
+    isolate: false,
+    setupFiles: 'test/support/each-file.ts',
+    // Tests mostly wait on servers, so this pays even on two cores.
+    maxWorkers: 3,
     testTimeout: 90_000,
     hookTimeout: 180_000,
   },

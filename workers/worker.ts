@@ -1,29 +1,7 @@
-import { Client } from '@temporalio/client';
-import { noopMetricMeter } from '@temporalio/common';
-import { NativeConnection, Runtime, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
-import { loopActivities, toolActivities } from '../activities/index.js';
-import type { LoopServices, Services } from '../activities/services.js';
-import { parseDeploymentKeys } from '../auth/deployment-keys.js';
-import { createTokenVerifier, type IdentityConfig } from '../auth/identity.js';
-import { parsePayloadKeys } from '../auth/payload-codec.js';
 import type { Config } from '../config/define.js';
-import { type Environment, loadSettings, requireDatabaseUrl, type Settings } from '../config/settings.js';
-import { setUp } from '../config/setup.js';
-import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } from '../config/temporal.js';
-import { CountersignError, messageOf } from '../protocol/errors.js';
+import type { Environment } from '../config/settings.js';
 import type { Logger } from '../protocol/log.js';
-import { openDatabase } from '../store/database.js';
-import { checkSchema } from '../store/schema.js';
-import { loadVectors, saveVectors } from '../store/vectors.js';
-import { LOOP_QUEUE } from '../tool-registry/catalog.js';
-import { createRetriever } from '../tool-registry/retrieval/retriever.js';
-import { workflowBundle } from './bundle.js';
-import { updateGauges } from './gauges.js';
-import { createLogger } from './log.js';
-import { deliverEvents } from './notifier.js';
-import { type Chore, serving, type Worker } from './serving.js';
-import { sweep } from './sweeper.js';
-import { TemporalWorker } from './temporal-worker.js';
+import type { Worker } from './serving.js';
 
 export interface WorkerOptions {
   config: Config;
@@ -37,108 +15,9 @@ export interface WorkerOptions {
 
 export type { Worker };
 
-const TUNING = {
-  // With the heartbeat timeout, these bound how long a task stays with a dead worker.
-  stickyQueueScheduleToStartTimeout: '2s',
-  maxHeartbeatThrottleInterval: '1s',
-  // A parked task that falls out of the cache costs a short replay, and memory stays flat however many there are.
-  maxCachedWorkflows: 200,
-} satisfies Partial<TemporalOptions>;
-
-async function withLoop(services: Services, settings: Settings, issuers: IdentityConfig[]): Promise<LoopServices> {
-  const { sql } = services.database;
-  const cache = { get: loadVectors.bind(null, sql), put: saveVectors.bind(null, sql) };
-  return {
-    ...services,
-    deploymentKeys: parseDeploymentKeys(settings.deploymentKeys),
-    payloadKeyId: [...parsePayloadKeys(settings.payloadKeys).keys()][0],
-    verifyToken: createTokenVerifier(issuers),
-    retriever: await createRetriever([...services.catalog.values()], { embedder: services.embedder, cache }),
-  };
-}
-
-function choresOf(services: Services, temporal: Client): Chore[] {
-  const { metricMeter } = Runtime.instance();
-  const gauges = { everyMs: 2000, run: () => updateGauges(services.database.sql, metricMeter) };
-  return [
-    { everyMs: 1000, run: (signal) => temporal.withAbortSignal(signal, () => sweep(services, temporal)) },
-    { everyMs: 1000, run: (signal) => deliverEvents(services, signal) },
-    ...(metricMeter === noopMetricMeter ? [] : [gauges]),
-  ];
-}
-
-function optionsFor(queue: string, services: Services, loop: LoopServices | undefined): TemporalOptions {
-  const { taskQueue, queues, catalog } = services;
-  // Long enough for any handler that has begun to end and be recorded.
-  const shutdownGraceTime = [...catalog.values()].reduce(
-    (most, { timeoutMs }) => Math.max(most, 2 * timeoutMs),
-    30_000,
-  );
-  const shared = { ...TUNING, shutdownGraceTime, shutdownForceTime: shutdownGraceTime + 10_000 };
-  if (loop && queue === LOOP_QUEUE) {
-    const encrypts = loop.payloadKeyId !== undefined;
-    return { ...shared, taskQueue, activities: loopActivities(loop), workflowBundle: workflowBundle(encrypts) };
-  }
-  if (!queues.has(queue)) {
-    throw new CountersignError(
-      'invalid_config',
-      `No tool names the queue "${queue}". Use: ${[LOOP_QUEUE, ...queues.keys()].join(', ')}.`,
-    );
-  }
-  const activities = toolActivities(services);
-  return {
-    ...shared,
-    taskQueue: toolQueueName(taskQueue, queue),
-    activities,
-    maxTaskQueueActivitiesPerSecond: queues.get(queue),
-  };
-}
-
-/** `devIssuer` is for `dev` alone, which accepts the tokens that it mints beside the config's. */
-export async function assembleWorker(options: WorkerOptions, devIssuer?: IdentityConfig): Promise<Worker> {
-  const settings = loadSettings(options.env);
-  const log = options.log ?? createLogger(settings.env.COUNTERSIGN_LOG_LEVEL);
-  const setup = await setUp(options.config, log);
-  const closers = [setup.close];
-  const close = async (): Promise<void> => void (await Promise.allSettled(closers.map((closer) => closer())));
-  try {
-    const issuers = [setup.identity, devIssuer].filter((issuer) => issuer !== undefined);
-    if (issuers.length === 0) {
-      throw new CountersignError(
-        'invalid_config',
-        'The config has no `identity`, so no token could be verified. Add one, or use `countersign dev`.',
-      );
-    }
-    for (const warning of setup.warnings) log.warn({}, warning);
-    const database = openDatabase(requireDatabaseUrl(settings));
-    closers.push(database.close);
-    await checkSchema(database.sql);
-
-    const services = { ...setup, database, log, taskQueue: settings.taskQueue };
-    const queues = [...new Set(options.queues ?? [LOOP_QUEUE, ...setup.queues.keys()])];
-    const loop = queues.includes(LOOP_QUEUE) ? await withLoop(services, settings, issuers) : undefined;
-    const perQueue = queues.map((queue) => optionsFor(queue, services, loop));
-
-    const target = temporalTarget(settings);
-    const { namespace, dataConverter } = target;
-    const connection = await NativeConnection.connect(target.connectionOptions).catch((error: unknown) => {
-      throw temporalUnreachable(target, error);
-    });
-    closers.push(() => connection.close());
-    const workers = await Promise.all(
-      perQueue.map((each) => TemporalWorker.create({ ...each, connection, namespace, dataConverter })),
-    ).catch((error: unknown) => {
-      throw /namespace.*not.?found/i.test(messageOf(error)) ? noSuchNamespace(namespace) : error;
-    });
-    const chores = loop ? choresOf(services, new Client({ connection, namespace, dataConverter })) : [];
-    return serving(services, connection, workers, chores, close);
-  } catch (error) {
-    await close();
-    throw error;
-  }
-}
-
 /** Checks the config, the database and Temporal, and returns a worker that is ready to `run`. */
-export function createWorker(options: WorkerOptions): Promise<Worker> {
+export async function createWorker(options: WorkerOptions): Promise<Worker> {
+  // Loaded here, so that a program that only starts tasks does without Temporal's native core and bundler.
+  const { assembleWorker } = await import('./assemble.js');
   return assembleWorker(options);
 }

@@ -4,9 +4,9 @@ import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-
 import { devFolder, type Environment, loadSettings } from '../../config/settings.js';
 import { type LocalServices, startServices } from '../../local/services.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { assembleWorker } from '../../workers/assemble.js';
 import { createLogger } from '../../workers/log.js';
 import { installRuntime } from '../../workers/runtime.js';
-import { assembleWorker } from '../../workers/worker.js';
 import { lasting, makeDevFolder, writeDevSettings } from '../dev/folder.js';
 import { openDevIssuer } from '../dev/issuer.js';
 import { loadProject, type Project, scopesOf, withApprover } from '../dev/project.js';

@@ -3,7 +3,7 @@ import { trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { defineAgent, defineTool, outcome, z } from 'countersign';
 import { scriptedModel } from 'countersign/testing';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { sharedStack } from '../support/stack.js';
 
 const { stack, client, start } = await sharedStack();
@@ -11,6 +11,7 @@ const { stack, client, start } = await sharedStack();
 test("a task's spans share one trace, follow the GenAI conventions and hold no content", async () => {
   const exporter = new InMemorySpanExporter();
   new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
+  onTestFinished(() => trace.disable());
   const look = defineTool({
     name: 'look',
     description: 'Look an account up.',
