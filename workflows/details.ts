@@ -6,6 +6,8 @@ import { codeSpan, shellWord } from '../protocol/text.js';
 
 const EFFECTS_SHOWN = 20;
 
+const readable = (time: string): string => time.replace(/T(.{8}).*/, ' $1 UTC');
+
 function commandFor(requestId: string, verdict: Verdict): string {
   const own = verdict === 'approve' || verdict === 'reject';
   const words = [own ? verdict : 'resolve', shellWord(requestId), own ? '' : `--${verdict.replace('_', '-')}`];
@@ -18,7 +20,7 @@ function describeRequest(label: string, request: OpenRequest): string[] {
     `### Waiting for a signature on ${codeSpan(label)}`,
     `- Why: ${codeSpan(request.detail)}`,
     ...(request.payee ? [`- Payee: ${codeSpan(request.payee)}`] : []),
-    `- Open since ${request.openedAt}${request.deadline ? `, until ${request.deadline}` : ''}`,
+    `- Open since ${readable(request.openedAt)}${request.deadline ? `, until ${readable(request.deadline)}` : ''}`,
     `- Signed so far by ${signed || 'nobody'}`,
     `- To read it: ${codeSpan(`countersign show ${shellWord(request.id)}`)}`,
     ...Object.entries(request.policy).map(([verdict, rules]) => {
@@ -32,9 +34,9 @@ function describeWait({ wait, request }: Parked): string[] {
   if (request) return describeRequest(wait.label, request);
   return [
     `### Waiting on a timer for ${codeSpan(wait.label)}`,
-    `- Why: ${wait.what.replace('_', ' ')}, since ${wait.since}`,
+    `- Why: ${wait.what.replace('_', ' ')}, since ${readable(wait.since)}`,
     ...(wait.lastError ? [`- Last error: ${codeSpan(wait.lastError)}`] : []),
-    `- Next attempt at ${wait.nextAttempt}. Nobody needs to act.`,
+    `- Next attempt at ${readable(wait.nextAttempt ?? '')}. Nobody needs to act.`,
   ];
 }
 
