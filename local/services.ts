@@ -6,7 +6,6 @@ import type { LocalService, StartContext } from './server.js';
 import { startTemporal } from './temporal.js';
 
 export { findTemporalCli } from './temporal.js';
-export type { LocalService };
 
 export interface LocalServices {
   temporalAddress: string;

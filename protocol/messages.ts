@@ -101,16 +101,16 @@ export interface Question {
 }
 
 /** The task must start nothing new. */
-export interface Stopped {
+interface Stopped {
   status: 'stopped';
 }
 
-export interface Ended {
+interface Ended {
   status: 'ended';
   result: TaskStatus;
 }
 
-export interface Settled {
+interface Settled {
   status: ResultStatus;
   /** The start of the result, for the Temporal UI. */
   excerpt?: string;
@@ -129,7 +129,7 @@ export interface Turn {
 }
 
 /** Calls whose rows have no result, whatever the workflow was told. */
-export interface Unsettled {
+interface Unsettled {
   status: 'unsettled';
   calls: CallRef[];
 }

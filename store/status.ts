@@ -5,7 +5,7 @@ import type { Sql } from './database.js';
 import { type Task, usageOf } from './tasks.js';
 
 /** A task's newest mutating calls, oldest first. */
-export async function effectsOfTask(sql: Sql, taskId: string, count: number | null): Promise<Effect[]> {
+async function effectsOfTask(sql: Sql, taskId: string, count: number | null): Promise<Effect[]> {
   const rows = await sql<Call & { state: LedgerState | null }>`
     select key, calls.tool, calls.business_key, amount, status, replayed, state
     from calls left join effects using (key)

@@ -6,7 +6,7 @@ import { fromRow, json, type Sql } from './database.js';
 import type { Request } from './requests.js';
 import { noSuchTask, type Task } from './tasks.js';
 
-export interface Turn {
+interface Turn {
   step: number;
   content: Json;
   offered: string[];
@@ -15,7 +15,7 @@ export interface Turn {
   concluding: boolean;
 }
 
-export interface PastCall extends Omit<Call, 'proposed' | 'args'> {
+interface PastCall extends Omit<Call, 'proposed' | 'args'> {
   /** Whether the model saw only the first page of the result. */
   paged: boolean;
 }

@@ -15,7 +15,7 @@ import type { Stack } from './stack.js';
 const FAULTS = ['timeout', 'crash'] as const;
 type Fault = (typeof FAULTS)[number];
 
-export interface RecoveryCheck<Args> {
+interface RecoveryCheck<Args> {
   stack: Stack;
   /** A config file, not an object, because the tool runs in a process that gets killed. */
   config: string;
@@ -29,7 +29,7 @@ export interface RecoveryCheck<Args> {
   input?(args: Args): unknown;
 }
 
-export interface RecoveryFinding {
+interface RecoveryFinding {
   fault: Fault;
   /** It happened once, and the ledger either knows that or is asking a person. */
   safe: boolean;

@@ -15,7 +15,7 @@ import type { Identity } from '../protocol/identity.js';
 import { createDatabase, migrate } from '../store/schema.js';
 import { createWorker, type Worker, type WorkerOptions } from '../workers/worker.js';
 
-export interface StackOptions {
+interface StackOptions {
   /** Also serves the Temporal UI. */
   ui?: boolean;
   /** Servers that already run. The stack makes a namespace and a database of its own in them. */

@@ -29,7 +29,7 @@ export interface ToolContext<Preview = undefined> {
   preview: Preview;
 }
 
-export interface Policy {
+interface Policy {
   role: string;
   /** How many holders of the role must sign. Default 1. */
   quorum?: number;
@@ -37,11 +37,11 @@ export interface Policy {
   expiresIn?: Duration;
 }
 
-export type Approval = Policy | Policy[] | 'none';
+type Approval = Policy | Policy[] | 'none';
 
 type Hook<Args, Preview, Result> = (args: Args, ctx: ToolContext<Preview>) => Result;
 
-export interface Recovery<Args, Preview> {
+interface Recovery<Args, Preview> {
   /** How long the provider honours an idempotency key, or `'forever'`. */
   resendWithin?: Duration;
   /** Asks the provider whether the effect happened: `outcome.ok(data)` or `outcome.notApplied()`. */

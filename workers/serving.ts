@@ -5,7 +5,7 @@ import { messageOf } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
 import type { Sql } from '../store/database.js';
 
-export interface Health {
+interface Health {
   ok: boolean;
   /** `running`, or else how it stands, such as `initialized`, `draining` or `failed`. */
   worker: string;

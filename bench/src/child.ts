@@ -6,7 +6,7 @@ type Functions<Api> = { [Name in keyof Api]: (input: never) => unknown };
 type Call = { id: number; name: string; input: never };
 type Answer = { id: number; value?: unknown; error?: string };
 
-export interface Usage {
+interface Usage {
   cpuMs: number;
   rssBytes: number;
   peakRssBytes: number;

@@ -6,7 +6,7 @@ export function setting(name: string): string {
   return value;
 }
 
-export const baseURL = setting('COUNTERSIGN_MODEL_URL');
+const baseURL = setting('COUNTERSIGN_MODEL_URL');
 export const model = openAICompatible({
   baseURL,
   model: process.env.COUNTERSIGN_MODEL ?? 'local',

@@ -16,8 +16,7 @@ import type { Validator } from './validator.js';
 import { zodValidator } from './zod.js';
 
 /** `args` is what is stored, hashed, signed and run. `dropped` has the paths of identity keys that the model sent. */
-export type Parsed =
-  { ok: true; args: JsonObject; dropped: string[] } | { ok: false; problem: string; dropped: string[] };
+type Parsed = { ok: true; args: JsonObject; dropped: string[] } | { ok: false; problem: string; dropped: string[] };
 
 export interface CompiledInput {
   /** For the model: the input side, with identity fields hidden. */

@@ -9,14 +9,14 @@ import { termsOf, wordsOf } from './terms.js';
 
 export type { Embedder, Searchable, VectorCache };
 
-export interface Match {
+interface Match {
   name: string;
   /** From 0 to 1, relative to the other matches of the same search. */
   score: number;
   why: string;
 }
 
-export interface Found {
+interface Found {
   matches: Match[];
   /** Why the search was lexical only though an embedder is configured. */
   degraded?: string;
