@@ -39,12 +39,17 @@ export function faultOf(thrown: unknown, signal: AbortSignal): Fault {
   if (status === 401 || error.name === 'AI_LoadAPIKeyError' || (status === 400 && BAD_KEY.test(text))) {
     return fault('auth', 'the API key is missing or was refused. Give the workers a valid key, then retry.');
   }
-  const cause = said.replace(SECRET, '[redacted]');
+  const cause = (status && status < 300 ? unreadable(said, text) : said).replace(SECRET, '[redacted]');
   if (status === 403) return fault('auth', cause);
   if (status === 413 || OVERFLOW.test(text)) return fault('context_overflow', cause);
   if (!signal.aborted && !isTransient(error)) return fault('permanent', cause);
   const retryAfterMs = retryAfter(error.responseHeaders ?? {});
   return { ...fault('transient', cause), ...(retryAfterMs === undefined ? {} : { retryAfterMs }) };
+}
+
+/** Gateways report errors with a 200, and so does a web page at a mistyped address. */
+function unreadable(said: string, body: string): string {
+  return /"message"\s*:\s*"([^"]+)/.exec(body)?.[1] ?? `${said}. If this lasts, check the model's address and API.`;
 }
 
 function isTransient({ statusCode, isRetryable, name, code, cause }: ProviderError): boolean {

@@ -50,7 +50,9 @@ export function readReply(
     }
   }
   const text = parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
-  return { text, calls, parts };
+  // The text before a call that the server failed to pass on is no answer.
+  const lostCall = result.finishReason.unified === 'tool-calls' && !lastCall;
+  return { text: lostCall ? '' : text, calls, parts };
 }
 
 function catalogName(said: string, offered: OfferedTool[], turns: PastTurn[]): string {

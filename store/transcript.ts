@@ -1,6 +1,7 @@
 import { MODEL_NODE } from '../protocol/ids.js';
 import type { Json } from '../protocol/json.js';
 import type { Usage } from '../protocol/task.js';
+import type { SeenCall } from '../workflows/loop-detector.js';
 import type { Call, NewCall } from './calls.js';
 import { fromRow, json, type Sql } from './database.js';
 import type { Request } from './requests.js';
@@ -100,8 +101,21 @@ export async function recordTurn(sql: Sql, taskId: string, turn: NewTurn): Promi
 }
 
 /** What the task changed in the turns before a step. */
-export function appliedBefore(sql: Sql, taskId: string, step: number): Promise<Pick<Call, 'label' | 'businessKey'>[]> {
+export function appliedBefore(
+  sql: Sql,
+  taskId: string,
+  step: number,
+): Promise<Pick<Call, 'tool' | 'label' | 'businessKey' | 'proposed'>[]> {
   return sql`
-    select label, business_key from calls
+    select tool, label, business_key, proposed from calls
     where task_id = ${taskId} and step < ${step} and mutating and status = 'ok' order by step, position`;
+}
+
+/** The last `count` calls that compaction took from the model's view, oldest first. */
+export async function compactedCalls(sql: Sql, { id, contextFrom }: Task, count: number): Promise<SeenCall[]> {
+  if (contextFrom === 1) return [];
+  const calls = await sql<SeenCall>`
+    select tool, args_hash, mutating, status, replayed from calls
+    where task_id = ${id} and step < ${contextFrom} order by step desc, position desc limit ${count}`;
+  return calls.reverse();
 }

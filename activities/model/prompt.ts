@@ -1,10 +1,13 @@
 import type { PastTurn } from '../../models/types.js';
 import { COMPACTED_HEADING, INPUT_HEADING } from '../../protocol/built-ins.js';
+import { clip, excerpt } from '../../protocol/text.js';
 import type { Sql } from '../../store/database.js';
 import { appliedBefore, type Transcript } from '../../store/transcript.js';
 
 // On the low side for English, which leaves room for JSON and for other languages.
 const CHARS_PER_TOKEN = 3;
+const SHORTEST_RESULT = 250;
+const CUT = ' [Cut to fit the context. Ask for less in one turn.]';
 
 export interface Prompt {
   opening: string;
@@ -42,7 +45,9 @@ async function summaryBefore(sql: Sql, transcript: Transcript, step: number): Pr
   return [
     COMPACTED_HEADING +
       (applied.length ? 'These changes were made in them, and must not be made again:' : 'They changed nothing.'),
-    ...applied.map(({ label, businessKey }) => `- ${label}${businessKey ? ` (${businessKey})` : ''}`),
+    ...applied.map(({ tool, label, businessKey, proposed }) =>
+      businessKey ? `- ${label} (${businessKey})` : `- ${tool} ${excerpt(JSON.stringify(proposed), 300)}`,
+    ),
     ...guidance.map(({ reason }) => `An operator said: ${reason}`),
   ].join('\n');
 }
@@ -67,6 +72,18 @@ export async function buildPrompt(sql: Sql, transcript: Transcript, maxChars: nu
   if (chars > room) while (dropped < turns.length - 1 && chars > room / 2) chars -= sizes[dropped++] ?? 0;
   const opening = task + (dropped ? await summaryBefore(sql, transcript, from + dropped) : summary);
   return { opening, turns: turns.slice(dropped), contextFrom: from + dropped, chars: chars + opening.length };
+}
+
+/** A prompt of about half the size, or nothing if it cannot shrink. Old turns go first, then the ends of results. */
+export async function shorten(sql: Sql, transcript: Transcript, prompt: Prompt): Promise<Prompt | undefined> {
+  if (prompt.turns.length > 1) return buildPrompt(sql, transcript, prompt.chars - 1);
+  const [turn] = prompt.turns;
+  const length = Math.floor(Math.max(0, ...(turn?.results ?? []).map(({ text }) => text.length)) / 2);
+  if (!turn || length < SHORTEST_RESULT) return undefined;
+  const results = turn.results.map((result) =>
+    result.text.length > length ? { ...result, text: clip(result.text, length - CUT.length) + CUT } : result,
+  );
+  return { ...prompt, turns: [{ ...turn, results }] };
 }
 
 export const charsIn = (tokens: number): number => tokens * CHARS_PER_TOKEN;

@@ -10,7 +10,7 @@ import { excerpt } from '../../protocol/text.js';
 import type { NewCall } from '../../store/calls.js';
 import type { Sql } from '../../store/database.js';
 import { type Shown, show, showPage } from '../../store/results.js';
-import type { Transcript } from '../../store/transcript.js';
+import { compactedCalls, type Transcript } from '../../store/transcript.js';
 import { hasScopes } from '../../tool-registry/catalog.js';
 import { loopDetector } from '../../workflows/loop-detector.js';
 import { labelOf } from '../label.js';
@@ -22,6 +22,8 @@ export interface Stage {
   transcript: Transcript;
   offered: string[];
 }
+
+const COMPACTED_CALLS_REMEMBERED = 200;
 
 type Verdict = { args: JsonObject; dropped: string[] } | { refusal: CallResult; dropped?: string[] };
 
@@ -91,8 +93,11 @@ async function page({ sql, transcript }: Stage, { key, args }: NewCall): Promise
 }
 
 /** Turns the model's calls into rows. Arguments are parsed here, once: what is stored is what is signed and run. */
-export function reviewCalls(stage: Stage, calls: ProposedCall[]): Promise<NewCall[]> {
-  const loops = loopDetector(stage.transcript.calls, stage.agent.maxRepeats);
+export async function reviewCalls(stage: Stage, calls: ProposedCall[]): Promise<NewCall[]> {
+  const { sql, transcript, agent } = stage;
+  // A model that has lost sight of its calls is the likeliest to repeat them.
+  const forgotten = await compactedCalls(sql, transcript.task, COMPACTED_CALLS_REMEMBERED);
+  const loops = loopDetector([...forgotten, ...transcript.calls], agent.maxRepeats);
   return Promise.all(
     calls.map(async (call, position) => {
       const row = rowFor(stage, call, await validate(stage, call, position));

@@ -18,6 +18,7 @@ export interface Reading {
 }
 
 const TRIES = 3;
+const SPEAK = 'Your reply was empty. Call a tool, or give your answer.';
 const CONCLUDE = `Now give the final answer by calling ${FINAL_ANSWER}.`;
 
 /** Asks again, unless the turns before this one have been asked again too. */
@@ -69,11 +70,9 @@ export async function readReply(stage: Stage, reply: Reply): Promise<Reading> {
     const note = 'Your answer was too long, and was cut off. Give it again, more briefly.';
     return again(stage, { calls: [], note }, "The model's answer was cut off by a limit on its length");
   }
-  if (finalAnswer) return { calls: [], note: CONCLUDE, concluding: true };
+  // Some models fall silent when they are done, so a second silence leads to the final answer as text does.
+  const silentBefore = stage.transcript.turns.at(-1)?.note === SPEAK;
+  if (finalAnswer && (reply.text.trim() || silentBefore)) return { calls: [], note: CONCLUDE, concluding: true };
   if (reply.text.trim()) return { calls: [], output: { value: reply.text } };
-  return again(
-    stage,
-    { calls: [], note: 'Your reply was empty. Call a tool, or give your answer.' },
-    "The model's reply was empty",
-  );
+  return again(stage, { calls: [], note: SPEAK }, "The model's reply was empty");
 }

@@ -17,7 +17,7 @@ import { RETRY_OR_ABORT } from '../signatures/question.js';
 import { countCall, observeModel } from '../telemetry.js';
 import { usageSoFar } from './budget.js';
 import { toolsFor } from './offer.js';
-import { buildPrompt, charsIn } from './prompt.js';
+import { buildPrompt, charsIn, shorten } from './prompt.js';
 import { type Reading, readReply } from './reading.js';
 import { turnReport } from './report.js';
 
@@ -26,7 +26,7 @@ const MAX_BACKOFF_MS = 60_000;
 
 type Answer = Fault | (Reply & { contextFrom: number });
 
-/** If the provider finds the prompt too long, asks again with half of it for as long as there are turns to drop. */
+/** If the provider finds the prompt too long, asks again with half of it for as long as it can shrink. */
 async function askWithinContext(
   sql: Sql,
   agent: Agent,
@@ -36,8 +36,8 @@ async function askWithinContext(
 ): Promise<Answer> {
   const { instructions, maxOutputTokens, providerOptions } = agent;
   const signal = withDeadline(cancellationSignal(), MODEL_TIMEOUT_MS);
-  for (let maxChars = charsIn(agent.contextTokens); ; ) {
-    const { opening, turns, contextFrom, chars } = await buildPrompt(sql, transcript, maxChars);
+  for (let prompt = await buildPrompt(sql, transcript, charsIn(agent.contextTokens)); ; ) {
+    const { opening, turns, contextFrom } = prompt;
     const answer = await ask(agent.model, {
       instructions,
       opening,
@@ -49,8 +49,9 @@ async function askWithinContext(
       signal,
     });
     if (answer.kind === 'reply') return { ...answer, contextFrom };
-    if (answer.fault !== 'context_overflow' || turns.length <= 1) return answer;
-    maxChars = chars - 1;
+    const shorter = answer.fault === 'context_overflow' && (await shorten(sql, transcript, prompt));
+    if (!shorter) return answer;
+    prompt = shorter;
   }
 }
 
@@ -65,16 +66,12 @@ async function handleFault(
     return { status: 'model_unavailable', retryAfterMs, detail: message };
   }
   if (fault.fault === 'auth') {
-    const detail = `The model's provider refused the key or the quota: ${message}`;
     await withTask(database, task.id, async (locked) => {
       if (mayAct(locked.task))
-        await openRequest(locked, MODEL_NODE, { kind: 'auth_error', detail, policy: RETRY_OR_ABORT });
+        await openRequest(locked, MODEL_NODE, { kind: 'auth_error', detail: message, policy: RETRY_OR_ABORT });
     });
   } else {
-    await stopTask(database.sql, task.id, {
-      code: 'model_failed',
-      message: `The model's provider refused the request: ${message}`,
-    });
+    await stopTask(database.sql, task.id, { code: 'model_failed', message });
   }
   return undefined;
 }

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { puppet, statuses, told } from '../support/desk.js';
 import { sharedStack } from '../support/stack.js';
 
-const { stack, client, temporal, start } = await sharedStack();
+const { stack, client, temporal, start, requestOf } = await sharedStack();
 
 const read = (name, description, run = () => name) =>
   defineTool({ name, description, effect: 'read', input: z.object({ n: z.int().default(0) }), run });
@@ -46,7 +46,12 @@ const pager = scriptedModel(({ results, offered }) => {
   if (last.more && offered.includes(last.more.tool)) return last.more;
   return JSON.parse(results.map(({ excerpt }) => excerpt).join('')).data;
 });
+const circling = scriptedModel(({ results }) => ({
+  tool: 'ledger_page',
+  args: { n: ((results.at(-1)?.args.n ?? 0) + 1) % 3 },
+}));
 const agents = [
+  defineAgent({ name: 'circling', instructions: '', model: circling, tools: ['ledger_page'], contextTokens: 4000 }),
   puppet(),
   puppet({ name: 'pinning', pinned: ['exchange_rate'], maxTools: 3 }),
   puppet({ name: 'steady', model: recording(puppet().model) }),
@@ -117,6 +122,12 @@ describe.concurrent('a catalog that does not fit', () => {
 describe.concurrent('a long task', () => {
   test('a long result is stored whole, and the model reads it a page at a time', async () => {
     expect((await run('pager', 'Read the bank statement.')).output).toBe(numbered);
+  });
+
+  test('a cycle that is longer than the context still goes to a person in its third round', async () => {
+    const task = await start('circling');
+    expect((await requestOf(task)).kind).toBe('loop');
+    expect((await client.status(task)).usage.steps).toBe(7);
   });
 
   test('200 steps of 5 KB continue as new with linear history, and compaction keeps every effect in view', {

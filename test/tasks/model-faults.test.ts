@@ -34,6 +34,7 @@ const calls = (name, args) =>
     'tool_calls',
   );
 const fails = (status, error, headers) => ({ status, headers, json: { error } });
+const tooLong = fails(400, { message: 'The maximum context length is exceeded.', code: 'context_length_exceeded' });
 
 const model = openAICompatible({
   baseURL: `http://127.0.0.1:${provider.address().port}/v1`,
@@ -46,7 +47,7 @@ const echo = defineTool({
   description: 'Echo.',
   effect: 'read',
   input: z.object({ n: z.int() }),
-  run: ({ n }) => n,
+  run: ({ n }) => (n < 1000 ? n : '.'.repeat(n)),
 });
 const agent = (name, output) => defineAgent({ name, instructions: 'Work.', model, output });
 await stack.startWorker({
@@ -117,6 +118,8 @@ describe.concurrent('a provider', () => {
     ['a permanent 400', fails(400, { message: 'Unknown model m.' }), /Unknown model m/],
     ['a refusal', says('No.', 'content_filter'), /refused/],
     ['empty answers', says(''), /empty, 3 times/],
+    ['the preamble of a call that it lost', says('I will pay now.', 'tool_calls'), /empty, 3 times/],
+    ['an overflow that no cut can mend', tooLong, /maximum context length/],
     ['answers cut by the token limit', says('The total is 12', 'length'), /cut off/],
   ])('that gives %s fails the task with the cause', async (_, answer, cause) => {
     expect(await resultOf('plain', answer)).toMatchObject({
@@ -126,10 +129,6 @@ describe.concurrent('a provider', () => {
   });
 
   test('that finds the prompt too long gets a shorter one', async () => {
-    const tooLong = fails(400, {
-      message: "This model's maximum context length is exceeded.",
-      code: 'context_length_exceeded',
-    });
     const { task, requests } = await run(
       'plain',
       ...[1, 2, 3, 4].map((n) => calls('echo', { n })),
@@ -138,6 +137,19 @@ describe.concurrent('a provider', () => {
     );
     expect((await client.result(task)).status).toBe('completed');
     expect(requests[5].messages.length).toBeLessThan(requests[4].messages.length);
+  });
+
+  test('that finds a single turn too long gets its results cut', async () => {
+    const small = (body) => (JSON.stringify(body).length > 3000 ? tooLong : says('Done.'));
+    const { task, requests } = await run('plain', calls('echo', { n: 7000 }), small);
+    expect((await client.result(task)).status).toBe('completed');
+    expect(requests.at(-1).messages.at(-1).content).toMatch(/^{"status":"ok".*Cut to fit/);
+  });
+
+  test('that reports an error with a 200 has its words shown', async () => {
+    const { task } = await run('plain', fails(200, { message: 'No route to the model.' }));
+    await eventually(async () => /No route to the model/.test((await client.status(task)).waitingFor[0].lastError));
+    await client.cancel(task);
   });
 });
 
@@ -158,6 +170,13 @@ describe.concurrent('an agent with an output schema', () => {
   test('takes JSON text from a model that cannot be forced, and an output that is no object', async () => {
     expect((await resultOf('typed', says('Done.'), says('{"paid": 3}'))).output).toEqual({ paid: 3 });
     expect((await resultOf('listed', says('Done.'), calls('final_answer', { value: ['a'] }))).output).toEqual(['a']);
+  });
+
+  test('goes on working after one empty reply, and concludes after two', async () => {
+    const answers = [says(''), calls('echo', { n: 1 }), says(''), says(''), calls('final_answer', { paid: 1 })];
+    const { task, requests } = await run('typed', ...answers);
+    expect((await client.result(task)).output).toEqual({ paid: 1 });
+    expect(requests.map(({ tools }) => tools[0].function.name)).toEqual([...Array(4).fill('echo'), 'final_answer']);
   });
 
   test('fails if no answer ever fits', async () => {
