@@ -157,13 +157,21 @@ test.each([
   [object({ a: { type: 'float' } }), 'properties.a.type'],
   [object({ a: { pattern: '(' } }), '/(/'],
   [object({ a: { enum: [] } }), 'enum'],
-  [object({ a: { nullable: true } }), 'nullable'],
   [object({ a: { $ref: '#/$defs/gone' } }), '#/$defs/gone'],
   [object({ a: { $ref: 'other.json' } }), 'other.json'],
   [object({ a: { $ref: '#/parts/a' } }, { parts: { a: object({ tenant_id: {} }) } }), '#/parts/a'],
   [{ anyOf: [{ $ref: '#' }] }, 'leads back to itself'],
 ])('an unusable schema stops the start (case %#)', (schema, message) => {
   expect(() => compileInput(schema)).toThrow(configError(message));
+});
+
+test.each([
+  [{ type: 'string', pattern: '^[\\w-.]+$' }, 'a-b', 'a b'],
+  [{ type: 'number', minimum: 0, exclusiveMinimum: true }, 1, 0],
+  [{ nullable: true, allOf: [{ type: 'integer' }] }, 1, 'a'],
+])('a schema in an older style is enforced: %j', async (field, good, bad) => {
+  expect(await argsOf(object({ field }), { field: good })).toEqual({ field: good });
+  expect(await problemOf(object({ field }), { field: bad })).toContain('field');
 });
 
 test('the fingerprint follows meaning and not wording', () => {

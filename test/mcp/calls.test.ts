@@ -32,6 +32,7 @@ test.each([
   ['no content', () => ({ result: { content: [] } }), {}, { status: 'ok', data: null }],
   ['no content on a read', () => ({ result: { content: [] } }), { effect: 'read' }, { status: 'empty' }],
   ['structured content', () => text('[]', { structuredContent: [0] }), {}, { status: 'ok', data: [0] }],
+  ['a rounded number', () => text('exact', { structuredContent: { id: 2 ** 53 } }), {}, { data: 'exact' }],
 ])('%s is definite', async (_, onCall, options, expected) => {
   const { server, pay } = await bank(onCall, options);
   expect(await pay()).toMatchObject(expected);

@@ -6,10 +6,11 @@ import { isObject, type Json, type JsonObject, whyNotJson } from '../../protocol
 import { limits } from '../../protocol/limits.js';
 import type { Gap } from './prepare.js';
 import { describeIssues, type Issue } from './problem.js';
-import { mapSchema, nodesOf, objectOf, without } from './schema-tree.js';
+import { compilePattern, mapSchema, nodesOf, objectOf, without } from './schema-tree.js';
 import type { Validator, Verdict } from './validator.js';
 
 const OPTIONS: Options = {
+  code: { regExp: Object.assign(compilePattern, { code: '' }) },
   strict: false,
   logger: false,
   allErrors: true,
@@ -30,7 +31,7 @@ export function jsonSchemaValidator(source: unknown): Validator {
   if (!isObject(source)) throw invalid('it is neither a zod schema nor a JSON Schema object');
   const problem = whyNotJson(source, SCHEMA_NESTING);
   if (problem) throw invalid(problem);
-  const schema = mapSchema(source, (node) => without(node, (keyword) => IGNORED.has(keyword)));
+  const schema = mapSchema(source, modernise);
   const nodes = nodesOf(schema);
   const isOld = /draft-0\d/.test(String(source.$schema)) || nodes.some((node) => Array.isArray(node.items));
   const ajv = isOld ? draft07 : draft2020;
@@ -51,6 +52,16 @@ export function jsonSchemaValidator(source: unknown): Validator {
   };
 }
 
+/** Draft 4 and OpenAPI 3.0 mark a bound as exclusive with a flag, and `nullable` means nothing without a `type`. */
+function modernise(source: JsonObject): JsonObject {
+  const node = without(source, (keyword) => IGNORED.has(keyword) || (keyword === 'nullable' && !source.type));
+  for (const [flag, bound] of Object.entries({ exclusiveMinimum: 'minimum', exclusiveMaximum: 'maximum' })) {
+    if (node[flag] === true && node[bound] !== undefined) node[flag] = node[bound];
+    else if (node[flag] === false) delete node[flag];
+  }
+  return node;
+}
+
 /** Keeps the defaults under which the value stays valid. Halving finds the few bad ones among many in few checks. */
 function closeGaps(gaps: Gap[], isValid: () => boolean): void {
   for (const { object, key, value } of gaps) object[key] = value;
@@ -68,9 +79,8 @@ function invalid(problem: string): CountersignError {
 /** What the meta-schema lets through and the compiler, which runs only at the first call, does not. */
 function checkCompiles(node: JsonObject): void {
   if (Array.isArray(node.enum) && node.enum.length === 0) throw invalid('an enum has no values');
-  if (node.nullable !== undefined && node.type === undefined) throw invalid('"nullable" stands without a "type"');
   for (const pattern of [node.pattern, ...Object.keys(objectOf(node.patternProperties))]) {
-    if (typeof pattern === 'string') new RegExp(pattern, 'u');
+    if (typeof pattern === 'string') compilePattern(pattern);
   }
 }
 

@@ -93,3 +93,12 @@ export function checkReferences(root: JsonObject): void {
   };
   for (const node of nodes) follow(node, []);
 }
+
+/** Many published patterns, such as `[\w-.]`, are valid only outside Unicode mode. */
+export function compilePattern(pattern: string): RegExp {
+  try {
+    return new RegExp(pattern, 'u');
+  } catch {
+    return new RegExp(pattern);
+  }
+}

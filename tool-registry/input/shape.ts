@@ -1,5 +1,5 @@
 import { isObject, type Json, type JsonObject } from '../../protocol/json.js';
-import { conjunctsOf, listOf, objectOf, own, unionsOf } from './schema-tree.js';
+import { compilePattern, conjunctsOf, listOf, objectOf, own, unionsOf } from './schema-tree.js';
 
 /** The subschemas that describe one object or array. */
 export interface Shape {
@@ -40,7 +40,7 @@ export function memberOf(node: JsonObject, key: string | number): Json | undefin
   }
   return (
     own(node.properties, key) ??
-    Object.entries(objectOf(node.patternProperties)).find(([pattern]) => new RegExp(pattern, 'u').test(key))?.[1] ??
+    Object.entries(objectOf(node.patternProperties)).find(([pattern]) => compilePattern(pattern).test(key))?.[1] ??
     node.additionalProperties
   );
 }

@@ -23,7 +23,14 @@ export function readResult(answer: unknown): { complaint: string } | { data: unk
   const text = blocks.flatMap((part) => part.text ?? []).join('\n');
   if (result.isError) return { complaint: text || 'The tool reported an error and gave no reason.' };
   const content = blocks.every(({ type }) => type === 'text') ? text || null : blocks.map(withoutBytes);
-  return { data: result.structuredContent ?? content };
+  const { structuredContent } = result;
+  return { data: content && isRounded(structuredContent) ? content : (structuredContent ?? content) };
+}
+
+/** The SDK has parsed the JSON by now, so only the text still has every digit of such a number. */
+function isRounded(value: unknown): boolean {
+  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  return typeof value === 'object' && value !== null && Object.values(value).some(isRounded);
 }
 
 /** The model reads results as text, in which base64 only costs tokens. */

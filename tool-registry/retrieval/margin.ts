@@ -27,17 +27,26 @@ function actionsOf(tool: Searchable, harmlessTerms: Set<string>): string[] {
   ];
 }
 
+/** What an erasing tool erases: "account" in `delete_customer_account`. Nothing for any other tool. */
+function victimOf(tool: Searchable, actions: string[]): string | undefined {
+  if (!actions.some((action) => ERASING_VERBS.has(action))) return undefined;
+  return termsOf(tool.name).findLast((term) => !ERASING_VERBS.has(term)) ?? '';
+}
+
 /** Keeps a destructive tool from being offered because it merely resembles what was asked for. */
 export class DestructiveMargin {
   private readonly harmless: number[] = [];
   private readonly actions = new Map<number, string[]>();
+  private readonly victims = new Map<number, string | undefined>();
+  private readonly harmlessTerms: Set<string>;
 
-  constructor(tools: Searchable[]) {
+  constructor(private readonly tools: Searchable[]) {
     const harmlessNames = tools.filter(({ effect }) => effect !== 'destructive').map(({ name }) => name);
-    const harmlessTerms = new Set(harmlessNames.flatMap(termsOf));
+    this.harmlessTerms = new Set(harmlessNames.flatMap(termsOf));
     for (const [place, tool] of tools.entries()) {
-      if (tool.effect === 'destructive') this.actions.set(place, actionsOf(tool, harmlessTerms));
+      if (tool.effect === 'destructive') this.actions.set(place, actionsOf(tool, this.harmlessTerms));
       else this.harmless.push(place);
+      this.victims.set(place, victimOf(tool, this.actions.get(place) ?? []));
     }
   }
 
@@ -70,14 +79,25 @@ export class DestructiveMargin {
       const share = (fused[tool] ?? 0) / (best || 1);
       if (share < SHARE_WHEN_NAMED) return false;
       const actions = this.actions.get(tool) ?? [];
-      const named = actions.some((action) => terms.includes(action));
+      const victim = this.victims.get(tool);
+      const hasVerb = actions.some((action) => terms.includes(action));
+      // "Erase the account" asks for `delete_account`, and "delete the ticket" does not. "Delete it" may.
+      const erasesIt = terms.includes(victim ?? '') && (hasVerb || (speaksOfErasing && share >= SHARE_WHEN_UNNAMED));
+      const named = victim ? erasesIt || (hasVerb && terms.length === 1) : hasVerb;
       // "The customer's account balance" can be nearest to deleting the account, for want of a better tool.
-      const erasesUnasked = !speaksOfErasing && actions.some((action) => ERASING_VERBS.has(action));
+      const erasesUnasked = victim !== undefined && (!speaksOfErasing || this.namesAnotherThing(tool, victim, terms));
       const leads = !erasesUnasked && share >= SHARE_WHEN_UNNAMED && leadsHarmless(tool);
       // "Show the refund" names an action and asks for none. A reader can be destructive: MCP tools are by default.
       const onlyReads = READING_VERBS.has(terms[0] ?? '') && !actions.some((action) => READING_VERBS.has(action));
       return onlyReads ? named && leads : named || leads;
     });
+  }
+
+  private namesAnotherThing(tool: number, victim: string, terms: string[]): boolean {
+    const own = termsOf(this.tools[tool]?.name ?? '');
+    const isForeign = (term: string): boolean =>
+      this.harmlessTerms.has(term) && !own.includes(term) && !ERASING_VERBS.has(term);
+    return !terms.includes(victim) && terms.some(isForeign);
   }
 
   private leadTest({ words, cosines }: Evidence): (tool: number) => boolean {
