@@ -1,22 +1,29 @@
-import { WorkflowNotFoundError } from '@temporalio/client';
+import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import { CANCEL_SIGNAL } from '../protocol/messages.js';
 import { CANCELLED, type TaskStatus } from '../protocol/task.js';
 import { stopTask } from '../store/tasks.js';
 import type { Link } from './link.js';
 import { taskStatus } from './status.js';
 
-/** Starts nothing new, and lets a started effect settle. Cancelling a task that has ended changes nothing. */
+/** False if the task's workflow has ended. */
+async function cancelWorkflow(temporal: Client, taskId: string): Promise<boolean> {
+  const handle = temporal.workflow.getHandle(taskId);
+  try {
+    await handle.cancel();
+    // A reset forgets a cancellation, and keeps a signal.
+    await handle.signal(CANCEL_SIGNAL);
+    return true;
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return false;
+    throw error;
+  }
+}
+
+/** Starts nothing new, and lets a started effect settle. Of a task that has ended, it only stops the resends. */
 export async function cancelTask(link: Link, taskId: string): Promise<TaskStatus> {
-  // The row holds at once, even with no worker. Without it, the workflow writes the same row when it hears the signal.
-  if (link.database) await stopTask(link.database.sql, taskId, CANCELLED).catch(() => {});
-  await link.use(async (temporal) => {
-    const handle = temporal.workflow.getHandle(taskId);
-    try {
-      await handle.cancel();
-      await handle.signal(CANCEL_SIGNAL);
-    } catch (error) {
-      if (!(error instanceof WorkflowNotFoundError)) throw error;
-    }
-  });
+  // Either Temporal or the row is enough while the workflow runs. After that, only the row is.
+  const row = link.database && stopTask(link.database.sql, taskId, CANCELLED);
+  await row?.catch(() => {});
+  if (!(await link.use((temporal) => cancelWorkflow(temporal, taskId)))) await row;
   return taskStatus(link, taskId);
 }

@@ -146,6 +146,8 @@ create table effects (
   -- Who had to approve it. They also decide whatever could make it happen again.
   rules json,
   approval_id text,
+  -- The weakest `recovery` that any of its sends was made under.
+  terms json not null,
 
   state text not null check (state in ('in_flight', 'unknown', 'applied', 'not_applied', 'released')),
   fence integer not null default 1,
@@ -153,7 +155,7 @@ create table effects (
   in_doubt boolean not null default false,
   -- The provider refused the latest resend, and would refuse another.
   resend_refused boolean not null default false,
-  -- It turned out to be applied after its business key had been freed.
+  -- A send that had been found absent turned out to be applied, so it may have happened twice.
   contradicted boolean not null default false,
   last_error text,
   first_sent_at timestamptz not null,

@@ -82,6 +82,11 @@ export async function describeCall(
   return described.length > 0;
 }
 
+/** A replayed call is listed with the amount that was moved, whatever the facts have become since. */
+export async function describeAs(sql: Sql, key: string, originalKey: string): Promise<void> {
+  await sql`update calls set (label, amount) = (select label, amount from calls where key = ${originalKey}) where key = ${key}`;
+}
+
 type Summarised = Pick<Call, 'key' | 'tool' | 'businessKey' | 'amount' | 'status' | 'replayed'>;
 
 export function effectOf(call: Summarised, state: LedgerState | null | undefined): Effect {

@@ -41,7 +41,7 @@ export async function endTask(locked: Locked, stop: Stop, calls: OpenCall[]): Pr
   return saveEnd(sql, { ...task, state: 'failed', error: stop });
 }
 
-/** Revokes all that a subject has been granted so far. Returns the running tasks that this stopped. */
+/** Revokes all that a subject has been granted so far. Returns the tasks that could still have acted. */
 export async function revoke(database: Database, tenant: string, subject: string): Promise<string[]> {
   const stop: Stop = { code: 'revoked', message: `The grant of ${subject} was revoked.` };
   const ids = await database.transaction(async (sql) => {
@@ -50,7 +50,10 @@ export async function revoke(database: Database, tenant: string, subject: string
       insert into revocations (tenant, subject, revoked_at) values (${tenant}, ${subject}, clock_timestamp())
       on conflict (tenant, subject) do update set revoked_at = excluded.revoked_at`;
     const running = await sql<{ id: string }>`
-      select id from tasks where tenant = ${tenant} and subject = ${subject} and state = 'running' order by id`;
+      select id from tasks where tenant = ${tenant} and subject = ${subject} and id in (
+        select id from tasks where tenant = ${tenant} and subject = ${subject} and state = 'running'
+        union select task_id from effects where tenant = ${tenant} and state in ('in_flight', 'unknown')
+      ) order by id`;
     for (const { id } of running) await stopTask(sql, id, stop);
     return running.map(({ id }) => id);
   });

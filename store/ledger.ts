@@ -9,6 +9,12 @@ import { publish } from './events.js';
 import { closeRequest } from './requests.js';
 import type { Locked } from './tasks.js';
 
+/** What a tool's `recovery` promised of a send. */
+export interface Terms {
+  resendWithinMs: number;
+  lookup: boolean;
+}
+
 export interface Intent {
   key: string;
   tool: string;
@@ -18,6 +24,7 @@ export interface Intent {
   preview: Json;
   payee: string | null;
   rules: Rule[] | null;
+  terms: Terms;
 }
 
 export interface LedgerRow extends Intent {
@@ -25,6 +32,7 @@ export interface LedgerRow extends Intent {
   state: LedgerState;
   fence: number;
   resendRefused: boolean;
+  contradicted: boolean;
   lastError: string | null;
   firstSentAt: Date;
   quietAt: Date;
@@ -77,19 +85,21 @@ export async function claim(
   intent: Intent & { amount: Money | null; approvalId: string | null },
   quietInMs: number,
 ): Promise<Attempt | undefined> {
-  const { key, tool, businessKey, args, argsHash, preview, amount, payee, rules, approvalId } = intent;
+  const { key, tool, businessKey, args, argsHash, preview, amount, payee, rules, approvalId, terms } = intent;
   const [attempt] = await sql<Attempt>`
     with claimed as (
       insert into effects as effect (key, task_id, tenant, tool, business_key, args, args_hash, preview, currency,
-        amount_minor, payee, rules, approval_id, state, first_sent_at, sent_at, quiet_at)
+        amount_minor, payee, rules, approval_id, terms, state, first_sent_at, sent_at, quiet_at)
       select key, ${task.id}, ${task.tenant}, ${tool}, ${businessKey}, ${json(args)}, ${argsHash}, ${json(preview)},
         ${amount?.currency}, ${amount && toMinor(amount).toString()}, ${payee}, ${json(rules)}, ${approvalId},
-        'in_flight', now, now, now + ${quietInMs} * interval '1 ms'
+        ${json(terms)}, 'in_flight', now, now, now + ${quietInMs} * interval '1 ms'
       from calls, clock_timestamp() as now where key = ${key} and status is null
       on conflict (key) do update
-      set (business_key, preview, currency, amount_minor, payee, rules, approval_id, state, fence, sent_at, quiet_at) =
+      set (business_key, preview, currency, amount_minor, payee, rules, approval_id, terms, state, fence, sent_at,
+          quiet_at) =
         (excluded.business_key, excluded.preview, excluded.currency, excluded.amount_minor, excluded.payee,
-          excluded.rules, excluded.approval_id, 'in_flight', effect.fence + 1, excluded.sent_at, excluded.quiet_at)
+          excluded.rules, excluded.approval_id, excluded.terms, 'in_flight', effect.fence + 1, excluded.sent_at,
+          excluded.quiet_at)
       where effect.state = 'not_applied'
       returning key, fence
     )
@@ -101,28 +111,33 @@ export interface Resend {
   quietInMs: number;
   /** The last moment at which the provider's key can be trusted. */
   until?: Date;
-  /** A lookup has shown that no earlier attempt was applied. */
-  doubtLifted?: boolean;
+  /** Who has found that no earlier attempt was applied. Only a lookup lifts the doubt. */
+  absentBy?: 'lookup' | 'person';
 }
 
 /** Claims another send of an unknown effect. Undefined if anything has happened since `after`. */
-export async function claimResend(locked: Locked, after: Attempt, resend: Resend): Promise<Attempt | undefined> {
+export async function claimResend(
+  locked: Locked,
+  after: Attempt,
+  resend: Resend,
+  terms: Terms,
+): Promise<Attempt | undefined> {
   const [attempt] = await locked.sql<Attempt>`
-    with claimed as (
-      update effects
-      set state = 'in_flight', fence = fence + 1, in_doubt = ${!resend.doubtLifted}, sent_at = now,
-        quiet_at = greatest(quiet_at, now + ${resend.quietInMs} * interval '1 ms')
-      from clock_timestamp() as now
-      where key = ${after.key} and fence = ${after.fence} and state = 'unknown'
-        and now < coalesce(${resend.until ?? null}, 'infinity'::timestamptz)
-      returning key, fence
-    )
-    insert into attempts (key, fence, source, event) select key, fence, 'send', 'sent' from claimed returning key, fence`;
-  if (attempt) await closeRequest(locked, after.key, { outcome: 'void' });
+    update effects
+    set state = 'in_flight', fence = fence + 1, in_doubt = ${resend.absentBy !== 'lookup'}, terms = ${json(terms)},
+      sent_at = now, quiet_at = greatest(quiet_at, now + ${resend.quietInMs} * interval '1 ms')
+    from clock_timestamp() as now
+    where key = ${after.key} and fence = ${after.fence} and state = 'unknown'
+      and now < coalesce(${resend.until ?? null}, 'infinity'::timestamptz)
+    returning key, fence`;
+  if (!attempt) return undefined;
+  if (resend.absentBy) await logAttempt(locked.sql, after, resend.absentBy, 'retry');
+  await logAttempt(locked.sql, attempt, 'send', 'sent');
+  await closeRequest(locked, after.key, { outcome: 'void' });
   return attempt;
 }
 
-/** Any attempt may report success, however late. Over `not_applied` that raises an alert. */
+/** Any attempt may report success, however late. If it had been found absent, that raises an alert. */
 export async function recordApplied(
   locked: Locked,
   attempt: Attempt,
@@ -132,25 +147,24 @@ export async function recordApplied(
 ): Promise<void> {
   const { sql, task } = locked;
   const { key } = attempt;
-  const [effect] = await sql<Pick<LedgerRow, 'state' | 'tool' | 'businessKey'>>`
-    with earlier as (select state from effects where key = ${key}), logged as (
+  const [effect] = await sql<Pick<LedgerRow, 'state' | 'tool' | 'businessKey' | 'contradicted'>>`
+    with earlier as (
+      select state, state = 'not_applied' or ${source === 'send'} and exists (
+        select from attempts where key = ${key} and event = 'retry' and fence >= ${attempt.fence}
+      ) as given_up from effects where key = ${key}
+    ), logged as (
       insert into attempts (key, fence, source, event, detail)
       values (${key}, ${attempt.fence}, ${source}, 'applied', ${json(result)})
     )
-    update effects set state = 'applied', contradicted = earlier.state = 'not_applied'
-    from earlier where key = ${key} and earlier.state in ('in_flight', 'unknown', 'not_applied')
-    returning earlier.state, tool, business_key`;
+    update effects set state = 'applied', contradicted = contradicted or given_up
+    from earlier where key = ${key} and earlier.state <> 'released'
+    returning earlier.state, tool, business_key, given_up as contradicted`;
   if (!effect) return;
+  const { state, tool, businessKey, contradicted } = effect;
   await settleCall(sql, key, result, workingMs);
-  if (effect.state !== 'in_flight') await closeRequest(locked, key, { outcome: 'void', unannounced: true });
-  if (effect.state === 'not_applied') {
-    await publish(sql, task.id, {
-      type: 'effect.contradicted',
-      key,
-      tool: effect.tool,
-      businessKey: effect.businessKey,
-    });
-  }
+  if (state === 'unknown' || state === 'not_applied')
+    await closeRequest(locked, key, { outcome: 'void', unannounced: true });
+  if (contradicted) await publish(sql, task.id, { type: 'effect.contradicted', key, tool, businessKey });
 }
 
 export type Failure = 'unknown' | 'failed' | 'rate_limited' | 'auth_error';

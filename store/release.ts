@@ -9,11 +9,13 @@ import { withTask } from './tasks.js';
 /** Opens the request that frees an applied effect's business key, and returns its ID. A worker puts it in the inbox. */
 export function requestRelease(database: Database, taskId: string, key: string, reason: string): Promise<string> {
   return withTask(database, taskId, async (locked) => {
-    const { call, effect } = await loadCallRows(locked.sql, taskId, key);
+    const { call, effect, requests } = await loadCallRows(locked.sql, taskId, key);
     if (effect?.state !== 'applied') {
       const state = effect?.state.replace('_', ' ') ?? 'not in the ledger';
       throw new CountersignError('refused', `Only an applied effect can be released, and this one is ${state}.`);
     }
+    const open = requests.find(({ outcome }) => outcome === null);
+    if (open) throw new CountersignError('conflict', `Its release is already asked for, as ${open.id}.`);
     const { tool, args, preview, businessKey, payee, fence } = effect;
     const rules = effect.rules ?? OPERATOR;
     const id = await openRequest(locked, key, {

@@ -90,12 +90,17 @@ export function withTask<Result>(
   });
 }
 
-/** From here on the task starts nothing new. The first reason stands, except that an abort also ends a wait. */
+/**
+ * From here on the task starts nothing new and resends nothing, which matters after its end too.
+ * The first reason stands, except that an abort also ends a wait.
+ */
 export async function stopTask(sql: Sql, id: string, stop: Stop): Promise<void> {
   await sql`
     with stopped as (
       update tasks set stop = ${json(stop)}
-      where id = ${id} and state = 'running' and (stop is null or ${stop.code === 'aborted'}) returning id
+      where id = ${id} and (stop is null or ${stop.code === 'aborted'}) and (state = 'running' or exists (
+        select from effects where task_id = tasks.id and state in ('in_flight', 'unknown')
+      )) returning id
     )
     update calls set retry_at = null where task_id in (select id from stopped) and retry_at is not null`;
 }

@@ -2,9 +2,11 @@
 import { canBeMet } from '../../auth/quorum.js';
 import { backoff } from '../../protocol/duration.js';
 import { canonicalJson } from '../../protocol/hash.js';
+import { isObject, type JsonObject } from '../../protocol/json.js';
 import { describeRules, type RequestBody } from '../../protocol/request.js';
 import type { CallResult } from '../../protocol/task.js';
-import { delayCall, describeCall, settleCall } from '../../store/calls.js';
+import { excerpt } from '../../protocol/text.js';
+import { delayCall, describeAs, describeCall, settleCall } from '../../store/calls.js';
 import { type Attempt, claim, findHolder, type Holder, resultOf } from '../../store/ledger.js';
 import { hasExpired, openRequest, type Request } from '../../store/requests.js';
 import { whyNeverAllowed, whyOverLimit } from '../../store/spending.js';
@@ -14,6 +16,7 @@ import { labelOf } from '../label.js';
 import { stillCarries } from '../signatures/votes.js';
 import type { Facts } from './facts.js';
 import type { Job } from './invoke.js';
+import { termsOf } from './recovery-plan.js';
 import { waitedMs } from './setbacks.js';
 
 const MAX_BLOCKED_POLL_MS = 60_000;
@@ -23,10 +26,12 @@ export const EXPIRED: CallResult = {
   message: 'The time for its approval ran out. Nothing was done.',
 };
 
+function fieldsThatDiffer(a: JsonObject, b: JsonObject): string[] {
+  return Object.keys({ ...a, ...b }).filter((field) => canonicalJson([a[field]]) !== canonicalJson([b[field]]));
+}
+
 function differences(holder: Holder, { call }: Job): string[] {
-  const args = call.args ?? {};
-  const fields = [...new Set([...Object.keys(holder.args), ...Object.keys(args)])];
-  const differing = fields.filter((field) => canonicalJson([holder.args[field]]) !== canonicalJson([args[field]]));
+  const differing = fieldsThatDiffer(holder.args, call.args ?? {});
   return holder.tool === call.tool ? differing : [`the tool (it was ${holder.tool})`, ...differing];
 }
 
@@ -37,6 +42,7 @@ async function yieldTo(holder: Holder, { sql }: Locked, job: Job): Promise<void>
     return delayCall(sql, key, { status: 'blocked', detail }, backoff(waitedMs(job), MAX_BLOCKED_POLL_MS));
   }
   if (holder.tool === tool && holder.argsHash === argsHash) {
+    await describeAs(sql, key, holder.key);
     return settleCall(sql, key, { ...(await resultOf(sql, holder.key)), replayed: true });
   }
   const message = `This was already done, and is not done again. It differed in: ${differences(holder, job).join(', ')}.`;
@@ -54,7 +60,13 @@ async function whyVoid(
   gate: Gate | null,
 ): Promise<string | undefined> {
   const fields = Object.keys(subject) as (keyof Subject)[];
-  const changed = fields.filter((field) => canonicalJson(request.body[field]) !== canonicalJson(subject[field]));
+  const changed = fields.flatMap((field) => {
+    const [signed, now] = [request.body[field], subject[field]];
+    if (canonicalJson(signed) === canonicalJson(now)) return [];
+    return isObject(signed) && isObject(now)
+      ? `${field} (${excerpt(fieldsThatDiffer(signed, now).join(', '))})`
+      : field;
+  });
   if (changed.length > 0) return `Since ${request.id} was signed, these have changed: ${changed.join(', ')}.`;
   if (await stillCarries(sql, job.services.approvers, request, 'approve', gate?.rules)) return undefined;
   return `The signatures on ${request.id} no longer meet the policy.`;
@@ -130,6 +142,6 @@ export async function passGate(locked: Locked, job: Job, facts: Facts): Promise<
   if (over) return void (await overLimit(over));
 
   const signed = { rules: request?.body.policy.approve ?? null, approvalId: request?.id ?? null };
-  const intent = { ...facts, ...signed, key, tool: tool.name, args: call.args ?? {}, argsHash };
+  const intent = { ...facts, ...signed, key, tool: tool.name, args: call.args ?? {}, argsHash, terms: termsOf(tool) };
   return claim(locked, intent, tool.timeoutMs + tool.settleMs);
 }

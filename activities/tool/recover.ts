@@ -3,13 +3,20 @@ import { OPERATOR } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import type { CallRows } from '../../store/call-rows.js';
 import { delayCall } from '../../store/calls.js';
-import { claimResend, isStillUnknown, type LedgerRow, recordApplied, recordNotApplied } from '../../store/ledger.js';
+import {
+  claimResend,
+  isStillUnknown,
+  type LedgerRow,
+  type Resend,
+  recordApplied,
+  recordNotApplied,
+} from '../../store/ledger.js';
 import { openRequest } from '../../store/requests.js';
 import { type Locked, withTask } from '../../store/tasks.js';
 import { isOutcome } from '../../tool-registry/outcome.js';
 import { stillCarries } from '../signatures/votes.js';
 import { invoke, type Job } from './invoke.js';
-import { type Finding, planRecovery } from './recovery-plan.js';
+import { type Finding, planRecovery, termsOf } from './recovery-plan.js';
 import { claimAndSend, success } from './send.js';
 
 const MIN_LOOKUP_WHILE_ASKING_MS = 30_000;
@@ -28,6 +35,12 @@ export async function askWhatHappened(locked: Locked, { call }: CallRows, effect
   });
 }
 
+function resend(job: Job, effect: LedgerRow, how: Resend): Promise<void> {
+  return claimAndSend(job, effect.preview, async (locked) =>
+    locked.task.stop ? undefined : claimResend(locked, effect, how, termsOf(job.tool, effect.terms)),
+  );
+}
+
 /** Sends once more if people have signed for it. False if they have not, or if their signatures no longer count. */
 async function retryAsSigned(job: Job, effect: LedgerRow): Promise<boolean> {
   const { services, tool, task } = job;
@@ -35,10 +48,7 @@ async function retryAsSigned(job: Job, effect: LedgerRow): Promise<boolean> {
   if (request?.kind !== 'unknown_outcome' || request.outcome !== 'retry' || request.body.fence !== effect.fence)
     return false;
   if (task.stop || !(await stillCarries(services.database.sql, services.approvers, request, 'retry'))) return false;
-  const resend = { quietInMs: tool.timeoutMs + tool.settleMs };
-  await claimAndSend(job, effect.preview, async (locked) =>
-    locked.task.stop ? undefined : claimResend(locked, effect, resend),
-  );
+  await resend(job, effect, { quietInMs: tool.timeoutMs + tool.settleMs, absentBy: 'person' });
   return true;
 }
 
@@ -64,13 +74,12 @@ export async function recover(job: Job, effect: LedgerRow): Promise<void> {
   const { finding, error } = await lookUp(job, effect);
   if (finding === 'found' || (await retryAsSigned(job, effect))) return;
 
-  const plan = planRecovery({ effect, tool, finding, now, stopped: task.stop !== null });
+  const terms = termsOf(tool, effect.terms);
+  const plan = planRecovery({ effect, tool, terms, finding, now, stopped: task.stop !== null });
   const delay = { status: 'recovering', detail: error ?? effect.lastError ?? undefined } as const;
   switch (plan.next) {
     case 'resend':
-      return claimAndSend(job, effect.preview, async (locked) =>
-        locked.task.stop ? undefined : claimResend(locked, effect, plan.resend),
-      );
+      return resend(job, effect, plan.resend);
     case 'not_applied':
       return withTask(database, task.id, (locked) =>
         recordNotApplied(

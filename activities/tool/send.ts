@@ -9,6 +9,7 @@ import { type Attempt, recordApplied, recordFailure } from '../../store/ledger.j
 import { storable } from '../../store/results.js';
 import { type Locked, withTask } from '../../store/tasks.js';
 import { isOutcome, type MutationOutcome } from '../../tool-registry/outcome.js';
+import { noticeCancellation } from './cancellation.js';
 import { type Invoked, invoke, type Job } from './invoke.js';
 import { handleSetback, toolMessage } from './setbacks.js';
 
@@ -70,6 +71,7 @@ export async function claimAndSend(
   preview: Json,
   claim: (locked: Locked) => Promise<Attempt | undefined>,
 ): Promise<void> {
+  await noticeCancellation(job);
   let sinceClaim = stopwatch();
   const attempt = await withTask(job.services.database, job.task.id, (locked) => {
     // Started before the database stamps the claim, so this worker's deadline is never later than the ledger's.

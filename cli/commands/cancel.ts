@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { cancelTask } from '../../client/cancel.js';
-import { hasEnded } from '../../protocol/task.js';
+import { hasEnded, TERMINATED } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';
 import { withLink } from '../link.js';
 import { note, print } from '../output.js';
@@ -12,6 +12,12 @@ function cancel(taskId: string): Promise<void> {
     print(task, statusLines(link.settings, task));
     if (!hasEnded(task)) {
       note(`It ends once any started effect has settled. To watch: countersign status ${shellWord(taskId)} --follow`);
+    } else if (task.error?.code === TERMINATED.code) {
+      note(
+        link.database
+          ? 'The task was terminated. Nothing that it left unsettled is sent again.'
+          : 'The task was terminated, and what it left unsettled may be sent again. To stop that, run this with DATABASE_URL.',
+      );
     } else if (task.status !== 'cancelled') note('The task had already ended, so nothing was cancelled.');
   });
 }

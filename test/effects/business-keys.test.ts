@@ -50,6 +50,14 @@ describe.concurrent('a business key', () => {
     expect([invoice.payments.length, other.payments.length]).toEqual([1, 1]);
   });
 
+  test('lists a replay with the amount that was paid, though the invoice has changed', async () => {
+    const [invoice, tenant] = [bank.invoice({ amount: '200.00' }), newTenant()];
+    await client.result(await pay('pay_none', invoice, { tenant }));
+    invoice.facts.amount = '950.00';
+    const { effects } = await client.result(await pay('pay_none', invoice, { tenant }));
+    expect(effects).toMatchObject([{ status: 'replayed', amount: { value: '200.00' } }]);
+  });
+
   test('holds within one turn', async () => {
     const invoice = bank.invoice();
     const turn = ['a', 'b', 'c'].map((memo) => call('pay_none', invoice, { memo }));
@@ -74,7 +82,9 @@ describe.concurrent('a business key', () => {
     const first = await payWithApproval();
     expect(await release(first, 'approve', office.operator)).toMatchObject({ counted: false });
     expect(statuses(await client.result(await pay('wire_funds', invoice, { tenant })))).toEqual(['replayed']);
-    expect(await release(first, 'approve', approver)).toMatchObject({ counted: true, closed: true });
+    await expect(release(first, 'approve', approver)).rejects.toThrow('already asked for');
+    const request = await requestOf(first, 'release');
+    expect(await sign(request, 'approve', { by: approver })).toMatchObject({ counted: true, closed: true });
     expect(statuses(await payWithApproval())).toEqual(['applied']);
     expect(statuses(await client.status(first))).toEqual(['released']);
     expect(new Set(invoice.payments.map(({ reference }) => reference)).size).toBe(2);

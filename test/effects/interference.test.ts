@@ -1,5 +1,8 @@
 import { outcome } from 'countersign';
-import { describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, test } from 'vitest';
+import { openDatabase } from '../../store/database.js';
+import { revoke } from '../../store/ending.js';
+import { findTask } from '../../store/tasks.js';
 import { answers, hold, lostAnswer, lostRequest, works } from '../support/bank.js';
 import { paymentTool } from '../support/bank-tools.mjs';
 import { eventually } from '../support/stack.js';
@@ -7,6 +10,8 @@ import { call, openOffice, statuses, told } from './office.js';
 
 const office = await openOffice();
 const { client, temporal, bank, approver, start, pay, requestOf, sign, reaches, waitsFor, effectOf, reset } = office;
+const database = openDatabase(office.stack.databaseUrl);
+afterAll(database.close);
 
 const circular = { id: 1n };
 circular.self = circular;
@@ -53,6 +58,23 @@ describe.concurrent('a cancellation', () => {
     await sign(await requestOf(task), 'applied');
     expect(await client.result(task)).toMatchObject({ status: 'cancelled', effects: [{ status: 'applied' }] });
     expect(invoice.requests.pay).toHaveLength(1);
+  });
+
+  test('through Temporal alone stops a send that the workflow has no chance to stop', async () => {
+    const lastLook = hold('answer');
+    const invoice = bank.invoice().on('read', lastLook);
+    const apart = office.desk('apart');
+    const tools = [paymentTool({ bankUrl: bank.url, mode: 'none', name: 'pay_apart', queue: 'bank' })];
+    const [loop] = await Promise.all(
+      ['loop', 'bank'].map((queue) => office.startWorker({ tools, queues: [queue] }, 'apart')),
+    );
+    const task = await apart.pay('pay_apart', invoice);
+    await lastLook.reached;
+    await loop.shutdown();
+    await handleOf(task).cancel();
+    lastLook.open();
+    await eventually(async () => !(await handleOf(task).describe()).raw.pendingActivities.length);
+    expect(invoice.requests.pay).toEqual([]);
   });
 
   test('after the approval is not undone by a reset', async () => {
@@ -114,6 +136,18 @@ describe.concurrent('a terminated workflow', () => {
     expect(invoice.payments).toHaveLength(1);
   });
 
+  test.each([
+    ['cancel', (task) => client.cancel(task)],
+    ['revoke', ({ taskId }) => revoke(database, taskId.split('/')[0], 'test-user')],
+  ])('resends no more after a %s', async (_, stop) => {
+    const task = await pay('pay_resend', bank.invoice().on('pay', lostRequest), { tenant: office.newTenant() });
+    await reaches(task, 'unknown');
+    await handleOf(task).terminate();
+    await eventually(async () => (await findTask(database.sql, task.taskId)).state === 'failed');
+    await stop(task);
+    expect((await requestOf(task)).kind).toBe('unknown_outcome');
+  });
+
   test.each(['resend', 'lookup'])('has its effect settled by %s with nobody asking', async (mode) => {
     const never = hold('answer');
     const invoice = bank.invoice().on('pay', never, works);
@@ -123,6 +157,22 @@ describe.concurrent('a terminated workflow', () => {
     await reaches(task, 'applied');
     never.open();
     expect(invoice.payments).toHaveLength(1);
+  });
+});
+
+describe.concurrent('a deploy that adds recovery', () => {
+  test.each(['resend', 'lookup'])('by %s asks a person about what was sent without it', async (mode) => {
+    const queue = `adds-${mode}`;
+    const version = (its) => ({ tools: [paymentTool({ bankUrl: bank.url, mode: its, name: 'pay' })] });
+    const old = await office.startWorker(version('none'), queue);
+    const task = await office.desk(queue).pay('pay', bank.invoice().on('pay', lostRequest, works));
+    await requestOf(task);
+    await old.shutdown();
+    // As if the old worker had died before it could ask.
+    await office.rows("update requests set outcome = 'void', unannounced = true where task_id = $1", task.taskId);
+    await office.age(task, '1h');
+    await office.startWorker(version(mode), queue);
+    expect(await requestOf(task)).toMatchObject({ id: `${task.taskId}#2`, fence: 1 });
   });
 });
 

@@ -25,7 +25,8 @@ export async function openWorld(database, tenant, mode) {
     select id, id, 1, 1, 'pay', '', true, true, false, '' from made`;
   const keyed = mode === 'resend' || mode === 'both';
   const looksUp = mode === 'lookup' || mode === 'both';
-  return { database, tenant, keyed, looksUp, calls, now: 0, attempts: [], readings: [], payments: [] };
+  const terms = { resendWithinMs: keyed ? KEY_WINDOW * MINUTE : 0, lookup: looksUp };
+  return { database, tenant, keyed, looksUp, terms, calls, now: 0, attempts: [], readings: [], payments: [] };
 }
 
 const write = ({ database }, { key }, change) => withTask(database, key, change);
@@ -63,8 +64,11 @@ async function notApplied(world, call, fence, source) {
 
 async function resend(world, call, fence, how, minutesLeft = Infinity) {
   const until = minutesLeft === Infinity ? undefined : new Date(Date.now() + minutesLeft * MINUTE);
-  await write(world, call, (locked) => ledger.claimResend(locked, { key: call.key, fence }, { ...how, until }));
-  if (call.state === 'unknown' && call.fence === fence && minutesLeft > 0) begin(world, call, !how.doubtLifted);
+  await write(world, call, (locked) =>
+    ledger.claimResend(locked, { key: call.key, fence }, { ...how, until }, world.terms),
+  );
+  if (call.state === 'unknown' && call.fence === fence && minutesLeft > 0)
+    begin(world, call, how.absentBy !== 'lookup');
 }
 
 /** Each move names what it can be made on, and makes it on one of those. */
@@ -79,7 +83,7 @@ export const MOVES = {
           write(world, { key }, async (locked) => {
             const intent = { key, tool: 'pay', businessKey: 'invoice', args: {}, argsHash: '', preview: null };
             if (await ledger.findHolder(locked, intent.businessKey)) return undefined;
-            return ledger.claim(locked, intent, QUIET * MINUTE);
+            return ledger.claim(locked, { ...intent, terms: world.terms }, QUIET * MINUTE);
           }),
         ),
       );
@@ -129,9 +133,8 @@ export const MOVES = {
     on: ({ readings }) => readings,
     async make(world, { call, rows: { effect, now }, finding, at }) {
       if (finding === 'found') return applied(world, call, effect.fence, 'lookup');
-      const resendWithinMs = world.keyed ? KEY_WINDOW * MINUTE : undefined;
-      const tool = { timeoutMs: TIMEOUT * MINUTE, settleMs: SETTLE * MINUTE, pollForMs: Infinity, resendWithinMs };
-      const plan = planRecovery({ effect, tool, finding, now, stopped: false });
+      const tool = { timeoutMs: TIMEOUT * MINUTE, settleMs: SETTLE * MINUTE, pollForMs: Infinity };
+      const plan = planRecovery({ effect, tool, terms: world.terms, finding, now, stopped: false });
       if (plan.next === 'not_applied') await notApplied(world, call, effect.fence, 'lookup');
       if (plan.next !== 'resend') return;
       const minutesLeft = ((plan.resend.until ?? Infinity) - now) / MINUTE - (world.now - at);
@@ -146,7 +149,8 @@ export const MOVES = {
       if (isPaid(world, call)) await applied(world, call, fence, 'person');
       else if (way === 'not_applied') await notApplied(world, call, fence, 'person');
       // It is the judge of signatures, and not the ledger, that refuses an early retry.
-      else if (world.now > call.quietAt) await resend(world, call, fence, { quietInMs: QUIET * MINUTE });
+      else if (world.now > call.quietAt)
+        await resend(world, call, fence, { quietInMs: QUIET * MINUTE, absentBy: 'person' });
     },
   },
   wait: {

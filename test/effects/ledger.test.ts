@@ -40,7 +40,8 @@ test("a resend lands inside the provider's key window, whatever the tool's timeo
   const tools = fc.record({ timeoutMs: seconds, settleMs: seconds, resendWithinMs: seconds, pollForMs: seconds });
   const effect = { firstSentAt: new Date(0), quietAt: new Date(0), resendRefused: false };
   const property = fc.property(tools, (tool) => {
-    const { resend } = planRecovery({ effect, tool, finding: undefined, now: new Date(0), stopped: false });
+    const terms = { resendWithinMs: tool.resendWithinMs, lookup: false };
+    const { resend } = planRecovery({ effect, tool, terms, finding: undefined, now: new Date(0), stopped: false });
     fc.pre(resend !== undefined);
     expect(resend.until.getTime() + resend.quietInMs).toBeLessThan(tool.resendWithinMs);
   });

@@ -58,10 +58,13 @@ export async function openOffice(shared = sharedStack()) {
     ...{ stack, client, temporal, rows, bank, approver, operator, options, desk, effectOf },
     ...desk('countersign'),
     /** A worker in this process. The faults that it would log are the tests' own. */
-    startWorker: ({ notify, ...more } = {}, name = 'countersign') =>
+    startWorker: ({ notify, queues, ...more } = {}, name = 'countersign') =>
       stack.startWorker(
         { ...configure({ ...options, ...more }), notify },
-        { env: { COUNTERSIGN_TASK_QUEUE: name, COUNTERSIGN_LOG_LEVEL: process.env.COUNTERSIGN_LOG_LEVEL ?? 'silent' } },
+        {
+          queues,
+          env: { COUNTERSIGN_TASK_QUEUE: name, COUNTERSIGN_LOG_LEVEL: process.env.COUNTERSIGN_LOG_LEVEL ?? 'silent' },
+        },
       ),
     newTenant: () => `tenant-${randomUUID()}`,
     /** The task's open request of a kind, as its signer would read it. */

@@ -217,6 +217,16 @@ describe.concurrent('a success that comes late', () => {
     expect(await sign(request, 'not_applied')).toMatchObject({ counted: false, closed: true });
   });
 
+  test('after a lookup found it absent and it was sent again raises an alert', async () => {
+    const slow = hold('request');
+    const invoice = bank.invoice().on('pay', slow, works);
+    const task = await pay('hasty_lookup', invoice);
+    await client.result(task);
+    slow.open();
+    await alertFor(task);
+    expect([invoice.payments.length, (await effectOf(task)).contradicted]).toEqual([2, true]);
+  });
+
   test('over "not applied" raises an alert, and takes the business key back', async () => {
     const slow = hold('request');
     const invoice = bank.invoice().on('pay', slow, works);

@@ -25,9 +25,9 @@ async function fill({ sql }: Database, rows: number): Promise<void> {
     from generate_series(1, ${rows}::int) as n`;
   await sql`
     insert into effects (key, task_id, tenant, tool, business_key, args, args_hash, preview, currency, amount_minor,
-      state, first_sent_at, sent_at, quiet_at)
+      terms, state, first_sent_at, sent_at, quiet_at)
     select key, task_id, ${TENANT}, tool, 'pay:' || md5(key), json_build_object('invoiceId', step), key, 'null', 'EUR',
-      125000, 'applied', at, at, at
+      125000, '{}', 'applied', at, at, at
     from calls, lateral (select now() - interval '365 days' * (1 - step::float / greatest(${rows}::int, 1))) as sent (at)
     order by step`;
   await sql`
@@ -47,7 +47,14 @@ async function timeClaim(database: Database): Promise<number> {
   const ms = await timed(() =>
     withTask(database, TASK, async (locked) => {
       const held = await findHolder(locked, businessKey);
-      if (held || !(await claim(locked, { ...intent, payee: null, rules: null, approvalId: null }, 0)))
+      if (
+        held ||
+        !(await claim(
+          locked,
+          { ...intent, payee: null, rules: null, terms: { resendWithinMs: 0, lookup: false }, approvalId: null },
+          0,
+        ))
+      )
         throw new Error('A new effect could not be claimed.');
     }),
   );
