@@ -43,6 +43,7 @@ async function readText(file: string): Promise<string> {
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(file));
   } catch (error) {
-    throw new CountersignError('invalid_input', `Cannot read ${file} as UTF-8 text: ${messageOf(error)}`);
+    const cause = error instanceof TypeError ? 'it has another encoding. Save it as UTF-8.' : messageOf(error);
+    throw new CountersignError('invalid_input', `Cannot read ${file} as UTF-8 text: ${cause}`);
   }
 }

@@ -3,7 +3,7 @@ import { keyIdOf, readPublicKey } from '../auth/approver-keys.js';
 import type { IdentityConfig } from '../auth/identity.js';
 import { type Approver, type Approvers, canBeMet } from '../auth/quorum.js';
 import { messageOf } from '../protocol/errors.js';
-import { describeRules, OPERATOR } from '../protocol/request.js';
+import { describeRules, OPERATOR, type Rule } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
 import type { Catalog } from '../tool-registry/catalog.js';
 import { checked, mistake, repeated } from '../tool-registry/checking.js';
@@ -76,10 +76,17 @@ export function compileApprovers(entries: ApproverEntry[]): Approvers {
 /** Not errors: a worker must still start after an approver's key has been taken out in a hurry. */
 export function unmeetablePolicies(catalog: Catalog, approvers: Approvers): string[] {
   const tenants = [...new Set([...approvers.values()].flatMap((approver) => approver.tenants))];
-  const needs = [...catalog.values()].flatMap(({ name, gate }) =>
-    gate ? [{ what: `Tool "${name}", approval: it`, rules: gate.rules }] : [],
+  const isMet = (rules: Rule[], tenant: string): boolean => canBeMet(rules, approvers, { tenant, requester: '' });
+  const never = (what: string, rules: Rule[]): string =>
+    `${what} needs ${describeRules(rules)}, which the configured approvers can never meet.`;
+  // A tool may serve only some tenants, but any tenant's task can need an operator.
+  const ofTools = [...catalog.values()].flatMap(({ name, gate }) =>
+    gate && !tenants.some((tenant) => isMet(gate.rules, tenant))
+      ? never(`Tool "${name}", approval: it`, gate.rules)
+      : [],
   );
-  return [...needs, { what: 'Answering an unknown outcome, a loop or a spent budget', rules: OPERATOR }]
-    .filter(({ rules }) => !tenants.some((tenant) => canBeMet(rules, approvers, { tenant, requester: '' })))
-    .map(({ what, rules }) => `${what} needs ${describeRules(rules)}, which the configured approvers can never meet.`);
+  const without = tenants.filter((tenant) => tenant !== '*' && !isMet(OPERATOR, tenant));
+  if (without.length === 0 && tenants.some((tenant) => isMet(OPERATOR, tenant))) return ofTools;
+  const where = without.length > 0 ? ` of ${without.join(', ')}` : '';
+  return [...ofTools, never(`Answering an unknown outcome, a loop or a spent budget${where}`, OPERATOR)];
 }

@@ -65,6 +65,16 @@ function compileLimit(entry: LimitEntry, index: number, catalog: Catalog): Limit
   }
 }
 
+/** A limit on some tools admits its currency for all, which is easy to overlook. */
+function gapsIn(limits: Limit[], catalog: Catalog): string[] {
+  return [...new Set(limits.map(({ currency }) => currency))].flatMap((currency) => {
+    const covers = (name: string): boolean =>
+      limits.some((limit) => limit.currency === currency && (limit.tools?.includes(name) ?? true));
+    const free = [...catalog.values()].flatMap(({ name, handlers }) => (handlers.amount && !covers(name) ? name : []));
+    return free.length > 0 ? `No limit on ${currency} covers ${free.join(', ')}, which can move any amount of it.` : [];
+  });
+}
+
 function assemble(config: Config, options: z.output<typeof shape>, catalog: Catalog): Omit<Setup, 'close'> {
   const agents = config.agents.map((agent) => compileAgent(agent, catalog));
   const twice = repeated(agents.map(({ name }) => name));
@@ -76,17 +86,18 @@ function assemble(config: Config, options: z.output<typeof shape>, catalog: Cata
   if (idle) throw mistake('The config', `queues.${idle}`, 'no tool names this queue');
 
   const approvers = compileApprovers(config.approvers ?? []);
+  const limits = (config.limits ?? []).map((limit, index) => compileLimit(limit, index, catalog));
   return {
     catalog,
     agents: new Map(agents.map((agent) => [agent.name, agent])),
     identity: config.identity && checkIdentity(config.identity),
     approvers,
-    limits: (config.limits ?? []).map((limit, index) => compileLimit(limit, index, catalog)),
+    limits,
     embedder: config.retrieval?.embedder,
     queues,
     notify: config.notify,
     stalledAfterMs: options.stalledAfter,
-    warnings: unmeetablePolicies(catalog, approvers),
+    warnings: [...unmeetablePolicies(catalog, approvers), ...gapsIn(limits, catalog)],
   };
 }
 

@@ -19,10 +19,10 @@ import { workflowBundle } from './bundle.js';
 import { updateGauges } from './gauges.js';
 import { createLogger } from './log.js';
 import { deliverEvents } from './notifier.js';
-import { type Chore, serving, type Worker } from './serving.js';
+import { type Chore, serving } from './serving.js';
 import { sweep } from './sweeper.js';
 import { TemporalWorker } from './temporal-worker.js';
-import type { WorkerOptions } from './worker.js';
+import type { Worker, WorkerOptions } from './worker.js';
 
 const TUNING = {
   // With the heartbeat timeout, these bound how long a task stays with a dead worker.

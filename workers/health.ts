@@ -1,5 +1,5 @@
 import type { RequestListener } from 'node:http';
-import type { Worker } from './serving.js';
+import type { Worker } from './worker.js';
 
 export function healthListener(worker: Worker): RequestListener {
   return async ({ url = '' }, response) => {

@@ -4,23 +4,7 @@ import type { Services } from '../activities/services.js';
 import { messageOf } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
 import type { Sql } from '../store/database.js';
-
-interface Health {
-  ok: boolean;
-  /** `running`, or else how it stands, such as `initialized`, `draining` or `failed`. */
-  worker: string;
-  database: 'ok' | 'unreachable';
-  temporal: 'ok' | 'unreachable';
-}
-
-export interface Worker {
-  /** Serves until `shutdown` is called, then closes its connections. */
-  run(): Promise<void>;
-  /** Takes no new work and lets running activities end. Resolves when `run` has. */
-  shutdown(): Promise<void>;
-  /** Answers within two seconds, and never throws. */
-  health(): Promise<Health>;
-}
+import type { Health, Worker } from './worker.js';
 
 /** Work beside the tasks, repeated for as long as the worker runs. */
 export interface Chore {

@@ -1,7 +1,6 @@
 import type { Config } from '../config/define.js';
 import type { Environment } from '../config/settings.js';
 import type { Logger } from '../protocol/log.js';
-import type { Worker } from './serving.js';
 
 export interface WorkerOptions {
   config: Config;
@@ -13,7 +12,22 @@ export interface WorkerOptions {
   log?: Logger;
 }
 
-export type { Worker };
+export interface Health {
+  ok: boolean;
+  /** `running`, or else how it stands, such as `initialized`, `draining` or `failed`. */
+  worker: string;
+  database: 'ok' | 'unreachable';
+  temporal: 'ok' | 'unreachable';
+}
+
+export interface Worker {
+  /** Serves until `shutdown` is called, then closes its connections. */
+  run(): Promise<void>;
+  /** Takes no new work and lets running activities end. Resolves when `run` has. */
+  shutdown(): Promise<void>;
+  /** Answers within two seconds, and never throws. */
+  health(): Promise<Health>;
+}
 
 /** Checks the config, the database and Temporal, and returns a worker that is ready to `run`. */
 export async function createWorker(options: WorkerOptions): Promise<Worker> {

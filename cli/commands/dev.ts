@@ -58,7 +58,7 @@ function announce({ temporalAddress, uiUrl, databaseUrl, temporal, postgres }: L
     }),
     agent
       ? `Ready. In another terminal, in this folder: countersign run ${agent} "your goal" --wait`
-      : 'Ready, with no worker. Start one in this folder with `countersign worker`.',
+      : 'Ready, with no worker. Start one in this folder with `countersign worker`. It needs `identity` in the config, and tasks need its tokens.',
   ]);
 }
 

@@ -6,7 +6,7 @@ import { clip } from '../../protocol/text.js';
 import { type Step, type StepCall, stepsOfTask } from '../../store/steps.js';
 import { withDatabase } from '../database.js';
 import { withLink } from '../link.js';
-import { print } from '../output.js';
+import { note, print } from '../output.js';
 import { follow } from '../tasks/follow.js';
 import { section, statusLines } from '../tasks/status-text.js';
 
@@ -42,6 +42,8 @@ function status(taskId: string, options: Options): Promise<void> {
     const task = await (options.follow ? follow : taskStatus)(link, taskId);
     const steps = options.steps && (await withDatabase(({ sql }) => stepsOfTask(sql, taskId))).map(readable);
     print({ ...task, steps }, [...statusLines(link.settings, task), ...(steps ?? []).flatMap(stepLines)]);
+    if (steps?.length === 0 && task.usage.steps > 0)
+      note('Its steps were pruned. `countersign audit export` has what is kept.');
   });
 }
 

@@ -3,15 +3,17 @@ import pMap from 'p-map';
 import type { Link } from '../../client/link.js';
 import { listTasks, type TaskListing } from '../../client/list.js';
 import { isForRole, pendingRequests, type RequestFilter } from '../../client/requests.js';
+import { taskStatus } from '../../client/status.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { formatMoney, fromMinor, type Money, toMinor } from '../../protocol/money.js';
 import type { OpenRequest } from '../../protocol/request.js';
+import type { Effect } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { describeBriefly, labelled } from './request-view.js';
 import { printDecisions, type Signed, type SignOptions, trySign } from './sign.js';
 import { confirm, display } from './terminal.js';
 
-const SIGNED_AT_ONCE = 8;
+const AT_ONCE = 8;
 const PROGRESS_EVERY = 50;
 
 interface Summary {
@@ -20,6 +22,8 @@ interface Summary {
   /** The batch's tasks that ask for no approval and have not completed. */
   notReady: Pick<TaskListing, 'taskId' | 'status'>[];
   completedTasks: number;
+  /** What those tasks proposed and did not do: `completed` does not mean paid. */
+  notDone: (Effect & { taskId: string })[];
   /** The approvals that `--role` left out. */
   forOtherRoles: number;
 }
@@ -40,11 +44,25 @@ function tally(texts: string[]): string[] {
   return [...counts].sort(([, a], [, b]) => b - a).map(([text, count]) => `${count} x ${text}`);
 }
 
+async function notDoneBy(link: Link, tasks: TaskListing[]): Promise<Summary['notDone']> {
+  const statuses = await pMap(tasks, ({ taskId }) => taskStatus(link, taskId), { concurrency: AT_ONCE });
+  return statuses.flatMap(({ taskId, effects }) => {
+    const done = effects.filter(({ status }) => status === 'applied' || status === 'replayed');
+    // A call that the model mended and made again is no finding.
+    const isMended = (effect: Effect): boolean =>
+      done.some(({ tool, businessKey }) => tool === effect.tool && (effect.businessKey ?? businessKey) === businessKey);
+    return effects.flatMap((effect) => (isMended(effect) ? [] : { taskId, ...effect }));
+  });
+}
+
 function describeSummary(summary: Summary, requests: OpenRequest[]): string[] {
-  const { batch, totals, notReady, completedTasks, forOtherRoles } = summary;
+  const { batch, totals, notReady, completedTasks, notDone, forOtherRoles } = summary;
+  const keys = requests.flatMap(({ tenant, businessKey }) => (businessKey ? `${businessKey} of ${tenant}` : []));
   const withoutAmount = requests.filter(({ amount }) => !amount).length;
   return labelled([
     ['Not ready', notReady.map(({ taskId, status }) => `${taskId} (${status})`)],
+    ['Not done', notDone.map(({ taskId, tool, status }) => `${taskId}: ${tool} (${status.replace('_', ' ')})`)],
+    ['Done once', tally(keys).filter((line) => !line.startsWith('1 x'))],
     ['Why', tally(requests.map(({ detail }) => detail))],
     ['Asked by', tally(requests.map(({ requester, tenant }) => `${requester} of ${tenant}`))],
     ['Batch', `${batch}: ${requests.length} to approve, ${notReady.length} not ready, ${completedTasks} completed`],
@@ -68,7 +86,7 @@ async function approveAll(link: Link, requests: OpenRequest[], key: KeyObject, r
     if (++sent % PROGRESS_EVERY === 0) display([`Sent ${sent} of ${requests.length}.`]);
     return [signed];
   };
-  return (await pMap(requests, approve, { concurrency: SIGNED_AT_ONCE })).flat();
+  return (await pMap(requests, approve, { concurrency: AT_ONCE })).flat();
 }
 
 /** Signs the list as it was displayed. A request that opens meanwhile waits for the next review. */
@@ -89,9 +107,10 @@ export async function reviewBatch(
   const notReady = tasks.flatMap(({ taskId, status }) =>
     ready.has(taskId) || status === 'completed' ? [] : { taskId, status },
   );
-  const completedTasks = tasks.filter(({ status }) => status === 'completed').length;
+  const completed = tasks.filter(({ status }) => status === 'completed');
+  const [completedTasks, notDone] = [completed.length, await notDoneBy(link, completed)];
   const forOtherRoles = approvals.length - requests.length;
-  const summary = { batch, totals: totalsOf(requests), notReady, completedTasks, forOtherRoles };
+  const summary = { batch, totals: totalsOf(requests), notReady, completedTasks, notDone, forOtherRoles };
   display([...requests.flatMap(describeBriefly), '', ...describeSummary(summary, requests)]);
   if (requests.length > 0) await confirm(`Sign "approve" on these ${requests.length}?`, yes);
 

@@ -10,15 +10,20 @@ import { asResult } from './result.js';
 import { printDecisions, type Signed, troubleWith, trySign } from './sign.js';
 import { type Ask, display, withQuestions } from './terminal.js';
 
-/** Any start of a word that fits one answer will do, and an empty line skips. */
+// The others are typed in full: "n" must not come to mean "not applied", which frees a business key.
+const SHORTENED = ['approve', 'reject', 'skip', 'quit'];
+
+/** An empty line skips. */
 async function askVerdict(ask: Ask, { policy }: OpenRequest): Promise<Verdict | 'skip' | 'quit'> {
   const answers = [...(Object.keys(policy) as Verdict[]), 'skip', 'quit'] as const;
   for (;;) {
     const typed = (await ask(`${answers.map(wordFor).join(', ')}? [skip]`)) ?? 'quit';
     const start = typed.toLowerCase().replace(/[ _]/, '-') || 'skip';
-    const [answer, another] = answers.filter((each) => wordFor(each).startsWith(start));
-    if (answer && !another) return answer;
-    display([answer ? 'That fits more than one answer.' : 'That is none of the answers.']);
+    const answer = answers.find((each) =>
+      SHORTENED.includes(each) ? each.startsWith(start) : wordFor(each) === start,
+    );
+    if (answer) return answer;
+    display(['Type one of the answers in full.']);
   }
 }
 

@@ -1,7 +1,8 @@
-import { defineAgent, defineConfig, openAICompatible, z } from 'countersign';
+import { defineAgent, defineConfig, openAICompatible } from 'countersign';
 import { bookDifference, listDifferences } from './tools.js';
 
-const env = z.object({ COUNTERSIGN_MODEL_URL: z.url(), COUNTERSIGN_MODEL: z.string() }).parse(process.env);
+const { COUNTERSIGN_MODEL_URL: baseURL, COUNTERSIGN_MODEL: model, COUNTERSIGN_MODEL_KEY: apiKey } = process.env;
+if (!baseURL || !model) throw new Error('Set COUNTERSIGN_MODEL_URL and COUNTERSIGN_MODEL.');
 
 export default defineConfig({
   tools: [listDifferences, bookDifference],
@@ -9,11 +10,7 @@ export default defineConfig({
     defineAgent({
       name: 'reconciler',
       instructions: 'List the differences for the day. Book each one with a short note on its likely cause.',
-      model: openAICompatible({
-        baseURL: env.COUNTERSIGN_MODEL_URL,
-        model: env.COUNTERSIGN_MODEL,
-        apiKey: process.env.COUNTERSIGN_MODEL_KEY,
-      }),
+      model: openAICompatible({ baseURL, model, apiKey }),
     }),
   ],
 });

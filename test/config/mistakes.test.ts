@@ -63,6 +63,24 @@ test('a policy that the approvers can never meet is reported at start-up', async
   expect(warnings).toEqual([expect.stringMatching(/Tool "pay", approval.*2 approver.*never meet/)]);
 });
 
+test('a tenant with no operator, and a tool that no limit covers, are reported at start-up', async () => {
+  const amount = () => ({ value: '1.00', currency: 'EUR' });
+  const [pay] = config(tool({ amount })).tools;
+  const { warnings } = await setUp({
+    ...config(),
+    tools: [pay, { ...pay, name: 'refund' }],
+    limits: [{ currency: 'EUR', max: '9', per: '1h', tools: ['refund'] }],
+    approvers: [
+      testApprover({ subject: 'a', tenants: ['acme'] }).entry,
+      testApprover({ subject: 'b', tenants: ['beta'], roles: ['approver'] }).entry,
+    ],
+  });
+  expect(warnings).toEqual([
+    expect.stringMatching(/of beta needs 1 operator/),
+    expect.stringMatching(/EUR covers pay,/),
+  ]);
+});
+
 test('a worker does not start without identity', async () => {
   await expect(createWorker({ config: config(), env: {} })).rejects.toThrow(/no `identity`/);
 });

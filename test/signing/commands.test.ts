@@ -6,7 +6,7 @@ import { digestOf } from '../../protocol/request.js';
 import { eventually } from '../support/stack.js';
 import { openDesk, people } from './desk.js';
 
-const { ask, atTerminal, client, cwd, lose, paid, rows, run, sign, worker } = await openDesk();
+const { ask, atTerminal, client, cwd, lose, paid, rows, run, sign, start, temporal, worker } = await openDesk();
 const signed = ['--key', 'treasury.pem', '--yes'];
 const decisionsOn = ({ taskId }) => rows('select jws from decisions where task_id = $1', taskId);
 
@@ -144,8 +144,8 @@ describe('review', () => {
     await terminal.answer(/walk\/w2#1.*\[skip]/s, '\r');
     await terminal.answer(/walk\/w3#1.*\[skip]/s, 'reject\r');
     await terminal.answer('Reason', 'duplicate\r');
-    await terminal.answer(/walk\/w4#2.*\[skip]/s, 'a\r');
-    await terminal.answer(/more than one.*\[skip]/s, 'applied\r');
+    await terminal.answer(/walk\/w4#2.*\[skip]/s, 'n\r');
+    await terminal.answer(/in full.*\[skip]/s, 'applied\r');
     await terminal.answer('as JSON', '{"ref":"tr_4"}\r');
     await terminal.answer('Reason', '\r');
     const { code, stdout, all } = await terminal.ended;
@@ -194,6 +194,18 @@ describe('review', () => {
     expect(decisions.filter(({ counted }) => !counted)).toMatchObject([{ id: withdrawn.id }]);
     await Promise.all(['acme/b1', 'acme/b3'].map((taskId) => client.result(taskId)));
     expect(paid.filter((id) => /^(b\d|late|other)$/.test(id)).sort()).toEqual(['b1', 'b2', 'b3']);
+  });
+
+  test('--batch names the completed tasks that paid nothing, and a business key that is listed twice', async () => {
+    const batch = 'gaps';
+    await client.result(await start('payables', { id: 'odd', input: [{ id: 'odd', total: '1.001' }], batch }));
+    await ask([{ id: 'twice' }, { id: 'twice', memo: 'reminder' }], { batch });
+    await eventually(
+      async () => (await temporal.workflow.count("ExecutionStatus = 'Completed' AND WorkflowId = 'acme/odd'")).count,
+    );
+    const { stdout } = await run(['review', '--batch', batch, '--key', 'treasury.pem']);
+    expect(stdout).toMatch(/Not done +acme\/odd: pay_invoice/);
+    expect(stdout).toMatch(/Done once +2 x pay:twice of acme/);
   });
 
   test("--batch with --role counts other roles' approvals apart, and says who asked", async () => {
