@@ -2,22 +2,37 @@ import { cpus } from 'node:os';
 import { type Arena, newTask } from './arena.js';
 import type { Contestant } from './contestants/index.js';
 
+/** The servers' share is whatever the machine did besides the other three. */
+export type CpuMs = Record<'worker' | 'client' | 'standIns' | 'servers' | 'machine', number>;
+
 export interface Burst {
   latenciesMs: number[];
   perSecond: number;
-  /** Both for each task. The machine's includes the servers, the stand-ins and the driver. */
-  workerCpuMs: number;
-  machineCpuMs: number;
+  /** For each task. */
+  cpuMs: CpuMs;
 }
 
-const busyMs = (): number =>
-  cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys + times.irq, 0);
+export const eachShare = (value: (share: keyof CpuMs) => number): CpuMs => ({
+  worker: value('worker'),
+  client: value('client'),
+  standIns: value('standIns'),
+  servers: value('servers'),
+  machine: value('machine'),
+});
+
+async function cpuSoFar(arena: Arena, who: Contestant): Promise<CpuMs> {
+  const worker = (await who.worker().call('usage')).cpuMs;
+  const standIns = (await arena.standIns.call('usage')).cpuMs;
+  const { user, system } = process.cpuUsage();
+  const client = (user + system) / 1000;
+  const machine = cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys + times.irq, 0);
+  return { worker, client, standIns, servers: machine - worker - client - standIns, machine };
+}
 
 /** A closed loop that starts tasks for `seconds`. The clock runs until the last has ended, so all work is counted. */
 export async function burst(arena: Arena, who: Contestant, concurrency: number, seconds: number): Promise<Burst> {
   const paidBefore = await paymentsMade(arena);
-  const { cpuMs } = await who.worker().call('usage');
-  const busyBefore = busyMs();
+  const before = await cpuSoFar(arena, who);
   const started = performance.now();
   const latenciesMs: number[] = [];
   const loop = async (): Promise<void> => {
@@ -27,16 +42,12 @@ export async function burst(arena: Arena, who: Contestant, concurrency: number, 
   await Promise.all(Array.from({ length: concurrency }, loop));
 
   const tasks = latenciesMs.length;
-  const result = {
-    latenciesMs,
-    perSecond: (tasks * 1000) / (performance.now() - started),
-    machineCpuMs: (busyMs() - busyBefore) / tasks,
-    workerCpuMs: ((await who.worker().call('usage')).cpuMs - cpuMs) / tasks,
-  };
+  const perSecond = (tasks * 1000) / (performance.now() - started);
+  const after = await cpuSoFar(arena, who);
   // A task that was refused its payment would still answer, and sooner.
   const paid = (await paymentsMade(arena)) - paidBefore;
   if (who.name !== 'floor' && paid !== tasks) throw new Error(`${who.name} made ${paid} payments in ${tasks} tasks.`);
-  return result;
+  return { latenciesMs, perSecond, cpuMs: eachShare((share) => (after[share] - before[share]) / tasks) };
 }
 
 export async function paymentsMade({ standIns }: Arena): Promise<number> {

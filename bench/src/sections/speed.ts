@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Arena } from '../arena.js';
 import { AGENTS, type Contestant, enter, LABELS, type Name, shapeOfJob } from '../contestants/index.js';
-import { type Burst, burst } from '../load.js';
+import { type Burst, burst, type CpuMs, eachShare } from '../load.js';
 import { figure, MB, median, type Report, table } from '../report.js';
 
 const SLOW_MODEL_MS = 500;
@@ -20,8 +20,7 @@ interface Speed {
   perSecondByRound: number[];
   p50Ms: number;
   latencySamples: number;
-  workerCpuMs: number;
-  machineCpuMs: number;
+  cpuMs: CpuMs;
   peakMb: number;
 }
 
@@ -36,8 +35,7 @@ async function summarise({ who, loaded, alone }: Runner): Promise<Speed> {
     perSecondByRound,
     p50Ms: median(latencies),
     latencySamples: latencies.length,
-    workerCpuMs: median(loaded.map(({ workerCpuMs }) => workerCpuMs)),
-    machineCpuMs: median(loaded.map(({ machineCpuMs }) => machineCpuMs)),
+    cpuMs: eachShare((share) => median(loaded.map(({ cpuMs }) => cpuMs[share]))),
     peakMb: (await who.worker().call('usage')).peakRssBytes / MB,
   };
 }
@@ -45,7 +43,7 @@ async function summarise({ who, loaded, alone }: Runner): Promise<Speed> {
 /** The contestants take turns, so that a slow minute on the machine falls on all of them. */
 async function race(arena: Arena, contestants: Contestant[]): Promise<Record<Name, Speed>> {
   const runners = contestants.map((who): Runner => ({ who, loaded: [], alone: [] }));
-  for (const { who } of runners) await burst(arena, who, concurrencyIn(arena), arena.size(6, 0));
+  for (const { who } of runners) await burst(arena, who, concurrencyIn(arena), arena.size(15, 0));
   for (let round = 0; round < arena.size(3, 1); round++) {
     for (const { who, loaded, alone } of runners) {
       await sleep(REST_MS);
@@ -58,8 +56,8 @@ async function race(arena: Arena, contestants: Contestant[]): Promise<Record<Nam
 
 function rowOf(name: Name, speed: Speed): (string | number)[] {
   const range = [Math.min, Math.max].map((end) => figure(end(...speed.perSecondByRound))).join(' to ');
-  const { perSecond, tasks, p50Ms, workerCpuMs, machineCpuMs, peakMb } = speed;
-  return [LABELS[name], `${figure(perSecond)} (${range})`, tasks, p50Ms, workerCpuMs, machineCpuMs, peakMb];
+  const { perSecond, tasks, p50Ms, peakMb } = speed;
+  return [LABELS[name], `${figure(perSecond)} (${range})`, tasks, p50Ms, peakMb];
 }
 
 export async function speed(arena: Arena): Promise<Report> {
@@ -73,16 +71,10 @@ export async function speed(arena: Arena): Promise<Report> {
   const results = await race(arena, contestants);
   const { countersign: ours, floor, temporalAi } = results;
   const rate = `Tasks a second at ${concurrencyIn(arena)} (range)`;
-  const head = [
-    '',
-    rate,
-    'Tasks',
-    'p50 alone, ms',
-    'Worker CPU a task, ms',
-    'Machine CPU a task, ms',
-    'Peak worker MB',
-  ];
+  const head = ['', rate, 'Tasks', 'p50 alone, ms', 'Peak worker MB'];
   const rows = names.map((name) => rowOf(name, results[name]));
+  const cpuHead = ['', 'Worker', 'Client', 'Model and bank', 'Temporal and PostgreSQL', 'Machine'];
+  const cpuRows = names.map((name) => [LABELS[name], ...Object.values(results[name].cpuMs)]);
   const note = `The floor: ${shape.local} local no-op activity, then regular ones in groups of ${shape.stages.join(', ')}.`;
   return {
     figures: { ...results, floorShape: shape },
@@ -90,10 +82,14 @@ export async function speed(arena: Arena): Promise<Report> {
       throughputVsTemporalAi: ours.perSecond / temporalAi.perSecond,
       throughputVsFloor: ours.perSecond / floor.perSecond,
       latencyVsFloor: ours.p50Ms / floor.p50Ms,
-      cpuVsTemporalAi: ours.workerCpuMs / temporalAi.workerCpuMs,
+      cpuVsTemporalAi: ours.cpuMs.worker / temporalAi.cpuMs.worker,
       memoryVsTemporalAi: ours.peakMb / temporalAi.peakMb,
     },
-    markdown: `${table('The job, with an instant model', head, rows)}\n\n${note}`,
+    markdown: [
+      table('The job, with an instant model', head, rows),
+      note,
+      table('CPU a task, in ms', cpuHead, cpuRows),
+    ].join('\n\n'),
   };
 }
 
