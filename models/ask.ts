@@ -1,4 +1,5 @@
 import type { LanguageModelV3, LanguageModelV3CallOptions } from '@ai-sdk/provider';
+import { within } from '../protocol/deadline.js';
 import { dialectOf } from './dialects.js';
 import { faultOf } from './faults.js';
 import { offer } from './offer.js';
@@ -7,11 +8,12 @@ import { authorOf, buildPrompt, type StoredReply } from './transcript.js';
 import type { Fault, LanguageModel, Question, Reply } from './types.js';
 
 const CHARS_PER_TOKEN = 4;
+const TIMEOUT_MS = 600_000;
 
 /** One request to the model. It never throws and never retries: waiting belongs on the workflow's durable timers. */
 export async function ask(model: LanguageModel, question: Question): Promise<Reply | Fault> {
   try {
-    return await generate(model, question);
+    return await within(TIMEOUT_MS, (signal) => generate(model, { ...question, signal }), question.signal);
   } catch (error) {
     return faultOf(error, question.signal);
   }

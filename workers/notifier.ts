@@ -1,6 +1,5 @@
-import { once } from 'node:events';
-import { withDeadline } from '../activities/deadline.js';
 import type { Services } from '../activities/services.js';
+import { within } from '../protocol/deadline.js';
 import { messageOf } from '../protocol/errors.js';
 import { type Delivery, deleteEvents, leaseEvents, postponeEvent } from '../store/events.js';
 
@@ -18,10 +17,8 @@ async function deliver(
   const fields = { taskId: event.taskId, tenant: event.tenant, event: event.type, tries };
   if (event.type === 'effect.contradicted')
     log.error({ ...fields, key: event.key }, 'An effect recorded as not applied was applied.');
-  const signal = withDeadline(stopping, HOOK_TIMEOUT_MS);
   try {
-    signal.throwIfAborted();
-    await Promise.race([notify?.(event, { signal }), once(signal, 'abort').then(() => signal.throwIfAborted())]);
+    await within(HOOK_TIMEOUT_MS, (signal) => notify?.(event, { signal }), stopping);
     return true;
   } catch (error) {
     const givingUp = tries >= MAX_TRIES;

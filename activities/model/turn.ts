@@ -11,7 +11,6 @@ import { openRequest } from '../../store/requests.js';
 import { statusOf } from '../../store/status.js';
 import { mayAct, stopTask, withTask } from '../../store/tasks.js';
 import { type NewTurn, recordTurn, type Transcript } from '../../store/transcript.js';
-import { withDeadline } from '../deadline.js';
 import type { LoopServices } from '../services.js';
 import { RETRY_OR_ABORT } from '../signatures/question.js';
 import { countCall, observeModel } from '../telemetry.js';
@@ -21,7 +20,6 @@ import { buildPrompt, charsIn, shorten } from './prompt.js';
 import { type Reading, readReply } from './reading.js';
 import { turnReport } from './report.js';
 
-const MODEL_TIMEOUT_MS = 600_000;
 const MAX_BACKOFF_MS = 60_000;
 
 type Answer = Fault | (Reply & { contextFrom: number });
@@ -35,7 +33,7 @@ async function askWithinContext(
   force: boolean,
 ): Promise<Answer> {
   const { instructions, maxOutputTokens, providerOptions } = agent;
-  const signal = withDeadline(cancellationSignal(), MODEL_TIMEOUT_MS);
+  const signal = cancellationSignal();
   for (let prompt = await buildPrompt(sql, transcript, charsIn(agent.contextTokens)); ; ) {
     const { opening, turns, contextFrom } = prompt;
     const answer = await ask(agent.model, {

@@ -2,12 +2,8 @@ import { createHmac, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { setImmediate as tick } from 'node:timers/promises';
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 import { webhook } from 'countersign';
 import { afterAll, describe, expect, test } from 'vitest';
-import { withDeadline } from '../../activities/deadline.js';
 import { eventually } from '../support/stack.js';
 import { openDesk } from './desk.js';
 
@@ -91,14 +87,6 @@ test.each(['throws', 'hangs'])('a hook that %s holds up no task', async (tenant)
   await sign(request);
   expect((await client.result(request.taskId)).status).toBe('completed');
   expect(paid).toContain(tenant);
-});
-
-test("a hanging hook's deadline survives garbage collection", async () => {
-  setFlagsFromString('--expose-gc');
-  const signal = withDeadline(new AbortController().signal, 200);
-  await tick();
-  runInNewContext('gc')();
-  await eventually(() => signal.aborted, 10_000);
 });
 
 describe('webhook', () => {

@@ -1,5 +1,5 @@
+import { within } from '../../protocol/deadline.js';
 import { hashOf } from '../../protocol/hash.js';
-import { within } from './deadline.js';
 import { batchesFor, describeFailure, type Embedder, embed } from './embedder.js';
 import { type Searchable, textsOf } from './searchable.js';
 import { splitCamelCase } from './terms.js';

@@ -1,0 +1,31 @@
+import { getEventListeners } from 'node:events';
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { within } from '../../protocol/deadline.js';
+
+const never = new Promise(() => {});
+
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+test('work that ignores its signal is given up at the deadline', async () => {
+  const work = vi.fn((_signal) => never);
+  const waiting = within(2000, work);
+  vi.advanceTimersByTime(2000);
+  await expect(waiting).rejects.toMatchObject({ name: 'TimeoutError', message: 'no answer within 2 s' });
+  expect(work.mock.calls[0][0].aborted).toBe(true);
+});
+
+test('an outer signal ends the wait, and once aborted starts no work', async () => {
+  const outer = new AbortController();
+  const work = vi.fn(() => never);
+  const waiting = within(2000, work, outer.signal);
+  outer.abort(new Error('stopping'));
+  await expect(waiting).rejects.toThrow('stopping');
+  await expect(within(2000, work, outer.signal)).rejects.toThrow('stopping');
+  expect(work).toHaveBeenCalledOnce();
+});
+
+test('finished work is kept in memory by no timer and no listener', async () => {
+  const signal = await within(600_000, (given) => given, new AbortController().signal);
+  expect([vi.getTimerCount(), getEventListeners(signal, 'abort').length]).toEqual([0, 0]);
+});
