@@ -4,7 +4,7 @@ import { CountersignError } from '../protocol/errors.js';
 import { excerpt } from '../protocol/text.js';
 
 /** By ID. The first encrypts, and all of them decrypt. */
-export type PayloadKeys = ReadonlyMap<string, Buffer>;
+type PayloadKeys = ReadonlyMap<string, Buffer>;
 
 const ENCRYPTED = 'binary/encrypted';
 const CIPHER = 'aes-256-gcm';

@@ -11,7 +11,7 @@ export const NO_WORKER = Symbol('no worker');
 
 const QUERY_DEADLINE_MS = 8000;
 const CHECK_POLLERS_AFTER_MS = 1000;
-const WORKFLOW_QUEUE = 1;
+const QUEUE_TYPES = { workflow: 1, activity: 2 };
 
 export function describe(temporal: Client, workflowId: string): Promise<WorkflowExecutionDescription | undefined> {
   return temporal.workflow
@@ -20,9 +20,19 @@ export function describe(temporal: Client, workflowId: string): Promise<Workflow
     .catch((error: unknown) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error)));
 }
 
-export async function hasPollers({ workflowService, options }: Client, name: string): Promise<boolean> {
-  const request = { namespace: options.namespace, taskQueue: { name }, taskQueueType: WORKFLOW_QUEUE };
-  return (await workflowService.describeTaskQueue(request)).pollers.length > 0;
+/** When each worker that Temporal still lists last polled the queue, in epoch milliseconds. */
+export async function lastPolls(
+  { workflowService, options }: Client,
+  name: string,
+  type: keyof typeof QUEUE_TYPES,
+): Promise<number[]> {
+  const request = { namespace: options.namespace, taskQueue: { name }, taskQueueType: QUEUE_TYPES[type] };
+  const { pollers } = await workflowService.describeTaskQueue(request);
+  return pollers.map(({ lastAccessTime }) => Number(lastAccessTime?.seconds) * 1000);
+}
+
+export async function hasPollers(temporal: Client, name: string): Promise<boolean> {
+  return (await lastPolls(temporal, name, 'workflow')).length > 0;
 }
 
 /** A query hangs while no worker runs, so it gets a deadline, and less than that if no worker has been seen at all. */

@@ -6,7 +6,7 @@ import { parsePayloadKeys, payloadCodec } from '../auth/payload-codec.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import type { Settings } from './settings.js';
 
-export interface TemporalTarget {
+interface TemporalTarget {
   namespace: string;
   connectionOptions: ClientConnectConfig['connectionOptions'] & { address: string };
   /** Every client and worker must be given it, or it would store plaintext. */

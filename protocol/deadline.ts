@@ -1,6 +1,6 @@
 /**
  * Rejects after `ms`, or when `outer` aborts, whether or not the work heeds its signal.
- * `AbortSignal.timeout` cannot be cleared, and would keep finished work in memory until it fired.
+ * `AbortSignal.timeout` would keep finished work in memory until it fired, and `AbortSignal.any` while it had a listener.
  */
 export async function within<Value>(
   ms: number,
@@ -8,21 +8,17 @@ export async function within<Value>(
   outer?: AbortSignal,
 ): Promise<Value> {
   outer?.throwIfAborted();
-  const deadline = new AbortController();
-  const timer = setTimeout(
-    () => deadline.abort(new DOMException(`no answer within ${ms / 1000} s`, 'TimeoutError')),
-    ms,
-  );
-  const signal = outer ? AbortSignal.any([outer, deadline.signal]) : deadline.signal;
-  let giveUp = (): void => {};
-  const aborted = new Promise<never>((_, reject) => {
-    giveUp = () => reject(signal.reason);
-    signal.addEventListener('abort', giveUp);
-  });
+  const controller = new AbortController();
+  const { signal } = controller;
+  const aborted = new Promise<never>((_, reject) => signal.addEventListener('abort', () => reject(signal.reason)));
+  const expire = (): void => controller.abort(new DOMException(`no answer within ${ms / 1000} s`, 'TimeoutError'));
+  const follow = (): void => controller.abort(outer?.reason);
+  const timer = setTimeout(expire, ms);
+  outer?.addEventListener('abort', follow);
   try {
     return await Promise.race([aborted, work(signal)]);
   } finally {
     clearTimeout(timer);
-    signal.removeEventListener('abort', giveUp);
+    outer?.removeEventListener('abort', follow);
   }
 }

@@ -7,7 +7,7 @@ import { noSuchTask } from './tasks.js';
 
 type Row = Record<string, unknown>;
 
-export interface TaskRecord {
+interface TaskRecord {
   task: Row;
   turns: Row[];
   calls: Row[];

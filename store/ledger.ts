@@ -15,7 +15,7 @@ export interface Terms {
   lookup: boolean;
 }
 
-export interface Intent {
+interface Intent {
   key: string;
   tool: string;
   businessKey: string | null;
@@ -167,7 +167,7 @@ export async function recordApplied(
   if (contradicted) await publish(sql, task.id, { type: 'effect.contradicted', key, tool, businessKey });
 }
 
-export type Failure = 'unknown' | 'failed' | 'rate_limited' | 'auth_error';
+type Failure = 'unknown' | 'failed' | 'rate_limited' | 'auth_error';
 
 /** Returns the effect's new state, or undefined if the attempt was superseded and so changes nothing. */
 export async function recordFailure(

@@ -11,7 +11,7 @@ export interface Limit {
   tools: string[] | null;
 }
 
-export interface Spend {
+interface Spend {
   tenant: string;
   tool: string;
   amount: Money;

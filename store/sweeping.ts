@@ -35,7 +35,7 @@ export function takeOrphans(sql: Sql, count: number): Promise<(OpenCall & { task
     where effects.task_id in (select id from due) and state in ('in_flight', 'unknown')`;
 }
 
-export interface Unannounced {
+interface Unannounced {
   id: string;
   taskId: string;
   topic: string;

@@ -4,7 +4,7 @@ import type { Json } from '../protocol/json.js';
 import type { Stop, TaskError, TaskState, Usage } from '../protocol/task.js';
 import { type Database, fromRow, json, type Sql } from './database.js';
 
-export interface NewTask extends Identity {
+interface NewTask extends Identity {
   id: string;
   grantedAt: Date;
   agent: string;

@@ -7,7 +7,7 @@ import { z } from 'zod';
 import { CountersignError } from '../protocol/errors.js';
 import { limits } from '../protocol/limits.js';
 
-export interface CodecAccess {
+interface CodecAccess {
   /** The first part of the path. A UI without single sign-on can send no other credential. */
   secret: string;
   /** The one origin whose pages may call. */

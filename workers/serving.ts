@@ -1,6 +1,8 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { NativeConnection, Worker as TemporalWorker } from '@temporalio/worker';
 import type { Services } from '../activities/services.js';
+import { within } from '../protocol/deadline.js';
 import { messageOf } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
 import type { Sql } from '../store/database.js';
@@ -23,9 +25,11 @@ async function repeat({ everyMs, run }: Chore, signal: AbortSignal, log: Logger)
   }
 }
 
-async function reach(ask: () => Promise<unknown>): Promise<'ok' | 'unreachable'> {
-  const silence = sleep(HEALTH_DEADLINE_MS, false, { ref: false });
-  return (await Promise.race([ask().then(Boolean, () => false), silence])) ? 'ok' : 'unreachable';
+function reach(ask: () => Promise<unknown>): Promise<'ok' | 'unreachable'> {
+  return within(HEALTH_DEADLINE_MS, ask).then(
+    () => 'ok',
+    () => 'unreachable',
+  );
 }
 
 async function healthOf(workers: TemporalWorker[], sql: Sql, connection: NativeConnection): Promise<Health> {
@@ -50,6 +54,8 @@ export function serving(
   close: () => Promise<void>,
 ): Worker {
   const stopping = new AbortController();
+  // Each delivery in a batch listens.
+  setMaxListeners(0, stopping.signal);
   let running: Promise<void> | undefined;
   const stop = (): void => {
     stopping.abort();

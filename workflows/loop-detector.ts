@@ -1,6 +1,6 @@
 import type { ResultStatus } from '../protocol/task.js';
 
-export interface Fingerprinted {
+interface Fingerprinted {
   tool: string;
   argsHash: string;
 }

@@ -16,7 +16,7 @@ export interface Doubt {
   stopped: boolean;
 }
 
-export type Plan =
+type Plan =
   { next: 'resend'; resend: Resend } | { next: 'not_applied' } | { next: 'wait'; afterMs: number } | { next: 'ask' };
 
 // A lookup that fails once is no reason to wake a person.

@@ -15,7 +15,7 @@ import type { Job } from './invoke.js';
 
 const TRIES_AFTER_THROW = 3;
 
-export type Setback = Exclude<Outcome, Ok<unknown>>;
+type Setback = Exclude<Outcome, Ok<unknown>>;
 
 export const waitedMs = ({ call, now }: Job): number => now.getTime() - (call.firstDelayedAt ?? now).getTime();
 

@@ -11,14 +11,14 @@ import { type ChatRequest, invoiceIn, nextCalls } from './script.js';
 
 export type Fault = 'timeout' | 'kill' | 'reissue';
 
-export interface Scenario {
+interface Scenario {
   modelMs?: number;
   pages?: number;
   /** By invoice. Each strikes the first payment, after the bank has committed it. */
   faults?: Record<string, Fault>;
 }
 
-export interface Tally {
+interface Tally {
   turns: number;
   promptBytes: number;
   /** How often each invoice was paid. */

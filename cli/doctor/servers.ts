@@ -1,12 +1,11 @@
 import type { Link } from '../../client/link.js';
 import { missingSearchAttributes } from '../../client/prepare.js';
+import { lastPolls } from '../../client/workflows.js';
 import { temporalTarget, toolQueueName } from '../../config/temporal.js';
 import { checkSchema } from '../../store/schema.js';
 import { LOOP_QUEUE } from '../../tool-registry/catalog.js';
 import { after, examine, type Finding, type Verdict } from './finding.js';
 
-const WORKFLOW_QUEUE = 1;
-const ACTIVITY_QUEUE = 2;
 /** A poll lasts up to a minute, and Temporal lists a poller for some minutes after its last. */
 const POLLER_SILENCE_MS = 90_000;
 
@@ -24,14 +23,10 @@ async function searchAttributes(link: Link): Promise<Verdict> {
 
 async function pollers(link: Link, queue: string): Promise<Verdict> {
   const { taskQueue } = link.settings;
-  const [name, taskQueueType] =
-    queue === LOOP_QUEUE ? [taskQueue, WORKFLOW_QUEUE] : [toolQueueName(taskQueue, queue), ACTIVITY_QUEUE];
-  const described = await link.use(({ workflowService, options: { namespace } }) =>
-    workflowService.describeTaskQueue({ namespace, taskQueue: { name }, taskQueueType }),
-  );
-  const { length } = described.pollers.filter(
-    ({ lastAccessTime }) => Date.now() - Number(lastAccessTime?.seconds) * 1000 < POLLER_SILENCE_MS,
-  );
+  const loop = queue === LOOP_QUEUE;
+  const name = loop ? taskQueue : toolQueueName(taskQueue, queue);
+  const polls = await link.use((temporal) => lastPolls(temporal, name, loop ? 'workflow' : 'activity'));
+  const { length } = polls.filter((time) => Date.now() - time < POLLER_SILENCE_MS);
   if (length > 0) return `workers on ${name}: ${length}`;
   throw new Error(`No worker polls the task queue "${name}". Start one: \`countersign worker --queues ${queue}\`.`);
 }

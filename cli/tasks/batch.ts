@@ -25,7 +25,7 @@ interface Line extends Submission {
   line: number;
 }
 
-export interface BatchReport {
+interface BatchReport {
   batch: string;
   tasks: { line: number; taskId: string; status: TaskState }[];
   refused: { line: number; code: string; message: string }[];

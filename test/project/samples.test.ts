@@ -39,11 +39,24 @@ test("the docs' samples and the inferred types compile against the built package
   });
 });
 
-test("the docs' links lead to files", () => {
-  const links = pages.flatMap((page) =>
-    [...readFileSync(page, 'utf8').matchAll(/\]\((?!\w+:|#)([^)#]+)/g)].map(([, target]) =>
-      join(dirname(page), target),
-    ),
+const examples = readdirSync('examples')
+  .map((name) => `examples/${name}/README.md`)
+  .filter(existsSync);
+
+const anchorsIn = (page) =>
+  [...readFileSync(page, 'utf8').matchAll(/^#+ (.+)/gm)].map(([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
   );
-  expect(links.filter((path) => !existsSync(path))).toEqual([]);
+
+test("the docs' links lead to files and headings", () => {
+  const broken = [...pages, ...examples].flatMap((page) =>
+    [...readFileSync(page, 'utf8').matchAll(/\]\((?!\w+:)([^)#]*)#?([^)]*)/g)].flatMap(([link, file, anchor]) => {
+      const path = file ? join(dirname(page), file) : page;
+      return existsSync(path) && (!anchor || anchorsIn(path).includes(anchor)) ? [] : `${page}: ${link}`;
+    }),
+  );
+  expect(broken).toEqual([]);
 });

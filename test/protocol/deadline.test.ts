@@ -1,4 +1,6 @@
 import { getEventListeners } from 'node:events';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { within } from '../../protocol/deadline.js';
 
@@ -25,7 +27,23 @@ test('an outer signal ends the wait, and once aborted starts no work', async () 
   expect(work).toHaveBeenCalledOnce();
 });
 
-test('finished work is kept in memory by no timer and no listener', async () => {
-  const signal = await within(600_000, (given) => given, new AbortController().signal);
-  expect([vi.getTimerCount(), getEventListeners(signal, 'abort').length]).toEqual([0, 0]);
+test('finished work is not kept in memory, even if it leaves a listener behind', async () => {
+  vi.useRealTimers();
+  setFlagsFromString('--expose-gc');
+  const outer = new AbortController();
+  const work = (signal) => {
+    signal.addEventListener('abort', () => {});
+    return new WeakRef(signal);
+  };
+  const held = await within(600_000, work, outer.signal);
+  await expect
+    .poll(
+      () => {
+        runInNewContext('gc')();
+        return held.deref() === undefined;
+      },
+      { timeout: 10_000 },
+    )
+    .toBe(true);
+  expect(getEventListeners(outer.signal, 'abort')).toEqual([]);
 });

@@ -1,4 +1,5 @@
 import { ErrorCode, McpError } from '@modelcontextprotocol/sdk/types.js';
+import { within } from '../../protocol/deadline.js';
 import { type Outcome, outcome } from '../outcome.js';
 import type { ToolContext } from '../tool.js';
 import type { Connection } from './connection.js';
@@ -6,7 +7,7 @@ import { readResult } from './result.js';
 import type { Session } from './session.js';
 import { TurnedAway } from './transport.js';
 
-export interface RemoteTool {
+interface RemoteTool {
   connection: Connection;
   /** The server's own name for the tool. */
   name: string;
@@ -26,7 +27,7 @@ export async function callTool(tool: RemoteTool, args: unknown, ctx: ToolContext
   let session: Session;
   try {
     // Giving up well before the tool's timeout, which would count as an unknown outcome.
-    session = await within(tool.timeoutMs / 2, connection.ready());
+    session = await within(tool.timeoutMs / 2, () => connection.ready());
     ctx.signal.throwIfAborted();
   } catch (error) {
     return notRun(connection, error);
@@ -67,11 +68,4 @@ function notRun(connection: Connection, error: unknown): Outcome {
   }
   connection.log.warn({ server, reason: connection.explain(error) }, 'An MCP call did not run and will be tried again');
   return outcome.rateLimited({ retryAfter: answer?.retryAfter });
-}
-
-function within<Value>(milliseconds: number, work: Promise<Value>): Promise<Value> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new Error('the server did not answer in time')), milliseconds);
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
 }

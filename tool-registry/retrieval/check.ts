@@ -5,7 +5,7 @@ import { topOf } from './ranking.js';
 import type { Searchable } from './searchable.js';
 import { termsOf } from './terms.js';
 
-export interface ConfusablePair {
+interface ConfusablePair {
   tools: [Searchable, Searchable];
   /** From 0 to 1: how well each answers a search for the other, taking the weaker direction. */
   likeness: number;

@@ -12,7 +12,7 @@ async function bundle(name: string, options?: Partial<BundleOptions>): Promise<v
   await writeFile(here(`${name}.bundle.js`), code);
 }
 
-await bundle('floor');
+await bundle('floor', { preloadModules: [here('../../../dist/workflows/no-stacks.js'), here('floor-workflow.js')] });
 await bundle('temporal-ai', {
   plugins: [new AiSdkPlugin({ modelProvider: createOpenAI() })],
   preloadModules: [here('temporal-ai-libraries.js')],

@@ -1,9 +1,11 @@
 import { createOpenAI } from '@ai-sdk/openai';
 import { Context } from '@temporalio/activity';
 import { AiSdkPlugin } from '@temporalio/vercel-ai-sdk';
+import { NativeConnection, Worker } from '@temporalio/worker';
+import { serve } from '../child.js';
 import { keyOf, type Payment, read, type Task } from '../job.js';
-import { modelServer, pay } from '../worker-setup.js';
-import { serveTemporal } from './temporal-worker.js';
+import { modelServer, pay, setup } from '../worker-setup.js';
+import { workerOptions } from './temporal-options.js';
 
 const activities = {
   read: async (tool: string, args: object): Promise<object> => read(tool, args),
@@ -22,4 +24,11 @@ export type Activities = typeof activities;
 
 const openai = createOpenAI(modelServer);
 const modelProvider = { ...openai, languageModel: openai.chat };
-await serveTemporal('temporal-ai', { activities, plugins: [new AiSdkPlugin({ modelProvider })] });
+const worker = await Worker.create({
+  ...workerOptions('temporal-ai'),
+  connection: await NativeConnection.connect({ address: setup.temporalAddress }),
+  activities,
+  plugins: [new AiSdkPlugin({ modelProvider })],
+});
+void worker.run();
+serve({});

@@ -6,7 +6,7 @@ import { CATALOG_SIZE } from '../job.js';
 import { paymentsMade, timed } from '../load.js';
 import { type Report, table } from '../report.js';
 
-export interface LongTask {
+interface LongTask {
   turns: number;
   ms: number;
   historyBytes: number;

@@ -8,7 +8,7 @@ import type { Fields, Records } from './records.js';
 export type PaymentOrder = { payee: string; account: string; amount: string; currency: string; reference: string };
 export type Transfer = PaymentOrder & { id: string; tenant: string; idempotencyKey: string };
 
-export interface Sandbox {
+interface Sandbox {
   url: string;
   /** Every transfer from every tenant's account. */
   statement(): Transfer[];
