@@ -19,7 +19,8 @@ test.each(['llama.cpp', 'openai'] as const)('llama.cpp enforces every schema in 
 });
 
 test("llama.cpp does not enforce zod's own form of a date", async () => {
-  expect(await isEnforced(SCHEMAS.formats, 'plain').catch(() => false)).toBe(false);
+  const refused = (error: Error) => (/answered 400/.test(error.message) ? false : Promise.reject(error));
+  expect(await isEnforced(SCHEMAS.formats, 'plain').catch(refused)).toBe(false);
 });
 
 test('a prompt that does not fit is a context overflow', async () => {
