@@ -20,14 +20,18 @@ export async function takeTasksToCheck(sql: Sql, count: number): Promise<string[
   return rows.map(({ id }) => id);
 }
 
-/** The unsettled effects of tasks that have ended, each at most once a minute. */
+/**
+ * The unsettled effects of tasks that have ended. Whoever takes one may stop before acting on it,
+ * so it comes up again after 2 s, and then ever more seldom until once a minute.
+ */
 export function takeOrphans(sql: Sql, count: number): Promise<(OpenCall & { taskId: string })[]> {
   return sql<OpenCall & { taskId: string }>`
     with due as (
       update tasks set checked_at = clock_timestamp() where id in (
         select id from tasks
         where id in (select task_id from effects where state in ('in_flight', 'unknown'))
-          and state <> 'running' and (checked_at <= ended_at or checked_at < now() - interval '1 min')
+          and state <> 'running' and (checked_at <= ended_at
+            or checked_at < now() - least(checked_at - ended_at + interval '2 s', interval '1 min'))
         order by checked_at limit ${count} for no key update skip locked
       ) returning id
     )

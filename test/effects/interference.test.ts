@@ -148,6 +148,21 @@ describe.concurrent('a terminated workflow', () => {
     expect((await requestOf(task)).kind).toBe('unknown_outcome');
   });
 
+  test('has its effect taken up again soon if a sweeper stopped after taking it', async () => {
+    const task = await pay('pay_none', bank.invoice().on('pay', lostAnswer));
+    await requestOf(task);
+    const taken = await office.rows(
+      `update tasks set state = 'failed', ended_at = now(), checked_at = now() + interval '1 ms'
+       where id = $1 returning checked_at`,
+      task.taskId,
+    );
+    const since = 'select extract(epoch from checked_at - $2)::int as seconds from tasks where id = $1';
+    const seconds = await eventually(
+      async () => (await office.rows(since, task.taskId, taken[0].checked_at))[0].seconds,
+    );
+    expect(seconds).toBeLessThan(60);
+  });
+
   test.each(['resend', 'lookup'])('has its effect settled by %s with nobody asking', async (mode) => {
     const never = hold('answer');
     const invoice = bank.invoice().on('pay', never, works);

@@ -32,7 +32,7 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
     expect((await client.result(await submit('again', steps.paid))).effects).toMatchObject([{ status: 'replayed' }]);
     expect([desk.paid('paid'), desk.paid('cancelled')]).toEqual([[], []]);
 
-    // The sweeper looks at an orphan once a minute, and the recording may be younger than that.
+    // The sweeper may look at an orphan only once a minute, and the recording may be younger than that.
     await rows("update tasks set checked_at = ended_at where id = 'acme/aborted'");
     const unknown = await eventually(() => client.show('acme/aborted#2'));
     expect((await client.decide({ request: unknown, verdict: 'applied', key: first.key })).counted).toBe(true);
