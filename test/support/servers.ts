@@ -5,6 +5,8 @@ import { startServices } from '../../local/services.js';
 
 /** One Temporal and one PostgreSQL for the whole run. Each test file gets a namespace and a database in them. */
 export default async function setup({ provide }) {
+  // Temporal is written in Go, and spends less CPU on garbage when it may use more memory.
+  process.env.GOGC ??= '400';
   const dataDir = await mkdtemp(join(tmpdir(), 'countersign-tests-'));
   const { temporalAddress, databaseUrl, stop } = await startServices({ dataDir, onProgress: console.error });
   provide('servers', { temporalAddress, databaseUrl });
