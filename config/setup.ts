@@ -10,7 +10,8 @@ import { callback, checked, mistake, positiveDuration, repeated } from '../tool-
 import type { Embedder } from '../tool-registry/retrieval/retriever.js';
 import { type Agent, compileAgent } from './agents.js';
 import type { Config, LimitEntry } from './define.js';
-import { checkIdentity, compileApprovers, unmeetablePolicies } from './people.js';
+import { checkIdentity } from './identity.js';
+import { compileApprovers, unmeetablePolicies } from './people.js';
 
 /** A config that has been checked, with its MCP servers connected. */
 export interface Setup {
