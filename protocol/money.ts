@@ -1,4 +1,4 @@
-import currencies from 'currency-codes';
+import { currencies } from 'countries-list/currencies';
 import { excerpt } from './text.js';
 
 /** An exact amount. `value` is a decimal string such as `'1250.00'`. */
@@ -11,7 +11,12 @@ export interface Money {
 export type Amount = Money | { minor: number | bigint | string; currency: string };
 
 // ISO 4217, because the digits in Intl are for display and differ for currencies such as HUF and IQD.
-const DIGITS = new Map(currencies.data.map(({ code, digits }) => [code, digits]));
+const DIGITS = new Map<string, number>([
+  // Withdrawn and gone from the list, but a ledger may still hold them.
+  ['BGN', 2],
+  ['CUC', 2],
+  ...Object.entries(currencies).map(([code, { decimals }]) => [code, decimals] as const),
+]);
 
 function digitsOf(currency: string): number {
   const digits = DIGITS.get(currency);
@@ -25,18 +30,18 @@ export function toMinor(amount: Amount): bigint {
   const digits = digitsOf(currency);
   if ('minor' in amount) {
     const inexact = typeof amount.minor === 'number' && !Number.isSafeInteger(amount.minor);
-    if (!inexact && /^\d{1,30}$/.test(String(amount.minor))) return BigInt(amount.minor);
+    if (!inexact && /^0*\d{1,30}$/.test(String(amount.minor))) return BigInt(amount.minor);
     throw new RangeError(`${excerpt(String(amount.minor), 40)} is not a whole, non-negative number of minor units`);
   }
   const { value } = amount;
   if (typeof value !== 'string') throw new RangeError(`the amount must be a decimal string, not a ${typeof value}`);
   if (value.startsWith('-')) throw new RangeError(`the amount ${excerpt(value, 40)} is negative`);
-  const [, whole, fraction = ''] = /^(\d{1,24})(?:\.(\d+))?$/.exec(value) ?? [];
+  const [, whole, fraction = ''] = /^0*(\d{1,24})(?:\.(\d+))?$/.exec(value) ?? [];
   if (!whole) throw new RangeError(`"${excerpt(value, 40)}" is not a decimal amount such as 1250.00`);
-  if (fraction.length > digits) {
+  if (/[1-9]/.test(fraction.slice(digits))) {
     throw new RangeError(`${excerpt(value, 40)} has more decimals than ${currency}, which has ${digits}`);
   }
-  return BigInt(whole + fraction.padEnd(digits, '0'));
+  return BigInt(whole + fraction.slice(0, digits).padEnd(digits, '0'));
 }
 
 export function fromMinor(minor: bigint, currency: string): Money {

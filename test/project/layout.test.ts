@@ -43,7 +43,8 @@ test('what runs in the workflow sandbox does no I/O', () => {
   const packages = [...importsOf('protocol'), ...importsOf('workflows')].filter(({ folder }) => !folder);
   expect(
     packages.filter(
-      ({ to }) => !/^(@temporalio\/(workflow|common)|@noble\/hashes\/.*|canonicalize|currency-codes|ms)$/.test(to),
+      ({ to }) =>
+        !/^(@temporalio\/(workflow|common)|@noble\/hashes\/.*|canonicalize|countries-list\/currencies|ms)$/.test(to),
     ),
   ).toEqual([]);
 });

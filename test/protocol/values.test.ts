@@ -18,6 +18,11 @@ test('canonical JSON sorts keys by UTF-16 unit, spells numbers as ECMAScript doe
 test.each([
   [{ value: '1250', currency: 'eur' }, '1,250.00 EUR'],
   [{ value: '0.5', currency: 'KWD' }, '0.500 KWD'],
+  [{ value: '80.0000', currency: 'EUR' }, '80.00 EUR'],
+  [{ value: '900.00', currency: 'JPY' }, '900 JPY'],
+  [{ value: `${'0'.repeat(40)}80.50${'0'.repeat(40)}`, currency: 'XCG' }, '80.50 XCG'],
+  [{ minor: `${'0'.repeat(40)}5`, currency: 'BGN' }, '0.05 BGN'],
+  [{ value: '000', currency: 'ANG' }, '0.00 ANG'],
   [{ minor: 1234567, currency: 'JPY' }, '1,234,567 JPY'],
   [{ minor: '9007199254740993', currency: 'HUF' }, '90,071,992,547,409.93 HUF'],
 ])('%o is %s', (amount, text) => {
@@ -26,6 +31,9 @@ test.each([
 
 test.each([
   [{ value: '1.005', currency: 'EUR' }, /more decimals/],
+  [{ value: '900.50', currency: 'JPY' }, /more decimals/],
+  [{ value: '1.000001', currency: 'EUR' }, /more decimals/],
+  [{ minor: '80.00', currency: 'EUR' }, /minor units/],
   [{ value: '-1.00', currency: 'EUR' }, /negative/],
   [{ value: 1.1, currency: 'EUR' }, /decimal string/],
   [{ value: '1,250.00', currency: 'EUR' }, /not a decimal amount/],
