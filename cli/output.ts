@@ -29,7 +29,7 @@ export function print(value: unknown, lines: string[]): void {
 
 /** Progress and hints, on stderr. */
 export function note(...lines: string[]): void {
-  process.stderr.write(asText(lines.map(redact)));
+  process.stderr.write(asText(lines.map((line) => redact(line))));
 }
 
 export function printError(code: string, message: string): void {

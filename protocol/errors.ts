@@ -16,17 +16,36 @@ export class CountersignError extends Error {
 }
 
 // Libraries and providers echo credentials in their errors, and errors travel to history, logs and the model.
+// None of these runs over a quote or a backslash, so a line of JSON stays JSON.
 const CREDENTIALS = [
   /\beyJ[\w-]{8,}\.[\w-]*\.[\w.-]*/g,
-  /-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*/g,
-  /\b(?:cssk|whsec|[sr]k)[_-][\w-]{12,}/g,
+  /-----BEGIN [A-Z ]*PRIVATE KEY-----[^"-]*/g,
+  /\b(?:(?:cssk|whsec|gsk|xai|hf|[sr]k)[_-]|AIza)[\w*-]{12,}/g,
   /(?<=\b(?:Bearer|Basic) )[\w.~+/=-]{12,}/g,
-  /(?<=:\/\/[^\s:/@]{0,200}:)[^\s@]{1,500}(?=@)/g,
-  /(?<=[?&][\w-]{0,20}(?:key|token|secret|password)=)[^\s&]+/gi,
+  /(?<=:\/\/[^\s:/@"]{0,200}:)[^\s@"\\]{1,500}(?=@)/g,
+  /(?<=:\/\/)[^\s:/@"\\]{16,500}(?=@)/g,
+  /(?<=[?&][\w-]{0,20}(?:key|token|secret|password)=)[^\s&"\\]+/gi,
 ];
+const HIDDEN = '[redacted]';
 
-export function redact(text: string): string {
-  return CREDENTIALS.reduce((safe, pattern) => safe.replace(pattern, '[redacted]'), text);
+// Hiding anything shorter would garble ordinary words and numbers.
+const SHORTEST_SECRET = 4;
+
+/** Word by word too, since a server may quote a token without its "Bearer", or one line of a key. Longest first. */
+function spellingsOf(secrets: string[]): string[] {
+  return secrets
+    .flatMap((secret) => [secret, ...secret.split(/\s+/)])
+    .filter((secret) => secret.length >= SHORTEST_SECRET)
+    .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret.toWellFormed())])
+    .sort((a, b) => b.length - a.length);
+}
+
+/** Hides whatever is shaped like a credential, and the given secrets whatever their shape. */
+export function redact(text: string, secrets: string[] = []): string {
+  return [...spellingsOf(secrets), ...CREDENTIALS].reduce<string>(
+    (rest, secret) => rest.replaceAll(secret, HIDDEN),
+    text,
+  );
 }
 
 /** One line from anything thrown, without a stack trace or anything that looks like a credential. */
