@@ -1,9 +1,10 @@
 import { isObject, type Json, type JsonObject } from '../protocol/json.js';
+import { listOf, objectOf } from '../protocol/schema.js';
 import { excerpt } from '../protocol/text.js';
 import { BadArguments, parseExactly } from './arguments.js';
 import type { Dialect } from './dialects.js';
 import { MARKER } from './strict-schema.js';
-import { allowsNull, extrasOf, hasType, itemsOf, listOf, objectOf, type Variant, variantsOf } from './variants.js';
+import { allowsNull, extrasOf, hasType, itemsOf, type Variant, variantsOf } from './variants.js';
 
 /**
  * Turns a value in a dialect's strict form back into the form of the tool's own schema. It validates nothing:

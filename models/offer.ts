@@ -1,5 +1,6 @@
 import type { LanguageModelV3FunctionTool } from '@ai-sdk/provider';
 import { isObject, type Json, type JsonObject } from '../protocol/json.js';
+import { mapSchema } from '../protocol/schema.js';
 import { decode } from './decode.js';
 import type { Dialect, Size } from './dialects.js';
 import { wireName } from './names.js';
@@ -90,8 +91,8 @@ function formsOf(schema: JsonObject, dialect: Dialect): Forms {
 }
 
 function wrapValue({ $schema, ...schema }: JsonObject): JsonObject {
-  const moved = JSON.parse(JSON.stringify(schema), (key: string, value: Json) =>
-    key === '$ref' && typeof value === 'string' ? value.replace(/^#/, `#/properties/${MARKER.value}`) : value,
+  const moved = mapSchema(schema, (node) =>
+    typeof node.$ref === 'string' ? { ...node, $ref: node.$ref.replace(/^#/, `#/properties/${MARKER.value}`) } : node,
   );
   return { type: 'object', properties: { [MARKER.value]: moved }, required: [MARKER.value] };
 }

@@ -1,15 +1,7 @@
 import type { Json, JsonObject } from '../protocol/json.js';
+import { listOf, objectOf } from '../protocol/schema.js';
 import type { Dialect, Size } from './dialects.js';
-import {
-  allowsNull,
-  extrasOf,
-  Inexpressible,
-  itemsOf,
-  listOf,
-  objectOf,
-  type Variant,
-  variantsOf,
-} from './variants.js';
+import { allowsNull, extrasOf, Inexpressible, itemsOf, type Variant, variantsOf } from './variants.js';
 
 /** Properties that carry what a strict form has no other way to say. `decode` takes them out again. */
 export const MARKER = { value: '_value', entries: '_entries', json: '_json', omit: '_omit' } as const;

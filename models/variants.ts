@@ -1,4 +1,5 @@
 import { isObject, type Json, type JsonObject } from '../protocol/json.js';
+import { choicesOf, listOf, literalsOf, objectOf, typeOf } from '../protocol/schema.js';
 
 /** A schema of one type, with no reference, union or intersection at its top. */
 export type Variant = JsonObject & { type: string };
@@ -8,16 +9,8 @@ export class Inexpressible extends Error {}
 
 const MAX_VARIANTS = 256;
 
-export const objectOf = (value: Json | undefined): JsonObject => (isObject(value) ? value : {});
-export const listOf = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
-
-function typeOf(value: Json): string {
-  if (value === null) return 'null';
-  return Array.isArray(value) ? 'array' : typeof value;
-}
-
 export function hasType(value: Json, type: string): boolean {
-  return type === 'any' || type === typeOf(value) || (type === 'integer' && Number.isInteger(value));
+  return type === 'any' || type === typeOf(value) || (type === 'number' && typeof value === 'number');
 }
 
 /** The alternatives that a schema allows. Properties and items stay as they are, so recursive schemas are safe. */
@@ -25,33 +18,18 @@ export function variantsOf(schema: Json, root: JsonObject): Variant[] {
   return flatten(schema, root, []).flatMap(splitByType);
 }
 
-function flatten(schema: Json, root: JsonObject, references: string[]): JsonObject[] {
+function flatten(schema: Json, root: JsonObject, trail: Json[]): JsonObject[] {
   if (!isObject(schema)) return schema === false ? [] : [{}];
+  if (trail.includes(schema)) throw new Inexpressible('a $ref is defined as itself');
   const { $ref, allOf, anyOf, oneOf, ...own } = schema;
-  const inner = (child: Json): JsonObject[] => flatten(child, root, references);
-  const factors = listOf(allOf).map(inner);
-  for (const union of [anyOf, oneOf]) if (union) factors.push(listOf(union).flatMap(inner));
-  if (typeof $ref === 'string') {
-    if (references.includes($ref)) throw new Inexpressible(`${$ref} is defined as itself`);
-    factors.push(flatten(resolve($ref, root), root, [...references, $ref]));
-  }
-  return factors.reduce(product, [own]);
+  return choicesOf(schema, root)
+    .map((choice) => choice.flatMap((part) => flatten(part, root, [...trail, schema])))
+    .reduce(product, [own]);
 }
 
 function product(left: JsonObject[], right: JsonObject[]): JsonObject[] {
   if (left.length * right.length > MAX_VARIANTS) throw new Inexpressible(`a union has over ${MAX_VARIANTS} branches`);
   return left.flatMap((first) => right.map((second) => intersect(first, second)));
-}
-
-function resolve(reference: string, root: JsonObject): Json {
-  const [origin, ...steps] = decodeURIComponent(reference).split('/');
-  let target: Json | undefined = origin === '#' ? root : undefined;
-  for (const step of steps) {
-    const key = step.replaceAll('~1', '/').replaceAll('~0', '~');
-    target = Array.isArray(target) ? target[Number(key)] : objectOf(target)[key];
-  }
-  if (target === undefined) throw new Inexpressible(`${reference} does not point into the schema`);
-  return target;
 }
 
 /** Where both set a keyword, the first holds and the other moves to `also`, which is only ever told in words. */
@@ -76,19 +54,20 @@ function intersectProperties(first: JsonObject, second: JsonObject): JsonObject 
   return Object.fromEntries(merged);
 }
 
-function splitByType({ const: only, nullable, ...schema }: JsonObject): Variant[] {
-  const values = only === undefined ? schema.enum : [only];
+function splitByType(node: JsonObject): Variant[] {
+  const { const: _only, nullable, ...schema } = node;
+  const values = literalsOf(node);
   const types = schema.type ? [schema.type].flat().map(String) : impliedTypes(schema, values);
   if (nullable === true && !types.includes('null')) types.push('null');
   return types.flatMap((type) => {
-    if (!Array.isArray(values)) return [{ ...schema, type }];
+    if (!values) return [{ ...schema, type }];
     const allowed = values.filter((value) => hasType(value, type));
     return allowed.length > 0 ? [{ ...schema, type, enum: allowed }] : [];
   });
 }
 
-function impliedTypes(schema: JsonObject, values: Json | undefined): string[] {
-  if (Array.isArray(values)) return [...new Set(values.map(typeOf))];
+function impliedTypes(schema: JsonObject, values: Json[] | undefined): string[] {
+  if (values) return [...new Set(values.map((value) => typeOf(value).replace('integer', 'number')))];
   if (schema.properties) return ['object'];
   return schema.items ? ['array'] : ['any'];
 }

@@ -214,3 +214,14 @@ describe('compileValue', () => {
     });
   });
 });
+
+test.each([
+  ['(?i)^(open|paid)$', 'OPEN', 'lost'],
+  ['^(?i)inv-[\\w-.]+$', 'INV-1.a', 'xINV-1'],
+  ['(?isu)^a.b$', 'A\nB', 'A\n\nB'],
+  ['^(open|paid)$', 'open', 'OPEN'],
+])('the pattern %s takes %j and not %j', async (pattern, good, bad) => {
+  const schema = object({ v: { type: 'string', pattern } });
+  expect(await argsOf(schema, { v: good })).toEqual({ v: good });
+  expect(await problemOf(schema, { v: bad })).toContain('must match pattern');
+});

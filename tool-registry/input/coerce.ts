@@ -1,7 +1,7 @@
 import { isSafeNumber, parse } from 'lossless-json';
 import { type Json, type JsonObject, whyNotJson } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
-import { allowsType, typeOf } from './shape.js';
+import { allowsType, typeOf } from '../../protocol/schema.js';
 
 // No exponent: "12e3" is as likely a reference as a number.
 const DECODABLE = /^(true|false|-?\d+(\.\d+)?)$|^\s*[[{]/;

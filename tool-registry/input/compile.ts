@@ -4,14 +4,14 @@ import { hashOf } from '../../protocol/hash.js';
 import type { Identity } from '../../protocol/identity.js';
 import { byteLength, isObject, type Json, type JsonObject, whyNotJson } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
+import { allowsType, mapSchema, without } from '../../protocol/schema.js';
 import { excerpt } from '../../protocol/text.js';
 import type { IdentitySource, InputSchema, JsonSchema } from '../tool.js';
 import { findForgedKey, hideIdentity, resolveSources, type Sources } from './identity-fields.js';
 import { jsonSchemaValidator } from './json-schema.js';
 import { type Gap, type Pass, prepare } from './prepare.js';
 import { describeIssues } from './problem.js';
-import { checkReferences, mapSchema, without } from './schema-tree.js';
-import { allowsType } from './shape.js';
+import { checkReferences } from './schema-tree.js';
 import type { Validator } from './validator.js';
 import { zodValidator } from './zod.js';
 

@@ -1,10 +1,9 @@
 import { CountersignError } from '../../protocol/errors.js';
 import type { Identity } from '../../protocol/identity.js';
 import { isObject, type Json, type JsonObject } from '../../protocol/json.js';
+import { allowsType, fieldsOf, mapSchema, nodesOf, objectOf, requiredBy, without } from '../../protocol/schema.js';
 import { excerpt } from '../../protocol/text.js';
 import type { IdentitySource, JsonSchema } from '../tool.js';
-import { fieldsOf, mapSchema, nodesOf, objectOf, requiredBy, without } from './schema-tree.js';
-import { allowsType } from './shape.js';
 
 /** The source of each identity field, by its plain name. */
 export type Sources = ReadonlyMap<string, IdentitySource>;

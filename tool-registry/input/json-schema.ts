@@ -4,9 +4,10 @@ import formats from 'ajv-formats';
 import { CountersignError } from '../../protocol/errors.js';
 import { isObject, type Json, type JsonObject, whyNotJson } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
+import { mapSchema, nodesOf, objectOf, without } from '../../protocol/schema.js';
 import type { Gap } from './prepare.js';
 import { describeIssues, type Issue } from './problem.js';
-import { compilePattern, mapSchema, nodesOf, objectOf, without } from './schema-tree.js';
+import { compilePattern } from './schema-tree.js';
 import type { Validator, Verdict } from './validator.js';
 
 const OPTIONS: Options = {

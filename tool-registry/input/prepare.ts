@@ -1,11 +1,20 @@
 import type { Identity } from '../../protocol/identity.js';
 import { isObject, type Json, type JsonObject } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
+import {
+  allowsType,
+  conjunctsOf,
+  fieldsOf,
+  literalsOf,
+  objectOf,
+  requiredBy,
+  satisfies,
+  typeOf,
+} from '../../protocol/schema.js';
 import { coerce } from './coerce.js';
 import { fillerOf, isIdentityLike, type Sources } from './identity-fields.js';
 import { type Path, pathText } from './problem.js';
-import { conjunctsOf, fieldsOf, objectOf, requiredBy } from './schema-tree.js';
-import { allowsType, literalsOf, memberOf, memberSchema, type Shape, satisfies, shapeOf, typeOf } from './shape.js';
+import { memberOf, memberSchema, type Shape, shapeOf } from './shape.js';
 
 /** An absent property and the default that the schema gives it. */
 export interface Gap {

@@ -1,35 +1,12 @@
 import { isObject, type Json, type JsonObject } from '../../protocol/json.js';
-import { compilePattern, conjunctsOf, listOf, objectOf, own, unionsOf } from './schema-tree.js';
+import { conjunctsOf, listOf, objectOf, own, unionsOf } from '../../protocol/schema.js';
+import { compilePattern } from './schema-tree.js';
 
 /** The subschemas that describe one object or array. */
 export interface Shape {
   nodes: Set<JsonObject>;
   /** Only the validator can tell which of the nodes will hold. */
   uncertain: boolean;
-}
-
-export function typeOf(value: Json): string {
-  if (value === null) return 'null';
-  if (Array.isArray(value)) return 'array';
-  return Number.isInteger(value) ? 'integer' : typeof value;
-}
-
-export function literalsOf(node: JsonObject): Json[] | undefined {
-  return node.const !== undefined ? [node.const] : Array.isArray(node.enum) ? node.enum : undefined;
-}
-
-/** Whether `holds` is true of a schema, given what its references, intersections and unions mean. */
-export function satisfies(node: Json, root: JsonObject, holds: (node: JsonObject) => boolean): boolean {
-  if (!isObject(node)) return node !== false;
-  const recur = (part: Json): boolean => satisfies(part, root, holds);
-  return holds(node) && conjunctsOf(node, root).every(recur) && unionsOf(node).every((union) => union.some(recur));
-}
-
-export function allowsType(schema: Json, type: string, root: JsonObject): boolean {
-  return satisfies(schema, root, (node) => {
-    const types = node.type === undefined ? literalsOf(node)?.map(typeOf) : [node.type].flat();
-    return !types || types.includes(type) || (type === 'integer' && types.includes('number'));
-  });
 }
 
 /** What one node says of a property or an item, if anything. */

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { CountersignError } from '../../protocol/errors.js';
 import type { Json, JsonObject } from '../../protocol/json.js';
+import { without } from '../../protocol/schema.js';
 import { jsonSchemaValidator } from './json-schema.js';
 import type { Gap } from './prepare.js';
 import { describeIssues, type Issue, type Path, pathText } from './problem.js';
-import { without } from './schema-tree.js';
 import type { Validator, Verdict } from './validator.js';
 
 interface Visited {
