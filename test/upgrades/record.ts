@@ -5,15 +5,18 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/lib/proto-utils';
 import { startStack } from 'countersign/testing';
+import pg from 'pg';
 import { config, first, RECORDED, steps } from './scenario.js';
 
 const folder = `${RECORDED}/${process.argv[2]}`;
 mkdirSync(folder);
 const stack = await startStack();
 try {
-  await stack.startWorker(config);
+  const worker = await stack.startWorker(config);
   const client = stack.client();
   const token = await stack.token();
+  const cli = (...args) =>
+    execFileSync(process.execPath, ['dist/cli/main.js', ...args], { env: stack.env, encoding: 'utf8' });
   const requestOf = async (id, number = 1) => {
     for (let tries = 0; tries < 300; tries++) {
       const request = await client.show(`acme/${id}#${number}`).catch(() => sleep(200));
@@ -23,22 +26,48 @@ try {
   };
   for (const [id, script] of Object.entries(steps)) {
     await client.start({ agent: 'puppet', goal: 'Do the work.', input: { steps: script }, id, token });
+    if (id === 'holder') await requestOf(id);
   }
-  for (const [id, verdict] of Object.entries({ paid: 'approve', parked: 'approve', aborted: 'abort' })) {
+  for (const [id, verdict] of Object.entries({
+    paid: 'approve',
+    parked: 'approve',
+    returned: 'approve',
+    aborted: 'abort',
+  })) {
     await client.decide({ request: await requestOf(id), verdict, key: first.key });
   }
   await requestOf('cancelled');
   await client.cancel('acme/cancelled');
   await Promise.all(['paid', 'cancelled', 'aborted'].map((id) => client.result(`acme/${id}`)));
   await requestOf('aborted', 2);
+  await requestOf('long');
+  const [returned] = (await client.result('acme/returned')).effects;
+
+  // A release request lasts three days, and this one has to stay open. Nobody has seen it yet, so its date can move.
+  await worker.shutdown();
+  cli('effects', 'release', returned.key, '--reason', 'The bank sent it back.');
+  const database = new pg.Client(stack.databaseUrl);
+  await database.connect();
+  await database.query(`
+    update requests set body = jsonb_set(body::jsonb, '{deadline}', '"2126-01-01T00:00:00.000Z"') where kind = 'release'`);
+  await database.end();
+  await stack.startWorker(config);
+  await requestOf('returned', 2);
+
+  cli('audit', 'export', 'acme/paid', '--out', `${folder}/audit.json`);
+  writeFileSync(`${folder}/deployment.pub`, `${stack.env.COUNTERSIGN_PUBLIC_KEY}\n`);
 
   const connection = await Connection.connect({ address: stack.env.TEMPORAL_ADDRESS });
   const histories = {};
-  for await (const { workflowId, history } of new Client({ connection }).workflow.list().intoHistories()) {
+  const temporal = new Client({ connection });
+  for await (const { workflowId, runId, status } of temporal.workflow.list()) {
+    const history = await temporal.workflow.getHandle(workflowId, runId).fetchHistory();
     // These fields name the recording machine, and replay reads none of them.
     const anonymous = (field, value) =>
       /^(identity|stackTrace)$/.test(field) ? '' : field === 'normalName' ? undefined : value;
-    histories[workflowId] = JSON.parse(historyToJSON(history), anonymous);
+    // A run that was continued is listed under its workflow's ID and its own.
+    const name = status.name === 'CONTINUED_AS_NEW' ? `${workflowId} ${runId}` : workflowId;
+    histories[name] = JSON.parse(historyToJSON(history), anonymous);
   }
   await connection.close();
   writeFileSync(`${folder}/histories.json`, `${JSON.stringify(histories).replace(/\d+@[\w.-]+/g, 'worker')}\n`);

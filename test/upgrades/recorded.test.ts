@@ -1,16 +1,23 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { defaultPayloadConverter } from '@temporalio/common';
 import { historyFromJSON } from '@temporalio/common/lib/proto-utils';
 import { Worker } from '@temporalio/worker';
 import { describe, expect, test } from 'vitest';
 import { migrate } from '../../store/schema.js';
 import { BUNDLE_PATH } from '../../workers/bundle.js';
+import { cli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 import { config, desk, first, RECORDED, second, steps } from './scenario.js';
 
 describe.each(readdirSync(RECORDED))('what release %s recorded', async (release) => {
-  const { stack, client, rows, start, requestOf } = await sharedStack();
+  const { stack, client, temporal, rows, start, requestOf } = await sharedStack();
   const read = (name) => readFileSync(`${RECORDED}/${release}/${name}`, 'utf8');
   const submit = (id, script = steps[id]) => start('puppet', { id, input: { steps: script } });
+  const histories = Object.entries(JSON.parse(read('histories.json'))).map(([name, history]) => ({
+    workflowId: name.split(' ')[0],
+    history: historyFromJSON(history),
+  }));
+  const hasWaits = existsSync(`${RECORDED}/${release}/audit.json`);
 
   test('its database migrates whole: ended tasks, business keys, signatures and unknown effects all stand', async () => {
     await rows(`drop schema public cascade; create schema public; ${read('database.sql')}; reset search_path`);
@@ -38,14 +45,49 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
     expect((await client.decide({ request: unknown, verdict: 'applied', key: first.key })).counted).toBe(true);
   });
 
+  describe.runIf(hasWaits)('and then', () => {
+    test.concurrent('a task that had continued as new goes on from what its first run handed over', async () => {
+      const { input } = histories
+        .map(({ history }) => history.events.at(-1).workflowExecutionContinuedAsNewEventAttributes)
+        .find(Boolean);
+      const args = [defaultPayloadConverter.fromPayload(input.payloads[0])];
+      await temporal.workflow.start('agentTask', { workflowId: 'acme/long', taskQueue: 'countersign', args });
+      await client.decide({ request: await requestOf('acme/long'), verdict: 'approve', key: first.key });
+      expect(await client.result('acme/long')).toMatchObject({
+        usage: { steps: 92 },
+        effects: [{ status: 'applied' }],
+      });
+    });
+
+    test.concurrent('a blocked call replays its holder once a person has resolved that', async () => {
+      const [holder, blocked] = await Promise.all([submit('holder'), submit('blocked')]);
+      await rows("update calls set retry_at = now() where task_id = 'acme/blocked'");
+      await client.decide({ request: await requestOf(holder), verdict: 'applied', key: first.key });
+      await temporal.workflow
+        .getHandle(blocked.taskId)
+        .signal('recheck')
+        .catch(() => {});
+      expect((await client.result(blocked)).effects).toMatchObject([{ status: 'replayed' }]);
+    });
+
+    test.concurrent('an open release request frees its key', async () => {
+      await rows("update requests set unannounced = true where id = 'acme/returned#2'");
+      const request = await eventually(() => client.show('acme/returned#2'));
+      await client.decide({ request, verdict: 'approve', key: first.key });
+      expect((await client.status('acme/returned')).effects).toMatchObject([{ status: 'released' }]);
+    });
+
+    test.concurrent('its audit file verifies', async () => {
+      const args = ['audit', 'verify', `${RECORDED}/${release}/audit.json`, '--json'];
+      const { code, json } = await cli([...args, '--public-key', read('deployment.pub').trim()], { cwd: '.' });
+      expect([code, json.signatures]).toMatchObject([0, [{ subject: 'first', verdict: 'approve' }]]);
+    });
+  });
+
   test('its histories, made on a warm worker, replay on a cold one', async () => {
-    const histories = Object.entries(JSON.parse(read('histories.json'))).map(([workflowId, history]) => ({
-      workflowId,
-      history: historyFromJSON(history),
-    }));
     const errors = [];
     for await (const { error } of Worker.runReplayHistories({ workflowBundle: { codePath: BUNDLE_PATH } }, histories))
       errors.push(error);
-    expect(errors).toEqual(Array(5).fill(undefined));
+    expect(errors).toEqual(Array(hasWaits ? 11 : 5).fill(undefined));
   });
 });

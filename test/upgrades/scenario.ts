@@ -15,7 +15,7 @@ function approver(subject, byte) {
 export const [first, second] = [approver('first', 1), approver('second', 2)];
 
 export const desk = paymentDesk();
-for (const [id, quorum] of Object.entries({ paid: 1, parked: 2, cancelled: 1 })) {
+for (const [id, quorum] of Object.entries({ paid: 1, parked: 2, cancelled: 1, long: 1, returned: 1 })) {
   desk.invoices.set(id, { total: '1250.00', account: 'DE-1', policy: { role: 'approver', quorum, expiresIn: '100y' } });
 }
 
@@ -40,14 +40,20 @@ export const config = {
       run: () => Promise.reject(new Error('504')),
     }),
   ],
-  agents: [puppet()],
+  agents: [puppet({ budget: { steps: 200 } })],
   approvers: [first.entry, second.entry],
 };
 
 const pay = (invoice) => ({ tool: 'pay', args: { invoice } });
+const lose = (id) => ({ tool: 'lose', args: { id } });
 export const steps = {
   paid: [{ tool: 'find_tools', args: { query: 'pay' } }, [{ tool: 'poll', args: { id: 'a' } }, pay('paid')]],
   parked: [pay('parked')],
   cancelled: [pay('cancelled')],
-  aborted: [{ tool: 'lose', args: { id: 'lost' } }],
+  aborted: [lose('lost')],
+  // Long enough to continue as new before it asks.
+  long: [...Array.from({ length: 90 }, (_, id) => ({ tool: 'poll', args: { id: String(id) } })), pay('long')],
+  holder: [lose('held')],
+  blocked: [lose('held')],
+  returned: [pay('returned')],
 };
