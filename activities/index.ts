@@ -1,16 +1,16 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
+import { runTool } from '../engine/calls/run.js';
+import { awaitRelease } from '../engine/requests/release.js';
+import type { LoopServices, Services } from '../engine/services.js';
+import { admit } from '../engine/tasks/admit.js';
+import { finish } from '../engine/tasks/finish.js';
+import { grantSchedule } from '../engine/tasks/grant-schedule.js';
+import { retrieve } from '../engine/turns/retrieve.js';
+import { callModel } from '../engine/turns/step.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { tenantOf } from '../protocol/ids.js';
 import type { Activities } from '../protocol/messages.js';
-import { admit } from './admit.js';
-import { awaitRelease } from './await-release.js';
-import { callModel } from './call-model.js';
-import { finish } from './finish.js';
-import { grantSchedule } from './grant-schedule.js';
 import { judgeDecisions } from './judge-decisions.js';
-import { retrieve } from './retrieve.js';
-import { runTool } from './run-tool.js';
-import type { LoopServices, Services } from './services.js';
 import { observeCall } from './telemetry.js';
 
 const HEARTBEAT_MS = 1000;

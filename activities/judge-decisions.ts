@@ -1,10 +1,10 @@
 import { activityInfo } from '@temporalio/activity';
 import { verifyDecision } from '../auth/decision.js';
+import { type Judged, judge, refused } from '../engine/requests/judge.js';
+import type { Services } from '../engine/services.js';
 import type { Activities } from '../protocol/messages.js';
 import { recordRefusals } from '../store/decisions.js';
 import { findTask, withTask } from '../store/tasks.js';
-import type { Services } from './services.js';
-import { type Judged, judge, refused } from './signatures/judge.js';
 
 /** Judges what arrived by signal. A bad signature costs no transaction. */
 export const judgeDecisions =

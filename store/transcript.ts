@@ -1,7 +1,6 @@
 import { MODEL_NODE } from '../protocol/ids.js';
 import type { Json } from '../protocol/json.js';
 import type { Usage } from '../protocol/task.js';
-import type { SeenCall } from '../workflows/loop-detector.js';
 import type { Call, NewCall } from './calls.js';
 import { fromRow, json, type Sql } from './database.js';
 import type { Request } from './requests.js';
@@ -110,6 +109,8 @@ export function appliedBefore(
     select tool, label, business_key, proposed from calls
     where task_id = ${taskId} and step < ${step} and mutating and status = 'ok' order by step, position`;
 }
+
+export type SeenCall = Pick<Call, 'tool' | 'argsHash' | 'mutating' | 'status' | 'replayed'>;
 
 /** The last `count` calls that compaction took from the model's view, oldest first. */
 export async function compactedCalls(sql: Sql, { id, contextFrom }: Task, count: number): Promise<SeenCall[]> {

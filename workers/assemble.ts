@@ -1,14 +1,15 @@
 import { Client } from '@temporalio/client';
 import { noopMetricMeter } from '@temporalio/common';
 import { NativeConnection, Runtime, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
+import { temporalHost } from '../activities/host.js';
 import { loopActivities, toolActivities } from '../activities/index.js';
-import type { LoopServices, Services } from '../activities/services.js';
 import { parseDeploymentKeys } from '../auth/deployment-keys.js';
 import { createTokenVerifier, type IdentityConfig } from '../auth/identity.js';
 import { parsePayloadKeys } from '../auth/payload-codec.js';
 import { loadSettings, requireDatabaseUrl, type Settings } from '../config/settings.js';
 import { setUp } from '../config/setup.js';
 import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } from '../config/temporal.js';
+import type { LoopServices, Services } from '../engine/services.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { openDatabase } from '../store/database.js';
 import { checkSchema } from '../store/schema.js';
@@ -101,7 +102,7 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
     closers.push(database.close);
     await checkSchema(database.sql);
 
-    const services = { ...setup, database, log, taskQueue: settings.taskQueue };
+    const services = { ...setup, database, log, taskQueue: settings.taskQueue, host: temporalHost };
     const queues = [...new Set(options.queues ?? [LOOP_QUEUE, ...setup.queues.keys()])];
     const loop = queues.includes(LOOP_QUEUE) ? await withLoop(services, settings, issuers) : undefined;
     const perQueue = queues.map((queue) => optionsFor(queue, services, loop));

@@ -1,4 +1,4 @@
-import type { Services } from '../activities/services.js';
+import type { Services } from '../engine/services.js';
 import { within } from '../protocol/deadline.js';
 import { messageOf } from '../protocol/errors.js';
 import { type Delivery, deleteEvents, leaseEvents, postponeEvent } from '../store/events.js';

@@ -1,6 +1,6 @@
 // What no workflow can do for itself: notice that one is gone, or tell one that its rows have changed.
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
-import { refTo, type Services } from '../activities/services.js';
+import { refTo, type Services } from '../engine/services.js';
 import { settlementId } from '../protocol/ids.js';
 import { type CallRef, RECHECK_SIGNAL, SETTLE_WORKFLOW, type SettleInput } from '../protocol/messages.js';
 import { TERMINATED } from '../protocol/task.js';

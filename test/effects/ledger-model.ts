@@ -1,7 +1,7 @@
 // A model of the ledger, in a world of workers that crash and a bank that is late. Each move is made in the model and
 // in PostgreSQL. Time is in minutes, and passes only by `wait`; the half keeps real seconds from tipping a comparison.
 import { expect } from 'vitest';
-import { planRecovery } from '../../activities/tool/recovery-plan.js';
+import { planRecovery } from '../../engine/calls/recovery-plan.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import * as ledger from '../../store/ledger.js';
 import { withTask } from '../../store/tasks.js';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
 import { afterAll, expect, inject, test } from 'vitest';
-import { planRecovery } from '../../activities/tool/recovery-plan.js';
+import { planRecovery } from '../../engine/calls/recovery-plan.js';
 import { openDatabase } from '../../store/database.js';
 import { createDatabase, migrate } from '../../store/schema.js';
 import { MODES } from '../support/bank-tools.mjs';

@@ -8,6 +8,7 @@ const ROWS = [
   ['workflows'],
   ['tool-registry', 'models', 'store', 'auth'],
   ['config'],
+  ['engine'],
   ['activities'],
   ['workers', 'client', 'local'],
   ['cli', 'testing'],
@@ -47,6 +48,10 @@ test('what runs in the workflow sandbox does no I/O', () => {
         !/^(@temporalio\/(workflow|common)|@noble\/hashes\/.*|canonicalize|countries-list\/currencies|ms)$/.test(to),
     ),
   ).toEqual([]);
+});
+
+test('the engine knows nothing of Temporal', () => {
+  expect(importsOf('engine').filter(({ to }) => to.startsWith('@temporalio'))).toEqual([]);
 });
 
 test('the examples use the product as a user would', () => {

@@ -12,8 +12,8 @@ import type { Sql } from '../../store/database.js';
 import { type Shown, show, showPage } from '../../store/results.js';
 import { compactedCalls, type Transcript } from '../../store/transcript.js';
 import { hasScopes } from '../../tool-registry/catalog.js';
-import { loopDetector } from '../../workflows/loop-detector.js';
 import { labelOf } from '../label.js';
+import { loopDetector } from './loop-detector.js';
 import { BUILT_INS } from './offer.js';
 
 export interface Stage {

@@ -1,11 +1,11 @@
-import { checkCalendar } from '../auth/calendar.js';
-import { CountersignError } from '../protocol/errors.js';
-import { hashOf } from '../protocol/hash.js';
-import type { Activities, Granted } from '../protocol/messages.js';
-import { scheduleIdOf } from '../protocol/schedule.js';
-import { insertSchedule, type NewSchedule } from '../store/schedules.js';
-import { asRefused, openEnvelope, parseInput, refusal, revoked } from './admission/caller.js';
-import type { LoopServices } from './services.js';
+import { checkCalendar } from '../../auth/calendar.js';
+import { CountersignError } from '../../protocol/errors.js';
+import { hashOf } from '../../protocol/hash.js';
+import type { Activities, Granted } from '../../protocol/messages.js';
+import { scheduleIdOf } from '../../protocol/schedule.js';
+import { insertSchedule, type NewSchedule } from '../../store/schedules.js';
+import type { LoopServices } from '../services.js';
+import { asRefused, openEnvelope, parseInput, refusal, revoked } from './caller.js';
 
 const termsOf = ({ subject, scopes, work, cron, timeZone }: NewSchedule): string =>
   hashOf([subject, scopes.toSorted(), work, cron, timeZone]);

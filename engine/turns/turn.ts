@@ -1,19 +1,16 @@
-import { cancellationSignal } from '@temporalio/activity';
 import type { Agent } from '../../config/agents.js';
 import { ask } from '../../models/ask.js';
 import type { Fault, Reply, ToolSpec } from '../../models/types.js';
 import { backoff } from '../../protocol/duration.js';
 import { MODEL_NODE } from '../../protocol/ids.js';
 import type { TurnReport } from '../../protocol/messages.js';
-import type { Sql } from '../../store/database.js';
 import { completeTask } from '../../store/ending.js';
 import { openRequest } from '../../store/requests.js';
 import { statusOf } from '../../store/status.js';
 import { mayAct, stopTask, withTask } from '../../store/tasks.js';
 import { type NewTurn, recordTurn, type Transcript } from '../../store/transcript.js';
+import { RETRY_OR_ABORT } from '../requests/question.js';
 import type { LoopServices } from '../services.js';
-import { RETRY_OR_ABORT } from '../signatures/question.js';
-import { countCall, observeModel } from '../telemetry.js';
 import { usageSoFar } from './budget.js';
 import { toolsFor } from './offer.js';
 import { buildPrompt, charsIn, shorten } from './prompt.js';
@@ -26,14 +23,14 @@ type Answer = Fault | (Reply & { contextFrom: number });
 
 /** If the provider finds the prompt too long, asks again with half of it for as long as it can shrink. */
 async function askWithinContext(
-  sql: Sql,
+  { database: { sql }, host }: LoopServices,
   agent: Agent,
   transcript: Transcript,
   tools: ToolSpec[],
   force: boolean,
 ): Promise<Answer> {
   const { instructions, maxOutputTokens, providerOptions } = agent;
-  const signal = cancellationSignal();
+  const signal = host.signal();
   for (let prompt = await buildPrompt(sql, transcript, charsIn(agent.contextTokens)); ; ) {
     const { opening, turns, contextFrom } = prompt;
     const answer = await ask(agent.model, {
@@ -108,10 +105,10 @@ export async function takeTurn(
   const tools = finalAnswer ? [finalAnswer] : toolsFor(agent, task.scopes, task.offer?.tools ?? [], paging);
 
   const started = performance.now();
-  const answer = await observeModel(task.id, agent, () =>
-    askWithinContext(sql, agent, transcript, tools, finalAnswer !== undefined),
+  const answer = await services.host.observeModel(task.id, agent, () =>
+    askWithinContext(services, agent, transcript, tools, finalAnswer !== undefined),
   );
-  cancellationSignal().throwIfAborted();
+  services.host.signal().throwIfAborted();
   if (answer.kind === 'fault') return handleFault(services, transcript, answer);
 
   const before = usageSoFar(transcript);
@@ -122,7 +119,7 @@ export async function takeTurn(
   };
   const offered = tools.map(({ name }) => name);
   const reading = await readReply({ sql, agent, transcript, offered }, answer);
-  for (const { dispatched, status } of reading.calls) if (!dispatched && status) countCall(status);
+  for (const { dispatched, status } of reading.calls) if (!dispatched && status) services.host.countCall(status);
   const { content, contextFrom } = answer;
   const { note = null, concluding = false } = reading;
   const turn = { step: usage.steps, content, offered, calls: reading.calls, note, concluding, contextFrom, usage };

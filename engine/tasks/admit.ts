@@ -1,12 +1,12 @@
-import type { Grant } from '../auth/identity.js';
-import { belongsTo } from '../protocol/ids.js';
-import type { Activities, Admission } from '../protocol/messages.js';
-import { fingerprintOf, reusedId, type Work } from '../protocol/work.js';
-import { statusOf } from '../store/status.js';
-import { findTask, insertTask, type Task } from '../store/tasks.js';
-import { asRefused, openEnvelope, parseInput, refusal, revoked } from './admission/caller.js';
-import { checkFiring } from './admission/firing.js';
-import type { LoopServices } from './services.js';
+import type { Grant } from '../../auth/identity.js';
+import { belongsTo } from '../../protocol/ids.js';
+import type { Activities, Admission } from '../../protocol/messages.js';
+import { fingerprintOf, reusedId, type Work } from '../../protocol/work.js';
+import { statusOf } from '../../store/status.js';
+import { findTask, insertTask, type Task } from '../../store/tasks.js';
+import type { LoopServices } from '../services.js';
+import { asRefused, openEnvelope, parseInput, refusal, revoked } from './caller.js';
+import { checkFiring } from './firing.js';
 
 interface Verified {
   grant: Grant;

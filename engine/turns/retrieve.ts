@@ -1,13 +1,13 @@
-import type { Agent } from '../config/agents.js';
-import { FIND_TOOLS } from '../protocol/built-ins.js';
-import type { Activities } from '../protocol/messages.js';
-import type { CallResult } from '../protocol/task.js';
-import { excerpt } from '../protocol/text.js';
-import { settleCall } from '../store/calls.js';
-import { saveOffer, type Task, withTask } from '../store/tasks.js';
-import { callsOfStep, loadTranscript } from '../store/transcript.js';
-import { BUILT_INS, mayUse, toolsFor, usableTools } from './model/offer.js';
-import type { LoopServices } from './services.js';
+import type { Agent } from '../../config/agents.js';
+import { FIND_TOOLS } from '../../protocol/built-ins.js';
+import type { Activities } from '../../protocol/messages.js';
+import type { CallResult } from '../../protocol/task.js';
+import { excerpt } from '../../protocol/text.js';
+import { settleCall } from '../../store/calls.js';
+import { saveOffer, type Task, withTask } from '../../store/tasks.js';
+import { callsOfStep, loadTranscript } from '../../store/transcript.js';
+import type { LoopServices } from '../services.js';
+import { BUILT_INS, mayUse, toolsFor, usableTools } from './offer.js';
 
 const NAMES_SUGGESTED = 40;
 

@@ -13,7 +13,7 @@ import { whyNeverAllowed, whyOverLimit } from '../../store/spending.js';
 import { type Locked, mayAct } from '../../store/tasks.js';
 import type { Gate } from '../../tool-registry/policy.js';
 import { labelOf } from '../label.js';
-import { stillCarries } from '../signatures/votes.js';
+import { stillCarries } from '../requests/votes.js';
 import type { Facts } from './facts.js';
 import type { Job } from './invoke.js';
 import { termsOf } from './recovery-plan.js';

@@ -9,8 +9,8 @@ import type { Sql } from '../../store/database.js';
 import { openRequest } from '../../store/requests.js';
 import { type Locked, mayAct, withTask } from '../../store/tasks.js';
 import type { Ok, Outcome } from '../../tool-registry/outcome.js';
+import { RETRY_OR_ABORT } from '../requests/question.js';
 import type { Services } from '../services.js';
-import { RETRY_OR_ABORT } from '../signatures/question.js';
 import type { Job } from './invoke.js';
 
 const TRIES_AFTER_THROW = 3;

@@ -1,14 +1,13 @@
-import { cancellationSignal } from '@temporalio/activity';
-import type { Activities, CallReport } from '../protocol/messages.js';
-import { excerpt } from '../protocol/text.js';
-import { type CallRows, loadCallRows } from '../store/call-rows.js';
-import { effectOf } from '../store/calls.js';
-import { isUnsettled } from '../store/ledger.js';
-import { hasExpired } from '../store/requests.js';
-import { mayAct } from '../store/tasks.js';
-import type { Services } from './services.js';
-import { questionOf } from './signatures/question.js';
-import { advance } from './tool/advance.js';
+import type { Activities, CallReport } from '../../protocol/messages.js';
+import { excerpt } from '../../protocol/text.js';
+import { type CallRows, loadCallRows } from '../../store/call-rows.js';
+import { effectOf } from '../../store/calls.js';
+import { isUnsettled } from '../../store/ledger.js';
+import { hasExpired } from '../../store/requests.js';
+import { mayAct } from '../../store/tasks.js';
+import { questionOf } from '../requests/question.js';
+import type { Services } from '../services.js';
+import { advance } from './advance.js';
 
 /** How a call stands by its rows, or nothing if there is work to do. A timer set after `since` is the workflow's to wait. */
 async function standing(services: Services, rows: CallRows, since: Date): Promise<CallReport | undefined> {
@@ -43,7 +42,7 @@ export const runTool =
       if (report)
         return call.mutating ? { ...report, label: call.label, effect: effectOf(call, effect?.state) } : report;
       // An attempt that Temporal has given up on must not cut across the one that replaced it.
-      cancellationSignal().throwIfAborted();
+      services.host.signal().throwIfAborted();
       await advance(services, rows);
     }
   };

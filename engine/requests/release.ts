@@ -1,8 +1,8 @@
-import type { Activities } from '../protocol/messages.js';
-import { closeRequest, findRequest, hasExpired } from '../store/requests.js';
-import { withTask } from '../store/tasks.js';
-import type { Services } from './services.js';
-import { questionOf } from './signatures/question.js';
+import type { Activities } from '../../protocol/messages.js';
+import { closeRequest, findRequest, hasExpired } from '../../store/requests.js';
+import { withTask } from '../../store/tasks.js';
+import type { Services } from '../services.js';
+import { questionOf } from './question.js';
 
 /** Says how a release request stands. The signature that decides it is what frees the business key. */
 export const awaitRelease =

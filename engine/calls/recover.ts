@@ -14,7 +14,7 @@ import {
 import { openRequest } from '../../store/requests.js';
 import { type Locked, withTask } from '../../store/tasks.js';
 import { isOutcome } from '../../tool-registry/outcome.js';
-import { stillCarries } from '../signatures/votes.js';
+import { stillCarries } from '../requests/votes.js';
 import { invoke, type Job } from './invoke.js';
 import { type Finding, planRecovery, termsOf } from './recovery-plan.js';
 import { claimAndSend, success } from './send.js';

@@ -2,14 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { backoff, parseDuration } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
 import type { Json } from '../../protocol/json.js';
-import type { CallResult } from '../../protocol/task.js';
+import { CANCELLED, type CallResult } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { delayCall } from '../../store/calls.js';
 import { type Attempt, recordApplied, recordFailure } from '../../store/ledger.js';
 import { storable } from '../../store/results.js';
-import { type Locked, withTask } from '../../store/tasks.js';
+import { type Locked, stopTask, withTask } from '../../store/tasks.js';
 import { isOutcome, type MutationOutcome } from '../../tool-registry/outcome.js';
-import { noticeCancellation } from './cancellation.js';
 import { type Invoked, invoke, type Job } from './invoke.js';
 import { handleSetback, toolMessage } from './setbacks.js';
 
@@ -71,7 +70,8 @@ export async function claimAndSend(
   preview: Json,
   claim: (locked: Locked) => Promise<Attempt | undefined>,
 ): Promise<void> {
-  await noticeCancellation(job);
+  if (await job.services.host.isCancelled(job.task.id))
+    await stopTask(job.services.database.sql, job.task.id, CANCELLED);
   let sinceClaim = stopwatch();
   const attempt = await withTask(job.services.database, job.task.id, (locked) => {
     // Started before the database stamps the claim, so this worker's deadline is never later than the ledger's.

@@ -1,25 +1,25 @@
-import { ApplicationFailure } from '@temporalio/activity';
-import { MODEL_NODE } from '../protocol/ids.js';
-import type { Activities, TurnReport } from '../protocol/messages.js';
-import { openRequest } from '../store/requests.js';
-import { statusOf } from '../store/status.js';
-import { mayAct, usageOf, withTask } from '../store/tasks.js';
-import { callsOfStep, loadTranscript, type Transcript } from '../store/transcript.js';
-import { spentBudget } from './model/budget.js';
-import { turnReport } from './model/report.js';
-import { takeTurn } from './model/turn.js';
+import { CountersignError } from '../../protocol/errors.js';
+import { MODEL_NODE } from '../../protocol/ids.js';
+import type { Activities, TurnReport } from '../../protocol/messages.js';
+import { openRequest } from '../../store/requests.js';
+import { statusOf } from '../../store/status.js';
+import { mayAct, usageOf, withTask } from '../../store/tasks.js';
+import { callsOfStep, loadTranscript, type Transcript } from '../../store/transcript.js';
+import { questionOf, RETRY_OR_ABORT } from '../requests/question.js';
+import { type LoopServices, refTo } from '../services.js';
+import { spentBudget } from './budget.js';
+import { turnReport } from './report.js';
 import { retrieve } from './retrieve.js';
-import { type LoopServices, refTo } from './services.js';
-import { questionOf, RETRY_OR_ABORT } from './signatures/question.js';
+import { takeTurn } from './turn.js';
 
 /** What the rows already say about a step. After a retry or a reset, the model's recorded decision stands. */
-async function standing(services: LoopServices, transcript: Transcript, step: number): Promise<TurnReport | undefined> {
+async function recorded(services: LoopServices, transcript: Transcript, step: number): Promise<TurnReport | undefined> {
   const { sql } = services.database;
   const { task, calls, requests } = transcript;
   if (task.state !== 'running') return { status: 'ended', result: await statusOf(sql, task) };
   if (task.stop) return { status: 'stopped' };
   if (step <= task.steps) return turnReport(services, await callsOfStep(sql, task.id, step), usageOf(task));
-  if (step > task.steps + 1) throw ApplicationFailure.nonRetryable(`The model has not taken step ${task.steps + 1}.`);
+  if (step > task.steps + 1) throw new CountersignError('not_found', `The model has not taken step ${task.steps + 1}.`);
 
   const unsettled = calls.filter(({ status, dispatched }) => dispatched && status === null);
   if (unsettled.length > 0) return { status: 'unsettled', calls: unsettled.map((call) => refTo(services, call)) };
@@ -52,7 +52,7 @@ export const callModel =
   async ({ taskId, step }) => {
     for (;;) {
       const transcript = await loadTranscript(services.database.sql, taskId);
-      const report = (await standing(services, transcript, step)) ?? (await advance(services, transcript, step));
+      const report = (await recorded(services, transcript, step)) ?? (await advance(services, transcript, step));
       if (report) return report;
     }
   };

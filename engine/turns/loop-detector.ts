@@ -1,15 +1,6 @@
-import type { ResultStatus } from '../protocol/task.js';
+import type { SeenCall } from '../../store/transcript.js';
 
-interface Fingerprinted {
-  tool: string;
-  argsHash: string;
-}
-
-export interface SeenCall extends Fingerprinted {
-  mutating: boolean;
-  status: ResultStatus | null;
-  replayed: boolean;
-}
+type Fingerprinted = Pick<SeenCall, 'tool' | 'argsHash'>;
 
 const fingerprint = ({ tool, argsHash }: Fingerprinted): string => `${tool} ${argsHash}`;
 

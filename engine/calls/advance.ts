@@ -7,8 +7,8 @@ import { isUnsettled, type LedgerRow, recordFailure } from '../../store/ledger.j
 import { closeRequest, openRequest, type Request } from '../../store/requests.js';
 import { mayAct, withTask } from '../../store/tasks.js';
 import { hasScopes, type Tool } from '../../tool-registry/catalog.js';
+import { RETRY_OR_ABORT } from '../requests/question.js';
 import type { Services } from '../services.js';
-import { RETRY_OR_ABORT } from '../signatures/question.js';
 import { factsOf } from './facts.js';
 import { EXPIRED, passGate } from './gate.js';
 import type { Handler, Job } from './invoke.js';

@@ -1,17 +1,29 @@
 import type { DeploymentKey } from '../auth/deployment-keys.js';
 import type { VerifyToken } from '../auth/identity.js';
+import type { Agent } from '../config/agents.js';
 import type { Setup } from '../config/setup.js';
 import { toolQueueName } from '../config/temporal.js';
+import type { Fault, Reply } from '../models/types.js';
 import type { Logger } from '../protocol/log.js';
 import type { CallRef } from '../protocol/messages.js';
 import type { Database } from '../store/database.js';
 import type { Retriever } from '../tool-registry/retrieval/retriever.js';
+
+/** What the engine needs of whatever runs it. */
+export interface Host {
+  /** Aborts when this attempt has been given up, and another may have replaced it. */
+  signal(): AbortSignal;
+  isCancelled(taskId: string): Promise<boolean>;
+  observeModel<Answer extends Reply | Fault>(taskId: string, agent: Agent, ask: () => Promise<Answer>): Promise<Answer>;
+  countCall(status: string): void;
+}
 
 /** What every worker has. */
 export interface Services extends Setup {
   database: Database;
   taskQueue: string;
   log: Logger;
+  host: Host;
 }
 
 /** What only a worker that runs the loop has. */

@@ -1,10 +1,10 @@
-import type { Activities } from '../protocol/messages.js';
-import { endTask, openCalls } from '../store/ending.js';
-import { isUnsettled } from '../store/ledger.js';
-import { voidRequests } from '../store/requests.js';
-import { statusOf } from '../store/status.js';
-import { stopTask, withTask } from '../store/tasks.js';
-import { refTo, type Services } from './services.js';
+import type { Activities } from '../../protocol/messages.js';
+import { endTask, openCalls } from '../../store/ending.js';
+import { isUnsettled } from '../../store/ledger.js';
+import { voidRequests } from '../../store/requests.js';
+import { statusOf } from '../../store/status.js';
+import { stopTask, withTask } from '../../store/tasks.js';
+import { refTo, type Services } from '../services.js';
 
 /** Stops a task, and ends it once no effect is unsettled. An abort waits only for what is being sent right now. */
 export const finish =
