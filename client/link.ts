@@ -1,5 +1,12 @@
-import { Client, Connection, isGrpcServiceError, NamespaceNotFoundError, ServiceError } from '@temporalio/client';
-import { requireDatabaseUrl, type Settings } from '../config/settings.js';
+import {
+  Client,
+  Connection,
+  type ConnectionOptions,
+  isGrpcServiceError,
+  NamespaceNotFoundError,
+  ServiceError,
+} from '@temporalio/client';
+import { requireDatabase, type Settings } from '../config/settings.js';
 import { noSuchNamespace, temporalTarget, temporalUnreachable } from '../config/temporal.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { type Database, openDatabase, type Sql } from '../store/database.js';
@@ -30,8 +37,21 @@ function explained(error: unknown, settings: Settings): unknown {
   return new CountersignError('unavailable', `Temporal answered: ${messageOf(cause.details)}. ${next}`, { cause });
 }
 
+/** `connect` says only that its time ran out. A single call says why, such as for a certificate. */
+async function whyUnreachable(options: ConnectionOptions): Promise<unknown> {
+  try {
+    const connection = Connection.lazy({ ...options, interceptors: [] });
+    await connection
+      .withDeadline(Date.now() + 1000, () => connection.workflowService.getSystemInfo({}))
+      .finally(() => connection.close());
+    return undefined;
+  } catch (error) {
+    return error;
+  }
+}
+
 export function createLink(settings: Settings): Link {
-  const database = settings.databaseUrl ? openDatabase(settings.databaseUrl) : undefined;
+  const database = settings.database && openDatabase(settings.database);
   let connecting: Promise<Client> | undefined;
 
   async function connect(): Promise<Client> {
@@ -41,7 +61,7 @@ export function createLink(settings: Settings): Link {
       return new Client({ connection, namespace: target.namespace, dataConverter: target.dataConverter });
     } catch (error) {
       connecting = undefined;
-      throw temporalUnreachable(target, error);
+      throw temporalUnreachable(target, (await whyUnreachable(target.connectionOptions)) ?? error);
     }
   }
 
@@ -49,7 +69,7 @@ export function createLink(settings: Settings): Link {
     settings,
     database,
     get sql() {
-      return (database ?? openDatabase(requireDatabaseUrl(settings))).sql;
+      return (database ?? openDatabase(requireDatabase(settings))).sql;
     },
     async use(work) {
       connecting ??= connect();

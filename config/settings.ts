@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { parseEnv } from 'node:util';
 import { CountersignError } from '../protocol/errors.js';
+import type { DatabaseTarget } from '../store/database.js';
 
 export type Environment = Record<string, string | undefined>;
 
@@ -13,12 +14,21 @@ export interface Settings {
   /** Every variable, for Temporal's own environment configuration. */
   env: Record<string, string>;
   taskQueue: string;
-  databaseUrl: string | undefined;
+  database: DatabaseTarget | undefined;
   publicKey: string | undefined;
   deploymentKeys: string | undefined;
   payloadKeys: string | undefined;
   /** The token's claim that names the tenant, which a client needs for the task ID. */
   tenantClaim: string;
+}
+
+/** Only a name that means the same with and without quotes. */
+function schemaIn({ COUNTERSIGN_DATABASE_SCHEMA: schema }: Environment): string | undefined {
+  if (schema === undefined || /^(?!pg_)[a-z_][a-z0-9_]{0,62}$/.test(schema)) return schema;
+  throw new CountersignError(
+    'invalid_config',
+    'COUNTERSIGN_DATABASE_SCHEMA takes up to 63 lower-case letters, digits and underscores, and cannot begin with a digit or "pg_".',
+  );
 }
 
 /** Reads the given environment alone, or else the process's over the file that `dev` wrote. */
@@ -29,7 +39,7 @@ export function loadSettings(given?: Environment): Settings {
   return {
     env,
     taskQueue: env.COUNTERSIGN_TASK_QUEUE ?? 'countersign',
-    databaseUrl: env.DATABASE_URL,
+    database: env.DATABASE_URL ? { url: env.DATABASE_URL, schema: schemaIn(env) } : undefined,
     publicKey: env.COUNTERSIGN_PUBLIC_KEY,
     deploymentKeys: env.COUNTERSIGN_DEPLOYMENT_KEYS,
     payloadKeys: env.COUNTERSIGN_PAYLOAD_KEYS,
@@ -37,8 +47,8 @@ export function loadSettings(given?: Environment): Settings {
   };
 }
 
-export function requireDatabaseUrl({ databaseUrl }: Settings): string {
-  if (databaseUrl) return databaseUrl;
+export function requireDatabase({ database }: Settings): DatabaseTarget {
+  if (database) return database;
   throw new CountersignError(
     'invalid_config',
     'DATABASE_URL is not set. Set it, or run this beside `countersign dev`.',

@@ -4,6 +4,7 @@ import type { DataConverter } from '@temporalio/common';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import { parsePayloadKeys, payloadCodec } from '../auth/payload-codec.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
+import { excerpt } from '../protocol/text.js';
 import type { Settings } from './settings.js';
 
 interface TemporalTarget {
@@ -40,10 +41,17 @@ function messagesOf(error: unknown): string {
 /** The client and the worker have transports of their own, whose errors have only their words in common. */
 export function temporalUnreachable({ connectionOptions }: TemporalTarget, cause: unknown): CountersignError {
   const { address } = connectionOptions;
-  const message = /unauthenticated|permission.?denied|valid authentication|not have permission/i.test(messagesOf(cause))
-    ? `Temporal at ${address} refused the credentials. Check TEMPORAL_API_KEY and TEMPORAL_NAMESPACE.`
-    : `Cannot reach Temporal at ${address}. Check TEMPORAL_ADDRESS and its TLS settings, or start \`countersign dev\`.`;
-  return new CountersignError('unavailable', message, { cause });
+  const words = messagesOf(cause);
+  const unavailable = (message: string): CountersignError => new CountersignError('unavailable', message, { cause });
+  if (/unauthenticated|permission.?denied|valid authentication|not have permission/i.test(words))
+    return unavailable(
+      `Temporal at ${address} refused the credentials. Check TEMPORAL_API_KEY and TEMPORAL_NAMESPACE.`,
+    );
+
+  const check = 'Check TEMPORAL_ADDRESS and its TLS settings';
+  if (/ECONNREFUSED|connection.?refused/i.test(words))
+    return unavailable(`Cannot reach Temporal at ${address}. ${check}, or start \`countersign dev\`.`);
+  return unavailable(`Cannot reach Temporal at ${address} (${excerpt(messageOf(words), 300)}). ${check}.`);
 }
 
 export function noSuchNamespace(namespace: string): CountersignError {

@@ -1,5 +1,6 @@
+import { createHash } from 'node:crypto';
 import pg from 'pg';
-import { CountersignError, messageOf } from '../protocol/errors.js';
+import { connectionFailed, statementFailed } from './faults.js';
 
 /** Runs one statement. Interpolated values are parameters, never SQL. Rows come back as `fromRow` shapes them. */
 export type Sql = <Row = never>(text: TemplateStringsArray, ...values: unknown[]) => Promise<Row[]>;
@@ -9,6 +10,16 @@ export interface Database {
   transaction<Result>(work: (sql: Sql) => Promise<Result>): Promise<Result>;
   close(): Promise<void>;
   readonly closed: boolean;
+  /** True while a statement has gone unanswered for a quarter of its deadline. */
+  readonly stalled: boolean;
+}
+
+export interface DatabaseTarget {
+  url: string;
+  /** Default: wherever the account's own `search_path` leads. */
+  schema?: string;
+  /** How long a statement may go unanswered. Default: 20 seconds. */
+  deadlineMs?: number;
 }
 
 /** A `json` parameter. Undefined is SQL's null. */
@@ -33,55 +44,111 @@ export function only<Row>([row]: Row[]): Row {
   return row;
 }
 
-const statements = new Map<TemplateStringsArray, { name: string; text: string }>();
+export const targetOf = (target: string | DatabaseTarget): DatabaseTarget =>
+  typeof target === 'string' ? { url: target } : target;
 
-function sqlOn(client: pg.PoolClient): Sql {
-  return async <Row>(parts: TemplateStringsArray, ...values: unknown[]) => {
-    // Named, so that each connection plans a statement once.
-    const statement = statements.get(parts) ?? {
-      name: `countersign_${statements.size}`,
-      text: parts.reduce((text, part, index) => `${text}$${index}${part}`),
-    };
-    statements.set(parts, statement);
-    const { rows } = await client.query({ ...statement, values });
-    return rows.map((row) => fromRow<Row>(row));
-  };
+const DEADLINE_MS = 20_000;
+
+/** Sets all that the ledger relies on. The server's defaults may be anything, and a pooler keeps no session's settings. */
+export function beginning({ schema, deadlineMs = DEADLINE_MS }: DatabaseTarget): string {
+  return [
+    // A statement that follows a lock must see what the lock's last holder wrote.
+    'begin isolation level read committed',
+    // A claim must be on disk before its money moves.
+    'set local synchronous_commit = on',
+    // A server that is merely slow gives up first, and so frees its locks.
+    `set local statement_timeout = ${Math.round(deadlineMs * 0.75)}`,
+    // A worker that freezes inside a transaction must not hold its task's lock for long.
+    'set local idle_in_transaction_session_timeout = 5000',
+    // The driver reads no other format.
+    'set local datestyle = iso',
+    ...(schema ? [`set local search_path = ${pg.escapeIdentifier(schema)}, pg_temp`] : []),
+  ].join('; ');
 }
 
-function unreachable(url: string, cause: unknown): CountersignError {
-  const where = URL.canParse(url) ? ` at ${new URL(url).host}` : '';
-  return new CountersignError(
-    'unavailable',
-    `Cannot reach PostgreSQL${where} (${messageOf(cause)}). Check DATABASE_URL, or start \`countersign dev\`.`,
-  );
+const statements = new WeakMap<TemplateStringsArray, { name: string; text: string }>();
+
+/** Named by its text, so that a name means the same in every process. */
+function statementOf(parts: TemplateStringsArray): { name: string; text: string } {
+  const known = statements.get(parts);
+  if (known) return known;
+  const text = parts.reduce((before, part, index) => `${before}$${index}${part}`);
+  const statement = { name: `countersign_${createHash('sha256').update(text).digest('base64url')}`, text };
+  statements.set(parts, statement);
+  return statement;
 }
 
-export function openDatabase(url: string): Database & { connect(): Promise<pg.PoolClient> } {
+interface Connection {
+  send(query: pg.QueryConfig): Promise<pg.QueryResult>;
+  sql: Sql;
+}
+
+async function commit({ send }: Connection): Promise<void> {
+  // After a failed statement PostgreSQL takes `commit` for `rollback`, and reports no error.
+  const { command } = await send({ text: 'commit' });
+  if (command !== 'COMMIT') throw new Error('The transaction was rolled back, because a statement in it failed.');
+}
+
+export function openDatabase(given: string | DatabaseTarget): Database & { connect(): Promise<pg.PoolClient> } {
+  const target = targetOf(given);
+  const { url, deadlineMs = DEADLINE_MS } = target;
+  const begin = { text: beginning(target) };
   const pool = new pg.Pool({
     connectionString: url,
     max: 10,
     connectionTimeoutMillis: 5000,
     keepAlive: true,
-    // A worker that freezes inside a transaction must not hold its task's lock for long.
-    idle_in_transaction_session_timeout: 5000,
     allowExitOnIdle: true,
+    // So that `begin` and `commit` need no round trips of their own.
+    pipeline: true,
   });
   // Unheard, these events end the process. The statement that meets the dead connection reports it.
   pool.on('error', () => {});
   pool.on('connect', (client) => client.on('error', () => {}));
+  const unanswered = new Set<{ sentAt: number }>();
+  const connections = new WeakMap<pg.PoolClient, Connection>();
 
-  async function connect(): Promise<pg.PoolClient> {
+  const connect = (): Promise<pg.PoolClient> =>
+    pool.connect().catch((error: unknown) => Promise.reject(connectionFailed(url, error)));
+
+  /** The deadline is kept here too, because after a failover there may be no server to keep it. */
+  async function sendOn(client: pg.PoolClient, query: pg.QueryConfig): Promise<pg.QueryResult> {
+    const sent = { sentAt: performance.now() };
+    const giveUp = (): void => {
+      if (unanswered.has(sent)) client.connection.stream.destroy(new Error(`no answer within ${deadlineMs / 1000} s`));
+    };
+    // If it was this process that stood still, the answer is in the socket, and is read first.
+    const timer = setTimeout(() => setImmediate(giveUp), deadlineMs);
+    unanswered.add(sent);
     try {
-      return await pool.connect();
+      return await client.query(query);
     } catch (error) {
-      throw unreachable(url, error);
+      throw statementFailed(url, error);
+    } finally {
+      clearTimeout(timer);
+      unanswered.delete(sent);
     }
   }
 
-  async function withClient<Result>(work: (client: pg.PoolClient) => Promise<Result>): Promise<Result> {
+  async function connectionOver(client: pg.PoolClient): Promise<Connection> {
+    const send = (query: pg.QueryConfig): Promise<pg.QueryResult> => sendOn(client, query);
+    // A named statement is planned once, but lives in one session. A pooler swaps sessions, and makes up a process ID.
+    const { rows } = await send({ text: 'select pg_backend_pid() as pid' });
+    const ownSession = 'processID' in client && client.processID === rows[0].pid;
+    const sql = async <Row>(parts: TemplateStringsArray, ...values: unknown[]): Promise<Row[]> => {
+      const { name, text } = statementOf(parts);
+      const result = await send({ name: ownSession ? name : undefined, text, values });
+      return result.rows.map((row) => fromRow<Row>(row));
+    };
+    const connection = { send, sql };
+    connections.set(client, connection);
+    return connection;
+  }
+
+  async function withConnection<Result>(work: (connection: Connection) => Promise<Result>): Promise<Result> {
     const client = await connect();
     try {
-      const result = await work(client);
+      const result = await work(connections.get(client) ?? (await connectionOver(client)));
       client.release();
       return result;
     } catch (error) {
@@ -93,17 +160,24 @@ export function openDatabase(url: string): Database & { connect(): Promise<pg.Po
 
   return {
     connect,
-    sql: (text, ...values) => withClient((client) => sqlOn(client)(text, ...values)),
+    sql: <Row>(text: TemplateStringsArray, ...values: unknown[]) =>
+      withConnection(async (connection) => {
+        const steps = [connection.send(begin), connection.sql<Row>(text, ...values), commit(connection)] as const;
+        return (await Promise.all(steps))[1];
+      }),
     transaction: (work) =>
-      withClient(async (client) => {
-        await client.query('begin');
-        const result = await work(sqlOn(client));
-        await client.query('commit');
+      withConnection(async (connection) => {
+        const [, result] = await Promise.all([connection.send(begin), (async () => work(connection.sql))()]);
+        await commit(connection);
         return result;
       }),
     close: () => pool.end(),
     get closed() {
       return pool.ending;
+    },
+    get stalled() {
+      const [oldest] = unanswered;
+      return oldest !== undefined && performance.now() - oldest.sentAt > deadlineMs / 4;
     },
   };
 }

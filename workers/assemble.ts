@@ -6,12 +6,13 @@ import { loopActivities, toolActivities } from '../activities/index.js';
 import { parseDeploymentKeys } from '../auth/deployment-keys.js';
 import { createTokenVerifier, type IdentityConfig } from '../auth/identity.js';
 import { parsePayloadKeys } from '../auth/payload-codec.js';
-import { loadSettings, requireDatabaseUrl, type Settings } from '../config/settings.js';
+import { loadSettings, requireDatabase, type Settings } from '../config/settings.js';
 import { setUp } from '../config/setup.js';
 import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } from '../config/temporal.js';
 import type { LoopServices, Services } from '../engine/services.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { openDatabase } from '../store/database.js';
+import { bindNamespace } from '../store/namespace.js';
 import { checkSchema } from '../store/schema.js';
 import { loadVectors, saveVectors } from '../store/vectors.js';
 import { LOOP_QUEUE } from '../tool-registry/catalog.js';
@@ -98,7 +99,7 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
       );
     }
     for (const warning of setup.warnings) log.warn({}, warning);
-    const database = openDatabase(requireDatabaseUrl(settings));
+    const database = openDatabase(requireDatabase(settings));
     closers.push(database.close);
     await checkSchema(database.sql);
 
@@ -113,11 +114,16 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
       throw temporalUnreachable(target, error);
     });
     closers.push(() => connection.close());
+    // Asked first, so that a misspelt namespace is never bound.
+    await connection.workflowService.describeNamespace({ namespace }).catch((error: unknown) => {
+      throw /namespace.*not.?found/i.test(messageOf(error))
+        ? noSuchNamespace(namespace)
+        : temporalUnreachable(target, error);
+    });
+    await bindNamespace(database.sql, namespace);
     const workers = await Promise.all(
       perQueue.map((each) => TemporalWorker.create({ ...each, connection, namespace, dataConverter })),
-    ).catch((error: unknown) => {
-      throw /namespace.*not.?found/i.test(messageOf(error)) ? noSuchNamespace(namespace) : error;
-    });
+    );
     const chores = loop ? choresOf(services, new Client({ connection, namespace, dataConverter })) : [];
     return serving(services, connection, workers, chores, close);
   } catch (error) {

@@ -5,7 +5,8 @@ import type { Services } from '../engine/services.js';
 import { within } from '../protocol/deadline.js';
 import { messageOf } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
-import type { Sql } from '../store/database.js';
+import type { Database } from '../store/database.js';
+import { serverFacts } from '../store/schema.js';
 import type { Health, Worker } from './worker.js';
 
 /** Work beside the tasks, repeated for as long as the worker runs. */
@@ -25,20 +26,26 @@ async function repeat({ everyMs, run }: Chore, signal: AbortSignal, log: Logger)
   }
 }
 
-function reach(ask: () => Promise<unknown>): Promise<'ok' | 'unreachable'> {
-  return within(HEALTH_DEADLINE_MS, ask).then(
-    () => 'ok',
-    () => 'unreachable',
-  );
+function reach<State>(ask: () => Promise<State>): Promise<State | 'unreachable'> {
+  return within(HEALTH_DEADLINE_MS, ask).catch(() => 'unreachable' as const);
 }
 
-async function healthOf(workers: TemporalWorker[], sql: Sql, connection: NativeConnection): Promise<Health> {
+/** After a failover a new connection answers at once, while older ones hang, and it may lead to a standby. */
+export async function stateOf(database: Database): Promise<Health['database']> {
+  if ((await serverFacts(database.sql)).readOnly) return 'read_only';
+  return database.stalled ? 'stalled' : 'ok';
+}
+
+async function healthOf(workers: TemporalWorker[], ledger: Database, connection: NativeConnection): Promise<Health> {
   const [database, temporal] = await Promise.all([
-    reach(() => sql`select`),
-    // Without a deadline of its own, the call would go on retrying after each probe.
-    reach(() =>
-      connection.withDeadline(Date.now() + HEALTH_DEADLINE_MS, () => connection.workflowService.getSystemInfo({})),
-    ),
+    reach(() => stateOf(ledger)),
+    reach(async () => {
+      // Without a deadline of its own, the call would go on retrying after each probe.
+      await connection.withDeadline(Date.now() + HEALTH_DEADLINE_MS, () =>
+        connection.workflowService.getSystemInfo({}),
+      );
+      return 'ok' as const;
+    }),
   ]);
   const halted = workers.map((worker) => worker.getState()).find((state) => state !== 'RUNNING');
   const ok = !halted && database === 'ok' && temporal === 'ok';
@@ -82,6 +89,6 @@ export function serving(
       stop();
       return ended;
     },
-    health: () => healthOf(workers, database.sql, connection),
+    health: () => healthOf(workers, database, connection),
   };
 }

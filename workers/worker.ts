@@ -16,7 +16,8 @@ export interface Health {
   ok: boolean;
   /** `running`, or else how it stands, such as `initialized`, `draining` or `failed`. */
   worker: string;
-  database: 'ok' | 'unreachable';
+  /** `stalled`: it answers a new statement, but has left another unanswered for five seconds. */
+  database: 'ok' | 'unreachable' | 'stalled' | 'read_only';
   temporal: 'ok' | 'unreachable';
 }
 

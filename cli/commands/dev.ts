@@ -41,6 +41,7 @@ function settingsFor({ temporalAddress, databaseUrl, uiUrl }: LocalServices): En
     TEMPORAL_ADDRESS: temporalAddress,
     TEMPORAL_NAMESPACE: configured.TEMPORAL_NAMESPACE,
     DATABASE_URL: databaseUrl,
+    COUNTERSIGN_DATABASE_SCHEMA: configured.COUNTERSIGN_DATABASE_SCHEMA,
     COUNTERSIGN_UI_URL: uiUrl ?? configured.COUNTERSIGN_UI_URL,
     COUNTERSIGN_TASK_QUEUE: configured.COUNTERSIGN_TASK_QUEUE,
     COUNTERSIGN_TENANT_CLAIM: configured.COUNTERSIGN_TENANT_CLAIM,

@@ -2,7 +2,8 @@ import type { Link } from '../../client/link.js';
 import { missingSearchAttributes } from '../../client/prepare.js';
 import { lastPolls } from '../../client/workflows.js';
 import { temporalTarget, toolQueueName } from '../../config/temporal.js';
-import { checkSchema } from '../../store/schema.js';
+import { checkNamespace } from '../../store/namespace.js';
+import { checkSchema, type ServerFacts, serverFacts } from '../../store/schema.js';
 import { LOOP_QUEUE } from '../../tool-registry/catalog.js';
 import { after, examine, type Finding, type Verdict } from './finding.js';
 
@@ -38,12 +39,33 @@ export async function examineTemporal(link: Link, toolQueues: string[]): Promise
   ]);
 }
 
+export function durability({ readOnly, fsync, fullPageWrites, encoding, onlyLaggingStandbys }: ServerFacts): Verdict {
+  const faults = [
+    readOnly && 'The server is read-only. Point DATABASE_URL at the primary.',
+    !fsync && '`fsync` is off, so a power cut can lose a claim and its payment be made twice. Turn it on.',
+    // SQL_ASCII stores any bytes.
+    !['UTF8', 'SQL_ASCII'].includes(encoding) &&
+      `The encoding is ${encoding}, which cannot store every result of a payment. Use a database in UTF8.`,
+  ].filter(Boolean);
+  // Aurora and copy-on-write file systems are safe in spite of these.
+  const risks = [
+    !fullPageWrites && '`full_page_writes` is off. Turn it on, unless the storage cannot tear a page.',
+    onlyLaggingStandbys && 'No standby is synchronous, so a failover can lose claims. Set `synchronous_standby_names`.',
+  ].filter(Boolean);
+  if (faults.length > 0) throw new Error([...faults, ...risks].join(' '));
+  return risks.length > 0 ? { warning: risks.join(' ') } : 'commits reach the disk';
+}
+
+async function binding({ sql, settings }: Link): Promise<Verdict> {
+  const { namespace } = temporalTarget(settings);
+  return (await checkNamespace(sql, namespace)) ? `bound to ${namespace}` : 'the first worker will bind it';
+}
+
 export async function examineDatabase(link: Link): Promise<Finding[]> {
-  const connection = await examine('postgres', async () => {
-    const [row] = await link.sql<{ serverVersion: string }>`show server_version`;
-    return `version ${row?.serverVersion}`;
-  });
-  return after(connection, 'migrations', () => [
+  const connection = await examine('postgres', async () => `version ${(await serverFacts(link.sql)).version}`);
+  const findings = await after(connection, 'migrations', () => [
+    examine('durability', async () => durability(await serverFacts(link.sql))),
     examine('migrations', () => checkSchema(link.sql).then(() => 'up to date')),
   ]);
+  return findings.at(-1)?.status === 'ok' ? [...findings, await examine('namespace', () => binding(link))] : findings;
 }

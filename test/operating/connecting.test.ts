@@ -49,7 +49,10 @@ const expectRefused = (env, message) =>
 test('TLS, and only to a server that the given authority vouches for', async () => {
   const env = await behindProxy();
   await expectServed(env);
-  await expectRefused({ ...env, TEMPORAL_TLS_SERVER_CA_CERT_PATH: stranger.certPath }, 'its TLS settings');
+  await expectRefused(
+    { ...env, TEMPORAL_TLS_SERVER_CA_CERT_PATH: stranger.certPath },
+    /(certificate|signature).*its TLS settings\.$/i,
+  );
 });
 
 test('mutual TLS', async () => {

@@ -70,7 +70,7 @@ function timeLimitCheck(database: Database, days: number): Promise<number> {
 async function measure(arena: Arena, rows: number): Promise<Record<string, number>> {
   const url = await createDatabase(arena.stack.databaseUrl, `ledger_${rows}`);
   await migrate(url);
-  const database = openDatabase(url);
+  const database = openDatabase({ url, deadlineMs: 3_600_000 });
   await using _ = { [Symbol.asyncDispose]: database.close };
   await fill(database, rows);
   // The load's writes must not still be on their way to the disk.

@@ -1,0 +1,4 @@
+-- Up Migration
+
+-- The Temporal namespace that holds this ledger's workflows. The first worker to start writes it.
+alter table deployment add column namespace text;
