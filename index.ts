@@ -6,6 +6,8 @@ export { CountersignError } from './protocol/errors.js';
 export type { TaskEvent } from './protocol/events.js';
 export type { OpenRequest } from './protocol/request.js';
 export type { Effect, TaskStatus } from './protocol/task.js';
+export { readAmount } from './statements/amount.js';
+export { type Column, readTable } from './statements/table.js';
 export { outcome } from './tool-registry/outcome.js';
 export { localEmbedder } from './tool-registry/retrieval/local-embedder.js';
 export { defineTool, type ToolContext, type ToolDefinition } from './tool-registry/tool.js';

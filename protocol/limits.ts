@@ -24,4 +24,17 @@ export const limits = {
   refusalsKeptPerTask: 100,
   /** A status lists a task's newest effects. `countersign effects` lists all of them. */
   effectsListed: 1000,
+  /** A statement is streamed as XML, and held whole as CSV. */
+  statementBytes: 512 * 1024 * 1024,
+  csvStatementBytes: 64 * 1024 * 1024,
+  /** Rows of a CSV file, or transactions of a camt.053. */
+  tableRows: 250_000,
+  tableLineChars: 64 * 1024,
+  xmlElementChars: 1024 * 1024,
+  auditFileBytes: 256 * 1024 * 1024,
+  /** The part of an audit file that `verify` must hold in memory: all but the transcript and providers' answers. */
+  auditCheckedBytes: 64 * 1024 * 1024,
+  auditPeriodTasks: 250_000,
+  /** A key, or a list of approvers. */
+  keyFileBytes: 4 * 1024 * 1024,
 } as const;

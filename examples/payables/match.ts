@@ -1,4 +1,4 @@
-import { type Invoice, money } from './invoice.js';
+import { hasNumber, type Invoice, money } from './invoice.js';
 import type { GoodsReceipt, PurchaseOrder, Vendor } from './sandbox/records.js';
 
 export interface Papers {
@@ -12,6 +12,7 @@ type Match = { matches: true; vendor: Vendor; order: PurchaseOrder } | { matches
 /** What is billed must be what was ordered from this vendor, and what arrived. */
 export function threeWayMatch(invoice: Invoice, { vendor, order, receipt }: Papers): Match {
   const no = (reason: string): Match => ({ matches: false, reason });
+  if (!hasNumber(invoice)) return no('The invoice has no number, so a second copy could not be told from it.');
   if (!vendor) return no(`The ERP has no vendor ${invoice.vendor}.`);
   if (!order) return no(`The ERP has no order ${invoice.purchaseOrder}.`);
   if (order.vendorId !== vendor.id) return no(`${order.id} was placed with another vendor.`);

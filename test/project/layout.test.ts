@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 const ROWS = [
   ['protocol'],
   ['workflows'],
-  ['tool-registry', 'models', 'store', 'auth'],
+  ['tool-registry', 'models', 'store', 'auth', 'statements'],
   ['config'],
   ['engine'],
   ['activities'],

@@ -1,5 +1,5 @@
 import { defineTool, outcome, z } from 'countersign';
-import { Invoice, money, normalise } from '../invoice.js';
+import { hasNumber, Invoice, money, normalise } from '../invoice.js';
 import { threeWayMatch } from '../match.js';
 import { bank, erp } from '../sandbox/client.js';
 
@@ -28,7 +28,7 @@ export const payInvoice = defineTool({
     if (!match.matches) return outcome.failed(match.reason);
 
     // A new number would make a new business key, so an order belongs to the first invoice that bills it in full.
-    const first = billed.find((other) => money(other) === money(invoice));
+    const first = billed.find((other) => hasNumber(other) && money(other) === money(invoice));
     if (first && normalise(first.number) !== normalise(invoice.number)) {
       return outcome.failed(`${match.order.id} is already billed by ${first.number}.`);
     }
