@@ -12,6 +12,7 @@ import {
   type AuditedEffect,
   type AuditedRequest,
   type AuditRecord,
+  type PinnedApprover,
 } from './audit-record.js';
 import { type Choice, verifyDecision } from './decision.js';
 import { type Approver, type Approvers, decides, whyIneligible } from './quorum.js';
@@ -32,11 +33,29 @@ function signerAsClaimed({ subject, name, publicKey }: AuditedDecision, rules: R
   return new Map([[keyId, { subject, name, key, keyId, roles: rules.map(({ role }) => role), tenants: ['*'] }]]);
 }
 
+/** By the deployment's clock. A signer's own could be set back to when the key was still good. */
+function pinnedAt(pinned: PinnedApprover[], { countedAt }: AuditedDecision): Approvers {
+  const time = Date.parse(countedAt);
+  return new Map(pinned.filter(({ from, until }) => from <= time && time < until).map((each) => [each.keyId, each]));
+}
+
 /** The vote that a recorded decision proves, or what is wrong with it. */
-async function voteOf({ body }: AuditedRequest, recorded: AuditedDecision, pinned?: Approvers): Promise<Vote | string> {
+async function voteOf(
+  { body }: AuditedRequest,
+  recorded: AuditedDecision,
+  pinned?: PinnedApprover[],
+): Promise<Vote | string> {
   const rules = body.policy[recorded.verdict] ?? [];
-  const verified = await verifyDecision(recorded.jws, pinned ?? signerAsClaimed(recorded, rules));
-  if ('problem' in verified) return verified.problem;
+  const verified = await verifyDecision(
+    recorded.jws,
+    pinned ? pinnedAt(pinned, recorded) : signerAsClaimed(recorded, rules),
+  );
+  if ('problem' in verified) {
+    const ever = pinned && (await verifyDecision(recorded.jws, new Map(pinned.map((each) => [each.keyId, each]))));
+    return ever && 'signer' in ever
+      ? `Your list does not have this key for ${recorded.countedAt}, when it signed.`
+      : verified.problem;
+  }
   const { signer, decision } = verified;
   if (signer.subject !== recorded.subject) return `The key is that of ${signer.subject}.`;
   if (decision.digest !== digestOf(body)) return 'What was signed is not what the request holds.';
@@ -71,7 +90,11 @@ function whyNotCarriedOut(
   return same ? undefined : "The ledger's result is not the one that was signed.";
 }
 
-async function checkRequest(record: AuditRecord, request: AuditedRequest, pinned?: Approvers): Promise<string[]> {
+async function checkRequest(
+  record: AuditRecord,
+  request: AuditedRequest,
+  pinned?: PinnedApprover[],
+): Promise<string[]> {
   const { task } = record;
   const { body } = request;
   const shared = ['deployment', 'tenant', 'requester'] as const;
@@ -102,13 +125,27 @@ function whyUnapproved(effect: AuditedEffect, requests: AuditedRequest[]): strin
 }
 
 function stateFitsAttempts({ state, attempts }: AuditedEffect): boolean {
-  const lasting = ['released', 'applied'];
-  const reached = lasting.find((each) => attempts.some(({ event }) => event === each));
-  return reached ? state === reached : !lasting.includes(state);
+  const has = (...events: string[]): boolean => attempts.some(({ event }) => events.includes(event));
+  if (has('released', 'returned')) return state === 'released';
+  return has('applied') ? state === 'applied' : state !== 'applied' && state !== 'released';
 }
 
-function checkEffect(record: AuditRecord, effect: AuditedEffect): string[] {
-  const requests = record.requests.filter(({ topic }) => topic === effect.key);
+function settlementFitsAttempts({ settlement, attempts }: AuditedEffect): boolean {
+  const reached = ['returned', 'settled'].find((each) => attempts.some(({ event }) => event === each));
+  return settlement === undefined || (reached ? settlement === reached : !settlement || settlement === 'pending');
+}
+
+/** By the attempts too, since a flag is easily cleared: a send succeeded after it had been given up. */
+function isContradicted({ contradicted, attempts }: AuditedEffect): boolean {
+  let givenUpTo = 0;
+  for (const { source, event, fence } of attempts) {
+    if (event === 'retry' || event === 'not_applied') givenUpTo = Math.max(givenUpTo, fence);
+    if (event === 'applied' && source === 'send' && fence <= givenUpTo) return true;
+  }
+  return contradicted;
+}
+
+function checkEffect(record: AuditRecord, effect: AuditedEffect, requests: AuditedRequest[]): string[] {
   const signedFor = (event: string, fence: number): boolean =>
     requests.some(
       ({ body, outcome }) =>
@@ -121,6 +158,10 @@ function checkEffect(record: AuditRecord, effect: AuditedEffect): string[] {
   return [
     keyFits ? [] : 'Its idempotency key is not that of its tool and arguments.',
     stateFitsAttempts(effect) ? [] : `Its attempts do not lead to the state ${effect.state}.`,
+    settlementFitsAttempts(effect) ? [] : `Its attempts do not lead to the settlement ${effect.settlement}.`,
+    isContradicted(effect)
+      ? "It is contradicted, so it may have happened twice. Hold it against the bank's statement."
+      : [],
     whyUnapproved(effect, requests) ?? [],
     unsigned,
   ]
@@ -129,7 +170,14 @@ function checkEffect(record: AuditRecord, effect: AuditedEffect): string[] {
 }
 
 /** Everything in a record that its signatures do not bear out. With `pinned`, only those approvers' keys count. */
-export async function problemsIn(record: AuditRecord, pinned?: Approvers): Promise<string[]> {
-  const ofRequests = await Promise.all(record.requests.map((request) => checkRequest(record, request, pinned)));
-  return [...ofRequests.flat(), ...record.effects.flatMap((effect) => checkEffect(record, effect))];
+export async function problemsIn(record: AuditRecord, pinned?: PinnedApprover[]): Promise<string[]> {
+  const problems: string[] = [];
+  const byTopic = new Map<string, AuditedRequest[]>();
+  for (const request of record.requests) {
+    problems.push(...(await checkRequest(record, request, pinned)));
+    byTopic.set(request.topic, [...(byTopic.get(request.topic) ?? []), request]);
+  }
+  return problems.concat(
+    record.effects.flatMap((effect) => checkEffect(record, effect, byTopic.get(effect.key) ?? [])),
+  );
 }

@@ -3,8 +3,10 @@ import type { RequestOutcome } from '../protocol/events.js';
 import type { Json } from '../protocol/json.js';
 import type { RequestBody, Signature } from '../protocol/request.js';
 import type { LedgerState, TaskState } from '../protocol/task.js';
+import type { Approver } from './quorum.js';
 
 export interface AuditedDecision extends Signature {
+  countedAt: string;
   publicKey: string;
   jws: string;
 }
@@ -27,11 +29,15 @@ export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS
   tool: string;
   approvalId: string | null;
   state: LedgerState;
+  contradicted: boolean;
+  /** From version 2 on. */
+  settlement?: 'pending' | 'settled' | 'returned' | null;
   attempts: { fence: number; source: string; event: string; detail: Json }[];
 }
 
 export interface AuditRecord {
   signedBy: string;
+  signature: string;
   task: Pick<RequestBody, 'id' | 'deployment' | 'tenant' | 'requester'> & {
     state: TaskState;
     refusedDecisions: number;
@@ -40,4 +46,26 @@ export interface AuditRecord {
   };
   requests: AuditedRequest[];
   effects: AuditedEffect[];
+}
+
+export const MANIFEST_FILE = 'manifest.json';
+export const TASK_FILE_ENDING = '.audit.json';
+
+/** Every task of a period, so that one cannot be left out unseen. */
+export interface Manifest {
+  signedBy: string;
+  signature: string;
+  deployment: string;
+  /** Null for all. */
+  tenant: string | null;
+  since: string | null;
+  until: string;
+  exportedAt: string;
+  tasks: { id: string; file: string; signature: string }[];
+}
+
+/** An approver whom the auditor vouches for, from one time up to another, in milliseconds. */
+export interface PinnedApprover extends Approver {
+  from: number;
+  until: number;
 }

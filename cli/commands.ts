@@ -27,7 +27,8 @@ export const COMMANDS: Entry[] = [
 
   // Records
   ['effects', 'list the ledger, or release an effect', () => import('./commands/effects.js')],
-  ['audit', 'export or verify the signed record of a task', () => import('./commands/audit.js')],
+  ['reconcile', "hold a bank's statement against the ledger", () => import('./commands/reconcile.js')],
+  ['audit', 'export or verify the signed record of a task or a period', () => import('./commands/audit.js')],
 
   // Operating
   ['worker', 'serve tasks until SIGTERM', () => import('./commands/worker.js')],

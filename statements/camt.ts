@@ -1,8 +1,9 @@
 // ISO 20022's camt.053, from version 2 on.
 import { limits } from '../protocol/limits.js';
 import { fromMinor, type Money, toMinor } from '../protocol/money.js';
+import type { Period } from '../protocol/report.js';
 import { readAmount } from './amount.js';
-import { candidatesIn, type Period, type Statement, type StatementLine } from './statement.js';
+import { candidatesIn, type Statement, type StatementLine } from './statement.js';
 import { within } from './table.js';
 import { type Block, readBlocks } from './xml.js';
 

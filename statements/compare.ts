@@ -1,26 +1,7 @@
 // What one payment's lines at the bank mean, beside what the ledger says of it.
 import { formatMoney, type Money } from '../protocol/money.js';
-import type { LedgerState } from '../protocol/task.js';
-import type { Period, StatementLine } from './statement.js';
-
-/** An effect, as far as a statement can bear it out. */
-export interface Payment {
-  key: string;
-  reference: string;
-  taskId: string;
-  batch: string | null;
-  businessKey: string | null;
-  payee: string | null;
-  amount: Money | null;
-  state: LedgerState;
-  settlement: 'pending' | 'settled' | 'returned' | null;
-  sentAt: Date;
-  settledAt: Date | null;
-  /** When the ledger learnt that it was returned or undone. */
-  releasedAt: Date | null;
-  /** The reference of the effect that it undoes. */
-  undoes: string | null;
-}
+import type { Payment, Period } from '../protocol/report.js';
+import type { StatementLine } from './statement.js';
 
 export type DifferenceKind = 'not_at_bank' | 'not_in_ledger' | 'amount' | 'twice' | 'in_doubt';
 

@@ -1,6 +1,7 @@
 // Holds a statement against the ledger: gives each line to its payment, and sorts the payments by what that shows.
 import { type Money, toMinor } from '../protocol/money.js';
-import { compare, type DifferenceKind, type Payment } from './compare.js';
+import type { Payment } from '../protocol/report.js';
+import { compare, type DifferenceKind } from './compare.js';
 import { type BatchBooking, candidatesIn, referencesIn, type Statement, type StatementLine } from './statement.js';
 
 /** A payment of the ledger, as a report names it. */

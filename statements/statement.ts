@@ -1,11 +1,6 @@
 // What a bank's statement says, whatever its format.
 import type { Money } from '../protocol/money.js';
-
-/** From `since` up to, and not including, `until`. */
-export interface Period {
-  since?: Date;
-  until?: Date;
-}
+import type { Period } from '../protocol/report.js';
 
 /** One movement that may be a payment of ours, or one that came back. */
 export interface StatementLine {
@@ -64,4 +59,8 @@ export function candidatesIn(text: string): string[] {
       run.slice(start, start + REFERENCE_CHARS),
     ),
   );
+}
+
+export function* candidatesOf({ lines }: Statement): Generator<string> {
+  for (const { text } of lines) yield* candidatesIn(text);
 }

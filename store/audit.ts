@@ -1,8 +1,11 @@
 // Columns are named one by one: these rows are the audit file's format, which a migration must not change.
+import { CountersignError } from '../protocol/errors.js';
 import type { Json } from '../protocol/json.js';
+import { limits } from '../protocol/limits.js';
 import { fromMinor } from '../protocol/money.js';
+import type { Period } from '../protocol/report.js';
 import type { RequestBody } from '../protocol/request.js';
-import type { Database, Sql } from './database.js';
+import { type Database, only, type Sql } from './database.js';
 import { noSuchTask } from './tasks.js';
 
 type Row = Record<string, unknown>;
@@ -16,6 +19,13 @@ interface TaskRecord {
   effects: Row[];
 }
 
+/** Rows by their parent's ID, without it. */
+function byParent(rows: (Row & { parent: string })[]): Map<string, Row[]> {
+  const groups = new Map<string, Row[]>();
+  for (const { parent, ...row } of rows) if (!groups.get(parent)?.push(row)) groups.set(parent, [row]);
+  return groups;
+}
+
 async function callsOf(sql: Sql, taskId: string): Promise<Row[]> {
   const calls = await sql<Row & { result: string | null }>`
     select key, step, tool, mutating, proposed, dropped_identity, args, business_key, amount, status, replayed,
@@ -27,27 +37,29 @@ async function callsOf(sql: Sql, taskId: string): Promise<Row[]> {
 async function requestsOf(sql: Sql, taskId: string): Promise<Row[]> {
   const requests = await sql<Row & { body: RequestBody }>`
     select topic, body, outcome, reason, closed_at from requests where task_id = ${taskId} order by number`;
-  const decisions = await sql<Row & { requestId: string }>`
-    select request_id, subject, name, verdict, created_at as counted_at, public_key, jws
-    from decisions where task_id = ${taskId} and counted order by id`;
-  return requests.map((request) => ({
-    ...request,
-    decisions: decisions.flatMap(({ requestId, ...decision }) => (requestId === request.body.id ? decision : [])),
-  }));
+  const decisions = byParent(
+    await sql<Row & { parent: string }>`
+    select request_id as parent, subject, name, verdict, created_at as counted_at, public_key, jws
+    from decisions where task_id = ${taskId} and counted order by id`,
+  );
+  return requests.map((request) => ({ ...request, decisions: decisions.get(request.body.id) ?? [] }));
 }
 
 async function effectsOf(sql: Sql, taskId: string): Promise<Row[]> {
   const effects = await sql<Row & { key: string; currency: string | null; amountMinor: string }>`
     select key, step, effects.tool, effects.args, preview, effects.business_key, payee, currency, amount_minor,
-      approval_id, state, contradicted
+      approval_id, state, contradicted, left(key, 32) as reference, went_out_at(effects) as sent_at, settlement,
+      settlement_at, undoes
     from effects join calls using (key) where effects.task_id = ${taskId} order by step, position`;
-  const attempts = await sql<Row & { key: string }>`
-    select key, attempts.fence, source, event, detail, created_at as recorded_at
-    from attempts join effects using (key) where task_id = ${taskId} order by id`;
+  const attempts = byParent(
+    await sql<Row & { parent: string }>`
+    select key as parent, attempts.fence, source, event, detail, created_at as recorded_at
+    from attempts join effects using (key) where task_id = ${taskId} order by id`,
+  );
   return effects.map(({ currency, amountMinor, ...effect }) => ({
     ...effect,
     amount: currency === null ? null : fromMinor(BigInt(amountMinor), currency),
-    attempts: attempts.flatMap(({ key, ...attempt }) => (key === effect.key ? attempt : [])),
+    attempts: attempts.get(effect.key) ?? [],
   }));
 }
 
@@ -73,4 +85,33 @@ export function readTaskRecord(database: Database, taskId: string): Promise<Task
       effects: await effectsOf(sql, taskId),
     };
   });
+}
+
+/** The tasks that started in a period, and those with an effect that went out or came back in it. */
+export async function tasksOfPeriod(
+  sql: Sql,
+  { since, until, tenant }: Period & { tenant?: string },
+): Promise<{ ids: string[]; deployment: string; exportedAt: Date }> {
+  const [from, to] = [since ?? '-infinity', until ?? 'infinity'];
+  const found = only(
+    await sql<{ ids: string[]; deployment: string; exportedAt: Date }>`
+      select id as deployment, now() as exported_at, array(
+        select task_id from (
+          select id as task_id, tenant from tasks where created_at >= ${from} and created_at < ${to}
+          union
+          select task_id, tenant from effects_sent(${since}, ${until})
+          union
+          select task_id, tenant from effects
+          where state = 'released' and released_at(effects) >= ${from} and released_at(effects) < ${to}
+        ) as touched
+        where ${tenant}::text is null or tenant = ${tenant}
+        order by task_id limit ${limits.auditPeriodTasks + 1}
+      ) as ids
+      from deployment`,
+  );
+  if (found.ids.length <= limits.auditPeriodTasks) return found;
+  throw new CountersignError(
+    'invalid_input',
+    `The period has more than ${limits.auditPeriodTasks} tasks. Export it in shorter ones, or by --tenant.`,
+  );
 }

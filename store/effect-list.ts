@@ -1,6 +1,6 @@
 import { fromMinor, type Money } from '../protocol/money.js';
 import type { LedgerState } from '../protocol/task.js';
-import type { Sql } from './database.js';
+import type { Database, Sql } from './database.js';
 
 export interface EffectFilter {
   /** The start of a key, in hex. */
@@ -10,8 +10,10 @@ export interface EffectFilter {
   state?: LedgerState;
   tool?: string;
   businessKey?: string;
+  /** By when it went out, which a refused attempt does not date. */
   since?: Date;
-  limit: number;
+  until?: Date;
+  limit?: number;
 }
 
 export interface ListedEffect {
@@ -27,25 +29,83 @@ export interface ListedEffect {
   contradicted: boolean;
   lastError: string | null;
   firstSentAt: Date;
+  sentAt: Date;
+  /** What the bank knows it by. */
+  reference: string;
+  settlement: 'pending' | 'settled' | 'returned' | null;
+  settlementAt: Date | null;
+  releasedAt: Date | null;
+  /** The key of the effect that it undoes. */
+  undoes: string | null;
+}
+
+export interface ReportedEffect extends ListedEffect {
+  requester: string;
+  /** The subjects who approved it, in the order of their signatures. */
+  signers: string[];
+  requestedAt: Date;
+  approvedAt: Date | null;
+}
+
+/** A row as the ledger stores its amount. */
+export type Stored<Row> = Omit<Row, 'amount'> & { currency: string | null; amountMinor: string | null };
+
+export function withAmount<Row extends { amount: Money | null }>({ currency, amountMinor, ...row }: Stored<Row>): Row {
+  return {
+    ...row,
+    amount: currency && amountMinor ? fromMinor(BigInt(amountMinor), currency) : null,
+  } as unknown as Row;
 }
 
 /** The ledger, newest first. The planner drops each filter that is absent, and has an index for each of the rest. */
 export async function listEffects(sql: Sql, filter: EffectFilter): Promise<ListedEffect[]> {
-  const { key, tenant, task, state, tool, businessKey, since, limit } = filter;
-  const rows = await sql<Omit<ListedEffect, 'amount'> & { currency: string | null; amountMinor: string | null }>`
+  const { key, tenant, task, state, tool, businessKey, since, until, limit } = filter;
+  const rows = await sql<Stored<ListedEffect>>`
     select key, task_id, tenant, tool, business_key, state as status, currency, amount_minor, payee, contradicted,
-      last_error, first_sent_at
-    from effects
+      last_error, first_sent_at, went_out_at(effect) as sent_at, left(key, 32) as reference, settlement, settlement_at,
+      released_at(effect), undoes
+    from effects_sent(${since}, ${until}) as effect
     where (${key}::text is null or key between ${key} and ${key?.padEnd(64, 'f')})
       and (${tenant}::text is null or tenant = ${tenant})
       and (${task}::text is null or task_id = ${task})
       and (${state}::text is null or state = ${state})
       and (${tool}::text is null or tool = ${tool})
       and (${businessKey}::text is null or business_key = ${businessKey})
-      and (${since}::timestamptz is null or first_sent_at >= ${since})
     order by first_sent_at desc limit ${limit}`;
-  return rows.map(({ currency, amountMinor, ...effect }) => ({
-    ...effect,
-    amount: currency && amountMinor ? fromMinor(BigInt(amountMinor), currency) : null,
-  }));
+  return rows.map(withAmount<ListedEffect>).sort((a, b) => b.sentAt.getTime() - a.sentAt.getTime());
+}
+
+/** The ledger as of one instant, oldest first and a page at a time, with the people behind each effect. */
+export function reportEffects(
+  database: Database,
+  filter: Omit<EffectFilter, 'key'>,
+  use: (page: ReportedEffect[]) => Promise<void>,
+): Promise<void> {
+  const { tenant, task, state, tool, businessKey, since, until, limit } = filter;
+  return database.transaction(async (sql) => {
+    // The reader sets the pace, and this transaction locks no row.
+    await sql`set local idle_in_transaction_session_timeout = '10min'`;
+    await sql`
+      declare report no scroll cursor for
+      select key, effect.task_id, effect.tenant, tool, business_key, effect.state as status, currency, amount_minor,
+        payee, contradicted, last_error, first_sent_at, went_out_at(effect) as sent_at, left(key, 32) as reference,
+        settlement, settlement_at, released_at(effect), undoes, tasks.subject as requester,
+        tasks.created_at as requested_at, (select closed_at from requests where id = approval_id) as approved_at,
+        array(
+          select subject from decisions where request_id = approval_id and counted and verdict = 'approve'
+          group by subject order by min(id)
+        ) as signers
+      from effects_sent(${since}, ${until}) as effect join tasks on tasks.id = effect.task_id
+      where (${tenant}::text is null or effect.tenant = ${tenant})
+        and (${task}::text is null or effect.task_id = ${task})
+        and (${state}::text is null or effect.state = ${state})
+        and (${tool}::text is null or tool = ${tool})
+        and (${businessKey}::text is null or business_key = ${businessKey})
+      order by went_out_at(effect), key limit ${limit}`;
+    for (;;) {
+      const page = await sql<Stored<ReportedEffect>>`fetch 1000 from report`;
+      if (page.length === 0) return;
+      await use(page.map(withAmount<ReportedEffect>));
+    }
+  });
 }

@@ -1,25 +1,92 @@
+import { mkdir, readdir } from 'node:fs/promises';
+import { join } from 'node:path';
 import type { Command } from 'commander';
-import { signAudit } from '../../auth/audit-file.js';
-import { parseDeploymentKeys } from '../../auth/deployment-keys.js';
+import { signAudit, signManifest } from '../../auth/audit-file.js';
+import { MANIFEST_FILE, type Manifest, TASK_FILE_ENDING } from '../../auth/audit-record.js';
+import { type DeploymentKey, parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import { loadSettings } from '../../config/settings.js';
-import { readTaskRecord } from '../../store/audit.js';
+import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { hashOf } from '../../protocol/hash.js';
+import { describePeriod, type Period } from '../../protocol/report.js';
+import { readTaskRecord, tasksOfPeriod } from '../../store/audit.js';
+import type { Database } from '../../store/database.js';
 import { withDatabase } from '../database.js';
+import { usageError } from '../options.js';
 import { print } from '../output.js';
+import { checkPeriod, sinceOption, untilOption } from '../period.js';
 import { writeNew } from '../signing/files.js';
 
-const fileFor = (taskId: string): string => `${taskId.replace(/[^\p{L}\p{N}]+/gu, '-').replace(/^-/, '')}.audit.json`;
+type Options = Period & { tenant?: string; out?: string };
 
-async function exportTask(taskId: string, { out = fileFor(taskId) }: { out?: string }): Promise<void> {
-  const [key] = parseDeploymentKeys(loadSettings().deploymentKeys);
-  const record = await withDatabase((database) => readTaskRecord(database, taskId));
-  await writeNew(out, signAudit(record, key));
-  print({ taskId, file: out, signedBy: key.publicKey }, [`Wrote ${out}, signed by ${key.publicKey}`]);
+const fileFor = (taskId: string): string =>
+  taskId.replace(/[^\p{L}\p{N}]+/gu, '-').replace(/^-/, '') + TASK_FILE_ENDING;
+
+/** Plain ASCII, and distinct even where a disk or an archive folds case or accents. */
+const fileInFolder = (taskId: string): string =>
+  fileFor(`${taskId.replace(/\W+/g, '-').slice(0, 60)}-${hashOf(taskId).slice(0, 16)}`);
+
+async function writeTask(database: Database, key: DeploymentKey, taskId: string, file: string): Promise<string> {
+  const record = await readTaskRecord(database, taskId);
+  try {
+    const { bytes, signature } = signAudit(record, key);
+    await writeNew(file, bytes);
+    return signature;
+  } catch (error) {
+    throw error instanceof CountersignError ? new CountersignError(error.code, `${taskId}: ${error.message}`) : error;
+  }
+}
+
+async function makeEmptyFolder(folder: string): Promise<void> {
+  const names = await mkdir(folder, { recursive: true, mode: 0o700 })
+    .then(() => readdir(folder))
+    .catch((error: unknown) => {
+      throw new CountersignError('invalid_input', `Cannot make the folder: ${messageOf(error)}. Check --out.`);
+    });
+  if (names.length > 0) throw new CountersignError('conflict', `${folder} is not empty. Name a new folder with --out.`);
+}
+
+async function exportPeriod(database: Database, key: DeploymentKey, options: Options, folder: string): Promise<void> {
+  const { ids, deployment, exportedAt } = await tasksOfPeriod(database.sql, options);
+  await makeEmptyFolder(folder);
+  const tasks: Manifest['tasks'] = [];
+  for (const id of ids) {
+    const file = fileInFolder(id);
+    tasks.push({ id, file, signature: await writeTask(database, key, id, join(folder, file)) });
+  }
+  // It vouches for no time that is still to come, and it is written last, so half an export never verifies.
+  const { since, until = exportedAt, tenant = null } = options;
+  const end = new Date(Math.min(until.getTime(), exportedAt.getTime()));
+  const period = { since: since?.toISOString() ?? null, until: end.toISOString() };
+  const manifest = { deployment, tenant, ...period, exportedAt: exportedAt.toISOString(), tasks };
+  await writeNew(join(folder, MANIFEST_FILE), signManifest(manifest, key).bytes);
+  print({ folder, ...period, tasks: tasks.length, signedBy: key.publicKey }, [
+    `Wrote ${folder}, signed by ${key.publicKey}`,
+    `Tasks: ${tasks.length}, ${describePeriod({ since, until: end })}.`,
+  ]);
+}
+
+async function run(taskId: string | undefined, options: Options): Promise<void> {
+  const { since, until, tenant, out } = options;
+  const currentKey = (): DeploymentKey => parseDeploymentKeys(loadSettings().deploymentKeys)[0];
+  if (taskId === undefined) {
+    if (!(since || until) || !out) throw usageError('Name a task, or give a period with --since, --until and --out.');
+    checkPeriod(options);
+    const key = currentKey();
+    return withDatabase((database) => exportPeriod(database, key, options, out));
+  }
+  if (since || until || tenant) throw usageError('Name a task or a period, and not both.');
+  const [key, file] = [currentKey(), out ?? fileFor(taskId)];
+  await withDatabase((database) => writeTask(database, key, taskId, file));
+  print({ taskId, file, signedBy: key.publicKey }, [`Wrote ${file}, signed by ${key.publicKey}`]);
 }
 
 export function defineExport(command: Command): void {
   command
-    .description("write a task's record to a file, signed with the deployment key")
-    .argument('<task>', 'a task ID')
-    .option('--out <file>', 'default: the task ID with .audit.json')
-    .action(exportTask);
+    .description("write a task's record to a file, or a period's to a folder, signed with the deployment key")
+    .argument('[task]', 'a task ID')
+    .addOption(sinceOption())
+    .addOption(untilOption())
+    .option('--tenant <tenant>', "only this tenant's tasks of the period")
+    .option('--out <path>', 'the folder for a period; for a task, default: its ID with .audit.json')
+    .action(run);
 }

@@ -1,15 +1,20 @@
+import { statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { problemsIn } from '../../auth/audit-checks.js';
 import { openAudit } from '../../auth/audit-file.js';
 import type { AuditRecord } from '../../auth/audit-record.js';
-import type { Approvers } from '../../auth/quorum.js';
-import { compileApprovers } from '../../config/people.js';
 import { loadSettings } from '../../config/settings.js';
 import { CountersignError } from '../../protocol/errors.js';
+import { limits } from '../../protocol/limits.js';
 import { formatMoney } from '../../protocol/money.js';
-import { print } from '../output.js';
-import { readText } from '../signing/files.js';
+import { describePeriod } from '../../protocol/report.js';
+import { note, print } from '../output.js';
+import { parseApproverList } from '../signing/approver-list.js';
+import { type CheckedFolder, checkFolder } from '../signing/audit-folder.js';
+import { readBytes, readText } from '../signing/files.js';
 import { labelled } from '../signing/request-view.js';
+
+const PROBLEMS_IN_MESSAGE = 10;
 
 interface Options {
   publicKey?: string;
@@ -25,23 +30,23 @@ function trustedKeys(given = loadSettings().publicKey): string[] {
   );
 }
 
-async function readApprovers(file: string): Promise<Approvers> {
-  const text = await readText('the approvers file', file);
-  try {
-    return compileApprovers([JSON.parse(text.trim())].flat());
-  } catch (error) {
-    if (!(error instanceof SyntaxError)) throw error;
-    throw new CountersignError('invalid_input', "The approvers file is not JSON. It lists the config's `approvers`.");
-  }
-}
+const howPinned = (pinned: boolean): string =>
+  pinned ? 'checked against your list' : 'as the file names them; --approvers pins them';
 
 function printFindings({ task, signedBy, requests, effects }: AuditRecord, approversPinned: boolean): void {
   const signatures = requests.flatMap(({ body, decisions }) =>
     decisions.map(({ subject, name, verdict }) => ({ request: body.id, subject, name, verdict })),
   );
-  const listed = effects.map(({ key, tool, amount, state, approvalId }) => ({ key, tool, amount, state, approvalId }));
-  const describeEffect = ({ tool, amount, state, approvalId }: (typeof listed)[number]): string =>
-    `${tool}${amount ? ` ${formatMoney(amount)}` : ''}: ${state}, ${approvalId ? `as approved in ${approvalId}` : 'with no approval asked'}`;
+  const listed = effects.map(({ key, tool, amount, state, settlement = null, approvalId }) => ({
+    key,
+    tool,
+    amount,
+    state,
+    settlement,
+    approvalId,
+  }));
+  const describeEffect = ({ tool, amount, state, settlement, approvalId }: (typeof listed)[number]): string =>
+    `${tool}${amount ? ` ${formatMoney(amount)}` : ''}: ${state}${settlement ? ` (${settlement})` : ''}, ${approvalId ? `as approved in ${approvalId}` : 'with no approval asked'}`;
   print(
     {
       valid: true,
@@ -65,25 +70,58 @@ function printFindings({ task, signedBy, requests, effects }: AuditRecord, appro
         ['Refused', task.refusedDecisions > 0 ? `${task.refusedDecisions} that did not count` : null],
         ['Effects', listed.length > 0 ? listed.map(describeEffect) : 'none'],
         ['Pruned', task.prunedAt && `${task.prunedAt}, so the goal, input, turns and reads are gone`],
-        ['Approvers', approversPinned ? 'checked against your list' : 'as the file names them; --approvers pins them'],
+        ['Approvers', howPinned(approversPinned)],
       ]),
     ],
   );
 }
 
-async function verify(file: string, options: Options): Promise<void> {
-  const record = openAudit(await readText('the audit file', file), trustedKeys(options.publicKey));
-  const pinned = options.approvers === undefined ? undefined : await readApprovers(options.approvers);
-  const problems = await problemsIn(record, pinned);
-  if (problems.length === 0) return printFindings(record, pinned !== undefined);
-  throw new CountersignError('refused', `The deployment signed this file, but it does not hold. ${problems.join(' ')}`);
+function printPeriod({ manifest, effects, signatures }: CheckedFolder, approversPinned: boolean): void {
+  const { since, until, tenant, exportedAt, signedBy } = manifest;
+  const tasks = manifest.tasks.length;
+  print({ valid: true, since, until, tenant, exportedAt, signedBy, approversPinned, tasks, effects, signatures }, [
+    'The folder has every task of its manifest, as the deployment signed them, and their signatures bear them out.',
+    ...labelled([
+      ['Period', describePeriod({ since: since ? new Date(since) : undefined, until: new Date(until) })],
+      ['Tenant', tenant ?? 'all'],
+      ['Exported', exportedAt],
+      ['Signed with', signedBy],
+      ['Tasks', String(tasks)],
+      ['Effects', String(effects)],
+      ['Signatures', String(signatures)],
+      ['Approvers', howPinned(approversPinned)],
+    ]),
+  ]);
+}
+
+/** An error is one line, so a long list goes to stderr. */
+function refuseFor(problems: string[], verdict: string): void {
+  if (problems.length === 0) return;
+  const all = problems.length <= PROBLEMS_IN_MESSAGE;
+  if (!all) for (const problem of problems) note(problem);
+  const shown = all ? problems.join(' ') : `${problems[0]} All ${problems.length} problems are listed on stderr.`;
+  throw new CountersignError('refused', `${verdict} ${shown}`);
+}
+
+async function verify(path: string, { publicKey, approvers }: Options): Promise<void> {
+  const keys = trustedKeys(publicKey);
+  const pinned =
+    approvers === undefined ? undefined : parseApproverList(await readText('the approvers file', approvers));
+  if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) {
+    const checked = await checkFolder(path, keys, pinned);
+    refuseFor(checked.problems, 'The deployment signed this manifest, but the folder does not hold.');
+    return printPeriod(checked, pinned !== undefined);
+  }
+  const record = openAudit(await readBytes('the audit file', path, limits.auditFileBytes), keys);
+  refuseFor(await problemsIn(record, pinned), 'The deployment signed this file, but it does not hold.');
+  printFindings(record, pinned !== undefined);
 }
 
 export function defineVerify(command: Command): void {
   command
-    .description('check an audit file offline')
-    .argument('<file>', 'what `audit export` wrote')
+    .description("check an audit file, or a period's folder, offline")
+    .argument('<path>', 'what `audit export` wrote')
     .option('--public-key <keys>', "the deployment's, and any older ones, separated by commas")
-    .option('--approvers <file>', 'a JSON list of config entries; only these keys and roles count')
+    .option('--approvers <file>', 'a JSON list of config entries, each with any `from` and `until`; only these count')
     .action(verify);
 }

@@ -7,7 +7,7 @@ import { problemsIn } from '../../auth/audit-checks.js';
 import { openAudit, signAudit } from '../../auth/audit-file.js';
 import { signDecision } from '../../auth/decision.js';
 import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-keys.js';
-import { compileApprovers } from '../../config/people.js';
+import { parseApproverList } from '../../cli/signing/approver-list.js';
 import { readTaskRecord } from '../../store/audit.js';
 import { openDatabase } from '../../store/database.js';
 import { prune } from '../../store/pruning.js';
@@ -19,6 +19,8 @@ const database = openDatabase(stack.databaseUrl);
 afterAll(database.close);
 const publicKey = stack.env.COUNTERSIGN_PUBLIC_KEY;
 const [deploymentKey] = parseDeploymentKeys(stack.env.COUNTERSIGN_DEPLOYMENT_KEYS);
+const open = (contents, keys = [publicKey]) => openAudit(Buffer.from(contents), keys);
+const listOf = (...entries) => parseApproverList(JSON.stringify(entries));
 const verify = (...args) => cli(['audit', 'verify', ...args], { cwd });
 
 async function exported(out) {
@@ -36,7 +38,7 @@ const text = await exported('big.json');
 
 test('the file says who asked, what was proposed, who signed and what the provider answered', () => {
   expect(JSON.parse(text)).toMatchObject({
-    version: 1,
+    version: 2,
     task: { id: 'acme/big', requester: 'test-user', goal: 'Do the work.', state: 'completed', refusedDecisions: 1 },
     turns: [{ step: 1 }, { step: 2 }],
     calls: [{ proposed: { tenant_id: 'globex' }, droppedIdentity: ['tenant_id'], args: approval.args }],
@@ -76,9 +78,9 @@ test('verify needs only a public key, and never takes it from the file', async (
       stderr: expect.stringContaining(cause),
     })),
   );
-  expect(() => openAudit(text, [publicKey.slice(0, 60)])).toThrow('--public-key');
-  const forged = signAudit(JSON.parse(text), newer);
-  expect(() => openAudit(forged, [publicKey])).toThrow('does not match');
+  expect(() => open(text, [publicKey.slice(0, 60)])).toThrow('--public-key');
+  const forged = signAudit(JSON.parse(text), newer).bytes;
+  expect(() => open(forged)).toThrow('does not match');
 });
 
 test('any edit or cut fails', () => {
@@ -98,20 +100,20 @@ test('any edit or cut fails', () => {
     text.replace('"value": "1250.00"', '"value": "1.00", "value": "1250.00"'),
   ].filter((edited) => edited.trim() !== text);
   expect(edits.length).toBeGreaterThan(500);
-  for (const edited of edits) expect(() => openAudit(edited, [publicKey])).toThrow(/edited|not a file|not given/);
+  for (const edited of edits) expect(() => open(edited)).toThrow(/edited|not given/);
 });
 
 test('CRLF, a byte order mark and a last newline do no harm, and reformatting is named', () => {
-  expect(openAudit(`\ufeff${text}\n`.replaceAll('\n', '\r\n'), [publicKey])).toEqual(JSON.parse(text));
-  expect(() => openAudit(JSON.stringify(JSON.parse(text)), [publicKey])).toThrow('reformatted');
-  expect(() => openAudit(Buffer.from(text, 'utf16le').toString(), [publicKey])).toThrow('UTF-8');
+  expect(open(`\ufeff${text}\n`.replaceAll('\n', '\r\n'))).toEqual({ ...JSON.parse(text), turns: [], calls: [] });
+  expect(() => open(JSON.stringify(JSON.parse(text)))).toThrow('reformatted');
+  expect(() => open(Buffer.from(text, 'utf16le').toString())).toThrow('UTF-8');
 });
 
 describe('rows that were changed before the export', () => {
   const changed = (change) => {
     const record = JSON.parse(text);
     change(record, record.requests[0], record.effects[0]);
-    return openAudit(signAudit(record, deploymentKey), [publicKey]);
+    return open(signAudit(record, deploymentKey).bytes);
   };
 
   test.each([
@@ -130,6 +132,14 @@ describe('rows that were changed before the export', () => {
     ['result is not the one', (_, __, { attempts }) => Object.assign(attempts[2].detail.data, { ref: 'tr_0' })],
     ['lead to the state not_applied', (_, __, effect) => Object.assign(effect, { state: 'not_applied' })],
     ['lead to the state released', (_, __, effect) => Object.assign(effect, { state: 'released' })],
+    ['lead to the settlement settled', (_, __, effect) => Object.assign(effect, { settlement: 'settled' })],
+    ['lead to the state applied', (_, __, { attempts }) => attempts.push({ source: 'lookup', event: 'returned' })],
+    ['contradicted', (_, __, effect) => Object.assign(effect, { contradicted: true })],
+    [
+      'contradicted',
+      (_, __, { attempts }) =>
+        attempts.push({ source: 'lookup', event: 'retry', fence: 1 }, { source: 'send', event: 'applied', fence: 1 }),
+    ],
     ['nobody signed that', ({ requests }) => requests.pop()],
   ])('are found: %s', async (problem, change) => {
     expect((await problemsIn(changed(change))).join('\n')).toContain(problem);
@@ -141,9 +151,45 @@ describe('rows that were changed before the export', () => {
       Object.assign(decisions[1], { jws, publicKey: people.stranger.entry.publicKey }),
     );
     expect(await problemsIn(record)).toEqual([]);
-    const pinned = compileApprovers([people.treasury.entry, people.cfo.entry]);
+    const pinned = listOf(people.treasury.entry, people.cfo.entry);
     expect((await problemsIn(record, pinned))[0]).toContain('no configured approver');
   });
+});
+
+describe('a list of approvers with dates', () => {
+  const { countedAt } = JSON.parse(text).requests[0].decisions[1];
+  const later = new Date(Date.parse(countedAt) + 1).toISOString();
+  const [old, rotated] = [people.cfo.entry, { ...people.cfo.entry, publicKey: people.stranger.entry.publicKey }];
+  const problemsWith = (...entries) => problemsIn(open(text), listOf(people.treasury.entry, ...entries));
+
+  test('counts a key, and its roles, for when it signed', async () => {
+    expect(await problemsWith({ ...old, from: '2020-01-01', until: later }, { ...rotated, from: later })).toEqual([]);
+    expect(await problemsWith({ ...old, until: later }, { ...old, roles: ['clerk'], from: later })).toEqual([]);
+    expect((await problemsWith({ ...old, until: countedAt }))[0]).toContain(`does not have this key for ${countedAt}`);
+    expect((await problemsWith({ ...old, roles: ['clerk'], until: later }, { ...old, from: later }))[0]).toContain(
+      'none of the roles',
+    );
+  });
+
+  test.each([
+    ['listed twice for the same time', [old, { ...old, subject: 'twin', from: '2026-01-01' }]],
+    ['until: expected a day in UTC', [{ ...old, until: '01/02/2026' }]],
+    ['later than `from`', [{ ...old, from: '2026-02-01', until: '2026-01-01' }]],
+    ['no such option', [{ ...old, untill: '2026-01-01' }]],
+    ['is an object', [null]],
+  ])('is refused: %s', (cause, entries) => {
+    expect(() => listOf(...entries)).toThrow(cause);
+  });
+});
+
+test("verify leaves a provider's answer unparsed, and nothing that only looks like one", () => {
+  const record = JSON.parse(text);
+  const attempt = { source: 'send', event: 'applied', detail: { data: [{}] } };
+  record.task.input = { attempts: [attempt], calls: [1] };
+  Object.assign(record.effects[0], { args: { nested: attempt }, attempts: [attempt, attempt] });
+  const { task, effects } = open(signAudit(record, deploymentKey).bytes);
+  expect(task).toEqual(record.task);
+  expect(effects).toEqual([{ ...record.effects[0], attempts: Array(2).fill({ ...attempt, detail: {} }) }]);
 });
 
 test('a pruned task still exports and verifies', async () => {

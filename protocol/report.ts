@@ -1,0 +1,34 @@
+// What the ledger tells those who close a month.
+import type { Money } from './money.js';
+import type { LedgerState } from './task.js';
+
+/** From `since` up to, and not including, `until`. */
+export interface Period {
+  since?: Date;
+  until?: Date;
+}
+
+/** An effect, as far as a statement can bear it out. */
+export interface Payment {
+  key: string;
+  reference: string;
+  taskId: string;
+  batch: string | null;
+  businessKey: string | null;
+  payee: string | null;
+  amount: Money | null;
+  state: LedgerState;
+  settlement: 'pending' | 'settled' | 'returned' | null;
+  sentAt: Date;
+  settledAt: Date | null;
+  /** When the ledger learnt that it was returned or undone. */
+  releasedAt: Date | null;
+  /** The reference of the effect that it undoes. */
+  undoes: string | null;
+}
+
+/** `from 2026-03-01T00:00:00.000Z, before 2026-04-01T00:00:00.000Z` */
+export function describePeriod({ since, until }: Period): string {
+  const ends = [since && `from ${since.toISOString()}`, until && `before ${until.toISOString()}`];
+  return ends.filter(Boolean).join(', ') || 'all time';
+}
