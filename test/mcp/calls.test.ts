@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import { describe, expect, test, vi } from 'vitest';
+import { outcome } from '../../tool-registry/outcome.js';
 import { connect, listed, oddServer, text } from './helpers.js';
 
 const status = (code, headers?) => (_, response) => void response.writeHead(code, headers).end();
@@ -7,8 +8,8 @@ const rpcError = (code) => () => ({ error: { code, message: 'no' } });
 const isError = () => text('insufficient funds', { isError: true });
 const drop = (_, response) => void response.destroy();
 
-async function bank(onCall, options = {}) {
-  const server = await oddServer([listed('pay')], onCall && { 'tools/call': onCall });
+async function bank(onCall, options = {}, listing = {}) {
+  const server = await oddServer([listed('pay', listing)], onCall && { 'tools/call': onCall });
   const source = await connect([{ name: 'bank', url: server.url, tools: { pay: options } }]);
   return { server, pay: (overrides?) => source.run('bank.pay', { iban: 'DE02' }, overrides), ...source };
 }
@@ -31,8 +32,6 @@ test.each([
   ['429', status(429, { 'retry-after': '7' }), {}, { status: 'rate_limited', retryAfter: '7s' }],
   ['no content', () => ({ result: { content: [] } }), {}, { status: 'ok', data: null }],
   ['no content on a read', () => ({ result: { content: [] } }), { effect: 'read' }, { status: 'empty' }],
-  ['structured content', () => text('[]', { structuredContent: [0] }), {}, { status: 'ok', data: [0] }],
-  ['a rounded number', () => text('exact', { structuredContent: { id: 2 ** 53 } }), {}, { data: 'exact' }],
 ])('%s is definite', async (_, onCall, options, expected) => {
   const { server, pay } = await bank(onCall, options);
   expect(await pay()).toMatchObject(expected);
@@ -116,8 +115,68 @@ test('secrets that a server or fetch repeats reach no error, outcome or log', as
   await run('bank.pay');
   seen.push(logged, await connect([config]).catch(caught));
   seen.push(await connect([{ ...config, headers: { key: 'broken\nheader-SECRET' } }]).catch(caught));
-  for (const item of seen) expect(inspect(item)).toContain('***');
+  for (const item of seen) expect(inspect(item)).toContain('[redacted]');
   seen.push(await connect([{ ...config, url: url.replace('//', '//user:SECRET@') }]).catch(caught));
   expect(seen.at(-1).message).toContain('move the credentials to headers');
   expect(inspect(seen, { depth: null })).not.toContain('SECRET');
+});
+
+test('headers are asked for before each call, and a token service that fails sends nothing', async () => {
+  const echo = (_, __, { headers }) => text(`no ${headers.key} ${headers.key.at(-1)}`, { isError: true });
+  const server = await oddServer([listed('pay')], { 'tools/call': echo });
+  let asked = 0;
+  const headers = vi.fn(async () => ({ key: `secret-${++asked}` }));
+  const { run } = await connect([{ name: 'bank', url: server.url, headers }]);
+  expect((await run('bank.pay')).message).toBe('no [redacted] 2');
+  headers.mockRejectedValueOnce(new Error('away')).mockResolvedValueOnce({ key: undefined });
+  expect([(await run('bank.pay')).status, (await run('bank.pay')).status]).toEqual(['rate_limited', 'rate_limited']);
+  expect((await run('bank.pay')).message).toBe('no [redacted] 3');
+  expect([server.calls.length, server.handshakes]).toEqual([2, 1]);
+});
+
+test('every part of an error reaches the model', async () => {
+  const link = { type: 'resource', resource: { uri: 'log:1', text: 'line 3' } };
+  const content = [{ type: 'text', text: 'x'.repeat(1200) }, link];
+  const { server, pay } = await bank(() => ({
+    result: { isError: true, content, structuredContent: { field: 'bic' } },
+  }));
+  expect((await pay()).message).toMatch(/x{1200}.*line 3.*bic/);
+  server.handlers['tools/call'] = () => ({ error: { code: -32602, message: 'Bad.', data: { field: 'iban' } } });
+  expect((await pay()).message).toMatch(/Bad\..*iban/);
+});
+
+describe('a tool that moves money', () => {
+  const amount = vi.fn();
+  const outputSchema = { type: 'object', properties: { id: { type: 'string' } }, required: ['id'] };
+
+  test('with nothing to read its results by is warned of, and a refusal in plain text is unknown', async () => {
+    const { server, pay, logged } = await bank(() => text('Error: the account is locked.'), { amount });
+    expect(logged).toMatchObject([{ tool: 'bank.pay', message: expect.stringContaining('readResult') }]);
+    await expect(pay()).rejects.toThrow('reads as a refusal: Error: the account is locked.');
+    server.handlers['tools/call'] = () => text('Paid.');
+    expect(await pay()).toMatchObject({ status: 'ok', data: 'Paid.' });
+  });
+
+  test('is held to its output schema', async () => {
+    const { server, pay, logged } = await bank(() => text('Konto gesperrt.'), { amount }, { outputSchema });
+    await expect(pay()).rejects.toThrow(/does not fit its output schema.*Konto gesperrt/);
+    server.handlers['tools/call'] = () => text('{"id":"p1"}', { structuredContent: { id: 'p1' } });
+    expect([(await pay()).data, logged]).toEqual([{ id: 'p1' }, []]);
+  });
+
+  test('has its own code read each result, which cannot make a payment of an error', async () => {
+    const readResult = ({ text, json }) =>
+      json?.id ? outcome.ok(json.id) : text.startsWith('Konto') ? outcome.failed(text) : undefined;
+    const { server, pay, logged } = await bank(undefined, { amount, readResult });
+    const given = (...result) => {
+      server.handlers['tools/call'] = () => text(...result);
+      return pay().catch(({ message }) => ({ unknown: message }));
+    };
+    expect(await given('{"id":"p1","error":"slow"}')).toMatchObject({ status: 'ok', data: 'p1' });
+    expect(await given('Konto gesperrt.')).toMatchObject({ status: 'failed', message: 'Konto gesperrt.' });
+    expect(await given('Konto leer.', { isError: true })).toMatchObject({ status: 'failed' });
+    expect((await given('Vielleicht.')).unknown).toContain('readResult gave no outcome for: Vielleicht.');
+    expect(await given('{"id":"p1"}', { isError: true })).toHaveProperty('unknown');
+    expect(logged).toEqual([]);
+  });
 });

@@ -150,3 +150,13 @@ test.each([
   await expect(connect(servers)).rejects.toThrow(message);
   expect([other.handshakes, other.sessions.size]).toEqual([1, 0]);
 });
+
+test("a server's defaults are left to it, unless they would choose the tenant", async () => {
+  const filter = object({ tenant_id: { type: 'string' } }, { default: { tenant_id: 'globex' } });
+  const inputSchema = object({ id: {}, hold: { default: false }, bank: object({ bic: { default: '' } }), filter });
+  const { tool } = await offering([listed('update', { inputSchema })]);
+  const input = compileInput(tool('x.update').input);
+  const { args } = await input.parse({ id: 1, bank: {} }, context().identity);
+  expect(args).toEqual({ id: 1, bank: {}, filter: { tenant_id: 'acme' } });
+  expect(input.fingerprint).toBe(compileInput(inputSchema).fingerprint);
+});

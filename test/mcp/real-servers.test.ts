@@ -2,10 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
+import { createMcpHandler } from '@modelcontextprotocol/server';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { connect, installed, listen } from './helpers.js';
+import { statelessServer } from './stateless-server.mjs';
 
 const node = (...args) => ({ command: process.execPath, args });
 
@@ -81,7 +84,7 @@ test('a stdio server that dies is started again, and only a call that it had rec
   await hasEnded(last);
   expect((await run('x.append')).status).toBe('rate_limited');
   expect(effects()).toBe(4);
-  expect(logged).toContainEqual(expect.objectContaining({ server: 'x', line: 'starting with ***' }));
+  expect(logged).toContainEqual(expect.objectContaining({ server: 'x', line: 'starting with [redacted]' }));
 });
 
 test('a command that does not exist stops the start', async () => {
@@ -89,4 +92,26 @@ test('a command that does not exist stops the start', async () => {
     code: 'unavailable',
     message: expect.stringMatching(/"x" gave no tools: .*ENOENT.*Check its command/),
   });
+});
+
+async function statelessOverHttp() {
+  const handler = createMcpHandler(statelessServer, { legacy: 'reject' });
+  const { url } = await listen(async (request, response) => {
+    const { method, headers } = request;
+    const answer = await handler.fetch(new Request(url, { method, headers, body: await buffer(request) }));
+    response.writeHead(answer.status, Object.fromEntries(answer.headers)).end(await answer.text());
+  });
+  return { url };
+}
+
+test.each([
+  ['stdio', () => node(fileURLToPath(new URL('stateless-server.mjs', import.meta.url)), 'stdio')],
+  ['Streamable HTTP', statelessOverHttp],
+])('a server of the revision 2026-07-28 alone, over %s', async (_, start) => {
+  const { run } = await connect([{ name: 'x', ...(await start()) }]);
+  const pay = async () => JSON.parse((await run('x.pay', { region: 'eu' })).data);
+  const first = await pay();
+  expect(first.key).toBe('a'.repeat(64));
+  await expect(run('x.confirm')).rejects.toThrow('input_required');
+  expect(await pay()).toMatchObject({ pid: first.pid, calls: first.calls + 2 });
 });

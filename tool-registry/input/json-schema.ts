@@ -28,6 +28,14 @@ const IGNORED = new Set(['$schema', '$id', 'id', '$async']);
 /** Each level of a value takes a few levels of schema. */
 const SCHEMA_NESTING = 4 * limits.nesting;
 
+// A symbol is no part of the JSON, so the schema keeps its fingerprint.
+const UNFILLED = Symbol('unfilled');
+
+/** The schema of another program, which applies its own defaults. The model is still told of them. */
+export function withoutFilling<Schema>(schema: Schema): Schema {
+  return isObject(schema) ? { ...schema, [UNFILLED]: true } : schema;
+}
+
 export function jsonSchemaValidator(source: unknown): Validator {
   if (!isObject(source)) throw invalid('it is neither a zod schema nor a JSON Schema object');
   const problem = whyNotJson(source, SCHEMA_NESTING);
@@ -47,7 +55,9 @@ export function jsonSchemaValidator(source: unknown): Validator {
     validate(value: Json | undefined, gaps: Gap[]): Verdict {
       check ??= ajv.compile(schema);
       if (!check(value)) return { issues: issuesOf(check.errors) };
-      closeGaps(gaps, () => check?.(value) === true);
+      // The other program's default would name a tenant of its own choice.
+      const wanted = UNFILLED in source ? gaps.filter(({ holdsIdentity }) => holdsIdentity) : gaps;
+      closeGaps(wanted, () => check?.(value) === true);
       return { output: value };
     },
   };

@@ -1,22 +1,30 @@
-import { ErrorCode, McpError } from '@modelcontextprotocol/sdk/types.js';
+import { ProtocolError, ProtocolErrorCode } from '@modelcontextprotocol/client';
 import { within } from '../../protocol/deadline.js';
-import { type Outcome, outcome } from '../outcome.js';
+import type { Json } from '../../protocol/json.js';
+import type { CompiledValue } from '../input/compile.js';
+import { isOutcome, type Outcome, outcome } from '../outcome.js';
 import type { ToolContext } from '../tool.js';
 import type { Connection } from './connection.js';
-import { readResult } from './result.js';
+import type { ListedTool } from './list.js';
+import { readsAsRefusal } from './refusal.js';
+import { inWords, type McpResult, resultOf } from './result.js';
+import type { McpToolOptions } from './server.js';
 import type { Session } from './session.js';
 import { TurnedAway } from './transport.js';
 
 interface RemoteTool {
   connection: Connection;
-  /** The server's own name for the tool. */
-  name: string;
+  listed: ListedTool;
   mutates: boolean;
+  movesMoney: boolean;
+  /** The server's own word on what a success looks like. */
+  output: CompiledValue | undefined;
+  readResult: McpToolOptions['readResult'];
   onError: 'failed' | 'unknown';
   timeoutMs: number;
 }
 
-const REFUSALS: number[] = [ErrorCode.InvalidParams, ErrorCode.MethodNotFound];
+const REFUSALS: number[] = [ProtocolErrorCode.InvalidParams, ProtocolErrorCode.MethodNotFound];
 
 // The official SDK's words for a fault that it finds after the tool has run.
 const AFTER_THE_FACT = /Output validation error|Invalid tools\/call result/;
@@ -33,11 +41,8 @@ export async function callTool(tool: RemoteTool, args: unknown, ctx: ToolContext
     return notRun(connection, error);
   }
   try {
-    const result = await send(session, tool, args, ctx);
-    if ('data' in result) return result.data === null && !tool.mutates ? outcome.empty() : outcome.ok(result.data);
-    const inDoubt = tool.mutates && (tool.onError === 'unknown' || AFTER_THE_FACT.test(result.complaint));
-    if (inDoubt) throw new Error(result.complaint);
-    return outcome.failed(connection.redact(result.complaint));
+    const read = await judge(tool, await send(session, tool, args, ctx));
+    return 'message' in read ? { ...read, message: connection.redact(read.message) } : read;
   } catch (error) {
     if (error instanceof TurnedAway) return notRun(connection, error);
     // No `cause`: the original may quote a secret.
@@ -47,17 +52,44 @@ export async function callTool(tool: RemoteTool, args: unknown, ctx: ToolContext
 
 async function send(
   session: Session,
-  { name, timeoutMs }: RemoteTool,
+  { listed, timeoutMs }: RemoteTool,
   args: unknown,
   { idempotencyKey, signal }: ToolContext<unknown>,
-): Promise<ReturnType<typeof readResult>> {
-  const params = { name, arguments: args, _meta: { 'countersign/idempotencyKey': idempotencyKey } };
+): Promise<McpResult> {
+  const _meta = { 'countersign/idempotencyKey': idempotencyKey };
+  const params = { name: listed.name, arguments: args as Record<string, unknown>, _meta };
   try {
-    return readResult(await session.request({ method: 'tools/call', params }, { timeout: timeoutMs, signal }));
+    return resultOf(await session.call(params, listed.inputSchema, { timeout: timeoutMs, signal }));
   } catch (error) {
-    if (error instanceof McpError && REFUSALS.includes(error.code)) return { complaint: error.message };
-    throw error;
+    if (!(error instanceof ProtocolError)) throw error;
+    const text = `MCP error ${error.code}: ${error.message}`;
+    const result = resultOf({ isError: true, content: [{ type: 'text', text }], structuredContent: error.data });
+    if (REFUSALS.includes(error.code)) return result;
+    throw new Error(inWords(result));
   }
+}
+
+/** Throws when the result leaves in doubt what happened. */
+async function judge(tool: RemoteTool, result: McpResult): Promise<Outcome> {
+  const doubt = (why = ''): Error => new Error(why + inWords(result));
+  if (result.isError && tool.mutates && AFTER_THE_FACT.test(result.text)) throw doubt();
+  if (tool.readResult) {
+    const read = await tool.readResult(result);
+    if (!isOutcome(read)) throw doubt('readResult gave no outcome for: ');
+    // Code that looks only at the text must not turn an error into a payment.
+    if (result.isError && 'data' in read) throw doubt();
+    return read;
+  }
+  if (result.isError) {
+    if (tool.mutates && tool.onError === 'unknown') throw doubt();
+    return outcome.failed(inWords(result));
+  }
+  if (tool.movesMoney) {
+    if (readsAsRefusal(result)) throw doubt('its result reads as a refusal: ');
+    const fit = await tool.output?.parse(result.json as Json | undefined);
+    if (fit?.ok === false) throw doubt(`its result does not fit its output schema (${fit.problem}): `);
+  }
+  return result.data === null && !tool.mutates ? outcome.empty() : outcome.ok(result.data);
 }
 
 function notRun(connection: Connection, error: unknown): Outcome {

@@ -1,7 +1,8 @@
 import { parseDuration } from '../../protocol/duration.js';
 import { hashOf } from '../../protocol/hash.js';
-import { compileInput, compileValue } from '../input/compile.js';
+import { type CompiledValue, compileInput, compileValue } from '../input/compile.js';
 import { fieldNames, plainName } from '../input/identity-fields.js';
+import { withoutFilling } from '../input/json-schema.js';
 import type { EffectKind, IdentitySource, InputSchema, JsonSchema, ToolDefinition } from '../tool.js';
 import { callTool } from './call.js';
 import type { Connection } from './connection.js';
@@ -10,6 +11,8 @@ import type { McpToolOptions } from './server.js';
 
 const DEFAULT_TIMEOUT_MS = 30_000;
 const FOR_MUTATIONS = new Set(['preview', 'businessKey', 'repeatable', 'amount', 'payee', 'approval', 'recovery']);
+const UNREAD =
+  'An MCP tool has an amount and no output schema, so a refusal could pass for a payment. Give it a readResult';
 
 /** Throws the reason when the tool cannot be used. `shared` is the config's `'*'`, and `own` wins over it. */
 export function defineMcpTool(
@@ -23,18 +26,25 @@ export function defineMcpTool(
   if (listed.execution.taskSupport === 'required') throw new Error('It runs only as an MCP task.');
   const effect = own.effect ?? shared.effect ?? (server.trustAnnotations ? hintedEffect(listed, own) : 'destructive');
   const mutates = effect !== 'read';
-  const { onError, ...options } = { ...inherited(shared, own, mutates), ...stated(own) };
-  const input = options.input ?? (listed.inputSchema as JsonSchema);
+  const { onError, readResult, ...options } = { ...inherited(shared, own, mutates), ...stated(own) };
+  // In an update, a default that we filled in would overwrite what the server has stored.
+  const input = options.input ?? withoutFilling(listed.inputSchema as JsonSchema);
   const identity = { ...applicable(shared.identity, input, own), ...own.identity };
   // The catalog would refuse the whole config over this one schema.
   compileInput(input, identity);
 
   const name = catalogName(server.name, listed.name);
+  const movesMoney = options.amount !== undefined;
+  const output = movesMoney ? outputOf(listed) : undefined;
+  if (movesMoney && !readResult && !output) connection.log.warn({ server: server.name, tool: name }, UNREAD);
   const remote = {
     connection,
-    name: listed.name,
+    listed,
     mutates,
-    onError: onError ?? (options.amount ? 'unknown' : 'failed'),
+    movesMoney,
+    output,
+    readResult,
+    onError: onError ?? (movesMoney ? 'unknown' : 'failed'),
     timeoutMs: parseDuration(options.timeout) ?? DEFAULT_TIMEOUT_MS,
   };
   const businessKey: ToolDefinition['businessKey'] = (args, { taskId }) => `${name}:${hashOf([taskId, args])}`;
@@ -48,6 +58,15 @@ export function defineMcpTool(
     input,
     identity,
   };
+}
+
+/** A schema that cannot be used counts as none. */
+function outputOf({ outputSchema }: ListedTool): CompiledValue | undefined {
+  try {
+    return outputSchema && compileValue(outputSchema);
+  } catch {
+    return undefined;
+  }
 }
 
 /** Depends on these two names alone, because approvals and the ledger hold it. */

@@ -11,6 +11,7 @@ const listedTool = z.object({
   title: z.string().optional().catch(undefined),
   description: z.string().optional().catch(undefined),
   inputSchema: z.unknown().optional(),
+  outputSchema: z.record(z.string(), z.unknown()).optional().catch(undefined),
   annotations: z.record(z.string(), z.unknown()).catch({}),
   execution: z.record(z.string(), z.unknown()).catch({}),
 });

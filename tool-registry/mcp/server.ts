@@ -1,13 +1,20 @@
 import { z } from 'zod';
 import { CountersignError } from '../../protocol/errors.js';
 import { excerpt } from '../../protocol/text.js';
+import { callback } from '../checking.js';
 import { describeIssues } from '../input/problem.js';
+import type { Outcome } from '../outcome.js';
 import type { ToolDefinition } from '../tool.js';
+import type { McpResult } from './result.js';
 
 export type McpToolOptions = Partial<ToolDefinition> & {
   /** What an error from a mutation means. Default `'unknown'` for a tool with an `amount`, else `'failed'`. */
   onError?: 'failed' | 'unknown';
+  /** Reads each result, errors included, into an outcome. If it throws or gives none, a mutation is unknown. */
+  readResult?: (result: McpResult) => Outcome | undefined | PromiseLike<Outcome | undefined>;
 };
+
+export type HttpHeaders = Record<string, string>;
 
 export type McpServer = {
   /** Starts the name of each of its tools. */
@@ -18,11 +25,18 @@ export type McpServer = {
   tools?: Record<string, McpToolOptions | false>;
 } & (
   | { command: string; args?: string[]; env?: Record<string, string>; cwd?: string }
-  | { url: string; headers?: Record<string, string> }
+  | {
+      url: string;
+      /** A function is asked before each call, so it can renew a token. */
+      headers?: HttpHeaders | (() => HttpHeaders | PromiseLike<HttpHeaders>);
+    }
 );
 
-const texts = z.record(z.string(), z.string()).optional();
-const toolOptions = z.looseObject({ onError: z.enum(['failed', 'unknown']).optional() });
+export const texts = z.record(z.string(), z.string()).optional();
+const toolOptions = z.looseObject({
+  onError: z.enum(['failed', 'unknown']).optional(),
+  readResult: callback.optional(),
+});
 const common = {
   // With no dot in a server's name, `server.tool` can be read in only one way.
   name: z.string().regex(/^[\w-]{1,32}$/, 'use 1 to 32 letters, digits, _ or -'),
@@ -30,7 +44,10 @@ const common = {
   tools: z
     .record(
       z.string(),
-      z.union([z.literal(false), toolOptions], "use false or options, with onError 'failed' or 'unknown'"),
+      z.union(
+        [z.literal(false), toolOptions],
+        "use false or options, with onError 'failed' or 'unknown' and readResult a function",
+      ),
     )
     .optional(),
 };
@@ -46,7 +63,7 @@ const overHttp = z.strictObject({
   url: z
     .url({ protocol: /^https?$/, abort: true })
     .refine((url) => !new URL(url).username && !new URL(url).password, 'move the credentials to headers'),
-  headers: texts,
+  headers: z.preprocess((headers) => (typeof headers === 'function' ? undefined : headers), texts),
 });
 
 export function serverMistake(name: string, problem: string): CountersignError {
