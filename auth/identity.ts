@@ -1,15 +1,16 @@
 import { createRemoteJWKSet, decodeJwt, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify, SignJWT } from 'jose';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import type { Identity } from '../protocol/identity.js';
-import { checkLabel } from '../protocol/ids.js';
+import { claimIn, nameIn, refusal, scopesIn } from './claims.js';
 
 interface Issuer {
   issuer: string;
-  audience: string;
+  /** A token must name it, or one of them. */
+  audience: string | string[];
   /** Default: `['HS256']` with a secret, and `['RS256', 'ES256', 'EdDSA']` with a JWKS. */
   algorithms?: string[];
-  /** Default: `sub`, `tenant_id` and `scope`. */
-  claims?: { subject?: string; tenant?: string; scopes?: string };
+  /** Default: `sub`, `tenant_id`, `scope` or else `scp`, and `aud`. A dot leads inside a claim. */
+  claims?: { subject?: string; tenant?: string; scopes?: string | string[]; audience?: string };
 }
 
 /** While a secret is being rotated, list the new one and the old. */
@@ -18,15 +19,14 @@ export type IdentityConfig = Issuer & ({ secret: string | string[] } | { jwksUrl
 export interface Grant extends Identity {
   /** A revocation covers what was granted before it. */
   grantedAt: Date;
+  /** Where scopes were looked for, if the token has none of these claims. */
+  absentScopeClaims?: string[];
 }
 
 /** Throws a `refused` error for a bad token, and any other when the issuer's keys cannot be fetched. */
 export type VerifyToken = (token: string, asOf: Date) => Promise<Grant>;
 
 const CLOCK_TOLERANCE_SECONDS = 5;
-
-const refusal = (problem: string): CountersignError =>
-  new CountersignError('refused', `The token was refused: ${problem}. Get a new one from your identity provider.`);
 
 /** The claims of a token that nobody has verified. */
 export function peekClaims(token: string): JWTPayload {
@@ -37,25 +37,23 @@ export function peekClaims(token: string): JWTPayload {
   }
 }
 
+function checkAudience(payload: JWTPayload, { audience, claims }: Issuer): void {
+  const name = claims?.audience ?? 'aud';
+  const named: unknown[] = [claimIn(payload, name)].flat();
+  if ([audience].flat().some((each) => named.includes(each))) return;
+  if (named[0] !== undefined) throw refusal(`its "${name}" claim does not name the config's audience`);
+  throw refusal(`it has no "${name}" claim, and \`identity.claims.audience\` names no other`);
+}
+
 function grantOf(payload: JWTPayload, { claims }: Issuer, asOf: Date): Grant {
-  const text = (claim: string): string => {
-    const value = payload[claim];
-    try {
-      checkLabel(`"${claim}" claim`, value);
-      return value;
-    } catch (error) {
-      throw refusal(messageOf(error).replace(/^The (.*)\.$/, 'its $1'));
-    }
-  };
-  const scopes = payload[claims?.scopes ?? 'scope'] ?? [];
-  const list: unknown = typeof scopes === 'string' ? scopes.split(' ').filter(Boolean) : scopes;
-  if (!Array.isArray(list) || list.some((scope) => typeof scope !== 'string')) {
-    throw refusal('its scopes are neither a string nor a list of strings');
-  }
+  const scopes = claims?.scopes
+    ? scopesIn(payload, [claims.scopes].flat())
+    : (scopesIn(payload, ['scope']) ?? scopesIn(payload, ['scp']));
   return {
-    tenant: text(claims?.tenant ?? 'tenant_id'),
-    subject: text(claims?.subject ?? 'sub'),
-    scopes: list,
+    tenant: nameIn(payload, claims?.tenant ?? 'tenant_id'),
+    subject: nameIn(payload, claims?.subject ?? 'sub'),
+    scopes: scopes ?? [],
+    ...(!scopes && { absentScopeClaims: [claims?.scopes ?? ['scope', 'scp']].flat() }),
     grantedAt: new Date(Math.min(asOf.getTime(), (payload.iat ?? Infinity) * 1000)),
   };
 }
@@ -76,7 +74,6 @@ function verifierFor(config: IdentityConfig): VerifyToken {
   const keys = keysOf(config);
   const options = {
     issuer: config.issuer,
-    audience: config.audience,
     algorithms: config.algorithms ?? ('secret' in config ? ['HS256'] : ['RS256', 'ES256', 'EdDSA']),
     requiredClaims: ['exp'],
     clockTolerance: CLOCK_TOLERANCE_SECONDS,
@@ -86,6 +83,7 @@ function verifierFor(config: IdentityConfig): VerifyToken {
       try {
         const { payload, protectedHeader } = await jwtVerify(token, key, { ...options, currentDate: asOf });
         if (String(protectedHeader.typ).startsWith('countersign-')) throw refusal('it is not an identity token');
+        checkAudience(payload, config);
         return grantOf(payload, config, asOf);
       } catch (error) {
         if (error instanceof CountersignError) throw error;

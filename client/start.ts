@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { claimIn, nameIn } from '../auth/claims.js';
 import { parsePublicKey } from '../auth/deployment-keys.js';
 import { type Envelope, seal } from '../auth/envelope.js';
 import { peekClaims } from '../auth/identity.js';
@@ -28,12 +29,12 @@ export interface Submission {
   batch?: string;
 }
 
-const ADMISSION_POLL_MS = 100;
-const ADMISSION_POLLS = 30;
+/** Temporal Cloud bills each query, and the first is nearly always enough. */
+const ADMISSION_PAUSES_MS = [100, 200, 400, 800, 1600];
 
 export function tenantIn(token: string, claim: string): string {
-  const tenant = peekClaims(token)[claim];
-  if (typeof tenant === 'string') return tenant;
+  const claims = peekClaims(token);
+  if (claimIn(claims, claim) !== undefined) return nameIn(claims, claim);
   throw new CountersignError(
     'refused',
     `The token has no "${claim}" claim. If another names the tenant, set COUNTERSIGN_TENANT_CLAIM.`,
@@ -56,14 +57,14 @@ export async function queued({ settings }: Link, taskId: string): Promise<TaskSt
 /** The task's status once it has been admitted or refused, or else what admission waits for. */
 async function admission(link: Link, taskId: string): Promise<TaskStatus> {
   const { taskQueue } = link.settings;
-  for (let polls = 0; polls < ADMISSION_POLLS; polls++) {
+  for (const pauseMs of ADMISSION_PAUSES_MS) {
     const answer = await link.use((temporal) =>
       query<StatusAnswer>(temporal, { workflowId: taskId, taskQueue }, STATUS_QUERY),
     );
     if (answer === NO_WORKER) return queued(link, taskId);
     const { admitted, ...status } = answer;
     if (admitted || hasEnded(status)) return status;
-    await sleep(ADMISSION_POLL_MS);
+    await sleep(pauseMs);
   }
   return taskStatus(link, taskId);
 }

@@ -3,12 +3,13 @@ import type { IdentityConfig } from '../auth/identity.js';
 import { checked } from '../tool-registry/checking.js';
 
 const text = z.string().min(1);
+const texts = z.union([text, z.array(text).min(1)], 'expected text, or a list of texts');
 const secret = z.string().min(32, 'an HMAC secret needs 32 characters or more');
 
 const issuer = z.strictObject({
   issuer: text,
-  audience: text,
-  claims: z.strictObject({ subject: text, tenant: text, scopes: text }).partial().optional(),
+  audience: texts,
+  claims: z.strictObject({ subject: text, tenant: text, scopes: texts, audience: text }).partial().optional(),
 });
 
 const withSecret = issuer.extend({

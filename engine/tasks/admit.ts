@@ -7,6 +7,7 @@ import { findTask, insertTask, type Task } from '../../store/tasks.js';
 import type { LoopServices } from '../services.js';
 import { asRefused, openEnvelope, parseInput, refusal, revoked } from './caller.js';
 import { checkFiring } from './firing.js';
+import { checkScopes } from './scopes.js';
 
 interface Verified {
   grant: Grant;
@@ -40,6 +41,7 @@ async function admitCaller(services: LoopServices, taskId: string, sealed: strin
       `The token is for the tenant ${grant.tenant}, and the task ID is not. Check COUNTERSIGN_TENANT_CLAIM.`,
     );
   }
+  checkScopes(services, taskId, envelope.agent, grant);
   return store(services, taskId, { grant, work: envelope, scheduledAt: envelope.triggered ? asOf : null });
 }
 

@@ -6,6 +6,7 @@ import { scheduleIdOf } from '../../protocol/schedule.js';
 import { insertSchedule, type NewSchedule } from '../../store/schedules.js';
 import type { LoopServices } from '../services.js';
 import { asRefused, openEnvelope, parseInput, refusal, revoked } from './caller.js';
+import { checkScopes } from './scopes.js';
 
 const termsOf = ({ subject, scopes, work, cron, timeZone }: NewSchedule): string =>
   hashOf([subject, scopes.toSorted(), work, cron, timeZone]);
@@ -16,6 +17,7 @@ async function grant(services: LoopServices, grantId: string, sealed: string): P
   const caller = await services.verifyToken(token, new Date());
   const work = { agent, goal, input };
   await parseInput(services, work);
+  checkScopes(services, grantId, agent, caller);
 
   const { name } = schedule;
   const asked = { ...caller, ...checkCalendar(schedule), grantId, id: scheduleIdOf(caller.tenant, name), name, work };
