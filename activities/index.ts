@@ -13,7 +13,8 @@ import type { Activities } from '../protocol/messages.js';
 import { judgeDecisions } from './judge-decisions.js';
 import { observeCall } from './telemetry.js';
 
-const HEARTBEAT_MS = 1000;
+/** How late a heartbeat may be. Temporal Cloud bills each, so they are as rare as an activity's timeout allows. */
+const HEARTBEAT_SLACK_MS = 4000;
 
 /** Heartbeats while an activity runs, logs its end, and lets only one clean line of an error into history. */
 function supervised<Input extends { taskId: string; step?: number }, Output extends object>(
@@ -24,7 +25,8 @@ function supervised<Input extends { taskId: string; step?: number }, Output exte
     const context = Context.current();
     const { taskId, step } = input;
     const fields = { taskId, tenant: tenantOf(taskId), step, activity: context.info.activityType };
-    const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+    const everyMs = Math.max((context.info.heartbeatTimeoutMs ?? 0) - HEARTBEAT_SLACK_MS, 1000);
+    const heartbeat = setInterval(() => context.heartbeat(), everyMs);
     try {
       const output = await activity(input);
       log.info({ ...fields, status: 'status' in output ? output.status : undefined }, 'An activity ended.');

@@ -7,7 +7,7 @@ import { CountersignError, messageOf } from '../protocol/errors.js';
 import { excerpt } from '../protocol/text.js';
 import type { Settings } from './settings.js';
 
-interface TemporalTarget {
+export interface TemporalTarget {
   namespace: string;
   connectionOptions: ClientConnectConfig['connectionOptions'] & { address: string };
   /** Every client and worker must be given it, or it would store plaintext. */

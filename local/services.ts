@@ -21,6 +21,8 @@ export interface LocalServices {
 interface Options extends StartContext {
   /** Also serves the Temporal UI. Default false. */
   ui?: boolean;
+  /** Has Temporal refuse what would be too large for Temporal Cloud. Default false. */
+  cloudLimits?: boolean;
   /** A server that already runs, so none is started. */
   temporalAddress?: string;
   /** Likewise. */
@@ -39,13 +41,13 @@ export async function startServices(options: Options): Promise<LocalServices> {
 }
 
 async function startBoth(options: Options): Promise<LocalServices> {
-  const { temporalAddress, databaseUrl, ui = false, onProgress } = options;
+  const { temporalAddress, databaseUrl, onProgress } = options;
   const context = { dataDir: resolve(options.dataDir), onProgress };
   const lock = lockDataDir(context.dataDir);
 
   const startingTemporal = temporalAddress
     ? { address: temporalAddress, uiUrl: undefined, service: undefined }
-    : startTemporal(context, ui);
+    : startTemporal(context, options);
   const startingPostgres = databaseUrl ? { url: databaseUrl, service: undefined } : startPostgres(context);
   const started = await Promise.allSettled([startingTemporal, startingPostgres]);
   const services = started.map((result) => (result.status === 'fulfilled' ? result.value.service : undefined));

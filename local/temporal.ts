@@ -23,6 +23,9 @@ const TUNING = [
   ['--sqlite-pragma', 'synchronous=NORMAL'],
 ].flat();
 
+/** Temporal Cloud's other limits on size are the server's defaults. */
+const CLOUD_LIMITS = ['--dynamic-config-value', 'limit.memoSize.error=40000'];
+
 /** The SDK downloads only as part of starting a server, whose banner must not reach our stdout. */
 const DOWNLOAD_SCRIPT = `
   const [, sdk, downloadDir, version] = process.argv;
@@ -50,7 +53,7 @@ export async function findTemporalCli(onProgress?: (line: string) => void): Prom
 
 export async function startTemporal(
   { dataDir, onProgress }: StartContext,
-  ui: boolean,
+  { ui, cloudLimits }: { ui?: boolean; cloudLimits?: boolean },
 ): Promise<{ service: LocalService; address: string; uiUrl: string | undefined }> {
   const tracked = { name: 'temporal', dataDir };
   await endServer(tracked);
@@ -72,7 +75,7 @@ export async function startTemporal(
     ...tracked,
     command: [
       ...[cli, 'server', 'start-dev', '--ip', LOOPBACK, '--port', String(port)],
-      ...['--db-filename', database, ...TUNING],
+      ...['--db-filename', database, ...TUNING, ...(cloudLimits ? CLOUD_LIMITS : [])],
       ...(uiPort ? ['--ui-port', String(uiPort)] : ['--headless']),
     ],
     env: { ...process.env, TEMPORAL_VERSION_CHECK_DISABLED: '1' },

@@ -24,6 +24,7 @@ import { deliverEvents } from './notifier.js';
 import { type Chore, serving } from './serving.js';
 import { sweep } from './sweeper.js';
 import { TemporalWorker } from './temporal-worker.js';
+import { startWatchdog } from './watchdog.js';
 import type { Worker, WorkerOptions } from './worker.js';
 
 const TUNING = {
@@ -121,8 +122,11 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
         : temporalUnreachable(target, error);
     });
     await bindNamespace(database.sql, namespace);
+    const watchdog = startWatchdog(target, log);
+    closers.push(watchdog.stop);
+    const interceptors = { activity: [watchdog.interceptor] };
     const workers = await Promise.all(
-      perQueue.map((each) => TemporalWorker.create({ ...each, connection, namespace, dataConverter })),
+      perQueue.map((each) => TemporalWorker.create({ ...each, connection, namespace, dataConverter, interceptors })),
     );
     const chores = loop ? choresOf(services, new Client({ connection, namespace, dataConverter })) : [];
     return serving(services, connection, workers, chores, close);

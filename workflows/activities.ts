@@ -14,12 +14,19 @@ const OPTIONS: ActivityOptions = {
   retry: { initialInterval: '200ms', maximumInterval: '5s' },
 };
 
+// A model often takes ten seconds, and nothing is in doubt meanwhile, so it can do without billed heartbeats that long.
+const MODEL_OPTIONS: ActivityOptions = { ...OPTIONS, heartbeatTimeout: '15s' };
+
 export async function execute<Name extends keyof Activities>(
   name: Name,
   input: Input<Name>,
   naming: Naming,
 ): Promise<Output<Name>> {
-  const options = { ...OPTIONS, ...naming, summary: summaryText(naming.summary) };
+  const options = {
+    ...(name === 'callModel' ? MODEL_OPTIONS : OPTIONS),
+    ...naming,
+    summary: summaryText(naming.summary),
+  };
   // Someone can complete an activity by hand with no result. The next activity goes by the rows.
   return (await scheduleActivity<Output<Name> | null>(name, [input], options)) ?? ({} as Output<Name>);
 }

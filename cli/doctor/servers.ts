@@ -43,9 +43,8 @@ export function durability({ readOnly, fsync, fullPageWrites, encoding, onlyLagg
   const faults = [
     readOnly && 'The server is read-only. Point DATABASE_URL at the primary.',
     !fsync && '`fsync` is off, so a power cut can lose a claim and its payment be made twice. Turn it on.',
-    // SQL_ASCII stores any bytes.
-    !['UTF8', 'SQL_ASCII'].includes(encoding) &&
-      `The encoding is ${encoding}, which cannot store every result of a payment. Use a database in UTF8.`,
+    encoding !== 'UTF8' &&
+      `The encoding is ${encoding}, in which not every key and result can be kept. Use a database in UTF8.`,
   ].filter(Boolean);
   // Aurora and copy-on-write file systems are safe in spite of these.
   const risks = [

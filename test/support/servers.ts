@@ -8,7 +8,11 @@ export default async function setup({ provide }) {
   // Temporal is written in Go, and spends less CPU on garbage when it may use more memory.
   process.env.GOGC ??= '400';
   const dataDir = await mkdtemp(join(tmpdir(), 'countersign-tests-'));
-  const { temporalAddress, databaseUrl, stop } = await startServices({ dataDir, onProgress: console.error });
+  const { temporalAddress, databaseUrl, stop } = await startServices({
+    dataDir,
+    onProgress: console.error,
+    cloudLimits: true,
+  });
   provide('servers', { temporalAddress, databaseUrl });
   return async () => {
     await stop();
