@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { type Attributes, context, type Span, SpanKind, SpanStatusCode, TraceFlags, trace } from '@opentelemetry/api';
 import { Context } from '@temporalio/activity';
 import type { Agent } from '../config/agents.js';
-import type { Fault, Reply } from '../models/types.js';
+import type { Fault, Reply, Tokens } from '../models/types.js';
 import type { CallReport } from '../protocol/messages.js';
 
 function inSpan<Result>(
@@ -39,10 +39,39 @@ export function countCall(status: string): void {
     .add(1, { status });
 }
 
-function countTokens(agent: Agent, { inputTokens, outputTokens }: Reply['usage']): void {
-  const tokens = Context.current().metricMeter.createCounter('countersign_tokens', undefined, 'Model tokens');
-  tokens.add(Math.round(inputTokens), { agent: agent.name, direction: 'input' });
-  tokens.add(Math.round(outputTokens), { agent: agent.name, direction: 'output' });
+function countTokens(span: Span, agent: Agent, { inputTokens, outputTokens, cachedTokens }: Tokens): void {
+  span.setAttributes({
+    'gen_ai.usage.input_tokens': inputTokens,
+    'gen_ai.usage.output_tokens': outputTokens,
+    'gen_ai.usage.cache_read.input_tokens': cachedTokens,
+  });
+  const { metricMeter } = Context.current();
+  const tokens = metricMeter.createCounter('countersign_tokens', undefined, 'Model tokens');
+  tokens.add(inputTokens, { agent: agent.name, direction: 'input' });
+  tokens.add(outputTokens, { agent: agent.name, direction: 'output' });
+  // A counter of its own, since these are among the input tokens and would spoil a sum over directions.
+  metricMeter
+    .createCounter('countersign_cached_tokens', undefined, 'Input tokens read from a cache')
+    .add(cachedTokens, { agent: agent.name });
+}
+
+/** From the start of the AI SDK's name for a provider, where the GenAI conventions have another. */
+const PROVIDERS: [RegExp, string][] = [
+  [/^(amazon-)?bedrock/, 'aws.bedrock'],
+  [/^(google\.?)?vertex/i, 'gcp.vertex_ai'],
+  [/^google/, 'gcp.gemini'],
+  [/^azure/, 'azure.ai.openai'],
+  [/^mistral/, 'mistral_ai'],
+  [/^xai/, 'x_ai'],
+  [/^moonshot/, 'moonshot_ai'],
+  [/^watsonx/, 'ibm.watsonx.ai'],
+  // The conventions name a server by the API that the client speaks to it.
+  [/^openaiCompatible/, 'openai'],
+];
+
+export function providerName(provider: string): string {
+  // The AI SDK adds the name of the API, as in `openai.responses`.
+  return PROVIDERS.find(([start]) => start.test(provider))?.[1] ?? provider.replace(/\..*/, '');
 }
 
 export function observeModel<Answer extends Reply | Fault>(
@@ -53,19 +82,13 @@ export function observeModel<Answer extends Reply | Fault>(
   const { provider, modelId } = agent.model;
   const attributes = {
     'gen_ai.agent.name': agent.name,
-    // The AI SDK adds the name of the API, as in `openai.responses`.
-    'gen_ai.provider.name': provider.split('.')[0],
+    'gen_ai.provider.name': providerName(provider),
     'gen_ai.request.model': modelId,
   };
   return inSpan(taskId, ['chat', modelId], { kind: SpanKind.CLIENT, attributes }, async (span) => {
     const answer = await ask();
-    if (answer.kind === 'fault') {
-      markFailed(span, answer.fault);
-    } else {
-      const { inputTokens, outputTokens } = answer.usage;
-      span.setAttributes({ 'gen_ai.usage.input_tokens': inputTokens, 'gen_ai.usage.output_tokens': outputTokens });
-      countTokens(agent, answer.usage);
-    }
+    if (answer.kind === 'fault') markFailed(span, answer.fault);
+    if (answer.usage) countTokens(span, agent, answer.usage);
     return answer;
   });
 }

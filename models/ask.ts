@@ -1,13 +1,14 @@
 import type { LanguageModelV3, LanguageModelV3CallOptions } from '@ai-sdk/provider';
 import { within } from '../protocol/deadline.js';
+import { excerpt } from '../protocol/text.js';
 import { dialectOf } from './dialects.js';
-import { faultOf } from './faults.js';
+import { faultOf, lostBody } from './faults.js';
 import { offer } from './offer.js';
 import { endingOf, readReply } from './reply.js';
-import { authorOf, buildPrompt, type StoredReply } from './transcript.js';
+import { authorOf, buildPrompt, ECHO, type StoredReply } from './transcript.js';
 import type { Fault, LanguageModel, Question, Reply } from './types.js';
+import { tokensLost, tokensOf, truncationWarning } from './usage.js';
 
-const CHARS_PER_TOKEN = 4;
 const TIMEOUT_MS = 600_000;
 
 /** One request to the model. It never throws and never retries: waiting belongs on the workflow's durable timers. */
@@ -15,7 +16,10 @@ export async function ask(model: LanguageModel, question: Question): Promise<Rep
   try {
     return await within(TIMEOUT_MS, (signal) => generate(model, { ...question, signal }), question.signal);
   } catch (error) {
-    return faultOf(error, question.signal);
+    const body = lostBody(error);
+    const { instructions, opening, turns, tools, signal } = question;
+    const usage = body === undefined ? undefined : tokensLost(body, [instructions, opening, turns, tools]);
+    return { ...faultOf(error, signal), ...(usage && { usage }) };
   }
 }
 
@@ -36,16 +40,20 @@ async function generate(model: LanguageModel, question: Question): Promise<Reply
     abortSignal: question.signal,
   });
   const ending = endingOf(result);
+  const usage = tokensOf(result, [prompt, tools]);
   if (ending === 'broken') {
-    return { kind: 'fault', fault: 'transient', message: "The model's provider broke off the reply with an error." };
+    const message = `The model's provider broke off the reply (${excerpt(result.finishReason.raw ?? 'error', 60)}).`;
+    return { kind: 'fault', fault: 'transient', message, usage };
   }
   const { parts, ...reply } = readReply(result, ending, offered, question.turns);
-  const content: StoredReply = { author: authorOf(model), ...(prefix && { prefix }), parts };
-  const usage = {
-    inputTokens: tokens(result.usage?.inputTokens?.total, [prompt, tools]),
-    outputTokens: tokens(result.usage?.outputTokens?.total, result.content),
+  const echo = result.providerMetadata?.[ECHO];
+  const content: StoredReply = {
+    author: authorOf(model),
+    ...(prefix && { prefix }),
+    parts,
+    ...(echo && { echo: JSON.stringify(echo) }),
   };
-  return { kind: 'reply', content, ...reply, ending, usage };
+  return { kind: 'reply', content, ...reply, ending, usage, warning: truncationWarning(result, prompt) };
 }
 
 /** By default OpenAI's Responses API is sent references to its own copy of past turns, which a long task outlives. */
@@ -56,9 +64,4 @@ function providerOptionsFor(
   const vendor = /^(openai|azure)\.responses$/.exec(model.provider)?.[1];
   if (!vendor) return providerOptions;
   return { ...providerOptions, [vendor]: { store: false, ...providerOptions?.openai, ...providerOptions?.[vendor] } };
-}
-
-/** Without an estimate, a server that reports no usage would never exhaust a budget. */
-function tokens(reported: number | undefined, content: unknown): number {
-  return reported && reported > 0 ? Math.ceil(reported) : Math.ceil(JSON.stringify(content).length / CHARS_PER_TOKEN);
 }

@@ -1,4 +1,4 @@
-import { messageOf } from '../protocol/errors.js';
+import { messageOf, redact } from '../protocol/errors.js';
 import { excerpt } from '../protocol/text.js';
 import type { Fault } from './types.js';
 
@@ -8,6 +8,8 @@ interface ProviderError {
   code?: unknown;
   statusCode?: number;
   isRetryable?: boolean;
+  /** The body, if the package could read it as an error. */
+  data?: unknown;
   responseBody?: string;
   responseHeaders?: Record<string, string>;
   cause?: unknown;
@@ -17,10 +19,11 @@ const EMPTY_QUOTA = /insufficient_quota|credit balance is too low|reached your s
 const BAD_KEY = /invalid_api_key|API_KEY_INVALID|API key not valid|valid API key/i;
 const OVERFLOW =
   /context_length_exceeded|exceed_context_size|maximum context length|exceeds? (the )?(available )?context|prompt is too long|input token count.{0,40}exceeds|request too large/i;
-const PASSING = /^(AbortError|TimeoutError|AI_(InvalidResponseData|EmptyResponseBody|JSONParse)Error)$/;
+const UNREADABLE = /^AI_(InvalidResponseData|EmptyResponseBody|JSONParse|TypeValidation)Error$/;
+const PASSING = /^(AbortError|TimeoutError)$/;
 const CONNECTION = /^(ECONN|ETIMEDOUT|EPIPE|EAI_AGAIN|ENOTFOUND|E(HOST|NET)UNREACH|UND_ERR_)/;
-const SECRET =
-  /\bBearer\s+\S+|\b(?:sk|pk|gsk|xai|hf)[-_][\w*.-]{4,}|(?<=\/\/)[^\s/@]+(?=@)|(?<=[?&][\w-]{1,30}=)[^\s&]+|\b(?=[\w-]*\d)(?=[\w-]*[a-z0-9]{16})[\w-]{24,}/gi;
+/** A provider's package keeps its key to itself, so whatever in a message could be a key is taken for one. */
+const COULD_BE_KEY = /(?<=\bBearer )\S+|\b[sp]k-[\w*.-]{4,}|\b(?=[\w-]*\d)(?=[\w-]*[a-z0-9]{16})[\w-]{24,}/gi;
 const MAX_RETRY_AFTER_MS = 24 * 60 * 60 * 1000;
 
 export function faultOf(thrown: unknown, signal: AbortSignal): Fault {
@@ -39,31 +42,46 @@ export function faultOf(thrown: unknown, signal: AbortSignal): Fault {
   if (status === 401 || error.name === 'AI_LoadAPIKeyError' || (status === 400 && BAD_KEY.test(text))) {
     return fault('auth', 'the API key is missing or was refused. Give the workers a valid key, then retry.');
   }
-  const cause = (status && status < 300 ? unreadable(said, text) : said).replace(SECRET, '[redacted]');
+  const words = wordsOf(error, said);
+  const cause = redact(words, words.match(COULD_BE_KEY) ?? []);
   if (status === 403) return fault('auth', cause);
   if (status === 413 || OVERFLOW.test(text)) return fault('context_overflow', cause);
   if (!signal.aborted && !isTransient(error)) return fault('permanent', cause);
-  const retryAfterMs = retryAfter(error.responseHeaders ?? {});
+  const retryAfterMs = retryAfter(error);
   return { ...fault('transient', cause), ...(retryAfterMs === undefined ? {} : { retryAfterMs }) };
 }
 
-/** Gateways report errors with a 200, and so does a web page at a mistyped address. */
-function unreadable(said: string, body: string): string {
-  return /"message"\s*:\s*"([^"]+)/.exec(body)?.[1] ?? `${said}. If this lasts, check the model's address and API.`;
+/** What came of a request that the provider worked on and will bill. Undefined for one that it turned away. */
+export function lostBody(thrown: unknown): string | undefined {
+  const { statusCode, name, cause, data, responseBody }: ProviderError = Object(thrown);
+  const timedOut = name === 'TimeoutError' || Object(cause).code === 'UND_ERR_HEADERS_TIMEOUT';
+  // A failure with a 2xx status is a body that broke off or could not be read.
+  const isLost = statusCode ? statusCode < 300 : timedOut || UNREADABLE.test(name ?? '');
+  return isLost ? (responseBody ?? JSON.stringify(data) ?? '') : undefined;
 }
 
-function isTransient({ statusCode, isRetryable, name, code, cause }: ProviderError): boolean {
-  // A failure with a 2xx status is a body that broke off or could not be read.
-  if (statusCode) return statusCode < 300 || statusCode >= 500 || [408, 409, 425, 429].includes(statusCode);
+/** A package knows one shape of error. Gemini's comes in a list, gateways report theirs with a 200, and so on. */
+function wordsOf({ statusCode, data, responseBody = '' }: ProviderError, said: string): string {
+  if (!statusCode || data !== undefined) return said;
+  const stated = /"(?:message|detail|error)"\s*:\s*"((?:[^"\\]|\\.)+)/.exec(responseBody.slice(0, 4000))?.[1];
+  return stated ?? (statusCode < 300 ? `${said}. If this lasts, check the model's address and API.` : said);
+}
+
+function isTransient(error: ProviderError): boolean {
+  const { statusCode, isRetryable, name, code, cause } = error;
+  if (lostBody(error) !== undefined) return true;
+  if (statusCode) return statusCode >= 500 || [408, 409, 425, 429].includes(statusCode);
   const { code: causeCode }: ProviderError = Object(cause);
   return Boolean(isRetryable) || PASSING.test(name ?? '') || CONNECTION.test(String(code ?? causeCode));
 }
 
-function retryAfter(headers: Record<string, string>): number | undefined {
+function retryAfter({ responseHeaders: headers = {}, responseBody = '' }: ProviderError): number | undefined {
   const header = headers['retry-after'] ?? '';
   const readings = [
     Number.parseFloat(headers['retry-after-ms'] ?? ''),
     /^[\d.]+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now(),
+    // Gemini sends no header, and its wait stands in the body.
+    Number(/"retryDelay\\?"\s*:\s*\\?"([\d.]+)s/.exec(responseBody)?.[1]) * 1000,
   ];
   // A wait of zero would ask an overloaded server again and again without a pause.
   const wait = readings.find((reading) => reading > 0);

@@ -12,13 +12,18 @@ export function wireName(name: string): string {
   return `${name.replace(/[^\w-]/g, '_').slice(0, 54)}__${hashOf(name).slice(0, 8)}`;
 }
 
-/** Returns a function that keeps a provider's call ID if it is well formed and new, and otherwise replaces it. */
-export function uniqueCallIds(): (id: string) => string {
+/** What every provider takes from another. */
+export const PORTABLE_ID = /^[\w-]{1,40}$/;
+/** What a provider takes back from itself. Kimi reads its tool's name in the ID, and gateways hide signatures there. */
+export const OWN_ID = /^[ -~]{1,32768}$/;
+
+/** Returns a function that keeps a provider's call ID if it has the usable form and is new, and otherwise replaces it. */
+export function uniqueCallIds(): (id: string, usable: RegExp) => string {
   const used = new Set<string>();
-  return (id) => {
+  return (id, usable) => {
     let unique = id;
     // Nine letters and digits is the one form that every provider takes.
-    for (let n = used.size; used.has(unique) || !/^[\w-]{1,40}$/.test(unique); n++) {
+    for (let n = used.size; used.has(unique) || !usable.test(unique); n++) {
       unique = `c${String(n).padStart(8, '0')}`;
     }
     used.add(unique);

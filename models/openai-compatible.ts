@@ -1,7 +1,11 @@
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
-import type { LanguageModelV3CallOptions } from '@ai-sdk/provider';
-import { CountersignError } from '../protocol/errors.js';
+import type { JSONObject, LanguageModelV3CallOptions, LanguageModelV3GenerateResult } from '@ai-sdk/provider';
+import { parse, stringify } from 'lossless-json';
+import { CountersignError, redact } from '../protocol/errors.js';
+import type { Json, JsonObject } from '../protocol/json.js';
+import { listOf, objectOf } from '../protocol/schema.js';
 import { DIALECT_NAMES } from './dialects.js';
+import { ECHO } from './transcript.js';
 import type { DialectName, LanguageModel } from './types.js';
 
 export interface OpenAICompatibleOptions {
@@ -17,6 +21,9 @@ export interface OpenAICompatibleOptions {
 /** A shorter value is a placeholder, and blanking it would garble every message. */
 const MIN_SECRET_CHARS = 6;
 
+/** Where servers put thinking and its signatures. Each wants its own field back, and some refuse any other. */
+const ECHOED = ['reasoning', 'reasoning_content', 'reasoning_details', 'thinking_blocks', 'extra_content'];
+
 /** A model on any server that speaks OpenAI's Chat Completions API. */
 export function openAICompatible(options: OpenAICompatibleOptions): LanguageModel {
   const { baseURL, model, headers, dialect = 'openai' } = options;
@@ -24,7 +31,13 @@ export function openAICompatible(options: OpenAICompatibleOptions): LanguageMode
   const problem = problemWith({ ...options, apiKey, dialect });
   if (problem) throw new CountersignError('invalid_config', `openAICompatible: ${problem}`);
 
-  const chat = createOpenAICompatible({ name: 'openaiCompatible', baseURL, apiKey, headers }).chatModel(model);
+  const chat = createOpenAICompatible({
+    name: 'openaiCompatible',
+    baseURL,
+    apiKey,
+    headers,
+    fetch: fetchWithTextArguments,
+  }).chatModel(model);
   const secrets = [apiKey ?? '', ...Object.values(headers ?? {})].filter(({ length }) => length >= MIN_SECRET_CHARS);
   return {
     specificationVersion: chat.specificationVersion,
@@ -33,7 +46,7 @@ export function openAICompatible(options: OpenAICompatibleOptions): LanguageMode
     dialect,
     async doGenerate(call: LanguageModelV3CallOptions): Promise<unknown> {
       try {
-        return await chat.doGenerate(call);
+        return withEcho(await chat.doGenerate(call));
       } catch (error) {
         throw withoutSecrets(error, secrets);
       }
@@ -52,11 +65,40 @@ function problemWith({ baseURL, model, apiKey, dialect }: OpenAICompatibleOption
   return undefined;
 }
 
-function withoutSecrets(error: unknown, secrets: string[]): unknown {
-  for (const secret of secrets) {
-    if (error instanceof Error && error.message.includes(secret)) {
-      error.message = error.message.replaceAll(secret, '[redacted]');
-    }
+const messageIn = (body: unknown): JsonObject => objectOf(objectOf(listOf(objectOf(body as Json).choices)[0]).message);
+
+/** The package refuses a whole reply whose arguments are an object. Numbers keep every digit on their way to text. */
+async function fetchWithTextArguments(...request: Parameters<typeof fetch>): Promise<Response> {
+  const response = await fetch(...request);
+  if (!response.ok) return response;
+  try {
+    const body = parse(await response.clone().text());
+    const calls = listOf(messageIn(body).tool_calls).map((call) => objectOf(objectOf(call).function));
+    const odd = calls.filter((call) => typeof call.arguments !== 'string');
+    if (odd.length === 0) return response;
+    for (const call of odd) call.arguments = stringify(call.arguments ?? {}) ?? '';
+    return new Response(stringify(body), response);
+  } catch {
+    // The package meets the same fault, and reports it with the status and the body.
+    return response;
   }
-  return error;
+}
+
+/** The package would drop most of these fields, and send any thinking back as `reasoning_content`. */
+function withEcho(result: LanguageModelV3GenerateResult): LanguageModelV3GenerateResult {
+  const fields = Object.entries(messageIn(result.response?.body));
+  const echo: JSONObject = Object.fromEntries(
+    fields.filter(([name, value]) => ECHOED.includes(name) && value !== null),
+  );
+  if (Object.keys(echo).length === 0) return result;
+  const content = result.content.filter(({ type }) => type !== 'reasoning');
+  return { ...result, content, providerMetadata: { ...result.providerMetadata, [ECHO]: echo } };
+}
+
+function withoutSecrets(error: unknown, secrets: string[]): unknown {
+  if (!(error instanceof Error) || error instanceof DOMException) return error;
+  if ('responseBody' in error && typeof error.responseBody === 'string') {
+    error.responseBody = redact(error.responseBody, secrets);
+  }
+  return Object.assign(error, { message: redact(error.message, secrets) });
 }

@@ -3,8 +3,9 @@ import { isObject } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import { clip, excerpt } from '../protocol/text.js';
 import { BadArguments, checkStructure, parseExactly } from './arguments.js';
-import { wireName } from './names.js';
+import { OWN_ID, wireName } from './names.js';
 import type { OfferedTool } from './offer.js';
+import { holdsCall, withoutThoughts } from './text.js';
 import { type StoredPart, toolsCalledIn } from './transcript.js';
 import type { PastTurn, ProposedCall, Reply } from './types.js';
 
@@ -15,23 +16,28 @@ const UNFINISHED = {
   refused: 'The provider stopped the reply, so this call did not run.',
 };
 
-// Servers that speak OpenAI's API add finish reasons of their own, which the packages pass on as `other`.
-const BROKEN = ['error', 'abort', 'aborted', 'insufficient_system_resource'];
-const CUT_OFF = ['model_length', 'repetition'];
+// The packages pass on a reason that they do not know as `other`: Bedrock's or Gemini's behind a gateway, for one.
+const BROKEN = /error|abort|cancel|malformed|timeout|insufficient_system_resource|unexpected_tool_call/i;
+const CUT_OFF = /length|max.*tokens|limit|context|truncat|incomplete|repetition|pause_turn/i;
+const REFUSED = /filter|guardrail|safety|refusal|recitation|prohibited|blocklist|spii|sensitive/i;
 
 export function endingOf({ finishReason }: LanguageModelV3GenerateResult): Reply['ending'] | 'broken' {
   const { unified, raw = '' } = finishReason;
-  if (unified === 'error' || BROKEN.includes(raw)) return 'broken';
-  if (unified === 'length' || CUT_OFF.includes(raw)) return 'cut_off';
-  return unified === 'content-filter' ? 'refused' : 'done';
+  if (unified === 'error' || BROKEN.test(raw)) return 'broken';
+  if (unified === 'length' || CUT_OFF.test(raw)) return 'cut_off';
+  return unified === 'content-filter' || REFUSED.test(raw) ? 'refused' : 'done';
 }
+
+/** The specification asks for text, and some packages hand on the object that they got. */
+const argumentsOf = ({ input }: LanguageModelV3ToolCall): string =>
+  typeof input === 'string' ? input : input == null ? '' : JSON.stringify(input);
 
 export function readReply(
   result: LanguageModelV3GenerateResult,
   ending: Reply['ending'],
   offered: OfferedTool[],
   turns: PastTurn[],
-): Pick<Reply, 'text' | 'calls'> & { parts: StoredPart[] } {
+): Pick<Reply, 'text' | 'strayCall' | 'calls'> & { parts: StoredPart[] } {
   const lastCall = result.content.findLast((part) => part.type === 'tool-call');
   const parts: StoredPart[] = [];
   const calls: ProposedCall[] = [];
@@ -41,18 +47,31 @@ export function readReply(
       parts.push({ type: part.type, text: part.text.toWellFormed(), ...metadata });
     } else if (part.type === 'tool-call' && !part.providerExecuted) {
       // Some servers close cut-off JSON themselves, so the last call is suspect even if it parses.
-      const wasFinished = ending === 'cut_off' && part !== lastCall && Boolean(part.input?.trim());
+      const wasFinished = ending === 'cut_off' && part !== lastCall && Boolean(argumentsOf(part).trim());
       const tool = catalogName(part.toolName, offered, turns);
       const offer = offered.find(({ name }) => name === tool);
       const { call, input } = readCall(tool, part, offer, ending === 'done' || wasFinished ? undefined : ending);
       calls.push(call);
-      parts.push({ type: 'call', id: excerpt(part.toolCallId, MAX_NAME_CHARS), tool, input, ...metadata });
+      parts.push({
+        type: 'call',
+        id: OWN_ID.test(part.toolCallId ?? '') ? part.toolCallId : '',
+        tool,
+        input,
+        ...metadata,
+      });
     }
   }
-  const text = parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
+  const text = withoutThoughts(parts.map((part) => (part.type === 'text' ? part.text : '')).join(''));
+  const strayCall =
+    !lastCall &&
+    holdsCall(
+      text,
+      offered.map(({ wire }) => wire.name),
+    );
   // The text before a call that the server failed to pass on is no answer.
-  const lostCall = result.finishReason.unified === 'tool-calls' && !lastCall;
-  return { text: lostCall ? '' : text, calls, parts };
+  const { unified, raw } = result.finishReason;
+  const lostCall = (unified === 'tool-calls' || raw === 'tool_use') && !lastCall;
+  return { text: lostCall || strayCall ? '' : text, strayCall, calls, parts };
 }
 
 function catalogName(said: string, offered: OfferedTool[], turns: PastTurn[]): string {
@@ -71,7 +90,7 @@ function readCall(
   offer: OfferedTool | undefined,
   unfinished: keyof typeof UNFINISHED | undefined,
 ): { call: ProposedCall; input: string } {
-  const text = part.input ?? '';
+  const text = argumentsOf(part);
   const rawArguments = clip(text, limits.argumentBytes).toWellFormed();
   if (unfinished) return { call: { tool, rawArguments, problem: UNFINISHED[unfinished] }, input: '{}' };
   try {

@@ -7,7 +7,7 @@ import type {
 } from '@ai-sdk/provider';
 import type { JsonObject } from '../protocol/json.js';
 import { dialectNameOf } from './dialects.js';
-import { uniqueCallIds, wireName } from './names.js';
+import { OWN_ID, PORTABLE_ID, uniqueCallIds, wireName } from './names.js';
 import type { LanguageModel, PastTurn, Question } from './types.js';
 
 type Metadata = Record<string, JsonObject>;
@@ -24,7 +24,12 @@ export type StoredReply = {
   /** The fingerprint of everything that preceded the reply, for a model that binds its thinking to that. */
   prefix?: string;
   parts: StoredPart[];
+  /** Fields of a Chat Completions message that its server must get back as they were, as JSON text. */
+  echo?: string;
 };
+
+/** Where `openAICompatible` puts a reply's `echo` among its provider metadata. */
+export const ECHO = 'countersignEcho';
 
 type AssistantPart = Extract<LanguageModelV3Message, { role: 'assistant' }>['content'][number];
 
@@ -59,18 +64,23 @@ export function buildPrompt(
     hash?.update(JSON.stringify(message));
   };
   const callId = uniqueCallIds();
+  // Anthropic checks the form of an ID, whatever a gateway before it has made up.
+  const ownId = dialectNameOf(model) === 'anthropic' ? PORTABLE_ID : OWN_ID;
 
   if (question.instructions.trim()) append({ role: 'system', content: question.instructions.toWellFormed() });
   append(userMessage(question.opening));
   for (const turn of question.turns) {
-    const { author, prefix, parts } = storedReply(turn);
+    const { author, prefix, parts, echo } = storedReply(turn);
     const isOwn = author === authorOf(model);
     const keepsThinking = isOwn && prefix === fingerprint();
     const content = parts
       .filter((part) => part.type !== 'reasoning' || keepsThinking)
-      .map((part) => assistantPart(part, isOwn ? part.metadata : undefined, callId));
+      .map((part) =>
+        assistantPart(part, isOwn ? part.metadata : undefined, (id) => callId(id, isOwn ? ownId : PORTABLE_ID)),
+      );
     const isSilent = content.every((part) => part.type === 'reasoning');
-    append({ role: 'assistant', content: isSilent ? [{ type: 'text', text: '(no reply)' }] : content });
+    const echoed = echo && keepsThinking && { providerOptions: { openaiCompatible: JSON.parse(echo) } };
+    append({ role: 'assistant', content: isSilent ? [{ type: 'text', text: '(no reply)' }] : content, ...echoed });
     const results = resultsOf(turn, content);
     if (results.length > 0) append({ role: 'tool', content: results });
     // A prompt that ended with the model's own words would ask it to extend them.

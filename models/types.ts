@@ -49,21 +49,35 @@ export type ProposedCall = {
   rawArguments: string;
 } & ({ args: Json } | { problem: string });
 
+export interface Tokens {
+  inputTokens: number;
+  outputTokens: number;
+  /** The part of the input that the provider read from its cache. */
+  cachedTokens: number;
+}
+
 export interface Reply {
   kind: 'reply';
   /** Opaque. It comes back as `PastTurn.content`. */
   content: Json;
+  /** Without the model's thinking. */
   text: string;
+  /** The text holds a call that the server did not pass on as one. */
+  strayCall: boolean;
   calls: ProposedCall[];
   ending: 'done' | 'cut_off' | 'refused';
-  usage: { inputTokens: number; outputTokens: number };
+  usage: Tokens;
+  /** For the log. */
+  warning?: string;
 }
 
 export interface Fault {
   kind: 'fault';
-  /** `'auth'` is a bad key or an empty quota. */
+  /** `'auth'` is a bad key or an empty quota. `'permanent'` is any other refusal, which waiting will not mend. */
   fault: 'transient' | 'auth' | 'context_overflow' | 'permanent';
   /** One line, with no secret. */
   message: string;
   retryAfterMs?: number;
+  /** What the request cost, if the provider worked on it. */
+  usage?: Tokens;
 }

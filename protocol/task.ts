@@ -53,6 +53,11 @@ export interface Wait {
 export interface Usage {
   steps: number;
   tokens: number;
+  /** These three are absent until the model has answered, and leave out the turns that release 1 took. */
+  inputTokens?: number;
+  outputTokens?: number;
+  /** The part of `inputTokens` that the provider read from its cache. */
+  cachedTokens?: number;
   /** Time in the model and in tools. Waiting for people and polling do not count. */
   workingMs: number;
 }

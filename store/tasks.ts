@@ -20,7 +20,9 @@ export interface Offer {
   tools: string[];
 }
 
-export interface Task extends NewTask, Usage {
+export interface Task extends NewTask, Required<Usage> {
+  /** Replies that were billed and could not be used. */
+  lostReplies: number;
   state: Exclude<TaskState, 'waiting'>;
   /** Set once, by a cancellation, an abort, a revocation or a failure. */
   stop: Stop | null;
@@ -32,7 +34,9 @@ export interface Task extends NewTask, Usage {
   progressAt: Date;
 }
 
-export const usageOf = ({ steps, tokens, workingMs }: Usage): Usage => ({ steps, tokens, workingMs });
+export function usageOf({ steps, tokens, workingMs, inputTokens, outputTokens, cachedTokens }: Usage): Usage {
+  return { steps, tokens, workingMs, ...(inputTokens ? { inputTokens, outputTokens, cachedTokens } : {}) };
+}
 
 export const mayAct = (task: Task): boolean => task.state === 'running' && !task.stop;
 

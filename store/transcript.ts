@@ -63,7 +63,7 @@ export interface NewTurn extends Omit<Turn, 'callKeys'> {
   /** In the provider's order, twins included. */
   calls: NewCall[];
   contextFrom: number;
-  usage: Usage;
+  usage: Required<Usage>;
 }
 
 /** Records the model's decision for a step. False if one stands already, or if the task has ended. */
@@ -75,6 +75,7 @@ export async function recordTurn(sql: Sql, taskId: string, turn: NewTurn): Promi
     with task as (
       update tasks
       set steps = ${step}, tokens = ${usage.tokens}, working_ms = ${usage.workingMs}, context_from = ${turn.contextFrom},
+        input_tokens = ${usage.inputTokens}, output_tokens = ${usage.outputTokens}, cached_tokens = ${usage.cachedTokens},
         progress_at = now()
       where id = ${taskId} and steps = ${step - 1} and state = 'running' returning id
     ), turn as (
@@ -97,6 +98,20 @@ export async function recordTurn(sql: Sql, taskId: string, turn: NewTurn): Promi
     )
     select id from task`;
   return recorded.length > 0;
+}
+
+/** Charges a task for a reply that was billed and made no turn. */
+export async function recordLostReply(
+  sql: Sql,
+  taskId: string,
+  cost: Omit<Required<Usage>, 'steps' | 'tokens'>,
+): Promise<void> {
+  await sql`
+    update tasks
+    set lost_replies = lost_replies + 1, tokens = tokens + ${cost.inputTokens + cost.outputTokens},
+      input_tokens = input_tokens + ${cost.inputTokens}, output_tokens = output_tokens + ${cost.outputTokens},
+      cached_tokens = cached_tokens + ${cost.cachedTokens}, working_ms = working_ms + ${cost.workingMs}
+    where id = ${taskId} and state = 'running'`;
 }
 
 /** What the task changed in the turns before a step. */

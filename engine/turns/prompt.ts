@@ -8,6 +8,8 @@ import { appliedBefore, type Transcript } from '../../store/transcript.js';
 const CHARS_PER_TOKEN = 3;
 const SHORTEST_RESULT = 250;
 const CUT = ' [Cut to fit the context. Ask for less in one turn.]';
+const TWIN =
+  'This call is identical to an earlier one in the same turn, so it was NOT made a second time. If you mean to do it twice, make the call again in your next turn.';
 
 export interface Prompt {
   opening: string;
@@ -23,13 +25,19 @@ function guidanceAfter({ requests }: Transcript, step: number): string[] {
     .map(({ reason }) => `An operator says: ${reason}`);
 }
 
+/** Identical calls in one turn are one row and one effect, so only the first of them did anything. */
+function twinOf(shown: string): string {
+  return JSON.stringify({ ...JSON.parse(shown), replayed: true, message: TWIN });
+}
+
 function pastTurns(transcript: Transcript): PastTurn[] {
   const calls = new Map(transcript.calls.map((call) => [call.key, call]));
   return transcript.turns.map(({ step, content, callKeys, note }) => ({
     content,
-    results: callKeys.map((key) => {
-      const { shown, status } = calls.get(key) ?? {};
-      return { text: shown ?? '', isError: status !== 'ok' && status !== 'empty' };
+    results: callKeys.map((key, position) => {
+      const { shown, status, mutating, replayed } = calls.get(key) ?? {};
+      const isTwin = shown && mutating && status === 'ok' && !replayed && callKeys.indexOf(key) < position;
+      return { text: isTwin ? twinOf(shown) : (shown ?? ''), isError: status !== 'ok' && status !== 'empty' };
     }),
     note: [...(note ? [note] : []), ...guidanceAfter(transcript, step)].join('\n') || undefined,
   }));

@@ -15,23 +15,30 @@ export interface Reading {
   concluding?: boolean;
   output?: { value: Json };
   failure?: string;
+  /** Why an operator must say whether it goes on. */
+  forOperator?: string;
 }
 
 const TRIES = 3;
 const SPEAK = 'Your reply was empty. Call a tool, or give your answer.';
+const CALL_PROPERLY = 'Your call came as plain text, so nothing ran. Make it again as a tool call.';
+const UNPARSED_CALLS = `The model wrote a call as plain text, ${TRIES} times in a row, and none ran. Check that its server parses tool calls.`;
 const CONCLUDE = `Now give the final answer by calling ${FINAL_ANSWER}.`;
 
-/** Asks again, unless the turns before this one have been asked again too. */
-function again({ transcript }: Stage, reading: Reading & { note: string }, problem: string): Reading {
+function isLastTry({ transcript }: Stage): boolean {
   // Asking for the final answer the first time is no retry.
   const latest = transcript.turns.slice(1 - TRIES);
-  const spent = latest.length === TRIES - 1 && latest.every(({ note }) => note && note !== CONCLUDE);
-  return spent ? { calls: reading.calls, failure: `${problem}, ${TRIES} times in a row.` } : reading;
+  return latest.length === TRIES - 1 && latest.every(({ note }) => note && note !== CONCLUDE);
+}
+
+/** Asks again, unless the turns before this one have been asked again too. */
+function again(stage: Stage, reading: Reading & { note: string }, problem: string): Reading {
+  return isLastTry(stage) ? { calls: reading.calls, failure: `${problem}, ${TRIES} times in a row.` } : reading;
 }
 
 function jsonIn(text: string): { args: Json } | undefined {
   try {
-    return { args: parseExactly(text) };
+    return { args: parseExactly(/^```(?:json)?\n([\s\S]*)```$/.exec(text.trim())?.[1] ?? text) };
   } catch {
     return undefined;
   }
@@ -70,6 +77,8 @@ export async function readReply(stage: Stage, reply: Reply): Promise<Reading> {
     const note = 'Your answer was too long, and was cut off. Give it again, more briefly.';
     return again(stage, { calls: [], note }, "The model's answer was cut off by a limit on its length");
   }
+  if (reply.strayCall)
+    return { calls: [], note: CALL_PROPERLY, ...(isLastTry(stage) && { forOperator: UNPARSED_CALLS }) };
   // Some models fall silent when they are done, so a second silence leads to the final answer as text does.
   const silentBefore = stage.transcript.turns.at(-1)?.note === SPEAK;
   if (finalAnswer && (reply.text.trim() || silentBefore)) return { calls: [], note: CONCLUDE, concluding: true };

@@ -40,7 +40,9 @@ async function advance(services: LoopServices, transcript: Transcript, step: num
   const spent = spentBudget(agent, transcript);
   if (!spent) return takeTurn(services, agent, transcript);
 
-  const detail = `The task has used ${spent}, which is its budget. A retry grants as much again.`;
+  const lost =
+    task.lostReplies > 0 ? ` ${task.lostReplies} of the model's replies could not be read or came too late.` : '';
+  const detail = `The task has used ${spent}, which is its budget.${lost} A retry grants as much again.`;
   await withTask(services.database, task.id, async (locked) => {
     if (mayAct(locked.task)) await openRequest(locked, MODEL_NODE, { kind: 'budget', detail, policy: RETRY_OR_ABORT });
   });

@@ -1,73 +1,42 @@
 import type { Agent } from '../../config/agents.js';
-import { ask } from '../../models/ask.js';
-import type { Fault, Reply, ToolSpec } from '../../models/types.js';
+import type { Fault } from '../../models/types.js';
 import { backoff } from '../../protocol/duration.js';
 import { MODEL_NODE } from '../../protocol/ids.js';
 import type { TurnReport } from '../../protocol/messages.js';
 import { completeTask } from '../../store/ending.js';
 import { openRequest } from '../../store/requests.js';
 import { statusOf } from '../../store/status.js';
-import { mayAct, stopTask, withTask } from '../../store/tasks.js';
-import { type NewTurn, recordTurn, type Transcript } from '../../store/transcript.js';
+import { type Locked, mayAct, stopTask, withTask } from '../../store/tasks.js';
+import { type NewTurn, recordLostReply, recordTurn, type Transcript } from '../../store/transcript.js';
 import { RETRY_OR_ABORT } from '../requests/question.js';
 import type { LoopServices } from '../services.js';
-import { usageSoFar } from './budget.js';
+import { usageAfter } from './budget.js';
+import { consult } from './consult.js';
 import { toolsFor } from './offer.js';
-import { buildPrompt, charsIn, shorten } from './prompt.js';
 import { type Reading, readReply } from './reading.js';
 import { turnReport } from './report.js';
 
 const MAX_BACKOFF_MS = 60_000;
 
-type Answer = Fault | (Reply & { contextFrom: number });
-
-/** If the provider finds the prompt too long, asks again with half of it for as long as it can shrink. */
-async function askWithinContext(
-  { database: { sql }, host }: LoopServices,
-  agent: Agent,
-  transcript: Transcript,
-  tools: ToolSpec[],
-  force: boolean,
-): Promise<Answer> {
-  const { instructions, maxOutputTokens, providerOptions } = agent;
-  const signal = host.signal();
-  for (let prompt = await buildPrompt(sql, transcript, charsIn(agent.contextTokens)); ; ) {
-    const { opening, turns, contextFrom } = prompt;
-    const answer = await ask(agent.model, {
-      instructions,
-      opening,
-      turns,
-      tools,
-      force,
-      maxOutputTokens,
-      providerOptions,
-      signal,
-    });
-    if (answer.kind === 'reply') return { ...answer, contextFrom };
-    const shorter = answer.fault === 'context_overflow' && (await shorten(sql, transcript, prompt));
-    if (!shorter) return answer;
-    prompt = shorter;
-  }
+/** One kind serves every refusal by a provider, because release 1's workers would overlook a request of a new kind. */
+async function askOperator(locked: Locked, detail: string): Promise<void> {
+  if (mayAct(locked.task))
+    await openRequest(locked, MODEL_NODE, { kind: 'auth_error', detail, policy: RETRY_OR_ABORT });
 }
 
+/** No fault ends a task: it passes, or a person decides. */
 async function handleFault(
   { database }: LoopServices,
   { task, now }: Transcript,
-  fault: Fault,
+  { fault, message, retryAfterMs, usage }: Fault,
+  workingMs: number,
 ): Promise<TurnReport | undefined> {
-  const { message } = fault;
-  if (fault.fault === 'transient') {
-    const retryAfterMs = fault.retryAfterMs ?? backoff(now.getTime() - task.progressAt.getTime(), MAX_BACKOFF_MS);
-    return { status: 'model_unavailable', retryAfterMs, detail: message };
+  if (usage) await recordLostReply(database.sql, task.id, { ...usage, workingMs });
+  if (fault === 'transient') {
+    const waitMs = retryAfterMs ?? backoff(now.getTime() - task.progressAt.getTime(), MAX_BACKOFF_MS);
+    return { status: 'model_unavailable', retryAfterMs: waitMs, detail: message };
   }
-  if (fault.fault === 'auth') {
-    await withTask(database, task.id, async (locked) => {
-      if (mayAct(locked.task))
-        await openRequest(locked, MODEL_NODE, { kind: 'auth_error', detail: message, policy: RETRY_OR_ABORT });
-    });
-  } else {
-    await stopTask(database.sql, task.id, { code: 'model_failed', message });
-  }
+  await withTask(database, task.id, (locked) => askOperator(locked, message));
   return undefined;
 }
 
@@ -75,10 +44,10 @@ async function record(
   services: LoopServices,
   taskId: string,
   turn: NewTurn,
-  { output, failure }: Reading,
+  { output, failure, forOperator }: Reading,
 ): Promise<TurnReport | undefined> {
   const { database } = services;
-  if (!output && !failure) {
+  if (!output && !failure && !forOperator) {
     return (await recordTurn(database.sql, taskId, turn)) ? turnReport(services, turn.calls, turn.usage) : undefined;
   }
   // With the turn, so that a task is never left with a last word and no end.
@@ -86,8 +55,10 @@ async function record(
     const { sql, task } = locked;
     if (!(await recordTurn(sql, taskId, turn))) return undefined;
     if (failure) await stopTask(sql, taskId, { code: 'model_failed', message: failure });
+    const after = { ...locked, task: { ...task, ...turn.usage } };
+    if (forOperator) await askOperator(after, forOperator);
     if (!output || !mayAct(task)) return undefined;
-    const completed = await completeTask({ ...locked, task: { ...task, ...turn.usage } }, output.value);
+    const completed = await completeTask(after, output.value);
     return { status: 'ended', result: await statusOf(sql, completed) };
   });
 }
@@ -106,17 +77,14 @@ export async function takeTurn(
 
   const started = performance.now();
   const answer = await services.host.observeModel(task.id, agent, () =>
-    askWithinContext(services, agent, transcript, tools, finalAnswer !== undefined),
+    consult(services, agent, transcript, tools, finalAnswer !== undefined),
   );
   services.host.signal().throwIfAborted();
-  if (answer.kind === 'fault') return handleFault(services, transcript, answer);
+  const workingMs = Math.round(performance.now() - started);
+  if (answer.kind === 'fault') return handleFault(services, transcript, answer, workingMs);
+  if (answer.warning) services.log.warn({ taskId: task.id, agent: agent.name }, answer.warning);
 
-  const before = usageSoFar(transcript);
-  const usage = {
-    steps: before.steps + 1,
-    tokens: before.tokens + Math.round(answer.usage.inputTokens + answer.usage.outputTokens),
-    workingMs: before.workingMs + Math.round(performance.now() - started),
-  };
+  const usage = usageAfter(transcript, { ...answer.usage, workingMs });
   const offered = tools.map(({ name }) => name);
   const reading = await readReply({ sql, agent, transcript, offered }, answer);
   for (const { dispatched, status } of reading.calls) if (!dispatched && status) services.host.countCall(status);

@@ -1,5 +1,7 @@
+import { randomUUID } from 'node:crypto';
 import { createOpenAI } from '@ai-sdk/openai';
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { providerName } from '../../activities/telemetry.js';
 import { openAICompatible } from '../../models/openai-compatible.js';
 import { API_KEY, connection, exchange, models, requests } from './provider-server.js';
 
@@ -23,9 +25,10 @@ describe.each(Object.entries(models))('%s', (_, model) => {
     [400, 'Too long', 'exceed_context_size_error', 'context_overflow'],
     [404, 'No such model', 'not_found_error', 'permanent'],
   ])('%i %s (%s) is %s, after one request', async (status, message, type, fault) => {
-    const before = requests.length;
-    expect(await exchange(model, {}, failure(status, message, type))).toMatchObject({ kind: 'fault', fault });
-    expect(requests.length).toBe(before + 1);
+    // The request of an earlier test that timed out may still arrive.
+    const opening = randomUUID();
+    expect(await exchange(model, { opening }, failure(status, message, type))).toMatchObject({ kind: 'fault', fault });
+    expect(requests.filter((request) => JSON.stringify(request).includes(opening))).toHaveLength(1);
   });
 
   test('a broken connection, an unreadable answer and a timeout are transient', async () => {
@@ -35,6 +38,7 @@ describe.each(Object.entries(models))('%s', (_, model) => {
       await exchange(model, { signal: AbortSignal.timeout(20) }, { failure: 'hang' }),
     ];
     expect(outcomes).toMatchObject(Array(3).fill({ fault: 'transient' }));
+    expect(outcomes.map(({ usage }) => usage?.inputTokens > 0)).toEqual([false, true, true]);
   });
 });
 
@@ -71,6 +75,8 @@ test('Retry-After may be a date', async () => {
 test.each([
   ['chat', 401, API_KEY],
   ['compatible', 500, API_KEY],
+  ['compatible', 200, API_KEY],
+  ['chat', 400, '0123456789abcdef0123456789abcdef'],
   ['chat', 400, 'sk-proj-abc***xyz'],
   ['chat', 403, 'Bearer abc.def'],
   ['chat', 500, 'AIzaSyA1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q'],
@@ -101,4 +107,32 @@ test.each([
   [{ dialect: 'llama' }, 'llama.cpp'],
 ])('openAICompatible refuses %o', (options, cause) => {
   expect(() => openAICompatible({ ...connection, model: 'local', ...options })).toThrow(cause);
+});
+
+test("Gemini's error comes in a list, with the wait inside it", async () => {
+  const details = [{ '@type': 'type.googleapis.com/google.rpc.RetryInfo', retryDelay: '45.5s' }];
+  const body = [{ error: { code: 429, message: `You exceeded your quota.${' See the docs.'.repeat(200)}`, details } }];
+  expect(await exchange(models.compatible, {}, { failure: { status: 429, body } })).toMatchObject({
+    fault: 'transient',
+    retryAfterMs: 45_500,
+    message: expect.stringContaining('429: You exceeded your quota.'),
+  });
+});
+
+test('an unreadable reply costs what it says', async () => {
+  const body = { choices: [], usage: { prompt_tokens: 900, completion_tokens: 40 } };
+  const { usage } = await exchange(models.compatible, {}, { failure: { status: 200, body } });
+  expect(usage).toEqual({ inputTokens: 900, outputTokens: 40, cachedTokens: 0 });
+});
+
+test.each([
+  ['amazon-bedrock', 'aws.bedrock'],
+  ['google.generative-ai', 'gcp.gemini'],
+  ['google.vertex.chat', 'gcp.vertex_ai'],
+  ['azure.responses', 'azure.ai.openai'],
+  ['mistral.chat', 'mistral_ai'],
+  [models.anthropic.provider, 'anthropic'],
+  [models.compatible.provider, 'openai'],
+])('a span names the provider %s as %s', (provider, name) => {
+  expect(providerName(provider)).toBe(name);
 });

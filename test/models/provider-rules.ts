@@ -51,10 +51,10 @@ function checkOpenAITools(tools) {
   }
 }
 
-function checkCalls(calls: { id: string; name: string; input }[]) {
+function checkCalls(calls: { id: string; name: string; input }[], idForm = /./) {
   assert(new Set(calls.map(({ id }) => id)).size === calls.length, 'call IDs must be unique');
   for (const { id, name, input } of calls) {
-    assert.match(id, /^[\w-]{1,40}$/);
+    assert.match(id, idForm);
     assert.match(name, /^[\w-]{1,64}$/);
     assert(input?.constructor === Object, 'arguments must be an object');
   }
@@ -107,7 +107,10 @@ export function checkMessages(request) {
   assert(!model.includes('opus-5-5') || !['any', 'tool'].includes(tool_choice?.type), 'forced use is not supported');
 
   assert.equal(messages.at(-1).role, 'user', 'prefill is not supported');
-  checkCalls(messages.flatMap(({ content }) => content.filter(({ type }) => type === 'tool_use')));
+  checkCalls(
+    messages.flatMap(({ content }) => content.filter(({ type }) => type === 'tool_use')),
+    /^[\w-]{1,40}$/,
+  );
   messages.forEach(({ content }, index) => {
     assert(content.length > 0, 'a message must have content');
     for (const { type, text, signature } of content) {

@@ -19,20 +19,24 @@ export interface Script {
   /** A Chat Completions `finish_reason`, verbatim. */
   finish?: string;
   withoutUsage?: boolean;
+  /** Further fields of a Chat Completions message. */
+  fields?: object;
   failure?: { status: number; body: object | string; headers?: Record<string, string> } | 'hang' | 'reset';
 }
 
-function chatReply({ text, calls = [], ending, finish, thinking, withoutUsage }: Script) {
+function chatReply({ text, calls = [], ending, finish, thinking, withoutUsage, fields }: Script) {
   const tool_calls = calls.map(({ id = 'call_0', name, input }, index) => ({
     id,
     type: 'function',
     function: { name, arguments: input },
     ...(thinking && index === 0 && { extra_content: { google: { thought_signature: thinking } } }),
   }));
-  const message = { role: 'assistant', [ending === 'refused' ? 'refusal' : 'content']: text, tool_calls };
+  const message = { role: 'assistant', [ending === 'refused' ? 'refusal' : 'content']: text, tool_calls, ...fields };
   return {
     choices: [{ index: 0, message, finish_reason: finish ?? (ending === 'cut_off' ? 'length' : 'stop') }],
-    usage: withoutUsage ? undefined : { prompt_tokens: 11, completion_tokens: 7 },
+    usage: withoutUsage
+      ? undefined
+      : { prompt_tokens: 11, completion_tokens: 7, prompt_tokens_details: { cached_tokens: 4 } },
   };
 }
 
@@ -53,7 +57,7 @@ function responsesReply({ text, calls = [], ending, thinking }: Script) {
   return {
     output: output.filter(Boolean),
     incomplete_details: ending === 'cut_off' ? { reason: 'max_output_tokens' } : null,
-    usage: { input_tokens: 11, output_tokens: 7 },
+    usage: { input_tokens: 11, output_tokens: 7, input_tokens_details: { cached_tokens: 4 } },
   };
 }
 
@@ -67,7 +71,7 @@ function messagesReply({ text, calls = [], ending, thinking }: Script, request) 
     type: 'message',
     content: content.filter(Boolean),
     stop_reason: { cut_off: 'max_tokens', refused: 'refusal', done: 'end_turn' }[ending ?? 'done'],
-    usage: { input_tokens: 11, output_tokens: 7 },
+    usage: { input_tokens: 7, cache_read_input_tokens: 4, output_tokens: 7 },
   };
 }
 

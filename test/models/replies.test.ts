@@ -15,7 +15,11 @@ describe.each(Object.entries(models))('%s', (_, model) => {
       { name: 'made up!', input: '{}' },
     ];
     const reply = await replyOf(model, { tools: [toolOf(SCHEMAS.optional, 'erp.pay')] }, { text: 'Paying.', calls });
-    expect(reply).toMatchObject({ text: 'Paying.', ending: 'done', usage: { inputTokens: 11, outputTokens: 7 } });
+    expect(reply).toMatchObject({
+      text: 'Paying.',
+      ending: 'done',
+      usage: { inputTokens: 11, outputTokens: 7, cachedTokens: 4 },
+    });
     expect(reply.calls).toEqual([
       { tool: 'erp.pay', rawArguments: '{"id":"a"}', args: { id: 'a' } },
       { tool: 'made up!', rawArguments: '{}', args: {} },
@@ -57,6 +61,14 @@ test.each([
   ['insufficient_system_resource', { fault: 'transient' }],
   ['repetition', { ending: 'cut_off', calls: [{ problem: expect.any(String) }] }],
   ['model_length', { ending: 'cut_off', calls: [{ problem: expect.any(String) }] }],
+  ['max_tokens', { ending: 'cut_off', calls: [{ problem: expect.any(String) }] }],
+  ['MAX_TOKENS', { ending: 'cut_off' }],
+  ['model_context_window_exceeded', { ending: 'cut_off' }],
+  ['guardrail_intervened', { ending: 'refused' }],
+  ['content_filtered', { ending: 'refused' }],
+  ['malformed_tool_use', { fault: 'transient', usage: { inputTokens: 11, outputTokens: 7 } }],
+  ['malformed_model_output', { fault: 'transient' }],
+  ...['end_turn', 'stop_sequence', 'tool_use'].map((finish) => [finish, { ending: 'done' }]),
   ['eos', { ending: 'done', calls: [{ args: { amount: 12 } }] }],
 ])("a server's own finish reason %s is told from a finished reply", async (finish, outcome) => {
   const script = { text: 'The total is 12', calls: [{ name: 'act', input: '{"amount":12}' }], finish };
@@ -98,4 +110,51 @@ test('tokens are estimated when the server reports none', async () => {
   );
   expect(usage.inputTokens).toBeCloseTo(1000, -2);
   expect(usage.outputTokens).toBeCloseTo(100, -2);
+});
+
+test.each([
+  ['{"id":"a"}', { args: { id: 'a' } }],
+  ['null', { args: {} }],
+  ['{"n":9007199254740993}', { problem: expect.stringContaining('would be rounded') }],
+])('arguments may come as %s, with no quotes around them', async (input, call) => {
+  const body = `{"choices":[{"message":{"tool_calls":[{"id":"a","function":{"name":"act","arguments":${input}}}]}}]}`;
+  const reply = await replyOf(models.compatible, { tools }, { failure: { status: 200, body } });
+  expect(reply.calls).toMatchObject([call]);
+});
+
+test.each([
+  '<tool_call>\n{"name": "act", "arguments": {}}',
+  'Paying now. <tool_call>{"name": "pay"}</tool_call>',
+  'I will use <function=act><parameter=id>a',
+  '[TOOL_CALLS]act[ARGS]{}',
+  '<|python_tag|>act(id="a")',
+  '<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>act',
+  '<|tool_calls_section_begin|>',
+  '<function_calls>\n<invoke name="act">',
+  '```json\n{"name": "act", "parameters": {}}\n```',
+])('the text %j is no answer and no call', async (text) => {
+  expect(await replyOf(models.compatible, { tools }, { text })).toMatchObject({ text: '', strayCall: true, calls: [] });
+});
+
+test.each([
+  ['<think>Hm. <tool_call>{}</think>\n\nPaid.', 'Paid.'],
+  ['Hm.\n</think>\nPaid.', 'Paid.'],
+  ['<thinking>a</thinking>Paid <thinking>b</thinking>two.', 'Paid two.'],
+  ['<think>Hm, and', ''],
+  ...['The memo holds a <tool_call> tag and a <think> tag.', '{"name": "Ada", "arguments": 2}'].map((text) => [
+    text,
+    text,
+  ]),
+])('the text %j is the answer %j', async (text, answer) => {
+  expect(await replyOf(models.compatible, { tools }, { text })).toMatchObject({ text: answer, strayCall: false });
+});
+
+test('a server that counts fewer tokens than the prompt has words is suspected of cutting it', async () => {
+  const warning = async (opening, prompt_tokens) => {
+    const body = { choices: [{ message: { content: 'Done.' } }], usage: { prompt_tokens } };
+    return (await replyOf(models.compatible, { opening }, { failure: { status: 200, body } })).warning;
+  };
+  expect(await warning('word '.repeat(5000), 2050)).toContain('read 2050 tokens of a prompt of 5004 words');
+  expect(await warning('word '.repeat(5000), 5100)).toBeUndefined();
+  expect(await warning('.'.repeat(50_000), 900)).toBeUndefined();
 });

@@ -61,6 +61,15 @@ test.each([
   expect(requests.slice(-2).map((request) => request.tool_choice)).toEqual([usual, forced]);
 });
 
+test.each(['functions.pay:0', `call_1__thought__${'c2ln+/'.repeat(100)}`])(
+  'a call ID goes back to its author alone (%#)',
+  async (id) => {
+    const turns = await converse(models.compatible, [{ calls: [{ ...pay, id }] }]);
+    const idFor = async (model) => (await replyOf(model, { tools, turns })) && sent()[2].tool_calls[0].id;
+    expect([await idFor(models.compatible), await idFor(models.chat)]).toEqual([id, 'c00000000']);
+  },
+);
+
 describe('thinking', () => {
   const thoughts = () => sent().flatMap(({ content }) => content.flatMap((block) => block.thinking ?? []));
   const twoTurns = () =>
@@ -96,6 +105,21 @@ describe('thinking', () => {
   test('is never sent to another model', async () => {
     await replyOf(models.compatible, { tools, turns: await twoTurns() });
     expect(JSON.stringify(sent())).not.toMatch(/reasoning|signature/);
+  });
+
+  test.each([
+    { reasoning: 'Hm.', reasoning_details: [{ type: 'reasoning.encrypted', data: 'c2ln', index: 0 }] },
+    { reasoning_content: '' },
+    { reasoning_content: 'Hm.', thinking_blocks: [{ type: 'thinking', signature: 'c2ln' }] },
+  ])('goes back in the fields that it came in, to its author alone: %j', async (fields) => {
+    const turns = await converse(models.compatible, [{ fields, calls: [pay] }]);
+    const returnedTo = async (model) => {
+      await replyOf(model, { tools: otherTools, turns });
+      const { role, content, tool_calls, ...rest } = sent()[2];
+      return rest;
+    };
+    expect(await returnedTo(models.compatible)).toEqual(fields);
+    expect(await returnedTo(openAICompatible({ ...connection, model: 'other' }))).toEqual({});
   });
 
   test("Gemini's signatures go back even when the tools change", async () => {

@@ -78,6 +78,9 @@ describe.concurrent('a turn', () => {
       await run([call('put', 'twin', 5), call('put', 'twin', '5')], call('put', 'twin', 6)),
     );
     expect(statuses(result)).toEqual(['ok', 'ok', 'ok']);
+    const [first, twin, later] = told(result).results;
+    expect([first.replayed, twin.replayed, later.replayed]).toEqual([undefined, true, undefined]);
+    expect(twin.message).toMatch(/NOT made a second time.*next turn/);
     expect(runsOf('twin').map(({ count }) => count)).toEqual([5, 6]);
   });
 

@@ -24,7 +24,7 @@ afterAll(() => provider.close());
 const reply = (message, finish_reason = 'stop') => ({
   json: {
     choices: [{ message: { role: 'assistant', ...message }, finish_reason }],
-    usage: { prompt_tokens: 10, completion_tokens: 2 },
+    usage: { prompt_tokens: 10, completion_tokens: 2, prompt_tokens_details: { cached_tokens: 4 } },
   },
 });
 const says = (content, finish) => reply({ content }, finish);
@@ -52,7 +52,12 @@ const echo = defineTool({
 const agent = (name, output) => defineAgent({ name, instructions: 'Work.', model, output });
 await stack.startWorker({
   tools: [echo],
-  agents: [agent('plain'), agent('typed', z.object({ paid: z.int().min(0) })), agent('listed', z.array(z.string()))],
+  agents: [
+    agent('plain'),
+    defineAgent({ name: 'thrifty', instructions: 'Work.', model, budget: { steps: 3 } }),
+    agent('typed', z.object({ paid: z.int().min(0) })),
+    agent('listed', z.array(z.string())),
+  ],
   approvers: [operator.entry],
 });
 
@@ -70,7 +75,7 @@ describe.concurrent('a provider', () => {
     expect(await client.result(task)).toMatchObject({
       status: 'completed',
       output: 'Done.',
-      usage: { steps: 3, tokens: 36 },
+      usage: { steps: 3, tokens: 36, inputTokens: 30, outputTokens: 6, cachedTokens: 12 },
     });
     const results = requests[2].messages.filter(({ role }) => role === 'tool');
     expect(results.map(({ content }) => JSON.parse(content).data)).toEqual([1, 2]);
@@ -104,22 +109,27 @@ describe.concurrent('a provider', () => {
   });
 
   test.each([
-    ['a bad key', fails(401, { message: 'Incorrect API key.' })],
-    ['an empty quota', fails(429, { message: 'No credit.', type: 'insufficient_quota' })],
-  ])('that reports %s opens a request, and is not asked again until it is answered', async (_, fault) => {
-    const { task, requests } = await run('plain', fault, says('Done.'));
+    ['a bad key', fails(401, { message: 'Incorrect API key.' }), 1, 'API key'],
+    ['an empty quota', fails(429, { message: 'No credit.', type: 'insufficient_quota' }), 1, 'quota'],
+    ['a 404', fails(404, { message: 'Unknown model m.' }), 2, 'Unknown model m'],
+    ['an overflow that no cut can mend', tooLong, 1, 'maximum context length'],
+    ['calls as text', says('<tool_call>{"name": "echo"}'), 3, 'parses tool calls'],
+  ])('that gives %s opens a request, and is not asked again until it is answered', async (_, fault, tries, cause) => {
+    const { task, requests } = await run('plain', ...Array(tries).fill(fault), says('Done.'));
     const request = await requestOf(task);
-    expect([request.kind, requests.length]).toEqual(['auth_error', 1]);
+    expect([request.kind, request.detail, requests.length]).toEqual([
+      'auth_error',
+      expect.stringContaining(cause),
+      tries,
+    ]);
     await client.decide({ request, verdict: 'retry', key: operator.key });
     expect((await client.result(task)).status).toBe('completed');
   });
 
   test.each([
-    ['a permanent 400', fails(400, { message: 'Unknown model m.' }), /Unknown model m/],
     ['a refusal', says('No.', 'content_filter'), /refused/],
     ['empty answers', says(''), /empty, 3 times/],
     ['the preamble of a call that it lost', says('I will pay now.', 'tool_calls'), /empty, 3 times/],
-    ['an overflow that no cut can mend', tooLong, /maximum context length/],
     ['answers cut by the token limit', says('The total is 12', 'length'), /cut off/],
   ])('that gives %s fails the task with the cause', async (_, answer, cause) => {
     expect(await resultOf('plain', answer)).toMatchObject({
@@ -137,6 +147,28 @@ describe.concurrent('a provider', () => {
     );
     expect((await client.result(task)).status).toBe('completed');
     expect(requests[5].messages.length).toBeLessThan(requests[4].messages.length);
+  });
+
+  test('that refuses in unknown words gets the same prompt again, and then a shorter one', async () => {
+    const odd = fails(400, { message: 'Zu lang.' });
+    const { task, requests } = await run(
+      'plain',
+      ...[1, 2, 3].map((n) => calls('echo', { n })),
+      odd,
+      odd,
+      says('Done.'),
+    );
+    expect((await client.result(task)).status).toBe('completed');
+    expect(requests.slice(3).map(({ messages }) => messages.length)).toEqual([8, 8, 4]);
+  });
+
+  test('that bills unreadable replies uses up the budget', async () => {
+    const { task, requests } = await run('thrifty', { json: { usage: { prompt_tokens: 90, completion_tokens: 10 } } });
+    const request = await requestOf(task);
+    expect([request.kind, requests.length]).toEqual(['budget', 3]);
+    expect(request.detail).toContain("3 of the model's replies could not be read");
+    await client.decide({ request, verdict: 'abort', key: operator.key });
+    expect((await client.result(task)).usage).toMatchObject({ steps: 0, tokens: 300, outputTokens: 30 });
   });
 
   test('that finds a single turn too long gets its results cut', async () => {
@@ -165,6 +197,14 @@ describe.concurrent('an agent with an output schema', () => {
     expect(requests[1].tools.map((tool) => tool.function.name)).toEqual(['final_answer']);
     expect(requests[1].tool_choice).not.toBe('auto');
     expect(JSON.stringify(requests[2].messages.slice(-2))).toMatch(/invalid_args.*paid/);
+  });
+
+  test.each([400, 500])('is asked without force when a provider answers force with %i', async (status) => {
+    const unforced = ({ tool_choice }) =>
+      tool_choice === 'auto'
+        ? says('```json\n{"paid": 3}\n```')
+        : fails(status, { message: status === 500 ? 'Bad tool_choice.' : 'No.' });
+    expect((await resultOf('typed', says('Done.'), unforced)).output).toEqual({ paid: 3 });
   });
 
   test('takes JSON text from a model that cannot be forced, and an output that is no object', async () => {
