@@ -1,9 +1,12 @@
-import { readFile } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
 import type { z } from 'zod';
 import { CountersignError, messageOf } from '../protocol/errors.js';
+import { limits } from '../protocol/limits.js';
 import { excerpt } from '../protocol/text.js';
 
 const ONE_A_LINE = 'Write one JSON object on each line.';
+const PROBLEMS_NAMED = 5;
 
 /** Reads a JSON Lines file whole, or names its first bad line. `use` refuses a line by throwing. */
 export async function readLines<Line, Item>(
@@ -12,7 +15,10 @@ export async function readLines<Line, Item>(
   use: (line: Line, source: { number: number; text: string }) => Item,
 ): Promise<Item[]> {
   const items: Item[] = [];
-  for (const [index, line] of (await readText(file)).split(/\r\n?|\n/).entries()) {
+  // One more for what follows the last line's end, and one to show that there are too many.
+  const lines = (await readText(file)).split(/\r\n?|\n/, limits.jsonlLines + 2);
+  if (lines.length - (lines.at(-1) ? 0 : 1) > limits.jsonlLines) throw tooLarge(file, `${limits.jsonlLines} lines`);
+  for (const [index, line] of lines.entries()) {
     const source = { number: index + 1, text: line.trim() };
     try {
       if (source.text) items.push(use(parseLine(source.text, shape), source));
@@ -25,6 +31,9 @@ export async function readLines<Line, Item>(
 }
 
 function parseLine<Line>(line: string, shape: z.ZodType<Line>): Line {
+  if (Buffer.byteLength(line) > limits.jsonlLineBytes) {
+    throw new Error(`it is over the limit of ${limits.jsonlLineBytes} bytes for a line. ${ONE_A_LINE}`);
+  }
   let value: unknown;
   try {
     value = JSON.parse(line);
@@ -33,16 +42,24 @@ function parseLine<Line>(line: string, shape: z.ZodType<Line>): Line {
   }
   const parsed = shape.safeParse(value);
   if (parsed.success) return parsed.data;
-  const problems = parsed.error.issues.map(({ path, message }) =>
-    path.length > 0 ? `"${path.join('.')}": ${message}.` : `${message}. ${ONE_A_LINE}`,
-  );
+  const problems = parsed.error.issues
+    .slice(0, PROBLEMS_NAMED)
+    .map(({ path, message }) => (path.length > 0 ? `"${path.join('.')}": ${message}.` : `${message}. ${ONE_A_LINE}`));
   throw new Error(problems.join(' '));
+}
+
+function tooLarge(file: string, limit: string): CountersignError {
+  return new CountersignError('invalid_input', `${file} is over the limit of ${limit}. Split it.`);
 }
 
 async function readText(file: string): Promise<string> {
   try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(file));
+    // At most one byte past the limit, also from a pipe, which has no size to ask for.
+    const bytes = await buffer(createReadStream(file, { end: limits.jsonlBytes }));
+    if (bytes.length > limits.jsonlBytes) throw tooLarge(file, `${limits.jsonlBytes} bytes`);
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
   } catch (error) {
+    if (error instanceof CountersignError) throw error;
     const cause = error instanceof TypeError ? 'it has another encoding. Save it as UTF-8.' : messageOf(error);
     throw new CountersignError('invalid_input', `Cannot read ${file} as UTF-8 text: ${cause}`);
   }

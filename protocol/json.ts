@@ -29,6 +29,12 @@ export function whyNotJson(value: unknown, maxDepth: number, path = ''): string 
   return undefined;
 }
 
+/** Looks no deeper than the limit, so it is safe on any value. */
+export function nestsBeyond(value: unknown, levels: number): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return levels === 0 || Object.values(value).some((child) => nestsBeyond(child, levels - 1));
+}
+
 export function byteLength(text: string): number {
   return new TextEncoder().encode(text).length;
 }

@@ -3,6 +3,12 @@ export const limits = {
   /** Goal and input travel encrypted in the workflow's first event, which Temporal caps at 2 MiB. */
   goalBytes: 256 * 1024,
   inputBytes: 256 * 1024,
+  /** Goal and input together as JSON, in which a control character takes six bytes. */
+  workJsonBytes: 1024 * 1024,
+  /** A JSON Lines file. A line has room for a full goal and input with all but ASCII written as escapes. */
+  jsonlBytes: 128 * 1024 * 1024,
+  jsonlLineBytes: 2 * 1024 * 1024,
+  jsonlLines: 250_000,
   outputBytes: 256 * 1024,
   /** Arguments and preview reach approvers through Temporal. */
   argumentBytes: 64 * 1024,

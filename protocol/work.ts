@@ -1,7 +1,7 @@
 import { CountersignError } from './errors.js';
 import { hashOf } from './hash.js';
 import { checkLabel } from './ids.js';
-import { byteLength, type Json, whyNotJson } from './json.js';
+import { byteLength, type Json, nestsBeyond, whyNotJson } from './json.js';
 import { limits } from './limits.js';
 
 /** What a caller asks for. */
@@ -17,22 +17,36 @@ export function fingerprintOf({ agent, goal, input }: Work): string {
   return hashOf([agent, goal, input ?? null]);
 }
 
-/** The client checks for a quick answer, and admission checks again because it trusts no client. */
-export function checkWork(work: { [Field in keyof Work]?: unknown }): asserts work is Work {
-  const refuse = (message: string): never => {
-    throw new CountersignError('invalid_input', message);
-  };
-  const { agent, goal, input = null, batch } = work;
-  checkLabel('agent', agent);
-  if (batch !== undefined) checkLabel('batch', batch);
-  if (typeof goal !== 'string' || !goal.trim()) return refuse('The goal must be text and not empty.');
-  if (byteLength(goal) > limits.goalBytes) {
-    refuse(`The goal is over the limit of ${limits.goalBytes} bytes. Let a tool read the document instead.`);
+function refuse(message: string): never {
+  throw new CountersignError('invalid_input', message);
+}
+
+export function checkInput(input: unknown): void {
+  if (nestsBeyond(input, limits.nesting)) {
+    refuse(`The input is nested too deeply: the limit is ${limits.nesting} levels. Flatten it.`);
   }
-  const problem = whyNotJson(goal, 0, 'goal') ?? whyNotJson(input, limits.nesting, 'input');
+  const problem = whyNotJson(input, limits.nesting, 'input');
   if (problem) refuse(`The task is not plain JSON: ${problem}.`);
   if (byteLength(JSON.stringify(input)) > limits.inputBytes) {
     refuse(`The input is over the limit of ${limits.inputBytes} bytes. Let a tool read it instead.`);
+  }
+}
+
+/** The client checks for a quick answer, and admission checks again because it trusts no client. */
+export function checkWork(work: { [Field in keyof Work]?: unknown }): asserts work is Work {
+  const { agent, goal, input = null, batch } = work;
+  checkLabel('agent', agent);
+  if (batch !== undefined) checkLabel('batch', batch);
+  if (typeof goal !== 'string' || !goal.trim()) refuse('The goal must be text and not empty.');
+  if (byteLength(goal) > limits.goalBytes) {
+    refuse(`The goal is over the limit of ${limits.goalBytes} bytes. Let a tool read the document instead.`);
+  }
+  if (!goal.isWellFormed()) refuse('The task is not plain JSON: goal holds a lone surrogate.');
+  checkInput(input);
+  if (byteLength(JSON.stringify([goal, input])) > limits.workJsonBytes) {
+    refuse(
+      `The goal and input are over the limit of ${limits.workJsonBytes} bytes as JSON. Remove the goal's control characters.`,
+    );
   }
 }
 

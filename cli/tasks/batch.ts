@@ -21,8 +21,11 @@ const taskLine = z.strictObject({
   id: z.string().nullish(),
 });
 
-interface Line extends Submission {
+interface Line {
   line: number;
+  id: string;
+  /** Parsed again as it starts, because a whole file of parsed inputs can take many times its size. */
+  text: string;
 }
 
 interface BatchReport {
@@ -42,7 +45,7 @@ function derivedId({ batch, agent, goal, input = null }: Work): string {
   return hashOf(canonicalJson([batch, agent, goal, input]).normalize('NFKC')).slice(0, 24);
 }
 
-function readTasks(file: string, batch: string, token: string, tenant: string): Promise<Line[]> {
+function readTasks(file: string, batch: string, tenant: string): Promise<Line[]> {
   const lineOfId = new Map<string, number>();
   return readLines(file, taskLine, ({ id: given, ...asked }, { number, text }) => {
     const work = { ...asked, batch };
@@ -57,7 +60,7 @@ function readTasks(file: string, batch: string, token: string, tenant: string): 
       );
     }
     lineOfId.set(taskId, number);
-    return { ...work, id, token, line: number };
+    return { line: number, id, text };
   });
 }
 
@@ -67,11 +70,12 @@ const isRefusal = (error: unknown): error is CountersignError =>
 /** Starts a file's tasks. A task that an earlier run started is reported as it stands. */
 export async function startBatch(link: Link, file: string, batch: string, token: string): Promise<BatchReport> {
   checkLabel('batch', batch);
-  const lines = await readTasks(file, batch, token, tenantIn(token, link.settings.tenantClaim));
+  const lines = await readTasks(file, batch, tenantIn(token, link.settings.tenantClaim));
   const { tasks, refused }: Omit<BatchReport, 'batch'> = { tasks: [], refused: [] };
   let absent: Wait | undefined;
 
-  const start = async ({ line, ...submission }: Line): Promise<TaskStatus | undefined> => {
+  const start = async ({ line, id, text }: Line): Promise<TaskStatus | undefined> => {
+    const submission: Submission = { ...JSON.parse(text), batch, id, token };
     try {
       const task = await startTask(link, submission, undefined, absent && queued);
       tasks.push({ line, taskId: task.taskId, status: task.status });

@@ -2,15 +2,19 @@ import type { Link } from '../../client/link.js';
 import { checkExact } from '../../models/arguments.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { excerpt } from '../../protocol/text.js';
+import { checkInput } from '../../protocol/work.js';
 import { mintDevToken } from '../dev/issuer.js';
 import { usageError } from '../options.js';
 
 export function parseInput(text: string): unknown {
   try {
     const input: unknown = JSON.parse(text);
+    // Before the exact parser, which goes down by recursion.
+    checkInput(input);
     checkExact(text);
     return input;
   } catch (error) {
+    if (error instanceof CountersignError) throw error;
     throw usageError(
       `--input ${error instanceof SyntaxError ? 'is not JSON' : 'is ambiguous'}: ${excerpt(messageOf(error))}`,
     );
