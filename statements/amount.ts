@@ -33,12 +33,21 @@ function readingIn(number: string, mark: DecimalMark): string[] {
   return [`${BigInt(whole.replace(/\D/g, ''))}${significant && `.${significant}`}`];
 }
 
+/** `1.25000E+03` is exact to the cent. `1.25E+03` stops short of it, and gives undefined. */
+function withoutExponent(number: string, zero: string): string | undefined {
+  const [, first, rest = '', exponent] = /^(\d)(?:[.,](\d+))?E\+?(\d{1,2})$/.exec(number) ?? [];
+  if (!first) return number;
+  const fraction = rest.slice(Number(exponent));
+  if (rest.length < Number(exponent) + zero.slice(2).length) return undefined;
+  return `${first}${rest.slice(0, Number(exponent))}.${fraction.padEnd(4, '0')}`;
+}
+
 /**
  * The exact amount in a cell, such as `1.250,50 €` or `(80.0000)`. Only its own currency's sign may stand with it.
  * `1.250` reads two ways, and is refused unless `decimal` says which mark the file uses.
  */
 export function readAmount(text: string, currency: string, decimal?: DecimalMark): Money & { negative: boolean } {
-  const code = fromMinor(0n, currency.toUpperCase()).currency;
+  const { value: zero, currency: code } = fromMinor(0n, currency.toUpperCase());
   if (text.length > 60) throw new RangeError(`"${text.slice(0, 20)}…" is too long for an amount`);
   const bare = marksOf(code).reduce(
     (rest, mark) =>
@@ -47,9 +56,9 @@ export function readAmount(text: string, currency: string, decimal?: DecimalMark
   );
   const signed = bare.trim().replace(/^'(?=[-+\d])/, '');
   const minus = NEGATIVE.exec(signed);
-  const number = (minus ? minus.slice(1).join('') : signed.replace(/^\+|\+$/, '')).trim();
-  if (/\dE[+-]?\d/.test(number))
-    throw new RangeError(`the amount "${text}" may have been rounded: write out its digits`);
+  const written = (minus ? minus.slice(1).join('') : signed.replace(/^\+|\+$/, '')).trim();
+  const number = withoutExponent(written, zero);
+  if (number === undefined) throw new RangeError(`the amount "${text}" may have been rounded: write out its digits`);
 
   const [first, other] = new Set([...readingIn(number, '.'), ...readingIn(number, ',')]);
   if (!first) throw new RangeError(`"${text}" is not an amount of ${code}: write it like 1250.00 or 1250,00`);

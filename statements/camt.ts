@@ -10,25 +10,30 @@ import { type Block, readBlocks } from './xml.js';
 const DAY_MS = 86_400_000;
 
 /** What the payer wrote. The bank's own IDs are left out, since they can look like ours. */
-const PAYERS_TEXT = ['Refs/EndToEndId', 'RmtInf/Ustrd', 'RmtInf/Strd/CdtrRefInf/Ref', 'AddtlTxInf'];
+const PAYERS_TEXT = ['Refs/EndToEndId', 'Refs/InstrId', 'RmtInf/Ustrd', 'RmtInf/Strd/CdtrRefInf/Ref', 'AddtlTxInf'];
+
+/** Read only when it is needed, so that an odd amount in other business refuses nothing. */
+type Written = { text: string; currency: string | undefined };
 
 /** One `TxDtls`, or an entry that has none. */
 interface Transaction {
   line: number;
   text: string;
   direction: StatementLine['direction'] | undefined;
-  amount: Money | undefined;
-  instructed: Money | undefined;
+  amount: Written | undefined;
+  instructed: Written | undefined;
   charged: boolean;
 }
 
-function moneyAt({ fields }: Block, path: string): Money | undefined {
+function amountAt({ fields }: Block, path: string): Written | undefined {
   const text = fields.get(path);
-  if (text === undefined) return undefined;
-  const code = fields.get(`${path}@Ccy`);
-  if (!code) throw new Error(`${path} has no Ccy`);
-  const { value, currency, negative } = readAmount(text, code, '.');
-  if (negative) throw new Error(`${path} is negative, and only CdtDbtInd may give the direction`);
+  return text === undefined ? undefined : { text, currency: fields.get(`${path}@Ccy`) };
+}
+
+function moneyOf(written: Written): Money {
+  if (!written.currency) throw new Error('an Amt has no Ccy');
+  const { value, currency, negative } = readAmount(written.text, written.currency, '.');
+  if (negative) throw new Error('an Amt is negative, and only CdtDbtInd may give the direction');
   return { value, currency };
 }
 
@@ -41,64 +46,87 @@ function directionOf({ fields }: Block): Transaction['direction'] {
 }
 
 function transactionOf(block: Block, textPaths: string[]): Transaction {
-  const texts = textPaths.flatMap((path) => block.fields.get(path) ?? []);
+  const text = textPaths.flatMap((path) => block.fields.get(path) ?? []).join(' | ');
+  // A direct debit carries the references of whoever collects it.
+  const mayBeOurs = !block.fields.has('Refs/MndtId') && candidatesIn(text).length > 0;
   return {
     line: block.line,
     // A copy, because a slice would keep its whole chunk of the file in memory.
-    text: structuredClone(texts.find((text) => candidatesIn(text).length > 0) ? texts.join(' | ') : ''),
+    text: mayBeOurs ? structuredClone(text) : '',
     direction: directionOf(block),
-    amount: moneyAt(block, 'Amt') ?? moneyAt(block, 'AmtDtls/TxAmt/Amt'),
-    instructed: moneyAt(block, 'AmtDtls/InstdAmt/Amt') ?? moneyAt(block, 'AmtDtls/TxAmt/Amt'),
+    amount: amountAt(block, 'Amt') ?? amountAt(block, 'AmtDtls/TxAmt/Amt'),
+    instructed: amountAt(block, 'AmtDtls/InstdAmt/Amt') ?? amountAt(block, 'AmtDtls/TxAmt/Amt'),
     charged: [...block.fields.keys()].some((path) => path.startsWith('Chrgs/')),
   };
+}
+
+function isBooked({ fields }: Block): boolean {
+  const status = fields.get('Sts/Cd') ?? fields.get('Sts') ?? fields.get('Sts/Prtry') ?? 'BOOK';
+  if (/^(BOOK|PDNG|INFO|FUTR)$/.test(status)) return status === 'BOOK';
+  throw new Error(`the status "${status}" is not BOOK, PDNG, INFO or FUTR`);
+}
+
+/** Undefined for an entry of one transaction, and null for a batch that does not say how many it has. */
+function batchSizeOf({ fields }: Block, details: Transaction[]): number | null | undefined {
+  const stated = (fields.get('NtryDtls/Btch/NbOfTxs') ?? '0').split(' ').reduce((sum, each) => sum + Number(each), 0);
+  const size = Math.max(stated || 0, details.length);
+  if (size > 1) return size;
+  const isBatch = !stated && !details[0]?.text && [...fields.keys()].some((path) => path.startsWith('NtryDtls/Btch/'));
+  return isBatch ? null : undefined;
 }
 
 function addEntry(statement: Statement, block: Block, details: Transaction[]): void {
   const entry = transactionOf(block, ['AddtlNtryInf']);
   const { amount: total, direction } = entry;
   if (!total || !direction) throw new Error('an entry needs its Amt and its CdtDbtInd');
-  const status = block.fields.get('Sts/Cd') ?? block.fields.get('Sts') ?? block.fields.get('Sts/Prtry') ?? 'BOOK';
-  if (!/^(BOOK|PDNG|INFO|FUTR)$/.test(status))
-    throw new Error(`the status "${status}" is not BOOK, PDNG, INFO or FUTR`);
-  const booked = status === 'BOOK';
+  const booked = isBooked(block);
 
-  const add = (part: Transaction, amount: Money): void => {
-    // Another instructed amount needs a cause. Without one it would hide a wrong booking.
-    const explained = part.charged || entry.charged || part.instructed?.currency !== amount.currency;
-    const instructed = explained ? part.instructed : undefined;
+  const add = (part: Transaction, written: Written): void => {
     const { line, text } = part;
-    if (text) statement.lines.push({ line, text, direction: part.direction ?? direction, amount, instructed, booked });
-    else statement.unrelated++;
+    if (!text) {
+      statement.unrelated++;
+      return;
+    }
+    // Another instructed amount needs a cause. Without one it would hide a wrong booking.
+    const explained = part.charged || entry.charged || part.instructed?.currency !== written.currency;
+    const [amount, instructed] = [
+      moneyOf(written),
+      explained && part.instructed ? moneyOf(part.instructed) : undefined,
+    ];
+    statement.lines.push({ line, text, direction: part.direction ?? direction, amount, instructed, booked });
   };
 
-  const counts = block.fields.get('NtryDtls/Btch/NbOfTxs')?.split(' ');
-  const count = counts?.reduce((sum, each) => sum + Number(each), 0) || null;
-  const [first] = details;
-  const isBatch = [...block.fields.keys()].some((path) => path.startsWith('NtryDtls/Btch/'));
-  if (details.length <= 1 && (count ? count === 1 : !isBatch || first?.text)) {
-    const instructed = first?.instructed ?? entry.instructed;
-    const part = { ...(first ?? entry), text: first?.text || entry.text, instructed };
+  const size = batchSizeOf(block, details);
+  if (size === undefined) {
+    const [only = entry] = details;
     // The entry's amount can include charges, and its transaction's does not.
-    add(part, first?.amount ?? total);
+    add(
+      { ...only, text: only.text || entry.text, instructed: only.instructed ?? entry.instructed },
+      only.amount ?? total,
+    );
     return;
   }
 
-  let [restMinor, listed] = [toMinor(total), 0];
-  for (const part of details) {
+  // A lone detail with no reference describes the whole batch, and none of its payments.
+  const listed = details.flatMap((part) => {
     const amount = part.amount ?? part.instructed;
-    if (!amount || (!part.text && details.length < (count ?? 0))) continue;
-    add(part, amount);
-    listed++;
-    if (amount.currency === total.currency) restMinor -= toMinor(amount);
+    return amount && (part.text || details.length > 1) ? { part, amount } : [];
+  });
+  for (const { part, amount } of listed) add(part, amount);
+  if (listed.length === size) return;
+  if (direction === 'credit' || !booked) {
+    statement.unrelated++;
+    return;
   }
-  const whole = listed > 0 && listed >= Math.max(count ?? 0, details.length);
-  if (whole) return;
-  if (direction === 'credit' || !booked || restMinor <= 0n) statement.unrelated++;
-  else
+  const { currency, value } = moneyOf(total);
+  const rest = listed
+    .filter(({ amount }) => amount.currency === total.currency)
+    .reduce((left, { amount }) => left - toMinor(moneyOf(amount)), toMinor({ currency, value }));
+  if (rest > 0n)
     statement.batches.push({
       line: entry.line,
-      amount: fromMinor(restMinor, total.currency),
-      count: count && count - listed,
+      amount: fromMinor(rest, currency),
+      count: size && size - listed.length,
     });
 }
 

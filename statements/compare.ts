@@ -64,10 +64,11 @@ export function compare(payment: Payment, lines: StatementLine[], period: Period
   const { state, amount } = payment;
   const booked = lines.filter((line) => line.booked);
   const net = booked.reduce((sum, { direction }) => sum + (direction === 'debit' ? 1 : -1), 0);
-  if (net > 1) return { is: 'twice', detail: `The bank paid it ${net} times.` };
-
   const wrong = wrongAmounts(booked, amount);
   const shown = `${wrong.slice(0, 3).join(' and ')}, and the ledger has ${amount ? formatMoney(amount) : 'no amount'}`;
+  if (net > 1)
+    return { is: 'twice', detail: `The bank debited it ${net} times.${wrong[0] ? ` It has ${shown}.` : ''}` };
+
   const misbooked: Finding | undefined =
     wrong.length > 0 ? { is: 'amount', detail: `The bank has ${shown}.` } : undefined;
   switch (state) {

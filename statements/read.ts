@@ -7,6 +7,7 @@ import { within } from './table.js';
 /** camt.053 or CSV, whatever the file is called. All that is compared is ASCII, so a misread name does no harm. */
 export function readStatement(name: string, bytes: Uint8Array, options: CsvOptions = {}): Statement {
   return within(name, () => {
+    if (bytes.length === 0) throw new Error('the file is empty');
     const decoder = new TextDecoder();
     if (/^\s*</.test(decoder.decode(bytes.subarray(0, 1024)))) return readCamt(bytes);
     if (bytes.length > limits.csvStatementBytes) {

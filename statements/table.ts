@@ -116,10 +116,12 @@ function findHeader(text: string, columns: Record<string, Column>): { delimiter:
   }
   const [best] = candidates.sort((a, b) => b.known - a.known);
   if (best && best.known > 1) return best;
-  const names = Object.values(columns).flatMap(({ headings, optional }) => (optional ? [] : headings.slice(0, 1)));
+  const names = Object.values(columns)
+    .slice(0, 5)
+    .map(({ headings }) => headings[0]);
   throw new CountersignError(
     'invalid_input',
-    `there is no header with the columns ${names.join(', ')}: add one, and save the file as "CSV UTF-8"`,
+    `there is no header with columns such as ${names.join(', ')}: add one, and save the file as "CSV UTF-8"`,
   );
 }
 

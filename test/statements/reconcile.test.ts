@@ -67,7 +67,8 @@ describe('a statement in CSV', () => {
   });
 
   test.each([
-    ['no header', ''],
+    ['the file is empty', ''],
+    ['no header', `${A},5,EUR`],
     ['save the file as "CSV UTF-8"', Buffer.from(`${HEADER}\n${A},1,EUR`, 'utf16le').reverse()],
     ['no column "amount" or "debit"', 'reference,currency'],
     ['line 2: it names no currency', `reference,amount\n${A},5`],
@@ -108,9 +109,15 @@ describe('camt.053', () => {
       '2 matched',
     ],
     ['more than was instructed', [entry('12', transaction(A, '12', instructed('EUR', 10))), b], '1 matched, amount'],
+    [
+      'a direct debit',
+      [a, b, entry('7', transaction(C).replace('<Refs>', '<Refs><MndtId>M</MndtId>'))],
+      '2 matched, 1 other',
+    ],
+    ['a batch described as one', [entry('15', batch(2) + transaction('NOTPROVIDED', '15'))], '1 batches'],
     ['a pending copy', [a, entry('10', transaction(A), { status: 'PDNG' }), b], '2 matched'],
     ['a reversal and a new booking', [a, reversal, a, b], '2 matched'],
-    ['other business', [a, b, entry('7', transaction('NOTPROVIDED')), entry('1', '')], '2 matched, 2 other'],
+    ['other business', [a, b, entry('7', transaction('NOTPROVIDED')), entry('1.23456', '')], '2 matched, 2 other'],
     [
       'a remittance text',
       [a, entry('5', transaction('X', '', `<RmtInf><Ustrd>A &amp; ${B}</Ustrd></RmtInf>`))],

@@ -61,7 +61,8 @@ function readRows<Name extends string, Row>(
     return rows.map(({ line, cells }) =>
       within(`line ${line}`, () => {
         const empty = (Object.keys(columns) as Name[]).find((name) => !cells[name] && !mayBeEmpty.includes(name));
-        if (empty) throw new Error(`the column "${headings[empty]}" is empty`);
+        if (empty)
+          throw new Error(`the column "${headings[empty]}" is empty: fill it in, or delete a row of totals or notes`);
         return toRow(cells);
       }),
     );
