@@ -34,7 +34,7 @@ export const limits = {
   statementBytes: 512 * 1024 * 1024,
   csvStatementBytes: 64 * 1024 * 1024,
   /** Rows of a CSV file, or transactions of a camt.053. */
-  tableRows: 250_000,
+  tableRows: 200_000,
   tableLineChars: 64 * 1024,
   xmlElementChars: 1024 * 1024,
   auditFileBytes: 256 * 1024 * 1024,

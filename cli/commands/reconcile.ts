@@ -6,7 +6,7 @@ import { describePeriod, type Period } from '../../protocol/report.js';
 import type { CsvOptions } from '../../statements/csv.js';
 import { readStatement } from '../../statements/read.js';
 import { type Difference, type Reconciliation, reconcile } from '../../statements/reconcile.js';
-import { candidatesOf, type Statement } from '../../statements/statement.js';
+import { candidatesOf } from '../../statements/statement.js';
 import { type Account, readPayments } from '../../store/payments.js';
 import { withDatabase } from '../database.js';
 import { fields, moneyText, table } from '../format.js';
@@ -14,6 +14,11 @@ import { asList, usageError } from '../options.js';
 import { note, print } from '../output.js';
 import { checkPeriod, sinceOption, untilOption } from '../period.js';
 import { readBytes } from '../signing/files.js';
+
+type Options = Period & Account & CsvOptions;
+
+const HEADING = ['KIND', 'REFERENCE', 'AMOUNT', 'BUSINESS KEY', 'LINE', 'DETAIL'];
+const ROWS_SHOWN = 1000;
 
 function asCurrency(currency: string): string {
   try {
@@ -23,44 +28,41 @@ function asCurrency(currency: string): string {
   }
 }
 
-function rowOf({ kind, reference, amount, businessKey, atBank, detail }: Difference): (string | null | undefined)[] {
-  const lines =
-    atBank
-      .slice(0, 5)
-      .map(({ line }) => line)
-      .join(',') + (atBank.length > 5 ? ',…' : '');
-  return [kind, reference, moneyText(amount ?? atBank[0]?.amount), businessKey, lines || null, detail];
+type Row = (string | null | undefined)[];
+
+function section<Item>(title: string, items: Item[], rowOf: (item: Item) => Row, heading: Row[] = []): string[] {
+  if (items.length === 0) return [];
+  const rows = table([...heading, ...items.slice(0, ROWS_SHOWN).map(rowOf)]);
+  if (items.length > ROWS_SHOWN) rows.push(`and ${items.length - ROWS_SHOWN} more, which --json lists`);
+  return [title, ...rows.map((row) => `  ${row}`), ''];
+}
+
+function differenceRow({ kind, reference, amount, businessKey, atBank, detail }: Difference): Row {
+  const lines = atBank.slice(0, 5).map(({ line }) => line);
+  const where = `${lines.join(',')}${atBank.length > lines.length ? ',…' : ''}`;
+  return [kind, reference, moneyText(amount ?? atBank[0]?.amount), businessKey, where || null, detail];
+}
+
+function paymentRow({ reference, amount, businessKey, sentAt }: Reconciliation['reversed'][number]): Row {
+  return [reference, moneyText(amount), businessKey, sentAt.toISOString()];
+}
+
+function batchRow({ line, amount, references }: Reconciliation['batches'][number]): Row {
+  return [
+    `line ${line}`,
+    formatMoney(amount),
+    references.length > 0 ? `${references.length} payments add up to it` : null,
+  ];
 }
 
 function describe(result: Reconciliation, period: Period): string[] {
   const { matched, differences, earlier, reversed, inTransit, batches, other } = result;
-  const section = (title: string, rows: (string | null | undefined)[][]): string[] =>
-    rows.length > 0 ? [title, ...table(rows).map((row) => `  ${row}`), ''] : [];
-  const payments = (list: Reconciliation['reversed']): (string | null | undefined)[][] =>
-    list.map(({ reference, amount, businessKey, sentAt }) => [
-      reference,
-      moneyText(amount),
-      businessKey,
-      sentAt.toISOString(),
-    ]);
   return [
-    ...section('Sent earlier. The statement before this one must not have them too:', payments(earlier)),
-    ...section('In transit. Look for them on the next statement:', payments(inTransit)),
-    ...section('Came back, as the ledger knows:', payments(reversed)),
-    ...section(
-      'Batch bookings that name no payments:',
-      batches.map(({ line, amount, references }) => [
-        `line ${line}`,
-        formatMoney(amount),
-        references.length > 0 ? `${references.length} payments of the ledger add up to it` : null,
-      ]),
-    ),
-    ...(differences.length > 0
-      ? section('Differences:', [
-          ['KIND', 'REFERENCE', 'AMOUNT', 'BUSINESS KEY', 'LINE', 'DETAIL'],
-          ...differences.map(rowOf),
-        ])
-      : []),
+    ...section('Sent earlier. The statement before this one must not have them too:', earlier, paymentRow),
+    ...section('In transit. Look for them on the next statement:', inTransit, paymentRow),
+    ...section('Came back, as the ledger knows:', reversed, paymentRow),
+    ...section('Batch bookings that name no payments:', batches, batchRow),
+    ...section('Differences:', differences, differenceRow, [HEADING]),
     ...fields({
       Period: describePeriod(period),
       Matched: matched,
@@ -70,28 +72,28 @@ function describe(result: Reconciliation, period: Period): string[] {
   ];
 }
 
-async function readFrom(file: string, options: Period & CsvOptions): Promise<Statement> {
+/** Apart from the printing, so that the statement and the ledger are out of memory by then. */
+async function compareFile(file: string, options: Options): Promise<Reconciliation & Period> {
   const statement = readStatement(file, await readBytes('the statement', file, limits.statementBytes), options);
   const { since = statement.period.since, until = statement.period.until } = options;
-  checkPeriod({ since, until });
-  return { ...statement, period: { since, until } };
-}
-
-async function run(file: string, options: Period & Account & CsvOptions): Promise<void> {
-  const statement = await readFrom(file, options);
-  const { period } = statement;
+  const period = { since, until };
+  checkPeriod(period);
   const { expected, mentioned } = await withDatabase((database) =>
     readPayments(database, { ...options, ...period }, candidatesOf(statement)),
   );
-  const result = reconcile(statement, expected, mentioned);
-  print({ ...result, since: period.since ?? null, until: period.until ?? null }, describe(result, period));
-
   if (statement.unsigned)
-    note('No amount has a sign or a direction, so each was read as a payment. --debits says otherwise.');
-  if (!(period.since && period.until) && result.differences.some(({ atBank }) => atBank.length === 0)) {
+    note('No amount has a sign or a direction, so each is read as a payment. --debits says otherwise.');
+  return { ...reconcile({ ...statement, period }, expected, mentioned), ...period };
+}
+
+async function run(file: string, options: Options): Promise<void> {
+  const result = await compareFile(file, options);
+  const { since = null, until = null, differences } = result;
+  print({ ...result, since, until }, describe(result, result));
+  if (!since && !until && differences.some(({ atBank }) => atBank.length === 0)) {
     note('The file does not say which days it covers. --since and --until leave out the payments of other days.');
   }
-  if (result.differences.length > 0) process.exitCode = 1;
+  if (differences.length > 0) process.exitCode = 1;
 }
 
 export function define(command: Command): void {
