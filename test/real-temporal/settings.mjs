@@ -9,14 +9,19 @@ const [url, ...args] = process.argv.slice(2);
 const valuesOf = (flag) => args.filter((_, index) => args[index - 1] === flag);
 const [[address], [port], [file]] = ['--ip', '--port', '--db-filename'].map(valuesOf);
 
+async function execute(database, text) {
+  const client = new pg.Client(Object.assign(new URL(url), { pathname: database }).href);
+  await client.connect();
+  await client.query(text).finally(() => client.end());
+}
+
 // The file names the databases, so that deleting it loses everything, as it does with the development server.
 if (!existsSync(file)) {
   const name = `temporal_${randomBytes(6).toString('hex')}`;
-  const client = new pg.Client(url);
-  await client.connect();
-  await client.query(`create database ${name} template temporal`);
-  await client.query(`create database ${name}_visibility template temporal_visibility`);
-  await client.end();
+  for (const suffix of ['', '_visibility']) {
+    await execute('postgres', `create database ${name}${suffix} template temporal${suffix}`);
+    await execute(name + suffix, 'update schema_version set db_name = current_database()');
+  }
   writeFileSync(file, name);
 }
 const database = readFileSync(file, 'utf8');
