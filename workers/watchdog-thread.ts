@@ -46,12 +46,12 @@ async function standIn(last: number): Promise<void> {
   const session = askWhoBlocks((found) => {
     culprit = found;
   });
-  let ticks = TICKS_PER_HEARTBEAT;
+  const since = Date.now() - TICKS_PER_HEARTBEAT * TICK_MS;
   const blockage = (): Blockage => {
     const { taskId, activity, tool } = culprit ?? {};
-    return { blockedMs: ticks * TICK_MS, ...(culprit ? { taskId, activity, tool } : { suspects }) };
+    return { blockedMs: Date.now() - since, ...(culprit ? { taskId, activity, tool } : { suspects }) };
   };
-  for (; Atomics.load(pulse, 0) === last; ticks++) {
+  for (let ticks = TICKS_PER_HEARTBEAT; Atomics.load(pulse, 0) === last; ticks++) {
     const kept = ticks < PATIENCE_TICKS ? [...running.values()] : [culprit ?? []].flat();
     // One that fails is as good as none, and the next follows.
     if (ticks % TICKS_PER_HEARTBEAT === 0) for (const each of kept) heartbeat(each).catch(() => {});
