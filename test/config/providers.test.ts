@@ -8,7 +8,7 @@ import { createTokenVerifier } from '../../auth/identity.js';
 import { tenantIn } from '../../client/start.js';
 import { checkIdentity } from '../../config/identity.js';
 
-const [, printed] = /export const recipes = (.*?) satisfies/s.exec(readFileSync('docs/security.md', 'utf8'));
+const [, printed] = /export const recipes = (.*?) satisfies/s.exec(readFileSync('docs/identity.md', 'utf8'));
 const recipes = runInThisContext(`(${printed})`);
 
 const { publicKey, privateKey } = await generateKeyPair('RS256');
