@@ -1,5 +1,6 @@
-import { ApplicationFailure, Context } from '@temporalio/activity';
+import { ApplicationFailure, activityInfo, Context } from '@temporalio/activity';
 import { runTool } from '../engine/calls/run.js';
+import { judgeDecisions } from '../engine/requests/judge.js';
 import { awaitRelease } from '../engine/requests/release.js';
 import type { LoopServices, Services } from '../engine/services.js';
 import { admit } from '../engine/tasks/admit.js';
@@ -10,8 +11,8 @@ import { callModel } from '../engine/turns/step.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { tenantOf } from '../protocol/ids.js';
 import type { Activities } from '../protocol/messages.js';
-import { judgeDecisions } from './judge-decisions.js';
 import { observeCall } from './telemetry.js';
+import { failOnTrouble, flagging } from './trouble.js';
 
 /** How late a heartbeat may be. Temporal Cloud bills each, so they are as rare as an activity's timeout allows. */
 const HEARTBEAT_SLACK_MS = 4000;
@@ -43,19 +44,29 @@ function supervised<Input extends { taskId: string; step?: number }, Output exte
   };
 }
 
-export function toolActivities(services: Services): Pick<Activities, 'runTool'> {
-  const run = runTool(services);
-  return { runTool: supervised(services, (call) => observeCall(call.taskId, call.key, () => run(call))) };
+/** An edit is judged on its tool's queue, since that takes the tool's preview. */
+export function toolActivities(services: Services): Pick<Activities, 'runTool' | 'judgeDecisions'> {
+  const flag = flagging();
+  const run: Activities['runTool'] = supervised(services, (call) =>
+    observeCall(call.taskId, call.key, () => runTool(services)(call)).then(flag),
+  );
+  return {
+    runTool: (call) => (call.failOnTrouble ? run(call).then(failOnTrouble) : run(call)),
+    judgeDecisions: supervised(services, ({ taskId, decisions }) => {
+      const { workflowExecution, activityId } = activityInfo();
+      return judgeDecisions(services, taskId, decisions, `${workflowExecution?.runId}/${activityId}`);
+    }),
+  };
 }
 
 export function loopActivities(services: LoopServices): Activities {
+  const flag = flagging();
   return {
     ...toolActivities(services),
     admit: supervised(services, admit(services)),
     grantSchedule: supervised(services, grantSchedule(services)),
     retrieve: supervised(services, retrieve(services)),
-    callModel: supervised(services, callModel(services)),
-    judgeDecisions: supervised(services, judgeDecisions(services)),
+    callModel: supervised(services, (turn) => callModel(services)(turn).then(flag)),
     awaitRelease: supervised(services, awaitRelease(services)),
     finish: supervised(services, finish(services)),
   };

@@ -1,7 +1,7 @@
 import { type KeyObject, randomUUID } from 'node:crypto';
 import { CompactSign, compactVerify, decodeProtectedHeader } from 'jose';
 import { CountersignError } from '../protocol/errors.js';
-import { byteLength, isObject, type Json } from '../protocol/json.js';
+import { byteLength, isObject, type Json, type JsonObject } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import { digestOf, type RequestBody, VERDICTS, type Verdict } from '../protocol/request.js';
 import { keyIdOf } from './approver-keys.js';
@@ -10,8 +10,10 @@ export interface Choice {
   verdict: Verdict;
   /** The model reads the reason for a rejection, and the guidance for a retry. */
   reason?: string;
-  /** With `applied`: what the provider would have answered. */
+  /** With `applied`: what the provider would have answered. With `answer`: the answer. */
   result?: Json;
+  /** With `edit`: the arguments to change. */
+  set?: JsonObject;
 }
 
 export interface Decision extends Choice {
@@ -25,8 +27,8 @@ export interface Decision extends Choice {
 // Identity tokens with this type are refused, and so are decisions without it.
 const TYPE = 'countersign-decision';
 
-export async function signDecision(request: RequestBody, choice: Choice, key: KeyObject): Promise<string> {
-  const { verdict, reason, result } = choice;
+export async function signDecision(request: Pick<RequestBody, 'id'>, choice: Choice, key: KeyObject): Promise<string> {
+  const { verdict, reason, result, set } = choice;
   if (reason && reason.length > limits.reasonChars) {
     throw new CountersignError('invalid_input', `The reason is longer than ${limits.reasonChars} characters.`);
   }
@@ -36,6 +38,7 @@ export async function signDecision(request: RequestBody, choice: Choice, key: Ke
     verdict,
     reason,
     result,
+    set,
     nonce: randomUUID(),
     signedAt: new Date().toISOString(),
   };

@@ -1,5 +1,6 @@
 import type { KeyObject } from 'node:crypto';
 import { describeRules, type RequestBody, type Rule, type Verdict } from '../protocol/request.js';
+import { foldName } from '../protocol/text.js';
 
 export interface Approver {
   subject: string;
@@ -13,26 +14,33 @@ export interface Approver {
 
 export type Approvers = ReadonlyMap<string, Approver>;
 
-type Parties = Pick<RequestBody, 'tenant' | 'requester'>;
+type Parties = Pick<RequestBody, 'tenant' | 'requester' | 'editors'>;
 
 /** Why this approver's signature cannot count towards these rules, or undefined if it can. */
-export function whyIneligible(approver: Approver, rules: Rule[], { tenant, requester }: Parties): string | undefined {
+export function whyIneligible(approver: Approver, rules: Rule[], parties: Parties): string | undefined {
+  const { tenant, requester, editors = [] } = parties;
   if (!approver.tenants.includes(tenant) && !approver.tenants.includes('*')) {
     return `${approver.name} does not sign for the tenant ${tenant}.`;
   }
-  if (approver.subject === requester) return `${approver.name} started this task, and the requester never signs.`;
+  const is = (subject: string): boolean => foldName(subject) === foldName(approver.subject);
+  if (is(requester)) return `${approver.name} started this task, and the requester never signs.`;
+  if (editors.some(is)) return `${approver.name} edited this call, and so cannot sign it.`;
   if (rules.some(({ role }) => approver.roles.includes(role))) return undefined;
   return `${approver.name} holds none of the roles that this needs: ${describeRules(rules)}.`;
 }
 
 /** Whether every seat gets a signer of its own. Someone with two roles fills one seat, whichever helps. */
-export function fillsSeats(rules: Rule[], signers: Pick<Approver, 'roles'>[]): boolean {
+export function fillsSeats(rules: Rule[], entries: Pick<Approver, 'subject' | 'roles'>[]): boolean {
+  // Entries whose subjects differ only in spelling are one person.
+  const signers = [...new Set(entries.map(({ subject }) => foldName(subject)))].map((person) =>
+    entries.filter(({ subject }) => foldName(subject) === person),
+  );
   if (rules.reduce((seats, { quorum }) => seats + quorum, 0) > signers.length) return false;
   const roleOf = new Map<object, string>();
   // An augmenting path: take a free signer, or one whose present seat can go to someone else.
   const seat = (role: string, tried: Set<object>): boolean =>
     signers.some((signer) => {
-      if (tried.has(signer) || !signer.roles.includes(role)) return false;
+      if (tried.has(signer) || !signer.some(({ roles }) => roles.includes(role))) return false;
       tried.add(signer);
       const present = roleOf.get(signer);
       if (present !== undefined && !seat(present, tried)) return false;
@@ -47,7 +55,7 @@ export function canBeMet(rules: Rule[], approvers: Approvers, parties: Parties):
   return fillsSeats(rules, eligible);
 }
 
-/** One eligible signer can say no. Every other verdict needs all of its seats. */
+/** One eligible signer can say no, or edit. Every other verdict needs all of its seats. */
 export function decides(verdict: Verdict, rules: Rule[], signers: Approver[]): boolean {
-  return verdict === 'reject' ? signers.length > 0 : fillsSeats(rules, signers);
+  return verdict === 'reject' || verdict === 'edit' ? signers.length > 0 : fillsSeats(rules, signers);
 }

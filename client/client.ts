@@ -38,9 +38,12 @@ export interface Client<Of extends Config = Config> {
   status<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
   /** Waits for the end. A failed or cancelled task is a result too. */
   result<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
-  cancel<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
+  /** `by` goes on record as whoever cancelled. Default: this process's user and host. */
+  cancel<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>, options?: { by?: string }): Promise<TaskStatus<Output>>;
   pending(filter?: RequestFilter): Promise<OpenRequest[]>;
+  /** An open request, or an approved one that can still be rejected. */
   show(requestId: string): Promise<OpenRequest>;
+  /** Signs a verdict on a request, and says whether it counted. */
   decide(signing: Signing): Promise<Receipt>;
   close(): Promise<void>;
 }
@@ -53,7 +56,7 @@ export function createClient<Of extends Config = Config>(options: { env?: Enviro
     start: (submission: Submission) => startTask(link, submission),
     status: (task: TaskRef<unknown>) => taskStatus(link, idOf(task)),
     result: (task: TaskRef<unknown>) => taskResult(link, idOf(task)),
-    cancel: (task: TaskRef<unknown>) => cancelTask(link, idOf(task)),
+    cancel: (task: TaskRef<unknown>, options?: { by?: string }) => cancelTask(link, idOf(task), options?.by),
     pending: (filter?: RequestFilter) => pendingRequests(link, filter),
     show: (requestId: string) => showRequest(link, requestId),
     decide: (signing: Signing) => decide(link, signing),

@@ -1,6 +1,7 @@
 import type { KeyObject } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
+import { unlessGone } from '../activities/inspect.js';
 import { readPrivateKey } from '../auth/approver-keys.js';
 import { type Choice, signDecision } from '../auth/decision.js';
 import { backoff } from '../protocol/duration.js';
@@ -24,12 +25,8 @@ async function deliver(temporal: Client, requestId: string, jws: string): Promis
   const closed = { counted: false, closed: true, message: notOpen(requestId) };
   const workflow = await workflowFor(temporal, requestId);
   if (!workflow) return closed;
-  try {
-    await temporal.workflow.getHandle(workflow.workflowId).signal(DECISION_SIGNAL, jws);
-  } catch (error) {
-    if (error instanceof WorkflowNotFoundError) return closed;
-    throw error;
-  }
+  const signalling = temporal.workflow.getHandle(workflow.workflowId).signal(DECISION_SIGNAL, jws);
+  if (!(await signalling.then(() => true, unlessGone))) return closed;
   for (const started = Date.now(); Date.now() - started < RECEIPT_DEADLINE_MS; ) {
     const receipt = await query<Receipt | undefined>(temporal, workflow, RECEIPT_QUERY, receiptIdOf(jws));
     if (receipt && receipt !== NO_WORKER) return receipt;

@@ -1,15 +1,9 @@
-import {
-  Client,
-  Connection,
-  type ConnectionOptions,
-  isGrpcServiceError,
-  NamespaceNotFoundError,
-  ServiceError,
-} from '@temporalio/client';
+import { type Client, isGrpcServiceError, NamespaceNotFoundError, ServiceError } from '@temporalio/client';
 import { requireDatabase, type Settings } from '../config/settings.js';
 import { noSuchNamespace, temporalTarget, temporalUnreachable } from '../config/temporal.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { type Database, openDatabase, type Sql } from '../store/database.js';
+import { connectTo } from './connect.js';
 
 /** A client's connections, made on first use. */
 export interface Link {
@@ -37,33 +31,10 @@ function explained(error: unknown, settings: Settings): unknown {
   return new CountersignError('unavailable', `Temporal answered: ${messageOf(cause.details)}. ${next}`, { cause });
 }
 
-/** `connect` says only that its time ran out. A single call says why, such as for a certificate. */
-async function whyUnreachable(options: ConnectionOptions): Promise<unknown> {
-  try {
-    const connection = Connection.lazy({ ...options, interceptors: [] });
-    await connection
-      .withDeadline(Date.now() + 1000, () => connection.workflowService.getSystemInfo({}))
-      .finally(() => connection.close());
-    return undefined;
-  } catch (error) {
-    return error;
-  }
-}
-
 export function createLink(settings: Settings): Link {
   const database = settings.database && openDatabase(settings.database);
+  const closed = new AbortController();
   let connecting: Promise<Client> | undefined;
-
-  async function connect(): Promise<Client> {
-    const target = temporalTarget(settings);
-    try {
-      const connection = await Connection.connect({ ...target.connectionOptions, connectTimeout: '3s' });
-      return new Client({ connection, namespace: target.namespace, dataConverter: target.dataConverter });
-    } catch (error) {
-      connecting = undefined;
-      throw temporalUnreachable(target, (await whyUnreachable(target.connectionOptions)) ?? error);
-    }
-  }
 
   return {
     settings,
@@ -72,12 +43,16 @@ export function createLink(settings: Settings): Link {
       return (database ?? openDatabase(requireDatabase(settings))).sql;
     },
     async use(work) {
-      connecting ??= connect();
+      connecting ??= connectTo(temporalTarget(settings), closed.signal).catch((error: unknown) => {
+        connecting = undefined;
+        throw error;
+      });
       const temporal = await connecting;
       return work(temporal).catch((error: unknown) => Promise.reject(explained(error, settings)));
     },
     async close() {
       const temporal = await connecting?.catch(() => undefined);
+      closed.abort();
       await Promise.all([temporal?.connection.close(), database?.close()]);
     },
   };

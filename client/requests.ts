@@ -1,12 +1,13 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import pMap from 'p-map';
+import { describe } from '../activities/inspect.js';
 import { CountersignError } from '../protocol/errors.js';
 import { settlementPrefix, taskOfRequest } from '../protocol/ids.js';
 import { ATTRIBUTES, type Memo, NEEDS_SIGNATURE, REQUEST_QUERY } from '../protocol/messages.js';
 import type { OpenRequest, RequestKind } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
 import type { Link } from './link.js';
-import { describe, matching, NO_WORKER, query, startingWith } from './workflows.js';
+import { matching, NO_WORKER, query, startingWith } from './workflows.js';
 
 type Workflow = Omit<WorkflowExecutionInfo, 'raw'>;
 
@@ -18,11 +19,25 @@ export interface RequestFilter {
   role?: string;
 }
 
-const memoOf = (workflow: Workflow): Required<Pick<Memo, 'requests' | 'moreRequests'>> => ({
+const memoOf = (workflow: Workflow): Required<Pick<Memo, 'requests' | 'moreRequests' | 'notices' | 'approved'>> => ({
   requests: [],
   moreRequests: [],
+  notices: {},
+  approved: [],
   ...(workflow.status.name === 'RUNNING' && workflow.memo),
 });
+
+/** A request with warnings travels without its batch, to keep it from release 1's `review --batch`. */
+function withBatch({ typedSearchAttributes }: Workflow, request: OpenRequest): OpenRequest {
+  if (!request.warnings) return request;
+  return { ...request, batch: typedSearchAttributes.get({ name: ATTRIBUTES.batch, type: 'KEYWORD' }) ?? null };
+}
+
+/** As the inbox has it: of its trail, only what is amiss. */
+function brief(workflow: Workflow, { trail, ...request }: OpenRequest): OpenRequest {
+  const notice = memoOf(workflow).notices[request.id];
+  return withBatch(workflow, notice ? { ...request, trail: [notice] } : request);
+}
 
 async function queryRequest(temporal: Client, workflow: Workflow, id: string): Promise<OpenRequest[]> {
   const answer = await query<OpenRequest | undefined>(temporal, workflow, REQUEST_QUERY, id);
@@ -48,7 +63,7 @@ export function pendingRequests(link: Link, { tenant, batch, kind, role }: Reque
     const read = async (workflow: Workflow): Promise<OpenRequest[]> => {
       const { requests, moreRequests } = memoOf(workflow);
       const more = await Promise.all(moreRequests.map((id) => queryRequest(temporal, workflow, id)));
-      return [...requests, ...more.flat().map(({ trail, ...request }) => request)];
+      return [...requests, ...more.flat()].map((request) => brief(workflow, request));
     };
     // Search attributes are whatever the workflow's starter said. A request's own fields come from the rows.
     const wanted = (request: OpenRequest): boolean =>
@@ -85,16 +100,18 @@ export function notOpen(id: string): string {
   return `The request ${excerpt(id)} is not open: it was already decided, has expired, or does not exist. \`countersign pending\` lists the open ones.`;
 }
 
-/** One open request, with its trail if a worker is running. */
+/** One open request, or an approved one that can still be rejected. It has its trail if a worker is running. */
 export function showRequest(link: Link, id: string): Promise<OpenRequest> {
   return link.use(async (temporal) => {
     const workflow = await workflowFor(temporal, id);
-    if (!workflow || !holds(workflow, id)) throw new CountersignError('not_found', notOpen(id));
-    const brief = memoOf(workflow).requests.find((request) => request.id === id);
-    const [request = brief] = await queryRequest(temporal, workflow, id).catch((error: unknown) =>
-      brief ? [] : Promise.reject(error),
-    );
+    if (workflow?.status.name !== 'RUNNING') throw new CountersignError('not_found', notOpen(id));
+    const { requests, approved } = memoOf(workflow);
+    const remembered = [...requests, ...approved].find((request) => request.id === id);
+    const [request] = await queryRequest(temporal, workflow, id).catch((error: unknown) => {
+      if (remembered) return [brief(workflow, remembered)];
+      return holds(workflow, id) ? Promise.reject(error) : [];
+    });
     if (!request) throw new CountersignError('not_found', notOpen(id));
-    return request;
+    return withBatch(workflow, request);
   });
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { describe } from '../activities/inspect.js';
 import { claimIn, nameIn } from '../auth/claims.js';
 import { parsePublicKey } from '../auth/deployment-keys.js';
 import { type Envelope, seal } from '../auth/envelope.js';
@@ -15,7 +16,7 @@ import { checkWork, fingerprintOf, reusedId } from '../protocol/work.js';
 import { startOptions } from '../protocol/workflow-options.js';
 import type { Link } from './link.js';
 import { noWorker, taskStatus } from './status.js';
-import { describe, NO_WORKER, query } from './workflows.js';
+import { NO_WORKER, query } from './workflows.js';
 
 export interface Submission {
   agent: string;

@@ -5,17 +5,19 @@ import {
   WorkflowFailedError,
   WorkflowNotFoundError,
 } from '@temporalio/client';
-import { CountersignError } from '../protocol/errors.js';
+import { describe, isOpen } from '../activities/inspect.js';
+import { CountersignError, messageOf } from '../protocol/errors.js';
 import { type Memo, STATUS_QUERY, type StatusAnswer } from '../protocol/messages.js';
-import { hasEnded, NO_USAGE, type TaskStatus, TERMINATED, type Wait } from '../protocol/task.js';
+import { type Effect, hasEnded, NO_USAGE, type TaskStatus, TERMINATED, type Wait } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
 import { statusOf } from '../store/status.js';
 import { findTask } from '../store/tasks.js';
 import type { Link } from './link.js';
-import { describe, NO_WORKER, query } from './workflows.js';
+import { NO_WORKER, query } from './workflows.js';
 
 const UNCLAIMED_AFTER_MS = 5000;
 const SCHEDULED = 1;
+const UNLISTED = 'They cannot be listed, because no worker answered. With DATABASE_URL they are read from the ledger.';
 
 type Timestamp = { seconds?: unknown } | null | undefined;
 const timeOf = (timestamp: Timestamp): string | undefined =>
@@ -56,7 +58,8 @@ async function runningStatus(temporal: Client, workflow: WorkflowExecutionDescri
   await decodeLastFailures(temporal, workflow);
   const answer = await query<StatusAnswer>(temporal, workflow, STATUS_QUERY);
   if (answer === NO_WORKER) {
-    const requests = ((workflow.memo as Memo).requests ?? []).map(
+    const { requests: open = [], held = [] } = workflow.memo as Memo;
+    const requests = open.map(
       ({ id, kind, tool, openedAt }): Wait => ({
         what: kind,
         label: tool ?? 'the model',
@@ -64,43 +67,89 @@ async function runningStatus(temporal: Client, workflow: WorkflowExecutionDescri
         requestId: id,
       }),
     );
-    const waitingFor = [...requests, noWorker(workflow.taskQueue, new Date().toISOString())];
-    return { taskId: workflow.workflowId, status: 'waiting', effects: [], usage: NO_USAGE, waitingFor };
+    const waitingFor = [...requests, ...held, noWorker(workflow.taskQueue, new Date().toISOString())];
+    return {
+      taskId: workflow.workflowId,
+      status: 'waiting',
+      effects: [],
+      usage: NO_USAGE,
+      waitingFor,
+      incomplete: UNLISTED,
+    };
   }
   const { admitted, ...status } = answer;
-  const waitingFor = [...(status.waitingFor ?? []), ...stuckActivities(workflow)];
+  const known = status.waitingFor ?? [];
+  const isNews = ({ what }: Wait): boolean => what !== 'worker' || !known.some((wait) => wait.what === what);
+  const waitingFor = [...known, ...stuckActivities(workflow).filter(isNews)];
   return hasEnded(status) || waitingFor.length === 0 ? status : { ...status, status: 'waiting', waitingFor };
+}
+
+const recast = (effects: Effect[], status: Effect['status']): Effect[] =>
+  effects.map((effect) => (effect.status === 'proposed' ? { ...effect, status } : effect));
+
+/** A terminated workflow never heard how its last activities ended. */
+async function terminatedStatus(temporal: Client, workflow: WorkflowExecutionDescription): Promise<TaskStatus> {
+  const ended = { taskId: workflow.workflowId, status: 'failed', error: TERMINATED } as const;
+  const last = await query<StatusAnswer>(temporal, workflow, STATUS_QUERY).catch(() => NO_WORKER);
+  if (typeof last !== 'object') return { ...ended, effects: [], usage: NO_USAGE, incomplete: UNLISTED };
+  const { effects, usage, waitingFor = [] } = last;
+  const unsigned = waitingFor.filter(({ what }) => what === 'approval').length;
+  // Only if each of them was waiting for its approval is it certain that none was sent.
+  const allUnsent = unsigned === effects.filter(({ status }) => status === 'proposed').length;
+  const incomplete =
+    'This is what its workflow had heard when it was ended. With DATABASE_URL they are read from the ledger.';
+  return { ...ended, effects: recast(effects, allUnsent ? 'cancelled' : 'unknown'), usage, incomplete };
 }
 
 async function statusInTemporal(temporal: Client, taskId: string): Promise<TaskStatus | undefined> {
   const workflow = await describe(temporal, taskId);
   if (!workflow) return undefined;
-  const { name } = workflow.status;
-  if (name === 'RUNNING' || name === 'CONTINUED_AS_NEW') return runningStatus(temporal, workflow);
-  if (name === 'COMPLETED') return temporal.workflow.getHandle(taskId, workflow.runId).result();
-  const { result } = workflow.memo as Memo;
-  if (result) return result;
-  const last = await query<StatusAnswer>(temporal, workflow, STATUS_QUERY).catch(() => NO_WORKER);
-  const { effects = [], usage = NO_USAGE } = typeof last === 'object' ? last : {};
-  return { taskId, status: 'failed', error: TERMINATED, effects, usage };
+  if (isOpen(workflow)) return runningStatus(temporal, workflow);
+  if (workflow.status.name === 'COMPLETED') return temporal.workflow.getHandle(taskId, workflow.runId).result();
+  return (workflow.memo as Memo).result ?? terminatedStatus(temporal, workflow);
 }
 
-/** A database that is away must not hide a task: what it waits for is most wanted then. */
 async function statusInRows({ database }: Link, taskId: string): Promise<TaskStatus | undefined> {
-  const task = await (database && findTask(database.sql, taskId).catch(() => undefined));
-  return database && task && statusOf(database.sql, task).catch(() => undefined);
+  const task = await (database && findTask(database.sql, taskId));
+  if (!database || !task) return undefined;
+  const status = await statusOf(database.sql, task);
+  if (hasEnded(status)) return status;
+  const since = (task.lostAt ?? new Date()).toISOString();
+  const lastError = 'Temporal has no workflow for it. `countersign recover` starts it again from the database.';
+  // These waits stand only if Temporal knows of no others.
+  return { ...status, status: 'waiting', waitingFor: [{ what: 'lost', label: taskId, since, lastError }] };
 }
 
 /** Temporal says what a task waits for. The rows, where the client can read them, say what it did and how it ended. */
-export async function taskStatus(link: Link, taskId: string): Promise<TaskStatus> {
-  const live = await link.use((temporal) => statusInTemporal(temporal, taskId));
-  const stored = await statusInRows(link, taskId);
-  if (stored) return live && !hasEnded(stored) ? { ...live, effects: stored.effects, usage: stored.usage } : stored;
-  if (live) return live;
+async function withRows(link: Link, taskId: string, live: TaskStatus | undefined): Promise<TaskStatus> {
+  let stored: TaskStatus | undefined;
+  try {
+    stored = await statusInRows(link, taskId);
+  } catch (error) {
+    // A database that is away must not hide a task: what it waits for is most wanted then.
+    if (!live) throw error;
+    const source = live.incomplete ? 'they cannot be listed in full' : 'this is what its workflow last heard';
+    return { ...live, incomplete: `The database could not be read, so ${source}. ${messageOf(error)}` };
+  }
+  if (stored && live && !hasEnded(stored)) {
+    const { incomplete, ...known } = live;
+    // No claim follows the end of a workflow, though the rows may not have heard of that yet.
+    return {
+      ...known,
+      effects: hasEnded(live) ? recast(stored.effects, 'cancelled') : stored.effects,
+      usage: stored.usage,
+    };
+  }
+  const status = stored ?? live;
+  if (status) return status;
   throw new CountersignError(
     'not_found',
     `There is no task ${excerpt(taskId)}. \`countersign list\` shows IDs, which start with their tenant.`,
   );
+}
+
+export async function taskStatus(link: Link, taskId: string): Promise<TaskStatus> {
+  return withRows(link, taskId, await link.use((temporal) => statusInTemporal(temporal, taskId)));
 }
 
 /** Waits for a task's end. A failed or cancelled task is a result too, and not an exception. */
@@ -115,7 +164,8 @@ export async function taskResult(link: Link, taskId: string): Promise<TaskStatus
           : Promise.reject(error),
       ),
   );
-  if (completed) return completed;
+  // An effect can be released or returned long after the workflow's result was written.
+  if (completed) return withRows(link, taskId, completed);
   const status = await taskStatus(link, taskId);
   // A reset ends one run and starts another.
   const reset = !hasEnded(status) && (await link.use((temporal) => describe(temporal, taskId)));

@@ -1,35 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  type Client,
-  isGrpcCancelledError,
-  isGrpcDeadlineError,
-  type WorkflowExecutionDescription,
-  WorkflowNotFoundError,
-} from '@temporalio/client';
+import { type Client, isGrpcCancelledError, isGrpcDeadlineError } from '@temporalio/client';
+import { lastPolls } from '../activities/inspect.js';
 
 export const NO_WORKER = Symbol('no worker');
 
 const QUERY_DEADLINE_MS = 8000;
 const CHECK_POLLERS_AFTER_MS = 1000;
-const QUEUE_TYPES = { workflow: 1, activity: 2 };
-
-export function describe(temporal: Client, workflowId: string): Promise<WorkflowExecutionDescription | undefined> {
-  return temporal.workflow
-    .getHandle(workflowId)
-    .describe()
-    .catch((error: unknown) => (error instanceof WorkflowNotFoundError ? undefined : Promise.reject(error)));
-}
-
-/** When each worker that Temporal still lists last polled the queue, in epoch milliseconds. */
-export async function lastPolls(
-  { workflowService, options }: Client,
-  name: string,
-  type: keyof typeof QUEUE_TYPES,
-): Promise<number[]> {
-  const request = { namespace: options.namespace, taskQueue: { name }, taskQueueType: QUEUE_TYPES[type] };
-  const { pollers } = await workflowService.describeTaskQueue(request);
-  return pollers.map(({ lastAccessTime }) => Number(lastAccessTime?.seconds) * 1000);
-}
 
 export async function hasPollers(temporal: Client, name: string): Promise<boolean> {
   return (await lastPolls(temporal, name, 'workflow')).length > 0;

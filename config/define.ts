@@ -6,7 +6,7 @@ import type { TaskEvent } from '../protocol/events.js';
 import type { JsonObject } from '../protocol/json.js';
 import type { McpServer } from '../tool-registry/mcp/source.js';
 import type { Embedder } from '../tool-registry/retrieval/retriever.js';
-import type { ToolDefinition } from '../tool-registry/tool.js';
+import type { Policy, ToolDefinition } from '../tool-registry/tool.js';
 
 type OptionalSchema = z.ZodType | undefined;
 
@@ -55,6 +55,12 @@ export interface LimitEntry {
   per: Duration;
   /** Names or globs. Default: every tool with an `amount`. */
   tools?: string[];
+  /** Each payee has the whole limit, and a call with no payee is refused. */
+  by?: 'payee';
+  /** Only for these, in place of the general limit with the same `currency`, `per`, `tools` and `by`. */
+  tenants?: string[];
+  /** A call that does not fit is refused, held until it does, or needs these signers too. Default `'refuse'`. */
+  whenExceeded?: 'refuse' | 'wait' | Policy | Policy[];
 }
 
 export interface Config<Agents extends readonly AgentDefinition[] = readonly AgentDefinition[]> {

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { keyIdOf, readPublicKey } from '../auth/approver-keys.js';
 import { type Approver, type Approvers, canBeMet } from '../auth/quorum.js';
 import { messageOf } from '../protocol/errors.js';
+import type { Limit } from '../protocol/money-limits.js';
 import { describeRules, OPERATOR, type Rule } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
 import type { Catalog } from '../tool-registry/catalog.js';
@@ -44,17 +45,20 @@ export function compileApprovers(entries: ApproverEntry[]): Approvers {
 }
 
 /** Not errors: a worker must still start after an approver's key has been taken out in a hurry. */
-export function unmeetablePolicies(catalog: Catalog, approvers: Approvers): string[] {
+export function unmeetablePolicies(catalog: Catalog, limits: Limit[], approvers: Approvers): string[] {
   const tenants = [...new Set([...approvers.values()].flatMap((approver) => approver.tenants))];
   const isMet = (rules: Rule[], tenant: string): boolean => canBeMet(rules, approvers, { tenant, requester: '' });
   const never = (what: string, rules: Rule[]): string =>
     `${what} needs ${describeRules(rules)}, which the configured approvers can never meet.`;
   // A tool may serve only some tenants, but any tenant's task can need an operator.
-  const ofTools = [...catalog.values()].flatMap(({ name, gate }) =>
-    gate && !tenants.some((tenant) => isMet(gate.rules, tenant))
-      ? never(`Tool "${name}", approval: it`, gate.rules)
-      : [],
-  );
+  const unmet = (what: string, gate: Limit['whenExceeded'] | null | undefined): string[] =>
+    gate && typeof gate === 'object' && !tenants.some((tenant) => isMet(gate.rules, tenant))
+      ? [never(what, gate.rules)]
+      : [];
+  const ofTools = [
+    ...[...catalog.values()].flatMap(({ name, gate }) => unmet(`Tool "${name}", approval: it`, gate)),
+    ...limits.flatMap(({ whenExceeded }, index) => unmet(`Limit number ${index + 1}, whenExceeded: it`, whenExceeded)),
+  ];
   const without = tenants.filter((tenant) => tenant !== '*' && !isMet(OPERATOR, tenant));
   if (without.length === 0 && tenants.some((tenant) => isMet(OPERATOR, tenant))) return ofTools;
   const where = without.length > 0 ? ` of ${without.join(', ')}` : '';

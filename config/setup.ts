@@ -1,16 +1,15 @@
 import { z } from 'zod';
 import type { IdentityConfig } from '../auth/identity.js';
 import type { Approvers } from '../auth/quorum.js';
-import { messageOf } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
-import { toMinor } from '../protocol/money.js';
-import type { Limit } from '../store/spending.js';
-import { type Catalog, compileCatalog, selectTools } from '../tool-registry/catalog.js';
+import type { Limit } from '../protocol/money-limits.js';
+import { type Catalog, compileCatalog } from '../tool-registry/catalog.js';
 import { callback, checked, mistake, positiveDuration, repeated } from '../tool-registry/checking.js';
 import type { Embedder } from '../tool-registry/retrieval/retriever.js';
 import { type Agent, compileAgent } from './agents.js';
-import type { Config, LimitEntry } from './define.js';
+import type { Config } from './define.js';
 import { checkIdentity } from './identity.js';
+import { compileLimit, gapsIn, idlePatterns } from './limits.js';
 import { compileApprovers, unmeetablePolicies } from './people.js';
 
 /** A config that has been checked, with its MCP servers connected. */
@@ -44,38 +43,6 @@ const shape = z.strictObject({
   stalledAfter: positiveDuration.default(15 * 60_000),
 });
 
-const limitShape = z.strictObject({
-  currency: z.string().toUpperCase(),
-  max: z.string("expected a decimal string such as '50000.00'"),
-  per: positiveDuration,
-  tools: z.array(z.string()).min(1).optional(),
-});
-
-function compileLimit(entry: LimitEntry, index: number, catalog: Catalog): Limit {
-  const owner = `Limit number ${index + 1}`;
-  const { currency, max, per, tools } = checked(owner, limitShape, entry);
-  const covered = tools && selectTools(catalog, tools, owner, 'tools');
-  if (covered && !covered.some(({ handlers }) => handlers.amount)) {
-    throw mistake(owner, 'tools', 'none of them has an `amount`, so the limit would hold nothing back');
-  }
-  try {
-    const maxMinor = toMinor({ value: max, currency });
-    return { currency, maxMinor, windowMs: per, per: entry.per, tools: covered?.map(({ name }) => name) ?? null };
-  } catch (error) {
-    throw mistake(owner, 'max and currency', messageOf(error));
-  }
-}
-
-/** A limit on some tools admits its currency for all, which is easy to overlook. */
-function gapsIn(limits: Limit[], catalog: Catalog): string[] {
-  return [...new Set(limits.map(({ currency }) => currency))].flatMap((currency) => {
-    const covers = (name: string): boolean =>
-      limits.some((limit) => limit.currency === currency && (limit.tools?.includes(name) ?? true));
-    const free = [...catalog.values()].flatMap(({ name, handlers }) => (handlers.amount && !covers(name) ? name : []));
-    return free.length > 0 ? `No limit on ${currency} covers ${free.join(', ')}, which can move any amount of it.` : [];
-  });
-}
-
 function assemble(config: Config, options: z.output<typeof shape>, catalog: Catalog): Omit<Setup, 'close'> {
   const agents = config.agents.map((agent) => compileAgent(agent, catalog));
   const twice = repeated(agents.map(({ name }) => name));
@@ -98,7 +65,11 @@ function assemble(config: Config, options: z.output<typeof shape>, catalog: Cata
     queues,
     notify: config.notify,
     stalledAfterMs: options.stalledAfter,
-    warnings: [...unmeetablePolicies(catalog, approvers), ...gapsIn(limits, catalog)],
+    warnings: [
+      ...unmeetablePolicies(catalog, limits, approvers),
+      ...gapsIn(limits, catalog),
+      ...idlePatterns(limits, catalog),
+    ],
   };
 }
 

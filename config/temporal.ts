@@ -49,7 +49,8 @@ export function temporalUnreachable({ connectionOptions }: TemporalTarget, cause
     );
 
   const check = 'Check TEMPORAL_ADDRESS and its TLS settings';
-  if (/ECONNREFUSED|connection.?refused/i.test(words))
+  // gRPC does not always have the refusal to hand.
+  if (/ECONNREFUSED|connection.?refused|Last error: null/i.test(words))
     return unavailable(`Cannot reach Temporal at ${address}. ${check}, or start \`countersign dev\`.`);
   return unavailable(`Cannot reach Temporal at ${address} (${excerpt(messageOf(words), 300)}). ${check}.`);
 }

@@ -13,7 +13,12 @@ import type { Retriever } from '../tool-registry/retrieval/retriever.js';
 export interface Host {
   /** Aborts when this attempt has been given up, and another may have replaced it. */
   signal(): AbortSignal;
-  isCancelled(taskId: string): Promise<boolean>;
+  /** The task queue that this attempt came from. */
+  queue(): string;
+  /** Whether any worker takes work from a task queue. */
+  isServed(queue: string): Promise<boolean>;
+  /** What a task's workflow has been told that the rows may not know yet. `unread`: signals are still to be judged. */
+  newsOf(taskId: string): Promise<'cancelled' | 'closed' | 'unread' | 'none'>;
   observeModel<Answer extends Reply | Fault>(taskId: string, agent: Agent, ask: () => Promise<Answer>): Promise<Answer>;
   countCall(status: string): void;
 }

@@ -38,7 +38,9 @@ create index calls_rejected on calls (folded(business_key)) where status = 'reje
 
 alter table requests
   -- What today's approvers made of it when its workflow last asked. Null if nothing was amiss.
-  add column notice text;
+  add column notice text,
+  -- When the sweeper last saw to it that an open release has a workflow.
+  add column checked_at timestamptz;
 create index requests_open on requests (id) where outcome is null;
 
 alter table tasks
@@ -64,8 +66,8 @@ create table freezes (
 );
 create index freezes_in_force on freezes (set_at) where lifted_at is null;
 
-create function matches_glob(name text, glob text) returns boolean language sql immutable strict parallel safe as $$
-select name like translate(regexp_replace(glob, '[\\%_]', '\\\&', 'g'), '*', '%')
+create function like_pattern(glob text) returns text language sql immutable strict parallel safe as $$
+select translate(regexp_replace(glob, '[\\%_]', '\\\&', 'g'), '*', '%')
 $$;
 
 -- The oldest freeze over a tenant's tool. Its lock lasts to the end of the transaction, and `freeze` waits for it.
@@ -73,7 +75,7 @@ create function freeze_over(of_tenant text, of_tool text) returns setof freezes 
 begin
   perform pg_advisory_xact_lock_shared(hashtextextended('freezes ' || current_schema(), 0));
   return query select * from freezes
-    where lifted_at is null and coalesce(tenant = of_tenant, true) and coalesce(matches_glob(of_tool, tool), true)
+    where lifted_at is null and coalesce(tenant = of_tenant, true) and coalesce(of_tool like like_pattern(tool), true)
     order by set_at limit 1;
 end $$;
 
@@ -101,6 +103,11 @@ create table breakers (
   probe_at timestamptz not null,
   primary key (tenant, tool)
 );
+
+-- The wait for a probe is as long as the trouble has lasted, from two seconds to five minutes.
+create function next_probe(since timestamptz) returns timestamptz language sql as $$
+select clock_timestamp() + least(greatest(clock_timestamp() - since, interval '2 s'), interval '5 min')
+$$;
 
 -- What a worker's config says, for commands that have the database and no config.
 create table configs (

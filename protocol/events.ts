@@ -1,20 +1,37 @@
+import type { Money } from './money.js';
 import type { OpenRequest, Verdict } from './request.js';
-import type { TaskError } from './task.js';
+import type { Hold, ResultStatus, TaskError } from './task.js';
 
 export type RequestFacts = Pick<
   OpenRequest,
-  'id' | 'kind' | 'detail' | 'tool' | 'amount' | 'payee' | 'policy' | 'deadline' | 'batch'
+  'id' | 'kind' | 'detail' | 'tool' | 'amount' | 'payee' | 'policy' | 'deadline' | 'batch' | 'warnings'
 >;
+
+interface CallFacts {
+  key: string;
+  tool: string;
+  businessKey: string | null;
+  amount: Money | null;
+}
 
 export type EventDetails =
   | { type: 'request.opened' | 'request.expiring'; request: RequestFacts }
   | { type: 'request.closed'; request: RequestFacts; outcome: RequestOutcome }
+  | { type: 'request.unanswerable'; request: RequestFacts; reason: string }
+  | { type: 'task.completed' }
+  | { type: 'task.lost' }
   | { type: 'task.failed'; error: TaskError }
   | { type: 'task.stalled'; since: string }
+  | ({ type: 'effect.not_done'; status: ResultStatus; reason: string; approved: boolean } & CallFacts)
+  | ({ type: 'effect.held'; hold: Hold; reason: string; until?: string } & CallFacts)
+  | { type: 'freeze.set' | 'freeze.lifted'; freeze: { id: string; tool: string | null; reason: string }; by: string }
   | { type: 'effect.contradicted'; key: string; tool: string; businessKey: string | null };
 
 /** `void`: the facts changed, or the question went away. */
 export type RequestOutcome = Verdict | 'expired' | 'void';
 
-/** What the `notify` hook gets, at least once. `type` is an open set, and `id` is the same on every delivery. */
+/**
+ * What the `notify` hook gets, at least once. `type` is an open set, and `id` is the same on every delivery.
+ * An event about a freeze has an empty `taskId`, and the tenant `*` if it covers all.
+ */
 export type TaskEvent = { id: string; at: string; taskId: string; tenant: string } & EventDetails;

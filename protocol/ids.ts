@@ -13,6 +13,11 @@ export function stepKey(taskId: string, node: string, step: number, argsHash = '
   return hashOf([taskId, node, step, argsHash]);
 }
 
+/** Names the call that an edit makes. It follows from the old key, so that an edit back again is a new call too. */
+export function editKey(oldKey: string, argsHash: string): string {
+  return hashOf([oldKey, argsHash]);
+}
+
 /** Refuses a name that people could not read back exactly, or that Temporal could not index. */
 export function checkLabel(what: string, text: unknown): asserts text is string {
   const refuse = (problem: string): never => {

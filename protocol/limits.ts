@@ -26,6 +26,11 @@ export const limits = {
   decisionBytes: 16 * 1024,
   codecRequestBytes: 64 * 1024 * 1024,
   reasonChars: 2000,
+  warningsPerCall: 20,
+  /** Of a task's input, in a request's trail. */
+  inputCharsShown: 16_000,
+  /** Temporal Cloud refuses a memo over 40 KB. */
+  memoBytes: 32_000,
   /** Further refused decisions are counted and not kept. */
   refusalsKeptPerTask: 100,
   /** A status lists a task's newest effects. `countersign effects` lists all of them. */

@@ -1,6 +1,6 @@
 // What workflows, activities and clients say to each other. Running workflows outlive releases, so fields are only added.
 import type { OpenRequest, Receipt } from './request.js';
-import type { DelayStatus, Effect, ResultStatus, Stop, TaskError, TaskStatus, Usage, Wait } from './task.js';
+import type { DelayStatus, Effect, Hold, ResultStatus, Stop, TaskError, TaskStatus, Usage, Wait } from './task.js';
 
 export const TASK_WORKFLOW = 'agentTask';
 export const SETTLE_WORKFLOW = 'settleEffect';
@@ -10,6 +10,8 @@ export const GRANT_WORKFLOW = 'grantSchedule';
 export const DECISION_SIGNAL = 'decision';
 /** Sent before Temporal's own cancellation, because a reset replays signals and not cancellations. */
 export const CANCEL_SIGNAL = 'cancel';
+/** Says who is about to cancel. Temporal's cancellation brings no name to the workflow. */
+export const CANCELLER_SIGNAL = 'canceller';
 /** The rows changed behind the workflow's back. It carries nothing, so anyone may send it. */
 export const RECHECK_SIGNAL = 'recheck';
 
@@ -26,6 +28,10 @@ export const ATTRIBUTES = {
   batch: 'CountersignBatch',
 } as const;
 
+/** A list of keywords. It is set only where the namespace has it, since an unknown attribute stops a workflow. */
+export const ATTENTION = 'CountersignAttention';
+export type Attention = 'in_doubt' | 'held' | 'not_done';
+
 export const NEEDS_SIGNATURE = 'needs_signature';
 
 /** What a client can read with no worker running. */
@@ -36,6 +42,11 @@ export interface Memo {
   requests?: OpenRequest[];
   /** The IDs of the others, which take a query. */
   moreRequests?: string[];
+  /** What is amiss with open requests, by their ID. */
+  notices?: Record<string, string>;
+  /** Approvals that could still be rejected when the memo was last written. */
+  approved?: OpenRequest[];
+  held?: Wait[];
   /** The end of a task that did not complete. A completed task's is the workflow's result. */
   result?: TaskStatus;
 }
@@ -56,6 +67,7 @@ export interface Handover {
   /** By `receiptIdOf` their decision. */
   receipts: [string, Receipt][];
   stop?: Stop;
+  mayFlag?: boolean;
 }
 
 export interface Position {
@@ -87,15 +99,27 @@ export interface CallRef {
   queue?: string;
 }
 
-export interface Delay {
+/** A workflow of release 1 may read any report, so a newer reason to wait travels as `blocked` with a further field. */
+export interface Pause {
   status: DelayStatus;
-  retryAfterMs: number;
   detail?: string;
+  hold?: Hold;
+  until?: string;
+  /** No worker that has the call's agent, tool or queue has been found yet. */
+  worker?: true;
+}
+
+export interface Delay extends Pause {
+  retryAfterMs: number;
+  /** The call is to be dispatched again at once, on this task queue. */
+  queue?: string;
 }
 
 export interface Question {
   status: 'awaiting_approval' | 'unknown' | 'auth_error' | 'looping' | 'budget_exhausted';
   request: OpenRequest;
+  /** What today's approvers make of it, if anything is amiss. */
+  notice?: string;
   /** When to look again even if nobody has signed, such as at the request's deadline. */
   recheckAfterMs?: number;
 }
@@ -110,13 +134,25 @@ interface Ended {
   result: TaskStatus;
 }
 
-interface Settled {
+interface Finished {
   status: ResultStatus;
   /** The start of the result, for the Temporal UI. */
   excerpt?: string;
+  /** The call that an edit has put in its place. */
+  next?: CallRef;
 }
 
-export type CallReport = (Settled | Delay | Question | Stopped) & { label?: string; effect?: Effect };
+export type CallReport = (Finished | Delay | Question | Stopped) & {
+  label?: string;
+  effect?: Effect;
+  /** Its approval, for as long as that can be rejected. */
+  approved?: OpenRequest;
+};
+
+/** Set beside any report once the worker has seen that the namespace has the `ATTENTION` attribute. */
+export interface MayFlag {
+  mayFlag?: true;
+}
 
 export interface Turn {
   status: 'proposed';
@@ -155,15 +191,20 @@ export interface Judgement {
   /** One for each decision, in order. */
   receipts: Receipt[];
   /** The requests that took a signature: still open with it, or now closed. */
-  changed: { id: string; signatures: OpenRequest['signatures']; closed: boolean }[];
+  changed: { id: string; signatures: OpenRequest['signatures']; closed: boolean; approved?: true }[];
+  /** Edits that only a worker of their tool's queue can judge. Their receipts hold if none does. */
+  elsewhere?: { index: number; queue: string }[];
 }
+
+export const TROUBLE = 'Trouble';
 
 export interface Activities {
   admit(input: { taskId: string; envelope?: string; startedAt: number }): Promise<Admission>;
   grantSchedule(input: { taskId: string; envelope: string }): Promise<Granted | Refused>;
   retrieve(input: { taskId: string; step: number }): Promise<{ query: string; tools: string[]; degraded?: string }>;
   callModel(input: { taskId: string; step: number }): Promise<TurnReport>;
-  runTool(input: { taskId: string; step: number; key: string }): Promise<CallReport>;
+  /** With `failOnTrouble`, a report of trouble is the detail of a failure, which the Temporal UI shows in red. */
+  runTool(input: { taskId: string; step: number; key: string; failOnTrouble?: true }): Promise<CallReport>;
   judgeDecisions(input: { taskId: string; decisions: string[] }): Promise<Judgement>;
   awaitRelease(input: { taskId: string; requestId: string }): Promise<CallReport>;
   finish(input: { taskId: string; stop: Stop }): Promise<Ended | Unsettled>;

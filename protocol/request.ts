@@ -1,17 +1,23 @@
 import { hashOf } from './hash.js';
-import type { Json } from './json.js';
+import type { Json, JsonObject } from './json.js';
 import type { Money } from './money.js';
 
 /** An open set: later releases may add kinds. */
-export type RequestKind = 'approval' | 'unknown_outcome' | 'release' | 'loop' | 'auth_error' | 'budget';
+export type RequestKind = 'approval' | 'unknown_outcome' | 'release' | 'question' | 'loop' | 'auth_error' | 'budget';
 
-export const VERDICTS = ['approve', 'reject', 'applied', 'not_applied', 'retry', 'abort'] as const;
+export const VERDICTS = ['approve', 'reject', 'applied', 'not_applied', 'retry', 'abort', 'answer', 'edit'] as const;
 export type Verdict = (typeof VERDICTS)[number];
 
 /** So many distinct holders of a role. */
 export interface Rule {
   role: string;
   quorum: number;
+}
+
+/** Who must sign a call, and how long they have. */
+export interface Gate {
+  rules: Rule[];
+  expiresInMs: number;
 }
 
 export const OPERATOR: Rule[] = [{ role: 'operator', quorum: 1 }];
@@ -43,6 +49,21 @@ export interface RequestBody {
   notBefore: string | null;
   /** The attempt that the request is about. */
   fence: number | null;
+
+  // Each of these is absent unless it has something to say.
+
+  /** What a signer must weigh first. `detail` says them too, and a batch never signs such a request. */
+  warnings?: string[];
+  /** The call is not sent before then. */
+  dueAt?: string;
+  /** The arguments that `edit` may set. */
+  editable?: string[];
+  /** Those who have edited the call. Like the requester, they cannot sign it. */
+  editors?: string[];
+  /** The JSON Schema that the answer to a question must fit. */
+  answer?: JsonObject;
+  /** Who asked for a release, in their own words. */
+  askedBy?: string;
 }
 
 export interface Signature {
@@ -55,7 +76,7 @@ export interface OpenRequest extends RequestBody {
   batch: string | null;
   /** The signatures that count so far. */
   signatures: Signature[];
-  /** How the task got here: its goal and latest calls. The inbox leaves it out. */
+  /** How the task got here: its goal, input and latest calls. In the inbox, only what is amiss with the request. */
   trail?: string[];
 }
 
@@ -72,9 +93,34 @@ export function receiptIdOf(jws: string): string {
   return jws.slice(-32);
 }
 
-export function digestOf(request: RequestBody): string {
+export function digestOf(request: Pick<RequestBody, 'id'>): string {
   const { batch, signatures, trail, ...body } = request as OpenRequest;
   return hashOf(body);
+}
+
+/** Who may give a verdict. An edit is for whoever could approve. */
+export function rulesFor({ policy, editable }: RequestBody, verdict: Verdict): Rule[] | undefined {
+  return verdict === 'edit' ? editable && policy.approve : policy[verdict];
+}
+
+const seatsOf = (rules: Rule[], wanted: string): number =>
+  rules.reduce((seats, { role, quorum }) => seats + (role === wanted ? quorum : 0), 0);
+
+/** Whether whoever meets `rules` has met `needed` too. */
+export function covers(rules: Rule[], needed: Rule[]): boolean {
+  return needed.every(({ role }) => seatsOf(rules, role) >= seatsOf(needed, role));
+}
+
+/** The least that satisfies both. */
+export function bothGates(first: Gate, second: Gate): Gate {
+  const roles = new Set([...first.rules, ...second.rules].map(({ role }) => role));
+  return {
+    rules: [...roles].map((role) => ({
+      role,
+      quorum: Math.max(seatsOf(first.rules, role), seatsOf(second.rules, role)),
+    })),
+    expiresInMs: Math.min(first.expiresInMs, second.expiresInMs),
+  };
 }
 
 /** `1 controller and 1 cfo` */

@@ -15,6 +15,7 @@ export type ResultStatus =
   | 'expired'
   | 'limit_exceeded'
   | 'loop_detected'
+  | 'edited'
   | 'cancelled';
 
 export interface CallResult {
@@ -23,6 +24,8 @@ export interface CallResult {
   message?: string;
   /** The result is that of an earlier call with the same business key. Nothing ran. */
   replayed?: true;
+  /** An approver changed the arguments, and this is the result of the call with these. */
+  edited?: { args: Json };
 }
 
 export type LedgerState = 'in_flight' | 'unknown' | 'applied' | 'not_applied' | 'released';
@@ -39,15 +42,25 @@ export interface Effect {
 
 export type DelayStatus = 'rate_limited' | 'pending' | 'recovering' | 'blocked' | 'model_unavailable';
 
+/** A reason not to send yet. A held call is sent when its hold ends. */
+export type Hold = 'frozen' | 'not_before' | 'limit' | 'breaker';
+
 export interface Wait {
-  /** An open set: a request's kind, the reason for a timer, a missing `worker`, or an activity's `retry`. */
-  what: RequestKind | DelayStatus | 'worker' | 'retry';
+  /** An open set: a request's kind, the reason for a timer, a hold, a missing `worker` or workflow, or an activity's `retry`. */
+  what: RequestKind | DelayStatus | 'held' | 'worker' | 'lost' | 'retry';
   /** The call or step that waits. */
   label: string;
   since: string;
   requestId?: string;
   nextAttempt?: string;
   lastError?: string;
+  hold?: Hold;
+  /** Why it is held and what ends that, or what is amiss with its request. */
+  detail?: string;
+  /** When a hold ends, if that is known. */
+  until?: string;
+  /** The approval that it waits under. Until the call is first sent, that can still be rejected. */
+  approvedAs?: string;
 }
 
 export interface Usage {
@@ -81,14 +94,33 @@ export interface TaskStatus<Output = Json> {
   output?: Output;
   error?: TaskError;
   waitingFor?: Wait[];
+  /** Why `effects` may be behind or leave some out. An empty list then does not mean that there are none. */
+  incomplete?: string;
 }
 
 /** Why a task must start nothing new. */
-export type Stop = TaskError | { code: 'cancelled'; message: string };
+export type Stop = (TaskError | { code: 'cancelled'; message: string }) & {
+  /** Who cancelled or revoked, in their own words. */
+  by?: string;
+};
 
 export const CANCELLED: Stop = { code: 'cancelled', message: 'The task was cancelled.' };
 export const TERMINATED: TaskError = { code: 'terminated', message: 'Its workflow was ended from outside.' };
 
 export function hasEnded({ status }: { status: TaskState }): boolean {
   return status !== 'running' && status !== 'waiting';
+}
+
+const isDone = ({ status }: Effect): boolean => status === 'applied' || status === 'replayed';
+
+export const isInDoubt = (status: string | null | undefined): boolean => status === 'in_flight' || status === 'unknown';
+
+/** The calls that have finished unapplied, and whose business key no other call of the task has made good. */
+export function notDone(effects: Effect[]): Effect[] {
+  const doneKeys = new Set(effects.filter(isDone).flatMap(({ businessKey }) => businessKey ?? []));
+  return effects.filter((effect) => {
+    const { status, businessKey } = effect;
+    if (isDone(effect) || isInDoubt(status) || status === 'proposed' || status === 'edited') return false;
+    return businessKey === null || !doneKeys.has(businessKey);
+  });
 }

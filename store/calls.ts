@@ -1,7 +1,9 @@
 import type { Json, JsonObject } from '../protocol/json.js';
+import type { CallRef, Pause } from '../protocol/messages.js';
 import type { Money } from '../protocol/money.js';
-import type { CallResult, DelayStatus, Effect, LedgerState, ResultStatus } from '../protocol/task.js';
-import { json, type Sql } from './database.js';
+import type { CallResult, Effect, LedgerState, ResultStatus } from '../protocol/task.js';
+import { excerpt } from '../protocol/text.js';
+import { json, only, type Sql } from './database.js';
 import { show } from './results.js';
 
 export interface NewCall {
@@ -25,61 +27,102 @@ export interface NewCall {
 export interface Call extends NewCall {
   businessKey: string | null;
   amount: Money | null;
-  delay: { status: DelayStatus; detail?: string } | null;
+  /** The call that an edit replaced with this one. */
+  edits: string | null;
+  delay: Pause | null;
   retryAt: Date | null;
+  delayedAt: Date | null;
+  /** When it began to wait for what it waits for now. */
   firstDelayedAt: Date | null;
+  /** The line that it stands in while it is held, and its place, which it keeps until it is sent. */
+  line: string | null;
+  heldAt: Date | null;
   throws: number;
   replayed: boolean;
   workingMs: number;
 }
 
-/** Gives a call its result. The first one stands, and a call whose effect is unsettled gets none. */
-export async function settleCall(sql: Sql, key: string, result: CallResult, workingMs = 0): Promise<void> {
+/**
+ * Gives a call its result. The first one stands, and a call whose effect is in doubt gets none.
+ * Every call ends here, so this is also where one that changed nothing raises `effect.not_done`.
+ */
+export async function finishCall(sql: Sql, key: string, result: CallResult, workingMs = 0): Promise<void> {
   const { status, replayed, shown, whole } = show(key, result);
   await sql`
-    with settled as (
+    with finished as (
       update calls
-      set status = ${status}, replayed = ${replayed}, shown = ${shown}, working_ms = ${Math.round(workingMs)},
-        settled_at = now(), retry_at = null
+      set status = ${status}, replayed = ${replayed}, working_ms = ${Math.round(workingMs)}, settled_at = now(),
+        retry_at = null, line = null,
+        shown = case when edits is null then ${shown} else left(${shown}, -1) || ',"edited":{"args":' || args || '}}' end
       where key = ${key} and status is null
         and not exists (select from effects where key = ${key} and state in ('in_flight', 'unknown'))
-      returning key
+      returning *
+    ), told as (
+      insert into events (task_id, details, happens_at, due_at)
+      select task_id, json_build_object('type', 'effect.not_done', 'key', key, 'tool', tool, 'businessKey', business_key,
+        'amount', amount, 'status', status, 'reason', ${excerpt(result.message ?? '', 500)}::text, 'approved', exists (
+          select from requests where task_id = finished.task_id and topic = key and kind = 'approval' and outcome = 'approve'
+        )), clock_timestamp(), clock_timestamp()
+      from finished where mutating and dispatched and status not in ('ok', 'edited')
     )
-    insert into long_results select key, ${whole ?? ''} from settled where ${whole !== undefined}`;
-}
-
-/** The time is a row, so that neither a reset nor continuing as new can bring the next attempt forward. */
-export async function delayCall(
-  sql: Sql,
-  key: string,
-  delay: NonNullable<Call['delay']>,
-  afterMs: number | null,
-  threw = false,
-): Promise<void> {
-  await sql`
-    update calls
-    set delay = ${json(delay)}, retry_at = clock_timestamp() + ${afterMs} * interval '1 ms',
-      first_delayed_at = coalesce(first_delayed_at, now()), throws = case when ${threw} then throws + 1 else 0 end
-    where key = ${key} and status is null`;
+    insert into long_results select key, ${whole ?? ''} from finished where ${whole !== undefined}`;
 }
 
 /**
- * Notes what a mutating call is about, so that it is listed with its amount even if it is refused.
- * False, and nothing is noted, if it has gained a result, an effect or a request beyond `requestsSeen`.
+ * The time is a row, so that neither a reset nor continuing as new can bring the next attempt forward.
+ * Waiting for a worker, for something else or for the tool itself each have a clock of their own.
  */
+export async function delayCall(
+  sql: Sql,
+  key: string,
+  delay: Pause,
+  afterMs: number | null,
+  { threw = false, line = null }: { threw?: boolean; line?: string | null } = {},
+): Promise<void> {
+  await sql`
+    update calls
+    set delay = ${json(delay)}, delayed_at = clock_timestamp(), retry_at = clock_timestamp() + ${afterMs} * interval '1 ms',
+      first_delayed_at = coalesce(case
+        when (delay ->> 'status' = 'blocked', delay ->> 'worker' is not null) = (${delay.status === 'blocked'}, ${delay.worker === true})
+        then first_delayed_at end, now()),
+      throws = case when ${threw} then throws + 1 else 0 end,
+      line = ${line}, woken_at = null, held_at = coalesce(held_at, case when ${line}::text is not null then clock_timestamp() end)
+    where key = ${key} and status is null`;
+}
+
+/** It waits for nothing but a person now. If it was held, it keeps its place. */
+export async function clearDelay(sql: Sql, key: string): Promise<void> {
+  await sql`update calls set delay = null, retry_at = null, first_delayed_at = null, line = null where key = ${key}`;
+}
+
+/** Notes what a mutating call is about, so that it is listed with its amount even if it is refused. */
 export async function describeCall(
   sql: Sql,
   key: string,
   { label, businessKey, amount }: Pick<Call, 'label' | 'businessKey' | 'amount'>,
-  requestsSeen: number,
-): Promise<boolean> {
-  const described = await sql<{ key: string }>`
-    update calls set label = ${label}, business_key = ${businessKey}, amount = ${json(amount)}
-    where key = ${key} and status is null
-      and not exists (select from effects where key = ${key} and state <> 'not_applied')
-      and (select count(*) from requests where task_id = calls.task_id and topic = ${key}) = ${requestsSeen}
-    returning key`;
-  return described.length > 0;
+): Promise<void> {
+  await sql`update calls set label = ${label}, business_key = ${businessKey}, amount = ${json(amount)} where key = ${key}`;
+}
+
+/** Puts an edited call in the place of the old one, so that the model reads the new one's result. */
+export async function insertEdit(sql: Sql, edit: Call): Promise<void> {
+  const { key, edits, label, definition, proposed, args, argsHash, businessKey, amount } = edit;
+  await sql`
+    with inserted as (
+      insert into calls (key, task_id, step, position, tool, label, mutating, dispatched, looping, definition, proposed,
+        args, args_hash, dropped_identity, business_key, amount, edits, held_at)
+      select ${key}, task_id, step, position, tool, ${label}, true, true, false, ${definition}, ${json(proposed)},
+        ${json(args)}, ${argsHash}, '[]', ${businessKey}, ${json(amount)}, key, held_at
+      from calls where key = ${edits} returning task_id, step
+    )
+    update turns set call_keys = replace(call_keys::text, ${edits}, ${key})::json
+    where (task_id, step) = (select task_id, step from inserted)`;
+}
+
+export async function editOf(sql: Sql, taskId: string, key: string): Promise<CallRef> {
+  return only(
+    await sql<CallRef>`select key, step, tool, label from calls where task_id = ${taskId} and edits = ${key}`,
+  );
 }
 
 /** A replayed call is listed with the amount that was moved, whatever the facts have become since. */

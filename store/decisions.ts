@@ -16,10 +16,11 @@ export interface CountedDecision {
   receipt: Receipt;
 }
 
-export function countedDecisions(sql: Sql, requestId: string): Promise<CountedDecision[]> {
+/** Oldest first. */
+export function countedDecisions(sql: Sql, ...requestIds: string[]): Promise<CountedDecision[]> {
   return sql<CountedDecision>`
     select request_id, jws, nonce, subject, name, public_key, verdict, delivery, receipt
-    from decisions where request_id = ${requestId} and counted order by id`;
+    from decisions where request_id = any(${requestIds}) and counted order by id`;
 }
 
 export async function recordDecision(sql: Sql, taskId: string, decision: CountedDecision): Promise<void> {

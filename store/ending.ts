@@ -1,6 +1,6 @@
 import type { Json } from '../protocol/json.js';
-import type { LedgerState, Stop } from '../protocol/task.js';
-import { type Call, settleCall } from './calls.js';
+import { type LedgerState, type Stop, TERMINATED } from '../protocol/task.js';
+import { type Call, finishCall } from './calls.js';
 import { type Database, json, type Sql } from './database.js';
 import { publish } from './events.js';
 import { voidRequests } from './requests.js';
@@ -23,32 +23,48 @@ async function saveEnd(sql: Sql, task: Task): Promise<Task> {
 }
 
 /** Only for a task whose calls all have their results. */
-export function completeTask({ sql, task }: Locked, output: Json): Promise<Task> {
+export async function completeTask({ sql, task }: Locked, output: Json): Promise<Task> {
+  await publish(sql, task.id, { type: 'task.completed' });
   return saveEnd(sql, { ...task, state: 'completed', output });
 }
 
-/** Ends a task early. An unsettled effect stays as it is, for a workflow of its own to settle. */
+/** Ends a task early. An effect in doubt stays as it is, for a workflow of its own to resolve. */
 export async function endTask(locked: Locked, stop: Stop, calls: OpenCall[]): Promise<Task> {
   const { sql, task } = locked;
   for (const { key, state } of calls) {
     if (state === null || state === 'not_applied') {
-      await settleCall(sql, key, { status: 'cancelled', message: 'The task ended before this call was done.' });
+      await finishCall(sql, key, {
+        status: 'cancelled',
+        message: `The task ended before this call was done. ${stop.message}`,
+      });
     }
   }
   await voidRequests(locked);
   if (stop.code === 'cancelled') return saveEnd(sql, { ...task, state: 'cancelled' });
-  await publish(sql, task.id, { type: 'task.failed', error: stop });
-  return saveEnd(sql, { ...task, state: 'failed', error: stop });
+  const error = { code: stop.code, message: stop.message };
+  await publish(sql, task.id, { type: 'task.failed', error });
+  return saveEnd(sql, { ...task, state: 'failed', error });
+}
+
+/** For a task whose workflow has closed without ending it. False if it had ended after all. */
+export function endTerminated(database: Database, taskId: string): Promise<boolean> {
+  return withTask(database, taskId, async (locked) => {
+    const { sql, task } = locked;
+    if (task.state !== 'running') return false;
+    await endTask(locked, task.stop ?? TERMINATED, await openCalls(sql, taskId));
+    return true;
+  });
 }
 
 /** Revokes all that a subject has been granted so far. Returns the tasks that could still have acted. */
-export async function revoke(database: Database, tenant: string, subject: string): Promise<string[]> {
-  const stop: Stop = { code: 'revoked', message: `The grant of ${subject} was revoked.` };
+export async function revoke(database: Database, tenant: string, subject: string, by?: string): Promise<string[]> {
+  const stop: Stop = { code: 'revoked', message: `The grant of ${subject} was revoked.`, by };
   const ids = await database.transaction(async (sql) => {
     await sql`select pg_advisory_xact_lock(hashtextextended(${`subject ${tenant} ${subject}`}, 0))`;
     await sql`
-      insert into revocations (tenant, subject, revoked_at) values (${tenant}, ${subject}, clock_timestamp())
-      on conflict (tenant, subject) do update set revoked_at = excluded.revoked_at`;
+      insert into revocations (tenant, subject, revoked_at, revoked_by)
+      values (${tenant}, ${subject}, clock_timestamp(), ${by})
+      on conflict (tenant, subject) do update set revoked_at = excluded.revoked_at, revoked_by = excluded.revoked_by`;
     const running = await sql<{ id: string }>`
       select id from tasks where tenant = ${tenant} and subject = ${subject} and id in (
         select id from tasks where tenant = ${tenant} and subject = ${subject} and state = 'running'

@@ -9,6 +9,13 @@ export async function publish(sql: Sql, taskId: string, details: EventDetails, a
     select ${taskId}, ${requestId}, ${json(details)}, at, at from coalesce(${at ?? null}, clock_timestamp()) as at`;
 }
 
+/** For what belongs to no task. */
+export async function publishForTenant(sql: Sql, tenant: string, details: EventDetails): Promise<void> {
+  await sql`
+    insert into events (tenant, details, happens_at, due_at)
+    values (${tenant}, ${json(details)}, clock_timestamp(), clock_timestamp())`;
+}
+
 export interface Delivery {
   event: TaskEvent;
   tries: number;
@@ -21,9 +28,11 @@ export async function leaseEvents(sql: Sql, count: number, leaseMs: number): Pro
     with leased as (
       update events set due_at = now() + ${leaseMs} * interval '1 ms', tries = tries + 1
       where id in (select id from events where due_at <= now() order by due_at limit ${count} for update skip locked)
-      returning id, task_id, details, happens_at, tries
+      returning id, task_id, tenant, details, happens_at, tries
     )
-    select leased.*, tenant from leased join tasks on tasks.id = task_id order by happens_at`;
+    select leased.id, coalesce(task_id, '') as task_id, coalesce(tasks.tenant, leased.tenant) as tenant, details,
+      happens_at, tries
+    from leased left join tasks on tasks.id = task_id order by happens_at`;
   return rows.map(({ id, taskId, tenant, details, happensAt, tries }) => ({
     event: { id, at: happensAt.toISOString(), taskId, tenant, ...details },
     tries,

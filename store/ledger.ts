@@ -3,9 +3,10 @@ import type { Json, JsonObject } from '../protocol/json.js';
 import { type Money, toMinor } from '../protocol/money.js';
 import type { Rule } from '../protocol/request.js';
 import type { CallResult, LedgerState } from '../protocol/task.js';
-import { settleCall } from './calls.js';
-import { json, only, type Sql } from './database.js';
+import { finishCall } from './calls.js';
+import { json, type Sql } from './database.js';
 import { publish } from './events.js';
+import { countForBreaker } from './holds.js';
 import { closeRequest } from './requests.js';
 import type { Locked } from './tasks.js';
 
@@ -30,7 +31,9 @@ interface Intent {
 export interface LedgerRow extends Intent {
   taskId: string;
   state: LedgerState;
+  approvalId: string | null;
   fence: number;
+  pausedMs: number;
   resendRefused: boolean;
   contradicted: boolean;
   lastError: string | null;
@@ -46,34 +49,10 @@ export interface Attempt {
 
 export type Source = 'send' | 'lookup' | 'person';
 
-export const isUnsettled = (effect: { state: LedgerState | null } | null): boolean =>
-  effect?.state === 'in_flight' || effect?.state === 'unknown';
-
 async function logAttempt(sql: Sql, attempt: Attempt, source: Source, event: string, detail?: unknown): Promise<void> {
   await sql`
     insert into attempts (key, fence, source, event, detail)
     values (${attempt.key}, ${attempt.fence}, ${source}, ${event}, ${json(detail)})`;
-}
-
-export type Holder = Pick<LedgerRow, 'key' | 'taskId' | 'tool' | 'args' | 'argsHash' | 'state'>;
-
-/** The effect that holds a business key. Its lock lasts to the end of the transaction, so a claim can follow. */
-export async function findHolder({ sql, task }: Locked, businessKey: string): Promise<Holder | undefined> {
-  await sql`select pg_advisory_xact_lock(hashtextextended(${`key ${task.tenant} ${businessKey}`}, 0))`;
-  const [holder] = await sql<Holder>`
-    select key, task_id, tool, args, args_hash, state from effects
-    where tenant = ${task.tenant} and business_key = ${businessKey}
-      and state in ('in_flight', 'unknown', 'applied') and not contradicted
-    union all
-    select key, task_id, tool, args, args_hash, state from effects
-    where tenant = ${task.tenant} and business_key = ${businessKey} and state = 'applied' and contradicted`;
-  return holder;
-}
-
-export async function resultOf(sql: Sql, key: string): Promise<CallResult> {
-  const rows = await sql<{ detail: CallResult }>`
-    select detail from attempts where key = ${key} and event = 'applied' order by id limit 1`;
-  return only(rows).detail;
 }
 
 /**
@@ -82,7 +61,7 @@ export async function resultOf(sql: Sql, key: string): Promise<CallResult> {
  */
 export async function claim(
   { sql, task }: Locked,
-  intent: Intent & { amount: Money | null; approvalId: string | null },
+  intent: Intent & Pick<LedgerRow, 'approvalId'> & { amount: Money | null },
   quietInMs: number,
 ): Promise<Attempt | undefined> {
   const { key, tool, businessKey, args, argsHash, preview, amount, payee, rules, approvalId, terms } = intent;
@@ -102,6 +81,10 @@ export async function claim(
           excluded.quiet_at)
       where effect.state = 'not_applied'
       returning key, fence
+    ), out_of_line as (
+      update calls set delay = case when delay ->> 'status' <> 'blocked' then delay end, line = null, held_at = null,
+        first_delayed_at = case when delay ->> 'status' <> 'blocked' then first_delayed_at end
+      where key in (select key from claimed) and (delay is not null or held_at is not null)
     )
     insert into attempts (key, fence, source, event) select key, fence, 'send', 'sent' from claimed returning key, fence`;
   return attempt;
@@ -123,13 +106,19 @@ export async function claimResend(
   terms: Terms,
 ): Promise<Attempt | undefined> {
   const [attempt] = await locked.sql<Attempt>`
-    update effects
-    set state = 'in_flight', fence = fence + 1, in_doubt = ${resend.absentBy !== 'lookup'}, terms = ${json(terms)},
-      sent_at = now, quiet_at = greatest(quiet_at, now + ${resend.quietInMs} * interval '1 ms')
-    from clock_timestamp() as now
-    where key = ${after.key} and fence = ${after.fence} and state = 'unknown'
-      and now < coalesce(${resend.until ?? null}, 'infinity'::timestamptz)
-    returning key, fence`;
+    with claimed as (
+      update effects
+      set state = 'in_flight', fence = fence + 1, in_doubt = ${resend.absentBy !== 'lookup'}, terms = ${json(terms)},
+        sent_at = now, quiet_at = greatest(quiet_at, now + ${resend.quietInMs} * interval '1 ms'),
+        paused_ms = paused_ms + coalesce((select extract(epoch from now - held_at) * 1000 from calls where key = ${after.key}), 0)
+      from clock_timestamp() as now
+      where key = ${after.key} and fence = ${after.fence} and state = 'unknown'
+        and now < coalesce(${resend.until ?? null}, 'infinity'::timestamptz)
+      returning key, fence
+    ), out_of_line as (
+      update calls set line = null, held_at = null where key in (select key from claimed) and held_at is not null
+    )
+    select key, fence from claimed`;
   if (!attempt) return undefined;
   if (resend.absentBy) await logAttempt(locked.sql, after, resend.absentBy, 'retry');
   await logAttempt(locked.sql, attempt, 'send', 'sent');
@@ -155,13 +144,15 @@ export async function recordApplied(
     ), logged as (
       insert into attempts (key, fence, source, event, detail)
       values (${key}, ${attempt.fence}, ${source}, 'applied', ${json(result)})
+    ), provider_is_back as (
+      delete from breakers where ${source !== 'person'} and (tenant, tool) = (select tenant, tool from effects where key = ${key})
     )
     update effects set state = 'applied', contradicted = contradicted or given_up
     from earlier where key = ${key} and earlier.state <> 'released'
     returning earlier.state, tool, business_key, given_up as contradicted`;
   if (!effect) return;
   const { state, tool, businessKey, contradicted } = effect;
-  await settleCall(sql, key, result, workingMs);
+  await finishCall(sql, key, result, workingMs);
   if (state === 'unknown' || state === 'not_applied')
     await closeRequest(locked, key, { outcome: 'void', unannounced: true });
   if (contradicted) await publish(sql, task.id, { type: 'effect.contradicted', key, tool, businessKey });
@@ -176,6 +167,7 @@ export async function recordFailure(
   failure: Failure,
   message: string,
 ): Promise<'unknown' | 'not_applied' | undefined> {
+  await countForBreaker(sql, attempt.key, failure === 'unknown');
   await logAttempt(sql, attempt, 'send', failure, message);
   const [effect] = await sql<{ state: 'unknown' | 'not_applied' }>`
     update effects
@@ -195,7 +187,7 @@ export async function recordNotApplied(locked: Locked, after: Attempt, source: S
     where key = ${after.key} and fence = ${after.fence} and state = 'unknown' and quiet_at <= ${now} returning key`;
   if (!effect) return;
   await logAttempt(sql, after, source, 'not_applied', message);
-  await settleCall(sql, after.key, { status: 'failed', message });
+  await finishCall(sql, after.key, { status: 'failed', message });
   await closeRequest(locked, after.key, { outcome: 'void' });
 }
 

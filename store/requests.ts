@@ -1,7 +1,8 @@
 import type { RequestFacts, RequestOutcome } from '../protocol/events.js';
 import { requestIdOf } from '../protocol/ids.js';
+import { limits } from '../protocol/limits.js';
 import type { RequestBody, RequestKind } from '../protocol/request.js';
-import { excerpt } from '../protocol/text.js';
+import { clip, excerpt } from '../protocol/text.js';
 import { fromRow, json, only, type Sql } from './database.js';
 import { publish } from './events.js';
 import type { Locked, Task } from './tasks.js';
@@ -16,22 +17,38 @@ export interface Request {
   /** Null while it is open. */
   outcome: RequestOutcome | null;
   reason: string | null;
+  /** What was amiss with it when its workflow last asked. */
+  notice: string | null;
 }
 
-type Subject = 'tool' | 'definition' | 'args' | 'preview' | 'businessKey' | 'amount' | 'payee' | 'notBefore' | 'fence';
+type Given = Exclude<
+  keyof RequestBody,
+  'id' | 'deployment' | 'taskId' | 'tenant' | 'requester' | 'openedAt' | 'deadline'
+>;
 
-export interface Asking extends Pick<RequestBody, 'kind' | 'detail' | 'policy'>, Partial<Pick<RequestBody, Subject>> {
+export interface Asking
+  extends Pick<RequestBody, 'kind' | 'detail' | 'policy'>,
+    Partial<Pick<RequestBody, Exclude<Given, 'kind' | 'detail' | 'policy'>>> {
   expiresInMs?: number;
 }
 
 const TRAIL_LENGTH = 12;
+const WARNING = ' WARNING: ';
 const MAX_EXPIRY_WARNING_MS = 24 * 3_600_000;
 
 function factsOf(
-  { id, kind, detail, tool, amount, payee, policy, deadline }: RequestBody,
+  { id, kind, detail, tool, amount, payee, policy, deadline, warnings }: RequestBody,
   { batch }: Task,
 ): RequestFacts {
-  return { id, kind, detail, tool, amount, payee, policy, deadline, batch };
+  return { id, kind, detail, tool, amount, payee, policy, deadline, batch, warnings };
+}
+
+/** A tool can act on its task's input, so whoever signs must be able to read it. */
+function inputLines({ input }: Task): string[] {
+  if (input === null) return [];
+  const text = JSON.stringify(input);
+  const cut = text.length > limits.inputCharsShown ? ' (cut: `countersign audit export` has all of it)' : '';
+  return [`Input: ${clip(text, limits.inputCharsShown)}${cut}`];
 }
 
 /** Opens a request on a topic, unless one is open there already. Returns the open one's ID. */
@@ -49,7 +66,7 @@ export async function openRequest({ sql, task, now }: Locked, topic: string, ask
   );
   if (open) return open;
 
-  const { expiresInMs, ...asked } = asking;
+  const { expiresInMs, warnings = [], ...asked } = asking;
   const body: RequestBody = {
     id: requestIdOf(task.id, number),
     deployment,
@@ -66,10 +83,12 @@ export async function openRequest({ sql, task, now }: Locked, topic: string, ask
     notBefore: null,
     fence: null,
     ...asked,
+    // Release 1's CLI shows `detail`, and knows of no warnings.
+    ...(warnings.length > 0 && { warnings, detail: [asked.detail, ...warnings].join(WARNING) }),
     openedAt: now.toISOString(),
     deadline: expiresInMs === undefined ? null : new Date(now.getTime() + expiresInMs).toISOString(),
   };
-  const trail = [`Goal: ${excerpt(task.goal, 500)}`, ...calls.reverse()];
+  const trail = [`Goal: ${excerpt(task.goal, 500)}`, ...inputLines(task), ...calls.reverse()];
   await sql`
     with counted as (update tasks set requests_opened = ${number} where id = ${task.id})
     insert into requests (id, task_id, number, topic, kind, step, body, trail)
@@ -109,6 +128,44 @@ export async function closeRequest({ sql, task }: Locked, topic: string, closing
   if (closed) await publish(sql, task.id, { type: 'request.closed', request: factsOf(closed.body, task), outcome });
 }
 
+/** Turns an approval into a rejection. The signatures of both stay on record. */
+export async function overturnApproval({ sql, task }: Locked, { id, body }: Request, reason?: string): Promise<void> {
+  await sql`update requests set outcome = 'reject', reason = ${json(reason)}, closed_at = now() where id = ${id}`;
+  await publish(sql, task.id, { type: 'request.closed', request: factsOf(body, task), outcome: 'reject' });
+}
+
+/** Keeps what a workflow has been told of a request, and raises an event when that becomes `unanswerable`. */
+export async function saveNotice(
+  { sql, task }: Locked,
+  { id, body }: Request,
+  notice: string | null,
+  unanswerable: boolean,
+): Promise<void> {
+  const changed = await sql<{ id: string }>`
+    update requests set notice = ${notice} where id = ${id} and outcome is null and notice is distinct from ${notice} returning id`;
+  if (changed.length > 0 && notice && unanswerable)
+    await publish(sql, task.id, { type: 'request.unanswerable', request: factsOf(body, task), reason: notice });
+}
+
+/** Has the sweeper tell the request's workflow to look at its rows again. */
+export async function markUnannounced(sql: Sql, id: string): Promise<void> {
+  await sql`update requests set unannounced = true where id = ${id}`;
+}
+
+/** A page of the requests that the approvers' changing could alter: the open ones, and the approvals of held calls. */
+export async function liveRequests(sql: Sql, afterId: string, count: number): Promise<Request[]> {
+  const rows = await sql<{ request: object }>`
+    select to_json(request) as request from (
+      select id, topic, kind, body, outcome, notice from requests where id in (
+        select id from requests where outcome is null and id > ${afterId}
+        union all
+        select (select id from requests where task_id = calls.task_id and topic = key and kind = 'approval' order by number desc limit 1)
+        from calls where line is not null and status is null and not exists (select from effects where key = calls.key and state = 'unknown')
+      ) and id > ${afterId} order by id limit ${count}
+    ) as request`;
+  return rows.map(({ request }) => fromRow<Request>(request));
+}
+
 /** Voids the requests that only matter to a task that goes on. Those about an effect outlive it. */
 export async function voidRequests(locked: Locked, unannounced = false): Promise<void> {
   const open = await locked.sql<{ topic: string }>`
@@ -123,6 +180,6 @@ export async function findRequest(sql: Sql, taskId: string, id: string): Promise
   return row && fromRow<Request>(row.request);
 }
 
-export function hasExpired({ body }: Request, now: Date): boolean {
+export function hasExpired({ body }: Pick<Request, 'body'>, now: Date): boolean {
   return body.deadline !== null && now >= new Date(body.deadline);
 }

@@ -1,63 +1,73 @@
-import { formatMoney, fromMinor, type Money, toMinor } from '../protocol/money.js';
+import { fromMinor, type Money } from '../protocol/money.js';
+import type { Limit } from '../protocol/money-limits.js';
 import { only, type Sql } from './database.js';
 
-export interface Limit {
-  currency: string;
-  maxMinor: bigint;
-  windowMs: number;
-  /** The window as the config spells it. */
-  per: string;
-  /** Null for every tool. */
-  tools: string[] | null;
+/** In minor units. */
+export interface Usage {
+  spent: bigint;
+  /** By effects in doubt, however old they are. */
+  reserved: bigint;
 }
 
-interface Spend {
-  tenant: string;
-  tool: string;
-  amount: Money;
+/** Lasts to the end of the transaction, which is what makes a claim a reservation. */
+export async function lockLimits(sql: Sql, tenant: string, currency: string): Promise<void> {
+  await sql`select pg_advisory_xact_lock(hashtextextended(${`limit ${tenant} ${currency}`}, 0))`;
 }
 
-const covering = (limits: Limit[], { tool, amount }: Spend): Limit[] =>
-  limits.filter(({ currency, tools }) => currency === amount.currency && (!tools || tools.includes(tool)));
-
-const describe = ({ maxMinor, currency, per }: Limit): string =>
-  `the limit of ${formatMoney(fromMinor(maxMinor, currency))} per ${per}`;
-
-/** What no amount of waiting would allow, so that nobody is asked to sign it. */
-export function whyNeverAllowed(limits: Limit[], spend: Spend): string | undefined {
-  if (limits.length === 0) return undefined;
-  const { amount } = spend;
-  if (!limits.some(({ currency }) => currency === amount.currency)) {
-    return `No limit is configured for ${amount.currency}, so no ${amount.currency} may be moved.`;
-  }
-  const limit = covering(limits, spend).find(({ maxMinor }) => toMinor(amount) > maxMinor);
-  return limit && `${formatMoney(amount)} is more than ${describe(limit)}.`;
+/** What counts against a limit: for each payee if it is by payee, and then for the one given or else for all. */
+export async function usageByPayee(
+  sql: Sql,
+  limit: Limit,
+  tenant: string,
+  payee: string | null = null,
+): Promise<(Usage & { payee: string | null })[]> {
+  const { max, windowMs, tools, by } = limit;
+  const one = by && payee;
+  const rows = await sql<{ payee: string | null; spent: string; reserved: string }>`
+    select min(payee) filter (where ${by !== null}) as payee,
+      coalesce(sum(amount_minor) filter (where state = 'applied'), 0) as spent,
+      coalesce(sum(amount_minor) filter (where state <> 'applied'), 0) as reserved
+    from (
+      select amount_minor, tool, payee, state from effects
+      where tenant = ${tenant} and currency = ${max.currency} and state = 'applied'
+        and sent_at > now() - ${windowMs} * interval '1 ms'
+      union all
+      select amount_minor, tool, payee, state from effects
+      where tenant = ${tenant} and currency = ${max.currency} and state in ('in_flight', 'unknown')
+    ) as counted
+    where (${tools}::text[] is null or tool like any(array(select like_pattern(unnest(${tools}::text[])))))
+      and (${one}::text is null or lower(folded(payee)) = lower(folded(${one})))
+    group by case when ${by !== null} then lower(folded(payee)) end`;
+  return rows.map((row) => ({ ...row, spent: BigInt(row.spent), reserved: BigInt(row.reserved) }));
 }
 
-/** Run it in the transaction that claims the effect: its lock is what makes the claim a reservation. */
-export async function whyOverLimit(sql: Sql, limits: Limit[], spend: Spend): Promise<string | undefined> {
-  const { tenant, amount } = spend;
-  const applicable = covering(limits, spend);
-  if (applicable.length === 0) return undefined;
-  await sql`select pg_advisory_xact_lock(hashtextextended(${`limit ${tenant} ${amount.currency}`}, 0))`;
-  for (const limit of applicable) {
-    // An unsettled effect keeps its reservation however old it is.
-    const { used } = only(
-      await sql<{ used: string }>`
-        select coalesce(sum(amount_minor), 0) as used from (
-          select amount_minor, tool from effects
-          where tenant = ${tenant} and currency = ${amount.currency} and state = 'applied'
-            and sent_at > now() - ${limit.windowMs} * interval '1 ms'
-          union all
-          select amount_minor, tool from effects
-          where tenant = ${tenant} and currency = ${amount.currency} and state in ('in_flight', 'unknown')
-        ) as reserved
-        where ${limit.tools}::text[] is null or tool = any(${limit.tools})`,
-    );
-    if (BigInt(used) + toMinor(amount) > limit.maxMinor) {
-      const spent = formatMoney(fromMinor(BigInt(used), amount.currency));
-      return `${formatMoney(amount)} would exceed ${describe(limit)}: ${spent} is already used.`;
-    }
-  }
-  return undefined;
+export async function usageOf(sql: Sql, limit: Limit, tenant: string, payee: string | null): Promise<Usage> {
+  const [usage] = await usageByPayee(sql, limit, tenant, payee);
+  return usage ?? { spent: 0n, reserved: 0n };
+}
+
+/** What each tool has moved or may have moved in a currency lately, over all tenants. */
+export async function spendingByTool(
+  sql: Sql,
+  currency: string,
+  windowMs: number,
+): Promise<{ tool: string; amount: Money }[]> {
+  const rows = await sql<{ tool: string; minor: string }>`
+    select tool, sum(amount_minor) as minor from effects
+    where currency = ${currency} and (state in ('in_flight', 'unknown')
+      or state = 'applied' and sent_at > now() - ${windowMs} * interval '1 ms')
+    group by tool order by tool`;
+  return rows.map(({ tool, minor }) => ({ tool, amount: fromMinor(BigInt(minor), currency) }));
+}
+
+/** The tenants that have moved money lately, or have a call held. */
+export async function spendingTenants(sql: Sql, windowMs: number): Promise<string[]> {
+  const rows = await sql<{ tenants: string[] }>`
+    select array(
+      select tenant from effects where currency is not null and (state in ('in_flight', 'unknown')
+        or state = 'applied' and sent_at > now() - ${windowMs} * interval '1 ms')
+      union select tenant from calls join tasks on tasks.id = task_id where line is not null and status is null
+      order by 1
+    ) as tenants`;
+  return only(rows).tenants;
 }

@@ -9,7 +9,7 @@ async function effectsOfTask(sql: Sql, taskId: string, count: number | null): Pr
   const rows = await sql<Call & { state: LedgerState | null }>`
     select key, calls.tool, calls.business_key, amount, status, replayed, state
     from calls left join effects using (key)
-    where calls.task_id = ${taskId} and mutating order by step desc, position desc limit ${count}`;
+    where calls.task_id = ${taskId} and mutating order by step desc, position desc, settled_at desc limit ${count}`;
   return rows.reverse().map((row) => effectOf(row, row.state));
 }
 

@@ -2,13 +2,14 @@ import type { CallRef } from '../protocol/messages.js';
 import type { Database, Sql } from './database.js';
 import type { OpenCall } from './ending.js';
 import { publish } from './events.js';
+import type { Task } from './tasks.js';
 
 /**
- * Running tasks whose workflow is due a check: soon if an effect is unsettled, and seldom otherwise.
+ * Running tasks whose workflow is due a check: soon if an effect is in doubt, and seldom otherwise.
  * Taking one postpones its next check, so workers share the work.
  */
-export async function takeTasksToCheck(sql: Sql, count: number): Promise<string[]> {
-  const rows = await sql<{ id: string }>`
+export async function takeTasksToCheck(sql: Sql, count: number): Promise<Pick<Task, 'id' | 'lostAt' | 'stop'>[]> {
+  return sql`
     update tasks set checked_at = now() where id in (
       select id from tasks
       where state = 'running' and checked_at < now() - interval '2 s' and id in (
@@ -16,12 +17,11 @@ export async function takeTasksToCheck(sql: Sql, count: number): Promise<string[
         union (select id from tasks where state = 'running' and checked_at < now() - interval '1 min' limit ${count})
       )
       order by checked_at limit ${count} for no key update skip locked
-    ) returning id`;
-  return rows.map(({ id }) => id);
+    ) returning id, lost_at, stop`;
 }
 
 /**
- * The unsettled effects of tasks that have ended. Whoever takes one may stop before acting on it,
+ * The effects in doubt of tasks that have ended. Whoever takes one may stop before acting on it,
  * so it comes up again after 2 s, and then ever more seldom until once a minute.
  */
 export function takeOrphans(sql: Sql, count: number): Promise<(OpenCall & { taskId: string })[]> {
@@ -39,28 +39,43 @@ export function takeOrphans(sql: Sql, count: number): Promise<(OpenCall & { task
     where effects.task_id in (select id from due) and state in ('in_flight', 'unknown')`;
 }
 
-interface Unannounced {
-  id: string;
-  taskId: string;
-  topic: string;
-  /** Set when the request is an open release, whose workflow has yet to be started. */
-  release: CallRef | null;
+/** Open release requests whose workflow is due a check: at once, and then ever more seldom until once a minute. */
+export function takeReleases(sql: Sql, count: number): Promise<(CallRef & { taskId: string; requestId: string })[]> {
+  return sql`
+    with due as (
+      update requests set checked_at = now() where id in (
+        select id from requests
+        where outcome is null and kind = 'release' and (checked_at is null
+          or checked_at < now() - least((now() - (body ->> 'openedAt')::timestamptz) / 4 + interval '1 s', interval '1 min'))
+        limit ${count} for no key update skip locked
+      ) returning id, topic
+    )
+    select id as request_id, task_id, key, step, tool, label from due join calls on key = topic`;
 }
 
-export function unannouncedRequests(sql: Sql, count: number): Promise<Unannounced[]> {
-  return sql<Unannounced>`
-    select id, task_id, topic, (
-      select to_json(call) from (select key, step, tool, label from calls where key = topic) as call
-      where kind = 'release' and outcome is null
-    ) as release
-    from requests where unannounced limit ${count}`;
+export function unannouncedRequests(
+  sql: Sql,
+  count: number,
+): Promise<{ id: string; taskId: string; topic: string; outcome: string | null }[]> {
+  return sql`select id, task_id, topic, outcome from requests where unannounced limit ${count}`;
 }
 
-export async function markAnnounced(sql: Sql, id: string): Promise<void> {
-  await sql`update requests set unannounced = false where id = ${id}`;
+/** Unless it has closed since it was read, which its workflow has yet to hear. */
+export async function markAnnounced(sql: Sql, id: string, outcome: string | null): Promise<void> {
+  await sql`update requests set unannounced = false where id = ${id} and outcome is not distinct from ${outcome}`;
 }
 
-/** Publishes `task.stalled` once for each spell in which a task neither moves nor asks anyone. */
+/** Notes whether Temporal has lost a running task's workflow, and raises `task.lost` when that is news. */
+export function markLost(database: Database, taskId: string, lost: boolean): Promise<void> {
+  return database.transaction(async (sql) => {
+    const changed = await sql<{ id: string }>`
+      update tasks set lost_at = case when ${lost} then now() end
+      where id = ${taskId} and state = 'running' and (lost_at is null) = ${lost} returning id`;
+    if (lost && changed.length > 0) await publish(sql, taskId, { type: 'task.lost' });
+  });
+}
+
+/** Publishes `task.stalled` once for each spell in which a task neither moves, nor asks anyone, nor is held. */
 export function reportStalls(database: Database, afterMs: number, count: number): Promise<void> {
   return database.transaction(async (sql) => {
     const stalled = await sql<{ id: string; progressAt: Date }>`
@@ -69,6 +84,7 @@ export function reportStalls(database: Database, afterMs: number, count: number)
         where state = 'running' and progress_at < now() - ${afterMs} * interval '1 ms'
           and (stalled_at is null or stalled_at < progress_at)
           and not exists (select from requests where task_id = tasks.id and outcome is null)
+          and not exists (select from calls where task_id = tasks.id and line is not null and status is null)
         limit ${count} for no key update skip locked
       ) returning id, progress_at`;
     for (const { id, progressAt } of stalled) {

@@ -32,6 +32,7 @@ export interface Task extends NewTask, Required<Usage> {
   offerStep: number;
   contextFrom: number;
   progressAt: Date;
+  lostAt: Date | null;
 }
 
 export function usageOf({ steps, tokens, workingMs, inputTokens, outputTokens, cachedTokens }: Usage): Usage {
@@ -96,17 +97,23 @@ export function withTask<Result>(
 
 /**
  * From here on the task starts nothing new and resends nothing, which matters after its end too.
- * The first reason stands, except that an abort also ends a wait.
+ * The first reason stands, except that an abort also ends a wait, and that a cancellation may gain its name.
  */
 export async function stopTask(sql: Sql, id: string, stop: Stop): Promise<void> {
   await sql`
     with stopped as (
       update tasks set stop = ${json(stop)}
-      where id = ${id} and (stop is null or ${stop.code === 'aborted'}) and (state = 'running' or exists (
+      where id = ${id} and (stop is null or ${stop.code === 'aborted'}
+        or stop ->> 'code' = ${stop.code} and stop ->> 'by' is null and ${stop.by !== undefined})
+        and (state = 'running' or exists (
         select from effects where task_id = tasks.id and state in ('in_flight', 'unknown')
       )) returning id
     )
     update calls set retry_at = null where task_id in (select id from stopped) and retry_at is not null`;
+}
+
+export async function noteProgress(sql: Sql, id: string): Promise<void> {
+  await sql`update tasks set progress_at = now() where id = ${id}`;
 }
 
 export async function saveOffer(sql: Sql, id: string, step: number, offer: Offer): Promise<void> {

@@ -2,10 +2,12 @@ import { z } from 'zod';
 import { FINAL_ANSWER, FIND_TOOLS, READ_RESULT } from '../protocol/built-ins.js';
 import { messageOf } from '../protocol/errors.js';
 import { hashOf } from '../protocol/hash.js';
-import { excerpt } from '../protocol/text.js';
+import { isObject } from '../protocol/json.js';
+import type { Gate } from '../protocol/request.js';
+import { excerpt, globMatcher } from '../protocol/text.js';
 import { callback, checked, duration, mistake, positiveDuration, repeated } from './checking.js';
 import { type CompiledInput, compileInput } from './input/compile.js';
-import { type Gate, gateOf } from './policy.js';
+import { gateOf } from './policy.js';
 import type { Searchable } from './retrieval/retriever.js';
 import type { ToolDefinition } from './tool.js';
 
@@ -23,6 +25,9 @@ export interface Tool extends Searchable {
   settleMs: number;
   resendWithinMs: number | undefined;
   queue: string | undefined;
+  editable: string[];
+  /** So many first sends in a row that end unknown hold the next ones. */
+  breaker: number;
 }
 
 export type Catalog = ReadonlyMap<string, Tool>;
@@ -60,6 +65,12 @@ const mutatingOnly = {
   amount: callback.optional(),
   payee: callback.optional(),
   approval: z.unknown().optional(),
+  warnings: callback.optional(),
+  notBefore: callback.optional(),
+  editable: z.array(z.string()).default([]),
+  breaker: z
+    .union([z.literal(false).transform(() => Infinity), z.int().min(1)], 'expected a whole number from 1, or false')
+    .default(10),
   recovery: z
     .strictObject({
       resendWithin: z
@@ -94,7 +105,7 @@ function defaultGate(tool: ToolDefinition): Gate | null | undefined {
 
 function compileTool(tool: ToolDefinition, index: number): Tool {
   const owner = typeof tool?.name === 'string' ? `Tool "${excerpt(tool.name)}"` : `Tool number ${index + 1}`;
-  const { name, description, effect, examples, scopes, timeout, pollFor, queue, recovery } = checked(
+  const { name, description, effect, examples, scopes, timeout, pollFor, queue, recovery, editable, breaker } = checked(
     owner,
     shape,
     tool,
@@ -106,6 +117,10 @@ function compileTool(tool: ToolDefinition, index: number): Tool {
   } catch (error) {
     throw mistake(owner, 'input', messageOf(error));
   }
+  const absent = editable.find(
+    (field) => !isObject(input.jsonSchema.properties) || !Object.hasOwn(input.jsonSchema.properties, field),
+  );
+  if (absent !== undefined) throw mistake(owner, 'editable', `the model gives no argument "${excerpt(absent)}"`);
   return {
     name,
     description,
@@ -113,6 +128,8 @@ function compileTool(tool: ToolDefinition, index: number): Tool {
     examples,
     scopes,
     queue,
+    editable,
+    breaker,
     input,
     schema: input.jsonSchema,
     handlers: tool,
@@ -136,7 +153,7 @@ export function compileCatalog(definitions: ToolDefinition[]): Catalog {
 export function selectTools(catalog: Catalog, patterns: string[], owner: string, field: string): Tool[] {
   const tools = [...catalog.values()];
   const matchers = patterns.map((pattern) => {
-    const matcher = new RegExp(`^${pattern.replace(/[^\w*]/g, '\\$&').replaceAll('*', '.*')}$`);
+    const matcher = globMatcher(pattern);
     if (pattern === '*' || tools.some(({ name }) => matcher.test(name))) return matcher;
     throw mistake(owner, field, `"${excerpt(pattern)}" matches no tool`);
   });

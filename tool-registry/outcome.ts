@@ -1,4 +1,5 @@
 import type { Duration } from '../protocol/duration.js';
+import type { InputSchema } from './tool.js';
 
 // A registered symbol, so that a provider's JSON can never pass for an outcome, and a second copy of the library's can.
 const OUTCOME: unique symbol = Symbol.for('countersign.outcome');
@@ -12,10 +13,21 @@ export type AuthError = Marked<{ status: 'auth_error'; message: string }>;
 export type Empty = Marked<{ status: 'empty' }>;
 export type Pending = Marked<{ status: 'pending'; retryAfter?: Duration }>;
 export type NotApplied = Marked<{ status: 'not_applied' }>;
+export type Ask = Marked<{ status: 'ask' } & Asked>;
+
+export interface Asked {
+  question: string;
+  /** What the answer must fit, as JSON Schema can say it. */
+  answer: InputSchema;
+  /** Who may answer. Default `'operator'`. */
+  role?: string;
+  /** Default `'3d'`. */
+  expiresIn?: Duration;
+}
 
 /** What a mutating tool returns. All but `ok` assert that this attempt changed nothing. */
 export type MutationOutcome = Ok<unknown> | Failed | RateLimited | AuthError;
-export type Outcome = MutationOutcome | Empty | Pending | NotApplied;
+export type Outcome = MutationOutcome | Empty | Pending | Ask | NotApplied;
 
 const mark = <const Shape>(shape: Shape): Marked<Shape> => ({ ...shape, [OUTCOME]: true });
 
@@ -33,6 +45,8 @@ export const outcome = {
   /** For reads: the answer is not ready, so the call is polled without the model. */
   pending: (options?: { retryAfter?: Duration }): Pending =>
     mark({ status: 'pending', retryAfter: options?.retryAfter }),
+  /** For reads: a person is asked, and their signed answer is the call's result. */
+  ask: (asked: Asked): Ask => mark({ ...asked, status: 'ask' }),
   /** For `recovery.lookup`: the provider has no trace of the effect. */
   notApplied: (): NotApplied => mark({ status: 'not_applied' }),
 };

@@ -1,12 +1,7 @@
 import { z } from 'zod';
-import { DEFAULT_EXPIRY_MS, type Rule } from '../protocol/request.js';
+import { DEFAULT_EXPIRY_MS, type Gate } from '../protocol/request.js';
 import { checked, mistake, positiveDuration } from './checking.js';
 import type { EffectKind } from './tool.js';
-
-export interface Gate {
-  rules: Rule[];
-  expiresInMs: number;
-}
 
 const policies = z
   .array(
@@ -26,7 +21,12 @@ export function gateOf(tool: { name: string; effect: EffectKind }, approval: unk
     throw mistake(owner, 'approval', "a destructive tool always waits for a signature, so it cannot be 'none'");
   }
   if (!approval) throw mistake(owner, 'approval', "expected a policy, a list of policies or 'none', and got nothing");
-  const list = checked(owner, z.object({ approval: policies }), { approval: [approval].flat() }).approval;
+  return policyOf(owner, 'approval', approval);
+}
+
+/** Reads a policy or a list of them, wherever in a config it stands. */
+export function policyOf(owner: string, field: string, policy: unknown): Gate {
+  const list = checked(owner, z.record(z.string(), policies), { [field]: [policy].flat() })[field] ?? [];
   return {
     rules: list.map(({ role, quorum }) => ({ role, quorum })),
     expiresInMs: Math.min(...list.map(({ expiresIn }) => expiresIn)),

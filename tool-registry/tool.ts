@@ -29,7 +29,7 @@ export interface ToolContext<Preview = undefined> {
   preview: Preview;
 }
 
-interface Policy {
+export interface Policy {
   role: string;
   /** How many holders of the role must sign. Default 1. */
   quorum?: number;
@@ -86,6 +86,14 @@ interface Mutating<Args, Returned, Preview = Facts<Awaited<Returned>>> {
   /** Who gets the money, for the approver's inbox. */
   payee?: Hook<Args, NoInfer<Preview>, string>;
   approval?: Approval | Hook<Args, NoInfer<Preview>, Awaitable<Approval>>;
+  /** What a signer must weigh first. A batch never signs a request that has any. */
+  warnings?: Hook<Args, NoInfer<Preview>, Awaitable<string[]>>;
+  /** The arguments that an approver may change with `edit`. */
+  editable?: string[];
+  /** Holds the call until then. It is asked before each claim, so it serves due dates and cut-offs. */
+  notBefore?: Hook<Args, NoInfer<Preview>, Awaitable<Date | undefined>>;
+  /** After so many first sends in a row end unknown, a tenant's calls are held. Default 10. */
+  breaker?: number | false;
   recovery?: Recovery<Args, NoInfer<Preview>>;
   run: Hook<Args, NoInfer<Preview>, Awaitable<MutationOutcome>>;
 }

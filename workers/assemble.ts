@@ -9,6 +9,8 @@ import { parsePayloadKeys } from '../auth/payload-codec.js';
 import { loadSettings, requireDatabase, type Settings } from '../config/settings.js';
 import { setUp } from '../config/setup.js';
 import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } from '../config/temporal.js';
+import { publishSetup, rememberDefinitions, uncoveredSpending } from '../engine/deployment.js';
+import { reviewRequests } from '../engine/requests/review.js';
 import type { LoopServices, Services } from '../engine/services.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { openDatabase } from '../store/database.js';
@@ -22,7 +24,7 @@ import { updateGauges } from './gauges.js';
 import { createLogger } from './log.js';
 import { deliverEvents } from './notifier.js';
 import { type Chore, serving } from './serving.js';
-import { sweep } from './sweeper.js';
+import { sweep, wakeWorkflows } from './sweeper.js';
 import { TemporalWorker } from './temporal-worker.js';
 import { startWatchdog } from './watchdog.js';
 import type { Worker, WorkerOptions } from './worker.js';
@@ -52,6 +54,9 @@ function choresOf(services: Services, temporal: Client): Chore[] {
   const gauges = { everyMs: 2000, run: () => updateGauges(services.database.sql, metricMeter) };
   return [
     { everyMs: 1000, run: (signal) => temporal.withAbortSignal(signal, () => sweep(services, temporal)) },
+    { everyMs: 500, run: (signal) => temporal.withAbortSignal(signal, () => wakeWorkflows(services, temporal)) },
+    // Repeated, because a worker with another config may have been the last to speak before it stopped.
+    { everyMs: 60_000, run: () => publishSetup(services).then(() => reviewRequests(services)) },
     { everyMs: 1000, run: (signal) => deliverEvents(services, signal) },
     ...(metricMeter === noopMetricMeter ? [] : [gauges]),
   ];
@@ -105,6 +110,8 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
     await checkSchema(database.sql);
 
     const services = { ...setup, database, log, taskQueue: settings.taskQueue, host: temporalHost };
+    await rememberDefinitions(services);
+    for (const warning of await uncoveredSpending(database.sql, setup)) log.warn({}, warning);
     const queues = [...new Set(options.queues ?? [LOOP_QUEUE, ...setup.queues.keys()])];
     const loop = queues.includes(LOOP_QUEUE) ? await withLoop(services, settings, issuers) : undefined;
     const perQueue = queues.map((queue) => optionsFor(queue, services, loop));

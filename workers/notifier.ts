@@ -39,4 +39,5 @@ export async function deliverEvents(services: Services, stopping: AbortSignal): 
     deliveries.map(async (each) => ((await deliver(services, each, stopping)) ? [each.event.id] : [])),
   );
   if (deliveries.length > 0) await deleteEvents(sql, done.flat());
+  if (deliveries.length === BATCH_SIZE && !stopping.aborted) await deliverEvents(services, stopping);
 }

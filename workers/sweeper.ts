@@ -1,68 +1,88 @@
 // What no workflow can do for itself: notice that one is gone, or tell one that its rows have changed.
-import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
+import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import pMap from 'p-map';
+import { describe, isOpen, unlessGone } from '../activities/inspect.js';
+import { takeEndedHolds } from '../engine/holds.js';
 import { refTo, type Services } from '../engine/services.js';
 import { settlementId } from '../protocol/ids.js';
 import { type CallRef, RECHECK_SIGNAL, SETTLE_WORKFLOW, type SettleInput } from '../protocol/messages.js';
-import { TERMINATED } from '../protocol/task.js';
 import { startOptions } from '../protocol/workflow-options.js';
-import { endTask, openCalls } from '../store/ending.js';
-import { markAnnounced, reportStalls, takeOrphans, takeTasksToCheck, unannouncedRequests } from '../store/sweeping.js';
-import { findTask, withTask } from '../store/tasks.js';
+import { endTerminated } from '../store/ending.js';
+import {
+  markAnnounced,
+  markLost,
+  reportStalls,
+  takeOrphans,
+  takeReleases,
+  takeTasksToCheck,
+  unannouncedRequests,
+} from '../store/sweeping.js';
+import { findTask, type Task } from '../store/tasks.js';
 
 const BATCH_SIZE = 20;
+const WAKE_BATCH_SIZE = 200;
+const SIGNALS_AT_ONCE = 8;
 
-const unlessGone = (error: unknown): undefined => {
-  if (!(error instanceof WorkflowNotFoundError)) throw error;
-};
-
-/** False if the effect has a workflow already. */
-async function startSettlement(
+/** Gives an effect a workflow of its own, unless it has one. */
+async function lookAfter(
   services: Services,
   temporal: Client,
   taskId: string,
   call: CallRef,
   release?: string,
-): Promise<boolean> {
+): Promise<void> {
   const task = await findTask(services.database.sql, taskId);
-  if (!task) return false;
+  if (!task) return;
   try {
     await temporal.workflow.start(SETTLE_WORKFLOW, {
-      ...startOptions(`${release ? 'release' : 'settle'} ${call.label}`, task),
+      ...startOptions(`${release ? 'release' : 'resolve'} ${call.label}`, task),
       workflowId: settlementId(taskId, call.key),
       taskQueue: services.taskQueue,
       args: [{ taskId, call: refTo(services, call), release } satisfies SettleInput],
     });
-    return true;
   } catch (error) {
-    if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
-    throw error;
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
   }
 }
 
-async function endIfGone({ database, log }: Services, temporal: Client, taskId: string): Promise<void> {
-  const workflow = await temporal.workflow.getHandle(taskId).describe().catch(unlessGone);
-  if (workflow?.status.name === 'RUNNING' || workflow?.status.name === 'CONTINUED_AS_NEW') return;
-  await withTask(database, taskId, async (locked) => {
-    const { sql, task } = locked;
-    if (task.state !== 'running') return;
-    await endTask(locked, task.stop ?? TERMINATED, await openCalls(sql, taskId));
-    log.warn({ taskId, tenant: task.tenant }, "A task's workflow was ended from outside.");
-  });
+/** Whichever of the two workflows waits for the call. */
+async function wake(temporal: Client, taskId: string, key: string): Promise<void> {
+  for (const workflowId of [taskId, settlementId(taskId, key)])
+    await temporal.workflow.getHandle(workflowId).signal(RECHECK_SIGNAL).catch(unlessGone);
+}
+
+/** Only a workflow that is seen closed ends its task. One that is missing can be started again from the rows. */
+async function checkWorkflow(
+  { database, log }: Services,
+  temporal: Client,
+  task: Pick<Task, 'id' | 'lostAt' | 'stop'>,
+): Promise<void> {
+  const { id: taskId, lostAt, stop } = task;
+  const workflow = await describe(temporal, taskId);
+  if (workflow ? !isOpen(workflow) : stop) {
+    if (await endTerminated(database, taskId)) log.warn({ taskId }, "A task's workflow was ended from outside.");
+  } else if (!workflow !== (lostAt !== null)) await markLost(database, taskId, !workflow);
 }
 
 /** One round. Any number of workers may sweep at once. */
 export async function sweep(services: Services, temporal: Client): Promise<void> {
   const { database } = services;
   const { sql } = database;
-  for (const { id, taskId, topic, release } of await unannouncedRequests(sql, BATCH_SIZE)) {
-    if (release && !(await startSettlement(services, temporal, taskId, release, id))) continue;
-    for (const workflowId of release ? [] : [taskId, settlementId(taskId, topic)]) {
-      await temporal.workflow.getHandle(workflowId).signal(RECHECK_SIGNAL).catch(unlessGone);
-    }
-    await markAnnounced(sql, id);
-  }
-  for (const taskId of await takeTasksToCheck(sql, BATCH_SIZE)) await endIfGone(services, temporal, taskId);
-  for (const orphan of await takeOrphans(sql, BATCH_SIZE))
-    await startSettlement(services, temporal, orphan.taskId, orphan);
+  for (const { taskId, requestId, ...call } of await takeReleases(sql, BATCH_SIZE))
+    await lookAfter(services, temporal, taskId, call, requestId);
+  for (const task of await takeTasksToCheck(sql, BATCH_SIZE)) await checkWorkflow(services, temporal, task);
+  for (const orphan of await takeOrphans(sql, BATCH_SIZE)) await lookAfter(services, temporal, orphan.taskId, orphan);
   await reportStalls(database, services.stalledAfterMs, BATCH_SIZE);
+}
+
+/** Tells workflows of the requests that have changed behind their backs, and of the holds that have ended. */
+export async function wakeWorkflows(services: Services, temporal: Client): Promise<void> {
+  const { sql } = services.database;
+  const atOnce = { concurrency: SIGNALS_AT_ONCE, stopOnError: false };
+  await pMap(
+    await unannouncedRequests(sql, WAKE_BATCH_SIZE),
+    ({ id, taskId, topic, outcome }) => wake(temporal, taskId, topic).then(() => markAnnounced(sql, id, outcome)),
+    atOnce,
+  );
+  await pMap(await takeEndedHolds(services, WAKE_BATCH_SIZE), ({ taskId, key }) => wake(temporal, taskId, key), atOnce);
 }

@@ -1,10 +1,17 @@
-import { type ActivityOptions, scheduleActivity, scheduleLocalActivity } from '@temporalio/workflow';
+import {
+  ActivityFailure,
+  type ActivityOptions,
+  patched,
+  scheduleActivity,
+  scheduleLocalActivity,
+  TimeoutFailure,
+} from '@temporalio/workflow';
 import type { Activities } from '../protocol/messages.js';
 import { summaryText } from '../protocol/text.js';
 
 export type Input<Name extends keyof Activities> = Parameters<Activities[Name]>[0];
 export type Output<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;
-export type Naming = Pick<ActivityOptions, 'activityId' | 'taskQueue'> & { summary: string };
+export type Naming = Pick<ActivityOptions, 'activityId' | 'taskQueue' | 'scheduleToStartTimeout'> & { summary: string };
 
 // Retrying is always safe: an activity acts on the rows, and the ledger decides whether anything is sent.
 const OPTIONS: ActivityOptions = {
@@ -38,4 +45,15 @@ export function admit(input: Input<'admit'>): Promise<Output<'admit'>> {
   return scheduleLocalActivity<Output<'admit'>>('admit', [input], once).catch(() =>
     execute('admit', input, { summary }),
   );
+}
+
+/** False only while the part of a history that release 1 made is replayed. It guards every command that is new since. */
+export const isFormat2 = (): boolean => patched('format-2');
+
+/** How long an activity first waits on a tool's queue, which a deploy may have renamed or removed. */
+export const QUEUE_PATIENCE_MS = 10_000;
+
+/** For `.catch`: undefined if the activity's time on its queue ran out. */
+export function unlessUnclaimed(error: unknown): undefined {
+  if (!(error instanceof ActivityFailure && error.cause instanceof TimeoutFailure)) throw error;
 }

@@ -10,10 +10,13 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { messageOf } from '../protocol/errors.js';
-import { CANCEL_SIGNAL, type Memo, type Position, type TaskInput } from '../protocol/messages.js';
+import { limits } from '../protocol/limits.js';
+import { CANCEL_SIGNAL, CANCELLER_SIGNAL, type Position, type TaskInput } from '../protocol/messages.js';
 import { CANCELLED, NO_USAGE, type TaskStatus } from '../protocol/task.js';
+import { excerpt } from '../protocol/text.js';
 import { admit } from './activities.js';
 import { converse, STOPPED_BY_ROWS } from './conversation.js';
+import { endMemoOf } from './memo.js';
 import { Run } from './run.js';
 
 export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
@@ -21,10 +24,14 @@ export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
   const run = new Run(workflowInfo().workflowId, resumed?.handover);
   const position = resumed?.position ?? { step: 1, retrieve: true };
 
-  // A cancellation interrupts no activity. It becomes a row, which lets started effects settle and stops new ones.
+  // A cancellation interrupts no activity. It becomes a row, which lets started sends end and stops new ones.
+  let by: string | undefined;
   const cancel = (): void => {
-    run.stop ??= CANCELLED;
+    run.stop ??= { ...CANCELLED, by };
   };
+  setHandler(defineSignal<[unknown]>(CANCELLER_SIGNAL), (name) => {
+    by = excerpt(String(name), limits.labelBytes);
+  });
   setHandler(defineSignal(CANCEL_SIGNAL), cancel);
   CancellationScope.current().cancelRequested.catch(cancel);
 
@@ -32,20 +39,20 @@ export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
     (!('handover' in input) && (await enter(run, input.envelope))) || (await proceed(run, position)) || windDown(run);
   const result = await CancellationScope.nonCancellable(() => run.host(work, (handover) => ({ position, handover })));
 
-  run.board.end(result);
+  run.display.end(result);
   if (result.status === 'completed') return result;
-  upsertMemo({ result } satisfies Memo);
+  upsertMemo({ ...endMemoOf(result) });
   if (!result.error) throw new CancelledFailure(CANCELLED.message);
   throw ApplicationFailure.nonRetryable(result.error.message, result.error.code);
 }
 
 /** Returns the task's end if it is refused, or has ended under an earlier workflow. */
-async function enter({ taskId, board }: Run, envelope?: string): Promise<TaskStatus | undefined> {
+async function enter({ taskId, display }: Run, envelope?: string): Promise<TaskStatus | undefined> {
   const admission = await admit({ taskId, envelope, startedAt: workflowInfo().startTime.getTime() });
   if (admission.status === 'refused') {
     return { taskId, status: 'failed', error: admission.error, effects: [], usage: NO_USAGE };
   }
-  board.admitted = true;
+  display.admitted = true;
   return admission.status === 'ended' ? admission.result : undefined;
 }
 
@@ -66,6 +73,6 @@ async function windDown(run: Run): Promise<TaskStatus> {
     const end = await run.execute('finish', { taskId: run.taskId, stop: run.stop }, { summary: 'end the task' });
     if (end.status === 'ended') return end.result;
     run.recheck();
-    await Promise.race((end.calls ?? []).map((call) => run.settle(call)));
+    await Promise.race((end.calls ?? []).map((call) => run.finishCall(call)));
   }
 }

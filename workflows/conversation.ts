@@ -19,29 +19,29 @@ export async function converse(run: Run, position: Position): Promise<TaskStatus
       await run.execute('retrieve', { taskId, step }, { activityId: idOf(RETRIEVE_NODE), summary });
     }
 
-    const turn = await run.persist(MODEL_NODE, `ask the model, step ${step}`, (summary) =>
+    const turn = await run.outwait(MODEL_NODE, `ask the model, step ${step}`, (summary) =>
       run.execute('callModel', { taskId, step }, { activityId: idOf(MODEL_NODE), summary }),
     );
     if (turn.status === 'ended') return turn.result;
     if (turn.status === 'stopped') return undefined;
     if (turn.status !== 'proposed') {
-      await settleAll(run, turn.calls ?? []);
+      await finishAll(run, turn.calls ?? []);
       continue;
     }
 
-    run.board.usage = turn.usage;
-    for (const effect of turn.refused ?? []) run.board.noteEffect(effect);
-    const routes = await settleAll(run, turn.calls);
+    run.display.usage = turn.usage;
+    for (const effect of turn.refused ?? []) run.display.noteEffect(effect);
+    const routes = await finishAll(run, turn.calls);
     position.step = step + 1;
     position.retrieve = turn.retrieve ?? routes.includes('retrieve');
   }
   return undefined;
 }
 
-function settleAll(run: Run, calls: CallRef[]): Promise<Route[]> {
+function finishAll(run: Run, calls: CallRef[]): Promise<Route[]> {
   return Promise.all(
     calls.map(async (call) => {
-      const next = route((await run.settle(call)).status);
+      const next = route((await run.finishCall(call)).status);
       if (next === 'stop') run.stop ??= STOPPED_BY_ROWS;
       return next;
     }),

@@ -1,7 +1,7 @@
 import type { Parked } from '../protocol/messages.js';
 import { formatMoney } from '../protocol/money.js';
-import { describeRules, type OpenRequest, type Verdict } from '../protocol/request.js';
-import type { Effect } from '../protocol/task.js';
+import { describeRules, type OpenRequest, type RequestKind, type Verdict } from '../protocol/request.js';
+import type { Effect, Wait } from '../protocol/task.js';
 import { codeSpan, shellWord } from '../protocol/text.js';
 
 const EFFECTS_SHOWN = 20;
@@ -9,15 +9,22 @@ const EFFECTS_SHOWN = 20;
 const readable = (time: string): string => time.replace(/T(.{8}).*/, ' $1 UTC');
 
 function commandFor(requestId: string, verdict: Verdict): string {
-  const own = verdict === 'approve' || verdict === 'reject';
-  const words = [own ? verdict : 'resolve', shellWord(requestId), own ? '' : `--${verdict.replace('_', '-')}`];
-  return `countersign ${words.filter(Boolean).join(' ')} --key FILE`;
+  const id = shellWord(requestId);
+  if (verdict === 'answer') return `countersign answer ${id} --value JSON --key FILE`;
+  if (verdict === 'approve' || verdict === 'reject') return `countersign ${verdict} ${id} --key FILE`;
+  return `countersign resolve ${id} --${verdict.replace('_', '-')} --key FILE`;
 }
 
-function describeRequest(label: string, request: OpenRequest): string[] {
+const HEADINGS: Partial<Record<RequestKind, string>> = {
+  unknown_outcome: 'IN DOUBT: nobody knows what became of',
+  question: 'Waiting for an answer to',
+};
+
+function describeRequest({ label, detail }: Wait, request: OpenRequest): string[] {
   const signed = request.signatures.map(({ name }) => codeSpan(name)).join(', ');
   return [
-    `### Waiting for a signature on ${codeSpan(label)}`,
+    `### ${HEADINGS[request.kind] ?? 'Waiting for a signature on'} ${codeSpan(label)}`,
+    ...(detail ? [`- Note: ${codeSpan(detail)}`] : []),
     `- Why: ${codeSpan(request.detail)}`,
     ...(request.payee ? [`- Payee: ${codeSpan(request.payee)}`] : []),
     `- Open since ${readable(request.openedAt)}${request.deadline ? `, until ${readable(request.deadline)}` : ''}`,
@@ -31,12 +38,20 @@ function describeRequest(label: string, request: OpenRequest): string[] {
 }
 
 function describeWait({ wait, request }: Parked): string[] {
-  if (request) return describeRequest(wait.label, request);
+  if (request) return describeRequest(wait, request);
+  const rejecting = wait.approvedAs
+    ? [`- It is approved. Until it is sent, this stops it: ${codeSpan(commandFor(wait.approvedAs, 'reject'))}`]
+    : [];
+  if (wait.hold) {
+    const heading = `### HELD (${wait.hold.replace('_', ' ')}): ${codeSpan(wait.label)}`;
+    return [heading, `- ${codeSpan(wait.detail ?? '')}`, `- Held since ${readable(wait.since)}`, ...rejecting];
+  }
   return [
-    `### Waiting on a timer for ${codeSpan(wait.label)}`,
+    `### Waiting ${wait.what === 'worker' ? 'for a worker that can run' : 'on a timer for'} ${codeSpan(wait.label)}`,
     `- Why: ${wait.what.replace('_', ' ')}, since ${readable(wait.since)}`,
     ...(wait.lastError ? [`- Last error: ${codeSpan(wait.lastError)}`] : []),
-    `- Next attempt at ${readable(wait.nextAttempt ?? '')}. Nobody needs to act.`,
+    `- Next attempt at ${readable(wait.nextAttempt ?? '')}.${wait.what === 'worker' ? '' : ' Nobody needs to act.'}`,
+    ...rejecting,
   ];
 }
 

@@ -2,19 +2,19 @@ import type { CallReport, SettleInput } from '../protocol/messages.js';
 import { NO_USAGE } from '../protocol/task.js';
 import { Run } from './run.js';
 
-/** Looks after one effect apart from its task: settles it if the task is gone, or waits for its release to be signed. */
+/** Looks after one effect apart from its task: resolves its doubt if the task is gone, or waits for its release to be signed. */
 export async function settleEffect(input: SettleInput): Promise<CallReport> {
   const { taskId, call, release } = input;
   const run = new Run(taskId, input.handover);
-  run.board.admitted = true;
+  run.display.admitted = true;
 
   const work = (): Promise<CallReport> =>
     release === undefined
-      ? run.settle(call)
-      : run.persist(call.key, `release ${call.label}`, (summary) =>
+      ? run.finishCall(call)
+      : run.outwait(call.key, `release ${call.label}`, (summary) =>
           run.execute('awaitRelease', { taskId, requestId: release }, { summary }),
         );
   const report = await run.host(work, (handover) => ({ ...input, handover }));
-  run.board.end({ taskId, status: 'completed', effects: report.effect ? [report.effect] : [], usage: NO_USAGE });
+  run.display.end({ taskId, status: 'completed', effects: report.effect ? [report.effect] : [], usage: NO_USAGE });
   return report;
 }

@@ -1,6 +1,6 @@
+import { lastPolls } from '../../activities/inspect.js';
 import type { Link } from '../../client/link.js';
 import { missingSearchAttributes } from '../../client/prepare.js';
-import { lastPolls } from '../../client/workflows.js';
 import { temporalTarget, toolQueueName } from '../../config/temporal.js';
 import { checkNamespace } from '../../store/namespace.js';
 import { checkSchema, type ServerFacts, serverFacts } from '../../store/schema.js';

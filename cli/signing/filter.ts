@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { RequestKind } from '../../protocol/request.js';
 
-const KINDS: RequestKind[] = ['approval', 'unknown_outcome', 'release', 'loop', 'auth_error', 'budget'];
+const KINDS: RequestKind[] = ['approval', 'unknown_outcome', 'release', 'question', 'loop', 'auth_error', 'budget'];
 
 /** The options of a `RequestFilter`, but for its batch, which means more to `review` than to `pending`. */
 export function addFilter(command: Command): Command {

@@ -18,6 +18,7 @@ export function answerLines(kind: Wait['what'], requestId: string): string[] {
   const id = shellWord(requestId);
   const key = `--key ${existsSync(devFile(APPROVER_KEY)) ? devFile(APPROVER_KEY) : 'FILE'}`;
   const verdicts = kind === 'unknown_outcome' ? '--applied, --not-applied, --retry or --abort' : '--retry or --abort';
+  if (kind === 'question') return [`countersign show ${id}`, `countersign answer ${id} --value JSON ${key}`];
   const signs = kind === 'approval' || kind === 'release';
   return [
     `countersign show ${id}`,
@@ -25,12 +26,17 @@ export function answerLines(kind: Wait['what'], requestId: string): string[] {
   ];
 }
 
-export function waitLines({ what, label, since, requestId, nextAttempt, lastError }: Wait): string[] {
-  if (what === 'worker') return [lastError ?? 'No worker is answering.'];
+export function waitLines(wait: Wait): string[] {
+  const { what, hold, label, since, requestId, approvedAs, nextAttempt, lastError, detail } = wait;
+  if (what === 'lost' || (what === 'worker' && !nextAttempt)) return [lastError ?? 'No worker is answering.'];
   return [
-    `${what.replace('_', ' ')}: ${label}, since ${since}`,
+    `${(hold ? `held (${hold})` : what).replace('_', ' ')}: ${label}, since ${since}`,
+    ...indented(detail ? [detail] : []),
     ...indented(fields({ 'Last error:': lastError, 'Next attempt:': nextAttempt })),
     ...indented(requestId ? answerLines(what, requestId) : []),
+    ...indented(
+      approvedAs ? [`Until it is sent, this stops it: countersign reject ${shellWord(approvedAs)} --key FILE`] : [],
+    ),
   ];
 }
 
@@ -47,14 +53,14 @@ function outputLines(output: Json | undefined): string[] {
 }
 
 export function statusLines(settings: Settings, task: TaskStatus): string[] {
-  const { taskId, status, error, usage, effects, waitingFor = [], output } = task;
+  const { taskId, status, error, usage, effects, waitingFor = [], output, incomplete } = task;
   return [
     ...fields({
       Task: taskId,
       Status: status,
       Error: error && `${error.code}: ${error.message}`,
       Usage: usageText(usage),
-      Effects: effects.length > 0 ? undefined : 'none',
+      Effects: incomplete ?? (effects.length > 0 ? undefined : 'none'),
       History: taskLink(settings, taskId),
     }),
     ...section('Effects', table(effects.map((effect) => [effect.key.slice(0, 12), ...effectCells(effect)]))),

@@ -6,11 +6,20 @@ import type { Tool } from '../../tool-registry/catalog.js';
 import type { ToolContext } from '../../tool-registry/tool.js';
 import type { Services } from '../services.js';
 
-/** One call's rows, with the tool as this worker knows it. */
-export interface Job extends CallRows {
+/** One call's rows, on the worker that it was dispatched to. */
+export interface Dispatch extends CallRows {
   services: Services;
+  /** By the database's clock. */
+  dispatchedAt: Date;
+}
+
+/** With the tool as this worker knows it. */
+export interface Job extends Dispatch {
   tool: Tool;
 }
+
+/** For how long the call has been waiting as it waits now. */
+export const waitedMs = ({ call, now }: CallRows): number => now.getTime() - (call.firstDelayedAt ?? now).getTime();
 
 export type Handler = (args: unknown, ctx: ToolContext<unknown>) => unknown;
 

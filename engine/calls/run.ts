@@ -1,48 +1,115 @@
-import type { Activities, CallReport } from '../../protocol/messages.js';
+// Each state's next step. A step either reports to the workflow, or changes the rows and has them read again.
+import { hashOf } from '../../protocol/hash.js';
+import type { Activities, CallReport, Delay, Pause } from '../../protocol/messages.js';
+import type { CallResult } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
-import { type CallRows, loadCallRows } from '../../store/call-rows.js';
-import { effectOf } from '../../store/calls.js';
-import { isUnsettled } from '../../store/ledger.js';
-import { hasExpired } from '../../store/requests.js';
-import { mayAct } from '../../store/tasks.js';
-import { questionOf } from '../requests/question.js';
-import type { Services } from '../services.js';
-import { advance } from './advance.js';
+import { loadCallRows } from '../../store/call-rows.js';
+import { editOf, effectOf } from '../../store/calls.js';
+import { recordFailure } from '../../store/ledger.js';
+import { closeRequest, openRequest } from '../../store/requests.js';
+import { mayAct, noteProgress, withTask } from '../../store/tasks.js';
+import { hasScopes } from '../../tool-registry/catalog.js';
+import { approvalOf, questionOf, RETRY_OR_ABORT } from '../requests/question.js';
+import { refTo, type Services } from '../services.js';
+import { refuse } from './business-key.js';
+import { factsOf } from './facts.js';
+import { passGate } from './gate.js';
+import type { Dispatch, Handler, Job } from './invoke.js';
+import { withTool } from './placement.js';
+import { recover } from './recovery.js';
+import { claimAndSend } from './send.js';
+import { consult, read } from './setbacks.js';
+import { type CallState, stateOf, TOOL_CHANGED, unusedApproval } from './state.js';
 
-/** How a call stands by its rows, or nothing if there is work to do. A timer set after `since` is the workflow's to wait. */
-async function standing(services: Services, rows: CallRows, since: Date): Promise<CallReport | undefined> {
-  const { task, call, effect, requests, now } = rows;
-  if (call.status) return { status: call.status, excerpt: excerpt(call.shown ?? '', 200) };
-  if (effect?.state === 'in_flight') return undefined;
-  // A stopped task still sees its effects settled, unless it was aborted: then they get a workflow of their own.
-  const abandoned = task.stop?.code === 'aborted' && task.state === 'running';
-  if (isUnsettled(effect) ? abandoned : !mayAct(task)) return { status: 'stopped' };
+type Step<State> = (dispatch: Dispatch, state: State) => Promise<CallReport | undefined>;
 
-  const due = call.retryAt !== null && call.retryAt <= since;
-  const request = requests.at(-1);
-  if (request && !request.outcome) {
-    const inDoubt = request.kind === 'unknown_outcome';
-    return hasExpired(request, now) || (inDoubt && due)
-      ? undefined
-      : questionOf(services, rows, request, inDoubt ? call.retryAt : null);
-  }
-  if (due || !call.delay || !call.retryAt) return undefined;
-  return { ...call.delay, retryAfterMs: Math.max(call.retryAt.getTime() - now.getTime(), 0) + 1 };
+const LOST = 'The worker that sent it was lost before it could say how that ended.';
+
+const delayOf = async ({ now }: Dispatch, { pause, retryAt }: { pause: Pause; retryAt: Date }): Promise<Delay> => ({
+  ...pause,
+  retryAfterMs: Math.max(retryAt.getTime() - now.getTime(), 0) + 1,
+});
+
+const NEXT: { [State in CallState as State['name']]: Step<State> } = {
+  async finished({ services, task, call }, { status }) {
+    const edit = status === 'edited' && (await editOf(services.database.sql, task.id, call.key));
+    return { status, excerpt: excerpt(call.shown ?? '', 200), ...(edit && { next: refTo(services, edit) }) };
+  },
+  stopped: async () => ({ status: 'stopped' }),
+  asking: (dispatch, { request, lookAgainAt }) => questionOf(dispatch.services, dispatch, request, lookAgainAt),
+  held: delayOf,
+  waiting: delayOf,
+
+  abandoned: ({ services, task }, { effect }) =>
+    withTask(services.database, task.id, async (locked) => void (await recordFailure(locked, effect, 'unknown', LOST))),
+  in_doubt: (dispatch, { effect }) => withTool(dispatch, (job) => recover(job, effect)),
+  overdue: ({ services, task, call }) =>
+    withTask(
+      services.database,
+      task.id,
+      async (locked) => void (await closeRequest(locked, call.key, { outcome: 'expired' })),
+    ),
+  answered: async (dispatch, { result }) => void (await refuse(dispatch, result)),
+  looping: ({ services, task, call }) =>
+    withTask(services.database, task.id, async (locked) => {
+      const { key, tool, args, label } = call;
+      const detail = `The model keeps making this call without progress: ${label}`;
+      if (mayAct(locked.task))
+        await openRequest(locked, key, { kind: 'loop', detail, tool, args, policy: RETRY_OR_ABORT });
+      return undefined;
+    }),
+  ready: (dispatch) => withTool(dispatch, attempt),
+};
+
+/** The config may have changed since the model made the call. */
+async function whyUnfit({ tool, task, call, requests }: Job): Promise<CallResult | undefined> {
+  if (!hasScopes(tool, task.scopes))
+    return { status: 'forbidden', message: 'The caller is not allowed to use this tool.' };
+  const changed = tool.fingerprint !== call.definition;
+  // A refinement is not in the fingerprint, so a call that has waited is checked again in any case.
+  if (!changed && requests.length === 0 && !call.delay) return undefined;
+  const parsed = await tool.input.parse(call.proposed, task);
+  if (!parsed.ok) return { status: 'invalid_args', message: parsed.problem };
+  const alike = hashOf(parsed.args) === call.argsHash && call.mutating === (tool.effect !== 'read');
+  return changed && !alike ? TOOL_CHANGED : undefined;
+}
+
+async function attempt(job: Job): Promise<void> {
+  const { services, task, call, tool } = job;
+  // The time that it was held is no stall.
+  if (call.line) await noteProgress(services.database.sql, task.id);
+  const unfit = await whyUnfit(job);
+  if (unfit) return refuse(job, unfit);
+  if (tool.effect === 'read') return read(job);
+
+  const { preview } = tool.handlers;
+  const previewed = preview ? await consult(job, preview as Handler) : { data: null };
+  if (!previewed) return;
+  const facts = await factsOf(job, previewed.data);
+  if ('refusal' in facts) return refuse(job, facts.refusal);
+  await claimAndSend(job, facts.preview, (locked) => passGate(locked, job, facts));
+}
+
+async function withFacts(dispatch: Dispatch, report: CallReport): Promise<CallReport> {
+  const { services, task, call, effect } = dispatch;
+  if (!call.mutating) return report;
+  const approval = unusedApproval(dispatch);
+  const approved = approval && (await approvalOf(services, task, approval));
+  return { ...report, label: call.label, effect: effectOf(call, effect?.state), ...(approved && { approved }) };
 }
 
 /** Takes a call as far as it can go now. It may run any number of times, on any worker, even at once. */
 export const runTool =
   (services: Services): Activities['runTool'] =>
   async ({ taskId, key }) => {
-    for (let since: Date | undefined; ; ) {
+    for (let dispatchedAt: Date | undefined; ; ) {
       const rows = await loadCallRows(services.database.sql, taskId, key);
-      since ??= rows.now;
-      const report = await standing(services, rows, since);
-      const { call, effect } = rows;
-      if (report)
-        return call.mutating ? { ...report, label: call.label, effect: effectOf(call, effect?.state) } : report;
+      dispatchedAt ??= rows.now;
+      const dispatch = { ...rows, services, dispatchedAt };
+      const state = stateOf(rows, dispatchedAt);
       // An attempt that Temporal has given up on must not cut across the one that replaced it.
-      services.host.signal().throwIfAborted();
-      await advance(services, rows);
+      if (state.name !== 'finished') services.host.signal().throwIfAborted();
+      const report = await (NEXT[state.name] as Step<CallState>)(dispatch, state);
+      if (report) return withFacts(dispatch, report);
     }
   };

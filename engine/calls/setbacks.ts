@@ -1,81 +1,121 @@
-// What follows when a read, a preview or a first send does not succeed and certainly changed nothing.
+// Handlers that change nothing, and what follows when one of them, or a first send, definitely does not succeed.
 import { backoff, formatDuration, parseDuration } from '../../protocol/duration.js';
-import { redact } from '../../protocol/errors.js';
+import { messageOf, redact } from '../../protocol/errors.js';
+import type { JsonObject } from '../../protocol/json.js';
+import { limits } from '../../protocol/limits.js';
 import type { CallResult } from '../../protocol/task.js';
 import { clip, excerpt } from '../../protocol/text.js';
-import type { CallRows } from '../../store/call-rows.js';
-import { delayCall, settleCall } from '../../store/calls.js';
-import type { Sql } from '../../store/database.js';
-import { openRequest } from '../../store/requests.js';
+import { clearDelay, delayCall, finishCall } from '../../store/calls.js';
+import { type Asking, openRequest } from '../../store/requests.js';
+import { storable } from '../../store/results.js';
 import { type Locked, mayAct, withTask } from '../../store/tasks.js';
-import type { Ok, Outcome } from '../../tool-registry/outcome.js';
+import { compileValue } from '../../tool-registry/input/compile.js';
+import { type Asked, isOutcome, type Ok, type Outcome } from '../../tool-registry/outcome.js';
+import { policyOf } from '../../tool-registry/policy.js';
 import { RETRY_OR_ABORT } from '../requests/question.js';
-import type { Services } from '../services.js';
-import type { Job } from './invoke.js';
+import { refuse } from './business-key.js';
+import { type Handler, invoke, type Job, waitedMs } from './invoke.js';
 
 const TRIES_AFTER_THROW = 3;
 
 type Setback = Exclude<Outcome, Ok<unknown>>;
 
-export const waitedMs = ({ call, now }: Job): number => now.getTime() - (call.firstDelayedAt ?? now).getTime();
-
 /** A tool's message, safe to store and to show the model. */
 export const toolMessage = (message: unknown): string => redact(clip(String(message), 2000));
 
-/** Under the task's lock, so that it cannot cross with another attempt's claim. */
-export function refuse(
-  { database }: Services,
-  { task, call }: CallRows,
-  result: CallResult,
-  elapsedMs?: number,
-): Promise<void> {
-  return withTask(database, task.id, ({ sql }) => settleCall(sql, call.key, result, elapsedMs));
+function askingFor({ question, answer, role = 'operator', expiresIn }: Asked): Asking {
+  if (typeof question !== 'string' || !question.trim()) throw new Error('the question must be text and not empty');
+  if (question.length > limits.reasonChars) throw new Error(`the question is over ${limits.reasonChars} characters`);
+  if (typeof answer !== 'object' || answer === null) throw new Error('`answer` must be a zod schema or a JSON Schema');
+  const schema = compileValue(answer).jsonSchema as JsonObject;
+  if (JSON.stringify(schema).length > limits.argumentBytes)
+    throw new Error(`its schema is over ${limits.argumentBytes} bytes`);
+  // The answer is checked against the stored form, so that must be usable too.
+  compileValue(schema);
+  const { rules, expiresInMs } = policyOf('The question', 'policy', { role, expiresIn });
+  return {
+    kind: 'question',
+    detail: question.toWellFormed(),
+    answer: schema,
+    policy: { answer: rules, reject: rules },
+    expiresInMs,
+  };
 }
 
-async function poll(
-  sql: Sql,
-  job: Job,
-  setback: Extract<Setback, { status: 'rate_limited' | 'pending' }>,
-): Promise<void> {
+async function ask(locked: Locked, { call }: Job, asking: Asking): Promise<undefined> {
+  if (!mayAct(locked.task)) return;
+  if (call.delay) await clearDelay(locked.sql, call.key);
+  await openRequest(locked, call.key, { ...asking, tool: call.tool, args: call.args });
+}
+
+/** Leaves a timer or a request in the rows, or else returns the result with which the call is to end. */
+export async function handleSetback(locked: Locked, job: Job, setback: Setback): Promise<CallResult | undefined> {
   const { call, tool } = job;
-  const leftMs = tool.pollForMs - waitedMs(job);
-  const afterMs = parseDuration(setback.retryAfter) ?? Math.min(backoff(waitedMs(job)), leftMs);
-  if (leftMs > 0 && afterMs <= tool.pollForMs) return delayCall(sql, call.key, { status: setback.status }, afterMs);
-  const message = `It stays ${setback.status.replace('_', ' ')} for longer than ${formatDuration(tool.pollForMs)}. Nothing was changed.`;
-  await settleCall(sql, call.key, { status: 'expired', message });
-}
-
-export async function handleSetback(locked: Locked, job: Job, setback: Setback, elapsedMs: number): Promise<void> {
-  const { sql } = locked;
-  const { key, tool, args } = job.call;
   switch (setback.status) {
     case 'rate_limited':
-    case 'pending':
-      return poll(sql, job, setback);
+    case 'pending': {
+      const polledMs = call.delay?.status === 'blocked' ? 0 : waitedMs(job);
+      const leftMs = tool.pollForMs - polledMs;
+      const afterMs = parseDuration(setback.retryAfter) ?? Math.min(backoff(polledMs), leftMs);
+      if (leftMs > 0 && afterMs <= tool.pollForMs)
+        return void (await delayCall(locked.sql, call.key, { status: setback.status }, afterMs));
+      const message = `It stays ${setback.status.replace('_', ' ')} for longer than ${formatDuration(tool.pollForMs)}. Nothing was changed.`;
+      return { status: 'expired', message };
+    }
     case 'auth_error': {
       const detail = `The tool's credentials were refused: ${excerpt(toolMessage(setback.message))}`;
-      if (mayAct(locked.task))
-        await openRequest(locked, key, { kind: 'auth_error', detail, tool, args, policy: RETRY_OR_ABORT });
-      return;
+      return ask(locked, job, { kind: 'auth_error', detail, policy: RETRY_OR_ABORT });
+    }
+    case 'ask': {
+      if (call.mutating)
+        return { status: 'failed', message: 'Nothing was done, because only a read may ask a question.' };
+      let asking: Asking;
+      try {
+        asking = askingFor(setback);
+      } catch (error) {
+        return { status: 'failed', message: `Nobody was asked, because of a mistake in the tool: ${messageOf(error)}` };
+      }
+      return ask(locked, job, asking);
     }
     case 'failed':
-      return settleCall(sql, key, { status: 'failed', message: toolMessage(setback.message) }, elapsedMs);
-    default:
-      return settleCall(
-        sql,
-        key,
-        { status: job.call.mutating ? 'failed' : 'empty', message: 'Nothing was found.' },
-        elapsedMs,
-      );
+      return { status: 'failed', message: toolMessage(setback.message) };
+    case 'empty':
+    case 'not_applied':
+      return { status: call.mutating ? 'failed' : 'empty', message: 'Nothing was found.' };
   }
 }
 
 /** A read or a preview threw. It is tried a few times, or for as long as `pollFor` if signatures would go to waste. */
-export function handleThrow(job: Job, error: string, elapsedMs: number): Promise<void> {
+function handleThrow(job: Job, error: string, elapsedMs: number): Promise<void> {
   const { call, tool, requests, services } = job;
+  const triedMs = call.delay?.status === 'blocked' ? 0 : waitedMs(job);
   const approved = requests.some(({ outcome }) => outcome === 'approve');
-  const again = approved ? waitedMs(job) < tool.pollForMs : call.throws + 1 < TRIES_AFTER_THROW;
-  if (!again) return refuse(services, job, { status: 'failed', message: error }, elapsedMs);
-  const afterMs = Math.max(backoff(waitedMs(job)), 250 * 4 ** Math.min(call.throws, 1));
-  return delayCall(services.database.sql, call.key, { status: 'recovering', detail: excerpt(error) }, afterMs, true);
+  const again = approved ? triedMs < tool.pollForMs : call.throws + 1 < TRIES_AFTER_THROW;
+  if (!again) return refuse(job, { status: 'failed', message: error }, elapsedMs);
+  const afterMs = Math.max(backoff(triedMs), 250 * 4 ** Math.min(call.throws, 1));
+  return delayCall(services.database.sql, call.key, { status: 'recovering', detail: excerpt(error) }, afterMs, {
+    threw: true,
+  });
+}
+
+/** Calls a read or a preview. Returns its data, or nothing once the setback has been dealt with. */
+export async function consult(job: Job, handler: Handler): Promise<{ data: unknown; elapsedMs: number } | undefined> {
+  const invoked = await invoke(job, handler);
+  const { elapsedMs } = invoked;
+  if ('error' in invoked) return void (await handleThrow(job, invoked.error, elapsedMs));
+  const { value } = invoked;
+  if (!isOutcome(value)) return { data: value, elapsedMs };
+  if (value.status === 'ok') return { data: value.data, elapsedMs };
+  const result = await withTask(job.services.database, job.task.id, (locked) => handleSetback(locked, job, value));
+  if (result) await refuse(job, result, elapsedMs);
+  return undefined;
+}
+
+export async function read(job: Job): Promise<void> {
+  const answer = await consult(job, job.tool.handlers.run);
+  if (!answer) return;
+  const stored = storable(answer.data);
+  const result =
+    'data' in stored ? { status: 'ok' as const, ...stored } : { status: 'failed' as const, message: stored.problem };
+  await finishCall(job.services.database.sql, job.call.key, result, answer.elapsedMs);
 }

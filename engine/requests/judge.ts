@@ -1,110 +1,163 @@
-import type { Decision } from '../../auth/decision.js';
-import { type Approver, type Approvers, decides, whyIneligible } from '../../auth/quorum.js';
+// Counts the decisions that came by signal, and carries out the verdicts that they complete.
+import { verifyDecision } from '../../auth/decision.js';
+import { whyIneligible } from '../../auth/quorum.js';
 import type { Judgement } from '../../protocol/messages.js';
-import { describeRules, digestOf, type Receipt } from '../../protocol/request.js';
-import { excerpt } from '../../protocol/text.js';
-import { countedDecisions, recordDecision } from '../../store/decisions.js';
+import { describeRules, digestOf, type Receipt, rulesFor } from '../../protocol/request.js';
+import { excerpt, foldName } from '../../protocol/text.js';
+import { loadCallRows } from '../../store/call-rows.js';
+import { finishCall } from '../../store/calls.js';
+import { countedDecisions, recordDecision, recordRefusals } from '../../store/decisions.js';
 import { recordApplied, recordNotApplied, recordReleased } from '../../store/ledger.js';
-import { closeRequest, findRequest, hasExpired, type Request } from '../../store/requests.js';
-import { type Locked, stopTask } from '../../store/tasks.js';
-import { signaturesOf, signersOf, standingVotes, type Vote } from './votes.js';
+import { closeRequest, findRequest, overturnApproval, type Request } from '../../store/requests.js';
+import { findTask, type Locked, stopTask, withTask } from '../../store/tasks.js';
+import { compileValue } from '../../tool-registry/input/compile.js';
+import { rejected, unusedApproval } from '../calls/state.js';
+import type { Services } from '../services.js';
+import { type Edit, planEdit, prepareEdit, whyNotEditable } from './edit.js';
+import { carries, type RequestState, requestStateOf, signaturesOf, signersOf, type Vote, votesOf } from './state.js';
 
-export interface Signed {
+interface Signed extends Vote {
   jws: string;
-  decision: Decision;
-  signer: Approver;
   /** The same when a retried activity brings the same signal again. */
   delivery: string;
 }
 
-export interface Judged {
+interface Judged {
   receipt: Receipt;
   change?: Judgement['changed'][number];
+  /** The queue whose workers can judge it. */
+  queue?: string;
 }
 
-export const refused = (message: string, closed = false): Judged => ({ receipt: { counted: false, closed, message } });
+const refused = (message: string, closed = false): Judged => ({ receipt: { counted: false, closed, message } });
 
-function whyClosed(request: Request, now: Date): string | undefined {
-  const { outcome, body } = request;
-  if (outcome === 'void') return 'The request was withdrawn: its facts changed, or its task no longer needs it.';
-  if (outcome && outcome !== 'expired') return `The request was already decided: ${outcome.replace('_', ' ')}.`;
-  return hasExpired(request, now) ? `The request expired at ${body.deadline}.` : undefined;
+function whyTooLate(state: RequestState, { body }: Request, { decision }: Vote): string | undefined {
+  switch (state.name) {
+    case 'open':
+    case 'unanswerable':
+    case 'carried':
+      return undefined;
+    case 'approved':
+      return decision.verdict === 'reject' ? undefined : 'The request was already decided: approve.';
+    case 'overdue':
+      return `The request expired at ${body.deadline}.`;
+    case 'closed':
+      if (state.outcome === 'expired') return `The request expired at ${body.deadline}.`;
+      if (state.outcome === 'void')
+        return 'The request was withdrawn: its facts changed, or its task no longer needs it.';
+      return `The request was already decided: ${state.outcome.replace('_', ' ')}.`;
+  }
 }
 
-function whyNotCounted({ task, now }: Locked, { body }: Request, votes: Vote[], signed: Signed): string | undefined {
-  const { signer, decision } = signed;
+async function whyNotCounted(
+  { task, now }: Locked,
+  { body }: Request,
+  votes: Vote[],
+  vote: Vote,
+): Promise<string | undefined> {
+  const { signer, decision } = vote;
   const { verdict } = decision;
-  const rules = body.policy[verdict];
+  const rules = rulesFor(body, verdict);
   if (decision.digest !== digestOf(body)) return 'What was signed is not what the request holds. Read it again.';
   if (!rules) return `This request takes ${Object.keys(body.policy).join(', ')}, and not ${verdict}.`;
   const ineligible = whyIneligible(signer, rules, body);
   if (ineligible) return ineligible;
-  if (signersOf(votes, verdict).includes(signer)) return `${signer.name} has already signed this.`;
+  if (signersOf(votes, verdict).some(({ subject }) => foldName(subject) === foldName(signer.subject)))
+    return `${signer.name} has already signed this.`;
   if ((verdict === 'retry' || verdict === 'not_applied') && body.notBefore && now < new Date(body.notBefore)) {
     return `The lost attempt may still land until ${body.notBefore}. Check with the provider after that, and sign again.`;
   }
   if (verdict === 'retry' && task.stop)
     return 'The task was stopped, so nothing more is sent. Say whether it was applied.';
   if (verdict === 'abort' && task.state !== 'running') return 'The task has ended already. Say whether it was applied.';
-  return undefined;
+  if (verdict === 'edit') return whyNotEditable(body, decision.set);
+  const answer = verdict === 'answer' ? await compileValue(body.answer ?? {}).parse(decision.result) : undefined;
+  return answer && !answer.ok ? `The answer does not fit the question: ${answer.problem}` : undefined;
 }
 
-/** What a verdict changes at once. An approval or a retry changes nothing yet: the claim checks it again. */
-async function carryOut(locked: Locked, { kind, topic, body }: Request, { signer, decision }: Signed): Promise<void> {
+/** Closes a request, and makes the changes that its verdict makes at once. */
+export async function carryOut(locked: Locked, request: Request, { signer, decision }: Vote): Promise<void> {
+  const { sql, task } = locked;
+  const { kind, topic, body } = request;
   const { verdict, reason, result = null } = decision;
-  await closeRequest(locked, topic, { outcome: verdict, reason });
   const attempt = { key: topic, fence: body.fence ?? 0 };
   const because = reason ? `: ${excerpt(reason)}` : '.';
-  if (verdict === 'applied') await recordApplied(locked, attempt, 'person', { status: 'ok', data: result });
-  if (verdict === 'not_applied') {
-    await recordNotApplied(
-      locked,
-      attempt,
-      'person',
-      `${signer.name} confirmed that this was not carried out${because}`,
-    );
+  if (request.outcome === 'approve') {
+    await finishCall(sql, topic, rejected(reason));
+    await overturnApproval(locked, request, reason);
+    return closeRequest(locked, topic, { outcome: 'void', unannounced: true });
   }
-  if (verdict === 'abort') {
-    await stopTask(locked.sql, locked.task.id, {
-      code: 'aborted',
-      message: `${signer.name} aborted the task${because}`,
-    });
+  await closeRequest(locked, topic, { outcome: verdict, reason });
+  switch (verdict) {
+    case 'approve':
+      // A call's approval changes nothing yet, and neither does a retry: the claim checks each again.
+      return kind === 'release' ? recordReleased(locked, topic, reason) : undefined;
+    case 'retry':
+    case 'edit':
+      return;
+    case 'reject':
+      return kind === 'release' ? undefined : finishCall(sql, topic, rejected(reason));
+    case 'answer':
+      return finishCall(sql, topic, { status: 'ok', data: result });
+    case 'applied':
+      return recordApplied(locked, attempt, 'person', { status: 'ok', data: result });
+    case 'not_applied':
+      return recordNotApplied(
+        locked,
+        attempt,
+        'person',
+        `${signer.name} confirmed that this was not carried out${because}`,
+      );
+    case 'abort':
+      return stopTask(sql, task.id, { code: 'aborted', message: `${signer.name} aborted the task${because}` });
   }
-  if (verdict === 'approve' && kind === 'release') await recordReleased(locked, topic, reason);
 }
 
-/** Counts one decision whose signature is good, or says why not. */
-export async function judge(locked: Locked, approvers: Approvers, signed: Signed): Promise<Judged> {
+/** Counts one decision whose signature is good, or says why not. An edit that is not prepared yet gets its request back. */
+async function judge(locked: Locked, { approvers }: Services, signed: Signed, edit?: Edit): Promise<Judged | Request> {
   const { sql, task, now } = locked;
   const { jws, decision, signer, delivery } = signed;
-  const { verdict, nonce } = decision;
+  const { verdict } = decision;
+  const nonce = excerpt(decision.nonce);
   const request = await findRequest(sql, task.id, excerpt(decision.request));
   if (!request) return refused(`The task ${task.id} has no request ${excerpt(decision.request)}.`);
+  const { id, kind, outcome, topic, body } = request;
 
-  const stored = await countedDecisions(sql, request.id);
-  const votes = await standingVotes(approvers, request, stored);
-  const earlier = stored.find((counted) => counted.nonce === excerpt(nonce));
-  const closed = whyClosed(request, now);
+  const stored = await countedDecisions(sql, id);
+  const votes = await votesOf(approvers, request, stored);
+  const unused = outcome === 'approve' && unusedApproval(await loadCallRows(sql, task.id, topic))?.id === id;
+  const state = requestStateOf(request, { votes, approvers, now, unused });
+  const closed = outcome !== null || state.name === 'overdue';
+  const changeTo = (isClosed: boolean, approved: boolean): Judged['change'] => ({
+    id,
+    signatures: signaturesOf(votes),
+    closed: isClosed,
+    ...(approved && { approved }),
+  });
+
+  const earlier = stored.find((counted) => counted.nonce === nonce);
   // After a reset or a retry the workflow may not have heard yet, so it is told how the request stands.
-  const change = { id: request.id, signatures: signaturesOf(votes), closed: closed !== undefined };
-  if (earlier?.delivery === delivery) return { receipt: earlier.receipt, change };
-  if (earlier) return refused(`This decision was already used. ${closed ?? ''}`.trim(), change.closed);
-  const problem = closed ?? whyNotCounted(locked, request, votes, signed);
-  if (problem) return refused(problem, change.closed);
+  if (earlier?.delivery === delivery) return { receipt: earlier.receipt, change: changeTo(closed, unused) };
+  const tooLate = whyTooLate(state, request, signed);
+  if (earlier) return refused(`This decision was already used. ${tooLate ?? ''}`.trim(), closed);
+  const problem = tooLate ?? (await whyNotCounted(locked, request, votes, signed));
+  if (problem) return refused(problem, closed);
+  if (verdict === 'edit' && !edit) return request;
+  const plan = edit && (await planEdit(locked, request, signed, edit));
+  if (plan && 'problem' in plan) return refused(plan.problem);
 
-  votes.push({ signer, verdict });
-  const rules = request.body.policy[verdict] ?? [];
-  const decided = decides(verdict, rules, signersOf(votes, verdict));
+  votes.push(signed);
+  const decided = carries(request, votes, verdict);
   const message = decided
     ? `Counted. The request is decided: ${verdict.replace('_', ' ')}.`
-    : `Counted. It needs ${describeRules(rules)}, and stays open for the others.`;
+    : `Counted. It needs ${describeRules(rulesFor(body, verdict) ?? [])}, and stays open for the others.`;
   const receipt = { counted: true, closed: decided, message };
   const publicKey = String(signer.key.export({ type: 'spki', format: 'pem' }));
   const { subject, name } = signer;
   await recordDecision(sql, task.id, {
-    requestId: request.id,
+    requestId: id,
     jws,
-    nonce: excerpt(nonce),
+    nonce,
     subject,
     name,
     publicKey,
@@ -113,5 +166,42 @@ export async function judge(locked: Locked, approvers: Approvers, signed: Signed
     receipt,
   });
   if (decided) await carryOut(locked, request, signed);
-  return { receipt, change: { id: request.id, signatures: signaturesOf(votes), closed: decided } };
+  await plan?.apply();
+  return { receipt, change: changeTo(decided, decided && kind === 'approval' && verdict === 'approve') };
+}
+
+async function judgeSigned(services: Services, taskId: string, signed: Signed, edit?: Edit): Promise<Judged> {
+  const judged = await withTask(services.database, taskId, (locked) => judge(locked, services, signed, edit));
+  if ('receipt' in judged) return judged;
+  const prepared = await prepareEdit(services, judged, signed);
+  if ('problem' in prepared) return { ...refused(prepared.problem), queue: prepared.queue };
+  return judgeSigned(services, taskId, signed, prepared);
+}
+
+/** `delivery` names this batch of signals. A bad signature costs no transaction. */
+export async function judgeDecisions(
+  services: Services,
+  taskId: string,
+  decisions: string[],
+  delivery: string,
+): Promise<Judgement> {
+  const { database, approvers } = services;
+  const admitted = await findTask(database.sql, taskId);
+  const judged: (Judged & { jws: string })[] = [];
+  for (const [index, jws] of decisions.entries()) {
+    const vote = admitted ? await verifyDecision(jws, approvers) : { problem: 'The task has no requests yet.' };
+    const result =
+      'problem' in vote
+        ? refused(vote.problem)
+        : await judgeSigned(services, taskId, { ...vote, jws, delivery: `${delivery}/${index}` });
+    judged.push({ ...result, jws });
+  }
+  const refusals = judged.filter(({ receipt, queue }) => !receipt.counted && !queue);
+  if (refusals.length > 0) await recordRefusals(database.sql, taskId, refusals);
+  const elsewhere = judged.flatMap(({ queue }, index) => (queue ? { index, queue } : []));
+  return {
+    receipts: judged.map(({ receipt }) => receipt),
+    changed: judged.flatMap(({ change }) => change ?? []),
+    ...(elsewhere.length > 0 && { elsewhere }),
+  };
 }

@@ -1,8 +1,48 @@
+import { CountersignError } from '../../protocol/errors.js';
 import type { Activities } from '../../protocol/messages.js';
-import { closeRequest, findRequest, hasExpired } from '../../store/requests.js';
+import { DEFAULT_EXPIRY_MS, OPERATOR } from '../../protocol/request.js';
+import { excerpt } from '../../protocol/text.js';
+import { loadCallRows } from '../../store/call-rows.js';
+import type { Database } from '../../store/database.js';
+import { closeRequest, findRequest, hasExpired, markUnannounced, openRequest } from '../../store/requests.js';
 import { withTask } from '../../store/tasks.js';
+import { lastApproval } from '../calls/state.js';
 import type { Services } from '../services.js';
 import { questionOf } from './question.js';
+
+/** Opens the request that frees an applied effect's business key, and returns its ID. A worker puts it in the inbox. */
+export function requestRelease(
+  database: Database,
+  taskId: string,
+  key: string,
+  reason: string,
+  askedBy?: string,
+): Promise<string> {
+  return withTask(database, taskId, async (locked) => {
+    const { call, effect, requests } = await loadCallRows(locked.sql, taskId, key);
+    if (effect?.state !== 'applied') {
+      const state = effect?.state.replace('_', ' ') ?? 'not in the ledger';
+      throw new CountersignError('refused', `Only an applied effect can be released, and this one is ${state}.`);
+    }
+    const open = requests.find(({ outcome }) => outcome === null);
+    if (open) throw new CountersignError('conflict', `Its release is already asked for, as ${open.id}.`);
+    const { tool, args, preview, businessKey, payee, fence } = effect;
+    const editors = lastApproval({ requests })?.body.editors;
+    const rules = effect.rules ?? OPERATOR;
+    const id = await openRequest(locked, key, {
+      kind: 'release',
+      detail: `Approving says that this was undone, and lets it happen again. ${askedBy ? `Asked for by ${askedBy}. ` : ''}The reason given: ${excerpt(reason)}`,
+      ...(askedBy && { askedBy }),
+      ...(editors && { editors }),
+      ...{ tool, args, preview, businessKey, payee, fence, definition: call.definition, amount: call.amount },
+      policy: { approve: rules, reject: rules },
+      expiresInMs: DEFAULT_EXPIRY_MS,
+    });
+    // It is how a worker of release 1 hears of it.
+    await markUnannounced(locked.sql, id);
+    return id;
+  });
+}
 
 /** Says how a release request stands. The signature that decides it is what frees the business key. */
 export const awaitRelease =

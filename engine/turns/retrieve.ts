@@ -3,7 +3,7 @@ import { FIND_TOOLS } from '../../protocol/built-ins.js';
 import type { Activities } from '../../protocol/messages.js';
 import type { CallResult } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
-import { settleCall } from '../../store/calls.js';
+import { finishCall } from '../../store/calls.js';
 import { saveOffer, type Task, withTask } from '../../store/tasks.js';
 import { callsOfStep, loadTranscript } from '../../store/transcript.js';
 import type { LoopServices } from '../services.js';
@@ -57,7 +57,7 @@ export const retrieve =
     else {
       await withTask(database, taskId, async ({ sql }) => {
         await saveOffer(sql, taskId, step, offer);
-        for (const { key } of searches) await settleCall(sql, key, result);
+        for (const { key } of searches) await finishCall(sql, key, result);
       });
     }
 

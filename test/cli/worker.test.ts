@@ -83,7 +83,7 @@ test.concurrent('migrate prepares an empty database, once', async () => {
     ...stack.env,
     DATABASE_URL: await createDatabase(inject('servers').databaseUrl, `${stack.env.TEMPORAL_NAMESPACE}_empty`),
   };
-  expect((await cli(['effects'], { env })).stderr).toContain('Run `countersign migrate`.');
+  expect((await cli(['effects'], { env })).stderr).toContain('Run `countersign migrate`');
   expect((await cli(['migrate', '--json'], { env })).json.migrations).toContain('001_initial');
   expect((await cli(['migrate'], { env })).stdout).toBe('PostgreSQL: up to date\nTemporal: up to date\n');
 });

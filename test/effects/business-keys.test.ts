@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, test } from 'vitest';
+import { requestRelease } from '../../engine/requests/release.js';
 import { openDatabase } from '../../store/database.js';
-import { requestRelease } from '../../store/release.js';
 import { answers, hold, lostAnswer, lostRequest, works } from '../support/bank.js';
 import { eventually } from '../support/stack.js';
 import { call, openOffice, statuses, told } from './office.js';

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http2';
 import { createClient, defineAgent } from 'countersign';
 import { scriptedModel } from 'countersign/testing';
 import { expect, onTestFinished, test } from 'vitest';
@@ -89,4 +91,20 @@ test('where a host keeps search attributes to itself, they are found, or named f
 test('a wrong namespace or a missing certificate is named', async () => {
   await expectRefused({ TEMPORAL_NAMESPACE: 'elsewhere' }, 'Temporal has no namespace "elsewhere"');
   await expectRefused({ TEMPORAL_TLS_SERVER_CA_CERT_PATH: `${folder}/absent.pem` }, 'absent.pem');
+});
+
+test('closing a client ends a call that is being retried, and not the process', async () => {
+  const [UNIMPLEMENTED, UNAVAILABLE] = [12, 14];
+  const busy = createServer().on('stream', (stream, headers) => {
+    const status = headers[':path'].endsWith('GetSystemInfo') ? UNIMPLEMENTED : UNAVAILABLE;
+    stream.respond({ 'content-type': 'application/grpc', 'grpc-status': status }, { endStream: true });
+    if (status === UNAVAILABLE) busy.emit('refused');
+  });
+  await once(busy.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void busy.close());
+  const client = createClient({ env: { TEMPORAL_ADDRESS: `127.0.0.1:${busy.address().port}` } });
+  const failing = expect(client.pending()).rejects.toThrow('closed');
+  await once(busy, 'refused');
+  await client.close();
+  await failing;
 });

@@ -83,7 +83,10 @@ test('seats are filled exactly when some order of the signers fills them', () =>
         ),
     );
   const agree = (policy, people) =>
-    fillsSeats(policy, people) ===
+    fillsSeats(
+      policy,
+      people.map((person, index) => ({ ...person, subject: `${index}` })),
+    ) ===
     byTrial(
       policy.flatMap((rule) => Array(rule.quorum).fill(rule.role)),
       people,

@@ -76,14 +76,18 @@ describe.concurrent('after a deploy with a new prompt, catalog, approvers and de
     expect(desk.paid(id)).toEqual([]);
   });
 
-  test.each([
-    ['narrowed', 'invalid_args'],
-    ['removed', 'not_offered'],
-  ])('a %s tool does not run, and the model hears %s', async (change, status) => {
-    const { id, task, request } = parked[change];
+  test('a narrowed tool does not run, and the model hears why', async () => {
+    const { id, task, request } = parked.narrowed;
     await approve(request);
-    expect(statuses(await client.result(task))).toEqual([status]);
-    expect(desk.paid(id)).toEqual([]);
+    expect([statuses(await client.result(task)), desk.paid(id)]).toEqual([['invalid_args'], []]);
+  });
+
+  test('a call whose tool is gone waits for a worker that has it, and can be rejected meanwhile', async () => {
+    const { id, task, request } = parked.removed;
+    await approve(request);
+    await eventually(async () => (await client.status(task)).waitingFor?.[0].what === 'worker');
+    await client.decide({ request: await client.show(request.id), verdict: 'reject', key: stays.key });
+    expect([statuses(await client.result(task)), desk.paid(id)]).toEqual([['rejected'], []]);
   });
 
   test('a removed key stops counting on a request that it has signed', async () => {

@@ -1,8 +1,9 @@
 import { createHash, randomUUID } from 'node:crypto';
+import { excessesOf } from '../../../dist/engine/holds.js';
+import { lockBusinessKey } from '../../../dist/store/business-keys.js';
 import { type Database, only, openDatabase } from '../../../dist/store/database.js';
-import { claim, findHolder } from '../../../dist/store/ledger.js';
+import { claim } from '../../../dist/store/ledger.js';
 import { createDatabase, migrate } from '../../../dist/store/schema.js';
-import { whyOverLimit } from '../../../dist/store/spending.js';
 import { withTask } from '../../../dist/store/tasks.js';
 import type { Arena } from '../arena.js';
 import { PAY } from '../job.js';
@@ -46,7 +47,7 @@ async function timeClaim(database: Database): Promise<number> {
   const intent = { key, tool: PAY, businessKey, args: {}, argsHash: '', preview: null, amount };
   const ms = await timed(() =>
     withTask(database, TASK, async (locked) => {
-      const held = await findHolder(locked, businessKey);
+      const { holder: held } = await lockBusinessKey(locked, businessKey);
       if (
         held ||
         !(await claim(
@@ -63,8 +64,19 @@ async function timeClaim(database: Database): Promise<number> {
 }
 
 function timeLimitCheck(database: Database, days: number): Promise<number> {
-  const limit = { currency: 'EUR', maxMinor: 10n ** 15n, windowMs: days * DAY_MS, per: `${days}d`, tools: null };
-  return timed(() => database.transaction((sql) => whyOverLimit(sql, [limit], { tenant: TENANT, tool: PAY, amount })));
+  const max = { value: '10000000000000.00', currency: 'EUR' };
+  const limit = {
+    max,
+    windowMs: days * DAY_MS,
+    per: `${days}d`,
+    tools: null,
+    by: null,
+    tenants: null,
+    whenExceeded: 'refuse',
+  } as const;
+  return timed(() =>
+    database.transaction((sql) => excessesOf(sql, [limit], { tenant: TENANT, tool: PAY, amount, payee: null }, '')),
+  );
 }
 
 async function measure(arena: Arena, rows: number): Promise<Record<string, number>> {

@@ -3,7 +3,7 @@ import { limits } from '../protocol/limits.js';
 import { DECISION_SIGNAL, type Handover, type Judgement, RECEIPT_QUERY } from '../protocol/messages.js';
 import { type Receipt, receiptIdOf } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
-import { execute } from './activities.js';
+import { execute, isFormat2, QUEUE_PATIENCE_MS } from './activities.js';
 
 // A flood is judged in few activities, each well inside Temporal's payload limit.
 const BATCH_SIZE = 1000;
@@ -18,7 +18,7 @@ function bounded(signal: unknown): string {
 }
 
 /** Takes decisions as they come, has an activity judge them, and keeps the receipts for their senders. */
-export class Mailbox {
+export class Decisions {
   private readonly unread: string[];
   private readonly receipts: Map<string, Receipt>;
   private judging = false;
@@ -69,14 +69,24 @@ export class Mailbox {
     return over < 0 ? this.unread.length : over;
   }
 
-  private async judge(decisions: string[]): Promise<void> {
+  private async judge(decisions: string[], taskQueue?: string): Promise<void> {
     const summary = decisions.length === 1 ? 'verify a signature' : `verify ${decisions.length} signatures`;
-    const judging = execute('judgeDecisions', { taskId: this.taskId, decisions }, { summary });
+    const placing = taskQueue && { taskQueue, scheduleToStartTimeout: QUEUE_PATIENCE_MS };
+    const judging = execute('judgeDecisions', { taskId: this.taskId, decisions }, { summary, ...placing });
     // Someone who fails this activity by hand loses these decisions, and their senders hear that none was judged.
-    const { receipts = [], changed = [] }: Partial<Judgement> = await judging.catch((error: unknown) =>
+    const {
+      receipts = [],
+      changed = [],
+      elsewhere = [],
+    }: Partial<Judgement> = await judging.catch((error: unknown) =>
       error instanceof ActivityFailure ? {} : Promise.reject(error),
     );
-    for (const [index, receipt] of receipts.entries()) this.receipts.set(receiptIdOf(decisions[index] ?? ''), receipt);
+    const moved = elsewhere.length > 0 && !taskQueue && isFormat2() ? elsewhere : [];
+    for (const { index, queue } of moved) await this.judge(decisions.slice(index, index + 1), queue);
+    for (const [index, receipt] of receipts.entries()) {
+      const id = receiptIdOf(decisions[index] ?? '');
+      if (!this.receipts.has(id) || !moved.some((each) => each.index === index)) this.receipts.set(id, receipt);
+    }
     for (const [id, { counted }] of this.receipts) {
       if (this.receipts.size <= RECEIPTS_KEPT) break;
       if (!counted) this.receipts.delete(id);

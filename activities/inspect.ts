@@ -1,0 +1,47 @@
+// Questions to Temporal that activities, the sweeper and clients all ask.
+import {
+  type Client,
+  isGrpcServiceError,
+  ServiceError,
+  type WorkflowExecutionDescription,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
+
+const QUEUE_TYPES = { workflow: 1, activity: 2 };
+const INVALID_ARGUMENT = 3;
+
+/** For `.catch`: undefined if the workflow does not exist, or is closed to what was asked. */
+export function unlessGone(error: unknown): undefined {
+  if (!(error instanceof WorkflowNotFoundError)) throw error;
+}
+
+export function describe(temporal: Client, workflowId: string): Promise<WorkflowExecutionDescription | undefined> {
+  return temporal.workflow.getHandle(workflowId).describe().catch(unlessGone);
+}
+
+export const isOpen = ({ status: { name } }: WorkflowExecutionDescription): boolean =>
+  name === 'RUNNING' || name === 'CONTINUED_AS_NEW';
+
+/** When each worker that Temporal still lists last polled the queue, in epoch milliseconds. */
+export async function lastPolls(
+  { workflowService, options }: Client,
+  name: string,
+  type: keyof typeof QUEUE_TYPES,
+): Promise<number[]> {
+  const request = { namespace: options.namespace, taskQueue: { name }, taskQueueType: QUEUE_TYPES[type] };
+  const { pollers } = await workflowService.describeTaskQueue(request);
+  return pollers.map(({ lastAccessTime }) => Number(lastAccessTime?.seconds) * 1000);
+}
+
+export function hasCode(error: unknown, code: number): boolean {
+  const cause = error instanceof ServiceError ? error.cause : error;
+  return isGrpcServiceError(cause) && cause.code === code;
+}
+
+/** A hosted Temporal keeps its operator service to itself, but refuses a query on an attribute that it lacks. */
+export function hasAttribute(temporal: Client, name: string): Promise<boolean> {
+  return temporal.workflow.count(`${name} = 'none'`).then(
+    () => true,
+    (error: unknown) => (hasCode(error, INVALID_ARGUMENT) ? false : Promise.reject(error)),
+  );
+}

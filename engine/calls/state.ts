@@ -1,0 +1,128 @@
+// The state of a call, from its rows alone. `run.ts` has each state's next step.
+import type { Pause } from '../../protocol/messages.js';
+import type { CallResult, ResultStatus } from '../../protocol/task.js';
+import type { CallRows } from '../../store/call-rows.js';
+import type { Call } from '../../store/calls.js';
+import type { LedgerRow } from '../../store/ledger.js';
+import { hasExpired, type Request } from '../../store/requests.js';
+import { mayAct } from '../../store/tasks.js';
+
+export type CallState =
+  /** It has its result. */
+  | { name: 'finished'; status: ResultStatus }
+  /** Its task may start nothing new. */
+  | { name: 'stopped' }
+  /** A request is open. For a doubt, a lookup may be due meanwhile. */
+  | { name: 'asking'; request: Request; lookAgainAt: Date | null }
+  /** It will be sent when its hold ends. */
+  | { name: 'held'; pause: Pause; retryAt: Date }
+  /** For a timer, for the holder of its business key, or for a worker. */
+  | { name: 'waiting'; pause: Pause; retryAt: Date }
+  /** It was claimed, and not by whoever is looking: a sender records its outcome before it looks again. */
+  | { name: 'abandoned'; effect: LedgerRow }
+  /** Nobody knows how its last send ended. */
+  | { name: 'in_doubt'; effect: LedgerRow }
+  /** Its open request has passed its deadline. */
+  | { name: 'overdue' }
+  /** A request has closed in a way that ends the call. */
+  | { name: 'answered'; result: CallResult }
+  /** It repeats earlier calls, and nobody has been asked yet. */
+  | { name: 'looping' }
+  /** A read may run, and a mutating call may try the gate. */
+  | { name: 'ready' };
+
+export const EXPIRED: CallResult = {
+  status: 'expired',
+  message: 'The time for its approval ran out. Nothing was done.',
+};
+
+export const TOOL_CHANGED: CallResult = {
+  status: 'invalid_args',
+  message: 'The tool has changed. Nothing was done: call it again.',
+};
+
+export const rejected = (reason: string | null | undefined): CallResult => ({
+  status: 'rejected',
+  message: `An approver rejected this: ${reason ?? 'no reason was given.'}`,
+});
+
+/** The result that a closed request gives its call, or undefined if the call goes on. */
+function resultOf({ kind, outcome, reason }: Request): CallResult | undefined {
+  switch (kind) {
+    case 'approval':
+      if (outcome === 'approve') return undefined;
+      return outcome === 'reject' ? rejected(reason) : EXPIRED;
+    case 'question':
+      return { status: 'expired', message: 'Nobody answered the question in time.' };
+    case 'loop':
+      return { status: 'loop_detected', message: 'This call repeats earlier ones, and was not run again.' };
+    case 'auth_error':
+    case 'budget':
+    case 'unknown_outcome':
+    case 'release':
+      return undefined;
+  }
+}
+
+/** A call's own timer must run out. What waits for something else looks again at each dispatch. */
+function isDue({ delay, retryAt, delayedAt }: Call, dispatchedAt: Date): boolean {
+  if (retryAt === null) return false;
+  return retryAt <= dispatchedAt || (delay?.status === 'blocked' && (delayedAt === null || delayedAt < dispatchedAt));
+}
+
+function paused(call: Call, dispatchedAt: Date): CallState | undefined {
+  const { delay: pause, retryAt } = call;
+  if (!pause || !retryAt || isDue(call, dispatchedAt)) return undefined;
+  return pause.hold ? { name: 'held', pause, retryAt } : { name: 'waiting', pause, retryAt };
+}
+
+/** A stopped task still sees its doubts resolved, unless it was aborted: then they get a workflow of their own. */
+function stateInDoubt({ task, call, requests }: CallRows, effect: LedgerRow, dispatchedAt: Date): CallState {
+  if (task.stop?.code === 'aborted' && task.state === 'running') return { name: 'stopped' };
+  const request = requests.at(-1);
+  if (request?.outcome === null && !isDue(call, dispatchedAt))
+    return { name: 'asking', request, lookAgainAt: call.retryAt };
+  return paused(call, dispatchedAt) ?? { name: 'in_doubt', effect };
+}
+
+/** Nothing has been sent, or nothing that was sent changed anything. */
+function stateUnsent({ task, call, requests, now }: CallRows, dispatchedAt: Date): CallState {
+  if (!mayAct(task)) return { name: 'stopped' };
+  const request = requests.at(-1);
+  if (request?.outcome === null)
+    return hasExpired(request, now) ? { name: 'overdue' } : { name: 'asking', request, lookAgainAt: null };
+  const pause = paused(call, dispatchedAt);
+  if (pause) return pause;
+  const result = request && resultOf(request);
+  if (result) return { name: 'answered', result };
+  return call.looping ? { name: 'looping' } : { name: 'ready' };
+}
+
+/** A pause that began after `dispatchedAt` is the workflow's to wait out, however short it is. */
+export function stateOf(rows: CallRows, dispatchedAt: Date): CallState {
+  const { call, effect } = rows;
+  if (call.status) return { name: 'finished', status: call.status };
+  if (!effect) return stateUnsent(rows, dispatchedAt);
+  switch (effect.state) {
+    case 'not_applied':
+      return stateUnsent(rows, dispatchedAt);
+    case 'in_flight':
+      return { name: 'abandoned', effect };
+    case 'unknown':
+      return stateInDoubt(rows, effect, dispatchedAt);
+    case 'applied':
+    case 'released':
+      throw new Error(`The effect ${effect.key} is ${effect.state}, and its call has no result.`);
+  }
+}
+
+export const lastApproval = ({ requests }: Pick<CallRows, 'requests'>): Request | undefined =>
+  requests.findLast(({ kind }) => kind === 'approval');
+
+/** The approval under which the call has yet to be claimed. Until then, a rejection counts. */
+export function unusedApproval(rows: CallRows): Request | undefined {
+  const approval = lastApproval(rows);
+  const unused =
+    approval?.outcome === 'approve' && rows.call.status === null && rows.effect?.approvalId !== approval.id;
+  return unused ? approval : undefined;
+}

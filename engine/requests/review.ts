@@ -1,0 +1,43 @@
+// A change of approvers is news to the requests that wait, and no signal brings it. So workers read them all in turn.
+import { countedDecisions } from '../../store/decisions.js';
+import { findRequest, liveRequests, markUnannounced, type Request } from '../../store/requests.js';
+import { withTask } from '../../store/tasks.js';
+import type { Services } from '../services.js';
+import { carryOut } from './judge.js';
+import { carries, noticeOf, requestStateOf, votesOf } from './state.js';
+
+const PAGE_SIZE = 1000;
+
+function closeIfCarried({ database, approvers }: Services, { id, body }: Request): Promise<void> {
+  return withTask(database, body.taskId, async (locked) => {
+    const { sql, now } = locked;
+    const request = await findRequest(sql, body.taskId, id);
+    if (!request) return;
+    const votes = await votesOf(approvers, request, await countedDecisions(sql, id));
+    const state = requestStateOf(request, { votes, approvers, now });
+    if (state.name !== 'carried') return;
+    await carryOut(locked, request, state.vote);
+    await markUnannounced(sql, id);
+  });
+}
+
+/** Closes what is now carried, and has workflows told of whatever else they show wrongly. */
+export async function reviewRequests(services: Services): Promise<void> {
+  const { database, approvers } = services;
+  const { sql } = database;
+  for (let page = await liveRequests(sql, '', PAGE_SIZE); page.length > 0; ) {
+    const decisions = await countedDecisions(sql, ...page.map(({ id }) => id));
+    for (const request of page) {
+      const stored = decisions.filter(({ requestId }) => requestId === request.id);
+      const votes = await votesOf(approvers, request, stored);
+      const state = requestStateOf(request, { votes, approvers, now: new Date(), unused: true });
+      const stale =
+        state.name === 'approved'
+          ? !carries(request, votes, 'approve')
+          : noticeOf(state, stored, votes) !== request.notice;
+      if (state.name === 'carried') await closeIfCarried(services, request);
+      else if (stale) await markUnannounced(sql, request.id);
+    }
+    page = page.length < PAGE_SIZE ? [] : await liveRequests(sql, page.at(-1)?.id ?? '', PAGE_SIZE);
+  }
+}

@@ -1,0 +1,96 @@
+// The state of a request, from its row and from the signatures that count under today's approvers.
+import { type Decision, verifyDecision } from '../../auth/decision.js';
+import { type Approver, type Approvers, canBeMet, decides, whyIneligible } from '../../auth/quorum.js';
+import type { RequestOutcome } from '../../protocol/events.js';
+import { describeRules, digestOf, type Rule, rulesFor, type Signature, type Verdict } from '../../protocol/request.js';
+import type { Sql } from '../../store/database.js';
+import { type CountedDecision, countedDecisions } from '../../store/decisions.js';
+import { hasExpired, type Request } from '../../store/requests.js';
+
+export interface Vote {
+  signer: Approver;
+  decision: Decision;
+}
+
+export type RequestState =
+  | { name: 'open' }
+  /** Open, though today's approvers cannot give all of its verdicts. It stays so, since they may return. */
+  | { name: 'unanswerable'; why: string }
+  /** Open, though its signatures suffice since the approvers changed. `vote` is the last of them. */
+  | { name: 'carried'; vote: Vote }
+  /** Open, and past its deadline. */
+  | { name: 'overdue' }
+  /** Approved, and not yet claimed. It can still be rejected. */
+  | { name: 'approved' }
+  | { name: 'closed'; outcome: RequestOutcome };
+
+/** The stored decisions that still count: each is verified again, against today's approvers. */
+export async function votesOf(approvers: Approvers, { body }: Request, stored: CountedDecision[]): Promise<Vote[]> {
+  const votes: Vote[] = [];
+  for (const { jws } of stored) {
+    const vote = await verifyDecision(jws, approvers);
+    if ('problem' in vote) continue;
+    const { signer, decision } = vote;
+    const rules = rulesFor(body, decision.verdict);
+    const counts = rules && decision.digest === digestOf(body) && !whyIneligible(signer, rules, body);
+    if (counts && !signersOf(votes, decision.verdict).includes(signer)) votes.push(vote);
+  }
+  return votes;
+}
+
+export const signersOf = (votes: Vote[], verdict: Verdict): Approver[] =>
+  votes.filter(({ decision }) => decision.verdict === verdict).map(({ signer }) => signer);
+
+export const signaturesOf = (votes: Vote[]): Signature[] =>
+  votes.map(({ signer: { subject, name }, decision: { verdict } }) => ({ subject, name, verdict }));
+
+export function carries({ body }: Request, votes: Vote[], verdict: Verdict): boolean {
+  const rules = rulesFor(body, verdict);
+  return rules !== undefined && decides(verdict, rules, signersOf(votes, verdict));
+}
+
+/** Whether the signatures on a request carry a verdict now, under its own policy and any further one. */
+export async function stillCarries(
+  sql: Sql,
+  approvers: Approvers,
+  request: Request,
+  verdict: Verdict,
+  further?: Rule[],
+): Promise<boolean> {
+  const votes = await votesOf(approvers, request, await countedDecisions(sql, request.id));
+  return carries(request, votes, verdict) && (!further || decides(verdict, further, signersOf(votes, verdict)));
+}
+
+interface Circumstances {
+  votes: Vote[];
+  approvers: Approvers;
+  now: Date;
+  /** It is the approval that its call has yet to be claimed under. */
+  unused?: boolean;
+}
+
+export function requestStateOf(request: Request, { votes, approvers, now, unused }: Circumstances): RequestState {
+  const { outcome, body } = request;
+  if (outcome) return unused ? { name: 'approved' } : { name: 'closed', outcome };
+  if (hasExpired(request, now)) return { name: 'overdue' };
+  const vote = votes.findLast(({ decision }) => carries(request, votes, decision.verdict));
+  if (vote) return { name: 'carried', vote };
+  const unmet = Object.entries(body.policy).filter(
+    ([verdict, rules]) => verdict !== 'reject' && !canBeMet(rules, approvers, body),
+  );
+  if (unmet.length === 0) return { name: 'open' };
+  const needs = unmet.map(([verdict, rules]) => `${verdict.replace('_', ' ')} needs ${describeRules(rules)}`);
+  return { name: 'unanswerable', why: `Today's approvers can no longer meet its policy: ${needs.join(', ')}.` };
+}
+
+/** What a reader of an open request would not expect, or null. */
+export function noticeOf(state: RequestState, stored: CountedDecision[], votes: Vote[]): string | null {
+  const lapsed = stored.filter(
+    ({ subject, verdict }) => !signersOf(votes, verdict).some((signer) => signer.subject === subject),
+  );
+  const lines = [
+    ...(state.name === 'unanswerable' ? [state.why] : []),
+    ...new Set(lapsed.map(({ name }) => `The signature of ${name} no longer counts.`)),
+  ];
+  return lines.join(' ') || null;
+}

@@ -1,0 +1,73 @@
+import { type Database, json, only, type Sql } from './database.js';
+import { publishForTenant } from './events.js';
+
+export interface Freeze {
+  id: string;
+  /** Null stands for all. */
+  tenant: string | null;
+  /** A name or a glob. */
+  tool: string | null;
+  reason: string;
+  /** In their own words. */
+  setBy: string;
+  setAt: Date;
+}
+
+/** The signature that lifted a freeze, with all that it takes to check it later. */
+export interface Lifting {
+  subject: string;
+  name: string;
+  publicKey: string;
+  signed: object;
+  jws: string;
+}
+
+export interface InFlight {
+  key: string;
+  taskId: string;
+  label: string;
+}
+
+const announce = (
+  sql: Sql,
+  type: 'freeze.set' | 'freeze.lifted',
+  { id, tenant, tool, reason }: Freeze,
+  by: string,
+): Promise<void> => publishForTenant(sql, tenant ?? '*', { type, freeze: { id, tool, reason }, by });
+
+/** Waits for the claims that are being made, so once it returns, only the sends that it lists can still go out. */
+export function insertFreeze(
+  database: Database,
+  { tenant, tool, reason, setBy }: Omit<Freeze, 'id' | 'setAt'>,
+): Promise<Freeze & { inFlight: InFlight[] }> {
+  return database.transaction(async (sql) => {
+    await sql`select pg_advisory_xact_lock(hashtextextended('freezes ' || current_schema(), 0))`;
+    const freeze = only(
+      await sql<Freeze>`
+        insert into freezes (tenant, tool, reason, set_by) values (${tenant}, ${tool}, ${reason}, ${setBy})
+        returning id, tenant, tool, reason, set_by, set_at`,
+    );
+    await announce(sql, 'freeze.set', freeze, setBy);
+    const inFlight = await sql<InFlight>`
+      select key, effects.task_id, label from effects join calls using (key)
+      where state = 'in_flight' and coalesce(tenant = ${tenant}, true)
+        and coalesce(effects.tool like like_pattern(${tool}), true)
+      order by sent_at`;
+    return { ...freeze, inFlight };
+  });
+}
+
+export function freezesInForce(sql: Sql): Promise<Freeze[]> {
+  return sql<Freeze>`select id, tenant, tool, reason, set_by, set_at from freezes where lifted_at is null order by set_at`;
+}
+
+/** False if it was lifted already. */
+export function markLifted(database: Database, freeze: Freeze, lifting: Lifting): Promise<boolean> {
+  return database.transaction(async (sql) => {
+    const lifted = await sql<{ id: string }>`
+      update freezes set lifted_at = clock_timestamp(), lifting = ${json(lifting)}
+      where id = ${freeze.id} and lifted_at is null returning id`;
+    if (lifted.length > 0) await announce(sql, 'freeze.lifted', freeze, lifting.subject);
+    return lifted.length > 0;
+  });
+}

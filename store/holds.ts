@@ -1,0 +1,116 @@
+// Breakers, and the lines that held calls stand in.
+import type { Hold } from '../protocol/task.js';
+import { fromRow, only, type Sql } from './database.js';
+import type { Freeze } from './freezes.js';
+
+export interface Breaker {
+  /** First sends in a row that ended unknown. */
+  unknowns: number;
+  /** When the next call is let through. */
+  probeAt: Date;
+}
+
+export interface Obstacles {
+  freeze?: Freeze;
+  breaker?: Breaker;
+  now: Date;
+}
+
+/** In a transaction, no freeze can be set from here to its end. */
+export async function obstaclesTo(sql: Sql, tenant: string, tool: string): Promise<Obstacles> {
+  const { freeze, breaker, now } = only(
+    await sql<{ freeze: object | null; breaker: object | null; now: Date }>`
+      select (select to_json(found) from freeze_over(${tenant}, ${tool}) as found) as "freeze",
+        (select to_json(breakers) from breakers where tenant = ${tenant} and tool = ${tool}) as breaker,
+        clock_timestamp() as now`,
+  );
+  return { now, ...(freeze && { freeze: fromRow(freeze) }), ...(breaker && { breaker: fromRow(breaker) }) };
+}
+
+/** Call it before the attempt is logged. Only an effect's first unknown counts, and any definite answer clears all. */
+export async function countForBreaker(sql: Sql, key: string, unknown: boolean): Promise<void> {
+  await sql`
+    with cleared as (
+      delete from breakers where not ${unknown} and (tenant, tool) = (select tenant, tool from effects where key = ${key})
+    )
+    insert into breakers as breaker (tenant, tool, probe_at)
+    select tenant, tool, next_probe(clock_timestamp()) from effects
+    where key = ${key} and ${unknown} and state = 'in_flight'
+      and not exists (select from attempts where key = ${key} and event = 'unknown')
+    on conflict (tenant, tool) do update set unknowns = breaker.unknowns + 1, probe_at = next_probe(breaker.since)`;
+}
+
+/** False if the next probe is not due, or another call has taken it. */
+export async function takeProbe(sql: Sql, tenant: string, tool: string): Promise<boolean> {
+  const taken = await sql<{ tool: string }>`
+    update breakers set probe_at = next_probe(since)
+    where tenant = ${tenant} and tool = ${tool} and probe_at <= clock_timestamp() returning tool`;
+  return taken.length > 0;
+}
+
+/** The sum of the calls that stand before this one in a line, or of all if it has no place yet. */
+export async function amountAhead(sql: Sql, line: string, key: string): Promise<string> {
+  const rows = await sql<{ value: string }>`
+    select coalesce(sum((ahead.amount ->> 'value')::numeric), 0) as value
+    from calls as ahead left join calls as own on own.key = ${key}
+    where ahead.line = ${line} and ahead.status is null and ahead.key <> ${key}
+      and (own.held_at is null or (ahead.held_at, ahead.key) < (own.held_at, own.key))`;
+  return only(rows).value;
+}
+
+/** Some of the lines in which a call sleeps. A due date needs no waking, since it has a timer. */
+export async function linesToCheck(sql: Sql, count: number): Promise<string[]> {
+  const rows = await sql<{ line: string }>`
+    select line from calls
+    where line is not null and status is null and line not like '["not_before"%'
+      and (woken_at is null or woken_at < now() - interval '5 min')
+    group by line order by random() limit ${count}`;
+  return rows.map(({ line }) => line);
+}
+
+export interface Waking {
+  /** From the front of the line, those woken already included. */
+  first?: number;
+  /** From the front, for as long as their sum stays within this decimal. */
+  upTo?: string;
+  /** Only those that have slept for so long. */
+  asleepMs?: number;
+}
+
+/** Takes calls to wake. One that is still in line five minutes later comes up again, since its signal may be lost. */
+export function takeFromLine(
+  sql: Sql,
+  line: string,
+  { first, upTo, asleepMs = 0 }: Waking,
+  count: number,
+): Promise<{ taskId: string; key: string }[]> {
+  return sql`
+    update calls set woken_at = now() where key in (
+      select key from calls
+      where (woken_at is null or woken_at < now() - interval '5 min') and line = ${line}
+        and delayed_at <= now() - ${asleepMs} * interval '1 ms' and key in (
+          select key from (
+            select key, row_number() over front as place, sum((amount ->> 'value')::numeric) over front as total
+            from calls where line = ${line} and status is null window front as (order by held_at, key)
+          ) as standing
+          where coalesce(place <= ${first}::int, true) and coalesce(total <= ${upTo}::numeric, true)
+        )
+      order by held_at limit ${count} for no key update skip locked
+    ) returning task_id, key`;
+}
+
+export interface HeldLine {
+  line: string;
+  hold: Hold;
+  count: number;
+  /** Of the call at its front. */
+  detail: string;
+  oldestSeconds: number;
+}
+
+export function heldLines(sql: Sql): Promise<HeldLine[]> {
+  return sql<HeldLine>`
+    select line, line::json ->> 0 as hold, count(*)::int, (array_agg(delay ->> 'detail' order by held_at))[1] as detail,
+      extract(epoch from now() - min(held_at))::int as oldest_seconds
+    from calls where line is not null and status is null group by line order by line`;
+}

@@ -1,0 +1,179 @@
+import { outcome } from 'countersign';
+import { beforeEach, describe, expect, test } from 'vitest';
+import { endTerminated } from '../../store/ending.js';
+import { cfo, first, lost, noting, openWorkbench, payTool } from './workbench.js';
+
+const { database, sql, deploy, pass, newTenant } = await openWorkbench();
+let bank;
+let tenant;
+beforeEach(() => {
+  [bank, tenant] = [[], newTenant()];
+});
+
+const ungated = (more, config) => deploy({ tools: [payTool(bank, { effect: 'write', ...more })], ...config });
+const gated = (more, config) => deploy({ tools: [payTool(bank, more)], ...config });
+
+describe('a limit', () => {
+  const limit = (more) => ({ currency: 'EUR', max: '250.00', per: '24h', ...more });
+  const waiting = { limits: [limit({ whenExceeded: 'wait' })] };
+
+  test('that waits lets the oldest go first, and wakes only those that fit', async () => {
+    const worker = await ungated({}, waiting);
+    const calls = [];
+    for (const [id, eur] of Object.entries({ A: '200', B: '200', C: '10', D: '100' }))
+      calls.push(await worker.start({ id, eur }, { tenant }));
+    const [, b, c, d] = calls;
+    expect([calls.map(({ hold }) => hold), await worker.woken(...calls)]).toEqual([
+      [undefined, 'limit', 'limit', 'limit'],
+      [],
+    ]);
+    await pass('25 h');
+    expect(await worker.woken(...calls)).toEqual([b, c]);
+    for (const call of [d, c, b]) await worker.run(call);
+    expect(bank).toEqual(['A', 'C', 'B']);
+  });
+
+  test.each([
+    ['a release', (worker, paid) => worker.release(paid).then(() => worker)],
+    [
+      'a deploy that raises it',
+      () => pass('1 min').then(() => ungated({}, { limits: [limit({ max: '500', whenExceeded: 'wait' })] })),
+    ],
+  ])('that waits has room after %s', async (_, happen) => {
+    const before = await ungated({}, waiting);
+    const [paid, held] = [
+      await before.start({ id: 'A', eur: '200' }, { tenant }),
+      await before.start({ id: 'B' }, { tenant }),
+    ];
+    const worker = await happen(before, paid);
+    expect([await worker.woken(held), (await worker.run(held)).status]).toEqual([[held], 'ok']);
+  });
+
+  test('that waits is not blocked by a call that has left the line, and keeps a place for one that is signed anew', async () => {
+    const worker = await gated(
+      { approval: ({ id }) => ({ role: 'approver', expiresIn: id === 'B' ? '1h' : '9d' }) },
+      waiting,
+    );
+    const start = (id, eur) => worker.startApproved({ id, eur }, { tenant });
+    const [, b, c, d] = [
+      await start('A', '200'),
+      await start('B', '200'),
+      await start('C', '200'),
+      await start('D', '50'),
+    ];
+    await pass('2 h');
+    await worker.run(b);
+    await endTerminated(database, c.taskId);
+    expect(await worker.woken(b, c, d)).toEqual([d]);
+    await worker.sign({ key: b.key });
+    await worker.run(b);
+    expect(await worker.run(d)).toMatchObject({
+      hold: 'limit',
+      detail: expect.stringContaining('200.00 EUR waits ahead'),
+    });
+  });
+
+  test('refuses what could never fit, unless a policy may allow it', async () => {
+    expect(await (await gated({}, waiting)).start({ id: 'A', eur: '251' }, { tenant })).toMatchObject({
+      status: 'limit_exceeded',
+    });
+    const worker = await ungated({}, { limits: [limit({ whenExceeded: { role: 'cfo' } })] });
+    const call = await worker.start({ id: 'B', eur: '251' }, { tenant });
+    expect(call.request).toMatchObject({
+      policy: { approve: [{ role: 'cfo', quorum: 1 }] },
+      detail: expect.stringContaining('would exceed'),
+    });
+    await worker.sign(call, 'approve', { by: cfo });
+    expect(await worker.run(call)).toMatchObject({ status: 'ok' });
+  });
+
+  test('with a policy that is exceeded only by the time of the claim asks again, with its signers too', async () => {
+    const worker = await gated({}, { limits: [limit({ whenExceeded: { role: 'cfo' } })] });
+    const call = await worker.start({ id: 'A' }, { tenant });
+    await worker.startApproved({ id: 'B', eur: '200' }, { tenant });
+    await worker.sign(call);
+    const { request } = await worker.run(call);
+    expect(request.policy.approve.map(({ role }) => role)).toEqual(['approver', 'cfo']);
+    for (const by of [cfo, first]) await worker.sign(request, 'approve', { by });
+    expect(await worker.run(call)).toMatchObject({ status: 'ok' });
+  });
+
+  test('by payee counts each payee however it is spelt, and refuses a call with none', async () => {
+    const worker = await ungated({}, { limits: [limit({ by: 'payee' })] });
+    const statuses = [];
+    for (const [id, to] of Object.entries({ A: 'Nord', B: 'S\u00fcd', C: 'su\u0308d ', D: undefined }))
+      statuses.push((await worker.start({ id, eur: '200', ...(to && { to }) }, { tenant })).status);
+    expect(statuses).toEqual(['ok', 'ok', 'limit_exceeded', 'limit_exceeded']);
+  });
+
+  test('for some tenants replaces the like general one for them alone', async () => {
+    const limits = [limit(), limit({ max: '900', per: '1d', tenants: [tenant] }), limit({ max: '500', per: '7d' })];
+    const worker = await ungated({}, { limits });
+    const pay = async (id, eur, of) => (await worker.start({ id, eur }, { tenant: of })).status;
+    expect([await pay('A', '400', tenant), await pay('B', '400', tenant), await pay('C', '400', newTenant())]).toEqual([
+      'ok',
+      'limit_exceeded',
+      'limit_exceeded',
+    ]);
+  });
+});
+
+describe('the breaker', () => {
+  let down;
+  const flaky = (more, config) =>
+    ungated({ breaker: 3, run: noting(bank, () => (down ? lost() : outcome.ok())), ...more }, config);
+  async function startMany(worker, count) {
+    const calls = [];
+    for (let id = 0; id < count; id++) calls.push(await worker.start({ id: `${id}` }, { tenant }));
+    return calls;
+  }
+  beforeEach(() => {
+    down = true;
+  });
+
+  test('lets one call through at growing intervals, and all at the first definite answer', async () => {
+    const worker = await flaky();
+    const calls = await startMany(worker, 3);
+    // So that the machine's own speed cannot bring a probe due.
+    await sql`update breakers set since = since - interval '1 min', probe_at = now() + interval '1 min'`;
+    const held = [];
+    for (const id of 'abcd') held.push(await worker.start({ id }, { tenant }));
+    expect([held.map(({ hold }) => hold), await worker.woken(...held)]).toEqual([Array(4).fill('breaker'), []]);
+    expect(await worker.start({ id: 'other' }, { tenant: newTenant() })).toMatchObject({ status: 'unknown' });
+
+    await pass('1 min');
+    expect(await worker.woken(...held)).toEqual([held[0]]);
+    for (const call of held) await worker.run(call);
+    await pass('90 s');
+    expect([bank.length, await worker.woken(...held)]).toEqual([calls.length + 2, []]);
+
+    await pass('5 min');
+    down = false;
+    expect(await worker.run(held[1])).toMatchObject({ status: 'ok' });
+    expect(await worker.woken(...held)).toEqual(held.slice(2));
+  });
+
+  test('counts only first sends, and only in a row', async () => {
+    const worker = await flaky({ recovery: { resendWithin: '24h' } });
+    const [call] = await startMany(worker, 2);
+    await pass('1 min');
+    await worker.run(call);
+    expect(await sql`select unknowns from breakers where tenant = ${tenant}`).toEqual([{ unknowns: 2 }]);
+    down = false;
+    await pass('1 min');
+    await worker.run(call);
+    expect(await sql`select unknowns from breakers where tenant = ${tenant}`).toEqual([]);
+  });
+
+  test('keeps a call held that its own doubts have crowded out of a limit', async () => {
+    const worker = await flaky({}, { limits: [{ currency: 'EUR', max: '300.00', per: '24h' }] });
+    await startMany(worker, 3);
+    await pass('1 h');
+    expect(await worker.start({ id: 'next' }, { tenant })).toMatchObject({ hold: 'breaker' });
+  });
+
+  test('can be turned off', async () => {
+    await startMany(await flaky({ breaker: false }), 12);
+    expect(bank).toHaveLength(12);
+  });
+});

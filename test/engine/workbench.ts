@@ -1,0 +1,175 @@
+// The engine on PostgreSQL alone. A test plays the workflow, and moves the database's clock instead of waiting.
+
+import { randomUUID } from 'node:crypto';
+import { defineTool, outcome, z } from 'countersign';
+import { testApprover } from 'countersign/testing';
+import pg from 'pg';
+import { afterAll, inject } from 'vitest';
+import { readPrivateKey } from '../../auth/approver-keys.js';
+import { signDecision } from '../../auth/decision.js';
+import { setUp } from '../../config/setup.js';
+import { runTool } from '../../engine/calls/run.js';
+import { publishSetup, rememberDefinitions } from '../../engine/deployment.js';
+import { takeEndedHolds } from '../../engine/holds.js';
+import { judgeDecisions } from '../../engine/requests/judge.js';
+import { requestRelease } from '../../engine/requests/release.js';
+import { rowFor } from '../../engine/turns/proposals.js';
+import { openDatabase } from '../../store/database.js';
+import { freezesInForce, insertFreeze, markLifted } from '../../store/freezes.js';
+import { createDatabase, migrate } from '../../store/schema.js';
+import { findTask, insertTask } from '../../store/tasks.js';
+import { recordTurn } from '../../store/transcript.js';
+import { puppet } from '../support/desk.js';
+
+export const [first, second, third] = ['first', 'second', 'third'].map((subject) => testApprover({ subject }));
+export const cfo = testApprover({ subject: 'cfo', roles: ['cfo'] });
+
+const quiet = { debug() {}, info() {}, warn() {}, error() {} };
+
+/** Found before PostgreSQL's own functions of these names. */
+const clockIn = (database) => `
+  create schema clock;
+  create table clock.ahead as select interval '0' as span;
+  create function clock.now() returns timestamptz stable language sql as 'select pg_catalog.now() + span from clock.ahead';
+  create function clock.clock_timestamp() returns timestamptz language sql
+    as 'select pg_catalog.clock_timestamp() + span from clock.ahead';
+  alter database ${database} set search_path = public, clock, pg_catalog`;
+
+/** A destructive payment that lands in `bank`. Its arguments are `{ id, eur, to }`. */
+export const payTool = (bank, more = {}) =>
+  defineTool({
+    name: 'pay',
+    description: 'Pay an invoice.',
+    effect: 'destructive',
+    input: z.object({ id: z.string(), eur: z.string().default('100.00'), to: z.string().optional() }),
+    businessKey: ({ id }) => `pay:${id}`,
+    amount: ({ eur }) => ({ value: eur, currency: 'EUR' }),
+    payee: ({ to }) => to,
+    run: ({ id }) => outcome.ok({ number: bank.push(id) }),
+    ...more,
+  });
+
+export const lost = () => {
+  throw new Error('504');
+};
+
+/** A handler that notes the call's ID in `log`, and then ends as `end` does. */
+export const noting =
+  (log, end) =>
+  ({ id }) => {
+    log.push(id);
+    return end();
+  };
+
+/** Await it at the top of a file, whose tests then take turns, because they share the clock. */
+export async function openWorkbench() {
+  const name = `engine_${randomUUID().slice(0, 8)}`;
+  const url = await createDatabase(inject('servers').databaseUrl, name);
+  const admin = new pg.Client(url);
+  await admin.connect();
+  await admin.query(clockIn(name));
+  await admin.end();
+  await migrate(url);
+  const database = openDatabase(url);
+  const { sql } = database;
+  afterAll(database.close);
+
+  /** A worker with this config. `host` overrides what Temporal would say. */
+  async function deploy({ host, ...config }) {
+    const approvers = [first, second, third, cfo].map(({ entry }) => entry);
+    const services = {
+      ...(await setUp({ agents: [puppet()], approvers, ...config }, quiet)),
+      database,
+      taskQueue: 'engine',
+      log: quiet,
+      host: {
+        signal: () => new AbortController().signal,
+        queue: () => 'engine',
+        isServed: async () => true,
+        newsOf: async () => 'none',
+        ...host,
+      },
+    };
+    await Promise.all([rememberDefinitions(services), publishSetup(services)]);
+    return workerOf(services);
+  }
+
+  function workerOf(services) {
+    /** One dispatch of a call, and its report. */
+    const run = ({ taskId, key }) => runTool(services)({ taskId, key, step: 1 });
+
+    /** Signs a request, or else the latest of a call, and returns the receipt. */
+    async function sign(about, verdict = 'approve', { by = first, ...choice } = {}) {
+      const request = 'policy' in about ? about : (await requestsOf(about)).at(-1).body;
+      const jws = await signDecision(request, { verdict, ...choice }, readPrivateKey(by.key));
+      return (await judgeDecisions(services, request.taskId, [jws], randomUUID())).receipts[0];
+    }
+
+    /** A new task whose model has made one call. */
+    async function propose(args, { tool = 'pay', ...more } = {}) {
+      const taskId = `${more.tenant ?? 'acme'}/${randomUUID()}`;
+      const caller = { tenant: 'acme', subject: 'clerk', scopes: [], grantedAt: new Date() };
+      const work = { agent: 'puppet', goal: 'Pay.', input: null, fingerprint: '', batch: null, scheduledAt: null };
+      await insertTask(database, { ...caller, ...work, id: taskId, ...more });
+      const [task, agent] = [await findTask(sql, taskId), services.agents.get('puppet')];
+      const parsed = await agent.tools.get(tool).input.parse(args, task);
+      const call = rowFor({ agent, transcript: { task } }, { tool, args }, parsed);
+      const usage = { steps: 1, tokens: 0, workingMs: 0, inputTokens: 0, outputTokens: 0, cachedTokens: 0 };
+      const turn = { step: 1, content: {}, offered: [], note: null, concluding: false, contextFrom: 1, usage };
+      await recordTurn(sql, taskId, { ...turn, calls: [call] });
+      return { taskId, key: call.key };
+    }
+
+    /** Proposes a call and dispatches it once. The result is both the call and its report. */
+    async function start(...proposal) {
+      const call = await propose(...proposal);
+      return { ...call, ...(await run(call)) };
+    }
+
+    return {
+      services,
+      run,
+      sign,
+      propose,
+      start,
+      /** The same, and then it is approved and dispatched again. */
+      async startApproved(...proposal) {
+        const { taskId, key, request } = await start(...proposal);
+        await sign(request);
+        return { taskId, key, ...(await run({ taskId, key })) };
+      },
+      async release(call, reason = 'It came back.') {
+        await requestRelease(database, call.taskId, call.key, reason, 'treasurer');
+        return sign(call);
+      },
+      /** Of these calls, those that the sweeper would wake now. */
+      async woken(...calls) {
+        const keys = (await takeEndedHolds(services, 1000)).map(({ key }) => key);
+        return calls.filter(({ key }) => keys.includes(key));
+      },
+    };
+  }
+
+  const requestsOf = ({ key }) => sql`select * from requests where topic = ${key} order by number`;
+
+  return {
+    url,
+    database,
+    sql,
+    deploy,
+    requestsOf,
+    freeze: (scope) => insertFreeze(database, { tenant: null, tool: null, reason: 'Fraud.', setBy: 'test', ...scope }),
+    async unfreeze() {
+      for (const each of await freezesInForce(sql)) await markLifted(database, each, { subject: 'test' });
+    },
+    newTenant: () => `tenant-${randomUUID().slice(0, 8)}`,
+    pass: (span) => sql`update clock.ahead set span = span + ${span}::interval`,
+    now: async () => (await sql`select now()`)[0].now,
+    /** What the model reads of a call. */
+    told: async ({ key }) => JSON.parse((await sql`select shown from calls where key = ${key}`)[0].shown),
+    eventsOf: async ({ taskId }, type) =>
+      (
+        await sql`select details from events where task_id = ${taskId} and details ->> 'type' = ${type} order by happens_at`
+      ).map(({ details }) => details),
+  };
+}
