@@ -10,6 +10,18 @@ const CURRENCIES = ['eur', 'gbp', 'usd'];
 
 const receipt = ({ id, amount, currency, status }: Stripe.Refund): object => ({ id, amount, currency, status });
 
+/** Stripe has taken it on. The money has gone back, or will. */
+const stands = ({ status }: Stripe.Refund): boolean =>
+  ['succeeded', 'pending', 'requires_action'].includes(status ?? '');
+
+/** A 200 says only that there is a refund, which may have failed. */
+function outcomeOf(refund: Stripe.Refund): ReturnType<(typeof outcome)['ok' | 'failed']> {
+  if (stands(refund)) return outcome.ok(receipt(refund));
+  const account = `The refund ${refund.id} has the status ${refund.status}`;
+  if (refund.status !== 'failed' && refund.status !== 'canceled') throw new Error(account);
+  return outcome.failed(`${account}: ${refund.failure_reason ?? 'Stripe gave no reason'}.`);
+}
+
 export const refundCharge = (stripe: Stripe): ToolDefinition =>
   defineTool({
     name: 'refund_charge',
@@ -41,15 +53,20 @@ export const refundCharge = (stripe: Stripe): ToolDefinition =>
       // Stripe replays a 500 for as long as it keeps the key, so only the metadata can tell that the refund was made.
       lookup: async (_, { preview, idempotencyKey }) => {
         for await (const refund of stripe.refunds.list({ charge: preview.chargeId, limit: 100 })) {
-          if (refund.metadata?.countersign_key === idempotencyKey) return outcome.ok(receipt(refund));
+          if (refund.metadata?.countersign_key === idempotencyKey && stands(refund)) return outcome.ok(receipt(refund));
         }
         // Never notApplied(): Stripe may finish a request that answered 500 at any later time.
         return outcome.pending();
       },
     },
 
-    run: ({ amount }, { preview, idempotencyKey }) =>
-      stripe.refunds
+    run: async ({ amount }, { preview, idempotencyKey }) => {
+      const refund = await stripe.refunds
         .create({ charge: preview.chargeId, amount, metadata: { countersign_key: idempotencyKey } }, { idempotencyKey })
-        .then((refund) => outcome.ok(receipt(refund)), definite),
+        .catch(definite);
+      if (!('id' in refund)) return refund;
+      // A replayed answer shows the refund as it was at first.
+      const isStale = refund.lastResponse.headers['idempotent-replayed'] === 'true';
+      return outcomeOf(isStale ? await stripe.refunds.retrieve(refund.id) : refund);
+    },
   });

@@ -74,7 +74,8 @@ describe.concurrent('a refund', () => {
     expect(['unknown', 'in_flight']).toContain(effects[0].status);
     expect(new Set(charge.keys).size).toBe(1);
 
-    charge.refunds.push({ id: 're_late', amount: 1250, metadata: { countersign_key: charge.keys[0] } });
+    const metadata = { countersign_key: charge.keys[0] };
+    charge.refunds.push({ id: 're_late', amount: 1250, status: 'succeeded', metadata });
     expect(await statusesOf(task)).toEqual(['applied']);
   });
 
@@ -126,4 +127,57 @@ test("the SDK's default HTTP client hides a refund behind a 429, and the recipe'
     'StripeRateLimitError',
   );
   expect(await errorFrom(stripe)).toBe('StripeConnectionError');
+});
+
+describe("the recipe's handlers", () => {
+  const { run, recovery } = refundCharge(stripe);
+  const contextOf = ({ id }) => ({ preview: { chargeId: id }, idempotencyKey: `key-${id}` });
+  const send = (charge) =>
+    run({ amount: 100 }, contextOf(charge)).then(
+      ({ status }) => status,
+      () => 'unknown',
+    );
+  const lookUp = async (charge) => (await recovery.lookup({}, contextOf(charge))).status;
+
+  test.each([
+    ['succeeded', 'ok', 'ok'],
+    ['pending', 'ok', 'ok'],
+    ['requires_action', 'ok', 'ok'],
+    ['failed', 'failed', 'pending'],
+    ['canceled', 'failed', 'pending'],
+    [null, 'unknown', 'pending'],
+  ])('read a refund with the status %s as %s, and its lookup as %s', async (refundStatus, sent, found) => {
+    const charge = Object.assign(server.charge('acme'), { refundStatus });
+    expect([await send(charge), await lookUp(charge)]).toEqual([sent, found]);
+  });
+
+  test('do not trust a replayed answer about a refund that has failed since', async () => {
+    const charge = server.charge('acme', ['hang up after']);
+    expect(await send(charge)).toBe('unknown');
+    charge.refunds[0].status = 'failed';
+    expect(await send(charge)).toBe('failed');
+  });
+
+  test('keep a refund in doubt while Stripe holds it for approval', async () => {
+    expect(await send(server.charge('acme', ['held for approval']))).toBe('unknown');
+  });
+
+  test.each([
+    [403, { code: 'action_blocked' }, 'failed'],
+    [403, {}, 'auth_error'],
+    [429, { code: 'lock_timeout' }, 'rate_limited'],
+    [400, { code: 'rate_limit' }, 'rate_limited'],
+    [400, { headers: { 'stripe-should-retry': 'true' } }, 'unknown'],
+    [400, { code: 'charge_disputed' }, 'failed'],
+  ])('read a %i with %j as %s', async (statusCode, fields, expected) => {
+    const error = Stripe.errors.StripeError.generate({ statusCode, type: 'invalid_request_error', ...fields });
+    expect(
+      await Promise.reject(error)
+        .catch(definite)
+        .then(
+          ({ status }) => status,
+          () => 'unknown',
+        ),
+    ).toBe(expected);
+  });
 });

@@ -9,7 +9,14 @@ const error = (status, type, message, code?) => ({ status, body: { error: { type
 
 /** What can go wrong with one request for a refund. */
 export type Fault =
-  'rate limit' | 'revoked key' | 'hang up before' | 'hang up after' | '500 before' | '500 after' | 'hang up during';
+  | 'rate limit'
+  | 'revoked key'
+  | 'hang up before'
+  | 'hang up after'
+  | '500 before'
+  | '500 after'
+  | 'hang up during'
+  | 'held for approval';
 
 export async function startStripe() {
   const charges = new Map();
@@ -21,9 +28,9 @@ export async function startStripe() {
     if (amount > left) return error(400, 'invalid_request_error', `Only ${left} is left to refund.`);
     const id = `re_${charge.id}_${charge.refunds.length + 1}`;
     const metadata = { countersign_key: form.get('metadata[countersign_key]') };
-    const refund = { id, object: 'refund', amount, currency: charge.currency, status: 'succeeded', metadata };
+    const refund = { id, object: 'refund', amount, currency: charge.currency, status: charge.refundStatus, metadata };
     charge.refunds.push(refund);
-    return { status: 200, body: refund };
+    return { status: 200, body: { ...refund } };
   }
 
   async function post(key, raw, socket) {
@@ -38,9 +45,13 @@ export async function startStripe() {
 
     const first = stored.get(key);
     if (first && first.raw !== raw) return error(400, 'idempotency_error', 'The key was used with other parameters.');
-    if (first)
-      return first.reply ?? error(409, 'invalid_request_error', 'The key is in use.', 'idempotency_key_in_use');
+    if (first?.reply) return { ...first.reply, headers: { 'idempotent-replayed': 'true' } };
+    if (first) return error(409, 'invalid_request_error', 'The key is in use.', 'idempotency_key_in_use');
 
+    if (fault === 'held for approval') {
+      stored.set(key, { raw, reply: error(403, 'invalid_request_error', 'Needs approval.', 'approval_required') });
+      return stored.get(key).reply;
+    }
     stored.set(key, { raw });
     if (fault === 'hang up during') {
       socket.destroy();
@@ -57,6 +68,8 @@ export async function startStripe() {
     if (request.method === 'POST') return post(request.headers['idempotency-key'], await text(request), request.socket);
     const { pathname, searchParams } = new URL(request.url, 'http://stripe');
     const id = searchParams.get('charge') ?? pathname.split('/').at(-1);
+    const refund = [...charges.values()].flatMap(({ refunds }) => refunds).find((each) => each.id === id);
+    if (refund) return { status: 200, body: refund };
     if (!charges.has(id)) return error(404, 'invalid_request_error', `No such charge: '${id}'`, 'resource_missing');
     const { refunds, faults, keys, ...charge } = charges.get(id);
     return {
@@ -67,7 +80,10 @@ export async function startStripe() {
 
   const server = createServer(async (request, response) => {
     const reply = await route(request);
-    if (reply) response.writeHead(reply.status, { 'content-type': 'application/json' }).end(JSON.stringify(reply.body));
+    if (reply)
+      response
+        .writeHead(reply.status, { 'content-type': 'application/json', ...reply.headers })
+        .end(JSON.stringify(reply.body));
     else request.socket.destroy();
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -78,7 +94,7 @@ export async function startStripe() {
     charge(tenant, faults: Fault[] = []) {
       const id = `ch_${charges.size + 1}`;
       const facts = { amount_captured: 10_000, currency: 'eur', billing_details: { email: 'customer@example.com' } };
-      charges.set(id, { id, ...facts, metadata: { tenant }, faults, refunds: [], keys: [] });
+      charges.set(id, { id, ...facts, metadata: { tenant }, faults, refundStatus: 'succeeded', refunds: [], keys: [] });
       return charges.get(id);
     },
     stop: () => server.close().closeAllConnections(),
