@@ -78,6 +78,13 @@ function checkLineLengths(text: string): void {
   }
 }
 
+/** Raised digits stay as they are, or a footnote's mark would turn `80¹` into 801. */
+const plain = (cell: string): string =>
+  cell
+    .replace(/\P{No}+/gu, (part) => part.normalize('NFKC'))
+    .replace(/\s+/g, ' ')
+    .trim();
+
 function eachLine(text: string, options: Options, use: (line: Line) => void): void {
   parse(text, {
     ...options,
@@ -87,7 +94,7 @@ function eachLine(text: string, options: Options, use: (line: Line) => void): vo
     relax_column_count: true,
     skip_empty_lines: true,
     on_record: (cells, { lines: number }) => {
-      use({ number, cells: cells.map((cell) => cell.normalize('NFKC').replace(/\s+/g, ' ').trim()) });
+      use({ number, cells: cells.map(plain) });
       return null;
     },
   });

@@ -73,6 +73,7 @@ describe('a statement in CSV', () => {
     ['no column "amount" or "debit"', 'reference,currency'],
     ['line 2: it names no currency', `reference,amount\n${A},5`],
     ['line 2: the amount "1.250" could be', `${HEADER}\n${A},1.250,EUR`],
+    ['line 2: "80¹" is not an amount', `${HEADER}\n${A},80¹,EUR`],
     ['line 2: there are more cells', `${HEADER}\n${A},80,50,EUR`],
     ['line 2: it has a reference and no amount', `${HEADER}\n${A}`],
     ['both a debit and a credit', `reference,debit,credit,currency\n${A},5,5,EUR`],
