@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import { describe, expect, test, vi } from 'vitest';
+import { limits } from '../../protocol/limits.js';
 import { outcome } from '../../tool-registry/outcome.js';
 import { connect, listed, oddServer, text } from './helpers.js';
 
@@ -143,6 +144,13 @@ test('every part of an error reaches the model', async () => {
   expect((await pay()).message).toMatch(/x{1200}.*line 3.*bic/);
   server.handlers['tools/call'] = () => ({ error: { code: -32602, message: 'Bad.', data: { field: 'iban' } } });
   expect((await pay()).message).toMatch(/Bad\..*iban/);
+});
+
+test('an answer past the limit is not read, and leaves a mutation unknown', async () => {
+  const { server, pay } = await bank(() => text('x'.repeat(limits.resultBytes)));
+  await expect(pay()).rejects.toThrow(`over the limit of ${limits.resultBytes} bytes`);
+  server.handlers['tools/call'] = () => text('Paid.');
+  expect([(await pay()).data, server.calls.length]).toEqual(['Paid.', 2]);
 });
 
 describe('a tool that moves money', () => {
