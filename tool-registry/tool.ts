@@ -98,6 +98,8 @@ interface Mutating<Args, Returned, Preview = Facts<Awaited<Returned>>> {
   run: Hook<Args, NoInfer<Preview>, Awaitable<MutationOutcome>>;
 }
 
+export type MutationOption = Exclude<keyof Mutating<unknown, unknown>, 'effect' | 'run'>;
+
 /** A tool as a config holds it, with its own argument and preview types erased. */
 export type ToolDefinition = Described<InputSchema> &
   Omit<Mutating<unknown, unknown>, 'effect' | 'run'> & { effect: EffectKind; run: Hook<unknown, unknown, unknown> };

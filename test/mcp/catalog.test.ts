@@ -83,6 +83,12 @@ test("trusted hints set the effect, but never against a tool's name or options",
   expect(tools.map(({ effect }) => effect)).toEqual(['read', 'write', 'destructive', 'destructive', 'destructive']);
 });
 
+test.each(['notBefore', 'warnings'])('no hint makes a read of a tool that has %s', async (option) => {
+  const hinted = listed('pay', { annotations: { readOnlyHint: true } });
+  const { tool } = await offering([hinted], { trustAnnotations: true, tools: { pay: { [option]: () => undefined } } });
+  expect(tool('x.pay').effect).toBe('destructive');
+});
+
 test("a tool's options win over '*', which applies where it makes sense", async () => {
   const mine = { inputSchema: object({ userId: { type: 'string' } }) };
   const { tool, names } = await offering(

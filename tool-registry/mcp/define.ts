@@ -3,16 +3,31 @@ import { hashOf } from '../../protocol/hash.js';
 import { type CompiledValue, compileInput, compileValue } from '../input/compile.js';
 import { fieldNames, plainName } from '../input/identity-fields.js';
 import { withoutFilling } from '../input/json-schema.js';
-import type { EffectKind, IdentitySource, InputSchema, JsonSchema, ToolDefinition } from '../tool.js';
+import type { EffectKind, IdentitySource, InputSchema, JsonSchema, MutationOption, ToolDefinition } from '../tool.js';
 import { callTool } from './call.js';
 import type { Connection } from './connection.js';
 import type { ListedTool } from './list.js';
 import type { McpToolOptions } from './server.js';
 
 const DEFAULT_TIMEOUT_MS = 30_000;
-const FOR_MUTATIONS = new Set(['preview', 'businessKey', 'repeatable', 'amount', 'payee', 'approval', 'recovery']);
 const UNREAD =
   'An MCP tool has an amount and no output schema, so a refusal could pass for a payment. Give it a readResult';
+
+/** The type asks for each new option, since one that was missed would let a server's hint turn its tool into a read. */
+const MUTATION_OPTIONS: Record<MutationOption, true> = {
+  preview: true,
+  businessKey: true,
+  repeatable: true,
+  amount: true,
+  payee: true,
+  approval: true,
+  warnings: true,
+  editable: true,
+  notBefore: true,
+  breaker: true,
+  recovery: true,
+};
+const FOR_MUTATIONS = new Set(Object.keys(MUTATION_OPTIONS));
 
 /** Throws the reason when the tool cannot be used. `shared` is the config's `'*'`, and `own` wins over it. */
 export function defineMcpTool(
