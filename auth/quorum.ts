@@ -59,3 +59,10 @@ export function canBeMet(rules: Rule[], approvers: Approvers, parties: Parties):
 export function decides(verdict: Verdict, rules: Rule[], signers: Approver[]): boolean {
   return verdict === 'reject' || verdict === 'edit' ? signers.length > 0 : fillsSeats(rules, signers);
 }
+
+/** A freeze of all tenants covers those that do not exist yet, so it takes an operator of `'*'`. */
+export function whyCannotLift(approver: Approver, { tenant }: { tenant: string | null }): string | undefined {
+  if (!approver.roles.includes('operator')) return `${approver.name} is no operator.`;
+  if (approver.tenants.includes('*') || (tenant !== null && approver.tenants.includes(tenant))) return undefined;
+  return `It covers ${tenant ?? 'every tenant'}, and ${approver.name} signs only for ${approver.tenants.join(', ')}.`;
+}

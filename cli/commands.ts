@@ -25,6 +25,10 @@ export const COMMANDS: Entry[] = [
   ['resolve', 'answer an unknown outcome or a stuck task', () => import('./commands/resolve.js')],
   ['review', 'walk the inbox, or sign a batch', () => import('./commands/review.js')],
 
+  // Holds
+  ['freeze', 'stop every send, or those of a tenant or a tool', () => import('./commands/freeze.js')],
+  ['unfreeze', "lift a freeze, with an operator's key", () => import('./commands/unfreeze.js')],
+
   // Records
   ['effects', 'list the ledger, or release an effect', () => import('./commands/effects.js')],
   ['reconcile', "hold a bank's statement against the ledger", () => import('./commands/reconcile.js')],

@@ -1,4 +1,5 @@
 import { InvalidArgumentError, Option } from 'commander';
+import { localUser } from '../config/local-user.js';
 import { parseDuration } from '../protocol/duration.js';
 
 /** Throw it for a command line that cannot be right. The exit code is 2. */
@@ -7,6 +8,9 @@ export function usageError(message: string): Error {
 }
 
 export const configOption = (): Option => new Option('--config <file>', 'instead of countersign.config.ts');
+
+export const byOption = (): Option =>
+  new Option('--by <name>', 'who goes on record for this').default(localUser(), 'your user and host');
 
 export function asCount(text: string): number {
   if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);

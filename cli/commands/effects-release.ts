@@ -4,11 +4,12 @@ import type { Link } from '../../client/link.js';
 import { pendingRequests } from '../../client/requests.js';
 import { requestRelease } from '../../engine/requests/release.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { checkLabel } from '../../protocol/ids.js';
 import type { Sql } from '../../store/database.js';
 import { type ListedEffect, listEffects } from '../../store/effect-list.js';
 import { withDatabase } from '../database.js';
 import { withLink } from '../link.js';
-import { usageError } from '../options.js';
+import { byOption, usageError } from '../options.js';
 import { note, print } from '../output.js';
 import { answerLines, indented } from '../tasks/status-text.js';
 
@@ -38,11 +39,12 @@ async function reachesInbox(link: Link, tenant: string, requestId: string): Prom
   return false;
 }
 
-async function release(prefix: string, { reason }: { reason: string }): Promise<void> {
+async function release(prefix: string, { reason, by }: { reason: string; by: string }): Promise<void> {
   if (!reason.trim()) throw usageError('--reason must say how the effect was undone');
+  checkLabel('name of whoever asks', by);
   const { key, tenant, requestId } = await withDatabase(async (database) => {
     const effect = await findEffect(database.sql, prefix);
-    return { ...effect, requestId: await requestRelease(database, effect.taskId, effect.key, reason) };
+    return { ...effect, requestId: await requestRelease(database, effect.taskId, effect.key, reason, by) };
   });
   // The request is stored by now, so a Temporal that is away does not make this a failure.
   const inInbox = await withLink((link) => reachesInbox(link, tenant, requestId)).catch((error: unknown) => {
@@ -61,5 +63,6 @@ export function defineRelease(command: Command): void {
     .description('ask approvers to free the business key of an effect that was undone outside')
     .argument('<key>', "the effect's key, or its first 12 digits", asKey)
     .requiredOption('--reason <text>', 'how it was undone, for the approvers')
+    .addOption(byOption())
     .action(release);
 }

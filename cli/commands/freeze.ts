@@ -1,0 +1,49 @@
+import { type Command, Option } from 'commander';
+import { loadSettings } from '../../config/settings.js';
+import { callsHeldBy, describeScope, type FreezeOrder, lacksOperator, setFreeze } from '../../engine/freezes.js';
+import type { Database } from '../../store/database.js';
+import { freezesInForce } from '../../store/freezes.js';
+import { withDatabase } from '../database.js';
+import { table } from '../format.js';
+import { byOption, usageError } from '../options.js';
+import { note, print } from '../output.js';
+
+const HEADING = ['FREEZE', 'TENANT', 'TOOL', 'HELD', 'SINCE', 'BY', 'REASON'];
+
+async function list({ sql }: Database): Promise<void> {
+  const freezes = await Promise.all(
+    (await freezesInForce(sql)).map(async (freeze) => ({ ...freeze, held: await callsHeldBy(sql, freeze) })),
+  );
+  const rows = freezes.map(({ id, tenant, tool, held, setAt, setBy, reason }) => {
+    return [id, tenant ?? '*', tool ?? '*', held, setAt.toISOString(), setBy, reason];
+  });
+  print(freezes, rows.length > 0 ? table([HEADING, ...rows]) : ['Nothing is frozen.']);
+}
+
+async function freeze(database: Database, order: FreezeOrder): Promise<void> {
+  const frozen = await setFreeze(database, order);
+  const { id, inFlight } = frozen;
+  print(frozen, [
+    `Frozen as ${id}: ${describeScope(frozen)}.`,
+    inFlight.length > 0 ? 'These sends had begun, and may still go out:' : 'No send is in flight.',
+    ...table(inFlight.map(({ key, taskId, label }) => ['', key.slice(0, 12), taskId, label])),
+    `To lift it: countersign unfreeze ${id} --key FILE`,
+  ]);
+  const problem = await lacksOperator(database.sql, loadSettings().taskQueue, frozen);
+  if (problem) note(problem);
+}
+
+export function define(command: Command): void {
+  command
+    .option('--tenant <tenant>', 'only this tenant')
+    .option('--tool <glob>', "only this tool, or those that match a pattern such as 'pay_*'")
+    .option('--reason <text>', 'why, for whoever finds a payment held')
+    .addOption(byOption())
+    .addOption(new Option('--list', 'only list the freezes in force').conflicts(['tenant', 'tool', 'reason', 'by']))
+    .action(({ list: listing, reason, ...order }: Omit<FreezeOrder, 'reason'> & { list?: true; reason?: string }) => {
+      if (listing) return withDatabase(list);
+      // A bare `freeze` in an emergency must not look as if it had worked.
+      if (reason === undefined) throw usageError('Nothing was frozen. Give --reason, or --list for those in force');
+      return withDatabase((database) => freeze(database, { ...order, reason }));
+    });
+}

@@ -1,0 +1,71 @@
+import { testApprover } from 'countersign/testing';
+import { afterEach, expect, test } from 'vitest';
+import { readPrivateKey } from '../../auth/approver-keys.js';
+import { signDecision } from '../../auth/decision.js';
+import { lacksOperator, liftFreeze, setFreeze, unfreezingOf } from '../../engine/freezes.js';
+import { freezesInForce } from '../../store/freezes.js';
+import { cli, folderWith } from '../support/cli.js';
+import { cfo, first, openWorkbench, payTool } from './workbench.js';
+
+const { url, database, sql, deploy, unfreeze } = await openWorkbench();
+const ofAcme = testApprover({ subject: 'of-acme', tenants: ['acme'] });
+const bank = [];
+const worker = await deploy({
+  tools: [payTool(bank, { effect: 'write' })],
+  approvers: [first, cfo, ofAcme].map(({ entry }) => entry),
+});
+afterEach(unfreeze);
+
+const freeze = (scope) => setFreeze(database, { reason: 'Fraud.', by: 'dana', ...scope });
+const signed = async ({ id }, { key }, verdict = 'approve', change = {}) =>
+  signDecision({ ...(await unfreezingOf(sql, id)), ...change }, { verdict }, readPrivateKey(key));
+const lift = ({ id }, jws) => liftFreeze(database, 'engine', id, jws);
+
+test.each([
+  ['a stranger', {}, testApprover(), /no configured approver/],
+  ['one who is no operator', {}, cfo, /no operator/],
+  ["one tenant's operator, of all", {}, ofAcme, /covers every tenant/],
+  ["one tenant's operator, of another", { tenant: 'globex' }, ofAcme, /covers globex/],
+])('%s cannot lift it', async (_, scope, by, why) => {
+  const frozen = await freeze(scope);
+  await expect(lift(frozen, await signed(frozen, by))).rejects.toThrow(why);
+  expect(await freezesInForce(sql)).toHaveLength(1);
+});
+
+test('a signature lifts only the freeze and the deployment that it is for, once', async () => {
+  const [one, other] = [await freeze({ tenant: 'acme' }), await freeze({ tenant: 'acme' })];
+  const jws = await signed(one, ofAcme);
+  for (const wrong of [
+    jws,
+    await signed(other, first, 'reject'),
+    await signed(other, first, 'approve', { deployment: 'x' }),
+  ])
+    await expect(lift(other, wrong)).rejects.toThrow('something other');
+  await lift(one, jws);
+  await expect(lift(one, jws)).rejects.toMatchObject({ code: 'not_found' });
+  expect(await freezesInForce(sql)).toMatchObject([{ id: other.id }]);
+});
+
+test.each([{ tool: 'pay,refund' }, { tool: '' }, { tenant: '' }, { reason: ' ' }])(
+  '%j freezes nothing',
+  async (order) => {
+    await expect(freeze(order)).rejects.toMatchObject({ code: 'invalid_input' });
+    expect(await freezesInForce(sql)).toEqual([]);
+  },
+);
+
+test('the commands need only the database', async () => {
+  const options = { cwd: folderWith({ 'key.pem': first.key }), env: { DATABASE_URL: url } };
+  const { id } = (await cli(['freeze', '--tool', 'p*', '--reason', 'Fraud.', '--by', 'dana', '--json'], options)).json;
+  const call = await worker.start({ id: 'A' });
+  expect((await cli(['freeze', '--list', '--json'], options)).json).toMatchObject([{ id, setBy: 'dana', held: 1 }]);
+  const { stdout } = await cli(['unfreeze', id, '--key', 'key.pem', '--yes'], options);
+  expect(stdout).toMatch(/Covers +p\* of every tenant\nCalls held +1,.*\nLifted/);
+  expect([(await worker.run(call)).status, bank]).toEqual(['ok', ['A']]);
+});
+
+test('a freeze that nobody could lift says so', async () => {
+  await deploy({ tools: [], approvers: [ofAcme.entry] });
+  expect(await lacksOperator(sql, 'engine', await freeze({ tenant: 'acme' }))).toBeUndefined();
+  expect(await lacksOperator(sql, 'engine', await freeze({ tenant: '*' }))).toMatch(/No approver can lift/);
+});
