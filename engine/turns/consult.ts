@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Agent } from '../../config/agents.js';
 import { ask } from '../../models/ask.js';
 import type { Fault, Reply, ToolSpec } from '../../models/types.js';
+import { excerpt } from '../../protocol/text.js';
 import type { Transcript } from '../../store/transcript.js';
 import type { LoopServices } from '../services.js';
 import { buildPrompt, charsIn, shorten } from './prompt.js';
@@ -11,6 +12,12 @@ const PAUSE_MS = 500;
 const HALVINGS_ON_A_GUESS = 3;
 
 export type Answer = Fault | (Reply & { contextFrom: number });
+
+/** The reply makes no turn, so none of its calls runs and no later prompt holds it. Only a person has it sent again. */
+function refusalIn({ text, usage }: Reply): Fault {
+  const message = `The model or its provider's content filter refused: ${excerpt(text) || 'it gave no reason'}`;
+  return { kind: 'fault', fault: 'permanent', message, usage };
+}
 
 /**
  * Asks the model. A request that the provider refuses is sent again without the forced call, then once more as it is,
@@ -32,7 +39,7 @@ export async function consult(
     const { opening, turns, contextFrom } = prompt;
     const question = { instructions, opening, turns, tools, force, maxOutputTokens, providerOptions, signal };
     const answer = await ask(model, question);
-    if (answer.kind === 'reply') return { ...answer, contextFrom };
+    if (answer.kind === 'reply') return answer.ending === 'refused' ? refusalIn(answer) : { ...answer, contextFrom };
 
     const isRefusal = answer.fault === 'permanent';
     if (force && (isRefusal || (!answer.usage && /tool.?choice/i.test(answer.message)))) {

@@ -4,7 +4,6 @@ import type { ProposedCall, Reply } from '../../models/types.js';
 import { FINAL_ANSWER } from '../../protocol/built-ins.js';
 import type { Json } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
-import { excerpt } from '../../protocol/text.js';
 import type { NewCall } from '../../store/calls.js';
 import { reviewCalls, rowFor, type Stage } from './proposals.js';
 
@@ -22,7 +21,7 @@ export interface Reading {
 const TRIES = 3;
 const SPEAK = 'Your reply was empty. Call a tool, or give your answer.';
 const CALL_PROPERLY = 'Your call came as plain text, so nothing ran. Make it again as a tool call.';
-const UNPARSED_CALLS = `The model wrote a call as plain text, ${TRIES} times in a row, and none ran. Check that its server parses tool calls.`;
+const SHORTEN = 'Your answer was too long, and was cut off. Give it again, more briefly.';
 const CONCLUDE = `Now give the final answer by calling ${FINAL_ANSWER}.`;
 
 function isLastTry({ transcript }: Stage): boolean {
@@ -31,9 +30,19 @@ function isLastTry({ transcript }: Stage): boolean {
   return latest.length === TRIES - 1 && latest.every(({ note }) => note && note !== CONCLUDE);
 }
 
-/** Asks again, unless the turns before this one have been asked again too. */
-function again(stage: Stage, reading: Reading & { note: string }, problem: string): Reading {
-  return isLastTry(stage) ? { calls: reading.calls, failure: `${problem}, ${TRIES} times in a row.` } : reading;
+/** Why a reply holds no answer at all, and what a person can do about it. */
+function lackOf({ ending, text, strayCall, calls }: Reply): { note: string; cause: string } | undefined {
+  const cause = (what: string, cure: string): string => `${what}, ${TRIES} times in a row. ${cure}`;
+  if (ending === 'cut_off' || Buffer.byteLength(text) > limits.outputBytes) {
+    const cure = `Raise the agent's maxOutputTokens, or ask for a shorter answer. It may have ${limits.outputBytes} bytes.`;
+    return { note: SHORTEN, cause: cause("The model's answer was cut off by a limit on its length", cure) };
+  }
+  if (strayCall) {
+    const cure = 'None ran. Check that its server parses tool calls.';
+    return { note: CALL_PROPERLY, cause: cause('The model wrote a call as plain text', cure) };
+  }
+  if (text.trim() || calls.length > 0) return undefined;
+  return { note: SPEAK, cause: cause("The model's reply was empty", 'Check its server, or tell it what to do next.') };
 }
 
 function jsonIn(text: string): { args: Json } | undefined {
@@ -59,29 +68,21 @@ async function readConclusion(stage: Stage, reply: Reply, finalAnswer: FinalAnsw
   const calls = reply.calls.map(answer);
   if (parsed?.ok) return { calls, output: parsed };
   const note = `That was no valid answer: ${message}. ${CONCLUDE}`;
-  return again(
-    stage,
-    { calls, note, concluding: true },
-    `The model's answer did not fit the output schema (${message})`,
-  );
+  if (!isLastTry(stage)) return { calls, note, concluding: true };
+  const lack = lackOf(reply);
+  if (lack) return { calls, note, concluding: true, forOperator: lack.cause };
+  return { calls, failure: `The model's answer did not fit the output schema (${message}), ${TRIES} times in a row.` };
 }
 
 export async function readReply(stage: Stage, reply: Reply): Promise<Reading> {
   const { finalAnswer } = stage.agent;
-  if (reply.ending === 'refused')
-    return { calls: [], failure: `The model refused: ${excerpt(reply.text) || 'it gave no reason'}` };
   if (finalAnswer && stage.offered.includes(FINAL_ANSWER)) return readConclusion(stage, reply, finalAnswer);
   if (reply.calls.length > 0) return { calls: await reviewCalls(stage, reply.calls) };
 
-  if (reply.ending === 'cut_off' || Buffer.byteLength(reply.text) > limits.outputBytes) {
-    const note = 'Your answer was too long, and was cut off. Give it again, more briefly.';
-    return again(stage, { calls: [], note }, "The model's answer was cut off by a limit on its length");
-  }
-  if (reply.strayCall)
-    return { calls: [], note: CALL_PROPERLY, ...(isLastTry(stage) && { forOperator: UNPARSED_CALLS }) };
+  const lack = lackOf(reply);
   // Some models fall silent when they are done, so a second silence leads to the final answer as text does.
-  const silentBefore = stage.transcript.turns.at(-1)?.note === SPEAK;
-  if (finalAnswer && (reply.text.trim() || silentBefore)) return { calls: [], note: CONCLUDE, concluding: true };
-  if (reply.text.trim()) return { calls: [], output: { value: reply.text } };
-  return again(stage, { calls: [], note: SPEAK }, "The model's reply was empty");
+  const silentTwice = lack?.note === SPEAK && stage.transcript.turns.at(-1)?.note === SPEAK;
+  if (finalAnswer && (!lack || silentTwice)) return { calls: [], note: CONCLUDE, concluding: true };
+  if (!lack) return { calls: [], output: { value: reply.text } };
+  return { calls: [], note: lack.note, ...(isLastTry(stage) && { forOperator: lack.cause }) };
 }

@@ -114,6 +114,9 @@ describe.concurrent('a provider', () => {
     ['a 404', fails(404, { message: 'Unknown model m.' }), 2, 'Unknown model m'],
     ['an overflow that no cut can mend', tooLong, 1, 'maximum context length'],
     ['calls as text', says('<tool_call>{"name": "echo"}'), 3, 'parses tool calls'],
+    ['a refusal', says('No.', 'content_filter'), 1, 'refused: No.'],
+    ['the preamble of a call that it lost', says('I will pay now.', 'tool_calls'), 3, 'empty, 3 times'],
+    ['answers cut by the token limit', says('The total is 12', 'length'), 3, 'maxOutputTokens'],
   ])('that gives %s opens a request, and is not asked again until it is answered', async (_, fault, tries, cause) => {
     const { task, requests } = await run('plain', ...Array(tries).fill(fault), says('Done.'));
     const request = await requestOf(task);
@@ -124,18 +127,6 @@ describe.concurrent('a provider', () => {
     ]);
     await client.decide({ request, verdict: 'retry', key: operator.key });
     expect((await client.result(task)).status).toBe('completed');
-  });
-
-  test.each([
-    ['a refusal', says('No.', 'content_filter'), /refused/],
-    ['empty answers', says(''), /empty, 3 times/],
-    ['the preamble of a call that it lost', says('I will pay now.', 'tool_calls'), /empty, 3 times/],
-    ['answers cut by the token limit', says('The total is 12', 'length'), /cut off/],
-  ])('that gives %s fails the task with the cause', async (_, answer, cause) => {
-    expect(await resultOf('plain', answer)).toMatchObject({
-      status: 'failed',
-      error: { code: 'model_failed', message: expect.stringMatching(cause) },
-    });
   });
 
   test('that finds the prompt too long gets a shorter one', async () => {
@@ -217,6 +208,13 @@ describe.concurrent('an agent with an output schema', () => {
     const { task, requests } = await run('typed', ...answers);
     expect((await client.result(task)).output).toEqual({ paid: 1 });
     expect(requests.map(({ tools }) => tools[0].function.name)).toEqual([...Array(4).fill('echo'), 'final_answer']);
+  });
+
+  test('asks an operator when its answer keeps being cut off', async () => {
+    const cut = Array(3).fill(says('{"paid"', 'length'));
+    const { task } = await run('typed', says('Done.'), ...cut, says('{"paid": 3}'));
+    await client.decide({ request: await requestOf(task), verdict: 'retry', key: operator.key });
+    expect((await client.result(task)).output).toEqual({ paid: 3 });
   });
 
   test('fails if no answer ever fits', async () => {
