@@ -1,5 +1,7 @@
 import type { LanguageModelV3, LanguageModelV3CallOptions } from '@ai-sdk/provider';
 import { within } from '../protocol/deadline.js';
+import { byteLength } from '../protocol/json.js';
+import { limits } from '../protocol/limits.js';
 import { excerpt } from '../protocol/text.js';
 import { dialectOf } from './dialects.js';
 import { faultOf, lostBody } from './faults.js';
@@ -43,6 +45,11 @@ async function generate(model: LanguageModel, question: Question): Promise<Reply
   const usage = tokensOf(result, [prompt, tools]);
   if (ending === 'broken') {
     const message = `The model's provider broke off the reply (${excerpt(result.finishReason.raw ?? 'error', 60)}).`;
+    return { kind: 'fault', fault: 'transient', message, usage };
+  }
+  // Another package does its own fetching, so this is the first chance to keep such a reply out of the transcript.
+  if (byteLength(JSON.stringify(result.content)) > limits.replyBytes) {
+    const message = `The model's reply is over the limit of ${limits.replyBytes} bytes.`;
     return { kind: 'fault', fault: 'transient', message, usage };
   }
   const { parts, ...reply } = readReply(result, ending, offered, question.turns);

@@ -61,10 +61,13 @@ export function lostBody(thrown: unknown): string | undefined {
 }
 
 /** A package knows one shape of error. Gemini's comes in a list, gateways report theirs with a 200, and so on. */
-function wordsOf({ statusCode, data, responseBody = '' }: ProviderError, said: string): string {
+function wordsOf({ statusCode, data, responseBody, cause }: ProviderError, said: string): string {
   if (!statusCode || data !== undefined) return said;
-  const stated = /"(?:message|detail|error)"\s*:\s*"((?:[^"\\]|\\.)+)/.exec(responseBody.slice(0, 4000))?.[1];
-  return stated ?? (statusCode < 300 ? `${said}. If this lasts, check the model's address and API.` : said);
+  if (responseBody === undefined) return cause ? `${said}: ${messageOf(cause)}` : said;
+  const start = responseBody.slice(0, 4000);
+  const stated = /"(?:message|detail|error)"\s*:\s*"((?:[^"\\]|\\.)+)/.exec(start)?.[1];
+  if (stated) return stated;
+  return statusCode < 300 ? `${said}. If this lasts, check the model's address and API.` : start.trim() || said;
 }
 
 function isTransient(error: ProviderError): boolean {

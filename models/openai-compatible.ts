@@ -1,8 +1,10 @@
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import type { JSONObject, LanguageModelV3CallOptions, LanguageModelV3GenerateResult } from '@ai-sdk/provider';
 import { parse, stringify } from 'lossless-json';
+import { bounded } from '../protocol/bounded.js';
 import { CountersignError, redact } from '../protocol/errors.js';
 import type { Json, JsonObject } from '../protocol/json.js';
+import { limits } from '../protocol/limits.js';
 import { listOf, objectOf } from '../protocol/schema.js';
 import { DIALECT_NAMES } from './dialects.js';
 import { ECHO } from './transcript.js';
@@ -46,7 +48,7 @@ export function openAICompatible(options: OpenAICompatibleOptions): LanguageMode
     dialect,
     async doGenerate(call: LanguageModelV3CallOptions): Promise<unknown> {
       try {
-        return withEcho(await chat.doGenerate(call));
+        return withEcho(withOwnEnding(withOwnCounts(await chat.doGenerate(call))));
       } catch (error) {
         throw withoutSecrets(error, secrets);
       }
@@ -65,11 +67,12 @@ function problemWith({ baseURL, model, apiKey, dialect }: OpenAICompatibleOption
   return undefined;
 }
 
-const messageIn = (body: unknown): JsonObject => objectOf(objectOf(listOf(objectOf(body as Json).choices)[0]).message);
+const choiceIn = (body: unknown): JsonObject => objectOf(listOf(objectOf(body as Json).choices)[0]);
+const messageIn = (body: unknown): JsonObject => objectOf(choiceIn(body).message);
 
 /** The package refuses a whole reply whose arguments are an object. Numbers keep every digit on their way to text. */
 async function fetchWithTextArguments(...request: Parameters<typeof fetch>): Promise<Response> {
-  const response = await fetch(...request);
+  const response = bounded(await fetch(...request), limits.replyBytes);
   if (!response.ok) return response;
   try {
     const body = parse(await response.clone().text());
@@ -82,6 +85,25 @@ async function fetchWithTextArguments(...request: Parameters<typeof fetch>): Pro
     // The package meets the same fault, and reports it with the status and the body.
     return response;
   }
+}
+
+/** A gateway may say `stop`, and put the provider's own reason or its error beside that. */
+function withOwnEnding(result: LanguageModelV3GenerateResult): LanguageModelV3GenerateResult {
+  const { error, native_finish_reason: native } = choiceIn(result.response?.body);
+  if (error) return { ...result, finishReason: { unified: 'error', raw: 'error' } };
+  const { unified, raw } = result.finishReason;
+  if (typeof native !== 'string' || (unified === 'other' && raw)) return result;
+  return { ...result, finishReason: { unified, raw: native } };
+}
+
+/** Some servers count thinking only in the total, and some have a name of their own for cached tokens. */
+function withOwnCounts(result: LanguageModelV3GenerateResult): LanguageModelV3GenerateResult {
+  const { inputTokens: input, outputTokens: output } = result.usage;
+  const stated = objectOf(objectOf(result.response?.body as Json).usage);
+  const cacheRead = input.cacheRead || Number(stated.prompt_cache_hit_tokens ?? stated.cached_tokens ?? 0);
+  const beyondInput = input.total ? Number(stated.total_tokens) - input.total : 0;
+  const total = Math.max(output.total ?? 0, beyondInput || 0);
+  return { ...result, usage: { inputTokens: { ...input, cacheRead }, outputTokens: { ...output, total } } };
 }
 
 /** The package would drop most of these fields, and send any thinking back as `reasoning_content`. */

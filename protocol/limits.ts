@@ -10,6 +10,8 @@ export const limits = {
   jsonlLineBytes: 2 * 1024 * 1024,
   jsonlLines: 250_000,
   outputBytes: 256 * 1024,
+  /** One reply of a model, with its thinking. */
+  replyBytes: 8 * 1024 * 1024,
   /** Arguments and preview reach approvers through Temporal. */
   argumentBytes: 64 * 1024,
   previewBytes: 64 * 1024,

@@ -119,6 +119,12 @@ test("Gemini's error comes in a list, with the wait inside it", async () => {
   });
 });
 
+test.each(['No model is loaded', '{"detail":[{"msg":"No such field"}]}'])('the body %s is quoted', async (body) => {
+  const quoted = async (body) => (await exchange(models.compatible, {}, { failure: { status: 422, body } })).message;
+  expect(await quoted(body)).toContain(body);
+  expect(await quoted(`${body} ${API_KEY}`)).not.toContain(API_KEY);
+});
+
 test('an unreadable reply costs what it says', async () => {
   const body = { choices: [], usage: { prompt_tokens: 900, completion_tokens: 40 } };
   const { usage } = await exchange(models.compatible, {}, { failure: { status: 200, body } });

@@ -75,6 +75,27 @@ test.each([
   expect(await exchange(models.compatible, { tools }, script)).toMatchObject(outcome);
 });
 
+test.each([
+  [{ native_finish_reason: 'model_context_window_exceeded' }, {}, { ending: 'cut_off' }],
+  [{ native_finish_reason: 'STOP' }, {}, { ending: 'done' }],
+  [{ error: { code: 502 } }, {}, { fault: 'transient' }],
+  [{}, { total_tokens: 4015, prompt_cache_hit_tokens: 8 }, { usage: { outputTokens: 4005, cachedTokens: 8 } }],
+])("a server's own fields %j and %j are read", async (choice, usage, outcome) => {
+  const body = {
+    choices: [{ message: { content: 'The total is 12' }, finish_reason: 'stop', ...choice }],
+    usage: { prompt_tokens: 10, completion_tokens: 5, ...usage },
+  };
+  expect(await exchange(models.compatible, {}, { failure: { status: 200, body } })).toMatchObject(outcome);
+});
+
+test.each(['compatible', 'anthropic'])('a reply of %s past its limit is lost, and charged', async (provider) => {
+  expect(await exchange(models[provider], {}, { text: 'a'.repeat(limits.replyBytes) })).toMatchObject({
+    fault: 'transient',
+    message: expect.stringContaining(`limit of ${limits.replyBytes} bytes`),
+    usage: expect.anything(),
+  });
+});
+
 test('numbers that are exact pass in any spelling', async () => {
   expect(await callWith('{"n":[1250.10,1e3,0.0,9007199254740991]}')).toMatchObject({
     args: { n: [1250.1, 1000, 0, 2 ** 53 - 1] },
@@ -132,6 +153,9 @@ test.each([
   '<|tool_calls_section_begin|>',
   '<function_calls>\n<invoke name="act">',
   '```json\n{"name": "act", "parameters": {}}\n```',
+  'I will pay now.\n```json\n{"name": "act", "arguments": {}}\n```',
+  '{"tool_calls":[{"function":{"arguments":{"id":"a"},"name":"act"}}]}',
+  '[act(id="a")]',
 ])('the text %j is no answer and no call', async (text) => {
   expect(await replyOf(models.compatible, { tools }, { text })).toMatchObject({ text: '', strayCall: true, calls: [] });
 });
@@ -141,6 +165,7 @@ test.each([
   ['Hm.\n</think>\nPaid.', 'Paid.'],
   ['<thinking>a</thinking>Paid <thinking>b</thinking>two.', 'Paid two.'],
   ['<think>Hm, and', ''],
+  ['[THINK]Hm.[/THINK]I used act(id=1) once.', 'I used act(id=1) once.'],
   ...['The memo holds a <tool_call> tag and a <think> tag.', '{"name": "Ada", "arguments": 2}'].map((text) => [
     text,
     text,

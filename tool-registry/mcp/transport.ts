@@ -2,6 +2,7 @@ import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { StreamableHTTPClientTransport, type Transport } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import { bounded } from '../../protocol/bounded.js';
 import type { Duration } from '../../protocol/duration.js';
 import { limits } from '../../protocol/limits.js';
 import type { HttpHeaders, McpServer } from './server.js';
@@ -16,26 +17,12 @@ export class TurnedAway extends Error {
   }
 }
 
-/** The SDK reads a body whole, however long. Over stdio it has a limit of its own. */
-function bounded(response: Response): Response {
-  if (!response.body) return response;
-  let bytes = 0;
-  const counter = new TransformStream<Uint8Array, Uint8Array>({
-    transform(chunk, controller): void {
-      bytes += chunk.length;
-      if (bytes > limits.resultBytes) throw new Error(`its answer is over the limit of ${limits.resultBytes} bytes`);
-      controller.enqueue(chunk);
-    },
-  });
-  return new Response(response.body.pipeThrough(counter), response);
-}
-
 /** The SDK's own error for these answers leaves out `Retry-After`. */
 async function fetchOrTurnAway(url: string | URL, init: RequestInit | undefined, own: HttpHeaders): Promise<Response> {
   const headers = new Headers(init?.headers);
   for (const [name, value] of Object.entries(own)) headers.set(name, value);
   const response = await fetch(url, { ...init, headers });
-  if (![401, 403, 404, 429].includes(response.status)) return bounded(response);
+  if (![401, 403, 404, 429].includes(response.status)) return bounded(response, limits.resultBytes);
   await response.body?.cancel();
   const seconds = response.headers.get('retry-after') ?? '';
   throw new TurnedAway(response.status, /^\d{1,6}$/.test(seconds) ? `${seconds}s` : undefined);
