@@ -218,6 +218,7 @@ describe('compileValue', () => {
 test.each([
   ['(?i)^(open|paid)$', 'OPEN', 'lost'],
   ['^(?i)inv-[\\w-.]+$', 'INV-1.a', 'xINV-1'],
+  ['(?i)(?s)^a.b$', 'A\nB', 'ab'],
   ['(?isu)^a.b$', 'A\nB', 'A\n\nB'],
   ['^(open|paid)$', 'open', 'OPEN'],
 ])('the pattern %s takes %j and not %j', async (pattern, good, bad) => {

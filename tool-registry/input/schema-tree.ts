@@ -24,11 +24,11 @@ export function checkReferences(root: JsonObject): void {
 }
 
 /** Python, Go and Java write flags into the pattern, as in `(?i)^paid$`. */
-const INLINE_FLAGS = /^(\^?)\(\?([imsu]+)\)/;
+const INLINE_FLAGS = /^(\^?)((?:\(\?[imsu]+\))+)/;
 
 /** Many published patterns, such as `[\w-.]`, are valid only outside Unicode mode. */
 export function compilePattern(pattern: string): RegExp {
-  const flags = [...new Set(INLINE_FLAGS.exec(pattern)?.[2]?.replaceAll('u', ''))].join('');
+  const flags = [...new Set(INLINE_FLAGS.exec(pattern)?.[2]?.match(/[ims]/g))].join('');
   const source = pattern.replace(INLINE_FLAGS, '$1');
   try {
     return new RegExp(source, `${flags}u`);
