@@ -38,6 +38,15 @@ test.each([
   '{"statusCode":500}',
   '{"result":"Error: locked"}',
   '{"data":[{"state":"canceled"}]}',
+  'The payment could not be made',
+  'Response:\n```json\n{\n  "error": "locked"\n}\n```',
+  '{"id":"p1"}\n{"err":"locked"}',
+  "{'id': 'p1', 'success': False}",
+  'Payment p1\n- **Status:** declined',
+  'Request sent.\nError: locked',
+  '{"status":{"code":500}}',
+  '{"type":"error","message":"locked"}',
+  '{"data":{"createPayment":{"userErrors":["locked"]}}}',
 ])('%j reads as a refusal', (text) => {
   expect(readsAsRefusal(result([text]))).toBe(true);
 });
@@ -49,6 +58,8 @@ test.each([
   '404',
   'No errors.',
   'Errors: 0',
+  'Payment p1\nStatus: paid\nError: none\nFailure reason: null',
+  'Created:\n{"status":"paid","payee":{"status":"rejected"}}',
   'Error-free transfer p1',
   'Paid Failed Ventures Ltd',
   'Payment p1 created. The earlier attempt failed.',
@@ -56,6 +67,16 @@ test.each([
   '{"status":"pending","amount":500,"memo":"Error in invoice 7","payee":{"status":"rejected"}}',
 ])('%j does not', (text) => {
   expect(readsAsRefusal(result([text]))).toBe(false);
+});
+
+test('a block that is no text keeps all but its bytes, and can refuse', () => {
+  const blocks = [
+    { type: 'json', data: { error: 'locked' } },
+    { type: 'resource', resource: { uri: 'bank:p1', text: 'Error: locked' } },
+  ];
+  const image = { type: 'image', data: 'AAAA' };
+  expect(resultOf({ content: [...blocks, image] }).data).toEqual([...blocks, { type: 'image' }]);
+  expect(blocks.map((block) => readsAsRefusal(resultOf({ content: [block] })))).toEqual([true, true]);
 });
 
 test('either half of a result can refuse', () => {

@@ -79,7 +79,8 @@ function joined(structured: unknown, blocks: Block[]): unknown {
 }
 
 /** The model reads results as text, in which base64 only costs tokens. */
-function withoutBytes({ data: _data, resource, ...rest }: Block): object {
+function withoutBytes({ resource, ...rest }: Block): object {
+  if (['image', 'audio'].includes(rest.type) || (rest.mimeType && typeof rest.data === 'string')) delete rest.data;
   if (!resource) return rest;
   const { blob: _blob, ...described } = resource;
   return { ...rest, resource: described };
