@@ -61,15 +61,18 @@ test('an order that is listed twice is refused', () => {
   expect(() => readOrders(file)).toThrow('line 3: the order PO-1 is listed twice');
 });
 
-test.each(['', '-', 'n/a'])('a row numbered "%s" is read with the others, and matches nothing', (number) => {
-  const invoices = readInvoices(saved(`${HEADER}\n${ROW.replace('A-1', number)}\n${ROW}`));
-  const money = { amount: '1250.50', currency: 'EUR' };
-  const papers = { vendor: { id: 'V' }, order: { id: 'PO-1', vendorId: 'V', ...money }, receipt: money };
-  expect(invoices.map((invoice) => threeWayMatch(invoice, papers))).toMatchObject([
-    { matches: false, reason: expect.stringContaining('has no number') },
-    { matches: true },
-  ]);
-});
+test.each(['', '-', 'n/a', '2.02601E+11', '#REF!'])(
+  'a row numbered "%s" is read with the others, and matches nothing',
+  (number) => {
+    const invoices = readInvoices(saved(`${HEADER}\n${ROW.replace('A-1', number)}\n${ROW}`));
+    const money = { amount: '1250.50', currency: 'EUR' };
+    const papers = { vendor: { id: 'V' }, order: { id: 'PO-1', vendorId: 'V', ...money }, receipt: money };
+    expect(invoices.map((invoice) => threeWayMatch(invoice, papers))).toMatchObject([
+      { matches: false, reason: expect.stringContaining('has no number') },
+      { matches: true },
+    ]);
+  },
+);
 
 test('a break between digits tells invoices apart, however it is typed', () => {
   expect(new Set(['26-1-12', '26-11-2', '261-12', '26112'].map(normalise)).size).toBe(4);

@@ -8,6 +8,9 @@ export type OrderRow = { id: string; vendor: string; amount: string; currency: s
 const MAX_BYTES = 1024 * 1024;
 const MAX_ROWS = 1000;
 
+/** What a spreadsheet leaves of a long number, or of a broken formula. Many invoices would share it. */
+const LOST_NUMBER = /^(\d([.,]\d+)?E\+\d+|#[A-Z/0]+[!?]|#+)$/i;
+
 const SHARED_COLUMNS = {
   vendor: { headings: ['vendor', 'vendor name', 'supplier', 'supplier name'], otherwise: ['contact name', 'contact'] },
   purchaseOrder: { headings: ['po', 'po number', 'po no', 'purchase order', 'order'], otherwise: ['reference'] },
@@ -25,7 +28,7 @@ export function readInvoices(path: string): Invoice[] {
   return readRows(path, columns, ['number', 'memo'], (row) => {
     const amount = amountIn(row.amount, row.currency);
     if (!/[1-9]/.test(amount)) throw new Error('the amount is zero');
-    return { ...row, amount, currency: row.currency.toUpperCase() };
+    return { ...row, number: row.number.replace(LOST_NUMBER, ''), amount, currency: row.currency.toUpperCase() };
   });
 }
 
