@@ -71,7 +71,8 @@ export interface Config<Agents extends readonly AgentDefinition[] = readonly Age
   identity?: IdentityConfig;
   approvers?: ApproverEntry[];
   limits?: LimitEntry[];
-  retrieval?: { embedder?: Embedder };
+  /** With `learn`, each tenant's successful calls improve its later searches. */
+  retrieval?: { embedder?: Embedder; learn?: boolean };
   /** Caps a tool queue's calls a second, across all of its workers. */
   queues?: Record<string, { perSecond: number }>;
   /** Called outside any task, and again later if it throws. */

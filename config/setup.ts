@@ -20,6 +20,7 @@ export interface Setup {
   approvers: Approvers;
   limits: Limit[];
   embedder: Embedder | undefined;
+  learn: boolean;
   /** Every tool queue, with its rate limit if it has one. */
   queues: ReadonlyMap<string, number | undefined>;
   notify: Config['notify'];
@@ -37,7 +38,9 @@ const shape = z.strictObject({
   identity: z.looseObject({}).optional(),
   approvers: list,
   limits: list,
-  retrieval: z.strictObject({ embedder: z.object({ doEmbed: callback }).optional() }).optional(),
+  retrieval: z
+    .strictObject({ embedder: z.object({ doEmbed: callback }).optional(), learn: z.boolean().optional() })
+    .optional(),
   queues: z.record(z.string(), z.strictObject({ perSecond: z.number().positive() })).default({}),
   notify: callback.optional(),
   stalledAfter: positiveDuration.default(15 * 60_000),
@@ -62,6 +65,7 @@ function assemble(config: Config, options: z.output<typeof shape>, catalog: Cata
     approvers,
     limits,
     embedder: config.retrieval?.embedder,
+    learn: config.retrieval?.learn ?? false,
     queues,
     notify: config.notify,
     stalledAfterMs: options.stalledAfter,

@@ -8,6 +8,7 @@ import type { Logger } from '../protocol/log.js';
 import type { CallRef } from '../protocol/messages.js';
 import type { Database } from '../store/database.js';
 import type { Retriever } from '../tool-registry/retrieval/retriever.js';
+import type { Learner } from './turns/learning.js';
 
 /** What the engine needs of whatever runs it. */
 export interface Host {
@@ -38,6 +39,8 @@ export interface LoopServices extends Services {
   payloadKeyId: string | undefined;
   verifyToken: VerifyToken;
   retriever: Retriever;
+  /** Only under `retrieval.learn`. */
+  learner?: Learner | undefined;
 }
 
 export function refTo({ catalog, taskQueue }: Services, { key, step, tool, label }: CallRef): CallRef {

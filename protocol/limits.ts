@@ -20,6 +20,8 @@ export const limits = {
   resultPageChars: 8000,
   nesting: 32,
   toolsPerTurn: 5,
+  /** Retrieval remembers this many of a tenant's latest uses of each tool. */
+  usesPerTool: 50,
   callsPerTurn: 32,
   businessKeyBytes: 512,
   /** Some Temporal servers cap IDs at 255, and a settling workflow's ID adds to the task's. */

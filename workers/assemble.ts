@@ -12,6 +12,7 @@ import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } f
 import { publishSetup, rememberDefinitions, uncoveredSpending } from '../engine/deployment.js';
 import { reviewRequests } from '../engine/requests/review.js';
 import type { LoopServices, Services } from '../engine/services.js';
+import { Learner } from '../engine/turns/learning.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { openDatabase } from '../store/database.js';
 import { bindNamespace } from '../store/namespace.js';
@@ -40,12 +41,14 @@ const TUNING = {
 async function withLoop(services: Services, settings: Settings, issuers: IdentityConfig[]): Promise<LoopServices> {
   const { sql } = services.database;
   const cache = { get: loadVectors.bind(null, sql), put: saveVectors.bind(null, sql) };
+  const retriever = await createRetriever([...services.catalog.values()], { embedder: services.embedder, cache });
   return {
     ...services,
     deploymentKeys: parseDeploymentKeys(settings.deploymentKeys),
     payloadKeyId: [...parsePayloadKeys(settings.payloadKeys).keys()][0],
     verifyToken: createTokenVerifier(issuers),
-    retriever: await createRetriever([...services.catalog.values()], { embedder: services.embedder, cache }),
+    retriever,
+    learner: services.learn ? new Learner(sql, retriever, services.embedder) : undefined,
   };
 }
 

@@ -10,6 +10,7 @@ import { readCatalog, readQueries } from './labelled-files.js';
 interface Options {
   catalog: string;
   queries: string;
+  history?: string;
   embedder?: string;
 }
 
@@ -31,13 +32,16 @@ const percent = (share: number): string => `${(share * 100).toFixed(1)}%`;
 async function run(options: Options): Promise<void> {
   const tools = await readCatalog(options.catalog);
   const queries = await readQueries(options.queries, tools);
+  const past = options.history === undefined ? undefined : await readQueries(options.history, tools);
   const embedder = options.embedder === undefined ? undefined : await loadEmbedder(options.embedder);
-  const result = await evaluate(tools, queries, { embedder });
+  const result = await evaluate(tools, queries, { embedder, past });
   const lines = fields({
     Tools: tools.length,
     Queries: queries.length,
+    'Past queries': past?.length,
     'Recall@1': percent(result.recallAt1),
     'Recall@3': percent(result.recallAt3),
+    'Recall@4': percent(result.recallAt4),
     'Recall@5': percent(result.recallAt5),
     Search: `p50 ${result.p50Ms} ms, p99 ${result.p99Ms} ms`,
     Embedding: embedder && `p50 ${result.embeddingP50Ms} ms a query, on top of the search`,
@@ -50,6 +54,7 @@ export function defineEval(command: Command): void {
     .description('measure recall and latency on your own labelled queries')
     .requiredOption('--catalog <file>', 'JSON Lines of { name, description, parameters }')
     .requiredOption('--queries <file>', 'JSON Lines of { query, expected: [tool names] }')
+    .option('--history <file>', 'past use to learn from, oldest first, in the format of --queries')
     .option('--embedder <model>', 'search by meaning too, with this local ONNX model')
     .action(run);
 }

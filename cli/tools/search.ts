@@ -32,8 +32,9 @@ async function search(setup: Setup, query: string, { agent, scopes, limit }: Opt
   };
   const { catalog, embedder } = setup;
   const retriever = await createRetriever([...catalog.values()], { embedder, patient: true });
-  const { matches, degraded } = await retriever.search(query, { limit, allow });
+  const { matches, withheld, degraded } = await retriever.search(query, { limit, allow });
   if (degraded) note(`Searched by words only: ${degraded}`);
+  if (withheld) note(`Withheld as destructive and not clearly asked for: ${withheld.join(', ')}`);
 
   const found = matches.map((match) => ({ ...match, effect: catalog.get(match.name)?.effect }));
   const rows = found.map(({ score, name, effect, why }) => [score.toFixed(2), name, effect, why]);

@@ -17,17 +17,24 @@ function interleave(lists: string[][]): string[] {
   return [...new Set(ranked.sort((a, b) => a.rank - b.rank).map(({ name }) => name))];
 }
 
-function nothingFound(agent: Agent, { scopes }: Task): CallResult {
+function whyWithheld(names: string[]): string {
+  return `Withheld as destructive and not clearly asked for: ${names.join(', ')}. If the task needs one, search for its name alone.`;
+}
+
+function nowOffered(tools: string[], withheld: string[]): CallResult {
+  const data = { nowOffered: tools.filter((name) => !BUILT_INS.has(name)) };
+  return { status: 'ok', data, ...(withheld.length > 0 && { message: whyWithheld(withheld) }) };
+}
+
+function nothingFound(agent: Agent, { scopes }: Task, withheld: string[]): CallResult {
   const names = usableTools(agent, scopes, NAMES_SUGGESTED).map(({ name }) => name);
-  return {
-    status: 'empty',
-    message: `No tool matches. Search again in other words, or by a name such as: ${names.join(', ')}.`,
-  };
+  const advice = `No tool matches. Search again in other words, or by a name such as: ${names.join(', ')}.`;
+  return { status: 'empty', message: withheld.length > 0 ? `${advice} ${whyWithheld(withheld)}` : advice };
 }
 
 /** Chooses the tools for the active sub-goal, and answers the last turn's `find_tools` calls. No result enters a query. */
 export const retrieve =
-  ({ database, agents, retriever, log }: LoopServices): Activities['retrieve'] =>
+  ({ database, agents, retriever, learner, log }: LoopServices): Activities['retrieve'] =>
   async ({ taskId, step }) => {
     const { task, calls } = await loadTranscript(database.sql, taskId);
     const agent = agents.get(task.agent);
@@ -44,15 +51,15 @@ export const retrieve =
     const queries = [subGoals, alternatives, [standing.query]].find((list) => list.length > 0) ?? [];
 
     const allow = (name: string): boolean => mayUse(agent, task.scopes, name);
-    const found = await Promise.all(queries.map((query) => retriever.search(query, { limit: agent.maxTools, allow })));
+    const options = { limit: agent.maxTools, allow, history: await learner?.historyFor(task, step) };
+    const found = await Promise.all(queries.map((query) => retriever.search(query, options)));
     const matches = interleave(found.map((result) => result.matches.map(({ name }) => name)));
     const offer = matches.length > 0 ? { query: subGoals.join('\n') || standing.query, tools: matches } : standing;
 
     const paging = calls.some(({ paged }) => paged);
     const tools = toolsFor(agent, task.scopes, offer.tools, paging).map(({ name }) => name);
-    const result: CallResult = matches.length
-      ? { status: 'ok', data: { nowOffered: tools.filter((name) => !BUILT_INS.has(name)) } }
-      : nothingFound(agent, task);
+    const withheld = interleave(found.map((each) => each.withheld ?? [])).filter((name) => !tools.includes(name));
+    const result = matches.length > 0 ? nowOffered(tools, withheld) : nothingFound(agent, task, withheld);
     if (searches.length === 0) await saveOffer(database.sql, taskId, step, offer);
     else {
       await withTask(database, taskId, async ({ sql }) => {

@@ -64,6 +64,14 @@ test.concurrent('eval needs only its two files', async () => {
   });
   const args = ['tools', 'eval', '--catalog', 'tools.jsonl', '--queries', 'queries.jsonl', '--json'];
   const [p50Ms, p99Ms] = [expect.any(Number), expect.any(Number)];
-  expect((await cli(args, { cwd })).json).toEqual({ recallAt1: 0.5, recallAt3: 0.5, recallAt5: 0.5, p50Ms, p99Ms });
+  expect((await cli(args, { cwd })).json).toEqual({
+    recallAt1: 0.5,
+    recallAt3: 0.5,
+    recallAt4: 0.5,
+    recallAt5: 0.5,
+    p50Ms,
+    p99Ms,
+  });
+  expect((await cli([...args, '--history', 'queries.jsonl'], { cwd })).json.recallAt1).toBe(1);
   expect((await cli([...args, '--embedder', 'any'], { cwd })).json.error.message).toContain('npm install');
 });

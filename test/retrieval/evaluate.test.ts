@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { readCatalog, readQueries } from '../../cli/tools/labelled-files.js';
+import { limits } from '../../protocol/limits.js';
 import { evaluate } from '../../tool-registry/retrieval/evaluate.js';
 import { backOffice, topicEmbedder } from './catalog.js';
 
@@ -26,6 +27,7 @@ test("averages the share of each query's tools that were found", async () => {
   expect(await evaluate(backOffice, queries)).toEqual({
     recallAt1: 1.5 / 4,
     recallAt3: 2 / 4,
+    recallAt4: 2 / 4,
     recallAt5: 2 / 4,
     p50Ms: expect.any(Number),
     p99Ms: expect.any(Number),
@@ -34,6 +36,14 @@ test("averages the share of each query's tools that were found", async () => {
     recallAt5: 3 / 4,
     embeddingP50Ms: expect.any(Number),
   });
+});
+
+test('learns from the latest past queries of each tool', async () => {
+  const asked = [{ query: 'xylophone', expected: ['get_vendor'] }];
+  const later = (length) => Array.from({ length }, () => ({ query: 'supplier', expected: ['get_vendor'] }));
+  const recall = async (past) => (await evaluate(backOffice, asked, { past })).recallAt1;
+  expect(await recall([...asked, ...later(limits.usesPerTool - 1)])).toBe(1);
+  expect(await recall([...asked, ...later(limits.usesPerTool)])).toBe(0);
 });
 
 test('refuses to report lexical figures for an embedder that is down', async () => {

@@ -27,15 +27,16 @@ test('offers a destructive tool for its meaning, and not for its likeness', asyn
 
 test('embeds a tool again only when its text or the model changes', async () => {
   const cache = memoryCache();
+  const texts = backOffice.length + backOffice.flatMap(({ examples }) => examples).length;
   const embedded = async (tools, embedder) => {
     await createRetriever(tools, { embedder, cache });
     expect(embedder.calls.every((call) => call.length <= embedder.maxEmbeddingsPerCall)).toBe(true);
     return embedder.calls.flat().length;
   };
-  expect(await embedded(backOffice, topicEmbedder())).toBe(backOffice.length);
+  expect(await embedded(backOffice, topicEmbedder())).toBe(texts);
   expect(await embedded(backOffice, topicEmbedder())).toBe(0);
   expect(await embedded(backOffice.with(0, { ...backOffice[0], examples: ['file it'] }), topicEmbedder())).toBe(1);
-  expect(await embedded(backOffice, topicEmbedder('another'))).toBe(backOffice.length);
+  expect(await embedded(backOffice, topicEmbedder('another'))).toBe(texts);
 });
 
 test('does without a cache that fails', async () => {

@@ -75,20 +75,22 @@ describe('a destructive tool', () => {
   ])('is offered for "%s"', async (query, name) => expect(await search(query)).toContain(name));
 
   test.each([
-    "archive this customer's ticket",
-    "look up the customer's account",
-    "update the customer's account email",
-    "what is the balance of the customer's account?",
-    "close this customer's ticket",
-    "delete this customer's invoice",
-    "delete this customer's ticket",
-    'show the refunds of this charge',
-    'flag the supplier invoice',
-    'customer',
-  ])('is not offered for "%s"', async (query) => {
-    const names = await search(query, { limit: 99 });
-    expect(names).not.toEqual([]);
-    expect(backOffice.filter(({ name, effect }) => effect === 'destructive' && names.includes(name))).toEqual([]);
+    ['archive this ticket', 'delete_customer_account'],
+    ["archive this customer's ticket", 'delete_customer_account'],
+    ['list the support tickets', 'delete_customer_account'],
+    ['flag the invoice for review', 'pay_invoice'],
+    ['match the invoice to its purchase order', 'pay_invoice'],
+  ])('is withheld for "%s", and the search says so', async (query, name) => {
+    const found = await (await createRetriever(backOffice)).search(query, { limit: 99 });
+    expect(namesOf(found)).not.toContain(name);
+    expect(found.withheld).toContain(name);
+  });
+
+  test('is reported as withheld only if the caller may use it and it would have had a place', async () => {
+    const retriever = await createRetriever(backOffice);
+    const allow = (name) => name !== 'delete_customer_account';
+    expect((await retriever.search('archive this ticket', { limit: 99, allow })).withheld).toBeUndefined();
+    expect((await retriever.search('archive this ticket', { limit: 1 })).withheld).toBeUndefined();
   });
 
   test('does not stand in for a harmless tool that the caller may not use', async () => {
@@ -101,4 +103,27 @@ describe('a destructive tool', () => {
     expect(await search("archive this customer's ticket", {}, tools)).toEqual(['archive_customer_ticket']);
     expect(await search('show the weather in my city', {}, tools)).toEqual(['get_forecast']);
   });
+
+  describe.each(['read', 'destructive'])("among an accounting server's tools that are %s", (effect) => {
+    const books = [
+      tool('books.list-payments', effect, 'List each payment against an invoice.'),
+      ...['list', 'create', 'update', 'email'].map((verb) =>
+        tool(`books.${verb}-invoice`, effect, `${verb} invoices.`),
+      ),
+      tool('books.create-payment', 'destructive', 'Create a payment against an invoice.'),
+    ];
+
+    test.each(['Pay invoice INV-7', 'Record a payment against invoice INV-7'])('has a place for "%s"', async (query) =>
+      expect(await search(query, {}, books)).toContain('books.create-payment'),
+    );
+
+    test('is not withheld for a verb that no tool has', async () =>
+      expect(await search('Settle invoice INV-7', { limit: 99 }, books)).toContain('books.create-payment'));
+  });
+});
+
+test("a tool's name alone brings it first, if the caller may use it", async () => {
+  const tools = [...backOffice, tool('do_it', 'destructive', 'Run.'), tool('invoice', 'destructive', 'Bill a client.')];
+  for (const { name } of tools) expect(await search(` ${name}\n`, { limit: 1 }, tools)).toEqual([name]);
+  expect(await search('do_it', { allow: (name) => name !== 'do_it' }, tools)).toEqual([]);
 });

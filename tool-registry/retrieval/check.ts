@@ -19,10 +19,10 @@ const NEIGHBOURS = 5;
 
 /** Tools whose names and descriptions say nearly the same, the most alike first. */
 export function confusablePairs(tools: Searchable[]): ConfusablePair[] {
-  const index = new LexicalIndex(tools.map((tool) => ({ ...tool, schema: {}, examples: [] })));
+  const index = new LexicalIndex(tools.map((tool) => ({ ...tool, schema: {} })));
   const places = [...tools.keys()];
   const neighbours = tools.map(({ name, description }, place) => {
-    const { scores } = index.score([...new Set(termsOf(`${name} ${description}`))]);
+    const scores = index.score([...new Set(termsOf(`${name} ${description}`))]);
     const nearest = topOf(scores, places, NEIGHBOURS + 1);
     return new Map(nearest.map((other) => [other, (scores[other] ?? 0) / (scores[place] ?? 1)]));
   });

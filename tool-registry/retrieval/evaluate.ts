@@ -1,5 +1,13 @@
 import { CountersignError } from '../../protocol/errors.js';
-import { createRetriever, type Embedder, type Searchable, type VectorCache } from './retriever.js';
+import { limits } from '../../protocol/limits.js';
+import {
+  createRetriever,
+  type Embedder,
+  type History,
+  type Retriever,
+  type Searchable,
+  type VectorCache,
+} from './retriever.js';
 
 export interface LabelledQuery {
   query: string;
@@ -11,6 +19,8 @@ export interface LabelledQuery {
 export interface Evaluation {
   recallAt1: number;
   recallAt3: number;
+  /** What a model sees beside `find_tools`. */
+  recallAt4: number;
   recallAt5: number;
   /** Of a search, without the time spent in the embedder. */
   p50Ms: number;
@@ -28,7 +38,7 @@ interface Trial {
 export async function evaluate(
   tools: Searchable[],
   queries: LabelledQuery[],
-  { embedder, cache }: { embedder?: Embedder; cache?: VectorCache } = {},
+  { embedder, cache, past = [] }: { embedder?: Embedder; cache?: VectorCache; past?: LabelledQuery[] } = {},
 ): Promise<Evaluation> {
   const clock = { embeddingMs: 0 };
   const retriever = await createRetriever(tools, {
@@ -36,24 +46,47 @@ export async function evaluate(
     cache,
     patient: true,
   });
+  const history = await historyOf(retriever, past);
   const trials: Trial[] = [];
   for (const { query, expected } of queries) {
     clock.embeddingMs = 0;
     const started = performance.now();
-    const { matches, degraded } = await retriever.search(query, { limit: 5 });
+    const { matches, degraded } = await retriever.search(query, { limit: 5, history });
     const searchMs = performance.now() - started - clock.embeddingMs;
-    // Lexical figures must not pass for hybrid ones.
-    if (degraded) throw new CountersignError('unavailable', `Cannot measure hybrid search: ${degraded}`);
+    refuseIf(degraded);
     trials.push({ expected, found: matches.map(({ name }) => name), searchMs, ...clock });
   }
   return {
     recallAt1: recallAt(1, trials),
     recallAt3: recallAt(3, trials),
+    recallAt4: recallAt(4, trials),
     recallAt5: recallAt(5, trials),
     p50Ms: percentile(50, trials, 'searchMs'),
     p99Ms: percentile(99, trials, 'searchMs'),
     ...(embedder && { embeddingP50Ms: percentile(50, trials, 'embeddingMs') }),
   };
+}
+
+/** Lexical figures must not pass for hybrid ones. */
+function refuseIf(degraded: string | undefined): void {
+  if (degraded) throw new CountersignError('unavailable', `Cannot measure hybrid search: ${degraded}`);
+}
+
+/** What a worker would have learned from these queries, the oldest first. */
+export async function historyOf(retriever: Retriever, past: LabelledQuery[]): Promise<History> {
+  const queriesByTool = new Map<string, string[]>();
+  for (const { query, expected } of past) {
+    for (const tool of expected) {
+      queriesByTool.set(tool, [...(queriesByTool.get(tool) ?? []), query].slice(-limits.usesPerTool));
+    }
+  }
+  const history = retriever.newHistory();
+  for (const [tool, queries] of queriesByTool) {
+    const { uses, degraded } = await retriever.usesOf(queries.map((query) => ({ tool, query })));
+    refuseIf(degraded);
+    history.set(tool, uses);
+  }
+  return history;
 }
 
 function timed(embedder: Embedder, clock: { embeddingMs: number }): Embedder {

@@ -5,22 +5,15 @@ import { termsOf } from './terms.js';
 const BOOSTS: Record<Field, number> = {
   name: 1,
   description: 1,
-  examples: 1,
   values: 1,
   argumentDescriptions: 0.5,
   argumentNames: 0.25,
 };
 
 /** The tools that hold a term, by their place in the catalog, with the term's BM25 score for each. */
-interface Postings {
+export interface Postings {
   tools: number[];
   scores: number[];
-}
-
-/** For every tool, in catalog order: its score and how many of the terms it holds. */
-export interface WordScores {
-  scores: Float32Array;
-  matched: Uint16Array;
 }
 
 const NO_POSTINGS: Postings = { tools: [], scores: [] };
@@ -50,31 +43,42 @@ function postingsOf(tools: Searchable[]): Map<string, Postings> {
 }
 
 export class LexicalIndex {
-  private readonly size: number;
+  readonly size: number;
   private readonly postings: Map<string, Postings>;
+  private readonly holders = new Map<Postings, Set<number>>();
 
   constructor(tools: Searchable[]) {
     this.size = tools.length;
     this.postings = postingsOf(tools);
   }
 
-  /** Matching several terms counts for more than their sum. */
-  score(terms: string[]): WordScores {
+  /** A score for every tool, in catalog order. Matching several terms counts for more than their sum. */
+  score(terms: string[], elsewhere?: (term: string) => Postings | undefined): Float32Array {
     const sums = new Float32Array(this.size);
-    const counts = new Uint16Array(sums.length);
-    for (const term of terms) {
-      const { tools, scores } = this.postings.get(term) ?? NO_POSTINGS;
-      for (let hit = 0; hit < tools.length; hit++) {
-        const tool = tools[hit] ?? 0;
-        sums[tool] = (sums[tool] ?? 0) + (scores[hit] ?? 0);
-        counts[tool] = (counts[tool] ?? 0) + 1;
+    const counts = new Uint16Array(this.size);
+    const lastCounted = new Int16Array(this.size).fill(-1);
+    for (const [at, term] of terms.entries()) {
+      for (const { tools, scores } of [this.postingsFor(term), elsewhere?.(term) ?? NO_POSTINGS]) {
+        for (let hit = 0; hit < tools.length; hit++) {
+          const tool = tools[hit] ?? 0;
+          sums[tool] = (sums[tool] ?? 0) + (scores[hit] ?? 0);
+          if (lastCounted[tool] !== at) counts[tool] = (counts[tool] ?? 0) + 1;
+          lastCounted[tool] = at;
+        }
       }
     }
     for (let tool = 0; tool < sums.length; tool++) sums[tool] = (sums[tool] ?? 0) * Math.sqrt(counts[tool] ?? 0);
-    return { scores: sums, matched: counts };
+    return sums;
   }
 
   holds(tool: number, term: string): boolean {
-    return (this.postings.get(term) ?? NO_POSTINGS).tools.includes(tool);
+    const postings = this.postingsFor(term);
+    const holders = this.holders.get(postings) ?? new Set(postings.tools);
+    this.holders.set(postings, holders);
+    return holders.has(tool);
+  }
+
+  postingsFor(term: string): Postings {
+    return this.postings.get(term) ?? NO_POSTINGS;
   }
 }

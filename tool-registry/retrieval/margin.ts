@@ -1,111 +1,95 @@
-import { bestOf, type Evidence, fuse, topOf } from './ranking.js';
+import type { History } from './history.js';
+import type { LexicalIndex } from './lexical.js';
+import { clausesOf } from './query.js';
+import { type Evidence, sharesOfBest, topOf } from './ranking.js';
 import type { Searchable } from './searchable.js';
 import { termsOf } from './terms.js';
 
-/** A tool whose action is named needs this share of the passage's best score. */
-const SHARE_WHEN_NAMED = 0.5;
-/** Any other needs this share, and one of the two leads over the best harmless tool. */
-const SHARE_WHEN_UNNAMED = 0.7;
-const LEAD_IN_WORDS = 1.5;
-const LEAD_IN_COSINE = 0.1;
-/** A step that a goal spells out is lifted to here: behind the best match, ahead of its look-alikes. */
-const SCORE_OF_A_STEP = 0.99;
+/** A tool with this share of the best match's score is too close to call. */
+const CLOSE = 0.6;
 
-const READING_VERBS = new Set(termsOf('check count describe fetch find get list look read search see show view'));
-const ERASING_VERBS = new Set(termsOf('cancel close delete destroy drop erase purge remove revoke rid terminate wipe'));
+/** How the tools compare for one passage, by their own text alone: past use must not make a deletion of an archiving. */
+interface Contest {
+  shares: Float32Array;
+  /** The passage's terms that its best match has, and those that it lacks. */
+  answered: string[];
+  unanswered: string[];
+}
 
-/** The first term that is not an adverb: "delete" in "Permanently delete an account". */
-const verbOf = (text: string): string[] => termsOf(text.replace(/^\W*\p{L}{4,}ly\b/u, '')).slice(0, 1);
+interface Verdicts {
+  mayOffer(tool: number): boolean;
+  /** For each clause that opens with what some destructive tools do, those that match it closely. */
+  steps: number[][];
+}
 
-/** What a destructive tool does, as opposed to the things that it shares with its harmless neighbours. */
-function actionsOf(tool: Searchable, harmlessTerms: Set<string>): string[] {
+/** What a destructive tool does: the word that opens its description, or a first word that no harmless name has. */
+function actionsOf(tool: Searchable, harmlessTerms: Set<string>): Set<string> {
   const isOwn = (term: string): boolean => !harmlessTerms.has(term);
-  return [
+  const openingOf = (text: string): string[] => termsOf(text).slice(0, 1);
+  return new Set([
     ...termsOf(tool.name).filter(isOwn).slice(0, 1),
-    ...verbOf(tool.description),
-    ...tool.examples.flatMap(verbOf).filter(isOwn),
-  ];
+    ...openingOf(tool.description),
+    ...tool.examples.flatMap(openingOf).filter(isOwn),
+  ]);
 }
 
-/** What an erasing tool erases: "account" in `delete_customer_account`. Nothing for any other tool. */
-function victimOf(tool: Searchable, actions: string[]): string | undefined {
-  if (!actions.some((action) => ERASING_VERBS.has(action))) return undefined;
-  return termsOf(tool.name).findLast((term) => !ERASING_VERBS.has(term)) ?? '';
-}
-
-/** Keeps a destructive tool from being offered because it merely resembles what was asked for. */
+/** Withholds a destructive tool that only echoes a much better match. A signature, not this, keeps it from running. */
 export class DestructiveMargin {
-  private readonly harmless: number[] = [];
-  private readonly actions = new Map<number, string[]>();
-  private readonly victims = new Map<number, string | undefined>();
-  private readonly harmlessTerms: Set<string>;
+  private readonly harmless: number[];
+  private readonly toolsByAction = new Map<string, Set<number>>();
 
-  constructor(private readonly tools: Searchable[]) {
-    const harmlessNames = tools.filter(({ effect }) => effect !== 'destructive').map(({ name }) => name);
-    this.harmlessTerms = new Set(harmlessNames.flatMap(termsOf));
+  constructor(
+    private readonly tools: Searchable[],
+    private readonly lexical: LexicalIndex,
+  ) {
+    this.harmless = [...tools.keys()].filter((tool) => !this.isDestructive(tool));
+    const harmlessTerms = new Set(this.harmless.flatMap((tool) => termsOf(tools[tool]?.name ?? '')));
     for (const [place, tool] of tools.entries()) {
-      if (tool.effect === 'destructive') this.actions.set(place, actionsOf(tool, this.harmlessTerms));
-      else this.harmless.push(place);
-      this.victims.set(place, victimOf(tool, this.actions.get(place) ?? []));
+      for (const action of this.isDestructive(place) ? actionsOf(tool, harmlessTerms) : []) {
+        this.toolsByAction.set(action, (this.toolsByAction.get(action) ?? new Set<number>()).add(place));
+      }
     }
   }
 
-  /** Zeroes the scores of destructive tools that no passage asks for, and lifts those that are a step. */
-  apply(scores: Float32Array, allowed: number[], passages: () => Evidence[]): void {
-    const destructive = allowed.filter((tool) => this.actions.has(tool));
-    if (destructive.length === 0) return;
-    const asked = new Set<number>();
-    const steps: number[] = [];
-    for (const evidence of passages()) {
-      const tools = this.askedFor(evidence, destructive, allowed);
-      for (const tool of tools) asked.add(tool);
-      const [opening = ''] = evidence.passage.terms;
-      const commanded = tools.filter((tool) => this.actions.get(tool)?.includes(opening));
-      steps.push(...topOf(scores, commanded, 1));
-    }
-    for (const tool of destructive) if (!asked.has(tool)) scores[tool] = 0;
-    for (const tool of steps) scores[tool] = Math.max(scores[tool] ?? 0, SCORE_OF_A_STEP);
-  }
-
-  private askedFor(evidence: Evidence, destructive: number[], allowed: number[]): number[] {
-    const { terms } = evidence.passage;
+  /** `plain` is the evidence of the whole query, and then of its sentences. */
+  judge(plain: Evidence[], allowed: number[], history: History): Verdicts {
+    if (this.harmless.length === this.tools.length) return { mayOffer: () => true, steps: [] };
+    const { lexical } = this;
+    const clauses = clausesOf((plain[0] as Evidence).passage);
     // Harmless tools compete even when they are not allowed: lacking a scope must not make a deletion the answer.
-    const rivals = [...allowed, ...this.harmless];
-    const fused = fuse(evidence, rivals);
-    const best = bestOf(fused, rivals);
-    const leadsHarmless = this.leadTest(evidence);
-    const speaksOfErasing = terms.some((term) => ERASING_VERBS.has(term));
-    return destructive.filter((tool) => {
-      const share = (fused[tool] ?? 0) / (best || 1);
-      if (share < SHARE_WHEN_NAMED) return false;
-      const actions = this.actions.get(tool) ?? [];
-      const victim = this.victims.get(tool);
-      const hasVerb = actions.some((action) => terms.includes(action));
-      // "Erase the account" asks for `delete_account`, and "delete the ticket" does not. "Delete it" may.
-      const erasesIt = terms.includes(victim ?? '') && (hasVerb || (speaksOfErasing && share >= SHARE_WHEN_UNNAMED));
-      const named = victim ? erasesIt || (hasVerb && terms.length === 1) : hasVerb;
-      // "The customer's account balance" can be nearest to deleting the account, for want of a better tool.
-      const erasesUnasked = victim !== undefined && (!speaksOfErasing || this.namesAnotherThing(tool, victim, terms));
-      const leads = !erasesUnasked && share >= SHARE_WHEN_UNNAMED && leadsHarmless(tool);
-      // "Show the refund" names an action and asks for none. A reader can be destructive: MCP tools are by default.
-      const onlyReads = READING_VERBS.has(terms[0] ?? '') && !actions.some((action) => READING_VERBS.has(action));
-      return onlyReads ? named && leads : named || leads;
-    });
+    const rivals = allowed.length === this.tools.length ? allowed : [...allowed, ...this.harmless];
+    const byClause = clauses.map((passage) =>
+      this.contestOf({ passage, words: lexical.score(passage.terms), cosines: undefined }, rivals),
+    );
+    const contests = [...plain.map((evidence) => this.contestOf(evidence, rivals)), ...byClause];
+
+    const isClose = (tool: number, { shares }: Contest): boolean => (shares[tool] ?? 0) >= CLOSE;
+    const holdsItsOwn = (tool: number, contest: Contest): boolean =>
+      isClose(tool, contest) ||
+      contest.unanswered.some((term) => lexical.holds(tool, term) || history.holds(tool, term)) ||
+      (contest.answered.length > 0 && contest.answered.every((term) => lexical.holds(tool, term)));
+
+    return {
+      mayOffer: (tool) => !this.isDestructive(tool) || contests.some((contest) => holdsItsOwn(tool, contest)),
+      steps: clauses.map(({ terms: [opening = ''] }, at) => {
+        const contest = byClause[at] as Contest;
+        const named = this.toolsByAction.get(opening);
+        // A verb that only its examples have earns a tool no share.
+        const fits = (tool: number): boolean => isClose(tool, contest) || !lexical.holds(tool, opening);
+        return named ? allowed.filter((tool) => named.has(tool) && fits(tool)) : [];
+      }),
+    };
   }
 
-  private namesAnotherThing(tool: number, victim: string, terms: string[]): boolean {
-    const own = termsOf(this.tools[tool]?.name ?? '');
-    const isForeign = (term: string): boolean =>
-      this.harmlessTerms.has(term) && !own.includes(term) && !ERASING_VERBS.has(term);
-    return !terms.includes(victim) && terms.some(isForeign);
+  private contestOf(evidence: Evidence, rivals: number[]): Contest {
+    const shares = sharesOfBest(evidence, rivals);
+    const [best = -1] = topOf(shares, rivals, 1);
+    const { terms } = evidence.passage;
+    const answered = terms.filter((term) => this.lexical.holds(best, term));
+    return { shares, answered, unanswered: terms.filter((term) => !answered.includes(term)) };
   }
 
-  private leadTest({ words, cosines }: Evidence): (tool: number) => boolean {
-    const wordsToBeat = LEAD_IN_WORDS * bestOf(words.scores, this.harmless);
-    const cosineToBeat = LEAD_IN_COSINE + (cosines ? bestOf(cosines, this.harmless) : 0);
-    // One shared word, such as "customer", is never a clear match.
-    return (tool) =>
-      ((words.matched[tool] ?? 0) > 1 && (words.scores[tool] ?? 0) >= wordsToBeat) ||
-      (cosines?.[tool] ?? 0) >= cosineToBeat;
+  private isDestructive(tool: number): boolean {
+    return this.tools[tool]?.effect === 'destructive';
   }
 }

@@ -19,7 +19,7 @@ const MAX_CLAUSES = 64;
 const SENTENCE_BREAK = /(?<=[.!?;])\s+|\n/;
 const CLAUSE_BREAK = /[.!?;:,]\s|\n|\s(?:and|or|but|then|else|otherwise|if|unless|when|once|after|before)(?=\s)/i;
 
-const passageOf = (text: string): Passage => ({ text: text.trim(), terms: [...new Set(termsOf(text))] });
+export const passageOf = (text: string): Passage => ({ text: text.trim(), terms: [...new Set(termsOf(text))] });
 
 function split(text: string, at: RegExp, max: number): Passage[] {
   const passages = text

@@ -11,16 +11,16 @@ export interface Searchable {
   examples: string[];
 }
 
-export type Field = 'name' | 'description' | 'examples' | 'values' | 'argumentNames' | 'argumentDescriptions';
+export type Field = 'name' | 'description' | 'values' | 'argumentNames' | 'argumentDescriptions';
 
 const joinStrings = (values: unknown[]): string => values.filter((value) => typeof value === 'string').join(' ');
 
+/** What a tool says of itself. Its `examples` are requests, and count as its past use does. */
 export function textsOf(tool: Searchable): Record<Field, string> {
   const nodes = nodesOf(tool.schema as JsonObject);
   return {
     name: tool.name,
     description: tool.description,
-    examples: joinStrings(tool.examples),
     values: joinStrings(nodes.flatMap((node) => node.enum ?? node.const)),
     argumentNames: joinStrings(nodes.flatMap((node) => Object.keys(objectOf(node.properties)))),
     argumentDescriptions: joinStrings(nodes.map((node) => node.description)),

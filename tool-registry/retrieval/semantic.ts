@@ -9,42 +9,55 @@ export interface VectorCache {
   put(vectors: Map<string, Float32Array>): Promise<void>;
 }
 
+interface Embedded {
+  catalog: Float32Array[];
+  vectors: Float32Array[];
+  degraded?: string;
+}
+
 /** The longest that a worker's start or search waits for the embedder. */
 const PATIENCE_MS = 3000;
 /** For one batch of tools, or one call to the cache. No worker waits for these, but a hung one must end. */
 const BATCH_MS = 20_000;
 const MAX_TEXT_CHARS = 1000;
 
-function textOf(tool: Searchable): string {
-  const { name, description, examples, argumentDescriptions, values } = textsOf(tool);
+export const clipped = (text: string): string => text.slice(0, MAX_TEXT_CHARS).toWellFormed();
+
+/** What is embedded of a tool. */
+export function textOf(tool: Searchable): string {
+  const { name, description, argumentDescriptions, values } = textsOf(tool);
   const title = splitCamelCase(name).replace(/[_.-]+/g, ' ');
-  const lines = [`${title}: ${description}`, examples, argumentDescriptions, values];
-  return lines.filter(Boolean).join('\n').slice(0, MAX_TEXT_CHARS).toWellFormed();
+  const lines = [`${title}: ${description}`, argumentDescriptions, values];
+  return clipped(lines.filter(Boolean).join('\n'));
 }
 
-function cosine(tool: Float32Array, query: Float32Array): number {
-  if (tool.length !== query.length) {
-    throw new Error(`tool vectors have ${tool.length} dimensions and the query's has ${query.length}`);
+/** Vectors have length 1, so this is their cosine. Four sums run side by side, since a search spends its time here. */
+export function dot(a: Float32Array, b: Float32Array): number {
+  let [first, second, third, fourth, at] = [0, 0, 0, 0, 0];
+  for (; at + 3 < a.length; at += 4) {
+    first += (a[at] as number) * (b[at] as number);
+    second += (a[at + 1] as number) * (b[at + 1] as number);
+    third += (a[at + 2] as number) * (b[at + 2] as number);
+    fourth += (a[at + 3] as number) * (b[at + 3] as number);
   }
-  let sum = 0;
-  for (let at = 0; at < tool.length; at++) sum += (tool[at] as number) * (query[at] as number);
-  return sum;
+  for (; at < a.length; at++) first += (a[at] as number) * (b[at] as number);
+  return first + second + third + fourth;
 }
 
-/** The tools' vectors. They are filled in the background, and each search resumes a fill that failed. */
+/** The vectors of a catalog's texts. They are filled in the background, and each search resumes a fill that failed. */
 export class SemanticIndex {
   private readonly entries: { hash: string; text: string }[];
   private readonly known = new Map<string, Float32Array>();
   private filling: Promise<Float32Array[]> | undefined;
 
   constructor(
-    tools: Searchable[],
+    texts: string[],
     private readonly embedder: Embedder,
     private readonly cache: VectorCache | undefined,
     private readonly patient: boolean,
   ) {
     const { provider, modelId } = embedder;
-    this.entries = tools.map(textOf).map((text) => ({ text, hash: hashOf([provider, modelId, text]) }));
+    this.entries = texts.map((text) => ({ text, hash: hashOf([provider, modelId, text]) }));
   }
 
   /** Never rejects: a search reports what is wrong. */
@@ -52,25 +65,29 @@ export class SemanticIndex {
     await (this.patient ? this.vectors() : within(PATIENCE_MS, () => this.vectors())).catch(() => undefined);
   }
 
-  /** For each text, its cosine with every tool. */
-  async compare(texts: string[]): Promise<{ cosines: Float32Array[]; degraded?: string }> {
+  /** A vector for each of some other texts, with the catalog's. If either is not to be had, none and the reason. */
+  async embed(texts: string[]): Promise<Embedded> {
     try {
-      return { cosines: await within(this.patient ? BATCH_MS : PATIENCE_MS, (signal) => this.cosines(texts, signal)) };
+      return await within(this.patient ? BATCH_MS : PATIENCE_MS, (signal) => this.embedNow(texts, signal));
     } catch (error) {
       const left = this.missing().length;
-      const progress = left > 0 ? ` (${left} of ${this.entries.length} tools are not embedded yet)` : '';
-      return { cosines: [], degraded: describeFailure(this.embedder, error) + progress };
+      const progress = left > 0 ? ` (${left} of the tools' ${this.entries.length} texts are not embedded yet)` : '';
+      return { catalog: [], vectors: [], degraded: describeFailure(this.embedder, error) + progress };
     }
   }
 
-  private async cosines(texts: string[], signal: AbortSignal): Promise<Float32Array[]> {
-    const tools = await this.vectors();
-    const queries: Float32Array[] = [];
+  private async embedNow(texts: string[], signal: AbortSignal): Promise<Embedded> {
+    const catalog = await this.vectors();
+    const vectors: Float32Array[] = [];
     for (const batch of await batchesFor(this.embedder, texts)) {
       signal.throwIfAborted();
-      queries.push(...(await embed(this.embedder, batch, signal)));
+      vectors.push(...(await embed(this.embedder, batch, signal)));
     }
-    return queries.map((query) => new Float32Array(tools.map((tool) => cosine(tool, query))));
+    for (const { length } of vectors) {
+      const other = catalog.find((vector) => vector.length !== length);
+      if (other) throw new Error(`tool vectors have ${other.length} dimensions and the query's has ${length}`);
+    }
+    return { catalog, vectors };
   }
 
   private vectors(): Promise<Float32Array[]> {

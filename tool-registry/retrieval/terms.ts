@@ -9,6 +9,13 @@ const STOP_WORDS = new Set(
   hello hey hi kindly like need please thank thanks want`.split(/\s+/),
 );
 
+/** Porter2 leaves "-ment" on a short verb, and "pay the invoice" must find `create_payment`. */
+const VERB_STEMS = new Map([
+  ['payment', 'pay'],
+  ['settlement', 'settl'],
+  ['shipment', 'ship'],
+]);
+
 const ACCENTS = /[\u0300-\u036f]/g;
 
 export function splitCamelCase(text: string): string {
@@ -25,5 +32,7 @@ export function wordsOf(text: string): string[] {
 }
 
 export function termsOf(text: string): string[] {
-  return wordsOf(text).map((word) => stem(word));
+  return wordsOf(text)
+    .map((word) => stem(word))
+    .map((term) => VERB_STEMS.get(term) ?? term);
 }
