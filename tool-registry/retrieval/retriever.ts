@@ -112,7 +112,7 @@ export async function createRetriever(catalog: Searchable[], options: RetrieverO
       const mayOffer = (tool: number): boolean => named.includes(tool) || verdicts.mayOffer(tool);
       const scoresBy = (evidence: Evidence[]): Float32Array => {
         const scores = scoreTools(evidence, allowed);
-        const steps = verdicts.steps.flatMap((candidates) => topOf(scores, candidates, 1, mayOffer));
+        const steps = verdicts.steps.flatMap((candidates) => topOf(scores, candidates, 1));
         for (const tool of steps) scores[tool] = Math.max(scores[tool] ?? 0, SCORE_OF_A_STEP);
         for (const tool of named) scores[tool] = Number.POSITIVE_INFINITY;
         return scores;
