@@ -13,10 +13,11 @@ export async function readLines<Line, Item>(
   file: string,
   shape: z.ZodType<Line>,
   use: (line: Line, source: { number: number; text: string }) => Item,
+  maxBytes: number = limits.jsonlBytes,
 ): Promise<Item[]> {
   const items: Item[] = [];
   // One more for what follows the last line's end, and one to show that there are too many.
-  const lines = (await readText(file)).split(/\r\n?|\n/, limits.jsonlLines + 2);
+  const lines = (await readText(file, maxBytes)).split(/\r\n?|\n/, limits.jsonlLines + 2);
   if (lines.length - (lines.at(-1) ? 0 : 1) > limits.jsonlLines) throw tooLarge(file, `${limits.jsonlLines} lines`);
   for (const [index, line] of lines.entries()) {
     const source = { number: index + 1, text: line.trim() };
@@ -52,11 +53,11 @@ function tooLarge(file: string, limit: string): CountersignError {
   return new CountersignError('invalid_input', `${file} is over the limit of ${limit}. Split it.`);
 }
 
-async function readText(file: string): Promise<string> {
+async function readText(file: string, maxBytes: number): Promise<string> {
   try {
     // At most one byte past the limit, also from a pipe, which has no size to ask for.
-    const bytes = await buffer(createReadStream(file, { end: limits.jsonlBytes }));
-    if (bytes.length > limits.jsonlBytes) throw tooLarge(file, `${limits.jsonlBytes} bytes`);
+    const bytes = await buffer(createReadStream(file, { end: maxBytes }));
+    if (bytes.length > maxBytes) throw tooLarge(file, `${maxBytes} bytes`);
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
   } catch (error) {
     if (error instanceof CountersignError) throw error;

@@ -22,6 +22,9 @@ export const limits = {
   toolsPerTurn: 5,
   /** Retrieval remembers this many of a tenant's latest uses of each tool. */
   usesPerTool: 50,
+  /** `tools eval` holds its files parsed and indexed. A list is a line's `examples` or `expected`. */
+  evalFileBytes: 16 * 1024 * 1024,
+  evalListItems: 1000,
   callsPerTurn: 32,
   businessKeyBytes: 512,
   /** Some Temporal servers cap IDs at 255, and a settling workflow's ID adds to the task's. */

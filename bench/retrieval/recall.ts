@@ -102,7 +102,10 @@ async function measure(set: DataSet, embedder: Embedder | undefined): Promise<Co
     createRetriever(catalog, { embedder, patient: true });
   const retriever = await retrieverOf(tools);
   const plain = await search(retriever, reported);
-  const destructive = await retrieverOf(tools.map((tool) => ({ ...tool, effect: 'destructive' })));
+  const withDestructive = async (every: number): Promise<Outcome[]> => {
+    const marked = tools.map((tool, line) => (line % every === 0 ? { ...tool, effect: 'destructive' as const } : tool));
+    return search(await retrieverOf(marked), reported);
+  };
   const mistaken = await withMistakes(retriever, queries);
   const exemplified = withExamples(set);
   const besideExamples = await search(await retrieverOf(exemplified), reported);
@@ -115,7 +118,8 @@ async function measure(set: DataSet, embedder: Embedder | undefined): Promise<Co
       [`${kind}, a tenth of it wrong`, recalls(await crossValidate(retriever, queries, mistaken))],
     ],
     changes: [
-      [`${kind}: every tool destructive`, change(plain, await search(destructive, reported))],
+      [`${kind}: every tool destructive`, change(plain, await withDestructive(1))],
+      [`${kind}: every fourth tool destructive`, change(plain, await withDestructive(4))],
       [`${kind}: a new tool among used ones`, change(plain, await asNewTools(retriever, set))],
       [`${kind}: examples on half, all tools`, change(plain, besideExamples)],
       [`${kind}: examples on half, tools with none`, change(ofBare(plain), ofBare(besideExamples))],

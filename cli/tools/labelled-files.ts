@@ -1,40 +1,48 @@
 import { z } from 'zod';
-import { whyNotJson } from '../../protocol/json.js';
+import { nestsBeyond } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
 import type { LabelledQuery } from '../../tool-registry/retrieval/evaluate.js';
 import type { Searchable } from '../../tool-registry/retrieval/retriever.js';
 import { readLines } from '../jsonl.js';
+
+/** Counted before its items are checked, because each wrong one costs an error. */
+const texts = z
+  .array(z.unknown())
+  .max(limits.evalListItems, `over the limit of ${limits.evalListItems} items`)
+  .pipe(z.array(z.string()));
 
 const toolLine = z.object({
   name: z.string().min(1),
   description: z.string(),
   parameters: z.record(z.string(), z.unknown()).nullish(),
   effect: z.enum(['read', 'write', 'destructive']).nullish(),
-  examples: z.array(z.string()).nullish(),
+  examples: texts.nullish(),
 });
 
-const queryLine = z.object({ query: z.string().trim().min(1), expected: z.array(z.string()).min(1) });
+const queryLine = z.object({ query: z.string().trim().min(1), expected: texts.check(z.minLength(1)) });
 
 /** A level of arguments takes several levels of schema. */
 const MAX_NESTING = limits.nesting * 4;
 
 export function readCatalog(file: string): Promise<Searchable[]> {
   const names = new Set<string>();
-  return readLines(file, toolLine, ({ name, description, parameters, effect, examples }) => {
+  const toolOf = ({ name, description, parameters, effect, examples }: z.output<typeof toolLine>): Searchable => {
     if (names.has(name)) throw new Error(`"${name}" is on an earlier line too. Give each tool its own name.`);
     names.add(name);
-    if (whyNotJson(parameters ?? {}, MAX_NESTING)?.endsWith('deeply')) {
+    if (nestsBeyond(parameters, MAX_NESTING)) {
       throw new Error(`"parameters" is nested more than ${MAX_NESTING} levels deep. Flatten it.`);
     }
     return { name, description, schema: parameters ?? {}, effect: effect ?? 'read', examples: examples ?? [] };
-  });
+  };
+  return readLines(file, toolLine, toolOf, limits.evalFileBytes);
 }
 
 export function readQueries(file: string, catalog: Searchable[]): Promise<LabelledQuery[]> {
   const names = new Set(catalog.map(({ name }) => name));
-  return readLines(file, queryLine, ({ query, expected }) => {
+  const queryOf = ({ query, expected }: LabelledQuery): LabelledQuery => {
     const unknown = expected.find((name) => !names.has(name));
     if (unknown !== undefined) throw new Error(`the catalog has no tool "${unknown}". Correct "expected".`);
     return { query, expected: [...new Set(expected)] };
-  });
+  };
+  return readLines(file, queryLine, queryOf, limits.evalFileBytes);
 }

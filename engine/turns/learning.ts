@@ -87,11 +87,10 @@ export class Learner {
     while (changed.length > 0) {
       const tools = changed.splice(0, TOOLS_LOADED_AT_ONCE);
       const uses = await loadUses(this.sql, tenant, this.embedderId, tools);
-      for (const tool of tools)
-        memory.history.set(
-          tool,
-          uses.filter((use) => use.tool === tool),
-        );
+      for (const tool of tools) {
+        const own = uses.filter((use) => use.tool === tool);
+        memory.history.set(tool, own);
+      }
     }
     memory.versions = versions;
   }

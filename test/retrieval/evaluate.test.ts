@@ -72,6 +72,17 @@ test.each([
   await expect(readCatalog(saved(content))).rejects.toThrow(message);
 });
 
+test('refuses a list or a file by the name of its limit', async () => {
+  const line = (list) => JSON.stringify({ name: 'a', description: '', examples: list, query: 'b', expected: list });
+  const full = Array(limits.evalListItems).fill('get_vendor');
+  for (const read of [readCatalog, (file) => readQueries(file, backOffice)]) {
+    expect(await read(saved(line(full)))).toHaveLength(1);
+    const overfull = saved(line(Array(limits.evalListItems + 1).fill(0)));
+    await expect(read(overfull)).rejects.toThrow(/line 1: "\w+": over the limit of 1000 items\.$/);
+    await expect(read(saved(Buffer.alloc(limits.evalFileBytes + 1)))).rejects.toThrow(`${limits.evalFileBytes} bytes`);
+  }
+});
+
 test.each([
   ['{"query":"pay","expected":["pay_invoices"]}', 'line 1: the catalog has no tool "pay_invoices"'],
   ['{"query":"pay","expected":[]}', 'line 1: "expected"'],

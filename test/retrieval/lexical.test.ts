@@ -98,6 +98,12 @@ describe('a destructive tool', () => {
     expect(await search("archive this customer's ticket", { allow })).toEqual([]);
   });
 
+  test('is not lifted over a better match by a clause that only shares its verb', async () => {
+    const query = 'Fetch the vendor and list their purchase orders, then pay attention to the weather';
+    const harmless = backOffice.map((each) => ({ ...each, effect: 'read' as const }));
+    expect(await search(query)).toEqual(await search(query, {}, harmless));
+  });
+
   test('is told from its look-alikes when every tool is destructive, as from an MCP server', async () => {
     const tools = backOffice.map((each) => ({ ...each, effect: 'destructive' as const }));
     expect(await search("archive this customer's ticket", {}, tools)).toEqual(['archive_customer_ticket']);
