@@ -24,6 +24,7 @@ export const limits = {
   usesPerTool: 50,
   /** `tools eval` holds its files parsed and indexed. A list is a line's `examples` or `expected`. */
   evalFileBytes: 16 * 1024 * 1024,
+  evalDistinctWords: 200_000,
   evalListItems: 1000,
   callsPerTurn: 32,
   businessKeyBytes: 512,

@@ -3,6 +3,7 @@ import { nestsBeyond } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
 import type { LabelledQuery } from '../../tool-registry/retrieval/evaluate.js';
 import type { Searchable } from '../../tool-registry/retrieval/retriever.js';
+import { wordsOf } from '../../tool-registry/retrieval/terms.js';
 import { readLines } from '../jsonl.js';
 
 /** Counted before its items are checked, because each wrong one costs an error. */
@@ -24,25 +25,35 @@ const queryLine = z.object({ query: z.string().trim().min(1), expected: texts.ch
 /** A level of arguments takes several levels of schema. */
 const MAX_NESTING = limits.nesting * 4;
 
+/** An index grows with its vocabulary far more than with its text. */
+function readIndexed<Line, Item>(file: string, shape: z.ZodType<Line>, use: (line: Line) => Item): Promise<Item[]> {
+  const words = new Set<string>();
+  const counting = (line: Line, { text }: { text: string }): Item => {
+    const item = use(line);
+    for (const word of wordsOf(text)) words.add(word);
+    if (words.size <= limits.evalDistinctWords) return item;
+    throw new Error(`the file is over the limit of ${limits.evalDistinctWords} different words. Split it.`);
+  };
+  return readLines(file, shape, counting, limits.evalFileBytes);
+}
+
 export function readCatalog(file: string): Promise<Searchable[]> {
   const names = new Set<string>();
-  const toolOf = ({ name, description, parameters, effect, examples }: z.output<typeof toolLine>): Searchable => {
+  return readIndexed(file, toolLine, ({ name, description, parameters, effect, examples }) => {
     if (names.has(name)) throw new Error(`"${name}" is on an earlier line too. Give each tool its own name.`);
     names.add(name);
     if (nestsBeyond(parameters, MAX_NESTING)) {
       throw new Error(`"parameters" is nested more than ${MAX_NESTING} levels deep. Flatten it.`);
     }
     return { name, description, schema: parameters ?? {}, effect: effect ?? 'read', examples: examples ?? [] };
-  };
-  return readLines(file, toolLine, toolOf, limits.evalFileBytes);
+  });
 }
 
 export function readQueries(file: string, catalog: Searchable[]): Promise<LabelledQuery[]> {
   const names = new Set(catalog.map(({ name }) => name));
-  const queryOf = ({ query, expected }: LabelledQuery): LabelledQuery => {
+  return readIndexed(file, queryLine, ({ query, expected }) => {
     const unknown = expected.find((name) => !names.has(name));
     if (unknown !== undefined) throw new Error(`the catalog has no tool "${unknown}". Correct "expected".`);
     return { query, expected: [...new Set(expected)] };
-  };
-  return readLines(file, queryLine, queryOf, limits.evalFileBytes);
+  });
 }
