@@ -19,8 +19,6 @@ export interface Background {
 
 /** All of one tool's requests. */
 interface Requests {
-  terms: Set<string>;
-  length: number;
   /** The sum of its uses' vectors, and how many had one. */
   sum: Float32Array | undefined;
   embedded: number;
@@ -47,9 +45,12 @@ export class History {
   private readonly requests = new Map<number, Requests>();
   /** For each term, how many of each tool's requests have it. */
   private readonly counts = new Map<string, Map<number, number>>();
+  /** How many terms each tool's requests have. */
+  private readonly lengths: Uint32Array;
   private totalLength = 0;
 
   constructor(private readonly background: Background) {
+    this.lengths = new Uint32Array(background.lexical.size);
     for (const tool of background.examples.keys()) this.index(tool, []);
   }
 
@@ -97,20 +98,17 @@ export class History {
     const size = uses.findLast(({ vector }) => vector)?.vector?.length;
     const vectors = uses.flatMap(({ vector }) => (vector && vector.length === size ? [vector] : []));
     const sum = size === undefined ? undefined : sumOf(vectors, size);
-    this.requests.set(tool, { terms: new Set(terms), length: terms.length, sum, embedded: vectors.length });
+    this.requests.set(tool, { sum, embedded: vectors.length });
+    this.lengths[tool] = terms.length;
     this.totalLength += terms.length;
   }
 
   private forget(tool: number): void {
-    const requests = this.requests.get(tool);
-    if (!requests) return;
-    for (const term of requests.terms) {
-      const counts = this.counts.get(term);
-      counts?.delete(tool);
-      if (counts?.size === 0) this.counts.delete(term);
+    if (!this.requests.delete(tool)) return;
+    for (const [term, counts] of this.counts) {
+      if (counts.delete(tool) && counts.size === 0) this.counts.delete(term);
     }
-    this.totalLength -= requests.length;
-    this.requests.delete(tool);
+    this.totalLength -= this.lengths[tool] as number;
   }
 
   /** BM25 as MiniSearch has it, worked out at each search because every task changes the counts. */
@@ -123,11 +121,12 @@ export class History {
     const rarity = Math.log(1 + (lexical.size - holders + 0.5) / (holders + 0.5));
     const meanLength = this.totalLength / this.requests.size;
     const { k, b, d } = BM25;
-    const scores = [...counts].map(([tool, count]) => {
-      const length = (this.requests.get(tool) as Requests).length / meanLength;
+    const tools = [...counts.keys()];
+    const scores = [...counts.values()].map((count, at) => {
+      const length = (this.lengths[tools[at] as number] as number) / meanLength;
       return weight * rarity * (d + (count * (k + 1)) / (count + k * (1 - b + b * length)));
     });
-    return { tools: [...counts.keys()], scores };
+    return { tools, scores };
   }
 
   /** One vector stands for a tool and all its requests, so a long history makes no search slower. */

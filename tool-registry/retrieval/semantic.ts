@@ -33,7 +33,11 @@ export function textOf(tool: Searchable): string {
 
 /** Vectors have length 1, so this is their cosine. Four sums run side by side, since a search spends its time here. */
 export function dot(a: Float32Array, b: Float32Array): number {
-  let [first, second, third, fourth, at] = [0, 0, 0, 0, 0];
+  let first = 0;
+  let second = 0;
+  let third = 0;
+  let fourth = 0;
+  let at = 0;
   for (; at + 3 < a.length; at += 4) {
     first += (a[at] as number) * (b[at] as number);
     second += (a[at + 1] as number) * (b[at + 1] as number);
