@@ -81,7 +81,7 @@ test('refuses a list or a file by the name of its limit', async () => {
     await expect(read(overfull)).rejects.toThrow(/line 1: "\w+": over the limit of 1000 items\.$/);
     await expect(read(saved(Buffer.alloc(limits.evalFileBytes + 1)))).rejects.toThrow(`${limits.evalFileBytes} bytes`);
   }
-  const wordy = line([[...Array(limits.evalDistinctWords).keys()].join(' ')]);
+  const wordy = JSON.stringify({ name: 'a', description: [...Array(limits.evalDistinctWords).keys()].join(' ') });
   await expect(readCatalog(saved(wordy))).rejects.toThrow(`${limits.evalDistinctWords} different words`);
 });
 
