@@ -5,14 +5,14 @@ import {
   WorkflowFailedError,
   WorkflowNotFoundError,
 } from '@temporalio/client';
-import { describe, isOpen } from '../activities/inspect.js';
-import { CountersignError, messageOf } from '../protocol/errors.js';
-import { type Memo, STATUS_QUERY, type StatusAnswer } from '../protocol/messages.js';
-import { type Effect, hasEnded, NO_USAGE, type TaskStatus, TERMINATED, type Wait } from '../protocol/task.js';
-import { excerpt } from '../protocol/text.js';
-import { statusOf } from '../store/status.js';
-import { findTask } from '../store/tasks.js';
-import type { Link } from './link.js';
+import { describe, isOpen } from '../../activities/inspect.js';
+import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { type Memo, STATUS_QUERY, type StatusAnswer } from '../../protocol/messages.js';
+import { type Effect, hasEnded, NO_USAGE, type TaskStatus, TERMINATED, type Wait } from '../../protocol/task.js';
+import { excerpt } from '../../protocol/text.js';
+import { statusOf } from '../../store/status.js';
+import { findTask } from '../../store/tasks.js';
+import type { Link } from '../link.js';
 import { NO_WORKER, query } from './workflows.js';
 
 const UNCLAIMED_AFTER_MS = 5000;

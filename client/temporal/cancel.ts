@@ -1,11 +1,11 @@
 import type { Client } from '@temporalio/client';
-import { unlessGone } from '../activities/inspect.js';
-import { localUser } from '../config/local-user.js';
-import { checkLabel } from '../protocol/ids.js';
-import { CANCEL_SIGNAL, CANCELLER_SIGNAL } from '../protocol/messages.js';
-import { CANCELLED, type TaskStatus } from '../protocol/task.js';
-import { stopTask } from '../store/tasks.js';
-import type { Link } from './link.js';
+import { unlessGone } from '../../activities/inspect.js';
+import { localUser } from '../../config/local-user.js';
+import { checkLabel } from '../../protocol/ids.js';
+import { CANCEL_SIGNAL, CANCELLER_SIGNAL } from '../../protocol/messages.js';
+import { CANCELLED, type TaskStatus } from '../../protocol/task.js';
+import { stopTask } from '../../store/tasks.js';
+import type { Link } from '../link.js';
 import { taskStatus } from './status.js';
 
 async function cancelWorkflow(temporal: Client, taskId: string, by: string): Promise<true> {

@@ -5,7 +5,7 @@ import {
   defaultGrpcRetryOptions,
   makeGrpcRetryInterceptor,
 } from '@temporalio/client';
-import { type TemporalTarget, temporalUnreachable } from '../config/temporal.js';
+import { type TemporalTarget, temporalUnreachable } from '../../config/temporal.js';
 
 type Interceptor = NonNullable<ConnectionOptions['interceptors']>[number];
 type Call = ReturnType<Parameters<Interceptor>[1]>;

@@ -1,12 +1,12 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import pMap from 'p-map';
-import { describe } from '../activities/inspect.js';
-import { CountersignError } from '../protocol/errors.js';
-import { settlementPrefix, taskOfRequest } from '../protocol/ids.js';
-import { ATTRIBUTES, type Memo, NEEDS_SIGNATURE, REQUEST_QUERY } from '../protocol/messages.js';
-import type { OpenRequest, RequestKind } from '../protocol/request.js';
-import { excerpt } from '../protocol/text.js';
-import type { Link } from './link.js';
+import { describe } from '../../activities/inspect.js';
+import { CountersignError } from '../../protocol/errors.js';
+import { settlementPrefix, taskOfRequest } from '../../protocol/ids.js';
+import { ATTRIBUTES, type Memo, NEEDS_SIGNATURE, REQUEST_QUERY } from '../../protocol/messages.js';
+import type { OpenRequest, RequestKind } from '../../protocol/request.js';
+import { excerpt } from '../../protocol/text.js';
+import type { Link } from '../link.js';
 import { matching, NO_WORKER, query, startingWith } from './workflows.js';
 
 type Workflow = Omit<WorkflowExecutionInfo, 'raw'>;

@@ -1,7 +1,7 @@
 import type { WorkflowExecutionInfo } from '@temporalio/client';
-import { ATTRIBUTES, NEEDS_SIGNATURE, TASK_WORKFLOW } from '../protocol/messages.js';
-import type { TaskState } from '../protocol/task.js';
-import type { Link } from './link.js';
+import { ATTRIBUTES, NEEDS_SIGNATURE, TASK_WORKFLOW } from '../../protocol/messages.js';
+import type { TaskState } from '../../protocol/task.js';
+import type { Link } from '../link.js';
 import { matching } from './workflows.js';
 
 export interface TaskFilter {

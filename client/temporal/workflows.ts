@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, isGrpcCancelledError, isGrpcDeadlineError } from '@temporalio/client';
-import { lastPolls } from '../activities/inspect.js';
+import { lastPolls } from '../../activities/inspect.js';
 
 export const NO_WORKER = Symbol('no worker');
 

@@ -1,14 +1,14 @@
 import type { KeyObject } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { unlessGone } from '../activities/inspect.js';
-import { readPrivateKey } from '../auth/approver-keys.js';
-import { type Choice, signDecision } from '../auth/decision.js';
-import { backoff } from '../protocol/duration.js';
-import { CountersignError } from '../protocol/errors.js';
-import { DECISION_SIGNAL, RECEIPT_QUERY } from '../protocol/messages.js';
-import { type OpenRequest, type Receipt, receiptIdOf } from '../protocol/request.js';
-import type { Link } from './link.js';
+import { unlessGone } from '../../activities/inspect.js';
+import { readPrivateKey } from '../../auth/approver-keys.js';
+import { type Choice, signDecision } from '../../auth/decision.js';
+import { backoff } from '../../protocol/duration.js';
+import { CountersignError } from '../../protocol/errors.js';
+import { DECISION_SIGNAL, RECEIPT_QUERY } from '../../protocol/messages.js';
+import { type OpenRequest, type Receipt, receiptIdOf } from '../../protocol/request.js';
+import type { Link } from '../link.js';
 import { notOpen, workflowFor } from './requests.js';
 import { hasPollers, NO_WORKER, query } from './workflows.js';
 
