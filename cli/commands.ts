@@ -6,12 +6,13 @@ type Entry = [name: string, summary: string, load: () => Promise<{ define(comman
 export const COMMANDS: Entry[] = [
   // Setting up
   ['init', 'write a config that runs at once', () => import('./commands/init.js')],
-  ['dev', 'run Temporal, PostgreSQL and a worker on this machine', () => import('./commands/dev.js')],
+  ['dev', 'run Temporal, PostgreSQL, a worker and the HTTP door on this machine', () => import('./commands/dev.js')],
   ['token', 'mint a token that dev accepts', () => import('./commands/token.js')],
   ['tools', 'list, search, check and evaluate the tool catalog', () => import('./commands/tools.js')],
 
   // Tasks
   ['run', 'start a task, or a file of tasks', () => import('./commands/run.js')],
+  ['call', 'make one call of a tool, with every gate and no model', () => import('./commands/call.js')],
   ['status', 'show what a task did and what it waits for', () => import('./commands/status.js')],
   ['list', 'list tasks', () => import('./commands/list.js')],
   ['cancel', 'stop a task; a started effect still settles', () => import('./commands/cancel.js')],
@@ -36,6 +37,7 @@ export const COMMANDS: Entry[] = [
 
   // Operating
   ['worker', 'serve tasks until SIGTERM', () => import('./commands/worker.js')],
+  ['serve', 'serve the HTTP door until SIGTERM', () => import('./commands/serve.js')],
   ['migrate', 'prepare PostgreSQL and Temporal', () => import('./commands/migrate.js')],
   ['revoke', 'stop the tasks and tokens of a subject', () => import('./commands/revoke.js')],
   ['keys', 'make keys for an approver or a deployment', () => import('./commands/keys.js')],

@@ -1,13 +1,15 @@
 import type { z } from 'zod';
 import type { Config } from '../config/define.js';
 import { type Environment, loadSettings } from '../config/settings.js';
+import type { Json } from '../protocol/json.js';
 import type { OpenRequest, Receipt } from '../protocol/request.js';
 import type { TaskStatus } from '../protocol/task.js';
 import { cancelTask } from './cancel.js';
 import { decide, type Signing } from './decide.js';
+import type { TokenSource } from './http.js';
 import { createLink } from './link.js';
 import { pendingRequests, type RequestFilter, showRequest } from './requests.js';
-import { type Submission, startTask } from './start.js';
+import { type DirectCall, type Submission, startTask } from './start.js';
 import { taskResult, taskStatus } from './status.js';
 
 type Agents<Of extends Config> = Of['agents'][number];
@@ -35,6 +37,8 @@ export interface Client<Of extends Config = Config> {
   start<Name extends Agents<Of>['name']>(
     submission: Omit<Submission, 'agent' | 'input'> & { agent: Name } & InputOf<NonNullable<Named<Of, Name>['input']>>,
   ): Promise<TaskStatus<OutputOf<Named<Of, Name>>>>;
+  /** Starts a task of one call, with no model. It completes with the result's data, or fails with its status as `code`. */
+  call<Output = Json>(call: DirectCall): Promise<TaskStatus<Output>>;
   status<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
   /** Waits for the end. A failed or cancelled task is a result too. */
   result<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
@@ -48,12 +52,20 @@ export interface Client<Of extends Config = Config> {
   close(): Promise<void>;
 }
 
-/** Connects on first use. `env` takes the place of the process's environment and of `.countersign/`. */
-export function createClient<Of extends Config = Config>(options: { env?: Environment } = {}): Client<Of> {
-  const link = createLink(loadSettings(options.env));
+interface ClientOptions {
+  /** Takes the place of the process's environment and of `.countersign/`. */
+  env?: Environment;
+  /** With `COUNTERSIGN_URL`: whom it acts as, except on the tasks that it started. Default: `COUNTERSIGN_TOKEN`. */
+  token?: TokenSource;
+}
+
+/** Connects on first use. */
+export function createClient<Of extends Config = Config>(options: ClientOptions = {}): Client<Of> {
+  const link = createLink(loadSettings(options.env), options.token);
   const idOf = (task: string | { taskId: string }): string => (typeof task === 'string' ? task : task.taskId);
   const client = {
     start: (submission: Submission) => startTask(link, submission),
+    call: (call: DirectCall) => startTask(link, call),
     status: (task: TaskRef<unknown>) => taskStatus(link, idOf(task)),
     result: (task: TaskRef<unknown>) => taskResult(link, idOf(task)),
     cancel: (task: TaskRef<unknown>, options?: { by?: string }) => cancelTask(link, idOf(task), options?.by),

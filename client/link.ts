@@ -1,13 +1,14 @@
-import { type Client, isGrpcServiceError, NamespaceNotFoundError, ServiceError } from '@temporalio/client';
-import { requireDatabase, type Settings } from '../config/settings.js';
-import { noSuchNamespace, temporalTarget, temporalUnreachable } from '../config/temporal.js';
-import { CountersignError, messageOf } from '../protocol/errors.js';
+import { setMaxListeners } from 'node:events';
+import type { Client } from '@temporalio/client';
+import { noRoute, requireDatabase, type Settings } from '../config/settings.js';
 import { type Database, openDatabase, type Sql } from '../store/database.js';
-import { connectTo } from './connect.js';
+import { type Http, openHttp, type TokenSource } from './http.js';
 
 /** A client's connections, made on first use. */
 export interface Link {
   settings: Settings;
+  /** Set with `COUNTERSIGN_URL`. Whatever has a route then goes through it, and Temporal's client is never loaded. */
+  http: Http | undefined;
   /** Runs work against Temporal, and turns its transport errors into ones that say what to do. */
   use<Result>(work: (temporal: Client) => Promise<Result>): Promise<Result>;
   /** Undefined without `DATABASE_URL`. Starting a task and signing never need it. */
@@ -17,33 +18,25 @@ export interface Link {
   close(): Promise<void>;
 }
 
-/** PERMISSION_DENIED, UNAVAILABLE and UNAUTHENTICATED. */
-const GRPC_NOT_CONNECTED = [7, 14, 16];
-
-function explained(error: unknown, settings: Settings): unknown {
-  if (error instanceof NamespaceNotFoundError) return noSuchNamespace(error.namespace);
-  const cause = error instanceof ServiceError ? error.cause : error;
-  if (cause instanceof CountersignError) return cause;
-  if (!isGrpcServiceError(cause)) return error;
-  if (GRPC_NOT_CONNECTED.includes(cause.code)) return temporalUnreachable(temporalTarget(settings), cause);
-  const unprepared = /search attribute|Countersign(Tenant|Agent|State|Batch)/i.test(cause.details);
-  const next = unprepared ? 'Run `countersign migrate`.' : 'Run `countersign doctor`.';
-  return new CountersignError('unavailable', `Temporal answered: ${messageOf(cause.details)}. ${next}`, { cause });
-}
-
-export function createLink(settings: Settings): Link {
+export function createLink(settings: Settings, token: TokenSource = settings.env.COUNTERSIGN_TOKEN): Link {
   const database = settings.database && openDatabase(settings.database);
   const closed = new AbortController();
+  // Every open request listens for it.
+  setMaxListeners(0, closed.signal);
+  const http = settings.url === undefined ? undefined : openHttp(settings.url, token, closed.signal);
   let connecting: Promise<Client> | undefined;
 
   return {
     settings,
+    http,
     database,
     get sql() {
       return (database ?? openDatabase(requireDatabase(settings))).sql;
     },
     async use(work) {
-      connecting ??= connectTo(temporalTarget(settings), closed.signal).catch((error: unknown) => {
+      if (http && !settings.env.TEMPORAL_ADDRESS) throw noRoute('TEMPORAL_ADDRESS');
+      const { connectTo, explained } = await import('./temporal/connect.js');
+      connecting ??= connectTo(settings, closed.signal).catch((error: unknown) => {
         connecting = undefined;
         throw error;
       });

@@ -19,8 +19,9 @@ import { checkWork } from '../protocol/work.js';
 import { startOptions } from '../protocol/workflow-options.js';
 import { findSchedules, markDeleted, markPaused, type Schedule } from '../store/schedules.js';
 import type { Link } from './link.js';
-import { type Submission, sealFor, startTask, tenantIn } from './start.js';
-import { noWorker } from './status.js';
+import { type Submission, tenantIn } from './start.js';
+import { sealFor, startWork } from './temporal/start.js';
+import { noWorker } from './temporal/status.js';
 
 export interface ScheduleListing extends Calendar {
   id: string;
@@ -151,8 +152,15 @@ function checkStanding({ id, state, subject }: Schedule): void {
 export async function triggerSchedule(link: Link, schedule: Schedule, token: string): Promise<TaskStatus> {
   const { id, name, work } = schedule;
   checkStanding(schedule);
-  if (!belongsTo(id, tenantIn(token, link.settings.tenantClaim))) {
+  const tenant = tenantIn(token, link.settings.tenantClaim);
+  if (!belongsTo(id, tenant)) {
     throw new CountersignError('refused', `The token is not for the tenant of the schedule ${id}.`);
   }
-  return startTask(link, { ...work, token, batch: name, id: `${name}-triggered-${new Date().toJSON()}` }, true);
+  return startWork(link, {
+    work: { ...work, batch: name },
+    tenant,
+    token,
+    id: `${name}-triggered-${new Date().toJSON()}`,
+    triggered: true,
+  });
 }

@@ -13,6 +13,8 @@ export const devSettingsFile = (): string => join(devFolder(), 'settings.env');
 export interface Settings {
   /** Every variable, for Temporal's own environment configuration. */
   env: Record<string, string>;
+  /** The HTTP door, through which a client then goes for all that has a route. */
+  url: string | undefined;
   taskQueue: string;
   database: DatabaseTarget | undefined;
   publicKey: string | undefined;
@@ -33,11 +35,14 @@ function schemaIn({ COUNTERSIGN_DATABASE_SCHEMA: schema }: Environment): string 
 
 /** Reads the given environment alone, or else the process's over the file that `dev` wrote. */
 export function loadSettings(given?: Environment): Settings {
-  const file = !given && existsSync(devSettingsFile()) ? parseEnv(readFileSync(devSettingsFile(), 'utf8')) : {};
+  // Beside a URL, a command with no route must not fall back on `dev`'s servers, and report success from there.
+  const besideDev = !given && !process.env.COUNTERSIGN_URL && existsSync(devSettingsFile());
+  const file = besideDev ? parseEnv(readFileSync(devSettingsFile(), 'utf8')) : {};
   const entries = [file, given ?? process.env].flatMap((source) => Object.entries(source as Environment));
   const env = Object.fromEntries(entries.filter((entry): entry is [string, string] => Boolean(entry[1])));
   return {
     env,
+    url: env.COUNTERSIGN_URL,
     taskQueue: env.COUNTERSIGN_TASK_QUEUE ?? 'countersign',
     database: env.DATABASE_URL ? { url: env.DATABASE_URL, schema: schemaIn(env) } : undefined,
     publicKey: env.COUNTERSIGN_PUBLIC_KEY,
@@ -47,8 +52,15 @@ export function loadSettings(given?: Environment): Settings {
   };
 }
 
-export function requireDatabase({ database }: Settings): DatabaseTarget {
+export const noRoute = (variable: string): CountersignError =>
+  new CountersignError(
+    'invalid_config',
+    `This command has no route through COUNTERSIGN_URL. Set ${variable}, or unset COUNTERSIGN_URL beside \`countersign dev\`.`,
+  );
+
+export function requireDatabase({ database, url }: Settings): DatabaseTarget {
   if (database) return database;
+  if (url) throw noRoute('DATABASE_URL');
   throw new CountersignError(
     'invalid_config',
     'DATABASE_URL is not set. Set it, or run this beside `countersign dev`.',

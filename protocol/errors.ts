@@ -1,6 +1,13 @@
 /** An open set: later releases may add codes. */
 export type ErrorCode =
-  'invalid_config' | 'invalid_input' | 'refused' | 'conflict' | 'not_found' | 'unavailable' | 'schema_mismatch';
+  | 'invalid_config'
+  | 'invalid_input'
+  | 'refused'
+  | 'conflict'
+  | 'not_found'
+  | 'unavailable'
+  | 'rate_limited'
+  | 'schema_mismatch';
 
 /** A failure that a person can mend. Its message is one line that gives the cause and the next step. */
 export class CountersignError extends Error {

@@ -33,6 +33,16 @@ export const limits = {
   labelBytes: 200,
   decisionBytes: 16 * 1024,
   codecRequestBytes: 64 * 1024 * 1024,
+  /** The HTTP door's. A body has room for a full goal and input, like a line of a file. */
+  bodyBytes: 2 * 1024 * 1024,
+  pageItems: 1000,
+  decisionsPerPost: 100,
+  waitMs: 60_000,
+  /** Each `serve` counts these for itself. */
+  openWaits: 5000,
+  openWaitsPerCaller: 500,
+  callerRequestsPerSecond: 100,
+  callerBurst: 1000,
   reasonChars: 2000,
   warningsPerCall: 20,
   /** Of a task's input, in a request's trail. */

@@ -38,6 +38,8 @@ export const NEEDS_SIGNATURE = 'needs_signature';
 export interface Memo {
   /** A hash of the agent, goal and input, which tells a repeated submission from a reused ID. */
   fingerprint?: string;
+  /** Whose token the HTTP door started it with. Until admission, no row says so. */
+  subject?: string;
   /** The open requests that fit the memo's cap. */
   requests?: OpenRequest[];
   /** The IDs of the others, which take a query. */

@@ -12,6 +12,20 @@ export interface Work {
   batch?: string;
 }
 
+const ONE_CALL = /^(call|undo):(.*)$/s;
+
+/** A task of one call and no model. No agent's name holds a colon, so its own says which tool it calls. */
+export function directWork({ tool, args = {}, batch }: { tool: string; args?: unknown; batch?: string }): Work {
+  checkLabel('tool', tool);
+  return { agent: `call:${tool}`, goal: `Call ${tool}.`, input: args as Json, batch };
+}
+
+/** Undefined for the name of an agent. */
+export function oneCallOf(agent: string): { kind: string; tool: string } | undefined {
+  const [, kind, tool] = ONE_CALL.exec(agent) ?? [];
+  return kind && tool ? { kind, tool } : undefined;
+}
+
 /** Tells a repeated submission from a reused ID. */
 export function fingerprintOf({ agent, goal, input }: Work): string {
   return hashOf([agent, goal, input ?? null]);

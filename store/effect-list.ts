@@ -1,6 +1,7 @@
 import { fromMinor, type Money } from '../protocol/money.js';
 import type { LedgerState } from '../protocol/task.js';
 import type { Database, Sql } from './database.js';
+import { LATEST, limitOf, type Placed, type Slice } from './pages.js';
 
 export interface EffectFilter {
   /** The start of a key, in hex. */
@@ -58,21 +59,33 @@ export function withAmount<Row extends { amount: Money | null }>({ currency, amo
 }
 
 /** The ledger, newest first. The planner drops each filter that is absent, and has an index for each of the rest. */
-export async function listEffects(sql: Sql, filter: EffectFilter): Promise<ListedEffect[]> {
-  const { key, tenant, task, state, tool, businessKey, since, until, limit } = filter;
-  const rows = await sql<Stored<ListedEffect>>`
+export async function effectRows(
+  sql: Sql,
+  filter: EffectFilter & { subject?: string },
+  { after = LATEST, count }: Slice,
+): Promise<Placed<ListedEffect>[]> {
+  const { key, tenant, subject, task, state, tool, businessKey, since, until } = filter;
+  const rows = await sql<Stored<ListedEffect> & { micros: string }>`
     select key, task_id, tenant, tool, business_key, state as status, currency, amount_minor, payee, contradicted,
       last_error, first_sent_at, went_out_at(effect) as sent_at, left(key, 32) as reference, settlement, settlement_at,
-      released_at(effect), undoes
+      released_at(effect), undoes, micros_of(first_sent_at) as micros
     from effects_sent(${since}, ${until}) as effect
-    where (${key}::text is null or key between ${key} and ${key?.padEnd(64, 'f')})
+    where first_sent_at <= moment_of(${after.micros}) and (first_sent_at, key) < (moment_of(${after.micros}), ${after.id})
+      and (${subject}::text is null or (select subject from tasks where id = task_id) = ${subject})
+      and (${key}::text is null or key between ${key} and ${key?.padEnd(64, 'f')})
       and (${tenant}::text is null or tenant = ${tenant})
       and (${task}::text is null or task_id = ${task})
       and (${state}::text is null or state = ${state})
       and (${tool}::text is null or tool = ${tool})
       and (${businessKey}::text is null or business_key = ${businessKey})
-    order by first_sent_at desc limit ${limit}`;
-  return rows.map(withAmount<ListedEffect>).sort((a, b) => b.sentAt.getTime() - a.sentAt.getTime());
+    order by first_sent_at desc, key desc limit ${limitOf(count)}`;
+  return rows.map(({ micros, ...row }) => ({ item: withAmount<ListedEffect>(row), position: { micros, id: row.key } }));
+}
+
+export const latestFirst = (a: ListedEffect, b: ListedEffect): number => b.sentAt.getTime() - a.sentAt.getTime();
+
+export async function listEffects(sql: Sql, { limit = Infinity, ...filter }: EffectFilter): Promise<ListedEffect[]> {
+  return (await effectRows(sql, filter, { count: limit })).map(({ item }) => item).sort(latestFirst);
 }
 
 /** The ledger as of one instant, oldest first and a page at a time, with the people behind each effect. */

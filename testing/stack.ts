@@ -1,5 +1,8 @@
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { DefaultLogger, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
@@ -31,7 +34,10 @@ export interface Stack extends Pick<LocalServices, 'uiUrl' | 'databaseUrl' | 'te
   identity: { issuer: string; audience: string; secret: string };
   /** By default for the subject `test-user` of the tenant `acme`, with no scopes. */
   token(caller?: Partial<Identity>): Promise<string>;
-  client<Of extends Config = Config>(): Client<Of>;
+  /** With a door's `url`, it has that and the token, and nothing else. */
+  client<Of extends Config = Config>(through?: { url: string; token?: string }): Client<Of>;
+  /** Serves the HTTP door in this process, and returns its URL. A config with no `identity` gets the stack's. */
+  serve(config?: Pick<Config, 'identity' | 'approvers'>, options?: Pick<WorkerOptions, 'env' | 'log'>): Promise<string>;
   /** Runs a worker in this process. A config with no `identity` gets the stack's. */
   startWorker(config: Config, options?: Omit<WorkerOptions, 'config'>): Promise<Worker>;
   /** Ends all that the stack started, and deletes its servers' data. */
@@ -97,8 +103,22 @@ export async function startStack({ ui, servers, onProgress }: StackOptions = {})
       stop,
       token: (caller) =>
         mintToken(identity, { tenant: 'acme', subject: 'test-user', scopes: [], ...caller }, 86_400_000),
-      client<Of extends Config>() {
-        const client = createClient<Of>({ env });
+      async serve(config, options) {
+        const { prepareDoor } = await import('../server/door.js');
+        const door = await prepareDoor({
+          ...options,
+          env: { ...env, ...options?.env },
+          config: { identity, ...config },
+        });
+        const server = createServer(door.listener).listen(0, '127.0.0.1');
+        closers.push(() => door.close(server));
+        await once(server, 'listening');
+        return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+      },
+      client<Of extends Config>(through?: { url: string; token?: string }) {
+        const client = createClient<Of>(
+          through ? { env: { COUNTERSIGN_URL: through.url }, token: through.token } : { env },
+        );
         closers.push(client.close);
         return client;
       },

@@ -1,9 +1,12 @@
 import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-keys.js';
+import type { Config } from '../../config/define.js';
 import { devFolder, type Environment, loadSettings } from '../../config/settings.js';
+import { choosePort, LOOPBACK } from '../../local/ports.js';
 import { type LocalServices, startServices } from '../../local/services.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { prepareDoor } from '../../server/door.js';
 import { assembleWorker } from '../../workers/assemble.js';
 import { createLogger } from '../../workers/log.js';
 import { installRuntime } from '../../workers/runtime.js';
@@ -11,6 +14,7 @@ import { lasting, makeDevFolder, writeDevSettings } from '../dev/folder.js';
 import { openDevIssuer } from '../dev/issuer.js';
 import { loadProject, type Project, scopesOf, withApprover } from '../dev/project.js';
 import { fields } from '../format.js';
+import { listen } from '../http.js';
 import { withLink } from '../link.js';
 import { configOption } from '../options.js';
 import { note, print } from '../output.js';
@@ -21,6 +25,9 @@ interface Options {
   config?: string;
   worker: boolean;
 }
+
+// It would hide the settings that `dev` writes from `dev` itself.
+delete process.env.COUNTERSIGN_URL;
 
 /** What the user has set. The file that an earlier run wrote is no part of it. */
 const { env: configured } = loadSettings(process.env);
@@ -50,17 +57,29 @@ function settingsFor({ temporalAddress, databaseUrl, uiUrl }: LocalServices): En
   };
 }
 
-function announce({ temporalAddress, uiUrl, databaseUrl, temporal, postgres }: LocalServices, agent?: string): void {
-  print({ temporalAddress, uiUrl: uiUrl ?? null, databaseUrl }, [
+function announce(
+  { temporalAddress, uiUrl, databaseUrl, temporal, postgres }: LocalServices,
+  url: string,
+  hint: string,
+): void {
+  print({ temporalAddress, uiUrl: uiUrl ?? null, databaseUrl, url }, [
     ...fields({
       Temporal: temporal ? temporalAddress : `${temporalAddress}, from TEMPORAL_ADDRESS`,
       'Temporal UI': uiUrl,
       PostgreSQL: postgres ? new URL(databaseUrl).host : 'from DATABASE_URL',
+      'HTTP door': url,
     }),
-    agent
-      ? `Ready. In another terminal, in this folder: countersign run ${agent} "your goal" --wait`
-      : 'Ready, with no worker. Start one in this folder with `countersign worker`. It needs `identity` in the config, and tasks need its tokens.',
+    hint,
   ]);
+}
+
+function hintFor(served: Config | undefined): string {
+  if (!served) {
+    return 'Ready, with no worker. Start one in this folder with `countersign worker`. It needs `identity` in the config, and tasks need its tokens.';
+  }
+  const agent = served.agents?.[0]?.name;
+  const command = agent ? `run ${agent} "your goal"` : 'call TOOL --args JSON --id ID';
+  return `Ready. In another terminal, in this folder: countersign ${command} --wait`;
 }
 
 function unlessStopped({ asked }: Stopping): void {
@@ -80,14 +99,17 @@ async function dev(options: Options): Promise<void> {
     writeDevSettings(settingsFor(services));
     await withLink(migrateBoth);
     const issuer = openDevIssuer(scopesOf(project?.tools ?? []));
-    if (!options.worker || !project) {
-      announce(services);
-      return await serveUntil(stopping);
-    }
-    installRuntime(log);
-    const worker = await assembleWorker({ config: withApprover(project), log }, issuer);
-    announce(services, project.config.agents[0]?.name);
+    const config = project && options.worker ? withApprover(project) : undefined;
+    const door = await prepareDoor({ config: config ?? project?.config ?? {}, log }, issuer);
+    const { server, bound } = await listen(
+      { host: LOOPBACK, port: await choosePort(devFolder(), 'http') },
+      door.listener,
+    );
+    if (config) installRuntime(log);
+    const worker = config && (await assembleWorker({ config, log }, issuer));
+    announce(services, `http://${bound}`, hintFor(config));
     await serveUntil(stopping, worker);
+    await door.close(server);
   } finally {
     await services.stop();
   }

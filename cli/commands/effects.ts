@@ -1,7 +1,8 @@
 import { type Command, Option } from 'commander';
+import { effectsThrough } from '../../client/ledger.js';
 import { type EffectFilter, type ListedEffect, listEffects } from '../../store/effect-list.js';
-import { withDatabase } from '../database.js';
 import { moneyText, table } from '../format.js';
+import { throughEither } from '../link.js';
 import { limitOption, usageError } from '../options.js';
 import { note, print, wantsJson } from '../output.js';
 import { checkPeriod, sinceOption, untilOption } from '../period.js';
@@ -23,7 +24,11 @@ async function list({ limit, csv, ...filter }: Options, command: Command): Promi
   checkPeriod(filter);
   if (csv && wantsJson()) throw usageError('Give --csv or --json, and not both.');
   if (csv) return printReport(command.getOptionValueSource('limit') === 'cli' ? { ...filter, limit } : filter);
-  const found = await withDatabase(({ sql }) => listEffects(sql, { ...filter, limit: limit + 1 }));
+  const wanted = { ...filter, limit: limit + 1 };
+  const found = await throughEither(
+    (http) => effectsThrough(http, wanted),
+    ({ sql }) => listEffects(sql, wanted),
+  );
   const effects = found.slice(0, limit);
   print(effects, effects.length > 0 ? table([HEADING, ...effects.map(rowOf)]) : ['No effects.']);
   if (found.length > limit) note(`These are the newest ${limit}. Add a filter, or raise --limit.`);

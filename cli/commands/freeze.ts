@@ -1,10 +1,12 @@
 import { type Command, Option } from 'commander';
+import { freezeThrough } from '../../client/ledger.js';
 import { loadSettings } from '../../config/settings.js';
 import { callsHeldBy, describeScope, type FreezeOrder, lacksOperator, setFreeze } from '../../engine/freezes.js';
 import type { Database } from '../../store/database.js';
-import { freezesInForce } from '../../store/freezes.js';
+import { type Freeze, freezesInForce, type InFlight } from '../../store/freezes.js';
 import { withDatabase } from '../database.js';
 import { table } from '../format.js';
+import { throughEither } from '../link.js';
 import { byOption, usageError } from '../options.js';
 import { note, print } from '../output.js';
 
@@ -20,8 +22,7 @@ async function list({ sql }: Database): Promise<void> {
   print(freezes, rows.length > 0 ? table([HEADING, ...rows]) : ['Nothing is frozen.']);
 }
 
-async function freeze(database: Database, order: FreezeOrder): Promise<void> {
-  const frozen = await setFreeze(database, order);
+function announce(frozen: Freeze & { inFlight: InFlight[] }): void {
   const { id, inFlight } = frozen;
   print(frozen, [
     `Frozen as ${id}: ${describeScope(frozen)}.`,
@@ -29,6 +30,11 @@ async function freeze(database: Database, order: FreezeOrder): Promise<void> {
     ...table(inFlight.map(({ key, taskId, label }) => ['', key.slice(0, 12), taskId, label])),
     `To lift it: countersign unfreeze ${id} --key FILE`,
   ]);
+}
+
+async function freeze(database: Database, order: FreezeOrder): Promise<void> {
+  const frozen = await setFreeze(database, order);
+  announce(frozen);
   const problem = await lacksOperator(database.sql, loadSettings().taskQueue, frozen);
   if (problem) note(problem);
 }
@@ -44,6 +50,9 @@ export function define(command: Command): void {
       if (listing) return withDatabase(list);
       // A bare `freeze` in an emergency must not look as if it had worked.
       if (reason === undefined) throw usageError('Nothing was frozen. Give --reason, or --list for those in force');
-      return withDatabase((database) => freeze(database, { ...order, reason }));
+      return throughEither(
+        (http) => freezeThrough(http, { ...order, reason }).then(announce),
+        (database) => freeze(database, { ...order, reason }),
+      );
     });
 }

@@ -6,9 +6,15 @@ import { limitOption } from '../options.js';
 import { note, print } from '../output.js';
 
 async function list({ limit, ...filter }: TaskFilter & { limit: number }): Promise<void> {
-  const found = await withLink((link) => listTasks(link, { ...filter, limit: limit + 1 }));
+  const found = await withLink((link) => listTasks(link, { ...filter, limit: limit + 1 }, note));
   const tasks = found.slice(0, limit);
-  const rows = tasks.map(({ taskId, status, agent, batch, startedAt }) => [taskId, status, agent, batch, startedAt]);
+  const rows = tasks.map(({ taskId, status, lost, agent, batch, startedAt }) => [
+    taskId,
+    lost ? `${status} (lost)` : status,
+    agent,
+    batch,
+    startedAt,
+  ]);
   print(tasks, rows.length > 0 ? table([['TASK', 'STATUS', 'AGENT', 'BATCH', 'STARTED'], ...rows]) : ['No tasks.']);
   if (found.length > limit) note(`There are more than ${limit}. Add a filter, or raise --limit.`);
 }

@@ -1,13 +1,10 @@
 import { type Command, Option } from 'commander';
 import type { Link } from '../../client/link.js';
-import { type Submission, startTask } from '../../client/start.js';
-import { shellWord } from '../../protocol/text.js';
 import { withLink } from '../link.js';
 import { usageError } from '../options.js';
-import { note, print } from '../output.js';
-import { missingWorker, startBatch } from '../tasks/batch.js';
-import { follow } from '../tasks/follow.js';
-import { statusLines } from '../tasks/status-text.js';
+import { print } from '../output.js';
+import { reportLines, startBatch } from '../tasks/batch.js';
+import { runOne } from '../tasks/run-one.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
 
 interface Options {
@@ -19,33 +16,10 @@ interface Options {
   file?: string;
 }
 
-async function runOne(link: Link, submission: Submission, wait: boolean): Promise<void> {
-  const task = await startTask(link, submission);
-  const { taskId, status } = task;
-  if (wait) {
-    note(`Following ${taskId}. Ctrl-C leaves it running.`);
-    const ended = await follow(link, taskId);
-    print(ended, statusLines(link.settings, ended));
-    if (ended.status !== 'completed') process.exitCode = 1;
-    return;
-  }
-  print({ taskId, status }, [`${taskId}  ${status}`]);
-  const absent = missingWorker(task);
-  note(
-    absent
-      ? `${absent.lastError} The task stays queued.`
-      : `To watch: countersign status ${shellWord(taskId)} --follow`,
-  );
-}
-
 async function runFile(link: Link, file: string, batch: string, token: string): Promise<void> {
   const report = await startBatch(link, file, batch, token);
-  const { tasks, refused } = report;
-  print(report, [
-    ...refused.map(({ line, message }) => `${file}, line ${line}: ${message}`),
-    `${tasks.length} started or already there, ${refused.length} refused. To watch: countersign list --batch ${shellWord(batch)}`,
-  ]);
-  if (refused.length > 0) process.exitCode = 1;
+  print(report, reportLines(file, report));
+  if (report.refused.length > 0) process.exitCode = 1;
 }
 
 function run(agent: string | undefined, goal: string | undefined, options: Options): Promise<void> {
@@ -72,11 +46,10 @@ export function define(command: Command): void {
     .option('--batch <label>', 'a label by which tasks are listed and reviewed')
     .option('--wait', 'wait for the end, and exit with 1 unless it completed')
     .addOption(
-      new Option('--file <jsonl>', 'start a task for each line: { agent, goal, input, id }').conflicts([
-        'input',
-        'id',
-        'wait',
-      ]),
+      new Option(
+        '--file <jsonl>',
+        'start a task for each line: { agent, goal, input, id } or { tool, args, id }',
+      ).conflicts(['input', 'id', 'wait']),
     )
     .action(run);
 }

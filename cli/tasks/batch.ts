@@ -1,24 +1,42 @@
 import pMap from 'p-map';
 import { z } from 'zod';
 import type { Link } from '../../client/link.js';
-import { queued, type Submission, startTask, tenantIn } from '../../client/start.js';
+import { listTasks } from '../../client/list.js';
+import { type Submission, startTask, tenantIn, workOf } from '../../client/start.js';
 import { checkExact } from '../../models/arguments.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { canonicalJson, hashOf } from '../../protocol/hash.js';
 import { checkLabel, taskIdOf } from '../../protocol/ids.js';
-import type { TaskState, TaskStatus, Wait } from '../../protocol/task.js';
-import { checkWork, type Work } from '../../protocol/work.js';
+import { hasEnded, isInDoubt, type TaskState, type TaskStatus, type Wait } from '../../protocol/task.js';
+import { shellWord } from '../../protocol/text.js';
+import type { Work } from '../../protocol/work.js';
 import { readLines } from '../jsonl.js';
 import { note } from '../output.js';
+import { missingWorker } from './status-text.js';
 
 const CONCURRENCY = 32;
 const PROGRESS_EVERY_MS = 2000;
 
-const taskLine = z.strictObject({
+const TASKS_NAMED = 20;
+
+const agentLine = z.strictObject({
   agent: z.string(),
   goal: z.string(),
   input: z.unknown().optional(),
   id: z.string().nullish(),
+});
+
+const directLine = z.strictObject({
+  tool: z.string(),
+  args: z.unknown().optional(),
+  id: z.string('a direct call needs one'),
+});
+
+/** Not a union, whose error would not name the field that is wrong. */
+const taskLine = z.looseObject({}).transform((line, context) => {
+  const { data, error } = ('tool' in line ? directLine : agentLine).safeParse(line);
+  for (const { path, message } of error?.issues ?? []) context.addIssue({ code: 'custom', path, message });
+  return data ?? z.NEVER;
 });
 
 interface Line {
@@ -32,10 +50,11 @@ interface BatchReport {
   batch: string;
   tasks: { line: number; taskId: string; status: TaskState }[];
   refused: { line: number; code: string; message: string }[];
+  /** The tasks that have ended with no effect applied. Running the file again does not start them anew. */
+  unpaid: string[];
+  /** The tasks whose workflows Temporal had lost. */
+  lost: string[];
 }
-
-export const missingWorker = ({ waitingFor }: TaskStatus): Wait | undefined =>
-  waitingFor?.find(({ what }) => what === 'worker');
 
 /**
  * From the content and not the position, so that a reordered or extended file starts nothing twice. Text that an editor
@@ -45,21 +64,21 @@ function derivedId({ batch, agent, goal, input = null }: Work): string {
   return hashOf(canonicalJson([batch, agent, goal, input]).normalize('NFKC')).slice(0, 24);
 }
 
-function readTasks(file: string, batch: string, tenant: string): Promise<Line[]> {
+function readTasks(file: string, batch: string, tenant: string | undefined): Promise<Line[]> {
   const lineOfId = new Map<string, number>();
   return readLines(file, taskLine, ({ id: given, ...asked }, { number, text }) => {
-    const work = { ...asked, batch };
-    checkWork(work);
+    const work = workOf({ ...asked, id: given ?? undefined, batch });
     checkExact(text);
     const id = given ?? derivedId(work);
-    const taskId = taskIdOf(tenant, id);
-    const earlier = lineOfId.get(taskId);
+    if (tenant === undefined) checkLabel('task ID', id);
+    else taskIdOf(tenant, id);
+    const earlier = lineOfId.get(id);
     if (earlier) {
       throw new Error(
         `${given ? `the ID "${id}"` : 'the same task'} is on line ${earlier} too. Remove one, or give each its own "id".`,
       );
     }
-    lineOfId.set(taskId, number);
+    lineOfId.set(id, number);
     return { line: number, id, text };
   });
 }
@@ -67,17 +86,32 @@ function readTasks(file: string, batch: string, tenant: string): Promise<Line[]>
 const isRefusal = (error: unknown): error is CountersignError =>
   error instanceof CountersignError && (error.code === 'refused' || error.code === 'conflict');
 
+const paidNothing = (task: TaskStatus): boolean =>
+  hasEnded(task) &&
+  !task.incomplete &&
+  !task.effects.some(({ status }) => status === 'applied' || status === 'replayed' || isInDoubt(status));
+
+/** Asked before the file starts them again, after which they look like any other. Only the rows can say. */
+async function lostIn(link: Link, batch: string): Promise<Set<string>> {
+  const waiting =
+    link.http || link.database ? await listTasks(link, { batch, status: 'waiting', limit: Infinity }) : [];
+  return new Set(waiting.flatMap(({ taskId, lost }) => (lost ? taskId : [])));
+}
+
 /** Starts a file's tasks. A task that an earlier run started is reported as it stands. */
 export async function startBatch(link: Link, file: string, batch: string, token: string): Promise<BatchReport> {
   checkLabel('batch', batch);
-  const lines = await readTasks(file, batch, tenantIn(token, link.settings.tenantClaim));
-  const { tasks, refused }: Omit<BatchReport, 'batch'> = { tasks: [], refused: [] };
+  // Only the door knows which claim names the tenant there.
+  const lines = await readTasks(file, batch, link.http ? undefined : tenantIn(token, link.settings.tenantClaim));
+  const { tasks, refused }: Pick<BatchReport, 'tasks' | 'refused'> = { tasks: [], refused: [] };
+  const [lost, unpaid] = [await lostIn(link, batch), new Set<string>()];
   let absent: Wait | undefined;
 
   const start = async ({ line, id, text }: Line): Promise<TaskStatus | undefined> => {
     const submission: Submission = { ...JSON.parse(text), batch, id, token };
     try {
-      const task = await startTask(link, submission, undefined, absent && queued);
+      const task = await startTask(link, submission, absent !== undefined);
+      if (paidNothing(task)) unpaid.add(task.taskId);
       tasks.push({ line, taskId: task.taskId, status: task.status });
       return task;
     } catch (error) {
@@ -100,5 +134,20 @@ export async function startBatch(link: Link, file: string, batch: string, token:
   const progress = setInterval(() => note(`${tasks.length + refused.length} of ${lines.length}`), PROGRESS_EVERY_MS);
   await pMap(lines.slice(1), start, { concurrency: CONCURRENCY }).finally(() => clearInterval(progress));
   for (const list of [tasks, refused]) list.sort((a, b) => a.line - b.line);
-  return { batch, tasks, refused };
+  const among = (ids: Set<string>): string[] => tasks.flatMap(({ taskId }) => (ids.has(taskId) ? taskId : []));
+  return { batch, tasks, refused, unpaid: among(unpaid), lost: among(lost) };
+}
+
+function counted(ids: string[], what: string): string[] {
+  const more = ids.length > TASKS_NAMED ? ', and more that --json lists' : '';
+  return ids.length > 0 ? [`${ids.length} ${what}: ${ids.slice(0, TASKS_NAMED).join(', ')}${more}`] : [];
+}
+
+export function reportLines(file: string, { batch, tasks, refused, unpaid, lost }: BatchReport): string[] {
+  return [
+    ...refused.map(({ line, message }) => `${file}, line ${line}: ${message}`),
+    `${tasks.length} started or already there, ${refused.length} refused. To watch: countersign list --batch ${shellWord(batch)}`,
+    ...counted(unpaid, 'ended with nothing paid, and would need a new "id" to be tried again'),
+    ...counted(lost, 'had been lost by Temporal, and were started again. `countersign recover` finds any others'),
+  ];
 }

@@ -13,6 +13,9 @@ export const indented = (lines: string[]): string[] => lines.map((line) => `  ${
 export const section = (heading: string, lines: string[]): string[] =>
   lines.length > 0 ? ['', heading, ...indented(lines)] : [];
 
+export const missingWorker = ({ waitingFor }: TaskStatus): Wait | undefined =>
+  waitingFor?.find(({ what }) => what === 'worker');
+
 /** The commands that read and answer a request. */
 export function answerLines(kind: Wait['what'], requestId: string): string[] {
   const id = shellWord(requestId);

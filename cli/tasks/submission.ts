@@ -6,7 +6,7 @@ import { checkInput } from '../../protocol/work.js';
 import { mintDevToken } from '../dev/issuer.js';
 import { usageError } from '../options.js';
 
-export function parseInput(text: string): unknown {
+export function parseInput(text: string, option = '--input'): unknown {
   try {
     const input: unknown = JSON.parse(text);
     // Before the exact parser, which goes down by recursion.
@@ -16,7 +16,7 @@ export function parseInput(text: string): unknown {
   } catch (error) {
     if (error instanceof CountersignError) throw error;
     throw usageError(
-      `--input ${error instanceof SyntaxError ? 'is not JSON' : 'is ambiguous'}: ${excerpt(messageOf(error))}`,
+      `${option} ${error instanceof SyntaxError ? 'is not JSON' : 'is ambiguous'}: ${excerpt(messageOf(error))}`,
     );
   }
 }

@@ -3,9 +3,14 @@ import {
   Connection,
   type ConnectionOptions,
   defaultGrpcRetryOptions,
+  isGrpcServiceError,
   makeGrpcRetryInterceptor,
+  NamespaceNotFoundError,
+  ServiceError,
 } from '@temporalio/client';
-import { type TemporalTarget, temporalUnreachable } from '../../config/temporal.js';
+import type { Settings } from '../../config/settings.js';
+import { noSuchNamespace, temporalTarget, temporalUnreachable } from '../../config/temporal.js';
+import { CountersignError, messageOf } from '../../protocol/errors.js';
 
 type Interceptor = NonNullable<ConnectionOptions['interceptors']>[number];
 type Call = ReturnType<Parameters<Interceptor>[1]>;
@@ -41,7 +46,8 @@ async function whyUnreachable(options: ConnectionOptions): Promise<unknown> {
 }
 
 /** Abort `closed` before closing the connection. */
-export async function connectTo(target: TemporalTarget, closed: AbortSignal): Promise<Client> {
+export async function connectTo(settings: Settings, closed: AbortSignal): Promise<Client> {
+  const target = temporalTarget(settings);
   const { connectionOptions, namespace, dataConverter } = target;
   try {
     const interceptors = [retryingUntil(closed)];
@@ -50,4 +56,18 @@ export async function connectTo(target: TemporalTarget, closed: AbortSignal): Pr
   } catch (error) {
     throw temporalUnreachable(target, (await whyUnreachable(connectionOptions)) ?? error);
   }
+}
+
+/** PERMISSION_DENIED, UNAVAILABLE and UNAUTHENTICATED. */
+const GRPC_NOT_CONNECTED = [7, 14, 16];
+
+export function explained(error: unknown, settings: Settings): unknown {
+  if (error instanceof NamespaceNotFoundError) return noSuchNamespace(error.namespace);
+  const cause = error instanceof ServiceError ? error.cause : error;
+  if (cause instanceof CountersignError) return cause;
+  if (!isGrpcServiceError(cause)) return error;
+  if (GRPC_NOT_CONNECTED.includes(cause.code)) return temporalUnreachable(temporalTarget(settings), cause);
+  const unprepared = /search attribute|Countersign(Tenant|Agent|State|Batch)/i.test(cause.details);
+  const next = unprepared ? 'Run `countersign migrate`.' : 'Run `countersign doctor`.';
+  return new CountersignError('unavailable', `Temporal answered: ${messageOf(cause.details)}. ${next}`, { cause });
 }

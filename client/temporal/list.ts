@@ -1,26 +1,10 @@
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import { ATTRIBUTES, NEEDS_SIGNATURE, TASK_WORKFLOW } from '../../protocol/messages.js';
 import type { TaskState } from '../../protocol/task.js';
+import type { TaskListing } from '../../store/task-list.js';
 import type { Link } from '../link.js';
+import type { TaskFilter } from '../list.js';
 import { matching } from './workflows.js';
-
-export interface TaskFilter {
-  tenant?: string;
-  agent?: string;
-  batch?: string;
-  status?: TaskState;
-  /** Default 100. */
-  limit?: number;
-}
-
-export interface TaskListing {
-  taskId: string;
-  tenant: string | null;
-  agent: string | null;
-  batch: string | null;
-  status: TaskState;
-  startedAt: string;
-}
 
 const IN_STATE: Record<TaskState, string> = {
   running: `ExecutionStatus = 'Running' AND ${ATTRIBUTES.state} = 'running'`,
@@ -49,7 +33,7 @@ function listingOf(workflow: WorkflowExecutionInfo): TaskListing {
 /** Open tasks first, then the most recently ended. It reads Temporal's index, which can lag by a moment. */
 export function listTasks(
   link: Link,
-  { tenant, agent, batch, status, limit = 100 }: TaskFilter = {},
+  { tenant, agent, batch, status, limit }: TaskFilter & { limit: number },
 ): Promise<TaskListing[]> {
   const labels = {
     WorkflowType: TASK_WORKFLOW,

@@ -1,23 +1,17 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import pMap from 'p-map';
 import { describe } from '../../activities/inspect.js';
+import { notOpen } from '../../engine/queries/requests.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { settlementPrefix, taskOfRequest } from '../../protocol/ids.js';
 import { ATTRIBUTES, type Memo, NEEDS_SIGNATURE, REQUEST_QUERY } from '../../protocol/messages.js';
-import type { OpenRequest, RequestKind } from '../../protocol/request.js';
+import type { OpenRequest } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import type { Link } from '../link.js';
+import type { RequestFilter } from '../requests.js';
 import { matching, NO_WORKER, query, startingWith } from './workflows.js';
 
 type Workflow = Omit<WorkflowExecutionInfo, 'raw'>;
-
-export interface RequestFilter {
-  tenant?: string;
-  batch?: string;
-  kind?: RequestKind;
-  /** Requests on which this role can sign some verdict. */
-  role?: string;
-}
 
 const memoOf = (workflow: Workflow): Required<Pick<Memo, 'requests' | 'moreRequests' | 'notices' | 'approved'>> => ({
   requests: [],
@@ -48,12 +42,8 @@ async function queryRequest(temporal: Client, workflow: Workflow, id: string): P
   );
 }
 
-export function isForRole({ policy }: OpenRequest, role: string | undefined): boolean {
-  return role === undefined || Object.values(policy).some((rules) => rules.some((rule) => rule.role === role));
-}
-
-/** The inbox, oldest first. It reads memos, so only a request too large for one takes a query and a worker. */
-export function pendingRequests(link: Link, { tenant, batch, kind, role }: RequestFilter = {}): Promise<OpenRequest[]> {
+/** It may list too much. It reads memos, so only a request too large for one takes a query and a worker. */
+export function pendingRequests(link: Link, { tenant, batch }: RequestFilter): Promise<OpenRequest[]> {
   const labels = { [ATTRIBUTES.state]: NEEDS_SIGNATURE, [ATTRIBUTES.tenant]: tenant, [ATTRIBUTES.batch]: batch };
   return link.use(async (temporal) => {
     const workflows = temporal.workflow.list({
@@ -65,16 +55,7 @@ export function pendingRequests(link: Link, { tenant, batch, kind, role }: Reque
       const more = await Promise.all(moreRequests.map((id) => queryRequest(temporal, workflow, id)));
       return [...requests, ...more.flat()].map((request) => brief(workflow, request));
     };
-    // Search attributes are whatever the workflow's starter said. A request's own fields come from the rows.
-    const wanted = (request: OpenRequest): boolean =>
-      (tenant === undefined || request.tenant === tenant) &&
-      (batch === undefined || request.batch === batch) &&
-      (kind === undefined || request.kind === kind) &&
-      isForRole(request, role);
-    const requests = (await pMap(workflows, read, { concurrency: 8 })).flat().filter(wanted);
-    return [...new Map(requests.map((request) => [request.id, request])).values()].sort((a, b) =>
-      a.openedAt.localeCompare(b.openedAt),
-    );
+    return (await pMap(workflows, read, { concurrency: 8 })).flat();
   });
 }
 
@@ -94,10 +75,6 @@ export async function workflowFor(temporal: Client, id: string): Promise<Workflo
     if (settlement && holds(settlement, id)) return settlement;
   }
   return task;
-}
-
-export function notOpen(id: string): string {
-  return `The request ${excerpt(id)} is not open: it was already decided, has expired, or does not exist. \`countersign pending\` lists the open ones.`;
 }
 
 /** One open request, or an approved one that can still be rejected. It has its trail if a worker is running. */

@@ -1,46 +1,35 @@
-import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { describe } from '../../activities/inspect.js';
-import { claimIn, nameIn } from '../../auth/claims.js';
 import { parsePublicKey } from '../../auth/deployment-keys.js';
 import { type Envelope, seal } from '../../auth/envelope.js';
-import { peekClaims } from '../../auth/identity.js';
 import { parsePayloadKeys } from '../../auth/payload-codec.js';
 import type { Settings } from '../../config/settings.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { taskIdOf } from '../../protocol/ids.js';
 import { type Memo, STATUS_QUERY, type StatusAnswer, TASK_WORKFLOW, type TaskInput } from '../../protocol/messages.js';
 import { hasEnded, NO_USAGE, type TaskStatus } from '../../protocol/task.js';
-import { checkWork, fingerprintOf, reusedId } from '../../protocol/work.js';
+import { fingerprintOf, reusedId, type Work } from '../../protocol/work.js';
 import { startOptions } from '../../protocol/workflow-options.js';
 import type { Link } from '../link.js';
 import { noWorker, taskStatus } from './status.js';
 import { NO_WORKER, query } from './workflows.js';
 
-export interface Submission {
-  agent: string;
-  goal: string;
-  input?: unknown;
-  /** Unique within the tenant. Submitting it again returns the first task. Default: a random one. */
-  id?: string;
-  /** The caller's JWT. */
+export interface Start {
+  work: Work;
+  tenant: string;
+  id: string;
   token: string;
-  /** A label by which a payment run is listed and reviewed. */
-  batch?: string;
+  /** From whoever has verified the token. The ID is then refused if it is another subject's. */
+  subject?: string;
+  /** A schedule's work, started by hand. */
+  triggered?: true;
+  /** The caller knows that no worker runs, so admission is not waited for. */
+  unattended?: boolean;
 }
 
 /** Temporal Cloud bills each query, and the first is nearly always enough. */
 const ADMISSION_PAUSES_MS = [100, 200, 400, 800, 1600];
-
-export function tenantIn(token: string, claim: string): string {
-  const claims = peekClaims(token);
-  if (claimIn(claims, claim) !== undefined) return nameIn(claims, claim);
-  throw new CountersignError(
-    'refused',
-    `The token has no "${claim}" claim. If another names the tenant, set COUNTERSIGN_TENANT_CLAIM.`,
-  );
-}
 
 export function sealFor({ publicKey, payloadKeys }: Settings, envelope: Envelope): Promise<string> {
   const payloadKeyIds = [...parsePayloadKeys(payloadKeys).keys()];
@@ -49,8 +38,7 @@ export function sealFor({ publicKey, payloadKeys }: Settings, envelope: Envelope
 
 const isRefusal = ({ error }: TaskStatus): boolean => error?.code === 'refused' || error?.code === 'conflict';
 
-/** Takes the place of `admission` for a caller who knows that no worker runs. */
-export async function queued({ settings }: Link, taskId: string): Promise<TaskStatus> {
+async function queued({ settings }: Link, taskId: string): Promise<TaskStatus> {
   const waitingFor = [noWorker(settings.taskQueue, new Date().toISOString())];
   return { taskId, status: 'waiting', effects: [], usage: NO_USAGE, waitingFor };
 }
@@ -70,11 +58,14 @@ async function admission(link: Link, taskId: string): Promise<TaskStatus> {
   return taskStatus(link, taskId);
 }
 
+export const takenId = (taskId: string): CountersignError =>
+  new CountersignError('conflict', `The task ${taskId} is another caller's. Use a new ID.`);
+
 /** The task that already has this ID. Undefined if that was refused, because a refusal does not use up an ID. */
 async function firstTask(
   link: Link,
   taskId: string,
-  fingerprint: string,
+  { fingerprint, subject }: Memo,
   admit: typeof admission,
 ): Promise<TaskStatus | undefined> {
   const workflow = await link.use((temporal) => describe(temporal, taskId));
@@ -84,26 +75,21 @@ async function firstTask(
   // No client of ours started it, so only admission can say whether the ID is taken.
   const foreign = workflow?.status.name === 'FAILED' && memo.fingerprint === undefined;
   if (!workflow || foreign || (known && isRefusal(known))) return undefined;
+  if (subject && memo.subject && memo.subject !== subject) throw takenId(taskId);
   if (memo.fingerprint !== fingerprint) throw reusedId(taskId);
   return admitting ?? taskStatus(link, taskId);
 }
 
-/** Starts a task and waits until a worker has admitted it, so that a bad token or an unknown agent throws here. */
-export async function startTask(
+export async function startWork(
   link: Link,
-  submission: Submission,
-  triggered?: true,
-  admit = admission,
+  { work, tenant, id, token, subject, triggered, unattended }: Start,
 ): Promise<TaskStatus> {
   const { settings } = link;
-  const { agent, goal, input, batch, id = randomUUID() } = submission;
-  const work = { agent, goal, input, batch };
-  checkWork(work);
-  const token = String(submission.token ?? '').trim();
-  const tenant = tenantIn(token, settings.tenantClaim);
+  const { agent, goal, batch } = work;
+  const admit = unattended ? queued : admission;
   const taskId = taskIdOf(tenant, id);
   const envelope = await sealFor(settings, { ...work, taskId, token, triggered });
-  const fingerprint = fingerprintOf(work);
+  const memo = { fingerprint: fingerprintOf(work), ...(subject && { subject }) } satisfies Memo;
 
   const start = (temporal: Client, reuse: 'REJECT_DUPLICATE' | 'ALLOW_DUPLICATE_FAILED_ONLY'): Promise<boolean> =>
     temporal.workflow
@@ -113,7 +99,7 @@ export async function startTask(
         workflowIdReusePolicy: reuse,
         taskQueue: settings.taskQueue,
         args: [{ envelope } satisfies TaskInput],
-        memo: { fingerprint } satisfies Memo,
+        memo,
       })
       .then(
         () => true,
@@ -122,7 +108,7 @@ export async function startTask(
 
   let started = await link.use((temporal) => start(temporal, 'REJECT_DUPLICATE'));
   while (!started) {
-    const first = await firstTask(link, taskId, fingerprint, admit);
+    const first = await firstTask(link, taskId, memo, admit);
     if (first) return first;
     started = await link.use((temporal) => start(temporal, 'ALLOW_DUPLICATE_FAILED_ONLY'));
   }

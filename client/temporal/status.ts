@@ -6,7 +6,8 @@ import {
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import { describe, isOpen } from '../../activities/inspect.js';
-import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { lostWait, unknownTask } from '../../engine/queries/tasks.js';
+import { messageOf } from '../../protocol/errors.js';
 import { type Memo, STATUS_QUERY, type StatusAnswer } from '../../protocol/messages.js';
 import { type Effect, hasEnded, NO_USAGE, type TaskStatus, TERMINATED, type Wait } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
@@ -114,10 +115,8 @@ async function statusInRows({ database }: Link, taskId: string): Promise<TaskSta
   if (!database || !task) return undefined;
   const status = await statusOf(database.sql, task);
   if (hasEnded(status)) return status;
-  const since = (task.lostAt ?? new Date()).toISOString();
-  const lastError = 'Temporal has no workflow for it. `countersign recover` starts it again from the database.';
   // These waits stand only if Temporal knows of no others.
-  return { ...status, status: 'waiting', waitingFor: [{ what: 'lost', label: taskId, since, lastError }] };
+  return { ...status, status: 'waiting', waitingFor: [lostWait(task)] };
 }
 
 /** Temporal says what a task waits for. The rows, where the client can read them, say what it did and how it ended. */
@@ -142,10 +141,7 @@ async function withRows(link: Link, taskId: string, live: TaskStatus | undefined
   }
   const status = stored ?? live;
   if (status) return status;
-  throw new CountersignError(
-    'not_found',
-    `There is no task ${excerpt(taskId)}. \`countersign list\` shows IDs, which start with their tenant.`,
-  );
+  throw unknownTask(taskId);
 }
 
 export async function taskStatus(link: Link, taskId: string): Promise<TaskStatus> {

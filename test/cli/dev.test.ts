@@ -14,7 +14,7 @@ const serversIn = (cwd) => readdirSync(join(cwd, '.countersign', 'running')).map
 async function startDev(cwd) {
   const dev = startCli(['dev', '--json'], { cwd });
   await eventually(() => dev.stdout.endsWith('\n'), 150_000);
-  expect(Object.keys(JSON.parse(dev.stdout)), dev.stdout).toEqual(['temporalAddress', 'uiUrl', 'databaseUrl']);
+  expect(Object.keys(JSON.parse(dev.stdout)), dev.stdout).toEqual(['temporalAddress', 'uiUrl', 'databaseUrl', 'url']);
   return dev;
 }
 

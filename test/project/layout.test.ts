@@ -11,6 +11,7 @@ const ROWS = [
   ['engine'],
   ['activities'],
   ['workers', 'client', 'local'],
+  ['server'],
   ['cli', 'testing'],
 ];
 const rowOf = (folder) => ROWS.findIndex((row) => row.includes(folder));

@@ -1,0 +1,30 @@
+import type { Command } from 'commander';
+import { withLink } from '../link.js';
+import { runOne } from '../tasks/run-one.js';
+import { parseInput, tokenFor } from '../tasks/submission.js';
+
+interface Options {
+  args: string;
+  id: string;
+  token?: string;
+  batch?: string;
+  wait?: true;
+}
+
+function call(tool: string, { id, batch, token, wait, ...options }: Options): Promise<void> {
+  const args = parseInput(options.args, '--args');
+  return withLink(async (link) =>
+    runOne(link, { tool, args, id, batch, token: await tokenFor(link, token) }, wait === true),
+  );
+}
+
+export function define(command: Command): void {
+  command
+    .argument('<tool>', 'a tool with `direct: true`')
+    .option('--args <json>', 'its arguments', '{}')
+    .requiredOption('--id <id>', 'calling again with this ID returns the first task')
+    .option('--token <jwt>', "the caller's token (default: COUNTERSIGN_TOKEN, or one from dev)")
+    .option('--batch <label>', 'a label by which tasks are listed and reviewed')
+    .option('--wait', 'wait for the end, and exit with 1 unless the result is ok')
+    .action(call);
+}

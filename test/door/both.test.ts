@@ -1,0 +1,152 @@
+// One suite, through Temporal and through HTTP.
+import { randomUUID } from 'node:crypto';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { cli, folderWith } from '../support/cli.js';
+import { eventually } from '../support/stack.js';
+import { ann, ben, openOffice } from './office.js';
+
+const {
+  stack,
+  url,
+  payment,
+  requestOf,
+  client: direct,
+} = await openOffice((desk) => ({
+  tools: [desk.tool({ notBefore: (_, { preview }) => preview.due && new Date(preview.due) })],
+}));
+const token = await stack.token();
+const annToken = await stack.token({ subject: 'ann', scopes: ['countersign:read'] });
+const throughHttp = stack.client({ url, token: annToken });
+
+const DOORS = [
+  { name: 'Temporal', client: direct, env: stack.env },
+  { name: 'HTTP', client: throughHttp, env: { COUNTERSIGN_URL: url } },
+];
+const codeOf = (promise) =>
+  promise.then(
+    () => 'no error',
+    ({ code }) => code,
+  );
+
+describe.concurrent.each(DOORS)('through $name', ({ client, env }) => {
+  test('a payment takes two signatures, each used once, and is made once', async () => {
+    const { work, paid } = payment({ policy: { role: 'approver', quorum: 2 } }, `a/b %2F#?é ${randomUUID()}`);
+    const batch = randomUUID();
+    const task = await client.start({ ...work, batch, token });
+    const request = await eventually(async () => (await client.pending({ batch, role: 'approver' }))[0]);
+    expect(await client.pending({ batch, role: 'cfo' })).toEqual([]);
+    expect(await client.decide({ request, verdict: 'approve', key: ann.key })).toMatchObject({
+      counted: true,
+      closed: false,
+    });
+    expect(await client.decide({ request, verdict: 'approve', key: ann.key })).toMatchObject({
+      counted: false,
+      closed: false,
+    });
+    expect((await client.show(request.id)).signatures).toMatchObject([{ subject: 'ann' }]);
+    const altered = { ...request, preview: { ...request.preview, total: '1.00' } };
+    expect((await client.decide({ request: altered, verdict: 'approve', key: ben.key })).counted).toBe(false);
+
+    const ending = client.result(task);
+    expect(await client.decide({ request, verdict: 'approve', key: ben.key })).toMatchObject({
+      counted: true,
+      closed: true,
+    });
+    expect(await ending).toMatchObject({
+      taskId: `acme/${work.id}`,
+      status: 'completed',
+      effects: [{ status: 'applied' }],
+    });
+    expect(await client.start({ ...work, token })).toEqual(await ending);
+    expect(await codeOf(client.start({ ...work, goal: 'Another.', token }))).toBe('conflict');
+    expect(await codeOf(client.show(request.id))).toBe('not_found');
+    expect(paid()).toHaveLength(1);
+  });
+
+  test('an approval that waits for its date can be shown and rejected', async () => {
+    const { work, paid } = payment({ due: '2999-01-01T00:00:00.000Z' });
+    const task = await client.start({ ...work, token });
+    const request = await requestOf(task);
+    await client.decide({ request, verdict: 'approve', key: ann.key });
+    const held = await eventually(async () => (await client.status(task)).waitingFor?.find(({ hold }) => hold));
+    expect(held).toMatchObject({
+      what: 'held',
+      hold: 'not_before',
+      until: '2999-01-01T00:00:00.000Z',
+      approvedAs: request.id,
+    });
+    await client.decide({ request: await client.show(request.id), verdict: 'reject', key: ben.key });
+    expect([(await client.result(task)).effects[0].status, paid()]).toEqual(['rejected', []]);
+  });
+
+  test('a waiting task is cancelled, and not by the ID of another tenant', async () => {
+    const { work, id } = payment();
+    const task = await client.start({ ...work, token });
+    await requestOf(task);
+    for (const other of [`globex/${id}`, id]) expect(await codeOf(client.cancel(other))).toBe('not_found');
+    expect((await client.status(task)).status).toBe('waiting');
+    await client.cancel(task);
+    expect(await client.result(task)).toMatchObject({ status: 'cancelled', effects: [{ status: 'cancelled' }] });
+  });
+
+  test('a refusal has its code, and leaves the ID free', async () => {
+    const { work } = payment();
+    expect(await codeOf(client.start({ ...work, agent: 'nobody', token }))).toBe('refused');
+    expect(await codeOf(client.start({ ...work, token: `${token}x` }))).toBe('refused');
+    expect(await codeOf(client.start({ ...work, goal: ' ', token }))).toBe('invalid_input');
+    expect((await client.start({ ...work, token })).taskId).toBe(`acme/${work.id}`);
+  });
+
+  test('the CLI runs a file, signs its batch, and counts what paid nothing when it is run again', async () => {
+    const [good, bad] = [payment(), payment()];
+    const batch = randomUUID();
+    const cwd = folderWith({
+      'key.pem': ann.key,
+      'run.jsonl': [good, bad].map(({ work }) => JSON.stringify(work)).join('\n'),
+    });
+    const as = (COUNTERSIGN_TOKEN, ...args) => cli([...args, '--json'], { cwd, env: { ...env, COUNTERSIGN_TOKEN } });
+    expect((await as(token, 'run', '--file', 'run.jsonl', '--batch', batch)).json.unpaid).toEqual([]);
+    await direct.decide({ request: await requestOf(`acme/${bad.id}`), verdict: 'reject', key: ben.key });
+    await direct.result(`acme/${bad.id}`);
+    await eventually(
+      async () => (await client.pending({ batch })).map(({ taskId }) => taskId).join() === `acme/${good.id}`,
+    );
+
+    const reviewed = await as(annToken, 'review', '--batch', batch, '--key', 'key.pem', '--yes');
+    expect(reviewed.json, reviewed.stderr).toMatchObject({ decisions: [{ counted: true }] });
+    await direct.result(`acme/${good.id}`);
+    const [again, listed, effects] = await Promise.all([
+      as(token, 'run', '--file', 'run.jsonl', '--batch', batch),
+      as(token, 'list', '--batch', batch),
+      as(token, 'effects', '--task', `acme/${good.id}`),
+    ]);
+    expect(again.json).toMatchObject({ unpaid: [`acme/${bad.id}`], lost: [] });
+    expect(listed.json.map(({ status }) => status)).toEqual(['completed', 'completed']);
+    expect(effects.json).toMatchObject([
+      { status: 'applied', amount: { value: '1250.00' }, sentAt: expect.stringMatching(/Z$/) },
+    ]);
+  });
+});
+
+test('both doors show the same request and the same status', async () => {
+  const task = await throughHttp.start({ ...payment({ note: 'a\0b' }).work, batch: 'same', token });
+  const request = await requestOf(task);
+  expect(await throughHttp.show(request.id)).toEqual(request);
+  expect(await throughHttp.pending({ batch: 'same' })).toEqual(
+    await eventually(() => direct.pending({ batch: 'same' }).then((all) => all.length && all)),
+  );
+  expect(await throughHttp.status(task)).toEqual(await direct.status(task));
+});
+
+test('a command with no route says so, and never falls back on the servers of dev', async () => {
+  const cwd = folderWith();
+  mkdirSync(join(cwd, '.countersign'));
+  writeFileSync(join(cwd, '.countersign', 'settings.env'), `DATABASE_URL=${stack.databaseUrl}`);
+  const { code, json } = await cli(['revoke', 'ann', '--tenant', 'acme', '--json'], {
+    cwd,
+    env: { COUNTERSIGN_URL: url },
+  });
+  expect([code, json.error.message]).toEqual([1, expect.stringContaining('no route')]);
+});
