@@ -14,6 +14,8 @@ import { startSandbox } from './sandbox/server.js';
 import { standIn } from './stand-in.js';
 
 const TENANT = 'acme';
+/** Stands for thirty days net. */
+const DUE_IN_MS = 10_000;
 const interrupted = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]).then(() => 130);
 
 /** npm runs scripts in the package's folder, and keeps the user's in INIT_CWD. */
@@ -30,13 +32,15 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
   const orders = readOrders(pathOf(ordersFile, 'orders.csv'));
 
   const stack = await startStack({ ui: true, onProgress: (step) => say('setup', step) });
-  const tenants = { [TENANT]: recordsFrom(orders, invoices), globex: recordsFrom(orders, []) };
+  const dueAt = new Date(Date.now() + DUE_IN_MS);
+  const tenants = { [TENANT]: recordsFrom(orders, invoices, dueAt), globex: recordsFrom(orders, []) };
   const sandbox = await startSandbox(tenants, (news) => say('bank', news, 'cyan'));
   process.env.SANDBOX_URL = sandbox.url;
 
   async function run(): Promise<number> {
     const treasurer = testApprover({ subject: 'treasury-desk', roles: ['treasury'], tenants: [TENANT] });
-    await stack.startWorker({ ...config, approvers: [treasurer.entry] });
+    const cfo = testApprover({ subject: 'cfo-office', roles: ['cfo'], tenants: [TENANT] });
+    await stack.startWorker({ ...config, approvers: [treasurer.entry, cfo.entry] });
     const client = stack.client<typeof config>();
     const token = await stack.token({ tenant: TENANT, subject: 'ap-batch', scopes: ['erp:read', 'payables:write'] });
 
@@ -50,7 +54,7 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
     if (!interactive) say('signing', 'there is no terminal to ask in, so a demo key signs every payment');
     say('batch', `one task for each invoice, ${invoices.length} in all, as the tenant ${TENANT}`);
 
-    const tasks = await payInvoices(invoices, { client, token, sign: signer(client, treasurer.key) });
+    const tasks = await payInvoices(invoices, { client, token, sign: signer(client, treasurer.key, cfo.key) });
     const agrees = reconcile(sandbox.statement(), TENANT, tasks);
 
     if (interactive) await ask(`Every step is at ${stack.uiUrl}. Press Enter to stop.`);

@@ -5,12 +5,13 @@ import config, { payables } from '../../examples/payables/countersign.config.js'
 import { readInvoices, readOrders } from '../../examples/payables/csv/files.js';
 import { payInvoices } from '../../examples/payables/demo/batch.js';
 import { reconcile } from '../../examples/payables/demo/reconcile.js';
+import { signer } from '../../examples/payables/demo/signer.js';
 import { say } from '../../examples/payables/demo/terminal.js';
 import { normalise } from '../../examples/payables/invoice.js';
 import { recordsFrom } from '../../examples/payables/sandbox/records.js';
 import { startSandbox } from '../../examples/payables/sandbox/server.js';
 import { standIn } from '../../examples/payables/stand-in.js';
-import { sharedStack } from '../support/stack.js';
+import { eventually, sharedStack } from '../support/stack.js';
 
 const sample = (name) => fileURLToPath(new URL(`../../examples/payables/${name}`, import.meta.url));
 const invoices = readInvoices(sample('invoices.csv'));
@@ -24,13 +25,15 @@ const good = {
   currency: 'EUR',
   memo: '',
 };
+const large = { ...good, number: 'A-3', vendor: 'Cirrus Cloud', purchaseOrder: 'PO-9', amount: '25000.01' };
+const largeOrder = { ...large, id: 'PO-9', received: large.amount };
 const renumbered = { ...good, number: 'A-2' };
 
 const news = [];
 const tenants = {
   acme: recordsFrom(orders, invoices),
   globex: recordsFrom(orders, invoices),
-  initech: recordsFrom(orders, [good, renumbered]),
+  initech: recordsFrom([...orders, largeOrder], [good, renumbered], new Date('2099-01-31')),
 };
 const sandbox = await startSandbox(tenants, (line) => news.push(line));
 afterAll(() => sandbox.stop());
@@ -39,8 +42,9 @@ vi.stubEnv('SANDBOX_URL', sandbox.url);
 /** Makes the call that its goal spells out, without looking at anything. */
 const reckless = scriptedModel(({ goal, results }) => (results.length ? JSON.stringify(results[0]) : JSON.parse(goal)));
 
-const { stack, client, start } = await sharedStack();
+const { stack, client, start, requestOf } = await sharedStack();
 const treasurer = testApprover({ roles: ['treasury'] });
+const cfo = testApprover({ subject: 'cfo', roles: ['cfo'] });
 const scopes = ['erp:read', 'payables:write'];
 await stack.startWorker({
   ...config,
@@ -48,7 +52,7 @@ await stack.startWorker({
     { ...payables, model: standIn },
     { ...payables, name: 'reckless', model: reckless, pinned: ['pay_invoice'] },
   ],
-  approvers: [treasurer.entry],
+  approvers: [treasurer.entry, cfo.entry],
 });
 
 const log = vi.spyOn(console, 'log').mockImplementation(() => {});
@@ -58,7 +62,7 @@ beforeEach(() => {
 });
 
 test('the sample pays each matching invoice once, from its own tenant, through a 504', async () => {
-  const sign = async (request) => void (await client.decide({ request, verdict: 'approve', key: treasurer.key }));
+  const sign = signer(client, treasurer.key, cfo.key);
   const tasks = await payInvoices(invoices, { client, token: await stack.token({ scopes }), sign });
 
   expect(
@@ -75,6 +79,7 @@ test('the sample pays each matching invoice once, from its own tenant, through a
   expect(news).toEqual([expect.stringContaining('504'), expect.stringContaining('came again with the same key')]);
   expect(tenants.acme.flags.map(({ invoiceNumber }) => normalise(invoiceNumber)).sort()).toEqual(['D907', 'INV1042']);
   expect(printed()).toMatch(/flagged.*D-0907.*PO-7004 is for 4,680.00 EUR/);
+  expect(printed().match(/warning.*/g)).toEqual([expect.stringContaining('Brückner Logistik was last paid at')]);
   expect(printed()).toMatch(/duplicate.*1042/);
   expect(reconcile(sandbox.statement(), 'acme', tasks)).toBe(true);
 });
@@ -97,6 +102,15 @@ describe('a model that pays without looking', () => {
   ])('is refused before anyone is asked (%#)', async (invoice, cause) => {
     const result = await resultOf(invoice, pay(invoice));
     expect(result).toMatchObject({ status: 'failed', message: expect.stringContaining(cause) });
+  });
+
+  test.concurrent('needs the CFO above the limit by payee, and still waits for the due date', async () => {
+    const caller = { tenant: 'initech', scopes };
+    const task = await start('reckless', { goal: JSON.stringify(pay(large)), input: large, caller });
+    await signer(client, treasurer.key, cfo.key)(await requestOf(task));
+    const held = await eventually(async () => (await client.status(task)).waitingFor?.find(({ hold }) => hold));
+    expect(held).toMatchObject({ hold: 'not_before', until: '2099-01-31T00:00:00.000Z' });
+    expect((await client.show(held.approvedAs)).signatures).toHaveLength(2);
   });
 
   test.concurrent("cannot pay another task's invoice", async () => {

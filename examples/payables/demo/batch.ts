@@ -41,6 +41,8 @@ export async function payInvoices(invoices: Invoice[], desk: Desk): Promise<Task
       const task = await client.status(taskId);
       const trouble = task.waitingFor?.find(({ lastError }) => lastError)?.lastError;
       if (trouble && isNew(trouble)) say('waiting', `${invoice.number}: ${trouble}`, 'yellow');
+      const held = task.waitingFor?.find(({ hold }) => hold)?.detail;
+      if (held && isNew(`${taskId} ${held}`)) say('held', `${invoice.number}: ${held}`, 'yellow');
       if (task.status === 'running' || task.status === 'waiting') continue;
       report(invoice, task);
       open.delete(taskId);

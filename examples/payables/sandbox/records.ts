@@ -3,7 +3,8 @@ import type { OrderRow } from '../csv/files.js';
 import type { Invoice } from '../invoice.js';
 
 export type Vendor = { id: string; name: string; account: string };
-export type PurchaseOrder = { id: string; vendorId: string; amount: string; currency: string };
+export type PurchaseOrder = { id: string; vendorId: string; amount: string; currency: string; dueAt?: string };
+export type Payment = { payee: string; account: string };
 export type GoodsReceipt = { purchaseOrder: string; amount: string; currency: string };
 export type Fields = Record<string, string>;
 
@@ -29,12 +30,15 @@ interface Payables {
   'purchase-orders': PurchaseOrder[];
   'goods-receipts': GoodsReceipt[];
   invoices: Invoice[];
+  /** Oldest first. */
+  'vendor-payments': Payment[];
 }
 
 /** A collection that is not listed here starts empty. */
 export type Records = Payables & Record<string, Fields[]>;
 
-export function recordsFrom(orders: OrderRow[], invoices: Invoice[]): Records {
+/** One vendor of the sample was last paid at another account, and one has terms by which it is paid at `dueAt`. */
+export function recordsFrom(orders: OrderRow[], invoices: Invoice[], dueAt = new Date()): Records {
   const vendors = new Map<string, Vendor>();
   const vendorNamed = (name: string): Vendor => {
     const number = 101 + vendors.size;
@@ -43,7 +47,8 @@ export function recordsFrom(orders: OrderRow[], invoices: Invoice[]): Records {
     return vendor;
   };
   const purchaseOrders = orders.map(({ id, vendor, amount, currency }) => {
-    return { id, vendorId: vendorNamed(vendor).id, amount, currency };
+    const terms = vendor === 'Cirrus Cloud' && { dueAt: dueAt.toISOString() };
+    return { id, vendorId: vendorNamed(vendor).id, amount, currency, ...terms };
   });
   return {
     ...structuredClone(BACK_OFFICE),
@@ -51,5 +56,6 @@ export function recordsFrom(orders: OrderRow[], invoices: Invoice[]): Records {
     'purchase-orders': purchaseOrders,
     'goods-receipts': orders.map(({ id, received, currency }) => ({ purchaseOrder: id, amount: received, currency })),
     invoices,
+    'vendor-payments': [{ payee: 'Brückner Logistik', account: 'SANDBOX-0000-0017' }],
   };
 }

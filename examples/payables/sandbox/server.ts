@@ -31,6 +31,7 @@ export async function startSandbox(
     }
     const made = { ...order, id: `TR-${transfers.size + 1}`, tenant, idempotencyKey };
     transfers.set(`${tenant}/${idempotencyKey}`, made);
+    tenants[tenant]?.['vendor-payments'].push({ payee: order.payee, account: order.account });
     if (transfers.size > 1) return [201, made];
     // The fault: the first transfer goes through, and its sender is not told.
     announce(`${order.reference} was paid, but the answer was 504 Gateway Timeout`);

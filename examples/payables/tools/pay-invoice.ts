@@ -34,13 +34,22 @@ export const payInvoice = defineTool({
     }
 
     const { id: vendorId, name: payee, account } = match.vendor;
-    return { vendorId, payee, account, amount: invoice.amount, currency: invoice.currency, reference: invoice.number };
+    const { amount, currency, number: reference } = invoice;
+    return { vendorId, payee, account, amount, currency, reference, dueAt: match.order.dueAt ?? null };
   },
 
   businessKey: (_, { preview }) => `pay:${preview.vendorId}:${normalise(preview.reference)}`,
   amount: (_, { preview }) => ({ value: preview.amount, currency: preview.currency }),
   payee: (_, { preview }) => preview.payee,
   approval: { role: 'treasury' },
+  notBefore: (_, { preview }) => (preview.dueAt ? new Date(preview.dueAt) : undefined),
+
+  // A changed account is how invoice fraud looks, so no batch may sign it.
+  warnings: async (_, ctx) => {
+    const { payee, account } = ctx.preview;
+    const last = (await erp.find(ctx, 'vendor-payments', { payee })).at(-1);
+    return last && last.account !== account ? [`${payee} was last paid at ${last.account}, and not ${account}.`] : [];
+  },
 
   // A 504 throws, which makes the outcome unknown. The bank honours a key for a day, so sending it again is safe.
   recovery: { resendWithin: '24h' },
