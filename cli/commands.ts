@@ -15,7 +15,7 @@ export const COMMANDS: Entry[] = [
   ['call', 'make one call of a tool, with every gate and no model', () => import('./commands/call.js')],
   ['status', 'show what a task did and what it waits for', () => import('./commands/status.js')],
   ['list', 'list tasks', () => import('./commands/list.js')],
-  ['cancel', 'stop a task; a started effect still settles', () => import('./commands/cancel.js')],
+  ['cancel', 'stop tasks; a send that has begun still ends', () => import('./commands/cancel.js')],
   ['schedule', 'start tasks on a calendar', () => import('./commands/schedule.js')],
 
   // Requests
@@ -23,12 +23,15 @@ export const COMMANDS: Entry[] = [
   ['show', 'print one request in full', () => import('./commands/show.js')],
   ['approve', 'sign for a request', () => import('./commands/approve.js')],
   ['reject', 'sign against a request', () => import('./commands/reject.js')],
-  ['resolve', 'answer an unknown outcome or a stuck task', () => import('./commands/resolve.js')],
+  ['edit', "change a call's arguments, for others to approve", () => import('./commands/edit.js')],
+  ['answer', "answer a tool's question", () => import('./commands/answer.js')],
+  ['resolve', 'answer unknown outcomes or stuck tasks', () => import('./commands/resolve.js')],
   ['review', 'walk the inbox, or sign a batch', () => import('./commands/review.js')],
 
   // Holds
   ['freeze', 'stop every send, or those of a tenant or a tool', () => import('./commands/freeze.js')],
   ['unfreeze', "lift a freeze, with an operator's key", () => import('./commands/unfreeze.js')],
+  ['limits', 'show what each money limit has left', () => import('./commands/limits.js')],
 
   // Records
   ['effects', 'list the ledger, or release an effect', () => import('./commands/effects.js')],

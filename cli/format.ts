@@ -5,15 +5,17 @@ import { visible } from '../protocol/text.js';
 type Cell = string | number | null | undefined;
 
 /** Lines with aligned columns. A heading is a row like any other. */
-export function table(rows: Cell[][]): string[] {
+export function table(rows: Cell[][], flushRight: number[] = []): string[] {
   const texts = rows.map((row) => row.map((cell) => visible(String(cell ?? '-'))));
   const widths: number[] = [];
   for (const row of texts) {
     for (const [column, text] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, text.length);
   }
-  return texts.map((row) =>
-    row.map((text, column) => (column < row.length - 1 ? text.padEnd(widths[column] ?? 0) : text)).join('  '),
-  );
+  const padded = (text: string, column: number, { length }: string[]): string => {
+    if (flushRight.includes(column)) return text.padStart(widths[column] ?? 0);
+    return column < length - 1 ? text.padEnd(widths[column] ?? 0) : text;
+  };
+  return texts.map((row) => row.map(padded).join('  '));
 }
 
 /** One aligned line for each value that is present. */

@@ -40,6 +40,9 @@ const LONGEST_SLEEP_MS = 30 * 24 * 3_600_000;
 const UNKNOWN_LIMIT_SLEEP_MS = 10_000;
 const LINES_PER_ROUND = 50;
 
+export const limitLine = (limit: Limit, tenant: string, payee: string | null): Line =>
+  limit.by ? ['limit', tenant, limitIdOf(limit), foldName(payee ?? '')] : ['limit', tenant, limitIdOf(limit)];
+
 /** It locks the tenant's limits. A call under a limit that waits must also leave room for those ahead of it. */
 export async function excessesOf(sql: Sql, limits: Limit[], spend: Spend, key: string): Promise<Excess[]> {
   const { tenant, amount, payee } = spend;
@@ -48,8 +51,7 @@ export async function excessesOf(sql: Sql, limits: Limit[], spend: Spend, key: s
   if (applicable.length > 0) await lockLimits(sql, tenant, amount.currency);
   const excesses: Excess[] = [];
   for (const limit of applicable) {
-    const line: Line = ['limit', tenant, limitIdOf(limit)];
-    if (limit.by) line.push(foldName(payee ?? ''));
+    const line = limitLine(limit, tenant, payee);
     const { spent, reserved } = await usageOf(sql, limit, tenant, payee);
     const used = spent + reserved;
     const waits = limit.whenExceeded === 'wait';

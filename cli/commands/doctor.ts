@@ -3,6 +3,7 @@ import type { Link } from '../../client/link.js';
 import type { Setup } from '../../config/setup.js';
 import { examineConfig } from '../doctor/config.js';
 import { examine, type Finding } from '../doctor/finding.js';
+import { examineHolds } from '../doctor/holds.js';
 import { examineKeys } from '../doctor/keys.js';
 import { schedulesFire } from '../doctor/schedules.js';
 import { examineDatabase, examineTemporal } from '../doctor/servers.js';
@@ -20,7 +21,7 @@ async function examineDeployment(link: Link, setup: Setup | undefined): Promise<
     setup && passed('migrations') && passed('temporal')
       ? await examine('schedules', () => schedulesFire(link, setup))
       : { check: 'schedules', status: 'skipped', detail: 'It needs the config and both servers.' };
-  return [...findings, schedules];
+  return [...findings, schedules, ...(passed('migrations') ? await examineHolds(link, setup) : [])];
 }
 
 async function doctor({ config }: { config?: string }): Promise<void> {

@@ -1,16 +1,16 @@
 import type { Command } from 'commander';
 import { pendingRequests, type RequestFilter } from '../../client/requests.js';
-import { formatMoney } from '../../protocol/money.js';
 import type { OpenRequest } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { table } from '../format.js';
 import { withLink } from '../link.js';
 import { print } from '../output.js';
 import { addFilter } from '../signing/filter.js';
-import { ageOf, timeLeft } from '../signing/request-view.js';
+import { ageOf, amountCell, noticesOf, timeLeft } from '../signing/request-view.js';
 
-const HEADING = ['REQUEST', 'KIND', 'TOOL', 'AMOUNT', 'PAYEE', 'AGE', 'LEFT', 'SIGNED'];
+const HEADING = ['REQUEST', 'KIND', 'TOOL', 'AMOUNT', 'PAYEE', 'AGE', 'LEFT', 'SIGNED', 'NOTES'];
 const PAYEE_CHARS = 28;
+const NOTE_CHARS = 80;
 
 /** `1/2`. Other kinds have no one total, because each of their verdicts has its own signers. */
 function progressOf({ signatures, policy }: OpenRequest): string {
@@ -18,10 +18,25 @@ function progressOf({ signatures, policy }: OpenRequest): string {
   return seats ? `${signatures.length}/${seats}` : String(signatures.length);
 }
 
+/** `show` has each of these in full. */
+function notesOn(request: OpenRequest): string {
+  const { kind, warnings, dueAt, editors, editable, detail } = request;
+  const notes = [
+    warnings && `WARNING: ${excerpt(warnings.join(' '), NOTE_CHARS)}`,
+    ...noticesOf(request).map((notice) => excerpt(notice, NOTE_CHARS)),
+    kind === 'question' && excerpt(detail, NOTE_CHARS),
+    kind === 'release' && 'pays nothing; lets it happen again',
+    dueAt && `due ${dueAt}`,
+    editors && `edited by ${editors.join(', ')}`,
+    editable && `editable: ${editable.join(', ')}`,
+  ];
+  return notes.filter(Boolean).join('; ') || '-';
+}
+
 function rowOf(request: OpenRequest): (string | null | undefined)[] {
-  const { id, kind, tool, amount, payee } = request;
-  const money = [amount && formatMoney(amount), payee && excerpt(payee, PAYEE_CHARS)];
-  return [id, kind, tool, ...money, ageOf(request), timeLeft(request), progressOf(request)];
+  const { id, kind, tool, payee } = request;
+  const money = [amountCell(request), payee && excerpt(payee, PAYEE_CHARS)];
+  return [id, kind, tool, ...money, ageOf(request), timeLeft(request), progressOf(request), notesOn(request)];
 }
 
 export function define(command: Command): void {

@@ -2,6 +2,7 @@ import { lastPolls } from '../../activities/inspect.js';
 import type { Link } from '../../client/link.js';
 import { missingSearchAttributes } from '../../client/prepare.js';
 import { temporalTarget, toolQueueName } from '../../config/temporal.js';
+import { ATTENTION } from '../../protocol/messages.js';
 import { checkNamespace } from '../../store/namespace.js';
 import { checkSchema, type ServerFacts, serverFacts } from '../../store/schema.js';
 import { LOOP_QUEUE } from '../../tool-registry/catalog.js';
@@ -18,8 +19,12 @@ async function temporalAnswers(link: Link): Promise<Verdict> {
 
 async function searchAttributes(link: Link): Promise<Verdict> {
   const missing = await missingSearchAttributes(link);
-  if (missing.length === 0) return 'all are registered';
-  throw new Error(`Temporal lacks the Keyword attributes ${missing.join(', ')}. Run \`countersign migrate\`.`);
+  if (missing.length > 0)
+    throw new Error(`Temporal lacks the Keyword attributes ${missing.join(', ')}. Run \`countersign migrate\`.`);
+  if ((await missingSearchAttributes(link, [ATTENTION])).length === 0) return 'all are registered';
+  return {
+    warning: `Without the KeywordList attribute ${ATTENTION}, the Temporal UI cannot filter for trouble. Run \`countersign migrate\`.`,
+  };
 }
 
 async function pollers(link: Link, queue: string): Promise<Verdict> {

@@ -1,13 +1,14 @@
-import type { Json } from '../../protocol/json.js';
+import type { Choice } from '../../auth/decision.js';
+import { isObject, type Json } from '../../protocol/json.js';
 import { formatMoney } from '../../protocol/money.js';
 import { describeRules, digestOf, type OpenRequest } from '../../protocol/request.js';
 import { visible } from '../../protocol/text.js';
 import { screen } from './terminal.js';
 
-type Field = [label: string, value: string | string[] | null | undefined];
+export type Field = [label: string, value: string | string[] | null | undefined];
 
 const LABEL_WIDTH = 14;
-const CONTINUED = `${' '.repeat(LABEL_WIDTH - 2)}> `;
+const CONTINUED = '> '.padStart(LABEL_WIDTH);
 
 /** A verdict as people type it. */
 export const wordFor = (verdict: string): string => verdict.replace('_', '-');
@@ -32,34 +33,56 @@ export function timeLeft({ deadline }: OpenRequest): string | undefined {
 /** `pay_invoice, 1,250.00 EUR to Nordwind GmbH` */
 export function headline({ tool, kind, amount, payee }: OpenRequest): string {
   const money = [amount && formatMoney(amount), payee && `to ${payee}`].filter(Boolean).join(' ');
-  return [tool ?? kind, money].filter(Boolean).join(', ');
+  const call = [tool ?? kind, money].filter(Boolean).join(', ');
+  return kind === 'release' ? `no payment, but the release of an earlier one (${call})` : call;
 }
 
-/** Left to the terminal, a long value would wrap to the margin, where padding could make it pass for a field. */
-function fold(text: string, columns: number): string[] {
-  const pieces: string[] = [];
-  let [piece, used] = ['', 0];
-  for (const character of text) {
-    // Never too little: no character is wider than two cells, and none before U+1100 is wider than one.
-    const width = character < '\u1100' ? 1 : 2;
-    if (used + width > columns) {
-      pieces.push(piece);
-      [piece, used] = ['', 0];
-    }
-    piece += character;
-    used += width;
-  }
-  return [...pieces, piece];
+/** A release moves no money, so its amount must not read as one that will be paid. */
+export function amountCell({ kind, amount }: OpenRequest): string | null {
+  return amount && (kind === 'release' ? `(was ${formatMoney(amount)})` : formatMoney(amount));
 }
+
+/** `detail` repeats the warnings for release 1's CLI. Here they have lines of their own. */
+export function whyOf({ detail, warnings = [] }: OpenRequest): string {
+  const repeated = warnings.map((warning) => ` WARNING: ${warning}`).join('');
+  return detail.endsWith(repeated) ? detail.slice(0, detail.length - repeated.length) : detail;
+}
+
+/** What is amiss with a request stands in its trail, before the task's own story. */
+export function noticesOf({ trail = [] }: OpenRequest): string[] {
+  return trail.slice(0, 1).filter((line) => !line.startsWith('Goal: '));
+}
+
+// Never too little: no character is wider than two cells, and none before U+1100 is wider than one.
+const widthOf = (character: string): number => (character < '\u1100' ? 1 : 2);
+
+export const cellsOf = (text: string): number => [...text].reduce((cells, character) => cells + widthOf(character), 0);
+
+/** Left to the terminal, a long value would wrap to the margin, where padding could make it pass for a field. */
+function fold(margin: string, text: string): string[] {
+  const columns = Math.max(screen().columns || Infinity, LABEL_WIDTH + 2);
+  const lines: string[] = [];
+  let [line, used] = [margin, margin.length];
+  for (const character of text) {
+    if (used + widthOf(character) > columns) {
+      lines.push(line);
+      [line, used] = [CONTINUED, LABEL_WIDTH];
+    }
+    line += character;
+    used += widthOf(character);
+  }
+  return [...lines, line];
+}
+
+/** A row of a table, which starts at the margin. */
+export const folded = (row: string): string[] => fold('', row);
 
 /** Only labels stand at the margin, and nothing is clipped. */
 export function labelled(fields: Field[]): string[] {
-  const room = Math.max((screen().columns || Infinity) - LABEL_WIDTH, 2);
   return fields.flatMap(([label, value]) =>
-    [value ?? []].flat().flatMap((line, row) => {
-      const margin = visible(row === 0 ? label : '').padEnd(LABEL_WIDTH);
-      return fold(visible(line), room).map((piece, index) => (index === 0 ? margin : CONTINUED) + piece);
-    }),
+    [value ?? []]
+      .flat()
+      .flatMap((line, row) => fold(visible(row === 0 ? label : '').padEnd(LABEL_WIDTH), visible(line))),
   );
 }
 
@@ -71,44 +94,75 @@ function describePolicy({ policy }: OpenRequest): string[] {
   );
 }
 
-const signersOf = ({ signatures }: OpenRequest): string[] =>
+export const signersOf = ({ signatures }: OpenRequest): string[] =>
   signatures.map(({ name, verdict }) => `${name} (${wordFor(verdict)})`);
 
-/** The amount and payee come last, so that long arguments cannot scroll them away from the question. */
+/** What is asked, in the terms of its kind. */
+function matterOf(request: OpenRequest): Field[] {
+  const { kind, amount, payee, dueAt, answer, askedBy } = request;
+  if (kind === 'question') {
+    return [
+      ['Question', whyOf(request)],
+      ['Answer fits', jsonLines(answer ?? null)],
+    ];
+  }
+  if (kind === 'release') {
+    return [
+      ['Done earlier', headline({ ...request, kind: 'approval' })],
+      ['Asked for by', askedBy],
+      ['RELEASE', 'This pays nothing. Approve only if the above was undone: it can then happen a second time.'],
+    ];
+  }
+  return [
+    ['Amount', amount && formatMoney(amount)],
+    ['Payee', payee],
+    ['Due', dueAt && `${dueAt}; it is not sent before then`],
+  ];
+}
+
+/** The amount, the payee and the warnings come last, so that long arguments cannot scroll them away from the question. */
 export function describeRequest(request: OpenRequest): string[] {
-  const { amount, deadline, notBefore } = request;
+  const { kind, deadline, notBefore, editors, editable } = request;
+  const notices = noticesOf(request);
+  const story = request.trail?.slice(notices.length) ?? [];
   return labelled([
     ['Request', request.id],
-    ['Kind', request.kind],
-    ['Why', request.detail],
+    ['Kind', kind],
+    ['Why', kind === 'question' ? null : whyOf(request)],
     ['Tenant', request.tenant],
     ['Requester', request.requester],
+    ['Edited by', editors && `${editors.join(', ')}, who cannot sign it`],
     ['Deployment', request.deployment],
     ['Batch', request.batch],
-    ['Task so far', request.trail ?? 'not known, because no worker answered'],
+    ['Task so far', story.length > 0 ? story : 'not known, because no worker answered'],
     ['Opened', `${request.openedAt}, ${ageOf(request)} ago`],
     ['Deadline', deadline && `${deadline}, ${timeLeft(request)} left`],
     ['Attempt', request.fence?.toString()],
     ['May land till', notBefore && `${notBefore}; not-applied and retry count only after that`],
     ['Needs', describePolicy(request)],
     ['Signed by', request.signatures.length > 0 ? signersOf(request) : 'nobody yet'],
+    ['Notice', notices],
     ['Tool', request.tool],
     ['Arguments', jsonLines(request.args)],
+    ['Editable', editable?.join(', ')],
     ['Preview', jsonLines(request.preview)],
     ['Business key', request.businessKey],
-    ['Amount', amount && formatMoney(amount)],
-    ['Payee', request.payee],
+    ...matterOf(request),
+    ...(request.warnings ?? []).map((warning): Field => ['WARNING', warning]),
     ['Digest', digestOf(request)],
   ]);
 }
 
-/** The same action in fewer lines, for a list of hundreds. */
-export function describeBriefly(request: OpenRequest): string[] {
-  const signers = signersOf(request).join(', ');
+/** What the signer is about to say. */
+export function describeChoice(request: OpenRequest, { verdict, reason, result, set = {} }: Choice): string[] {
+  const args = isObject(request.args) ? request.args : {};
+  const changes = Object.entries(set).map(
+    ([field, value]) => `${field}: from ${JSON.stringify(args[field]) ?? 'nothing'} to ${JSON.stringify(value)}`,
+  );
   return labelled([
-    ['Request', `${request.id}: ${headline(request)}`],
-    ['  Arguments', JSON.stringify(request.args)],
-    ['  Preview', request.preview === null ? null : JSON.stringify(request.preview)],
-    ['  Signed by', signers || null],
+    ['Your verdict', `${wordFor(verdict)}: ${headline(request)}`],
+    ['Your reason', reason],
+    [verdict === 'answer' ? 'Your answer' : 'Your result', JSON.stringify(result)],
+    ['Your changes', changes],
   ]);
 }

@@ -8,8 +8,9 @@ import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { digestOf, type OpenRequest, type Receipt, type Verdict } from '../../protocol/request.js';
 import { withLink } from '../link.js';
 import { print } from '../output.js';
+import { whyMisfit } from './choice.js';
 import { keyOption, unlockKey } from './key.js';
-import { describeRequest, headline, labelled, wordFor } from './request-view.js';
+import { describeChoice, describeRequest, labelled, wordFor } from './request-view.js';
 import { confirm, display } from './terminal.js';
 
 export interface SignOptions {
@@ -43,33 +44,35 @@ export function trySign(link: Link, request: OpenRequest, choice: Choice, key: K
 
 export const troubleWith = ({ counted }: Signed): string => (counted === null ? 'Unconfirmed' : 'Not counted');
 
-/** Ends a review. The exit code is 1 unless every decision counted. */
-export function printDecisions(decisions: Signed[], more: object = {}): void {
+export function decisionLines(decisions: Signed[]): string[] {
   const troubled = decisions.filter(({ counted }) => !counted);
   const unconfirmed = decisions.filter(({ counted }) => counted === null).length;
   const open = decisions.filter(({ counted, closed }) => counted && !closed).length;
-  print({ ...more, decisions }, [
+  return [
     ...labelled(troubled.map((signed) => [troubleWith(signed), `${signed.id}: ${signed.message}`])),
     `Counted: ${decisions.length - troubled.length} of ${decisions.length}.`,
     ...(open > 0 ? [`Still open for other signers: ${open}.`] : []),
     ...(unconfirmed > 0 ? [`Unconfirmed, and may yet count: ${unconfirmed}.`] : []),
-  ]);
-  if (troubled.length > 0) process.exitCode = 1;
+  ];
 }
 
-export function addSigning(command: Command, reasonHelp: string): Command {
+/** Ends a review. The exit code is 1 unless every decision counted. */
+export function printDecisions(decisions: Signed[], more: object = {}, moreLines: string[] = []): void {
+  print({ ...more, decisions }, [...decisionLines(decisions), ...moreLines]);
+  if (decisions.some(({ counted }) => !counted)) process.exitCode = 1;
+}
+
+export function addSigning(command: Command, reasonHelp: string, argument = '<request>'): Command {
   return command
-    .argument('<request>', 'a request ID, as `pending` lists it')
+    .argument(argument, 'a request ID, as `pending` lists it')
     .addOption(keyOption())
     .option('--reason <text>', reasonHelp)
     .option('--yes', 'sign without being asked');
 }
 
-function checkVerdict({ id, kind, policy }: OpenRequest, verdict: Verdict): void {
-  if (policy[verdict]) return;
-  const flags = Object.keys(policy).map((taken) => `--${wordFor(taken)}`);
-  const way = policy.approve ? '`approve` or `reject`' : `\`resolve\` with one of ${flags.join(', ')}`;
-  throw new CountersignError('refused', `${id} is of the kind ${kind}. Answer it with ${way}.`);
+export async function checkChoice(request: OpenRequest, choice: Choice): Promise<void> {
+  const problem = await whyMisfit(request, choice);
+  if (problem) throw new CountersignError('refused', problem);
 }
 
 /** Displays one request, asks, signs it and reports whether that counted. */
@@ -78,15 +81,9 @@ export async function signOne(id: string, given: Omit<Choice, 'reason'>, options
   const key = await unlockKey(options.key);
   const signed = await withLink(async (link) => {
     const request = await showRequest(link, id);
-    checkVerdict(request, choice.verdict);
-    const word = wordFor(choice.verdict);
-    const yours = labelled([
-      ['Your verdict', `${word}: ${headline(request)}`],
-      ['Your reason', choice.reason],
-      ['Your result', JSON.stringify(choice.result)],
-    ]);
-    display([...describeRequest(request), '', ...yours]);
-    await confirm(`Sign "${word}"?`, options.yes);
+    await checkChoice(request, choice);
+    display([...describeRequest(request), '', ...describeChoice(request, choice)]);
+    await confirm(`Sign "${wordFor(choice.verdict)}"?`, options.yes);
     return sign(link, request, choice, key);
   });
   if (!signed.counted) throw new CountersignError('refused', `The decision did not count. ${signed.message}`);

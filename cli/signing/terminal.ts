@@ -50,10 +50,16 @@ export async function withQuestions<Result>(work: (ask: Ask) => Promise<Result>)
   }
 }
 
+export const isYes = (answer: string | undefined): boolean => /^y(es)?$/i.test(answer ?? '');
+
+export const notConfirmed = (done: string): Error => new CountersignError('refused', `Nothing was ${done}.`);
+
+export const requireYes = (done: string): void =>
+  requireTerminal(`Nothing was ${done}. Pass --yes to go on without being asked.`);
+
 /** Throws unless the person says yes, or has said so with `--yes`. */
-export async function confirm(question: string, yes: boolean | undefined): Promise<void> {
+export async function confirm(question: string, yes: boolean | undefined, done = 'signed'): Promise<void> {
   if (yes) return;
-  requireTerminal('Nothing was signed. Pass --yes to sign without being asked.');
-  const answer = await withQuestions((ask) => ask(`${question} [y/N]`));
-  if (!/^y(es)?$/i.test(answer ?? '')) throw new CountersignError('refused', 'Nothing was signed.');
+  requireYes(done);
+  if (!isYes(await withQuestions((ask) => ask(`${question} [y/N]`)))) throw notConfirmed(done);
 }

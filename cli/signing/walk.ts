@@ -3,19 +3,26 @@ import type { Choice } from '../../auth/decision.js';
 import type { Link } from '../../client/link.js';
 import { pendingRequests, type RequestFilter, showRequest } from '../../client/requests.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
-import type { Json } from '../../protocol/json.js';
+import type { JsonObject } from '../../protocol/json.js';
 import type { OpenRequest, Verdict } from '../../protocol/request.js';
+import { whyMisfit } from './choice.js';
+import { foresee } from './foresight.js';
 import { describeRequest, wordFor } from './request-view.js';
-import { asResult } from './result.js';
+import { asChange, asValue } from './result.js';
 import { printDecisions, type Signed, troubleWith, trySign } from './sign.js';
 import { type Ask, display, withQuestions } from './terminal.js';
 
 // The others are typed in full: "n" must not come to mean "not applied", which frees a business key.
 const SHORTENED = ['approve', 'reject', 'skip', 'quit'];
 
+const verdictsOf = ({ policy, editable }: OpenRequest): Verdict[] => [
+  ...(Object.keys(policy) as Verdict[]),
+  ...(editable ? (['edit'] as const) : []),
+];
+
 /** An empty line skips. */
-async function askVerdict(ask: Ask, { policy }: OpenRequest): Promise<Verdict | 'skip' | 'quit'> {
-  const answers = [...(Object.keys(policy) as Verdict[]), 'skip', 'quit'] as const;
+async function askVerdict(ask: Ask, request: OpenRequest): Promise<Verdict | 'skip' | 'quit'> {
+  const answers = [...verdictsOf(request), 'skip', 'quit'] as const;
   for (;;) {
     const typed = (await ask(`${answers.map(wordFor).join(', ')}? [skip]`)) ?? 'quit';
     const start = typed.toLowerCase().replace(/[ _]/, '-') || 'skip';
@@ -27,24 +34,49 @@ async function askVerdict(ask: Ask, { policy }: OpenRequest): Promise<Verdict | 
   }
 }
 
-async function askResult(ask: Ask): Promise<{ result?: Json } | undefined> {
+/** Asks again until what is typed can be read. Undefined for an empty line. */
+async function askFor<Value>(ask: Ask, question: string, read: (typed: string) => Value): Promise<Value | undefined> {
   for (;;) {
-    const typed = await ask("The provider's answer, as JSON (optional):");
+    const typed = await ask(question);
     try {
-      return typed === undefined ? undefined : { result: typed ? asResult(typed) : undefined };
+      return typed ? read(typed) : undefined;
     } catch (error) {
       display([messageOf(error)]);
     }
   }
 }
 
+async function askChanges(ask: Ask, { editable = [] }: OpenRequest): Promise<JsonObject> {
+  const question = `FIELD=JSON for ${editable.join(' or ')}, or Enter when done:`;
+  for (let set: JsonObject = {}; ; ) {
+    const more = await askFor(ask, question, (typed) => asChange(typed, set));
+    if (!more) return set;
+    set = more;
+  }
+}
+
+async function askDetails(ask: Ask, request: OpenRequest, verdict: Verdict): Promise<Choice> {
+  if (verdict === 'edit') return { verdict, set: await askChanges(ask, request) };
+  if (verdict === 'answer') return { verdict, result: await askFor(ask, 'Your answer, as JSON:', asValue) };
+  if (verdict !== 'applied') return { verdict };
+  return { verdict, result: await askFor(ask, "The provider's answer, as JSON (optional):", asValue) };
+}
+
 async function askChoice(ask: Ask, request: OpenRequest): Promise<Choice | 'skip' | 'quit'> {
-  const verdict = await askVerdict(ask, request);
-  if (verdict === 'skip' || verdict === 'quit') return verdict;
-  if (verdict === 'approve') return { verdict };
-  const extra = verdict === 'applied' ? await askResult(ask) : {};
-  const reason = await ask('Reason (optional):');
-  return reason === undefined ? 'quit' : { verdict, reason: reason || undefined, ...extra };
+  for (;;) {
+    const verdict = await askVerdict(ask, request);
+    if (verdict === 'skip' || verdict === 'quit') return verdict;
+    if (verdict === 'approve') return { verdict };
+    const choice = await askDetails(ask, request, verdict);
+    let problem = await whyMisfit(request, choice);
+    if (!problem) {
+      const reason = await ask(verdict === 'edit' ? 'Reason:' : 'Reason (optional):');
+      if (reason === undefined) return 'quit';
+      if (reason || verdict !== 'edit') return { ...choice, reason: reason || undefined };
+      problem = 'An edit needs a reason.';
+    }
+    display([problem]);
+  }
 }
 
 const unlessClosed = (error: unknown): undefined => {
@@ -55,8 +87,12 @@ const unlessClosed = (error: unknown): undefined => {
 export async function walkInbox(link: Link, filter: RequestFilter, key: KeyObject): Promise<void> {
   const decisions: Signed[] = [];
   await withQuestions(async (ask) => {
-    const inbox = await pendingRequests(link, filter);
-    if (inbox.length === 0) display(['No open requests.']);
+    const open = await pendingRequests(link, filter);
+    const { whyCannotSign } = await foresee(link, key, []);
+    const inbox = open.filter((request) => verdictsOf(request).some((verdict) => !whyCannotSign(request, verdict)));
+    if (open.length === 0) display(['No open requests.']);
+    if (inbox.length < open.length)
+      display([`Left out, since your key cannot sign them: ${open.length - inbox.length}.`]);
     for (const [index, { id }] of inbox.entries()) {
       const request = await showRequest(link, id).catch(unlessClosed);
       display(['', `--- ${index + 1} of ${inbox.length} ---`]);

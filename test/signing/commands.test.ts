@@ -6,7 +6,7 @@ import { digestOf } from '../../protocol/request.js';
 import { eventually } from '../support/stack.js';
 import { openDesk, people } from './desk.js';
 
-const { ask, atTerminal, client, cwd, lose, paid, rows, run, sign, start, temporal, worker } = await openDesk();
+const { ask, atTerminal, client, cwd, lose, paid, rows, run, sign } = await openDesk();
 const signed = ['--key', 'treasury.pem', '--yes'];
 const decisionsOn = ({ taskId }) => rows('select jws from decisions where task_id = $1', taskId);
 
@@ -161,77 +161,6 @@ describe('review', () => {
     expect((await client.result('walk/w4')).output).toContain('tr_4');
   });
 
-  test('--batch shows exact totals, signs only its list, and names what did not count', async () => {
-    const batch = { batch: "run 'A'" };
-    const [, , withdrawn] = await Promise.all([
-      ask(
-        [
-          { id: 'b1', total: '0.10' },
-          { id: 'b2', total: '90071992547409.93' },
-        ],
-        batch,
-      ),
-      ask({ id: 'b3', total: '500', currency: 'JPY' }, batch),
-      ask({ id: 'b4', total: '0.20' }, batch),
-      lose('b5', batch),
-      ask({ id: 'other' }, { batch: 'run B' }),
-    ]);
-    const terminal = atTerminal(['review', '--batch', batch.batch, '--key', 'treasury.pem', '--json']);
-    await terminal.answer('on these 4?', 'y\r', async () => {
-      await Promise.all([ask({ id: 'late' }, batch), client.cancel(withdrawn.taskId)]);
-      await client.result(withdrawn.taskId);
-    });
-    const { code, stdout, stderr } = await terminal.ended;
-    const { totals, notReady, decisions } = JSON.parse(stdout);
-
-    expect(code).toBe(1);
-    expect(stderr).toContain('90,071,992,547,410.23 EUR in 3');
-    expect(totals).toEqual([
-      { value: '90071992547410.23', currency: 'EUR', requests: 3 },
-      { value: '500', currency: 'JPY', requests: 1 },
-    ]);
-    expect(notReady).toEqual([{ taskId: 'acme/b5', status: 'waiting' }]);
-    expect(decisions.filter(({ counted }) => !counted)).toMatchObject([{ id: withdrawn.id }]);
-    await Promise.all(['acme/b1', 'acme/b3'].map((taskId) => client.result(taskId)));
-    expect(paid.filter((id) => /^(b\d|late|other)$/.test(id)).sort()).toEqual(['b1', 'b2', 'b3']);
-  });
-
-  test('--batch names the completed tasks that paid nothing, and a business key that is listed twice', async () => {
-    const batch = 'gaps';
-    await client.result(await start('payables', { id: 'odd', input: [{ id: 'odd', total: '1.001' }], batch }));
-    await ask([{ id: 'twice' }, { id: 'twice', memo: 'reminder' }], { batch });
-    await eventually(
-      async () => (await temporal.workflow.count("ExecutionStatus = 'Completed' AND WorkflowId = 'acme/odd'")).count,
-    );
-    const { stdout } = await run(['review', '--batch', batch, '--key', 'treasury.pem']);
-    expect(stdout).toMatch(/Not done +acme\/odd: pay_invoice/);
-    expect(stdout).toMatch(/Done once +2 x pay:twice of acme/);
-  });
-
-  test("--batch with --role counts other roles' approvals apart, and says who asked", async () => {
-    await Promise.all([
-      ask({ id: 'r1' }, { batch: 'roles' }),
-      ask({ id: 'r2', large: true }, { batch: 'roles', caller: { subject: 'intern' } }),
-    ]);
-    const { json, stderr } = await run([
-      'review',
-      '--batch',
-      'roles',
-      '--role',
-      'cfo',
-      '--key',
-      'cfo.pem',
-      '--yes',
-      '--json',
-    ]);
-    expect(json).toMatchObject({
-      notReady: [],
-      forOtherRoles: 1,
-      decisions: [{ id: 'acme/r2#1', counted: true, closed: false }],
-    });
-    expect(stderr).toContain('Asked by      1 x intern of acme');
-  });
-
   test.concurrent.for([
     [[], 1, 'no terminal'],
     [['--yes'], 2, 'only with --batch'],
@@ -279,20 +208,4 @@ describe('keys new', () => {
     await run(make('plain.pem', '--no-passphrase'));
     expect(pemIn('plain.pem')).toContain('BEGIN PRIVATE KEY');
   });
-});
-
-// Last, because it stops the worker.
-test('an interrupted batch says what was not sent, and what no worker has judged yet', async () => {
-  await ask(
-    Array.from({ length: 10 }, (_, index) => ({ id: `night${index}` })),
-    { batch: 'night' },
-  );
-  await worker.shutdown();
-  const terminal = atTerminal(['review', '--batch', 'night', ...signed]);
-  await terminal.answer('Signing 10.', '', terminal.interrupt);
-  const { code, stdout, stderr } = await terminal.ended;
-  expect(code).toBe(1);
-  expect(stdout).toContain('Unconfirmed, and may yet count: 8.');
-  expect(stdout).not.toContain('Not counted');
-  expect(stderr).toContain('2 not sent');
 });

@@ -1,12 +1,13 @@
 import { spawn } from 'node:child_process';
 import { defineAgent, defineTool, outcome, z } from 'countersign';
 import { scriptedModel, testApprover } from 'countersign/testing';
-import { onTestFinished } from 'vitest';
+import { afterAll } from 'vitest';
 import { CLI, cli, folderWith } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
 export const people = {
   treasury: testApprover({ subject: 'treasury', name: 'Treasury desk', roles: ['treasury', 'operator'] }),
+  deputy: testApprover({ subject: 'deputy', roles: ['treasury'] }),
   cfo: testApprover({ subject: 'cfo', name: 'CFO office', roles: ['cfo'] }),
   stranger: testApprover({ subject: 'stranger' }),
 };
@@ -17,6 +18,8 @@ const invoice = z.object({
   currency: z.string().default('EUR'),
   payee: z.string().default('Nordwind GmbH'),
   memo: z.string().optional(),
+  due: z.string().optional(),
+  warning: z.string().optional(),
   large: z.boolean().optional(),
   expiresIn: z.string().optional(),
   bank: z.enum(['silent', 'busy']).optional(),
@@ -34,6 +37,9 @@ const payInvoice = (paid) =>
     amount: ({ total, currency }) => ({ value: total, currency }),
     payee: ({ payee }) => payee,
     approval: ({ large, expiresIn }) => [{ role: 'treasury', expiresIn }, ...(large ? [{ role: 'cfo' }] : [])],
+    editable: ['total'],
+    notBefore: ({ due }) => (due ? new Date(due) : undefined),
+    warnings: ({ warning }) => (warning ? [warning] : []),
     run: ({ id, bank }) => {
       if (bank === 'silent') throw new Error('socket hang up');
       if (bank === 'busy') return outcome.rateLimited({ retryAfter: '1h' });
@@ -42,17 +48,25 @@ const payInvoice = (paid) =>
     },
   });
 
+const askCostCentre = defineTool({
+  name: 'ask_cost_centre',
+  description: 'Ask for the cost centre of an invoice.',
+  effect: 'read',
+  input: z.object({ id: z.string() }),
+  run: () => outcome.ask({ question: 'Which cost centre?', answer: z.int() }),
+});
+
 const model = scriptedModel(({ input, results }) =>
-  results.length > 0 ? JSON.stringify(results) : input.map((args) => ({ tool: 'pay_invoice', args })),
+  results.length > 0 ? JSON.stringify(results) : input.map(({ tool = 'pay_invoice', ...args }) => ({ tool, args })),
 );
 
 // Node has no pseudo-terminals, so the CLI's pipes are made to say that they are one.
 const AS_TERMINAL = `data:text/javascript,for (const stream of [process.stdin, process.stdout, process.stderr])
   Object.assign(stream, { isTTY: true, columns: 80 })`;
 
-function atTerminal(args, { cwd, env }) {
+function atTerminal(args, { cwd, env }, terminals) {
   const child = spawn(process.execPath, ['--import', AS_TERMINAL, CLI, ...args], { cwd, env });
-  onTestFinished(() => child.kill());
+  terminals.add(child);
   const seen = { stdout: '', stderr: '', all: '' };
   for (const name of ['stdout', 'stderr']) {
     child[name].setEncoding('utf8').on('data', (text) => {
@@ -79,10 +93,14 @@ function atTerminal(args, { cwd, env }) {
 export async function openDesk(config = {}) {
   const shared = await sharedStack();
   const paid = [];
-  const worker = await shared.stack.startWorker({
-    tools: [payInvoice(paid)],
+  const terminals = new Set();
+  afterAll(() => {
+    for (const child of terminals) child.kill();
+  });
+  await shared.stack.startWorker({
+    tools: [payInvoice(paid), askCostCentre],
     agents: [defineAgent({ name: 'payables', instructions: 'Pay.', model })],
-    approvers: [people.treasury.entry, people.cfo.entry],
+    approvers: [people.treasury.entry, people.deputy.entry, people.cfo.entry],
     ...config,
   });
   const cwd = folderWith(Object.fromEntries(Object.entries(people).map(([name, { key }]) => [`${name}.pem`, key])));
@@ -103,13 +121,12 @@ export async function openDesk(config = {}) {
 
   return {
     ...shared,
-    worker,
     cwd,
     paid,
     ask,
     sign,
     run: (args, env = {}) => cli(args, place(env)),
-    atTerminal: (args, env = {}) => atTerminal(args, place(env)),
+    atTerminal: (args, env = {}) => atTerminal(args, place(env), terminals),
     /** The open request of a payment that was approved, and that the bank never answered. */
     async lose(id, submission = {}) {
       const request = await ask({ id, bank: 'silent' }, submission);

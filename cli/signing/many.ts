@@ -1,0 +1,122 @@
+// One yes for a list of requests, each of which gets a signature of its own.
+import type { KeyObject } from 'node:crypto';
+import pMap from 'p-map';
+import type { Choice } from '../../auth/decision.js';
+import type { Link } from '../../client/link.js';
+import { CountersignError } from '../../protocol/errors.js';
+import type { OpenRequest, Verdict } from '../../protocol/request.js';
+import { AT_ONCE } from '../tasks/statuses.js';
+import type { Foresight } from './foresight.js';
+import { tally } from './request-table.js';
+import { type Field, headline, labelled } from './request-view.js';
+import { printDecisions, type Signed, trySign } from './sign.js';
+import { display, isYes, notConfirmed, requireYes, withQuestions } from './terminal.js';
+
+const PROGRESS_EVERY = 50;
+
+export interface Sorted {
+  offered: OpenRequest[];
+  /** Each of these has to be read and signed alone. */
+  warned: OpenRequest[];
+  cannotSign: { id: string; reason: string }[];
+}
+
+export function sortOut(requests: OpenRequest[], verdict: Verdict, { whyCannotSign }: Foresight): Sorted {
+  const sorted: Sorted = { offered: [], warned: [], cannotSign: [] };
+  for (const request of requests) {
+    const reason = whyCannotSign(request, verdict);
+    if (reason) sorted.cannotSign.push({ id: request.id, reason });
+    else sorted[request.warnings?.length ? 'warned' : 'offered'].push(request);
+  }
+  return sorted;
+}
+
+export function setApart({ warned, cannotSign }: Sorted): Field[] {
+  const warnings = warned.flatMap((request): Field[] => [
+    ['Set apart', `${request.id}: ${headline(request)}`],
+    ['  Warning', request.warnings],
+  ]);
+  return [...warnings, ['Not for you', tally(cannotSign.map(({ reason }) => reason))]];
+}
+
+/** `2, 5-7` gives the places 1, 4, 5 and 6. Undefined unless all of it names rows. */
+export function placesIn(typed: string, rows: number): number[] | undefined {
+  const places: number[] = [];
+  for (const part of typed
+    .replace(/\s*[-–]\s*/g, '-')
+    .split(/[\s,;]+/)
+    .filter(Boolean)) {
+    const [, first, last = first] = /^#?(\d+)(?:-(\d+))?$/.exec(part) ?? [];
+    const [from, to] = [Number(first), Number(last)];
+    if (!(from >= 1 && from <= to && to <= rows)) return undefined;
+    for (let number = from; number <= to; number++) places.push(number - 1);
+  }
+  return places.length > 0 ? places : undefined;
+}
+
+/** Asks until the signer says yes to what they have not struck. `sumUp` gives what must be read last, each time. */
+export async function choose(
+  offered: OpenRequest[],
+  word: string,
+  yes: boolean | undefined,
+  sumUp: (kept: OpenRequest[]) => Field[],
+): Promise<OpenRequest[]> {
+  display(labelled(sumUp(offered)));
+  if (yes || offered.length === 0) return offered;
+  requireYes('signed');
+  return withQuestions(async (ask) => {
+    for (let kept = offered; kept.length > 0; ) {
+      const typed = await ask(`Sign "${word}" on these ${kept.length}? Numbers such as 2 5-7 strike rows. [y/N]`);
+      if (isYes(typed)) return kept;
+      if (!typed || !/\d/.test(typed)) break;
+      const places = placesIn(typed, offered.length);
+      if (!places) {
+        display([`Nothing was struck. Type only numbers from 1 to ${offered.length}.`]);
+        continue;
+      }
+      kept = kept.filter((request) => !places.includes(offered.indexOf(request)));
+      const struck = offered.flatMap((request, place) =>
+        kept.includes(request) ? [] : `${place + 1}: ${headline(request)}`,
+      );
+      display(['', ...labelled([['Struck', struck], ...sumUp(kept)])]);
+    }
+    throw notConfirmed('signed');
+  });
+}
+
+/** In order. After Ctrl-C it starts no more and waits for those under way, because the signer must hear what was sent. */
+async function signEach(link: Link, requests: OpenRequest[], choice: Choice, key: KeyObject): Promise<Signed[]> {
+  let [sent, interrupted] = [0, false];
+  process.once('SIGINT', () => {
+    interrupted = true;
+    display(['', 'Stopping. Press Ctrl-C again to end at once.']);
+  });
+  if (requests.length > 0) display([`Signing ${requests.length}.`]);
+  const signNext = async (request: OpenRequest): Promise<Signed[]> => {
+    if (interrupted) return [];
+    const signed = await trySign(link, request, choice, key);
+    if (++sent % PROGRESS_EVERY === 0) display([`Sent ${sent} of ${requests.length}.`]);
+    return [signed];
+  };
+  return (await pMap(requests, signNext, { concurrency: AT_ONCE })).flat();
+}
+
+/** Signs those that were chosen, as they were displayed, and prints the command's result with `summary` in it. */
+export async function signChosen(
+  link: Link,
+  { offered, warned, cannotSign, chosen }: Sorted & { chosen: OpenRequest[] },
+  { key, ...choice }: Choice & { key: KeyObject },
+  summary: object,
+): Promise<void> {
+  const decisions = await signEach(link, chosen, choice, key);
+  const notSent = chosen.slice(decisions.length).map(({ id }) => id);
+  const struck = offered.flatMap((request) => (chosen.includes(request) ? [] : request.id));
+  const withWarnings = warned.map(({ id, warnings }) => ({ id, warnings }));
+  printDecisions(decisions, { ...summary, withWarnings, cannotSign, struck, notSent }, [
+    ...(struck.length > 0 ? [`Struck, and still open: ${struck.length}.`] : []),
+    ...(warned.length > 0 ? [`Set apart with warnings, to be signed or rejected one by one: ${warned.length}.`] : []),
+  ]);
+  if (notSent.length > 0) {
+    throw new CountersignError('refused', `Stopped with ${notSent.length} not sent. Run it again to sign those.`);
+  }
+}

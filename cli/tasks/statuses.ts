@@ -1,0 +1,26 @@
+import pMap from 'p-map';
+import type { Link } from '../../client/link.js';
+import type { TaskListing } from '../../client/list.js';
+import { taskStatus } from '../../client/status.js';
+import { messageOf } from '../../protocol/errors.js';
+import { hasEnded, NO_USAGE, type TaskStatus } from '../../protocol/task.js';
+
+export const AT_ONCE = 8;
+
+/** With no worker each open task takes seconds to read, so after the first such the others are marked `incomplete`. */
+export function statusesOf(link: Link, tasks: TaskListing[]): Promise<TaskStatus[]> {
+  let unanswered = false;
+  const read = async ({ taskId, status }: TaskListing): Promise<TaskStatus> => {
+    const open = !hasEnded({ status });
+    const unread = (incomplete: string): TaskStatus => ({ taskId, status, effects: [], usage: NO_USAGE, incomplete });
+    if (open && unanswered) return unread('No worker answered.');
+    const task = await taskStatus(link, taskId).catch((error: unknown) => messageOf(error));
+    if (typeof task === 'string') return unread(task);
+    const loopIsAway = task.waitingFor?.some(
+      ({ what, label }) => what === 'worker' && label === link.settings.taskQueue,
+    );
+    if (open && (loopIsAway || (task.incomplete && task.effects.length === 0))) unanswered = true;
+    return task;
+  };
+  return pMap(tasks, read, { concurrency: AT_ONCE });
+}
