@@ -1,71 +1,32 @@
 // The deployment's signature shows that a file is as it was exported. These checks show that the rows behind it hold
 // together, which they would not after an edit in the database.
-import type { KeyObject } from 'node:crypto';
-import { canonicalJson, hashOf } from '../protocol/hash.js';
-import { stepKey } from '../protocol/ids.js';
+import { canonicalJson } from '../protocol/hash.js';
 import { isObject } from '../protocol/json.js';
-import { describeRules, digestOf, type Rule } from '../protocol/request.js';
-import { keyIdOf, readPublicKey } from './approver-keys.js';
+import { describeRules, OPERATOR, rulesFor } from '../protocol/request.js';
+import { editProblems, keyFits } from './audit-edits.js';
 import {
   APPROVED_FIELDS,
-  type AuditedDecision,
   type AuditedEffect,
+  type AuditedFreeze,
   type AuditedRequest,
   type AuditRecord,
   type PinnedApprover,
 } from './audit-record.js';
-import { type Choice, verifyDecision } from './decision.js';
-import { type Approver, type Approvers, decides, whyIneligible } from './quorum.js';
+import { type Vote, voteOf } from './audit-votes.js';
+import { decides, whyCannotLift, whyIneligible } from './quorum.js';
 
-interface Vote extends Choice {
-  signer: Approver;
-}
+const decidingVote = ({ outcome }: AuditedRequest, votes: Vote[]): Vote | undefined =>
+  votes.findLast(({ verdict }) => verdict === outcome);
 
-/** With no list of approvers, the file is believed about whose key it is and that they held the role. */
-function signerAsClaimed({ subject, name, publicKey }: AuditedDecision, rules: Rule[]): Approvers {
-  let key: KeyObject;
-  try {
-    key = readPublicKey(publicKey);
-  } catch {
-    return new Map();
+function whyUndecided(request: AuditedRequest, votes: Vote[]): string | undefined {
+  const { body, outcome, reason } = request;
+  // One such signature decides, and a rejection overturns an approval that is complete.
+  const final = votes.find(({ verdict }) => verdict === 'reject' || verdict === 'edit');
+  if (final && final.verdict !== outcome) {
+    return `${final.signer.subject} signed ${final.verdict}, and it is recorded as ${outcome ?? 'open'}.`;
   }
-  const keyId = keyIdOf(key);
-  return new Map([[keyId, { subject, name, key, keyId, roles: rules.map(({ role }) => role), tenants: ['*'] }]]);
-}
-
-/** By the deployment's clock. A signer's own could be set back to when the key was still good. */
-function pinnedAt(pinned: PinnedApprover[], { countedAt }: AuditedDecision): Approvers {
-  const time = Date.parse(countedAt);
-  return new Map(pinned.filter(({ from, until }) => from <= time && time < until).map((each) => [each.keyId, each]));
-}
-
-/** The vote that a recorded decision proves, or what is wrong with it. */
-async function voteOf(
-  { body }: AuditedRequest,
-  recorded: AuditedDecision,
-  pinned?: PinnedApprover[],
-): Promise<Vote | string> {
-  const rules = body.policy[recorded.verdict] ?? [];
-  const verified = await verifyDecision(
-    recorded.jws,
-    pinned ? pinnedAt(pinned, recorded) : signerAsClaimed(recorded, rules),
-  );
-  if ('problem' in verified) {
-    const ever = pinned && (await verifyDecision(recorded.jws, new Map(pinned.map((each) => [each.keyId, each]))));
-    return ever && 'signer' in ever
-      ? `Your list does not have this key for ${recorded.countedAt}, when it signed.`
-      : verified.problem;
-  }
-  const { signer, decision } = verified;
-  if (signer.subject !== recorded.subject) return `The key is that of ${signer.subject}.`;
-  if (decision.digest !== digestOf(body)) return 'What was signed is not what the request holds.';
-  if (decision.verdict !== recorded.verdict) return `The signed verdict is ${decision.verdict}.`;
-  return whyIneligible(signer, rules, body) ?? { ...decision, signer };
-}
-
-function whyUndecided({ body, outcome, reason }: AuditedRequest, votes: Vote[]): string | undefined {
   if (outcome === null || outcome === 'expired' || outcome === 'void') return undefined;
-  const rules = body.policy[outcome];
+  const rules = rulesFor(body, outcome);
   if (!rules) return `It is recorded as decided (${outcome}), which is not a verdict that it takes.`;
   const carrying = votes.filter(({ verdict }) => verdict === outcome).map(({ signer }) => signer);
   const distinct = carrying.filter(
@@ -75,19 +36,23 @@ function whyUndecided({ body, outcome, reason }: AuditedRequest, votes: Vote[]):
   if (!decides(outcome, rules, distinct)) {
     return `It is recorded as decided (${outcome}) without the signatures of ${describeRules(rules)}.`;
   }
-  return (votes.at(-1)?.reason ?? null) === reason ? undefined : 'Its reason is not the one that was signed.';
+  return (decidingVote(request, votes)?.reason ?? null) === reason
+    ? undefined
+    : 'Its reason is not the one that was signed.';
 }
 
-function whyNotCarriedOut(
-  { effects }: AuditRecord,
-  { outcome, topic }: AuditedRequest,
-  votes: Vote[],
-): string | undefined {
-  if (outcome !== 'applied') return undefined;
-  const attempts = effects.find(({ key }) => key === topic)?.attempts;
+function whyNotCarriedOut(record: AuditRecord, request: AuditedRequest, vote: Vote): string[] {
+  const isSigned = (result: unknown): boolean =>
+    isObject(result) && canonicalJson(result.data ?? null) === canonicalJson(vote.result ?? null);
+  if (vote.verdict === 'edit') return editProblems(record, request, vote);
+  if (vote.verdict === 'answer') {
+    const pruned = record.task.prunedAt !== null && !request.result;
+    return pruned || isSigned(request.result) ? [] : ["The call's result is not the answer that was signed."];
+  }
+  if (vote.verdict !== 'applied') return [];
+  const attempts = record.effects.find(({ key }) => key === request.topic)?.attempts;
   const detail = attempts?.find(({ source, event }) => source === 'person' && event === 'applied')?.detail;
-  const same = isObject(detail) && canonicalJson(detail.data ?? null) === canonicalJson(votes.at(-1)?.result ?? null);
-  return same ? undefined : "The ledger's result is not the one that was signed.";
+  return isSigned(detail) ? [] : ["The ledger's result is not the one that was signed."];
 }
 
 async function checkRequest(
@@ -102,11 +67,14 @@ async function checkRequest(
   const problems = ours ? [] : ['It names another task, deployment, tenant or requester.'];
   const votes: Vote[] = [];
   for (const decision of request.decisions) {
-    const vote = await voteOf(request, decision, pinned);
+    const rules = rulesFor(body, decision.verdict) ?? [];
+    const signed = await voteOf(body, rules, decision, pinned);
+    const vote = typeof signed === 'string' ? signed : (whyIneligible(signed.signer, rules, body) ?? signed);
     if (typeof vote === 'string') problems.push(`The signature of ${decision.subject} does not hold. ${vote}`);
     else votes.push(vote);
   }
-  const ofOutcome = whyUndecided(request, votes) ?? whyNotCarriedOut(record, request, votes);
+  const deciding = decidingVote(request, votes);
+  const ofOutcome = whyUndecided(request, votes) ?? (deciding && whyNotCarriedOut(record, request, deciding));
   return problems.concat(ofOutcome ?? []).map((problem) => `Request ${body.id}: ${problem}`);
 }
 
@@ -119,9 +87,10 @@ function whyUnapproved(effect: AuditedEffect, requests: AuditedRequest[]): strin
   const changed = APPROVED_FIELDS.filter(
     (field) => canonicalJson(effect[field]) !== canonicalJson(approval.body[field]),
   );
-  return changed.length > 0
-    ? `It differs from what ${approval.body.id} approved in: ${changed.join(', ')}.`
-    : undefined;
+  const { id, dueAt } = approval.body;
+  if (changed.length > 0) return `It differs from what ${id} approved in: ${changed.join(', ')}.`;
+  const early = dueAt && effect.sentAt && Date.parse(effect.sentAt) < Date.parse(dueAt);
+  return early ? `It was sent before ${dueAt}, the date that ${id} approved.` : undefined;
 }
 
 function stateFitsAttempts({ state, attempts }: AuditedEffect): boolean {
@@ -154,9 +123,8 @@ function checkEffect(record: AuditRecord, effect: AuditedEffect, requests: Audit
   const unsigned = effect.attempts
     .filter(({ source, event, fence }) => source === 'person' && !signedFor(event, fence))
     .map(({ event }) => `A person is recorded as calling it ${event}, and nobody signed that.`);
-  const keyFits = effect.key === stepKey(record.task.id, effect.tool, effect.step, hashOf(effect.args));
   return [
-    keyFits ? [] : 'Its idempotency key is not that of its tool and arguments.',
+    keyFits(record, effect) ? [] : 'Its idempotency key is not that of its tool and arguments.',
     stateFitsAttempts(effect) ? [] : `Its attempts do not lead to the state ${effect.state}.`,
     settlementFitsAttempts(effect) ? [] : `Its attempts do not lead to the settlement ${effect.settlement}.`,
     isContradicted(effect)
@@ -169,6 +137,21 @@ function checkEffect(record: AuditRecord, effect: AuditedEffect, requests: Audit
     .map((problem) => `Effect ${effect.key.slice(0, 12)} (${effect.tool}): ${problem}`);
 }
 
+async function checkFreeze(
+  { task }: AuditRecord,
+  audited: AuditedFreeze,
+  pinned?: PinnedApprover[],
+): Promise<string[]> {
+  const { liftedAt: countedAt, lifting, ...freeze } = audited;
+  if (countedAt === null) return [];
+  const signed = { ...freeze, kind: 'unfreeze', deployment: task.deployment };
+  const vote = lifting
+    ? await voteOf(signed, OPERATOR, { ...lifting, verdict: 'approve', countedAt }, pinned)
+    : 'Nobody signed that.';
+  const problem = typeof vote === 'string' ? vote : whyCannotLift(vote.signer, freeze);
+  return problem ? [`Freeze ${freeze.id}: Its lifting does not hold. ${problem}`] : [];
+}
+
 /** Everything in a record that its signatures do not bear out. With `pinned`, only those approvers' keys count. */
 export async function problemsIn(record: AuditRecord, pinned?: PinnedApprover[]): Promise<string[]> {
   const problems: string[] = [];
@@ -177,6 +160,7 @@ export async function problemsIn(record: AuditRecord, pinned?: PinnedApprover[])
     problems.push(...(await checkRequest(record, request, pinned)));
     byTopic.set(request.topic, [...(byTopic.get(request.topic) ?? []), request]);
   }
+  for (const freeze of record.freezes ?? []) problems.push(...(await checkFreeze(record, freeze, pinned)));
   return problems.concat(
     record.effects.flatMap((effect) => checkEffect(record, effect, byTopic.get(effect.key) ?? [])),
   );

@@ -2,7 +2,7 @@
 import type { RequestOutcome } from '../protocol/events.js';
 import type { Json } from '../protocol/json.js';
 import type { RequestBody, Signature } from '../protocol/request.js';
-import type { LedgerState, TaskState } from '../protocol/task.js';
+import type { LedgerState, Stop, TaskState } from '../protocol/task.js';
 import type { Approver } from './quorum.js';
 
 export interface AuditedDecision extends Signature {
@@ -18,6 +18,27 @@ export interface AuditedRequest {
   outcome: RequestOutcome | null;
   reason: string | null;
   decisions: AuditedDecision[];
+  /** Of an answered question: what its call gave the model, unless that has been pruned. */
+  result?: Json;
+}
+
+/** A call that an edit made of the call `edits`, with the arguments of both before the tool's schema parsed them. */
+export interface AuditedEdit {
+  key: string;
+  edits: string;
+  proposedBefore: Json;
+  proposed: Json;
+}
+
+export interface AuditedFreeze {
+  id: string;
+  tenant: string | null;
+  tool: string | null;
+  reason: string;
+  setBy: string;
+  setAt: string;
+  liftedAt: string | null;
+  lifting: Omit<AuditedDecision, 'verdict' | 'countedAt'> | null;
 }
 
 /** What an approval covers of the effect that it releases. */
@@ -30,7 +51,8 @@ export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS
   approvalId: string | null;
   state: LedgerState;
   contradicted: boolean;
-  /** From version 2 on. */
+  /** These two are there from version 2 on. */
+  sentAt?: string | null;
   settlement?: 'pending' | 'settled' | 'returned' | null;
   attempts: { fence: number; source: string; event: string; detail: Json }[];
 }
@@ -40,12 +62,17 @@ export interface AuditRecord {
   signature: string;
   task: Pick<RequestBody, 'id' | 'deployment' | 'tenant' | 'requester'> & {
     state: TaskState;
+    /** From version 2 on. */
+    stop?: Stop | null;
     refusedDecisions: number;
     prunedAt: string | null;
     exportedAt: string;
   };
   requests: AuditedRequest[];
   effects: AuditedEffect[];
+  /** These two are there from version 2 on. */
+  edits?: AuditedEdit[];
+  freezes?: AuditedFreeze[];
 }
 
 export const MANIFEST_FILE = 'manifest.json';

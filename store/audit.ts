@@ -6,6 +6,7 @@ import { fromMinor } from '../protocol/money.js';
 import type { Period } from '../protocol/report.js';
 import type { RequestBody } from '../protocol/request.js';
 import { type Database, only, type Sql } from './database.js';
+import type { Lifting } from './freezes.js';
 import { noSuchTask } from './tasks.js';
 
 type Row = Record<string, unknown>;
@@ -17,6 +18,8 @@ interface TaskRecord {
   requests: Row[];
   refusedDecisions: Row[];
   effects: Row[];
+  edits: Row[];
+  freezes: Row[];
 }
 
 /** Rows by their parent's ID, without it. */
@@ -28,21 +31,29 @@ function byParent(rows: (Row & { parent: string })[]): Map<string, Row[]> {
 
 async function callsOf(sql: Sql, taskId: string): Promise<Row[]> {
   const calls = await sql<Row & { result: string | null }>`
-    select key, step, tool, mutating, proposed, dropped_identity, args, business_key, amount, status, replayed,
+    select key, edits, step, tool, mutating, proposed, dropped_identity, args, business_key, amount, status, replayed,
       shown as result, settled_at
     from calls where task_id = ${taskId} order by step, position`;
   return calls.map((call) => ({ ...call, result: JSON.parse(call.result ?? 'null') as Json }));
 }
 
 async function requestsOf(sql: Sql, taskId: string): Promise<Row[]> {
-  const requests = await sql<Row & { body: RequestBody }>`
-    select topic, body, outcome, reason, closed_at from requests where task_id = ${taskId} order by number`;
+  const requests = await sql<Row & { body: RequestBody; result: string | null }>`
+    select topic, body, outcome, reason, closed_at, (
+      select coalesce(long_results.body, shown) from calls left join long_results using (key)
+      where key = topic and outcome = 'answer'
+    ) as result
+    from requests where task_id = ${taskId} order by number`;
   const decisions = byParent(
     await sql<Row & { parent: string }>`
     select request_id as parent, subject, name, verdict, created_at as counted_at, public_key, jws
     from decisions where task_id = ${taskId} and counted order by id`,
   );
-  return requests.map((request) => ({ ...request, decisions: decisions.get(request.body.id) ?? [] }));
+  return requests.map(({ result, ...request }) => ({
+    ...request,
+    decisions: decisions.get(request.body.id) ?? [],
+    ...(result !== null && { result: JSON.parse(result) as Json }),
+  }));
 }
 
 async function effectsOf(sql: Sql, taskId: string): Promise<Row[]> {
@@ -63,18 +74,42 @@ async function effectsOf(sql: Sql, taskId: string): Promise<Row[]> {
   }));
 }
 
+/** Those that covered a mutating call of the task, while the task ran or its effects were being sent. */
+async function freezesOver(sql: Sql, taskId: string): Promise<Row[]> {
+  const freezes = await sql<Row & { lifting: Lifting | null }>`
+    select freezes.id, freezes.tenant, tool, reason, set_by, set_at, lifted_at, lifting from freezes, tasks
+    where tasks.id = ${taskId} and coalesce(freezes.tenant = tasks.tenant, true) and coalesce(lifted_at > created_at, true)
+      and (ended_at is null or set_at < greatest(ended_at, (select max(sent_at) from effects where task_id = tasks.id)))
+      and exists (
+        select from calls where task_id = tasks.id and mutating and coalesce(tool like like_pattern(freezes.tool), true)
+      )
+    order by set_at`;
+  return freezes.map(({ lifting, ...freeze }) => ({
+    ...freeze,
+    lifting: lifting && {
+      subject: lifting.subject,
+      name: lifting.name,
+      publicKey: lifting.publicKey,
+      jws: lifting.jws,
+    },
+  }));
+}
+
 /** All that the rows say about a task, as of one instant, even while it runs. */
 export function readTaskRecord(database: Database, taskId: string): Promise<TaskRecord> {
   return database.transaction(async (sql) => {
     await sql`set transaction isolation level repeatable read, read only`;
     const [task] = await sql<Row>`
       select id, (select id from deployment) as deployment, tenant, subject as requester, scopes, agent, goal, input,
-        batch, state, output, error, refused_decisions::float8, created_at, scheduled_at, ended_at, pruned_at,
+        batch, state, output, error, stop, refused_decisions::float8, created_at, scheduled_at, ended_at, pruned_at,
         now() as exported_at
       from tasks where id = ${taskId}`;
     if (!task) throw noSuchTask(taskId);
+    const [revocation = null] = await sql<Row>`
+      select revoked_at, revoked_by from revocations join tasks using (tenant, subject)
+      where id = ${taskId} and revoked_at >= granted_at`;
     return {
-      task,
+      task: { ...task, revocation },
       turns: await sql<Row>`
         select step, offered, content, note, created_at from turns where task_id = ${taskId} order by step`,
       calls: await callsOf(sql, taskId),
@@ -83,6 +118,11 @@ export function readTaskRecord(database: Database, taskId: string): Promise<Task
         select created_at as refused_at, receipt, jws from decisions
         where task_id = ${taskId} and not counted order by id`,
       effects: await effectsOf(sql, taskId),
+      edits: await sql<Row>`
+        select edit.key, edit.edits, old.proposed as proposed_before, edit.proposed
+        from calls as edit join calls as old on old.key = edit.edits
+        where edit.task_id = ${taskId} order by old.settled_at`,
+      freezes: await freezesOver(sql, taskId),
     };
   });
 }

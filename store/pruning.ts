@@ -19,6 +19,8 @@ async function pruneBatch(sql: Sql, olderThanMs: number): Promise<Pruned> {
           and not exists (select from requests where task_id = tasks.id and outcome is null)
         order by ended_at limit ${TASKS_PER_BATCH} for no key update skip locked
       ) returning id
+    ), trails_gone as (
+      update requests set trail = '[]' where task_id in (select id from pruned)
     ), turns_gone as (
       delete from turns where task_id in (select id from pruned) returning step
     ), calls_gone as (

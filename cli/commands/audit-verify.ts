@@ -12,7 +12,7 @@ import { note, print } from '../output.js';
 import { parseApproverList } from '../signing/approver-list.js';
 import { type CheckedFolder, checkFolder } from '../signing/audit-folder.js';
 import { readBytes, readText } from '../signing/files.js';
-import { labelled } from '../signing/request-view.js';
+import { type Field, labelled } from '../signing/request-view.js';
 
 const PROBLEMS_IN_MESSAGE = 10;
 
@@ -33,7 +33,26 @@ function trustedKeys(given = loadSettings().publicKey): string[] {
 const howPinned = (pinned: boolean): string =>
   pinned ? 'checked against your list' : 'as the file names them; --approvers pins them';
 
-function printFindings({ task, signedBy, requests, effects }: AuditRecord, approversPinned: boolean): void {
+/** What a reader of the signatures alone would miss. */
+function remarksOn({ task: { stop }, requests, freezes = [] }: AuditRecord): Field[] {
+  const overturned = requests.filter(
+    ({ outcome, decisions }) => outcome === 'reject' && decisions.some(({ verdict }) => verdict === 'approve'),
+  );
+  return [
+    ['Stopped', stop && `${stop.code}${stop.by ? `, in the name of ${stop.by}` : ''}`],
+    ['Warnings', requests.flatMap(({ body }) => body.warnings?.map((warning) => `${body.id}: ${warning}`) ?? [])],
+    ['Overturned', overturned.map(({ body }) => `${body.id} was rejected after it had been signed for`)],
+    [
+      'Freezes',
+      freezes.map(
+        ({ id, setBy, lifting }) => `${id}: set by ${setBy}${lifting ? `, lifted by ${lifting.subject}` : ''}`,
+      ),
+    ],
+  ];
+}
+
+function printFindings(record: AuditRecord, approversPinned: boolean): void {
+  const { task, signedBy, requests, effects } = record;
   const signatures = requests.flatMap(({ body, decisions }) =>
     decisions.map(({ subject, name, verdict }) => ({ request: body.id, subject, name, verdict })),
   );
@@ -67,6 +86,7 @@ function printFindings({ task, signedBy, requests, effects }: AuditRecord, appro
           'Signatures',
           signatures.map(({ request, name, subject, verdict }) => `${request}: ${verdict} by ${name} (${subject})`),
         ],
+        ...remarksOn(record),
         ['Refused', task.refusedDecisions > 0 ? `${task.refusedDecisions} that did not count` : null],
         ['Effects', listed.length > 0 ? listed.map(describeEffect) : 'none'],
         ['Pruned', task.prunedAt && `${task.prunedAt}, so the goal, input, turns and reads are gone`],

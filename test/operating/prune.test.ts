@@ -64,6 +64,7 @@ test('prune drops the transcripts of ended tasks, and nothing that keeps an effe
 
   await rows(`update tasks set ended_at = ended_at - interval '2 h'`);
   const before = await records();
+  for (const row of before.flat()) if (row.trail && row.task_id === 'acme/old') row.trail = [];
   expect(await prune('1h')).toEqual({ tasks: 1, turns: 3, calls: 1 });
   expect(await records()).toEqual(before);
   expect(await rows('select id, goal, input, offer from tasks where pruned_at is not null')).toEqual([
