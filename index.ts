@@ -10,6 +10,6 @@ export { readAmount } from './statements/amount.js';
 export { type Column, readTable } from './statements/table.js';
 export { outcome } from './tool-registry/outcome.js';
 export { localEmbedder } from './tool-registry/retrieval/local-embedder.js';
-export { defineTool, type ToolContext, type ToolDefinition } from './tool-registry/tool.js';
+export { type AppliedContext, defineTool, type ToolContext, type ToolDefinition } from './tool-registry/tool.js';
 export { webhook } from './workers/webhook.js';
 export { createWorker, type Worker } from './workers/worker.js';

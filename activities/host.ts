@@ -3,6 +3,7 @@ import type { Client } from '@temporalio/client';
 import type { Host } from '../engine/services.js';
 import { describe, isOpen, lastPolls } from './inspect.js';
 import { countCall, observeModel } from './telemetry.js';
+import type { Witness } from './witness.js';
 
 const DEADLINE_MS = 5000;
 /** A poll lasts a minute at most, and Temporal goes on listing a worker for five. */
@@ -30,11 +31,13 @@ async function isServed(queue: string): Promise<boolean> {
 }
 
 /** Each answers for the activity that is running when it is called. */
-export const temporalHost: Host = {
+export const temporalHost = (witness: Witness): Host => ({
+  witnessed: witness.latest,
+  witness: witness.record,
   signal: cancellationSignal,
   queue: () => activityInfo().taskQueue,
   isServed,
   newsOf,
   observeModel,
   countCall,
-};
+});

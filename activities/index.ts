@@ -3,6 +3,7 @@ import { runTool } from '../engine/calls/run.js';
 import { judgeDecisions } from '../engine/requests/judge.js';
 import { awaitRelease } from '../engine/requests/release.js';
 import type { LoopServices, Services } from '../engine/services.js';
+import { checkSettlement } from '../engine/settlement/check.js';
 import { admit } from '../engine/tasks/admit.js';
 import { finish } from '../engine/tasks/finish.js';
 import { grantSchedule } from '../engine/tasks/grant-schedule.js';
@@ -45,13 +46,14 @@ function supervised<Input extends { taskId: string; step?: number }, Output exte
 }
 
 /** An edit is judged on its tool's queue, since that takes the tool's preview. */
-export function toolActivities(services: Services): Pick<Activities, 'runTool' | 'judgeDecisions'> {
+export function toolActivities(services: Services): Pick<Activities, 'runTool' | 'judgeDecisions' | 'checkSettlement'> {
   const flag = flagging();
   const run: Activities['runTool'] = supervised(services, (call) =>
     observeCall(call.taskId, call.key, () => runTool(services)(call)).then(flag),
   );
   return {
     runTool: (call) => (call.failOnTrouble ? run(call).then(failOnTrouble) : run(call)),
+    checkSettlement: supervised(services, checkSettlement(services)),
     judgeDecisions: supervised(services, ({ taskId, decisions }) => {
       const { workflowExecution, activityId } = activityInfo();
       return judgeDecisions(services, taskId, decisions, `${workflowExecution?.runId}/${activityId}`);

@@ -2,7 +2,6 @@
 import {
   type Client,
   isGrpcServiceError,
-  ServiceError,
   type WorkflowExecutionDescription,
   WorkflowNotFoundError,
 } from '@temporalio/client';
@@ -34,8 +33,8 @@ export async function lastPolls(
 }
 
 export function hasCode(error: unknown, code: number): boolean {
-  const cause = error instanceof ServiceError ? error.cause : error;
-  return isGrpcServiceError(cause) && cause.code === code;
+  // A worker's own connection throws gRPC's error bare, under the name of the client's wrapper.
+  return [error, (error as Error | undefined)?.cause].some((each) => isGrpcServiceError(each) && each.code === code);
 }
 
 /** A hosted Temporal keeps its operator service to itself, but refuses a query on an attribute that it lacks. */

@@ -95,7 +95,7 @@ function whyUnapproved(effect: AuditedEffect, requests: AuditedRequest[]): strin
 
 function stateFitsAttempts({ state, attempts }: AuditedEffect): boolean {
   const has = (...events: string[]): boolean => attempts.some(({ event }) => events.includes(event));
-  if (has('released', 'returned')) return state === 'released';
+  if (has('released', 'returned', 'undone')) return state === 'released';
   return has('applied') ? state === 'applied' : state !== 'applied' && state !== 'released';
 }
 

@@ -14,16 +14,17 @@ export interface Approver {
 
 export type Approvers = ReadonlyMap<string, Approver>;
 
-type Parties = Pick<RequestBody, 'tenant' | 'requester' | 'editors'>;
+type Parties = Pick<RequestBody, 'tenant' | 'requester' | 'editors' | 'undo'>;
 
 /** Why this approver's signature cannot count towards these rules, or undefined if it can. */
 export function whyIneligible(approver: Approver, rules: Rule[], parties: Parties): string | undefined {
-  const { tenant, requester, editors = [] } = parties;
+  const { tenant, requester, editors = [], undo } = parties;
   if (!approver.tenants.includes(tenant) && !approver.tenants.includes('*')) {
     return `${approver.name} does not sign for the tenant ${tenant}.`;
   }
   const is = (subject: string): boolean => foldName(subject) === foldName(approver.subject);
   if (is(requester)) return `${approver.name} started this task, and the requester never signs.`;
+  if (undo?.askedBy && is(undo.askedBy)) return `${approver.name} asked for this undo, and so cannot sign it.`;
   if (editors.some(is)) return `${approver.name} edited this call, and so cannot sign it.`;
   if (rules.some(({ role }) => approver.roles.includes(role))) return undefined;
   return `${approver.name} holds none of the roles that this needs: ${describeRules(rules)}.`;

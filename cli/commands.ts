@@ -34,7 +34,8 @@ export const COMMANDS: Entry[] = [
   ['limits', 'show what each money limit has left', () => import('./commands/limits.js')],
 
   // Records
-  ['effects', 'list the ledger, or release an effect', () => import('./commands/effects.js')],
+  ['effects', 'list the ledger, or check or release an effect', () => import('./commands/effects.js')],
+  ['undo', "reverse a task's effects, newest first", () => import('./commands/undo.js')],
   ['reconcile', "hold a bank's statement against the ledger", () => import('./commands/reconcile.js')],
   ['audit', 'export or verify the signed record of a task or a period', () => import('./commands/audit.js')],
 
@@ -42,6 +43,7 @@ export const COMMANDS: Entry[] = [
   ['worker', 'serve tasks until SIGTERM', () => import('./commands/worker.js')],
   ['serve', 'serve the HTTP door until SIGTERM', () => import('./commands/serve.js')],
   ['migrate', 'prepare PostgreSQL and Temporal', () => import('./commands/migrate.js')],
+  ['recover', 'mend the loss of Temporal, or a restore of PostgreSQL', () => import('./commands/recover.js')],
   ['revoke', 'stop the tasks and tokens of a subject', () => import('./commands/revoke.js')],
   ['keys', 'make keys for an approver or a deployment', () => import('./commands/keys.js')],
   ['doctor', 'check a deployment, and say how to mend it', () => import('./commands/doctor.js')],

@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
 import {
-  type Client,
   ScheduleAlreadyRunning,
   ScheduleNotFoundError,
   type ScheduleOptions,
@@ -66,13 +65,47 @@ async function requestGrant(link: Link, contents: Omit<Envelope, 'taskId'>): Pro
   throw new CountersignError(answer.error.code === 'conflict' ? 'conflict' : 'refused', answer.error.message);
 }
 
-async function putSchedule(temporal: Client, options: ScheduleOptions): Promise<void> {
-  try {
-    await temporal.schedule.create(options);
-  } catch (error) {
-    if (!(error instanceof ScheduleAlreadyRunning)) throw error;
-    await temporal.schedule.getHandle(options.scheduleId).update(() => ({ state: {}, ...options }));
+async function putSchedule(
+  link: Link,
+  { id, name, tenant, work, ...calendar }: Pick<Schedule, 'id' | 'name' | 'tenant' | 'work' | keyof Calendar>,
+  paused: boolean,
+): Promise<void> {
+  // The action holds no payload, so no key that is later retired can break it.
+  const { staticSummary, ...labels } = startOptions('', { tenant, agent: work.agent, batch: name });
+  const { taskQueue } = link.settings;
+  const options: ScheduleOptions = {
+    scheduleId: id,
+    spec: temporalSpec(calendar),
+    action: { type: 'startWorkflow', workflowType: TASK_WORKFLOW, workflowId: id, taskQueue, ...labels },
+    // By default Temporal would skip every firing while one waits for a signature.
+    policies: { overlap: 'ALLOW_ALL', catchupWindow: CATCH_UP_MS },
+    state: { paused },
+  };
+  await link.use(({ schedule }) =>
+    schedule.create(options).then(
+      () => {},
+      (error: unknown) =>
+        error instanceof ScheduleAlreadyRunning
+          ? schedule.getHandle(id).update(() => ({ state: {}, ...options }))
+          : Promise.reject(error),
+    ),
+  );
+}
+
+/** Creates the schedules that Temporal has lost, and returns their IDs. Firings missed meanwhile are not made up. */
+export async function restoreSchedules(link: Link): Promise<string[]> {
+  const restored: string[] = [];
+  for (const schedule of await findSchedules(link.sql)) {
+    const { id, state } = schedule;
+    if (
+      state === 'revoked' ||
+      (await link.use((temporal) => temporal.schedule.getHandle(id).describe().catch(unlessMissing)))
+    )
+      continue;
+    await putSchedule(link, schedule, state === 'paused');
+    restored.push(id);
   }
+  return restored;
 }
 
 /** Creating the same schedule again changes nothing, and restores whatever Temporal has lost of it. */
@@ -85,20 +118,7 @@ export async function createSchedule(
   const calendar = checkCalendar(given);
   scheduleIdOf(tenantIn(token, link.settings.tenantClaim), name);
   const { id, tenant, paused } = await requestGrant(link, { ...work, token, schedule: { name, ...calendar } });
-
-  // The action holds no payload, so no key that is later retired can break it.
-  const { staticSummary, ...labels } = startOptions('', { tenant, agent, batch: name });
-  const { taskQueue } = link.settings;
-  await link.use((temporal) =>
-    putSchedule(temporal, {
-      scheduleId: id,
-      spec: temporalSpec(calendar),
-      action: { type: 'startWorkflow', workflowType: TASK_WORKFLOW, workflowId: id, taskQueue, ...labels },
-      // By default Temporal would skip every firing while one waits for a signature.
-      policies: { overlap: 'ALLOW_ALL', catchupWindow: CATCH_UP_MS },
-      state: { paused },
-    }),
-  );
+  await putSchedule(link, { id, name, tenant, work, ...calendar }, paused);
   return listingOf({ id, work, ...calendar }, paused ? 'paused' : 'active');
 }
 

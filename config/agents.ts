@@ -7,7 +7,7 @@ import { limits } from '../protocol/limits.js';
 import type { Usage } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
 import { type Catalog, selectTools } from '../tool-registry/catalog.js';
-import { checked, mistake, positiveDuration } from '../tool-registry/checking.js';
+import { callback, checked, mistake, positiveDuration } from '../tool-registry/checking.js';
 import { compileValue } from '../tool-registry/input/compile.js';
 import type { AgentDefinition } from './define.js';
 
@@ -33,6 +33,8 @@ export interface Agent {
   providerOptions: Record<string, JsonObject> | undefined;
   input: CompiledValue | undefined;
   finalAnswer: FinalAnswer | undefined;
+  verify: AgentDefinition['verify'];
+  onFailure?: 'undo';
 }
 
 const count = z.int().min(1);
@@ -61,6 +63,8 @@ const shape = z.strictObject({
   providerOptions: z.record(z.string(), z.record(z.string(), z.json())).optional(),
   input: schema,
   output: schema,
+  verify: callback.optional(),
+  onFailure: z.literal('undo').optional(),
 });
 
 function finalAnswerOf(output: CompiledValue): FinalAnswer {
@@ -96,6 +100,7 @@ export function compileAgent(definition: AgentDefinition, catalog: Catalog): Age
     ...agent,
     tools,
     pinned,
+    verify: definition.verify,
     maxOutputTokens: agent.maxOutputTokens,
     providerOptions: agent.providerOptions,
     budget: { steps: budget.steps, tokens: budget.tokens, workingMs: budget.time },

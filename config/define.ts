@@ -4,11 +4,14 @@ import type { LanguageModel } from '../models/types.js';
 import type { Duration } from '../protocol/duration.js';
 import type { TaskEvent } from '../protocol/events.js';
 import type { JsonObject } from '../protocol/json.js';
+import type { Effect } from '../protocol/task.js';
 import type { McpServer } from '../tool-registry/mcp/source.js';
 import type { Embedder } from '../tool-registry/retrieval/retriever.js';
 import type { Policy, ToolDefinition } from '../tool-registry/tool.js';
 
 type OptionalSchema = z.ZodType | undefined;
+type ValueOf<Schema> = [Schema] extends [z.ZodType] ? z.output<Schema> : unknown;
+type Verified = string | undefined;
 
 export interface AgentDefinition<
   Name extends string = string,
@@ -35,6 +38,10 @@ export interface AgentDefinition<
   providerOptions?: Record<string, JsonObject>;
   input?: Input;
   output?: Output;
+  /** Judges a task when its model has answered. A message fails it with the code `unverified`. */
+  verify?(task: { input: ValueOf<Input>; output: ValueOf<Output>; effects: Effect[] }): Verified | Promise<Verified>;
+  /** Undoes the effects of a task that is unverified, is aborted, or whose model fails. */
+  onFailure?: 'undo';
 }
 
 export interface ApproverEntry {
@@ -90,6 +97,8 @@ export function defineAgent<
 }
 
 /** The config is checked when a worker starts, so importing it for its types needs no secrets. */
-export function defineConfig<const Agents extends readonly AgentDefinition[]>(config: Config<Agents>): Config<Agents> {
-  return config;
+export function defineConfig<const Agents extends readonly AgentDefinition[] = []>(
+  config: Omit<Config, 'agents'> & { agents?: Agents },
+): Config<Agents> {
+  return { ...config, agents: (config.agents ?? []) as Agents };
 }

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { createJiti } from 'jiti';
 import { CountersignError, messageOf } from '../protocol/errors.js';
-import type { Config } from './define.js';
+import { type Config, defineConfig } from './define.js';
 
 export async function loadConfig(file = 'countersign.config.ts'): Promise<Config> {
   const path = resolve(file);
@@ -18,6 +18,6 @@ export async function loadConfig(file = 'countersign.config.ts'): Promise<Config
     .catch((error: unknown) => {
       throw new CountersignError('invalid_config', `Cannot load ${file}: ${messageOf(error)}`, { cause: error });
     });
-  if (loaded.default?.agents) return loaded.default;
+  if (loaded.default?.agents ?? loaded.default?.tools) return defineConfig(loaded.default);
   throw new CountersignError('invalid_config', `${file} must end with \`export default defineConfig({ agents })\`.`);
 }

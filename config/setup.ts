@@ -34,7 +34,7 @@ const list = z.array(z.unknown()).optional();
 const shape = z.strictObject({
   tools: list,
   mcp: list,
-  agents: z.array(z.unknown()).min(1),
+  agents: list,
   identity: z.looseObject({}).optional(),
   approvers: list,
   limits: list,
@@ -47,7 +47,9 @@ const shape = z.strictObject({
 });
 
 function assemble(config: Config, options: z.output<typeof shape>, catalog: Catalog): Omit<Setup, 'close'> {
-  const agents = config.agents.map((agent) => compileAgent(agent, catalog));
+  const agents = (config.agents ?? []).map((agent) => compileAgent(agent, catalog));
+  if (agents.length === 0 && ![...catalog.values()].some(({ direct }) => direct))
+    throw mistake('The config', 'agents', 'it needs an agent, or a tool with `direct: true`');
   const twice = repeated(agents.map(({ name }) => name));
   if (twice) throw mistake(`Agent "${twice}"`, 'name', 'two agents have this name');
 

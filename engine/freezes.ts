@@ -11,6 +11,7 @@ import { deploymentId, publishedConfig } from '../store/configs.js';
 import type { Database, Sql } from '../store/database.js';
 import { type Freeze, freezesInForce, type InFlight, insertFreeze, markLifted } from '../store/freezes.js';
 import { heldLines } from '../store/holds.js';
+import { unrecoveredLoss } from '../store/losses.js';
 import type { Line } from './holds.js';
 
 export interface FreezeOrder {
@@ -74,6 +75,8 @@ export async function callsHeldBy(sql: Sql, freeze: Pick<Freeze, 'tenant' | 'too
 export async function unfreezingOf(sql: Sql, id: string): Promise<Unfreezing> {
   const freeze = (await freezesInForce(sql)).find((each) => each.id === id);
   if (!freeze) throw notInForce(id);
+  if ((await unrecoveredLoss(sql)) === id)
+    throw refused('The ledger still lacks sends. Run `countersign recover` first.');
   return { ...freeze, kind: 'unfreeze', deployment: await deploymentId(sql), setAt: freeze.setAt.toISOString() };
 }
 

@@ -6,7 +6,10 @@ import { toolQueueName } from '../config/temporal.js';
 import type { Fault, Reply } from '../models/types.js';
 import type { Logger } from '../protocol/log.js';
 import type { CallRef } from '../protocol/messages.js';
+import type { Mark, Send } from '../protocol/witness.js';
+import { oneCallOf } from '../protocol/work.js';
 import type { Database } from '../store/database.js';
+import type { Tool } from '../tool-registry/catalog.js';
 import type { Retriever } from '../tool-registry/retrieval/retriever.js';
 import type { Learner } from './turns/learning.js';
 
@@ -20,6 +23,10 @@ export interface Host {
   isServed(queue: string): Promise<boolean>;
   /** What a task's workflow has been told that the rows may not know yet. `unread`: signals are still to be judged. */
   newsOf(taskId: string): Promise<'cancelled' | 'closed' | 'unread' | 'none'>;
+  /** The latest claims that any worker has left with the witness. */
+  witnessed(): Promise<Mark[]>;
+  /** Resolves once a send is on record outside the database. */
+  witness(send: Send): Promise<void>;
   observeModel<Answer extends Reply | Fault>(taskId: string, agent: Agent, ask: () => Promise<Answer>): Promise<Answer>;
   countCall(status: string): void;
 }
@@ -41,6 +48,14 @@ export interface LoopServices extends Services {
   retriever: Retriever;
   /** Only under `retrieval.learn`. */
   learner?: Learner | undefined;
+}
+
+/** A tool, if today's config lets this agent call it. */
+export function toolOf({ agents, catalog }: Services, agent: string, name: string): Tool | undefined {
+  const oneCall = oneCallOf(agent);
+  if (!oneCall) return agents.get(agent)?.tools.get(name);
+  const tool = catalog.get(name);
+  return oneCall.kind === 'undo' || tool?.direct ? tool : undefined;
 }
 
 export function refTo({ catalog, taskQueue }: Services, { key, step, tool, label }: CallRef): CallRef {

@@ -8,7 +8,7 @@ select case when effect.fence = 1 then effect.first_sent_at else least(effect.se
   where sent.key = effect.key and sent.event = 'sent' and not exists (
     select from attempts as answer
     where answer.key = effect.key and (
-      answer.fence = sent.fence and answer.event in ('failed', 'rate_limited', 'auth_error')
+      answer.fence = sent.fence and answer.event in ('failed', 'rate_limited', 'auth_error', 'withheld')
       or answer.fence >= sent.fence and answer.event in ('retry', 'not_applied'))
   )
 )) end
@@ -25,7 +25,7 @@ create index effects_resent on effects (sent_at) where fence > 1;
 -- When the ledger learnt that an effect was returned or undone.
 create function released_at(effect effects) returns timestamptz language sql stable parallel safe as $$
 select case when effect.settlement = 'returned' then effect.settlement_at when effect.state = 'released' then (
-  select min(created_at) from attempts where key = effect.key and event = 'released'
+  select min(created_at) from attempts where key = effect.key and event in ('released', 'undone')
 ) end
 $$;
 

@@ -7,7 +7,7 @@ export type RequestFacts = Pick<
   'id' | 'kind' | 'detail' | 'tool' | 'amount' | 'payee' | 'policy' | 'deadline' | 'batch' | 'warnings'
 >;
 
-interface CallFacts {
+export interface CallFacts {
   key: string;
   tool: string;
   businessKey: string | null;
@@ -25,7 +25,13 @@ export type EventDetails =
   | ({ type: 'effect.not_done'; status: ResultStatus; reason: string; approved: boolean } & CallFacts)
   | ({ type: 'effect.held'; hold: Hold; reason: string; until?: string } & CallFacts)
   | { type: 'freeze.set' | 'freeze.lifted'; freeze: { id: string; tool: string | null; reason: string }; by: string }
-  | { type: 'effect.contradicted'; key: string; tool: string; businessKey: string | null };
+  | ({ type: 'effect.settled' } & CallFacts)
+  | ({ type: 'effect.returned' | 'effect.overdue'; reason: string } & CallFacts)
+  | ({ type: 'effect.undone'; undoTaskId: string } & CallFacts)
+  /** `left` has the task's effects that are still applied. */
+  | { type: 'undo.completed'; left: CallFacts[] }
+  | { type: 'undo.stopped'; left: CallFacts[]; reason: string }
+  | { type: 'effect.contradicted'; key: string; tool: string; businessKey: string | null; reason?: string };
 
 /** `void`: the facts changed, or the question went away. */
 export type RequestOutcome = Verdict | 'expired' | 'void';

@@ -18,6 +18,9 @@ export function editKey(oldKey: string, argsHash: string): string {
   return hashOf([oldKey, argsHash]);
 }
 
+/** What a bank knows an effect by. Banks take 35 characters. */
+export const referenceOf = (key: string): string => key.slice(0, 32);
+
 /** Refuses a name that people could not read back exactly, or that Temporal could not index. */
 export function checkLabel(what: string, text: unknown): asserts text is string {
   const refuse = (problem: string): never => {

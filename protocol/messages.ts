@@ -1,10 +1,22 @@
 // What workflows, activities and clients say to each other. Running workflows outlive releases, so fields are only added.
 import type { OpenRequest, Receipt } from './request.js';
-import type { DelayStatus, Effect, Hold, ResultStatus, Stop, TaskError, TaskStatus, Usage, Wait } from './task.js';
+import type {
+  DelayStatus,
+  Effect,
+  Hold,
+  ResultStatus,
+  Settlement,
+  Stop,
+  TaskError,
+  TaskStatus,
+  Usage,
+  Wait,
+} from './task.js';
 
 export const TASK_WORKFLOW = 'agentTask';
 export const SETTLE_WORKFLOW = 'settleEffect';
 export const GRANT_WORKFLOW = 'grantSchedule';
+export const CHECK_WORKFLOW = 'checkSettlements';
 
 /** Carries one decision, as a compact JWS. */
 export const DECISION_SIGNAL = 'decision';
@@ -89,6 +101,11 @@ export interface SettleInput {
   handover?: Handover;
 }
 
+export interface CheckInput {
+  queue: string;
+  watches: { taskId: string; key: string; label: string }[];
+}
+
 /** `admitted` is false until the token has been verified. */
 export type StatusAnswer = TaskStatus & { admitted: boolean };
 
@@ -109,6 +126,8 @@ export interface Pause {
   until?: string;
   /** No worker that has the call's agent, tool or queue has been found yet. */
   worker?: true;
+  /** The bank has taken it, and the model is to read how that ends. */
+  settlement?: true;
 }
 
 export interface Delay extends Pause {
@@ -142,6 +161,8 @@ interface Finished {
   excerpt?: string;
   /** The call that an edit has put in its place. */
   next?: CallRef;
+  /** The end of a task that is this one call. */
+  ended?: TaskStatus;
 }
 
 export type CallReport = (Finished | Delay | Question | Stopped) & {
@@ -179,7 +200,8 @@ export interface Refused {
   error: TaskError;
 }
 
-export type Admission = { status: 'admitted' } | Refused | Ended;
+/** `call` is that of a task of one call. */
+export type Admission = { status: 'admitted'; call?: CallRef } | Refused | Ended;
 
 /** A schedule's standing grant is stored. */
 export interface Granted {
@@ -209,5 +231,6 @@ export interface Activities {
   runTool(input: { taskId: string; step: number; key: string; failOnTrouble?: true }): Promise<CallReport>;
   judgeDecisions(input: { taskId: string; decisions: string[] }): Promise<Judgement>;
   awaitRelease(input: { taskId: string; requestId: string }): Promise<CallReport>;
+  checkSettlement(input: { taskId: string; key: string }): Promise<{ status: Settlement | 'failed' | 'skipped' }>;
   finish(input: { taskId: string; stop: Stop }): Promise<Ended | Unsettled>;
 }

@@ -64,6 +64,8 @@ export interface RequestBody {
   answer?: JsonObject;
   /** Who asked for a release, in their own words. */
   askedBy?: string;
+  /** The effect that the call undoes, and whoever asked for that. Like the requester, they cannot sign it. */
+  undo?: { of: string; askedBy: string | null };
 }
 
 export interface Signature {

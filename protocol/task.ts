@@ -26,7 +26,12 @@ export interface CallResult {
   replayed?: true;
   /** An approver changed the arguments, and this is the result of the call with these. */
   edited?: { args: Json };
+  /** For a tool with `settlement`, as it stood when the call finished. */
+  settlement?: Settlement;
 }
+
+/** What the bank has made of an effect that it took. */
+export type Settlement = 'pending' | 'settled' | 'returned';
 
 export type LedgerState = 'in_flight' | 'unknown' | 'applied' | 'not_applied' | 'released';
 
@@ -38,6 +43,8 @@ export interface Effect {
   amount: Money | null;
   /** An open set: a ledger state, or why the call never reached the ledger. */
   status: LedgerState | 'proposed' | 'replayed' | Exclude<ResultStatus, 'ok' | 'empty'>;
+  /** Null for a tool with no `settlement`, and until it is applied. Absent from what release 1 reported. */
+  settlement?: Settlement | null;
 }
 
 export type DelayStatus = 'rate_limited' | 'pending' | 'recovering' | 'blocked' | 'model_unavailable';
@@ -47,7 +54,7 @@ export type Hold = 'frozen' | 'not_before' | 'limit' | 'breaker';
 
 export interface Wait {
   /** An open set: a request's kind, the reason for a timer, a hold, a missing `worker` or workflow, or an activity's `retry`. */
-  what: RequestKind | DelayStatus | 'held' | 'worker' | 'lost' | 'retry';
+  what: RequestKind | DelayStatus | 'held' | 'settlement' | 'worker' | 'lost' | 'retry';
   /** The call or step that waits. */
   label: string;
   since: string;
@@ -78,8 +85,17 @@ export interface Usage {
 export const NO_USAGE: Usage = { steps: 0, tokens: 0, workingMs: 0 };
 
 export interface TaskError {
-  /** An open set. */
-  code: 'refused' | 'conflict' | 'aborted' | 'revoked' | 'terminated' | 'model_failed' | 'internal';
+  /** An open set. A task of one call fails with its result's status. */
+  code:
+    | 'refused'
+    | 'aborted'
+    | 'revoked'
+    | 'terminated'
+    | 'forgotten'
+    | 'model_failed'
+    | 'unverified'
+    | 'internal'
+    | Exclude<ResultStatus, 'ok' | 'edited' | 'cancelled'>;
   message: string;
 }
 
@@ -106,6 +122,11 @@ export type Stop = (TaskError | { code: 'cancelled'; message: string }) & {
 
 export const CANCELLED: Stop = { code: 'cancelled', message: 'The task was cancelled.' };
 export const TERMINATED: TaskError = { code: 'terminated', message: 'Its workflow was ended from outside.' };
+
+export const FORGOTTEN: TaskError = {
+  code: 'forgotten',
+  message: 'The database went back in time, and lost the record of what this task did after that.',
+};
 
 export function hasEnded({ status }: { status: TaskState }): boolean {
   return status !== 'running' && status !== 'waiting';

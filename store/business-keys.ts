@@ -1,10 +1,12 @@
 // What a tenant's business key has been through. Keys are compared as the database folds them.
-import type { CallResult } from '../protocol/task.js';
-import { fromRow, only, type Sql } from './database.js';
+import { fromRow, only } from './database.js';
 import type { LedgerRow } from './ledger.js';
 import type { Locked } from './tasks.js';
 
-export type Holder = Pick<LedgerRow, 'key' | 'taskId' | 'tool' | 'args' | 'argsHash' | 'state'>;
+export type Holder = Pick<LedgerRow, 'key' | 'taskId' | 'tool' | 'args' | 'argsHash' | 'state' | 'terms'> & {
+  /** Its task's effects are being undone. */
+  undoing: boolean;
+};
 
 export interface KeyHistory {
   /** The effect that holds it. Where release 1 left several, one in doubt comes first. */
@@ -21,7 +23,9 @@ export async function lockBusinessKey({ sql, task }: Locked, businessKey: string
   const rows = await sql<Record<keyof KeyHistory, object | null>>`
     select (
       select to_json(holder) from (
-        select key, task_id, tool, args, args_hash, state from effects
+        select key, task_id, tool, args, args_hash, state, terms,
+          exists (select from undos where task_id = effects.task_id and ended_at is null) as undoing
+        from effects
         where tenant = ${task.tenant} and folded_key = folded(${businessKey})
           and state in ('in_flight', 'unknown', 'applied')
         order by state = 'applied', business_key <> ${businessKey}, contradicted limit 1
@@ -48,8 +52,16 @@ export async function lockBusinessKey({ sql, task }: Locked, businessKey: string
   return Object.fromEntries(Object.entries(only(rows)).flatMap(([part, row]) => (row ? [[part, fromRow(row)]] : [])));
 }
 
-export async function resultOf(sql: Sql, key: string): Promise<CallResult> {
-  const rows = await sql<{ detail: CallResult }>`
-    select detail from attempts where key = ${key} and event = 'applied' order by id limit 1`;
-  return only(rows).detail;
+/** A repeatable call has no key, so its arguments stand for one: from a return until the same is sent again. */
+export async function historyOfRepeat({ sql, task }: Locked, tool: string, argsHash: string): Promise<KeyHistory> {
+  const [release] = await sql<NonNullable<KeyHistory['release']>>`
+    select task_id, created_at as released_at, detail as reason, true as returned
+    from effects join attempts using (key)
+    where tenant = ${task.tenant} and args_hash = ${argsHash} and state = 'released' and tool = ${tool}
+      and event in ('returned', 'undone') and not exists (
+        select from effects as later
+        where later.tool = ${tool} and later.first_sent_at > created_at and later.tenant = ${task.tenant}
+          and later.args_hash = ${argsHash} and later.state = 'applied')
+    order by attempts.id desc limit 1`;
+  return { release };
 }

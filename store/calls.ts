@@ -1,7 +1,7 @@
 import type { Json, JsonObject } from '../protocol/json.js';
 import type { CallRef, Pause } from '../protocol/messages.js';
 import type { Money } from '../protocol/money.js';
-import type { CallResult, Effect, LedgerState, ResultStatus } from '../protocol/task.js';
+import type { CallResult, Effect, LedgerState, ResultStatus, Settlement } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
 import { json, only, type Sql } from './database.js';
 import { show } from './results.js';
@@ -38,6 +38,8 @@ export interface Call extends NewCall {
   line: string | null;
   heldAt: Date | null;
   throws: number;
+  /** The effect whose result it repeats, or waits for. */
+  replays: string | null;
   replayed: boolean;
   workingMs: number;
 }
@@ -125,15 +127,37 @@ export async function editOf(sql: Sql, taskId: string, key: string): Promise<Cal
   );
 }
 
-/** A replayed call is listed with the amount that was moved, whatever the facts have become since. */
-export async function describeAs(sql: Sql, key: string, originalKey: string): Promise<void> {
-  await sql`update calls set (label, amount) = (select label, amount from calls where key = ${originalKey}) where key = ${key}`;
+/**
+ * Ties a call to the effect that it repeats, and lists it with the amount that was moved then.
+ * The row lock orders this with a settlement, which therefore either wakes the call or is seen by it.
+ */
+export async function replayOf(sql: Sql, key: string, originalKey: string): Promise<void> {
+  await sql`
+    update calls set replays = (select key from effects where key = ${originalKey} for share),
+      (label, amount) = (select label, amount from calls where key = ${originalKey})
+    where key = ${key}`;
 }
 
 type Summarised = Pick<Call, 'key' | 'tool' | 'businessKey' | 'amount' | 'status' | 'replayed'>;
 
-export function effectOf(call: Summarised, state: LedgerState | null | undefined): Effect {
+/** How the ledger has a call's effect, or the one that the call replays. */
+export interface Standing {
+  state: LedgerState | null;
+  settlement: Settlement | null;
+}
+
+export function effectOf(call: Summarised & { replays?: string | null }, ledger: Standing | null): Effect {
   const { key, tool, businessKey, amount } = call;
+  const { state = null, settlement = null } = ledger ?? {};
   const refusal = call.status === 'ok' || call.status === 'empty' ? null : call.status;
-  return { key, tool, businessKey, amount, status: call.replayed ? 'replayed' : (state ?? refusal ?? 'proposed') };
+  // A replay is done only for as long as the effect that it repeats.
+  const repeats = (call.replayed || call.replays) && state !== 'released';
+  return {
+    key,
+    tool,
+    businessKey,
+    amount,
+    status: repeats ? 'replayed' : (state ?? refusal ?? 'proposed'),
+    settlement,
+  };
 }

@@ -1,17 +1,21 @@
 import type { Json } from '../protocol/json.js';
-import { type LedgerState, type Stop, TERMINATED } from '../protocol/task.js';
+import { isInDoubt, type LedgerState, type Stop, TERMINATED } from '../protocol/task.js';
 import { type Call, finishCall } from './calls.js';
 import { type Database, json, type Sql } from './database.js';
 import { publish } from './events.js';
 import { voidRequests } from './requests.js';
+import { finishAsApplied } from './settlement.js';
 import { type Locked, stopTask, type Task, withTask } from './tasks.js';
 
-export type OpenCall = Pick<Call, 'key' | 'step' | 'tool' | 'label'> & { state: LedgerState | null };
+export type OpenCall = Pick<Call, 'key' | 'step' | 'tool' | 'label'> & {
+  state: LedgerState | null;
+  replays?: string | null;
+};
 
 /** The calls that have no result, each with its effect's state. */
 export function openCalls(sql: Sql, taskId: string): Promise<OpenCall[]> {
   return sql<OpenCall>`
-    select key, step, calls.tool, label, state from calls left join effects using (key)
+    select key, step, calls.tool, label, state, replays from calls left join effects using (key)
     where calls.task_id = ${taskId} and status is null order by step, position`;
 }
 
@@ -31,8 +35,9 @@ export async function completeTask({ sql, task }: Locked, output: Json): Promise
 /** Ends a task early. An effect in doubt stays as it is, for a workflow of its own to resolve. */
 export async function endTask(locked: Locked, stop: Stop, calls: OpenCall[]): Promise<Task> {
   const { sql, task } = locked;
-  for (const { key, state } of calls) {
-    if (state === null || state === 'not_applied') {
+  for (const { key, state, replays } of calls) {
+    if (replays || state === 'applied' || state === 'released') await finishAsApplied(sql, key, replays);
+    else if (!isInDoubt(state)) {
       await finishCall(sql, key, {
         status: 'cancelled',
         message: `The task ended before this call was done. ${stop.message}`,
@@ -47,11 +52,11 @@ export async function endTask(locked: Locked, stop: Stop, calls: OpenCall[]): Pr
 }
 
 /** For a task whose workflow has closed without ending it. False if it had ended after all. */
-export function endTerminated(database: Database, taskId: string): Promise<boolean> {
+export function endTerminated(database: Database, taskId: string, how: Stop = TERMINATED): Promise<boolean> {
   return withTask(database, taskId, async (locked) => {
     const { sql, task } = locked;
     if (task.state !== 'running') return false;
-    await endTask(locked, task.stop ?? TERMINATED, await openCalls(sql, taskId));
+    await endTask(locked, task.stop ?? how, await openCalls(sql, taskId));
     return true;
   });
 }

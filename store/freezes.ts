@@ -1,5 +1,7 @@
+import type { Mark } from '../protocol/witness.js';
 import { type Database, json, only, type Sql } from './database.js';
 import { publishForTenant } from './events.js';
+import { missingFrom, unrecoveredLoss } from './losses.js';
 
 export interface Freeze {
   id: string;
@@ -28,6 +30,8 @@ export interface InFlight {
   label: string;
 }
 
+type Order = Omit<Freeze, 'id' | 'setAt'>;
+
 const announce = (
   sql: Sql,
   type: 'freeze.set' | 'freeze.lifted',
@@ -35,25 +39,43 @@ const announce = (
   by: string,
 ): Promise<void> => publishForTenant(sql, tenant ?? '*', { type, freeze: { id, tool, reason }, by });
 
-/** Waits for the claims that are being made, so once it returns, only the sends that it lists can still go out. */
-export function insertFreeze(
-  database: Database,
-  { tenant, tool, reason, setBy }: Omit<Freeze, 'id' | 'setAt'>,
-): Promise<Freeze & { inFlight: InFlight[] }> {
+/** Waits for the claims that are being made. */
+async function lockFreezes(sql: Sql): Promise<void> {
+  await sql`select pg_advisory_xact_lock(hashtextextended('freezes ' || current_schema(), 0))`;
+}
+
+async function addFreeze(sql: Sql, { tenant, tool, reason, setBy }: Order, loss: boolean): Promise<Freeze> {
+  const freeze = only(
+    await sql<Freeze>`
+      insert into freezes (tenant, tool, reason, set_by, loss) values (${tenant}, ${tool}, ${reason}, ${setBy}, ${loss})
+      returning id, tenant, tool, reason, set_by, set_at`,
+  );
+  await announce(sql, 'freeze.set', freeze, setBy);
+  return freeze;
+}
+
+/** Once it returns, only the sends that it lists can still go out. */
+export function insertFreeze(database: Database, order: Order): Promise<Freeze & { inFlight: InFlight[] }> {
   return database.transaction(async (sql) => {
-    await sql`select pg_advisory_xact_lock(hashtextextended('freezes ' || current_schema(), 0))`;
-    const freeze = only(
-      await sql<Freeze>`
-        insert into freezes (tenant, tool, reason, set_by) values (${tenant}, ${tool}, ${reason}, ${setBy})
-        returning id, tenant, tool, reason, set_by, set_at`,
-    );
-    await announce(sql, 'freeze.set', freeze, setBy);
+    await lockFreezes(sql);
+    const freeze = await addFreeze(sql, order, false);
     const inFlight = await sql<InFlight>`
       select key, effects.task_id, label from effects join calls using (key)
-      where state = 'in_flight' and coalesce(tenant = ${tenant}, true)
-        and coalesce(effects.tool like like_pattern(${tool}), true)
+      where state = 'in_flight' and coalesce(tenant = ${order.tenant}, true)
+        and coalesce(effects.tool like like_pattern(${order.tool}), true)
       order by sent_at`;
     return { ...freeze, inFlight };
+  });
+}
+
+const LOSS = 'The database has gone back in time, and lacks sends that Temporal remembers. Run `countersign recover`.';
+
+/** Freezes everything for a ledger that lacks these sends, unless that has been done or mended since. */
+export function freezeForLoss(database: Database, missing: Mark[]): Promise<void> {
+  return database.transaction(async (sql) => {
+    await lockFreezes(sql);
+    if ((await unrecoveredLoss(sql)) || (await missingFrom(sql, missing)).length === 0) return;
+    await addFreeze(sql, { tenant: null, tool: null, reason: LOSS, setBy: 'the witness' }, true);
   });
 }
 

@@ -2,18 +2,21 @@
 import type { Json, JsonObject } from '../protocol/json.js';
 import { type Money, toMinor } from '../protocol/money.js';
 import type { Rule } from '../protocol/request.js';
-import type { CallResult, LedgerState } from '../protocol/task.js';
+import type { CallResult, LedgerState, Settlement } from '../protocol/task.js';
 import { finishCall } from './calls.js';
 import { json, type Sql } from './database.js';
 import { publish } from './events.js';
 import { countForBreaker } from './holds.js';
 import { closeRequest } from './requests.js';
+import { beginSettlement, wakeWaiters } from './settlement.js';
 import type { Locked } from './tasks.js';
+import { endWatch } from './watches.js';
 
-/** What a tool's `recovery` promised of a send. */
+/** What a tool's `recovery` and `settlement` promised of a send. */
 export interface Terms {
   resendWithinMs: number;
   lookup: boolean;
+  settlement?: { expectWithinMs: number; watchForMs: number; wait: boolean };
 }
 
 interface Intent {
@@ -36,6 +39,11 @@ export interface LedgerRow extends Intent {
   pausedMs: number;
   resendRefused: boolean;
   contradicted: boolean;
+  settlement: Settlement | null;
+  /** The effect that it reverses. */
+  undoes: string | null;
+  /** `recover` entered it, for a send that the ledger had forgotten. */
+  stub: boolean;
   lastError: string | null;
   firstSentAt: Date;
   quietAt: Date;
@@ -68,10 +76,10 @@ export async function claim(
   const [attempt] = await sql<Attempt>`
     with claimed as (
       insert into effects as effect (key, task_id, tenant, tool, business_key, args, args_hash, preview, currency,
-        amount_minor, payee, rules, approval_id, terms, state, first_sent_at, sent_at, quiet_at)
+        amount_minor, payee, rules, approval_id, terms, undoes, state, first_sent_at, sent_at, quiet_at)
       select key, ${task.id}, ${task.tenant}, ${tool}, ${businessKey}, ${json(args)}, ${argsHash}, ${json(preview)},
         ${amount?.currency}, ${amount && toMinor(amount).toString()}, ${payee}, ${json(rules)}, ${approvalId},
-        ${json(terms)}, 'in_flight', now, now, now + ${quietInMs} * interval '1 ms'
+        ${json(terms)}, ${task.undoes}, 'in_flight', now, now, now + ${quietInMs} * interval '1 ms'
       from calls, clock_timestamp() as now where key = ${key} and status is null
       on conflict (key) do update
       set (business_key, preview, currency, amount_minor, payee, rules, approval_id, terms, state, fence, sent_at,
@@ -132,11 +140,11 @@ export async function recordApplied(
   attempt: Attempt,
   source: Source,
   result: CallResult,
-  workingMs?: number,
+  { workingMs, settled = false }: { workingMs?: number; settled?: boolean } = {},
 ): Promise<void> {
   const { sql, task } = locked;
   const { key } = attempt;
-  const [effect] = await sql<Pick<LedgerRow, 'state' | 'tool' | 'businessKey' | 'contradicted'>>`
+  const [effect] = await sql<Pick<LedgerRow, 'state' | 'tool' | 'businessKey' | 'contradicted' | 'terms' | 'undoes'>>`
     with earlier as (
       select state, state = 'not_applied' or ${source === 'send'} and exists (
         select from attempts where key = ${key} and event = 'retry' and fence >= ${attempt.fence}
@@ -149,16 +157,22 @@ export async function recordApplied(
     )
     update effects set state = 'applied', contradicted = contradicted or given_up
     from earlier where key = ${key} and earlier.state <> 'released'
-    returning earlier.state, tool, business_key, given_up as contradicted`;
+    returning earlier.state, tool, business_key, terms, undoes, given_up as contradicted`;
   if (!effect) return;
-  const { state, tool, businessKey, contradicted } = effect;
-  await finishCall(sql, key, result, workingMs);
+  const { state, tool, businessKey, contradicted, terms } = effect;
+  if (state !== 'applied') {
+    const settlement = terms.settlement && (settled ? 'settled' : 'pending');
+    if (settlement !== 'pending' || !terms.settlement?.wait)
+      await finishCall(sql, key, { ...result, settlement }, workingMs);
+    await beginSettlement(locked, { ...effect, key }, settled);
+  }
   if (state === 'unknown' || state === 'not_applied')
     await closeRequest(locked, key, { outcome: 'void', unannounced: true });
   if (contradicted) await publish(sql, task.id, { type: 'effect.contradicted', key, tool, businessKey });
 }
 
-type Failure = 'unknown' | 'failed' | 'rate_limited' | 'auth_error';
+/** `withheld`: it was claimed, and the handler was never called. */
+type Failure = 'unknown' | 'failed' | 'rate_limited' | 'auth_error' | 'withheld';
 
 /** Returns the effect's new state, or undefined if the attempt was superseded and so changes nothing. */
 export async function recordFailure(
@@ -167,7 +181,7 @@ export async function recordFailure(
   failure: Failure,
   message: string,
 ): Promise<'unknown' | 'not_applied' | undefined> {
-  await countForBreaker(sql, attempt.key, failure === 'unknown');
+  if (failure !== 'withheld') await countForBreaker(sql, attempt.key, failure === 'unknown');
   await logAttempt(sql, attempt, 'send', failure, message);
   const [effect] = await sql<{ state: 'unknown' | 'not_applied' }>`
     update effects
@@ -195,7 +209,21 @@ export async function recordNotApplied(locked: Locked, after: Attempt, source: S
 export async function recordReleased({ sql }: Locked, key: string, reason: string | undefined): Promise<void> {
   const [attempt] = await sql<Attempt>`
     update effects set state = 'released' where key = ${key} and state = 'applied' returning key, fence`;
-  if (attempt) await logAttempt(sql, attempt, 'person', 'released', reason);
+  if (!attempt) return;
+  await logAttempt(sql, attempt, 'person', 'released', reason);
+  await endWatch(sql, key);
+  await wakeWaiters(sql, key);
+}
+
+/** Whether its effect is applied, and no other undo stands. The lock keeps the claim from crossing with a return. */
+export async function mayUndo(sql: Sql, key: string, undoKey: string): Promise<boolean> {
+  const rows = await sql<Attempt>`
+    select key from effects
+    where key = ${key} and state = 'applied' and not exists (
+      select from effects as undo
+      where undo.undoes = ${key} and undo.key <> ${undoKey} and undo.state in ('in_flight', 'unknown', 'applied'))
+    for share`;
+  return rows.length > 0;
 }
 
 export async function isStillUnknown(sql: Sql, { key, fence }: Attempt): Promise<boolean> {

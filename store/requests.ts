@@ -5,7 +5,7 @@ import type { RequestBody, RequestKind } from '../protocol/request.js';
 import { clip, excerpt } from '../protocol/text.js';
 import { fromRow, json, only, type Sql } from './database.js';
 import { publish } from './events.js';
-import type { Locked, Task } from './tasks.js';
+import { type Locked, type Task, undoOf } from './tasks.js';
 
 export interface Request {
   id: string;
@@ -83,6 +83,7 @@ export async function openRequest({ sql, task, now }: Locked, topic: string, ask
     notBefore: null,
     fence: null,
     ...asked,
+    ...(task.undoes && { undo: undoOf(task) }),
     // Release 1's CLI shows `detail`, and knows of no warnings.
     ...(warnings.length > 0 && { warnings, detail: [asked.detail, ...warnings].join(WARNING) }),
     openedAt: now.toISOString(),

@@ -58,3 +58,15 @@ export async function showPage(sql: Sql, taskId: string, handle: string, offset:
   if (!row) return undefined;
   return { status: 'ok', replayed: false, shown: JSON.stringify({ status: 'ok', ...page(row.body, handle, offset) }) };
 }
+
+/** A finished call's result in full. Data too large to be a task's output is replaced by its first page. */
+export async function wholeResult(
+  sql: Sql,
+  { key, shown }: { key: string; shown: string | null },
+): Promise<CallResult> {
+  const result: CallResult & { excerpt?: string } = JSON.parse(shown ?? '{}');
+  if (result.excerpt === undefined) return result;
+  const [row] = await sql<{ body: string }>`
+    select body from long_results where key = ${key} and octet_length(body) <= ${limits.outputBytes}`;
+  return row ? JSON.parse(row.body) : { status: result.status, data: { truncated: true, excerpt: result.excerpt } };
+}

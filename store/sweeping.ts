@@ -65,6 +65,27 @@ export async function markAnnounced(sql: Sql, id: string, outcome: string | null
   await sql`update requests set unannounced = false where id = ${id} and outcome is not distinct from ${outcome}`;
 }
 
+export interface Nudge {
+  id: string;
+  taskId: string;
+  what: 'start' | 'recheck';
+}
+
+export async function nudge(sql: Sql, taskId: string, what: Nudge['what']): Promise<void> {
+  await sql`insert into nudges (task_id, what) values (${taskId}, ${what})`;
+}
+
+export const dueNudges = (sql: Sql, count: number): Promise<Nudge[]> =>
+  sql`select * from nudges order by id limit ${count}`;
+
+export async function hasStarted(sql: Sql, taskId: string): Promise<boolean> {
+  return (await sql<Nudge>`select id from nudges where task_id = ${taskId} and what = 'start'`).length === 0;
+}
+
+export async function markNudged(sql: Sql, id: string): Promise<void> {
+  await sql`delete from nudges where id = ${id}`;
+}
+
 /** Notes whether Temporal has lost a running task's workflow, and raises `task.lost` when that is news. */
 export function markLost(database: Database, taskId: string, lost: boolean): Promise<void> {
   return database.transaction(async (sql) => {
@@ -75,7 +96,7 @@ export function markLost(database: Database, taskId: string, lost: boolean): Pro
   });
 }
 
-/** Publishes `task.stalled` once for each spell in which a task neither moves, nor asks anyone, nor is held. */
+/** Publishes `task.stalled` once for each spell in which a task neither moves, nor asks anyone, nor is held, nor waits for a bank. */
 export function reportStalls(database: Database, afterMs: number, count: number): Promise<void> {
   return database.transaction(async (sql) => {
     const stalled = await sql<{ id: string; progressAt: Date }>`
@@ -84,7 +105,8 @@ export function reportStalls(database: Database, afterMs: number, count: number)
         where state = 'running' and progress_at < now() - ${afterMs} * interval '1 ms'
           and (stalled_at is null or stalled_at < progress_at)
           and not exists (select from requests where task_id = tasks.id and outcome is null)
-          and not exists (select from calls where task_id = tasks.id and line is not null and status is null)
+          and not exists (select from calls where task_id = tasks.id and status is null
+            and (line is not null or delay ->> 'settlement' is not null))
         limit ${count} for no key update skip locked
       ) returning id, progress_at`;
     for (const { id, progressAt } of stalled) {

@@ -1,10 +1,11 @@
 import { CountersignError } from '../protocol/errors.js';
 import type { Identity } from '../protocol/identity.js';
 import type { Json } from '../protocol/json.js';
+import type { RequestBody } from '../protocol/request.js';
 import type { Stop, TaskError, TaskState, Usage } from '../protocol/task.js';
 import { type Database, fromRow, json, type Sql } from './database.js';
 
-interface NewTask extends Identity {
+export interface NewTask extends Identity {
   id: string;
   grantedAt: Date;
   agent: string;
@@ -20,7 +21,18 @@ export interface Offer {
   tools: string[];
 }
 
-export interface Task extends NewTask, Required<Usage> {
+/** Set on a task that is the undo of an effect. */
+export interface Undoing {
+  undoes: string | null;
+  askedBy: string | null;
+  /** Why it takes a signature even if its tool asks for none. */
+  mustSign: string | null;
+}
+
+export const undoOf = ({ undoes, askedBy }: Undoing): RequestBody['undo'] =>
+  undoes ? { of: undoes, askedBy } : undefined;
+
+export interface Task extends NewTask, Undoing, Required<Usage> {
   /** Replies that were billed and could not be used. */
   lostReplies: number;
   state: Exclude<TaskState, 'waiting'>;
@@ -45,27 +57,32 @@ export function noSuchTask(id: string): CountersignError {
   return new CountersignError('not_found', `The database has no task ${id}.`);
 }
 
-/** Stores a task unless its ID is taken or its grant revoked. */
-export async function insertTask(database: Database, task: NewTask): Promise<'inserted' | 'exists' | 'revoked'> {
+type Stored = 'inserted' | 'exists' | 'revoked';
+
+/** Stores a task unless its ID is taken or its grant revoked. `sql` is that of a transaction. */
+export async function addTask(sql: Sql, task: NewTask & Partial<Undoing>): Promise<Stored> {
   // The share lock orders this with `revoke`: either the task sees the revocation, or the revocation sees the task.
-  return database.transaction(async (sql) => {
-    await sql`select pg_advisory_xact_lock_shared(hashtextextended(${`subject ${task.tenant} ${task.subject}`}, 0))`;
-    const [row] = await sql<{ inserted: boolean; revoked: boolean }>`
-      with revoked as (
-        select from revocations
-        where tenant = ${task.tenant} and subject = ${task.subject} and revoked_at >= ${task.grantedAt}
-      ), inserted as (
-        insert into tasks (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, batch, scheduled_at)
-        select ${task.id}, ${task.tenant}, ${task.subject}, ${json(task.scopes)}, ${task.grantedAt}, ${task.agent},
-          ${json(task.goal)}, ${json(task.input)}, ${task.fingerprint}, ${task.batch}, ${task.scheduledAt}
-        where not exists (select from revoked)
-        on conflict do nothing returning id
-      )
-      select exists (select from inserted) as inserted, exists (select from revoked) as revoked`;
-    if (row?.revoked) return 'revoked';
-    return row?.inserted ? 'inserted' : 'exists';
-  });
+  await sql`select pg_advisory_xact_lock_shared(hashtextextended(${`subject ${task.tenant} ${task.subject}`}, 0))`;
+  const [row] = await sql<{ inserted: boolean; revoked: boolean }>`
+    with revoked as (
+      select from revocations
+      where tenant = ${task.tenant} and subject = ${task.subject} and revoked_at >= ${task.grantedAt}
+    ), inserted as (
+      insert into tasks (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, batch, scheduled_at,
+        undoes, asked_by, must_sign)
+      select ${task.id}, ${task.tenant}, ${task.subject}, ${json(task.scopes)}, ${task.grantedAt}, ${task.agent},
+        ${json(task.goal)}, ${json(task.input)}, ${task.fingerprint}, ${task.batch}, ${task.scheduledAt},
+        ${task.undoes}, ${task.askedBy}, ${task.mustSign}
+      where not exists (select from revoked)
+      on conflict do nothing returning id
+    )
+    select exists (select from inserted) as inserted, exists (select from revoked) as revoked`;
+  if (row?.revoked) return 'revoked';
+  return row?.inserted ? 'inserted' : 'exists';
 }
+
+export const insertTask = (database: Database, task: NewTask): Promise<Stored> =>
+  database.transaction((sql) => addTask(sql, task));
 
 export async function findTask(sql: Sql, id: string): Promise<Task | undefined> {
   const [row] = await sql<{ task: object }>`select to_json(tasks) as task from tasks where id = ${id}`;

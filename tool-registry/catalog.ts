@@ -28,6 +28,8 @@ export interface Tool extends Searchable {
   editable: string[];
   /** So many first sends in a row that end unknown hold the next ones. */
   breaker: number;
+  direct: boolean;
+  settlement: { expectWithinMs: number; watchForMs: number; wait: boolean } | undefined;
 }
 
 export type Catalog = ReadonlyMap<string, Tool>;
@@ -55,6 +57,7 @@ const common = z.strictObject({
     .regex(/^[\w-]{1,64}$/, 'expected 1 to 64 letters, digits, underscores or hyphens')
     .refine((queue) => queue !== LOOP_QUEUE, 'leave it out to run the tool beside the loop')
     .optional(),
+  direct: z.boolean().default(false),
   run: callback,
 });
 
@@ -80,6 +83,16 @@ const mutatingOnly = {
       settle: duration.optional(),
     })
     .optional(),
+  settlement: z
+    .strictObject({
+      check: callback,
+      expectWithin: positiveDuration.default(72 * HOUR_MS),
+      watchFor: duration.default(0),
+      wait: z.boolean().default(false),
+    })
+    .transform(({ expectWithin, watchFor, wait }) => ({ expectWithinMs: expectWithin, watchForMs: watchFor, wait }))
+    .optional(),
+  undo: z.strictObject({ tool: z.string(), args: callback }).optional(),
 };
 
 const shape = common.extend(mutatingOnly);
@@ -105,11 +118,8 @@ function defaultGate(tool: ToolDefinition): Gate | null | undefined {
 
 function compileTool(tool: ToolDefinition, index: number): Tool {
   const owner = typeof tool?.name === 'string' ? `Tool "${excerpt(tool.name)}"` : `Tool number ${index + 1}`;
-  const { name, description, effect, examples, scopes, timeout, pollFor, queue, recovery, editable, breaker } = checked(
-    owner,
-    shape,
-    tool,
-  );
+  const options = checked(owner, shape, tool);
+  const { name, description, effect, examples, scopes, timeout, pollFor, queue, recovery, editable } = options;
   checkEffect(owner, tool);
   let input: CompiledInput;
   try {
@@ -129,7 +139,9 @@ function compileTool(tool: ToolDefinition, index: number): Tool {
     scopes,
     queue,
     editable,
-    breaker,
+    breaker: options.breaker,
+    direct: options.direct,
+    settlement: options.settlement,
     input,
     schema: input.jsonSchema,
     handlers: tool,
@@ -146,7 +158,13 @@ export function compileCatalog(definitions: ToolDefinition[]): Catalog {
   const tools = definitions.map(compileTool);
   const twice = repeated(tools.map(({ name }) => name));
   if (twice) throw mistake(`Tool "${twice}"`, 'name', 'two tools have this name');
-  return new Map(tools.map((tool) => [tool.name, tool]));
+  const catalog = new Map(tools.map((tool) => [tool.name, tool]));
+  for (const { name, handlers } of tools) {
+    const { undo } = handlers;
+    if (undo && (catalog.get(undo.tool)?.effect ?? 'read') === 'read')
+      throw mistake(`Tool "${name}"`, 'undo.tool', `there is no write or destructive tool "${excerpt(undo.tool)}"`);
+  }
+  return catalog;
 }
 
 /** The tools that a list of names and globs picks out. A pattern that picks none is a mistake. */

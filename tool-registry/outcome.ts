@@ -7,6 +7,8 @@ const OUTCOME: unique symbol = Symbol.for('countersign.outcome');
 type Marked<Shape> = Shape & { readonly [OUTCOME]: true };
 
 export type Ok<Data> = Marked<{ status: 'ok'; data: Data }>;
+export type Accepted = Marked<{ status: 'accepted'; data: unknown }>;
+export type Returned = Marked<{ status: 'returned'; message: string }>;
 export type Failed = Marked<{ status: 'failed'; message: string }>;
 export type RateLimited = Marked<{ status: 'rate_limited'; retryAfter?: Duration }>;
 export type AuthError = Marked<{ status: 'auth_error'; message: string }>;
@@ -25,14 +27,18 @@ export interface Asked {
   expiresIn?: Duration;
 }
 
-/** What a mutating tool returns. All but `ok` assert that this attempt changed nothing. */
-export type MutationOutcome = Ok<unknown> | Failed | RateLimited | AuthError;
-export type Outcome = MutationOutcome | Empty | Pending | Ask | NotApplied;
+/** What a mutating tool returns. All but `ok` and `accepted` assert that this attempt changed nothing. */
+export type MutationOutcome = Ok<unknown> | Accepted | Failed | RateLimited | AuthError;
+export type Outcome = MutationOutcome | Empty | Pending | Ask | NotApplied | Returned;
 
 const mark = <const Shape>(shape: Shape): Marked<Shape> => ({ ...shape, [OUTCOME]: true });
 
 export const outcome = {
   ok: <Data = null>(data?: Data): Ok<Data> => mark({ status: 'ok', data: (data ?? null) as Data }),
+  /** The provider has taken it, and settles it later. The tool's `settlement` follows it from there. */
+  accepted: (data?: unknown): Accepted => mark({ status: 'accepted', data: data ?? null }),
+  /** For `settlement.check`: the money has come back, or never left. It frees the business key. */
+  returned: (reason: string): Returned => mark({ status: 'returned', message: reason }),
   /** A definite refusal. The model reads the message. */
   failed: (message: string): Failed => mark({ status: 'failed', message }),
   /** The same call runs again on a durable timer. */
@@ -42,7 +48,7 @@ export const outcome = {
   authError: (message: string): AuthError => mark({ status: 'auth_error', message }),
   /** For reads: nothing was found, so other tools are offered. */
   empty: (): Empty => mark({ status: 'empty' }),
-  /** For reads: the answer is not ready, so the call is polled without the model. */
+  /** For reads and `settlement.check`: the answer is not ready, so it is asked for again without the model. */
   pending: (options?: { retryAfter?: Duration }): Pending =>
     mark({ status: 'pending', retryAfter: options?.retryAfter }),
   /** For reads: a person is asked, and their signed answer is the call's result. */
@@ -53,4 +59,9 @@ export const outcome = {
 
 export function isOutcome(value: unknown): value is Outcome {
   return typeof value === 'object' && value !== null && OUTCOME in value;
+}
+
+/** The provider has the effect, settled or not. */
+export function isSuccess(value: unknown): value is Ok<unknown> | Accepted {
+  return isOutcome(value) && (value.status === 'ok' || value.status === 'accepted');
 }

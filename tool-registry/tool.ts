@@ -24,6 +24,8 @@ export interface ToolContext<Preview = undefined> {
   scheduledAt: Date | undefined;
   /** 64 hex digits, the same on every attempt at this call. */
   idempotencyKey: string;
+  /** The key's first 32 characters, for the bank's statement. `reconcile` finds a payment by it. */
+  reference: string;
   /** Aborts at the tool's timeout. */
   signal: AbortSignal;
   preview: Preview;
@@ -50,6 +52,27 @@ interface Recovery<Args, Preview> {
   settle?: Duration;
 }
 
+/** `result` is the data that the provider gave when it took the call, or that a lookup or a person gave, or null. */
+// biome-ignore lint/suspicious/noExplicitAny: `run` is usually written below these functions, so its type is not known.
+export type AppliedContext<Preview = undefined> = ToolContext<Preview> & { result: any };
+
+interface Settlement<Args, Preview> {
+  /** Asks the provider: `outcome.ok(data)`, `outcome.pending({ retryAfter })` or `outcome.returned(reason)`. */
+  check(args: Args, ctx: AppliedContext<Preview>): Awaitable<Outcome>;
+  /** `effect.overdue` is raised if it is still pending then. Default `'3d'`. */
+  expectWithin?: Duration;
+  /** How long after settling it can still come back. Default: it is not watched. */
+  watchFor?: Duration;
+  /** The model reads the end, and not the acceptance. */
+  wait?: boolean;
+}
+
+interface Undo<Args, Preview> {
+  /** A mutating tool, which need be neither `direct` nor among any agent's tools. */
+  tool: string;
+  args(args: Args, ctx: AppliedContext<Preview>): Awaitable<Record<string, unknown>>;
+}
+
 interface Described<Schema> {
   name: string;
   description: string;
@@ -65,6 +88,8 @@ interface Described<Schema> {
   pollFor?: Duration;
   /** Runs the handlers only on workers that serve this queue. */
   queue?: string;
+  /** It may be called with no model, by `client.call`. */
+  direct?: boolean;
 }
 
 interface Reading<Args> {
@@ -95,6 +120,9 @@ interface Mutating<Args, Returned, Preview = Facts<Awaited<Returned>>> {
   /** After so many first sends in a row end unknown, a tenant's calls are held. Default 10. */
   breaker?: number | false;
   recovery?: Recovery<Args, NoInfer<Preview>>;
+  settlement?: Settlement<Args, NoInfer<Preview>>;
+  /** The call that reverses this one, for `countersign undo` and an agent's `onFailure`. */
+  undo?: Undo<Args, NoInfer<Preview>>;
   run: Hook<Args, NoInfer<Preview>, Awaitable<MutationOutcome>>;
 }
 

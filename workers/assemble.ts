@@ -3,6 +3,7 @@ import { noopMetricMeter } from '@temporalio/common';
 import { NativeConnection, Runtime, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
 import { temporalHost } from '../activities/host.js';
 import { loopActivities, toolActivities } from '../activities/index.js';
+import { openWitness } from '../activities/witness.js';
 import { parseDeploymentKeys } from '../auth/deployment-keys.js';
 import { createTokenVerifier, type IdentityConfig } from '../auth/identity.js';
 import { parsePayloadKeys } from '../auth/payload-codec.js';
@@ -11,6 +12,7 @@ import { setUp } from '../config/setup.js';
 import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } from '../config/temporal.js';
 import { publishSetup, rememberDefinitions, uncoveredSpending } from '../engine/deployment.js';
 import { reviewRequests } from '../engine/requests/review.js';
+import { isBehind } from '../engine/restore.js';
 import type { LoopServices, Services } from '../engine/services.js';
 import { Learner } from '../engine/turns/learning.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
@@ -25,7 +27,7 @@ import { updateGauges } from './gauges.js';
 import { createLogger } from './log.js';
 import { deliverEvents } from './notifier.js';
 import { type Chore, serving } from './serving.js';
-import { sweep, wakeWorkflows } from './sweeper.js';
+import { afterTheSend, sweep, wakeWorkflows } from './sweeper.js';
 import { TemporalWorker } from './temporal-worker.js';
 import { startWatchdog } from './watchdog.js';
 import type { Worker, WorkerOptions } from './worker.js';
@@ -58,6 +60,9 @@ function choresOf(services: Services, temporal: Client): Chore[] {
   return [
     { everyMs: 1000, run: (signal) => temporal.withAbortSignal(signal, () => sweep(services, temporal)) },
     { everyMs: 500, run: (signal) => temporal.withAbortSignal(signal, () => wakeWorkflows(services, temporal)) },
+    { everyMs: 1000, run: (signal) => temporal.withAbortSignal(signal, () => afterTheSend(services, temporal)) },
+    // Each claim checks too. This is so that people hear of a loss before anything is to be sent.
+    { everyMs: 5000, run: async () => void (await isBehind(services.database, await services.host.witnessed())) },
     // Repeated, because a worker with another config may have been the last to speak before it stopped.
     { everyMs: 60_000, run: () => publishSetup(services).then(() => reviewRequests(services)) },
     { everyMs: 1000, run: (signal) => deliverEvents(services, signal) },
@@ -112,13 +117,6 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
     closers.push(database.close);
     await checkSchema(database.sql);
 
-    const services = { ...setup, database, log, taskQueue: settings.taskQueue, host: temporalHost };
-    await rememberDefinitions(services);
-    for (const warning of await uncoveredSpending(database.sql, setup)) log.warn({}, warning);
-    const queues = [...new Set(options.queues ?? [LOOP_QUEUE, ...setup.queues.keys()])];
-    const loop = queues.includes(LOOP_QUEUE) ? await withLoop(services, settings, issuers) : undefined;
-    const perQueue = queues.map((queue) => optionsFor(queue, services, loop));
-
     const target = temporalTarget(settings);
     const { namespace, dataConverter } = target;
     const connection = await NativeConnection.connect(target.connectionOptions).catch((error: unknown) => {
@@ -131,6 +129,20 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
         ? noSuchNamespace(namespace)
         : temporalUnreachable(target, error);
     });
+    const temporal = new Client({ connection, namespace, dataConverter });
+    const services = {
+      ...setup,
+      database,
+      log,
+      taskQueue: settings.taskQueue,
+      host: temporalHost(openWitness(temporal, settings.taskQueue)),
+    };
+    await rememberDefinitions(services);
+    for (const warning of await uncoveredSpending(database.sql, setup)) log.warn({}, warning);
+    const queues = [...new Set(options.queues ?? [LOOP_QUEUE, ...setup.queues.keys()])];
+    const loop = queues.includes(LOOP_QUEUE) ? await withLoop(services, settings, issuers) : undefined;
+    const perQueue = queues.map((queue) => optionsFor(queue, services, loop));
+
     await bindNamespace(database.sql, namespace);
     const watchdog = startWatchdog(target, log);
     closers.push(watchdog.stop);
@@ -138,7 +150,7 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
     const workers = await Promise.all(
       perQueue.map((each) => TemporalWorker.create({ ...each, connection, namespace, dataConverter, interceptors })),
     );
-    const chores = loop ? choresOf(services, new Client({ connection, namespace, dataConverter })) : [];
+    const chores = loop ? choresOf(services, temporal) : [];
     return serving(services, connection, workers, chores, close);
   } catch (error) {
     await close();

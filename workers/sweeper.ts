@@ -1,16 +1,30 @@
 // What no workflow can do for itself: notice that one is gone, or tell one that its rows have changed.
-import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+
+import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import { describe, isOpen, unlessGone } from '../activities/inspect.js';
+import { startFromRows, unlessStarted, whyClosed } from '../activities/resume.js';
 import { takeEndedHolds } from '../engine/holds.js';
+import { isBehind } from '../engine/restore.js';
 import { refTo, type Services } from '../engine/services.js';
+import { dueChecks } from '../engine/settlement/check.js';
+import { advanceUndos } from '../engine/settlement/undo.js';
 import { settlementId } from '../protocol/ids.js';
-import { type CallRef, RECHECK_SIGNAL, SETTLE_WORKFLOW, type SettleInput } from '../protocol/messages.js';
+import {
+  type CallRef,
+  CHECK_WORKFLOW,
+  RECHECK_SIGNAL,
+  SETTLE_WORKFLOW,
+  type SettleInput,
+} from '../protocol/messages.js';
 import { startOptions } from '../protocol/workflow-options.js';
 import { endTerminated } from '../store/ending.js';
 import {
+  dueNudges,
   markAnnounced,
   markLost,
+  markNudged,
+  type Nudge,
   reportStalls,
   takeOrphans,
   takeReleases,
@@ -18,10 +32,12 @@ import {
   unannouncedRequests,
 } from '../store/sweeping.js';
 import { findTask, type Task } from '../store/tasks.js';
+import { reportOverdue } from '../store/watches.js';
 
 const BATCH_SIZE = 20;
 const WAKE_BATCH_SIZE = 200;
 const SIGNALS_AT_ONCE = 8;
+const CHECKS_PER_ROUND = 100;
 
 /** Gives an effect a workflow of its own, unless it has one. */
 async function lookAfter(
@@ -33,16 +49,13 @@ async function lookAfter(
 ): Promise<void> {
   const task = await findTask(services.database.sql, taskId);
   if (!task) return;
-  try {
-    await temporal.workflow.start(SETTLE_WORKFLOW, {
-      ...startOptions(`${release ? 'release' : 'resolve'} ${call.label}`, task),
-      workflowId: settlementId(taskId, call.key),
-      taskQueue: services.taskQueue,
-      args: [{ taskId, call: refTo(services, call), release } satisfies SettleInput],
-    });
-  } catch (error) {
-    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-  }
+  const starting = temporal.workflow.start(SETTLE_WORKFLOW, {
+    ...startOptions(`${release ? 'release' : 'resolve'} ${call.label}`, task),
+    workflowId: settlementId(taskId, call.key),
+    taskQueue: services.taskQueue,
+    args: [{ taskId, call: refTo(services, call), release } satisfies SettleInput],
+  });
+  await starting.catch(unlessStarted);
 }
 
 /** Whichever of the two workflows waits for the call. */
@@ -53,14 +66,18 @@ async function wake(temporal: Client, taskId: string, key: string): Promise<void
 
 /** Only a workflow that is seen closed ends its task. One that is missing can be started again from the rows. */
 async function checkWorkflow(
-  { database, log }: Services,
+  services: Services,
   temporal: Client,
   task: Pick<Task, 'id' | 'lostAt' | 'stop'>,
 ): Promise<void> {
+  const { database, log } = services;
   const { id: taskId, lostAt, stop } = task;
   const workflow = await describe(temporal, taskId);
   if (workflow ? !isOpen(workflow) : stop) {
-    if (await endTerminated(database, taskId)) log.warn({ taskId }, "A task's workflow was ended from outside.");
+    // Rows that have gone back in time would call a payment cancelled.
+    if (await isBehind(database, await services.host.witnessed())) return;
+    if (await endTerminated(database, taskId, workflow && whyClosed(workflow)))
+      log.warn({ taskId }, "A task's workflow was ended from outside.");
   } else if (!workflow !== (lostAt !== null)) await markLost(database, taskId, !workflow);
 }
 
@@ -75,6 +92,24 @@ export async function sweep(services: Services, temporal: Client): Promise<void>
   await reportStalls(database, services.stalledAfterMs, BATCH_SIZE);
 }
 
+/** One round of checks runs on a queue at a time, so a slow provider gets no backlog of them. */
+export async function afterTheSend(services: Services, temporal: Client): Promise<void> {
+  const { database, taskQueue, stalledAfterMs } = services;
+  for (const due of await dueChecks(services, CHECKS_PER_ROUND)) {
+    const options = { workflowId: `checks:${due.queue}`, taskQueue, args: [due], workflowTaskTimeout: 6000 };
+    await temporal.workflow.start(CHECK_WORKFLOW, options).catch(unlessStarted);
+  }
+  await reportOverdue(database, stalledAfterMs, WAKE_BATCH_SIZE);
+  await advanceUndos(services);
+}
+
+async function deliver({ database: { sql }, taskQueue }: Services, temporal: Client, nudge: Nudge): Promise<void> {
+  const task = nudge.what === 'start' && (await findTask(sql, nudge.taskId));
+  if (task) await startFromRows(temporal, sql, taskQueue, task);
+  else await temporal.workflow.getHandle(nudge.taskId).signal(RECHECK_SIGNAL).catch(unlessGone);
+  await markNudged(sql, nudge.id);
+}
+
 /** Tells workflows of the requests that have changed behind their backs, and of the holds that have ended. */
 export async function wakeWorkflows(services: Services, temporal: Client): Promise<void> {
   const { sql } = services.database;
@@ -84,5 +119,6 @@ export async function wakeWorkflows(services: Services, temporal: Client): Promi
     ({ id, taskId, topic, outcome }) => wake(temporal, taskId, topic).then(() => markAnnounced(sql, id, outcome)),
     atOnce,
   );
+  await pMap(await dueNudges(sql, WAKE_BATCH_SIZE), (nudge) => deliver(services, temporal, nudge), atOnce);
   await pMap(await takeEndedHolds(services, WAKE_BATCH_SIZE), ({ taskId, key }) => wake(temporal, taskId, key), atOnce);
 }

@@ -11,7 +11,14 @@ import {
 } from '@temporalio/workflow';
 import { messageOf } from '../protocol/errors.js';
 import { limits } from '../protocol/limits.js';
-import { CANCEL_SIGNAL, CANCELLER_SIGNAL, type Position, type TaskInput } from '../protocol/messages.js';
+import {
+  CANCEL_SIGNAL,
+  CANCELLER_SIGNAL,
+  type CallRef,
+  type CallReport,
+  type Position,
+  type TaskInput,
+} from '../protocol/messages.js';
 import { CANCELLED, NO_USAGE, type TaskStatus } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
 import { admit } from './activities.js';
@@ -35,8 +42,10 @@ export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
   setHandler(defineSignal(CANCEL_SIGNAL), cancel);
   CancellationScope.current().cancelRequested.catch(cancel);
 
-  const work = async (): Promise<TaskStatus> =>
-    (!('handover' in input) && (await enter(run, input.envelope))) || (await proceed(run, position)) || windDown(run);
+  const work = async (): Promise<TaskStatus> => {
+    const entry = 'handover' in input ? {} : await enter(run, input.envelope);
+    return entry.result ?? (await proceed(run, position, entry.call)) ?? windDown(run);
+  };
   const result = await CancellationScope.nonCancellable(() => run.host(work, (handover) => ({ position, handover })));
 
   run.display.end(result);
@@ -46,20 +55,25 @@ export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
   throw ApplicationFailure.nonRetryable(result.error.message, result.error.code);
 }
 
-/** Returns the task's end if it is refused, or has ended under an earlier workflow. */
-async function enter({ taskId, display }: Run, envelope?: string): Promise<TaskStatus | undefined> {
+/** `result` is the task's end, if it is refused or has ended under an earlier workflow. */
+async function enter({ taskId, display }: Run, envelope?: string): Promise<{ result?: TaskStatus; call?: CallRef }> {
   const admission = await admit({ taskId, envelope, startedAt: workflowInfo().startTime.getTime() });
   if (admission.status === 'refused') {
-    return { taskId, status: 'failed', error: admission.error, effects: [], usage: NO_USAGE };
+    return { result: { taskId, status: 'failed', error: admission.error, effects: [], usage: NO_USAGE } };
   }
   display.admitted = true;
-  return admission.status === 'ended' ? admission.result : undefined;
+  return admission;
 }
 
+const endOf = (report: CallReport): TaskStatus | undefined => ('ended' in report ? report.ended : undefined);
+
 /** Gives up on the loop the moment that the task must stop, whatever the loop is waiting for. */
-async function proceed(run: Run, position: Position): Promise<TaskStatus | undefined> {
+async function proceed(run: Run, position: Position, call?: CallRef): Promise<TaskStatus | undefined> {
+  // A direct call needs no loop, though the loop would see it through as well.
+  const work = async (): Promise<TaskStatus | undefined> =>
+    (call && endOf(await run.finishCall(call))) || converse(run, position);
   try {
-    return (await Promise.race([converse(run, position), condition(() => run.stop !== undefined)])) ?? undefined;
+    return (await Promise.race([work(), condition(() => run.stop !== undefined)])) ?? undefined;
   } catch (error) {
     if (!(error instanceof ActivityFailure)) throw error;
     run.stop ??= { code: 'internal', message: `${error.activityType} failed: ${messageOf(error.cause)}` };

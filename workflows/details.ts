@@ -42,6 +42,8 @@ function describeWait({ wait, request }: Parked): string[] {
   const rejecting = wait.approvedAs
     ? [`- It is approved. Until it is sent, this stops it: ${codeSpan(commandFor(wait.approvedAs, 'reject'))}`]
     : [];
+  if (wait.what === 'settlement')
+    return [`### Waiting for the bank to settle ${codeSpan(wait.label)}`, `- Since ${readable(wait.since)}`];
   if (wait.hold) {
     const heading = `### HELD (${wait.hold.replace('_', ' ')}): ${codeSpan(wait.label)}`;
     return [heading, `- ${codeSpan(wait.detail ?? '')}`, `- Held since ${readable(wait.since)}`, ...rejecting];
@@ -55,9 +57,9 @@ function describeWait({ wait, request }: Parked): string[] {
   ];
 }
 
-function describeEffect({ tool, businessKey, amount, status }: Effect): string {
+function describeEffect({ tool, businessKey, amount, status, settlement }: Effect): string {
   const what = [tool, businessKey, amount && formatMoney(amount)].filter(Boolean).join(' ');
-  return `- ${codeSpan(what)}: ${status.replace('_', ' ')}`;
+  return `- ${codeSpan(what)}: ${status.replace('_', ' ')}${settlement ? `, ${settlement}` : ''}`;
 }
 
 /** The Markdown of the Temporal UI's current details. Whatever a model or a tool wrote stays inside a code span. */

@@ -49,9 +49,10 @@ function parkingOf(label: string, report: (Delay | Question) & Pick<CallReport, 
     const trail = detail ? [detail, ...(request.trail ?? [])] : request.trail;
     return { request: { ...request, trail }, wait: { what, label, since, requestId, lastError, detail } };
   }
-  const { status, hold, until, worker, detail, retryAfterMs, approved } = report;
+  const { status, hold, until, worker, settlement, detail, retryAfterMs, approved } = report;
   const wait = { label, since: new Date().toISOString(), approvedAs: approved?.id };
   if (hold) return { wait: { what: 'held', hold, until, detail, ...wait } };
+  if (settlement) return { wait: { what: 'settlement', detail, ...wait } };
   const nextAttempt = new Date(Date.now() + retryAfterMs).toISOString();
   return { wait: { what: worker ? 'worker' : status, ...wait, nextAttempt, lastError: detail } };
 }

@@ -3,11 +3,10 @@ import type { Command } from 'commander';
 import type { Link } from '../../client/link.js';
 import { pendingRequests } from '../../client/requests.js';
 import { requestRelease } from '../../engine/requests/release.js';
-import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 import { checkLabel } from '../../protocol/ids.js';
-import type { Sql } from '../../store/database.js';
-import { type ListedEffect, listEffects } from '../../store/effect-list.js';
 import { withDatabase } from '../database.js';
+import { asKey, findEffect } from '../effect-key.js';
 import { withLink } from '../link.js';
 import { byOption, usageError } from '../options.js';
 import { note, print } from '../output.js';
@@ -15,22 +14,6 @@ import { answerLines, indented } from '../tasks/status-text.js';
 
 const INBOX_DEADLINE_MS = 8000;
 const INBOX_POLL_MS = 200;
-
-function asKey(text: string): string {
-  if (/^[\da-f]{12,64}$/i.test(text)) return text.toLowerCase();
-  throw usageError('Expected 12 to 64 hex digits. `countersign effects --business-key KEY` finds them.');
-}
-
-async function findEffect(sql: Sql, key: string): Promise<ListedEffect> {
-  const [effect, other] = await listEffects(sql, { key, limit: 2 });
-  if (!effect)
-    throw new CountersignError('not_found', `The ledger has no effect ${key}. \`countersign effects\` lists them.`);
-  if (!other) return effect;
-  throw new CountersignError(
-    'conflict',
-    `Several keys start with ${key}. \`countersign effects --json\` has them whole.`,
-  );
-}
 
 async function reachesInbox(link: Link, tenant: string, requestId: string): Promise<boolean> {
   for (const started = Date.now(); Date.now() - started < INBOX_DEADLINE_MS; await sleep(INBOX_POLL_MS)) {

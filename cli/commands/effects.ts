@@ -7,6 +7,7 @@ import { limitOption, usageError } from '../options.js';
 import { note, print, wantsJson } from '../output.js';
 import { checkPeriod, sinceOption, untilOption } from '../period.js';
 import { printReport } from '../report.js';
+import { defineCheck } from './effects-check.js';
 import { defineRelease } from './effects-release.js';
 
 const HEADING = ['KEY', 'STATE', 'TOOL', 'BUSINESS KEY', 'AMOUNT', 'PAYEE', 'TASK', 'SENT'];
@@ -47,5 +48,6 @@ export function define(command: Command): void {
     .option('--csv', 'a report for a spreadsheet: every effect, oldest first, with its requester and signers')
     .addOption(limitOption())
     .action(list);
+  defineCheck(command.command('check'));
   defineRelease(command.command('release'));
 }

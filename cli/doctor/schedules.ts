@@ -13,7 +13,7 @@ async function problemOf(link: Link, { agents }: Setup, schedule: Schedule): Pro
   }
   const { state } = await describeSchedule(link, schedule);
   if (state === 'revoked') return `the grant of ${subject} was revoked. Create it again, or delete it`;
-  return state === 'missing' ? 'Temporal has lost it. Run the same `schedule create` again' : undefined;
+  return state === 'missing' ? 'Temporal has lost it. Run `countersign recover`' : undefined;
 }
 
 /** A schedule that cannot fire starts no task, so nothing else would wait or fail in its place. */

@@ -43,8 +43,8 @@ export function waitLines(wait: Wait): string[] {
   ];
 }
 
-export function effectCells({ status, tool, businessKey, amount }: Effect): (string | undefined)[] {
-  return [status, tool, businessKey ?? undefined, moneyText(amount)];
+export function effectCells({ status, tool, businessKey, amount, settlement }: Effect): (string | undefined)[] {
+  return [settlement ? `${status} (${settlement})` : status, tool, businessKey ?? undefined, moneyText(amount)];
 }
 
 const usageText = ({ steps, tokens, workingMs }: Usage): string =>

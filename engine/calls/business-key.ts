@@ -2,8 +2,9 @@
 import { backoff } from '../../protocol/duration.js';
 import { fieldsThatDiffer } from '../../protocol/hash.js';
 import type { CallResult } from '../../protocol/task.js';
-import { type Holder, lockBusinessKey, resultOf } from '../../store/business-keys.js';
-import { delayCall, describeAs, finishCall } from '../../store/calls.js';
+import { type Holder, lockBusinessKey } from '../../store/business-keys.js';
+import { delayCall, finishCall, replayOf } from '../../store/calls.js';
+import { finishAsApplied } from '../../store/settlement.js';
 import { type Locked, withTask } from '../../store/tasks.js';
 import { type Dispatch, waitedMs } from './invoke.js';
 
@@ -11,13 +12,14 @@ const MAX_BLOCKED_POLL_MS = 60_000;
 
 export async function yieldTo(holder: Holder, { sql }: Locked, dispatch: Dispatch): Promise<void> {
   const { key, tool, args, argsHash } = dispatch.call;
-  if (holder.state !== 'applied') {
-    const detail = `An effect of ${holder.taskId} holds the same business key, and is in doubt.`;
+  if (holder.state !== 'applied' || (holder.undoing && dispatch.task.undoes !== holder.key)) {
+    const why = holder.state === 'applied' ? 'is being undone' : 'is in doubt';
+    const detail = `An effect of ${holder.taskId} holds the same business key, and ${why}.`;
     return delayCall(sql, key, { status: 'blocked', detail }, backoff(waitedMs(dispatch), MAX_BLOCKED_POLL_MS));
   }
   if (holder.tool === tool && holder.argsHash === argsHash) {
-    await describeAs(sql, key, holder.key);
-    return finishCall(sql, key, { ...(await resultOf(sql, holder.key)), replayed: true });
+    await replayOf(sql, key, holder.key);
+    return holder.terms.settlement?.wait ? undefined : finishAsApplied(sql, key, holder.key);
   }
   const otherTool = holder.tool === tool ? [] : [`the tool (it was ${holder.tool})`];
   const differences = [...otherTool, ...fieldsThatDiffer(holder.args, args ?? {})];

@@ -1,10 +1,10 @@
 // The first claim. One transaction checks the task, the business key, the signatures, the holds and the limits.
 import { whyNeverAllowed } from '../../protocol/money-limits.js';
 import type { CallResult } from '../../protocol/task.js';
-import { lockBusinessKey } from '../../store/business-keys.js';
+import { historyOfRepeat, lockBusinessKey } from '../../store/business-keys.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import { describeCall, finishCall } from '../../store/calls.js';
-import { type Attempt, claim } from '../../store/ledger.js';
+import { type Attempt, claim, mayUndo } from '../../store/ledger.js';
 import { hasExpired } from '../../store/requests.js';
 import type { Locked } from '../../store/tasks.js';
 import { excessesOf, holdCall, holdOn } from '../holds.js';
@@ -15,6 +15,11 @@ import type { Facts } from './facts.js';
 import type { Job } from './invoke.js';
 import { termsOf } from './recovery.js';
 import { EXPIRED, lastApproval, stateOf, TOOL_CHANGED } from './state.js';
+
+const NOTHING_TO_UNDO: CallResult = {
+  status: 'conflict',
+  message: 'The effect that it undoes is no longer applied. Nothing was done.',
+};
 
 /** Claims the effect, or leaves in the rows why it may not be sent. */
 export async function passGate(locked: Locked, job: Job, facts: Facts): Promise<Attempt | undefined> {
@@ -31,8 +36,11 @@ export async function passGate(locked: Locked, job: Job, facts: Facts): Promise<
   await describeCall(sql, key, { label: labelOf(tool.name, call.proposed, amount), businessKey, amount });
 
   // Never twice.
-  const history = await lockBusinessKey(locked, businessKey);
+  const history = await (businessKey === null
+    ? historyOfRepeat(locked, tool.name, argsHash)
+    : lockBusinessKey(locked, businessKey));
   if (history.holder) return void (await yieldTo(history.holder, locked, job));
+  if (task.undoes && !(await mayUndo(sql, task.undoes, key))) return end(NOTHING_TO_UNDO);
 
   const spend = amount && { tenant: task.tenant, tool: tool.name, amount, payee };
   const hopeless = spend && whyNeverAllowed(services.limits, spend);
@@ -45,7 +53,7 @@ export async function passGate(locked: Locked, job: Job, facts: Facts): Promise<
   if (approval) {
     // A hold is no fault of the signers, so they are asked again.
     if (hasExpired(approval, now) && !call.heldAt) return end(EXPIRED);
-    const problem = await whyVoid(locked, job, approval, demand);
+    const problem = await whyVoid(locked, { ...job, ...rows }, approval, demand);
     if (problem) return void (await askForApproval(locked, job, demand, problem));
   } else if (demand.gate) return void (await askForApproval(locked, job, demand));
   // With no signer to read them, the same arguments could mean something else to a changed tool.
@@ -53,13 +61,8 @@ export async function passGate(locked: Locked, job: Job, facts: Facts): Promise<
 
   // Never silently not: a hold ends by itself, and a refusal raises an event.
   const hold = await holdOn(locked, job, facts, approval, excesses);
-  if (hold)
-    return void (await holdCall(
-      locked,
-      { ...job, call: { ...call, businessKey, amount } },
-      hold,
-      approval?.body.deadline,
-    ));
+  const described = { ...job, call: { ...call, businessKey, amount } };
+  if (hold) return void (await holdCall(locked, described, hold, approval?.body.deadline));
   const refusing = excesses.find(({ limit }) => limit.whenExceeded === 'refuse');
   if (refusing) return end({ status: 'limit_exceeded', message: refusing.message });
 

@@ -1,7 +1,10 @@
 import { formatDuration } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
+import { hashOf } from '../../protocol/hash.js';
+import { referenceOf } from '../../protocol/ids.js';
 import type { Json } from '../../protocol/json.js';
 import type { CallRows } from '../../store/call-rows.js';
+import { appliedResult } from '../../store/settlement.js';
 import type { Tool } from '../../tool-registry/catalog.js';
 import type { ToolContext } from '../../tool-registry/tool.js';
 import type { Services } from '../services.js';
@@ -21,7 +24,7 @@ export interface Job extends Dispatch {
 /** For how long the call has been waiting as it waits now. */
 export const waitedMs = ({ call, now }: CallRows): number => now.getTime() - (call.firstDelayedAt ?? now).getTime();
 
-export type Handler = (args: unknown, ctx: ToolContext<unknown>) => unknown;
+export type Handler<More = unknown> = (args: unknown, ctx: ToolContext<unknown> & More) => unknown;
 
 export type Invoked = { elapsedMs: number } & (
   | { value: unknown }
@@ -51,7 +54,13 @@ export async function invoke(
   });
   const started = performance.now();
   const running = (async () =>
-    handler(args, { ...stored, taskId: task.id, idempotencyKey: call.key, signal: controller.signal }))();
+    handler(args, {
+      ...stored,
+      taskId: task.id,
+      idempotencyKey: call.key,
+      reference: referenceOf(call.key),
+      signal: controller.signal,
+    }))();
 
   let timer: NodeJS.Timeout | undefined;
   const timedOut = new Promise<{ error: string; late: Promise<unknown> }>((resolve) => {
@@ -68,4 +77,17 @@ export async function invoke(
   const result = await Promise.race([timedOut, ended]);
   clearTimeout(timer);
   return { ...result, elapsedMs: performance.now() - started };
+}
+
+/** For the functions that run once a call's effect is applied. They also read what the provider gave then. */
+export async function invokeAfter(job: Job, handler: Handler<{ result: Json }>): Promise<Invoked> {
+  const { data: result = null } = await appliedResult(job.services.database.sql, job.call.key);
+  return invoke(job, (args, ctx) => handler(args, { ...ctx, result }), job.effect?.preview);
+}
+
+/** Whether the tool still reads the call's arguments as it did when they were stored. */
+export async function stillParses({ tool, task, call }: Job): Promise<boolean> {
+  if (tool.fingerprint === call.definition) return true;
+  const parsed = await tool.input.parse(call.proposed, task);
+  return parsed.ok && hashOf(parsed.args) === call.argsHash;
 }

@@ -4,7 +4,7 @@ import { backoff } from '../../protocol/duration.js';
 import type { Delay } from '../../protocol/messages.js';
 import { clearDelay, delayCall } from '../../store/calls.js';
 import type { Tool } from '../../tool-registry/catalog.js';
-import type { Services } from '../services.js';
+import { type Services, toolOf } from '../services.js';
 import { refuse } from './business-key.js';
 import type { Dispatch, Job } from './invoke.js';
 import { askWhatHappened, signedRetry } from './recovery.js';
@@ -42,9 +42,9 @@ async function doWithout(dispatch: Dispatch, lack: string): Promise<boolean> {
 /** Does the work here if this worker may. Otherwise it names the queue that can, or leaves a wait in the rows. */
 export async function withTool(dispatch: Dispatch, work: (job: Job) => Promise<void>): Promise<Delay | undefined> {
   const { services, task, call, effect } = dispatch;
-  const { catalog, agents, host, database } = services;
+  const { catalog, host, database } = services;
   // A lookup sends nothing, so a doubt needs only the tool.
-  const tool = (effect?.state === 'unknown' ? catalog : agents.get(task.agent)?.tools)?.get(call.tool);
+  const tool = effect?.state === 'unknown' ? catalog.get(call.tool) : toolOf(services, task.agent, call.tool);
   if (!tool) {
     await doWithout(dispatch, `No worker has been found whose agent "${task.agent}" has the tool "${call.tool}".`);
     return undefined;

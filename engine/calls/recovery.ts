@@ -11,6 +11,7 @@ import {
   claimResend,
   isStillUnknown,
   type LedgerRow,
+  mayUndo,
   type Resend,
   recordApplied,
   recordNotApplied,
@@ -19,13 +20,14 @@ import {
 import { closeRequest, openRequest, type Request } from '../../store/requests.js';
 import { withTask } from '../../store/tasks.js';
 import { hasScopes, type Tool } from '../../tool-registry/catalog.js';
-import { isOutcome } from '../../tool-registry/outcome.js';
+import { isOutcome, isSuccess } from '../../tool-registry/outcome.js';
 import { frozenBy, holdCall } from '../holds.js';
 import { stillCarries } from '../requests/state.js';
+import { toolOf } from '../services.js';
 import { moneyOf } from './facts.js';
 import { type Dispatch, invoke, type Job } from './invoke.js';
 import { claimAndSend, success } from './send.js';
-import { lastApproval } from './state.js';
+import { lastApproval, predatesRestore } from './state.js';
 
 /** What a lookup said, if the tool has one and it did not find the effect. */
 type Finding = 'absent' | 'inconclusive' | undefined;
@@ -49,11 +51,12 @@ const LOOKUP_GRACE_MS = 10_000;
 const MIN_LOOKUP_WHILE_ASKING_MS = 30_000;
 
 /** A deploy can add `recovery`, but not to a request that has gone out without a key. So the weaker terms hold. */
-export function termsOf({ resendWithinMs = 0, handlers }: Tool, earlier?: Terms): Terms {
+export function termsOf({ resendWithinMs = 0, handlers, settlement }: Tool, earlier?: Terms): Terms {
   return {
     // JSON has no infinity.
     resendWithinMs: Math.min(resendWithinMs, earlier?.resendWithinMs ?? Number.MAX_SAFE_INTEGER),
     lookup: handlers.recovery?.lookup !== undefined && (earlier?.lookup ?? true),
+    settlement: settlement ?? earlier?.settlement,
   };
 }
 
@@ -117,7 +120,12 @@ export function askWhatHappened(
       kind: 'unknown_outcome',
       detail: detail.filter(Boolean).join(' '),
       ...{ tool, args, preview, businessKey, payee, fence, definition: call.definition, amount: call.amount },
-      policy: { applied: OPERATOR, not_applied: rules, ...(!changed && { retry: rules }), abort: OPERATOR },
+      policy: {
+        applied: OPERATOR,
+        not_applied: rules,
+        ...(!changed && !effect.stub && { retry: rules }),
+        abort: OPERATOR,
+      },
       notBefore: effect.quietAt.toISOString(),
       warnings: changed ? [changed] : [],
       ...(editors && { editors }),
@@ -156,8 +164,7 @@ async function lookUp(job: Job, effect: LedgerRow): Promise<{ finding: Finding |
   if ('error' in invoked) return { finding: 'inconclusive', error: `The lookup failed: ${excerpt(invoked.error)}` };
   const { value } = invoked;
   if (isOutcome(value) && value.status === 'not_applied') return { finding: 'absent' };
-  if (!isOutcome(value) || value.status !== 'ok')
-    return { finding: 'inconclusive', error: 'The lookup could not tell.' };
+  if (!isSuccess(value)) return { finding: 'inconclusive', error: 'The lookup could not tell.' };
   await withTask(job.services.database, job.task.id, (locked) =>
     recordApplied(locked, effect, 'lookup', success(value.data)),
   );
@@ -172,12 +179,17 @@ export function signedRetry({ task, requests }: Dispatch, { fence }: LedgerRow):
 }
 
 /** A resend is checked under today's config, as a first send is. It stands on its retry, or else on its approval. */
-async function whyNoResend({ services, task, tool }: Job, signedOn: Request | undefined): Promise<string | undefined> {
-  const { agents, approvers, database } = services;
+async function whyNoResend(job: Job, signedOn: Request | undefined): Promise<string | undefined> {
+  const { services, task, call, tool } = job;
+  const { approvers, database } = services;
   if (!hasScopes(tool, task.scopes))
     return 'It is not sent again, because the caller is no longer allowed to use this tool.';
-  if (!agents.get(task.agent)?.tools.has(tool.name))
+  if (!toolOf(services, task.agent, tool.name))
     return `It is not sent again, because the agent "${task.agent}" no longer has this tool.`;
+  if (task.undoes && !(await mayUndo(database.sql, task.undoes, call.key)))
+    return 'It is not sent again, because the effect that it undoes is no longer applied.';
+  if (signedOn && predatesRestore(job, signedOn))
+    return `It is not sent again, because the database has been restored since ${signedOn.id} was signed.`;
   const verdict = signedOn?.kind === 'approval' ? 'approve' : 'retry';
   if (!signedOn || (await stillCarries(database.sql, approvers, signedOn, verdict))) return undefined;
   return `It is not sent again, because the signatures on ${signedOn.id} no longer meet its policy.`;
@@ -186,7 +198,8 @@ async function whyNoResend({ services, task, tool }: Job, signedOn: Request | un
 /** Of all holds, only a freeze stops a resend. */
 function resend(job: Job, effect: LedgerRow, how: Resend, terms: Terms): Promise<void> {
   return claimAndSend(job, effect.preview, async (locked) => {
-    if (locked.task.stop) return undefined;
+    const { stop, undoes } = locked.task;
+    if (stop || (undoes && !(await mayUndo(locked.sql, undoes, effect.key)))) return undefined;
     const { freeze } = await obstaclesTo(locked.sql, job.task.tenant, effect.tool);
     if (!freeze) return claimResend(locked, effect, how, terms);
     // The lost send may yet land, so there is one more lookup when it no longer can.

@@ -1,22 +1,26 @@
 // Each state's next step. A step either reports to the workflow, or changes the rows and has them read again.
+
 import { hashOf } from '../../protocol/hash.js';
 import type { Activities, CallReport, Delay, Pause } from '../../protocol/messages.js';
 import type { CallResult } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
+import { oneCallOf } from '../../protocol/work.js';
 import { loadCallRows } from '../../store/call-rows.js';
-import { editOf, effectOf } from '../../store/calls.js';
+import { delayCall, editOf, effectOf } from '../../store/calls.js';
 import { recordFailure } from '../../store/ledger.js';
 import { closeRequest, openRequest } from '../../store/requests.js';
+import { finishAsApplied } from '../../store/settlement.js';
 import { mayAct, noteProgress, withTask } from '../../store/tasks.js';
 import { hasScopes } from '../../tool-registry/catalog.js';
 import { approvalOf, questionOf, RETRY_OR_ABORT } from '../requests/question.js';
 import { refTo, type Services } from '../services.js';
+import { endOneCall } from '../tasks/one-call.js';
 import { refuse } from './business-key.js';
 import { factsOf } from './facts.js';
 import { passGate } from './gate.js';
 import type { Dispatch, Handler, Job } from './invoke.js';
 import { withTool } from './placement.js';
-import { recover } from './recovery.js';
+import { askWhatHappened, recover } from './recovery.js';
 import { claimAndSend } from './send.js';
 import { consult, read } from './setbacks.js';
 import { type CallState, stateOf, TOOL_CHANGED, unusedApproval } from './state.js';
@@ -24,6 +28,14 @@ import { type CallState, stateOf, TOOL_CHANGED, unusedApproval } from './state.j
 type Step<State> = (dispatch: Dispatch, state: State) => Promise<CallReport | undefined>;
 
 const LOST = 'The worker that sent it was lost before it could say how that ended.';
+
+const SETTLING: Pause = {
+  status: 'blocked',
+  settlement: true,
+  detail: 'The provider has taken it, and it has yet to settle.',
+};
+/** A call that waits for a settlement is woken, so its timer is only a net. */
+const DAY_MS = 24 * 3_600_000;
 
 const delayOf = async ({ now }: Dispatch, { pause, retryAt }: { pause: Pause; retryAt: Date }): Promise<Delay> => ({
   ...pause,
@@ -33,7 +45,9 @@ const delayOf = async ({ now }: Dispatch, { pause, retryAt }: { pause: Pause; re
 const NEXT: { [State in CallState as State['name']]: Step<State> } = {
   async finished({ services, task, call }, { status }) {
     const edit = status === 'edited' && (await editOf(services.database.sql, task.id, call.key));
-    return { status, excerpt: excerpt(call.shown ?? '', 200), ...(edit && { next: refTo(services, edit) }) };
+    const report = { status, excerpt: excerpt(call.shown ?? '', 200) };
+    if (edit) return { ...report, next: refTo(services, edit) };
+    return oneCallOf(task.agent) ? { ...report, ended: await endOneCall(services, task.id) } : report;
   },
   stopped: async () => ({ status: 'stopped' }),
   asking: (dispatch, { request, lookAgainAt }) => questionOf(dispatch.services, dispatch, request, lookAgainAt),
@@ -43,6 +57,16 @@ const NEXT: { [State in CallState as State['name']]: Step<State> } = {
   abandoned: ({ services, task }, { effect }) =>
     withTask(services.database, task.id, async (locked) => void (await recordFailure(locked, effect, 'unknown', LOST))),
   in_doubt: (dispatch, { effect }) => withTool(dispatch, (job) => recover(job, effect)),
+  forgotten: async (dispatch, { effect }) => void (await askWhatHappened(dispatch, effect, { keepLooking: false })),
+  async settling({ services, call }) {
+    if (!call.delay?.settlement) await delayCall(services.database.sql, call.key, SETTLING, null);
+    return { ...SETTLING, retryAfterMs: DAY_MS };
+  },
+  landed: ({ services, task, call }) =>
+    withTask(services.database, task.id, async ({ sql }) => {
+      await noteProgress(sql, task.id);
+      return void (await finishAsApplied(sql, call.key, call.replays));
+    }),
   overdue: ({ services, task, call }) =>
     withTask(
       services.database,
@@ -91,11 +115,11 @@ async function attempt(job: Job): Promise<void> {
 }
 
 async function withFacts(dispatch: Dispatch, report: CallReport): Promise<CallReport> {
-  const { services, task, call, effect } = dispatch;
+  const { services, task, call, effect, original } = dispatch;
   if (!call.mutating) return report;
   const approval = unusedApproval(dispatch);
   const approved = approval && (await approvalOf(services, task, approval));
-  return { ...report, label: call.label, effect: effectOf(call, effect?.state), ...(approved && { approved }) };
+  return { ...report, label: call.label, effect: effectOf(call, original ?? effect), ...(approved && { approved }) };
 }
 
 /** Takes a call as far as it can go now. It may run any number of times, on any worker, even at once. */

@@ -1,4 +1,5 @@
 // A send: the claim, the handler and the record of how it ended.
+
 import { setTimeout as sleep } from 'node:timers/promises';
 import { backoff, parseDuration } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
@@ -7,17 +8,19 @@ import { CANCELLED, type CallResult } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { delayCall, finishCall } from '../../store/calls.js';
 import { endTerminated } from '../../store/ending.js';
+import { freezeForLoss } from '../../store/freezes.js';
 import { type Attempt, recordApplied, recordFailure } from '../../store/ledger.js';
+import { missingFrom, sendOf, unrecoveredLoss } from '../../store/losses.js';
 import { storable } from '../../store/results.js';
 import { type Locked, stopTask, withTask } from '../../store/tasks.js';
-import { isOutcome, type MutationOutcome } from '../../tool-registry/outcome.js';
+import { isOutcome, isSuccess, type MutationOutcome } from '../../tool-registry/outcome.js';
 import { type Invoked, invoke, type Job, waitedMs } from './invoke.js';
 import { handleSetback, toolMessage } from './setbacks.js';
 import { unusedApproval } from './state.js';
 
 const RECORD_FOR_MS = 3_600_000;
 const AWAIT_DECISIONS_MS = 2000;
-const DEFINITE = ['ok', 'failed', 'rate_limited', 'auth_error'];
+const DEFINITE = ['ok', 'accepted', 'failed', 'rate_limited', 'auth_error'];
 
 /** A success stays a success, whatever is wrong with its data. */
 export function success(data: unknown): CallResult {
@@ -44,12 +47,18 @@ function outcomeOf(invoked: Invoked): MutationOutcome | { status: 'unknown'; mes
   if ('error' in invoked) return { status: 'unknown', message: invoked.error };
   const { value } = invoked;
   if (isOutcome(value) && DEFINITE.includes(value.status)) return value as MutationOutcome;
-  return { status: 'unknown', message: 'The tool returned none of outcome.ok, failed, rateLimited and authError.' };
+  return {
+    status: 'unknown',
+    message: 'The tool returned none of outcome.ok, accepted, failed, rateLimited and authError.',
+  };
 }
 
 async function recordOutcome(locked: Locked, job: Job, attempt: Attempt, invoked: Invoked): Promise<void> {
   const outcome = outcomeOf(invoked);
-  if (outcome.status === 'ok') return recordApplied(locked, attempt, 'send', success(outcome.data), invoked.elapsedMs);
+  if (outcome.status === 'ok' || outcome.status === 'accepted') {
+    const how = { workingMs: invoked.elapsedMs, settled: outcome.status === 'ok' };
+    return recordApplied(locked, attempt, 'send', success(outcome.data), how);
+  }
 
   const detail = excerpt('message' in outcome ? toolMessage(outcome.message) : 'The provider is limiting the rate.');
   const state = await recordFailure(locked, attempt, outcome.status, detail);
@@ -92,33 +101,48 @@ async function catchUp(job: Job): Promise<boolean> {
   return false;
 }
 
-/** Claims an attempt and, if it gets one, runs the handler and records how that ended. */
+/** The claim is given back, since its handler was never called. */
+function withhold(job: Job, attempt: Attempt, why: string): Promise<void> {
+  return record(job, async (locked) => {
+    const detail = `Nothing was sent, because ${why}`;
+    if (await recordFailure(locked, attempt, 'withheld', detail))
+      await delayCall(locked.sql, attempt.key, { status: 'recovering', detail }, backoff(waitedMs(job), 5000));
+  });
+}
+
+/** Claims an attempt and, if it gets one, leaves that with the witness, runs the handler and records how that ended. */
 export async function claimAndSend(
   job: Job,
   preview: Json,
   claim: (locked: Locked) => Promise<Attempt | undefined>,
 ): Promise<void> {
-  if (!(await catchUp(job))) return;
+  const { database, host } = job.services;
+  const [marks, mayGoOn] = await Promise.all([host.witnessed(), catchUp(job)]);
+  if (!mayGoOn) return;
   let sinceClaim = stopwatch();
-  const attempt = await withTask(job.services.database, job.task.id, (locked) => {
+  const send = await withTask(database, job.task.id, async (locked) => {
+    // In the claim's transaction, so that both are put to the same server.
+    if ((await missingFrom(locked.sql, marks)).length > 0 && !(await unrecoveredLoss(locked.sql))) return 'behind';
     // Started before the database stamps the claim, so this worker's deadline is never later than the ledger's.
     sinceClaim = stopwatch();
-    return claim(locked);
+    const attempt = await claim(locked);
+    return attempt && sendOf(locked.sql, attempt.key);
   });
-  if (!attempt) return;
+  if (send === 'behind') return freezeForLoss(database, marks);
+  if (!send) return;
 
+  const unheard = await host.witness(send).then(() => undefined, messageOf);
+  if (unheard) return withhold(job, send, `Temporal could not witness it: ${excerpt(unheard)}`);
   const leftMs = job.tool.timeoutMs - sinceClaim();
-  const invoked: Invoked =
-    leftMs > 0
-      ? await invoke(job, job.tool.handlers.run, preview, leftMs)
-      : { error: 'The worker stalled past the deadline, and sent nothing.', elapsedMs: 0 };
-  await record(job, (locked) => recordOutcome(locked, job, attempt, invoked));
+  if (leftMs <= 0) return withhold(job, send, 'the worker stalled past the deadline.');
+  const invoked = await invoke(job, job.tool.handlers.run, preview, leftMs);
+  await record(job, (locked) => recordOutcome(locked, job, send, invoked));
 
-  if ('error' in invoked) void invoked.late?.then((value) => recordLateSuccess(job, attempt, value));
+  if ('error' in invoked) void invoked.late?.then((value) => recordLateSuccess(job, send, value));
 }
 
 async function recordLateSuccess(job: Job, attempt: Attempt, value: unknown): Promise<void> {
-  if (!isOutcome(value) || value.status !== 'ok') return;
+  if (!isSuccess(value)) return;
   await record(job, (locked) => recordApplied(locked, attempt, 'send', success(value.data))).catch((error: unknown) =>
     job.services.log.error(
       { taskId: job.task.id, key: attempt.key, cause: messageOf(error) },

@@ -10,7 +10,7 @@ import { type Asking, openRequest } from '../../store/requests.js';
 import { storable } from '../../store/results.js';
 import { type Locked, mayAct, withTask } from '../../store/tasks.js';
 import { compileValue } from '../../tool-registry/input/compile.js';
-import { type Asked, isOutcome, type Ok, type Outcome } from '../../tool-registry/outcome.js';
+import { type Accepted, type Asked, isOutcome, isSuccess, type Ok, type Outcome } from '../../tool-registry/outcome.js';
 import { policyOf } from '../../tool-registry/policy.js';
 import { RETRY_OR_ABORT } from '../requests/question.js';
 import { refuse } from './business-key.js';
@@ -18,7 +18,7 @@ import { type Handler, invoke, type Job, waitedMs } from './invoke.js';
 
 const TRIES_AFTER_THROW = 3;
 
-type Setback = Exclude<Outcome, Ok<unknown>>;
+type Setback = Exclude<Outcome, Ok<unknown> | Accepted>;
 
 /** A tool's message, safe to store and to show the model. */
 export const toolMessage = (message: unknown): string => redact(clip(String(message), 2000));
@@ -78,6 +78,7 @@ export async function handleSetback(locked: Locked, job: Job, setback: Setback):
       return ask(locked, job, asking);
     }
     case 'failed':
+    case 'returned':
       return { status: 'failed', message: toolMessage(setback.message) };
     case 'empty':
     case 'not_applied':
@@ -105,7 +106,7 @@ export async function consult(job: Job, handler: Handler): Promise<{ data: unkno
   if ('error' in invoked) return void (await handleThrow(job, invoked.error, elapsedMs));
   const { value } = invoked;
   if (!isOutcome(value)) return { data: value, elapsedMs };
-  if (value.status === 'ok') return { data: value.data, elapsedMs };
+  if (isSuccess(value)) return { data: value.data, elapsedMs };
   const result = await withTask(job.services.database, job.task.id, (locked) => handleSetback(locked, job, value));
   if (result) await refuse(job, result, elapsedMs);
   return undefined;

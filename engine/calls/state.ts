@@ -2,7 +2,7 @@
 import type { Pause } from '../../protocol/messages.js';
 import type { CallResult, ResultStatus } from '../../protocol/task.js';
 import type { CallRows } from '../../store/call-rows.js';
-import type { Call } from '../../store/calls.js';
+import type { Call, Standing } from '../../store/calls.js';
 import type { LedgerRow } from '../../store/ledger.js';
 import { hasExpired, type Request } from '../../store/requests.js';
 import { mayAct } from '../../store/tasks.js';
@@ -22,6 +22,12 @@ export type CallState =
   | { name: 'abandoned'; effect: LedgerRow }
   /** Nobody knows how its last send ended. */
   | { name: 'in_doubt'; effect: LedgerRow }
+  /** A send that the ledger had forgotten. Only a person can say what became of it. */
+  | { name: 'forgotten'; effect: LedgerRow }
+  /** The bank has taken its effect, or the one that it replays, and the model is to read how that ends. */
+  | { name: 'settling' }
+  /** That wait is over. */
+  | { name: 'landed' }
   /** Its open request has passed its deadline. */
   | { name: 'overdue' }
   /** A request has closed in a way that ends the call. */
@@ -82,18 +88,32 @@ function stateInDoubt({ task, call, requests }: CallRows, effect: LedgerRow, dis
   const request = requests.at(-1);
   if (request?.outcome === null && !isDue(call, dispatchedAt))
     return { name: 'asking', request, lookAgainAt: call.retryAt };
+  if (effect.stub) return { name: 'forgotten', effect };
   return paused(call, dispatchedAt) ?? { name: 'in_doubt', effect };
 }
 
+function stateApplied({ task }: CallRows, { state, settlement }: Standing): CallState {
+  return { name: state === 'applied' && settlement === 'pending' && mayAct(task) ? 'settling' : 'landed' };
+}
+
+/** A rejection of it may be among what the database lost. */
+export const predatesRestore = ({ restoredAt }: CallRows, { body }: Request): boolean =>
+  restoredAt !== null && new Date(body.openedAt) < restoredAt;
+
 /** Nothing has been sent, or nothing that was sent changed anything. */
-function stateUnsent({ task, call, requests, now }: CallRows, dispatchedAt: Date): CallState {
+function stateUnsent(rows: CallRows, dispatchedAt: Date): CallState {
+  const { task, call, original, requests, now } = rows;
+  if (original) return stateApplied(rows, original);
   if (!mayAct(task)) return { name: 'stopped' };
   const request = requests.at(-1);
-  if (request?.outcome === null)
-    return hasExpired(request, now) ? { name: 'overdue' } : { name: 'asking', request, lookAgainAt: null };
+  if (request?.outcome === null) {
+    if (hasExpired(request, now)) return { name: 'overdue' };
+    if (request.kind !== 'approval' || !predatesRestore(rows, request))
+      return { name: 'asking', request, lookAgainAt: null };
+  }
   const pause = paused(call, dispatchedAt);
   if (pause) return pause;
-  const result = request && resultOf(request);
+  const result = request?.outcome && resultOf(request);
   if (result) return { name: 'answered', result };
   return call.looping ? { name: 'looping' } : { name: 'ready' };
 }
@@ -112,7 +132,7 @@ export function stateOf(rows: CallRows, dispatchedAt: Date): CallState {
       return stateInDoubt(rows, effect, dispatchedAt);
     case 'applied':
     case 'released':
-      throw new Error(`The effect ${effect.key} is ${effect.state}, and its call has no result.`);
+      return stateApplied(rows, effect);
   }
 }
 

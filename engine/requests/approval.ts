@@ -14,10 +14,11 @@ import {
 import { excerpt } from '../../protocol/text.js';
 import type { KeyHistory } from '../../store/business-keys.js';
 import { clearDelay, finishCall } from '../../store/calls.js';
-import { hasExpired, openRequest, type Request } from '../../store/requests.js';
-import type { Locked } from '../../store/tasks.js';
+import { closeRequest, hasExpired, openRequest, type Request } from '../../store/requests.js';
+import { type Locked, undoOf } from '../../store/tasks.js';
 import type { Facts } from '../calls/facts.js';
 import type { Job } from '../calls/invoke.js';
+import { predatesRestore } from '../calls/state.js';
 import type { Excess } from '../holds.js';
 import { stillCarries } from './state.js';
 
@@ -54,7 +55,7 @@ function remembered({ rejection, release }: KeyHistory): string[] {
 }
 
 export function demandOf(
-  { tool, call }: Job,
+  { task, tool, call }: Job,
   { gate: own, warnings, dueAt, ...facts }: Facts,
   history: KeyHistory,
   excesses: Excess[],
@@ -65,7 +66,7 @@ export function demandOf(
     typeof gate === 'string' ? [] : { gate, message },
   );
   const gates = [
-    own ?? (history.release?.returned ? { rules: OPERATOR, expiresInMs: DEFAULT_EXPIRY_MS } : null),
+    own ?? (history.release?.returned || task.mustSign ? { rules: OPERATOR, expiresInMs: DEFAULT_EXPIRY_MS } : null),
     // An edit must not be a way round the policy that the call had before it.
     call.edits ? earlierGate : null,
     ...escalations.map(({ gate }) => gate),
@@ -75,7 +76,7 @@ export function demandOf(
     gate: gates.length > 0 ? gates.reduce(bothGates) : null,
     earlierGate,
     escalations,
-    warnings: [...remembered(history), ...warnings],
+    warnings: [...remembered(history), ...(task.mustSign ? [task.mustSign] : []), ...warnings],
     dueAt,
     editors: earlier?.body.editors ?? [],
   };
@@ -97,6 +98,8 @@ export async function whyVoid(
       ? `${field} (${excerpt(fieldsThatDiffer(signed, today).join(', '))})`
       : field;
   });
+  if (predatesRestore(job, request))
+    return `The database has been restored since ${id} opened, and may have lost a rejection.`;
   if (changed.length > 0) return `Since ${id} was signed, these have changed: ${changed.join(', ')}.`;
   if (warnings.some((warning) => !body.warnings?.includes(warning)))
     return `Since ${id} opened, there is a new warning.`;
@@ -113,8 +116,12 @@ const gateFor = ({ gate, earlierGate }: Demand): Gate =>
 export function whyUnmeetable({ task, services }: Job, demand: Demand): string | undefined {
   const { rules } = gateFor(demand);
   const { editors } = demand;
-  if (canBeMet(rules, services.approvers, { tenant: task.tenant, requester: task.subject, editors })) return undefined;
-  const barred = editors.length > 0 ? 'the requester and those who edited it' : 'the requester';
+  if (
+    canBeMet(rules, services.approvers, { tenant: task.tenant, requester: task.subject, editors, undo: undoOf(task) })
+  )
+    return undefined;
+  const others = [editors.length > 0 && 'those who edited it', task.askedBy && 'whoever asked for the undo'];
+  const barred = ['the requester', ...others].filter(Boolean).join(' and ');
   return `It needs ${describeRules(rules)}, which the approvers of ${task.tenant} can never meet without ${barred}.`;
 }
 
@@ -132,11 +139,13 @@ export async function askForApproval(locked: Locked, job: Job, demand: Demand, a
   const { rules, expiresInMs } = gateFor(demand);
   const dueAt = demand.dueAt && demand.dueAt > now ? demand.dueAt : undefined;
   const detail = [
+    ...(task.undoes ? [task.goal] : []),
     again ?? `It needs ${describeRules(rules)} to approve.`,
     ...escalations.map(({ message }) => message),
     ...(dueAt ? [`It is not sent before ${dueAt.toISOString()}.`] : []),
   ];
   if (call.delay) await clearDelay(sql, call.key);
+  if (job.requests.at(-1)?.outcome === null) await closeRequest(locked, call.key, { outcome: 'void' });
   await openRequest(locked, call.key, {
     kind: 'approval',
     detail: detail.join(' '),

@@ -17,7 +17,7 @@ import { queueOf } from '../calls/placement.js';
 import { toolMessage } from '../calls/setbacks.js';
 import { excessesOf } from '../holds.js';
 import { labelOf } from '../label.js';
-import type { Services } from '../services.js';
+import { type Services, toolOf } from '../services.js';
 import { askForApproval, demandOf, whyUnmeetable } from './approval.js';
 import type { Vote } from './state.js';
 
@@ -56,7 +56,7 @@ export async function prepareEdit(
 ): Promise<Edit | Problem> {
   const rows = await loadCallRows(services.database.sql, body.taskId, topic);
   const { task, call: old } = rows;
-  const tool = services.agents.get(task.agent)?.tools.get(old.tool);
+  const tool = toolOf(services, task.agent, old.tool);
   if (!tool || tool.fingerprint !== body.definition)
     return { problem: 'The tool has changed since this request opened, so its call cannot be edited.' };
   const queue = queueOf(services, tool);

@@ -9,10 +9,11 @@ import { finishCall } from '../../store/calls.js';
 import { countedDecisions, recordDecision, recordRefusals } from '../../store/decisions.js';
 import { recordApplied, recordNotApplied, recordReleased } from '../../store/ledger.js';
 import { closeRequest, findRequest, overturnApproval, type Request } from '../../store/requests.js';
-import { findTask, type Locked, stopTask, withTask } from '../../store/tasks.js';
+import { findTask, type Locked, withTask } from '../../store/tasks.js';
 import { compileValue } from '../../tool-registry/input/compile.js';
 import { rejected, unusedApproval } from '../calls/state.js';
 import type { Services } from '../services.js';
+import { failTask } from '../settlement/undo.js';
 import { type Edit, planEdit, prepareEdit, whyNotEditable } from './edit.js';
 import { carries, type RequestState, requestStateOf, signaturesOf, signersOf, type Vote, votesOf } from './state.js';
 
@@ -76,8 +77,13 @@ async function whyNotCounted(
 }
 
 /** Closes a request, and makes the changes that its verdict makes at once. */
-export async function carryOut(locked: Locked, request: Request, { signer, decision }: Vote): Promise<void> {
-  const { sql, task } = locked;
+export async function carryOut(
+  locked: Locked,
+  services: Services,
+  request: Request,
+  { signer, decision }: Vote,
+): Promise<void> {
+  const { sql } = locked;
   const { kind, topic, body } = request;
   const { verdict, reason, result = null } = decision;
   const attempt = { key: topic, fence: body.fence ?? 0 };
@@ -109,12 +115,13 @@ export async function carryOut(locked: Locked, request: Request, { signer, decis
         `${signer.name} confirmed that this was not carried out${because}`,
       );
     case 'abort':
-      return stopTask(sql, task.id, { code: 'aborted', message: `${signer.name} aborted the task${because}` });
+      return failTask(locked, services, { code: 'aborted', message: `${signer.name} aborted the task${because}` });
   }
 }
 
 /** Counts one decision whose signature is good, or says why not. An edit that is not prepared yet gets its request back. */
-async function judge(locked: Locked, { approvers }: Services, signed: Signed, edit?: Edit): Promise<Judged | Request> {
+async function judge(locked: Locked, services: Services, signed: Signed, edit?: Edit): Promise<Judged | Request> {
+  const { approvers } = services;
   const { sql, task, now } = locked;
   const { jws, decision, signer, delivery } = signed;
   const { verdict } = decision;
@@ -165,7 +172,7 @@ async function judge(locked: Locked, { approvers }: Services, signed: Signed, ed
     delivery,
     receipt,
   });
-  if (decided) await carryOut(locked, request, signed);
+  if (decided) await carryOut(locked, services, request, signed);
   await plan?.apply();
   return { receipt, change: changeTo(decided, decided && kind === 'approval' && verdict === 'approve') };
 }

@@ -8,7 +8,8 @@ import { carries, noticeOf, requestStateOf, votesOf } from './state.js';
 
 const PAGE_SIZE = 1000;
 
-function closeIfCarried({ database, approvers }: Services, { id, body }: Request): Promise<void> {
+function closeIfCarried(services: Services, { id, body }: Request): Promise<void> {
+  const { database, approvers } = services;
   return withTask(database, body.taskId, async (locked) => {
     const { sql, now } = locked;
     const request = await findRequest(sql, body.taskId, id);
@@ -16,7 +17,7 @@ function closeIfCarried({ database, approvers }: Services, { id, body }: Request
     const votes = await votesOf(approvers, request, await countedDecisions(sql, id));
     const state = requestStateOf(request, { votes, approvers, now });
     if (state.name !== 'carried') return;
-    await carryOut(locked, request, state.vote);
+    await carryOut(locked, services, request, state.vote);
     await markUnannounced(sql, id);
   });
 }

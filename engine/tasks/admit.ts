@@ -1,12 +1,14 @@
 import type { Grant } from '../../auth/identity.js';
 import { belongsTo } from '../../protocol/ids.js';
 import type { Activities, Admission } from '../../protocol/messages.js';
-import { fingerprintOf, reusedId, type Work } from '../../protocol/work.js';
+import { fingerprintOf, oneCallOf, reusedId, type Work } from '../../protocol/work.js';
+import type { NewCall } from '../../store/calls.js';
 import { statusOf } from '../../store/status.js';
-import { findTask, insertTask, type Task } from '../../store/tasks.js';
-import type { LoopServices } from '../services.js';
+import { addTask, findTask, type Task } from '../../store/tasks.js';
+import { type LoopServices, refTo, toolOf } from '../services.js';
 import { asRefused, openEnvelope, parseInput, refusal, revoked } from './caller.js';
 import { checkFiring } from './firing.js';
+import { planOneCall, recordOneCall } from './one-call.js';
 import { checkScopes } from './scopes.js';
 
 interface Verified {
@@ -21,12 +23,27 @@ async function again({ database }: LoopServices, first: Task): Promise<Admission
     : { status: 'ended', result: await statusOf(database.sql, first) };
 }
 
-async function store(services: LoopServices, id: string, { grant, work, scheduledAt }: Verified): Promise<Admission> {
+/** A direct call's arguments are no input of its task, since tools trust that an agent's schema has checked that. */
+async function planDirect(services: LoopServices, id: string, { grant, work }: Verified): Promise<NewCall | undefined> {
+  const asked = oneCallOf(work.agent);
+  if (!asked) return undefined;
+  const tool = asked.kind === 'call' && toolOf(services, work.agent, asked.tool);
+  if (tool) return planOneCall(id, grant, tool, work.input ?? {});
+  throw refusal(`There is no tool "${asked.tool}" with \`direct: true\`.`);
+}
+
+async function store(services: LoopServices, id: string, verified: Verified): Promise<Admission> {
   const { database } = services;
+  const { grant, work, scheduledAt } = verified;
   const { agent, goal, batch = null } = work;
-  const [input, fingerprint] = [await parseInput(services, work), fingerprintOf(work)];
-  const stored = await insertTask(database, { ...grant, id, agent, goal, input, fingerprint, batch, scheduledAt });
-  if (stored === 'inserted') return { status: 'admitted' };
+  const call = await planDirect(services, id, verified);
+  const [input, fingerprint] = [call ? null : await parseInput(services, work), fingerprintOf(work)];
+  const stored = await database.transaction(async (sql) => {
+    const added = await addTask(sql, { ...grant, id, agent, goal, input, fingerprint, batch, scheduledAt });
+    if (added === 'inserted' && call) await recordOneCall(sql, id, call);
+    return added;
+  });
+  if (stored === 'inserted') return { status: 'admitted', ...(call && { call: refTo(services, call) }) };
   if (stored === 'revoked') throw revoked(grant.subject);
   const first = await findTask(database.sql, id);
   if (first?.fingerprint !== fingerprint) throw reusedId(id);

@@ -1,16 +1,29 @@
+import { CountersignError } from '../../protocol/errors.js';
 import type { Activities } from '../../protocol/messages.js';
-import { isInDoubt } from '../../protocol/task.js';
+import { isInDoubt, NO_USAGE, type TaskStatus } from '../../protocol/task.js';
 import { endTask, openCalls } from '../../store/ending.js';
 import { voidRequests } from '../../store/requests.js';
 import { statusOf } from '../../store/status.js';
 import { stopTask, withTask } from '../../store/tasks.js';
 import { refTo, type Services } from '../services.js';
 
+/** It counts as a refusal, which leaves its ID free. */
+function unknownTask(taskId: string, error: unknown): { status: 'ended'; result: TaskStatus } {
+  if (!(error instanceof CountersignError && error.code === 'not_found')) throw error;
+  const message =
+    'The database has gone back in time, and has forgotten this task. Start it again after `countersign recover`.';
+  const incomplete = 'They were lost with its rows. `countersign recover` enters any that was sent.';
+  return {
+    status: 'ended',
+    result: { taskId, status: 'failed', error: { code: 'refused', message }, effects: [], usage: NO_USAGE, incomplete },
+  };
+}
+
 /** Stops a task, and ends it once no effect is in doubt. An abort waits only for what is being sent right now. */
 export const finish =
   (services: Services): Activities['finish'] =>
   ({ taskId, stop: asked }) =>
-    withTask(services.database, taskId, async (locked) => {
+    withTask<Awaited<ReturnType<Activities['finish']>>>(services.database, taskId, async (locked) => {
       const { sql, task } = locked;
       if (task.state !== 'running') return { status: 'ended', result: await statusOf(sql, task) };
       const stop = task.stop ?? asked;
@@ -24,4 +37,4 @@ export const finish =
         return { status: 'ended', result: await statusOf(sql, await endTask(locked, stop, calls)) };
       await voidRequests(locked);
       return { status: 'unsettled', calls: awaited.map((call) => refTo(services, call)) };
-    });
+    }).catch((error: unknown) => unknownTask(taskId, error));

@@ -1,12 +1,14 @@
 import { CountersignError } from '../../protocol/errors.js';
 import { MODEL_NODE } from '../../protocol/ids.js';
 import type { Activities, TurnReport } from '../../protocol/messages.js';
+import { oneCallOf } from '../../protocol/work.js';
 import { openRequest } from '../../store/requests.js';
 import { statusOf } from '../../store/status.js';
 import { mayAct, usageOf, withTask } from '../../store/tasks.js';
 import { callsOfStep, loadTranscript, type Transcript } from '../../store/transcript.js';
 import { questionOf, RETRY_OR_ABORT } from '../requests/question.js';
 import { type LoopServices, refTo } from '../services.js';
+import { endOneCall } from '../tasks/one-call.js';
 import { spentBudget } from './budget.js';
 import { turnReport } from './report.js';
 import { retrieve } from './retrieve.js';
@@ -29,6 +31,7 @@ async function recorded(services: LoopServices, transcript: Transcript, step: nu
 
 async function advance(services: LoopServices, transcript: Transcript, step: number): Promise<TurnReport | undefined> {
   const { task, calls } = transcript;
+  if (oneCallOf(task.agent)) return void (await endOneCall(services, task.id));
   const agent = services.agents.get(task.agent);
   // Retried, not failed: during a deploy, another worker may have it.
   if (!agent) throw new Error(`This worker's config has no agent "${task.agent}". Put it back, or cancel the task.`);

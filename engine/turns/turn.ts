@@ -1,15 +1,21 @@
 import type { Agent } from '../../config/agents.js';
 import type { Fault } from '../../models/types.js';
+import { within } from '../../protocol/deadline.js';
 import { backoff } from '../../protocol/duration.js';
+import { messageOf } from '../../protocol/errors.js';
 import { MODEL_NODE } from '../../protocol/ids.js';
 import type { TurnReport } from '../../protocol/messages.js';
+import type { Stop } from '../../protocol/task.js';
+import { excerpt } from '../../protocol/text.js';
 import { completeTask } from '../../store/ending.js';
 import { openRequest } from '../../store/requests.js';
-import { statusOf } from '../../store/status.js';
-import { type Locked, mayAct, stopTask, withTask } from '../../store/tasks.js';
+import { effectsOfTask, statusOf } from '../../store/status.js';
+import { type Locked, mayAct, type Task, withTask } from '../../store/tasks.js';
 import { type NewTurn, recordLostReply, recordTurn, type Transcript } from '../../store/transcript.js';
+import { toolMessage } from '../calls/setbacks.js';
 import { RETRY_OR_ABORT } from '../requests/question.js';
 import type { LoopServices } from '../services.js';
+import { failTask } from '../settlement/undo.js';
 import { usageAfter } from './budget.js';
 import { consult } from './consult.js';
 import { toolsFor } from './offer.js';
@@ -17,6 +23,7 @@ import { type Reading, readReply } from './reading.js';
 import { turnReport } from './report.js';
 
 const MAX_BACKOFF_MS = 60_000;
+const VERIFY_TIMEOUT_MS = 30_000;
 
 /** One kind serves every refusal by a provider, because release 1's workers would overlook a request of a new kind. */
 async function askOperator(locked: Locked, detail: string): Promise<void> {
@@ -40,21 +47,41 @@ async function handleFault(
   return undefined;
 }
 
+type Ending = Omit<Reading, 'failure'> & { stop?: Stop };
+
+/** An answer is judged before it is recorded. A `verify` that cannot tell must neither pass a task nor undo it. */
+async function judged({ database }: LoopServices, { verify }: Agent, task: Task, reading: Reading): Promise<Ending> {
+  const { output, failure, ...rest } = reading;
+  if (failure) return { ...rest, stop: { code: 'model_failed', message: failure } };
+  if (!output || !verify) return reading;
+  const effects = await effectsOfTask(database.sql, task.id, null);
+  try {
+    const judging = structuredClone({ input: task.input ?? undefined, output: output.value, effects });
+    const message: unknown = await within(VERIFY_TIMEOUT_MS, async () => verify(judging));
+    if (message === undefined || message === null) return reading;
+    if (typeof message !== 'string' || !message.trim()) throw new Error('it must return a message, or undefined');
+    return { ...rest, stop: { code: 'unverified', message: excerpt(toolMessage(message), 2000) } };
+  } catch (error) {
+    const forOperator = `The agent's \`verify\` failed, so nobody knows whether the task is done: ${excerpt(messageOf(error))}`;
+    return { ...rest, note: 'Your answer could not be checked. Give it again.', forOperator };
+  }
+}
+
 async function record(
   services: LoopServices,
   taskId: string,
   turn: NewTurn,
-  { output, failure, forOperator }: Reading,
+  { output, stop, forOperator }: Ending,
 ): Promise<TurnReport | undefined> {
   const { database } = services;
-  if (!output && !failure && !forOperator) {
+  if (!output && !stop && !forOperator) {
     return (await recordTurn(database.sql, taskId, turn)) ? turnReport(services, turn.calls, turn.usage) : undefined;
   }
   // With the turn, so that a task is never left with a last word and no end.
   return withTask(database, taskId, async (locked) => {
     const { sql, task } = locked;
     if (!(await recordTurn(sql, taskId, turn))) return undefined;
-    if (failure) await stopTask(sql, taskId, { code: 'model_failed', message: failure });
+    if (stop) await failTask(locked, services, stop);
     const after = { ...locked, task: { ...task, ...turn.usage } };
     if (forOperator) await askOperator(after, forOperator);
     if (!output || !mayAct(task)) return undefined;
@@ -86,7 +113,7 @@ export async function takeTurn(
 
   const usage = usageAfter(transcript, { ...answer.usage, workingMs });
   const offered = tools.map(({ name }) => name);
-  const reading = await readReply({ sql, agent, transcript, offered }, answer);
+  const reading = await judged(services, agent, task, await readReply({ sql, agent, transcript, offered }, answer));
   for (const { dispatched, status } of reading.calls) if (!dispatched && status) services.host.countCall(status);
   const { content, contextFrom } = answer;
   const { note = null, concluding = false } = reading;

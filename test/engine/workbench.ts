@@ -13,11 +13,13 @@ import { publishSetup, rememberDefinitions } from '../../engine/deployment.js';
 import { takeEndedHolds } from '../../engine/holds.js';
 import { judgeDecisions } from '../../engine/requests/judge.js';
 import { requestRelease } from '../../engine/requests/release.js';
+import { checkSettlement } from '../../engine/settlement/check.js';
 import { rowFor } from '../../engine/turns/proposals.js';
 import { openDatabase } from '../../store/database.js';
+import { completeTask } from '../../store/ending.js';
 import { freezesInForce, insertFreeze, markLifted } from '../../store/freezes.js';
 import { createDatabase, migrate } from '../../store/schema.js';
-import { findTask, insertTask } from '../../store/tasks.js';
+import { findTask, insertTask, withTask } from '../../store/tasks.js';
 import { recordTurn } from '../../store/transcript.js';
 import { puppet } from '../support/desk.js';
 
@@ -86,6 +88,8 @@ export async function openWorkbench() {
         signal: () => new AbortController().signal,
         queue: () => 'engine',
         isServed: async () => true,
+        witnessed: async () => [],
+        witness: async () => {},
         newsOf: async () => 'none',
         ...host,
       },
@@ -111,11 +115,31 @@ export async function openWorkbench() {
       const caller = { tenant: 'acme', subject: 'clerk', scopes: [], grantedAt: new Date() };
       const work = { agent: 'puppet', goal: 'Pay.', input: null, fingerprint: '', batch: null, scheduledAt: null };
       await insertTask(database, { ...caller, ...work, id: taskId, ...more });
+      return proposeIn({ taskId }, args, tool);
+    }
+
+    /** A further turn of a task. */
+    async function proposeIn({ taskId }, args, tool = 'pay') {
       const [task, agent] = [await findTask(sql, taskId), services.agents.get('puppet')];
       const parsed = await agent.tools.get(tool).input.parse(args, task);
       const call = rowFor({ agent, transcript: { task } }, { tool, args }, parsed);
-      const usage = { steps: 1, tokens: 0, workingMs: 0, inputTokens: 0, outputTokens: 0, cachedTokens: 0 };
-      const turn = { step: 1, content: {}, offered: [], note: null, concluding: false, contextFrom: 1, usage };
+      const usage = {
+        steps: task.steps + 1,
+        tokens: 0,
+        workingMs: 0,
+        inputTokens: 0,
+        outputTokens: 0,
+        cachedTokens: 0,
+      };
+      const turn = {
+        step: usage.steps,
+        content: {},
+        offered: [],
+        note: null,
+        concluding: false,
+        contextFrom: 1,
+        usage,
+      };
       await recordTurn(sql, taskId, { ...turn, calls: [call] });
       return { taskId, key: call.key };
     }
@@ -131,6 +155,7 @@ export async function openWorkbench() {
       run,
       sign,
       propose,
+      proposeIn,
       start,
       /** The same, and then it is approved and dispatched again. */
       async startApproved(...proposal) {
@@ -142,6 +167,10 @@ export async function openWorkbench() {
         await requestRelease(database, call.taskId, call.key, reason, 'treasurer');
         return sign(call);
       },
+      /** Runs a settlement's check, if one is due. */
+      check: async (call) => (await checkSettlement(services)(call)).status,
+      /** Ends a task whose calls have finished, as its model's answer would. */
+      complete: ({ taskId }) => withTask(database, taskId, (locked) => completeTask(locked, 'Done.')),
       /** Of these calls, those that the sweeper would wake now. */
       async woken(...calls) {
         const keys = (await takeEndedHolds(services, 1000)).map(({ key }) => key);

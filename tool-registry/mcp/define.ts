@@ -26,6 +26,8 @@ const MUTATION_OPTIONS: Record<MutationOption, true> = {
   notBefore: true,
   breaker: true,
   recovery: true,
+  settlement: true,
+  undo: true,
 };
 const FOR_MUTATIONS = new Set(Object.keys(MUTATION_OPTIONS));
 

@@ -1,0 +1,88 @@
+import type { Command } from 'commander';
+import { type Recovery, recover } from '../../client/recover.js';
+import { enterFound } from '../../engine/restore.js';
+import { messageOf } from '../../protocol/errors.js';
+import { referenceOf } from '../../protocol/ids.js';
+import { type Money, toMoney } from '../../protocol/money.js';
+import { withDatabase } from '../database.js';
+import { moneyText, table } from '../format.js';
+import { withLink } from '../link.js';
+import { usageError } from '../options.js';
+import { print } from '../output.js';
+import { section } from '../tasks/status-text.js';
+
+const HOW_TO_RESOLVE =
+  'Hold each against the bank, and sign what became of it: countersign pending --kind unknown_outcome';
+
+function describe({ entered, blindBefore, forgotten, ended, restarted, schedules, freeze }: Recovery): string[] {
+  const sends = entered.map(({ key, tool, businessKey, amount, taskId, sentAt }) => [
+    referenceOf(key),
+    tool,
+    businessKey,
+    moneyText(amount),
+    taskId,
+    sentAt,
+  ]);
+  const found = [
+    ...section('Sends that the ledger had forgotten, now in it as unknown', table(sends)),
+    ...section('Tasks whose end the database had forgotten, now failed', ended),
+    ...section('Tasks that the database has forgotten. Start them again', forgotten),
+    ...section('Workflows started again', restarted),
+    ...section('Schedules created again', schedules),
+    ...section('Next', [
+      ...(entered.length > 0 ? [HOW_TO_RESOLVE] : []),
+      ...(blindBefore
+        ? [`Temporal remembers no send before ${blindBefore}. Reconcile the statements since the backup.`]
+        : []),
+      ...(freeze
+        ? [
+            'Set again any freeze or revocation that is newer than the backup.',
+            `Then let payments go: countersign unfreeze ${freeze} --key FILE`,
+          ]
+        : []),
+    ]),
+  ];
+  return found.length > 0 ? found.slice(1) : ['The database and Temporal agree. Nothing was changed.'];
+}
+
+interface FoundOptions {
+  tenant: string;
+  tool: string;
+  businessKey: string;
+  amount: string;
+  currency: string;
+  payee?: string;
+  reference?: string;
+}
+
+function moneyIn({ amount, currency }: FoundOptions): Money {
+  try {
+    return toMoney({ value: amount, currency });
+  } catch (error) {
+    throw usageError(`--amount and --currency: ${messageOf(error)}`);
+  }
+}
+
+async function found(options: FoundOptions): Promise<void> {
+  const amount = moneyIn(options);
+  const { key, taskId } = await withDatabase((database) => enterFound(database, { ...options, amount }));
+  print({ key, taskId }, [`Entered as unknown in ${taskId}. It holds its business key from now on.`, HOW_TO_RESOLVE]);
+}
+
+export function define(command: Command): void {
+  command.action(async () => {
+    const recovery = await withDatabase((database) => withLink((link) => recover(link, database)));
+    print(recovery, describe(recovery));
+  });
+  command
+    .command('payment')
+    .description('enter a payment that a statement has and neither store remembers')
+    .requiredOption('--tenant <tenant>', 'whose it is')
+    .requiredOption('--tool <tool>', 'the tool that made it, for the limits')
+    .requiredOption('--business-key <key>', 'exactly as the tool would give it')
+    .requiredOption('--amount <decimal>', 'such as 1250.00')
+    .requiredOption('--currency <code>', 'such as EUR')
+    .option('--payee <name>', 'for a limit by payee')
+    .option('--reference <hex>', 'from the statement, so that `reconcile` matches it')
+    .action(found);
+}

@@ -1,0 +1,57 @@
+// A task of one call and no model: a direct call, or an undo.
+import { hashOf } from '../../protocol/hash.js';
+import type { Identity } from '../../protocol/identity.js';
+import { stepKey } from '../../protocol/ids.js';
+import type { Json } from '../../protocol/json.js';
+import { type CallResult, NO_USAGE, type Stop, type TaskStatus } from '../../protocol/task.js';
+import type { NewCall } from '../../store/calls.js';
+import type { Sql } from '../../store/database.js';
+import { completeTask, endTask } from '../../store/ending.js';
+import { wholeResult } from '../../store/results.js';
+import { statusOf } from '../../store/status.js';
+import { mayAct, withTask } from '../../store/tasks.js';
+import { callsOfStep, recordTurn } from '../../store/transcript.js';
+import { hasScopes, type Tool } from '../../tool-registry/catalog.js';
+import { labelOf } from '../label.js';
+import type { Services } from '../services.js';
+import { refusal } from './caller.js';
+
+/** The row for the call. It throws a refusal for what a model would be told as `forbidden` or `invalid_args`. */
+export async function planOneCall(taskId: string, caller: Identity, tool: Tool, proposed: Json): Promise<NewCall> {
+  const { name, effect, fingerprint } = tool;
+  const { tenant, subject, scopes } = caller;
+  if (!hasScopes(tool, scopes)) throw refusal(`The tool ${name} needs the scopes ${tool.scopes.join(', ')}.`);
+  const parsed = await tool.input.parse(proposed, { tenant, subject, scopes });
+  if (!parsed.ok) throw refusal(`The arguments do not fit the tool ${name}: ${parsed.problem}`);
+  const argsHash = hashOf(parsed.args);
+  return {
+    ...{ key: stepKey(taskId, name, 1, argsHash), step: 1, tool: name, label: labelOf(name, proposed) },
+    ...{ mutating: effect !== 'read', dispatched: true, looping: false, definition: fingerprint },
+    ...{ proposed, args: parsed.args, argsHash, droppedIdentity: parsed.dropped, status: null, shown: null },
+  };
+}
+
+/** In the transaction that adds its task. */
+export async function recordOneCall(sql: Sql, taskId: string, call: NewCall): Promise<void> {
+  const usage = { ...NO_USAGE, steps: 1, inputTokens: 0, outputTokens: 0, cachedTokens: 0 };
+  const turn = { step: 1, content: null, offered: [], note: null, concluding: false, contextFrom: 1, usage };
+  await recordTurn(sql, taskId, { ...turn, calls: [call] });
+}
+
+function failureOf({ status, message = 'The call did not succeed.' }: CallResult): Stop {
+  return { code: status as Exclude<typeof status, 'ok' | 'edited'>, message };
+}
+
+/** Ends the task with its call's result. Undefined while the call has none, or if the task has been stopped. */
+export function endOneCall({ database }: Services, taskId: string): Promise<TaskStatus | undefined> {
+  return withTask(database, taskId, async (locked) => {
+    const { sql, task } = locked;
+    if (task.state !== 'running') return statusOf(sql, task);
+    const call = (await callsOfStep(sql, taskId, 1)).find(({ status }) => status !== 'edited');
+    if (!mayAct(task) || !call?.status) return undefined;
+    const result = await wholeResult(sql, call);
+    const ending =
+      result.status === 'ok' ? completeTask(locked, result.data ?? null) : endTask(locked, failureOf(result), []);
+    return statusOf(sql, await ending);
+  });
+}

@@ -1,0 +1,103 @@
+// A ledger that has gone back in time: how it is noticed, and how what it forgot is entered again.
+import { toMinor } from '../protocol/money.js';
+import { FORGOTTEN } from '../protocol/task.js';
+import type { Mark, Send } from '../protocol/witness.js';
+import { type Database, json, only, type Sql } from './database.js';
+import { publish } from './events.js';
+import { closeRequest } from './requests.js';
+import { stopTask, withTask } from './tasks.js';
+
+/** The claims that the ledger does not have. */
+export async function missingFrom<Claim extends Mark>(sql: Sql, marks: Claim[]): Promise<Claim[]> {
+  if (marks.length === 0) return [];
+  const rows = await sql<{ place: number }>`
+    select place::int
+    from unnest(${marks.map(({ key }) => key)}::text[], ${marks.map(({ fence }) => fence)}::int[])
+      with ordinality as mark (key, fence, place)
+    where coalesce((select fence from effects where key = mark.key), 0) < mark.fence order by place`;
+  return rows.flatMap(({ place }) => marks[place - 1] ?? []);
+}
+
+/** The ID of the freeze that was set for a loss, until `recover` has run. */
+export async function unrecoveredLoss(sql: Sql): Promise<string | undefined> {
+  return (await sql<{ id: string }>`select id from freezes where loss and recovered_at is null`)[0]?.id;
+}
+
+export async function markRecovered(sql: Sql): Promise<void> {
+  await sql`update freezes set recovered_at = now() where loss and recovered_at is null`;
+}
+
+export async function runningTasks(sql: Sql): Promise<string[]> {
+  return (await sql<{ id: string }>`select id from tasks where state = 'running'`).map(({ id }) => id);
+}
+
+/** What a claim leaves with the witness, as the rows have it. */
+export async function sendOf(sql: Sql, key: string): Promise<Send> {
+  const rows = await sql<Omit<Send, 'sentAt' | 'quietAt'> & { sentAt: Date; quietAt: Date }>`
+    select key, fence, tasks.id as task_id, tasks.tenant, subject, agent, fingerprint, step, calls.tool, label,
+      calls.args_hash, effects.business_key, amount, payee, effects.undoes, sent_at, quiet_at
+    from effects join calls using (key) join tasks on tasks.id = effects.task_id where key = ${key}`;
+  const send = only(rows);
+  return { ...send, sentAt: send.sentAt.toISOString(), quietAt: send.quietAt.toISOString() };
+}
+
+const FORGOTTEN_SEND = 'The database was restored, and had lost the record of this send.';
+
+/**
+ * Enters a send as unknown, with a task and a call for it if those are forgotten too. It can only add doubt: a stub is
+ * never sent, and a person must sign for what became of it. False if the ledger has the send, or has found its effect applied.
+ */
+export async function enterStub(database: Database, send: Send): Promise<boolean> {
+  const { key, fence, taskId, tool, businessKey, amount, sentAt } = send;
+  const created = await database.sql<{ id: string }>`
+    insert into tasks (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, state, stop, error,
+      created_at, ended_at, undoes)
+    values (${taskId}, ${send.tenant}, ${send.subject}, '[]', ${sentAt}, ${send.agent}, '""', 'null', ${send.fingerprint},
+      'failed', ${json(FORGOTTEN)}, ${json(FORGOTTEN)}, ${sentAt}, now(), (select key from effects where key = ${send.undoes}))
+    on conflict do nothing returning id`;
+  return withTask(database, taskId, async (locked) => {
+    const { sql, task } = locked;
+    if ((await missingFrom(sql, [send])).length === 0) return false;
+    const found = await sql<Mark>`
+      update effects set fence = ${fence} where key = ${key} and state in ('applied', 'released') returning key`;
+    if (found.length > 0) return false;
+    if (created.length > 0) await publish(sql, taskId, { type: 'task.failed', error: FORGOTTEN });
+    const known = await sql<{ key: string }>`select key from calls where key = ${key}`;
+    // Its model cannot go on from a turn that is lost.
+    if (known.length === 0) await stopTask(sql, taskId, FORGOTTEN);
+    await sql`
+      insert into calls (key, task_id, step, position, tool, label, mutating, dispatched, looping, args_hash, business_key,
+        amount)
+      values (${key}, ${taskId}, ${send.step}, 0, ${tool}, ${send.label}, true, true, false, ${send.argsHash},
+        ${businessKey}, ${json(amount)})
+      on conflict (key) do update
+      set (label, business_key, amount, status, shown, replayed, replays, delay, retry_at, line) =
+        (excluded.label, excluded.business_key, excluded.amount, null, null, false, null, null, null, null)`;
+    await sql`
+      with entered as (
+        insert into effects as effect (key, task_id, tenant, tool, business_key, args, args_hash, preview, currency,
+          amount_minor, payee, rules, approval_id, terms, undoes, state, stub, in_doubt, fence, last_error, first_sent_at,
+          sent_at, quiet_at)
+        select key, calls.task_id, ${task.tenant}, tool, business_key, coalesce(args, '{}'), args_hash,
+          coalesce(body -> 'preview', 'null'), ${amount?.currency}, ${amount && toMinor(amount).toString()}, ${send.payee},
+          body -> 'policy' -> 'approve', approval.id, '{"resendWithinMs":0,"lookup":false}', ${task.undoes}, 'unknown', true,
+          true, ${fence}, ${FORGOTTEN_SEND}, ${sentAt}, ${sentAt}, ${send.quietAt}
+        from calls left join lateral (
+          select id, body from requests
+          where task_id = calls.task_id and topic = key and kind = 'approval' and outcome = 'approve'
+          order by number desc limit 1
+        ) as approval on true
+        where key = ${key}
+        on conflict (key) do update
+        set (state, stub, in_doubt, fence, last_error, sent_at, quiet_at) =
+          ('unknown', true, true, excluded.fence, excluded.last_error, excluded.sent_at, excluded.quiet_at)
+        returning key
+      )
+      insert into attempts (key, fence, source, event, detail, created_at)
+      select key, ${fence}, 'send', event, detail, ${sentAt}
+      from entered, (values ('sent', null), ('unknown', ${json(FORGOTTEN_SEND)}::json)) as logged (event, detail)`;
+    await closeRequest(locked, key, { outcome: 'void', unannounced: true });
+    await sql`update tasks set checked_at = 'epoch' where id = ${taskId}`;
+    return true;
+  });
+}

@@ -1,0 +1,131 @@
+// What becomes of an effect once it is applied: it settles, comes back or is undone. Each runs under its task's lock.
+import type { CallFacts } from '../protocol/events.js';
+import type { Json } from '../protocol/json.js';
+import type { CallResult } from '../protocol/task.js';
+import { finishCall, type Standing } from './calls.js';
+import { json, only, type Sql } from './database.js';
+import { publish } from './events.js';
+import type { LedgerRow } from './ledger.js';
+import { closeRequest } from './requests.js';
+import type { Locked } from './tasks.js';
+import { beginWatch, endWatch, watchSettled } from './watches.js';
+
+type Applied = Pick<LedgerRow, 'key' | 'terms' | 'undoes'>;
+
+/** Logs what has become of an effect, and gives the facts for its event. */
+async function log(sql: Sql, key: string, event: string, detail: Json): Promise<CallFacts & { taskId: string }> {
+  const rows = await sql<CallFacts & { taskId: string }>`
+    with logged as (
+      insert into attempts (key, fence, source, event, detail)
+      select key, fence, 'lookup', ${event}, ${json(detail)} from effects where key = ${key}
+    )
+    select key, task_id, tool, business_key, amount from calls where key = ${key}`;
+  return only(rows);
+}
+
+/** The calls that wait for how an effect ends: its own, and those that replay it. */
+export async function wakeWaiters(sql: Sql, key: string): Promise<void> {
+  await sql`
+    insert into nudges (task_id, what)
+    select distinct task_id, 'recheck' from calls where (key = ${key} or replays = ${key}) and status is null`;
+}
+
+/** `wrong`: the ledger can no longer be right about the money, so the effect's audit fails from now on. */
+async function contradict(sql: Sql, key: string, reason: string, wrong: boolean): Promise<void> {
+  const rows = await sql<Pick<LedgerRow, 'taskId' | 'tool' | 'businessKey'>>`
+    update effects set contradicted = contradicted or ${wrong} where key = ${key} returning task_id, tool, business_key`;
+  const { taskId, ...facts } = only(rows);
+  await publish(sql, taskId, { type: 'effect.contradicted', key, ...facts, reason });
+}
+
+const BACK_TWICE = 'It was undone, and has come back as well, so the money may have moved back twice.';
+
+/** The lock orders an undo's acceptance with its effect's return, so that whichever is second sees the first. */
+async function lockState(sql: Sql, key: string): Promise<LedgerRow['state']> {
+  return only(await sql<LedgerRow>`select state from effects where key = ${key} for no key update`).state;
+}
+
+async function releaseUndone({ sql, task }: Locked, key: string): Promise<void> {
+  const released = await sql<Applied>`
+    update effects set state = 'released' where key = ${key} and state = 'applied' returning key`;
+  if (released.length === 0) return;
+  const { taskId, ...facts } = await log(sql, key, 'undone', `${task.id} undid it.`);
+  await publish(sql, taskId, { type: 'effect.undone', ...facts, undoTaskId: task.id });
+  await wakeWaiters(sql, key);
+}
+
+/** For an effect that has just been applied. One whose tool has no `settlement` is final at once. */
+export async function beginSettlement(locked: Locked, effect: Applied, settled: boolean): Promise<void> {
+  const { sql, task } = locked;
+  const { key, terms, undoes } = effect;
+  if (undoes && (await lockState(sql, undoes)) === 'released') await contradict(sql, undoes, BACK_TWICE, true);
+  if (!terms.settlement) return undoes ? releaseUndone(locked, undoes) : undefined;
+  await beginWatch(sql, key, task.input, terms.settlement.expectWithinMs);
+  if (settled) await recordSettled(locked, effect, undefined);
+}
+
+/** `result` is the check's, for a model that waits. */
+export async function recordSettled(locked: Locked, effect: Applied, result: CallResult | undefined): Promise<void> {
+  const { sql } = locked;
+  const { key, terms, undoes } = effect;
+  const settled = await sql<Applied>`
+    update effects set settlement = 'settled', settlement_at = clock_timestamp()
+    where key = ${key} and settlement = 'pending' returning key`;
+  if (settled.length === 0) return;
+  const { taskId, ...facts } = await log(sql, key, 'settled', (result ?? null) as Json);
+  await publish(sql, taskId, { type: 'effect.settled', ...facts });
+  await watchSettled(sql, key, terms.settlement?.watchForMs ?? 0);
+  await wakeWaiters(sql, key);
+  if (undoes) await releaseUndone(locked, undoes);
+}
+
+/** The bank's word frees the business key and the effect's share of the limits. */
+export async function recordReturned(locked: Locked, { key, undoes }: Applied, reason: string): Promise<void> {
+  const { sql } = locked;
+  const returned = await sql<Applied>`
+    update effects set state = 'released', settlement = 'returned', settlement_at = clock_timestamp()
+    where key = ${key} and settlement <> 'returned' returning key`;
+  await endWatch(sql, key);
+  if (returned.length === 0) return;
+  const { taskId, ...facts } = await log(sql, key, 'returned', reason);
+  await publish(sql, taskId, { type: 'effect.returned', ...facts, reason });
+  await closeRequest(locked, key, { outcome: 'void', unannounced: true });
+  await wakeWaiters(sql, key);
+
+  const undos = await sql<Applied>`select key from effects where undoes = ${key} and state = 'applied'`;
+  if (undos.length > 0) await contradict(sql, key, BACK_TWICE, true);
+  if (!undoes) return;
+  const freed = await sql<Applied>`select key from attempts where key = ${undoes} and event = 'undone'`;
+  const cameBack = `Its undo has come back, so it stands after all${freed.length > 0 ? ', though its business key is free' : ''}.`;
+  await contradict(sql, undoes, cameBack, freed.length > 0);
+}
+
+/** What the provider, a lookup or a person gave when the effect was first known to be applied. */
+export async function appliedResult(sql: Sql, key: string): Promise<CallResult> {
+  const rows = await sql<{ detail: CallResult }>`
+    select detail from attempts where key = ${key} and event = 'applied' order by id limit 1`;
+  return only(rows).detail;
+}
+
+/** What a call reads of an applied effect, as that stands now. One that is no longer applied never reads as `ok`. */
+async function resultOf(sql: Sql, key: string): Promise<CallResult> {
+  type Row = Standing & Pick<LedgerRow, 'terms'> & { settled: CallResult | null; why: Json };
+  const rows = await sql<Row>`
+    select state, settlement, terms,
+      (select detail from attempts where key = ${key} and event = 'settled') as settled,
+      (select detail from attempts where key = ${key} and event in ('returned', 'undone', 'released')
+        order by id limit 1) as why
+    from effects where key = ${key}`;
+  const { state, settlement, terms, settled, why } = only(rows);
+  const standing = settlement ? { settlement } : {};
+  if (state === 'applied')
+    return { ...((terms.settlement?.wait && settled) || (await appliedResult(sql, key))), ...standing };
+  const how = settlement === 'returned' ? 'came back' : 'was reversed';
+  return { status: 'failed', message: `It was sent, and ${how}: ${why ?? 'no reason was given.'}`, ...standing };
+}
+
+/** Finishes a call with how its own effect stands, or the one that it replays. */
+export async function finishAsApplied(sql: Sql, key: string, replays?: string | null): Promise<void> {
+  const result = await resultOf(sql, replays ?? key);
+  await finishCall(sql, key, replays && result.status === 'ok' ? { ...result, replayed: true } : result);
+}

@@ -1,0 +1,79 @@
+import type { CallFacts } from '../protocol/events.js';
+import type { LedgerState } from '../protocol/task.js';
+import { json, only, type Sql } from './database.js';
+import { publish } from './events.js';
+
+/** The undoing of a task's effects, one after another. */
+export interface Undo {
+  id: string;
+  taskId: string;
+  /** Null for an agent's `onFailure`. */
+  askedBy: string | null;
+  reason: string;
+  /** The task of its latest step. */
+  stepId: string | null;
+  progressAt: Date;
+  endedAt: Date | null;
+  problem: string | null;
+}
+
+export interface Undoable extends CallFacts {
+  label: string;
+  replayedElsewhere: boolean;
+  /** The states of its earlier undos that were claimed. */
+  undos: LedgerState[];
+}
+
+/** Undefined if the task is being undone already. */
+export async function insertUndo(
+  sql: Sql,
+  taskId: string,
+  reason: string,
+  askedBy: string | null,
+): Promise<Undo | undefined> {
+  const [undo] = await sql<Undo>`
+    insert into undos (task_id, asked_by, reason) values (${taskId}, ${askedBy}, ${json(reason)})
+    on conflict do nothing returning *`;
+  return undo;
+}
+
+export async function findUndo(sql: Sql, id: string): Promise<Undo> {
+  return only(await sql<Undo>`select * from undos where id = ${id}`);
+}
+
+/** Those that wait for nothing: their task and their latest step have ended, with nothing in doubt or pending. */
+export function readyUndos(sql: Sql, count: number): Promise<(Undo & { now: Date })[]> {
+  return sql`
+    select undos.*, now() from undos
+    where ended_at is null
+      and not exists (select from tasks where id in (undos.task_id, step_id) and state = 'running')
+      and not exists (select from effects where task_id in (undos.task_id, step_id)
+        and (state in ('in_flight', 'unknown') or task_id = step_id and state = 'applied' and settlement = 'pending'))
+    order by random() limit ${count}`;
+}
+
+/** A task's effects that are still applied, newest first. */
+export function appliedEffects(sql: Sql, taskId: string): Promise<Undoable[]> {
+  return sql<Undoable>`
+    select key, calls.tool, calls.business_key, amount, label,
+      exists (select from calls as other where other.replays = effects.key and other.task_id <> ${taskId}) as replayed_elsewhere,
+      array(select state from effects as undo where undo.undoes = effects.key) as undos
+    from effects join calls using (key)
+    where effects.task_id = ${taskId} and state = 'applied' order by step desc, first_sent_at desc`;
+}
+
+export async function noteStep(sql: Sql, { id }: Undo, stepId: string): Promise<void> {
+  await sql`update undos set step_id = ${stepId}, progress_at = now() where id = ${id}`;
+}
+
+/** A person is told either way, with what is left. */
+export async function endUndo(sql: Sql, { id, taskId }: Undo, problem?: string): Promise<void> {
+  await sql`update undos set ended_at = now(), problem = ${json(problem)} where id = ${id}`;
+  const applied = await appliedEffects(sql, taskId);
+  const left = applied.map(({ key, tool, businessKey, amount }) => ({ key, tool, businessKey, amount }));
+  await publish(
+    sql,
+    taskId,
+    problem ? { type: 'undo.stopped', left, reason: problem } : { type: 'undo.completed', left },
+  );
+}

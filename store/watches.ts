@@ -1,0 +1,136 @@
+// When each watched effect is next checked. A watch is a row, so it costs nothing between checks.
+import type { CallFacts } from '../protocol/events.js';
+import type { Json } from '../protocol/json.js';
+import type { CheckInput } from '../protocol/messages.js';
+import { type Database, json, only, type Sql } from './database.js';
+import { publish } from './events.js';
+
+export interface Watch {
+  input: Json;
+  acceptedAt: Date;
+  /** While it is pending, when it is overdue. Once it has settled, when the watch ends. */
+  untilAt: Date;
+  dueAt: Date;
+  hints: number;
+  /** Since when its checks have failed. */
+  failingAt: Date | null;
+  lastError: string | null;
+  overdue: boolean;
+}
+
+export const FIRST_CHECK_MS = 1000;
+
+export async function beginWatch(sql: Sql, key: string, input: Json, expectWithinMs: number): Promise<void> {
+  await sql`
+    with pending as (
+      update effects set settlement = 'pending', settlement_at = clock_timestamp() where key = ${key} returning key, tool
+    )
+    insert into watches (key, tool, input, until_at, due_at)
+    select key, tool, ${json(input)}, now + ${expectWithinMs} * interval '1 ms', now + ${FIRST_CHECK_MS} * interval '1 ms'
+    from pending, clock_timestamp() as now`;
+}
+
+export async function watchSettled(sql: Sql, key: string, watchForMs: number): Promise<void> {
+  await sql`
+    update watches set until_at = clock_timestamp() + ${watchForMs} * interval '1 ms', overdue = false where key = ${key}`;
+  if (watchForMs === 0) await sql`delete from watches where key = ${key} and hints = 0`;
+}
+
+export async function endWatch(sql: Sql, key: string): Promise<void> {
+  await sql`delete from watches where key = ${key}`;
+}
+
+export async function findWatch(sql: Sql, key: string): Promise<Watch | undefined> {
+  return (await sql<Watch>`select * from watches where key = ${key}`)[0];
+}
+
+/** Puts a check at the front, also for a watch that has ended. */
+export async function hint(sql: Sql, key: string): Promise<void> {
+  await sql`
+    insert into watches (key, tool, input, accepted_at, until_at, due_at, hints)
+    select key, tool, input, first_sent_at, now(), 'epoch', 1 from effects join tasks on tasks.id = task_id where key = ${key}
+    on conflict (key) do update set due_at = excluded.due_at, hints = watches.hints + 1`;
+}
+
+/**
+ * Sets the next check, no later than the end of the present wait. A settled effect's watch ends with a check after
+ * that. If a hint has come since `seen` was read, the watch stays due.
+ */
+export async function scheduleCheck(
+  sql: Sql,
+  key: string,
+  seen: Watch,
+  afterMs: number,
+  error: string | null,
+): Promise<void> {
+  await sql`
+    with ended as (
+      delete from watches using effects
+      where watches.key = ${key} and effects.key = ${key} and hints = ${seen.hints} and settlement = 'settled'
+        and until_at <= clock_timestamp() and (${error === null} or overdue)
+      returning watches.key
+    )
+    update watches
+    set due_at = case when hints <> ${seen.hints} then due_at else least(
+        clock_timestamp() + ${afterMs} * interval '1 ms', case when until_at > clock_timestamp() then until_at end
+      ) end,
+      failing_at = case when ${error !== null} then coalesce(failing_at, clock_timestamp()) end, last_error = ${error}
+    where key = ${key} and not exists (select from ended)`;
+}
+
+/** The longest due first: of these tools, or else of all others. */
+export function dueWatches(sql: Sql, tools: string[], ofThese: boolean, count: number): Promise<CheckInput['watches']> {
+  return sql`
+    select task_id, key, label from (
+      select key from watches where due_at <= now() and (tool = any(${tools})) = ${ofThese} order by due_at limit ${count}
+    ) as due join calls using (key)`;
+}
+
+/**
+ * Raises `effect.overdue` once for an effect that is pending for too long, whose checks keep failing, or whose checks
+ * no worker takes. A check that is about to run is waited for.
+ */
+export function reportOverdue(database: Database, stalledAfterMs: number, count: number): Promise<void> {
+  return database.transaction(async (sql) => {
+    const overdue = await sql<CallFacts & { taskId: string; reason: string }>`
+      with found as (
+        select key, case
+            when watches.last_error is not null then 'Its settlement cannot be checked: ' || watches.last_error
+            when settlement = 'pending' and until_at < now() then 'It is still pending, later than its tool expects.'
+            else 'Its check is due, and no worker has taken it.'
+          end as reason
+        from watches join effects using (key)
+        where key = any(array(
+            select key from watches where not overdue and until_at < now()
+            union select key from watches where not overdue and failing_at is not null
+            union select key from watches where due_at < now() - ${stalledAfterMs} * interval '1 ms' and due_at > 'epoch'
+          )) and not overdue and (
+            state = 'applied' and settlement = 'pending' and until_at < now()
+              and (due_at > until_at or until_at < now() - interval '5 s')
+            or failing_at < now() - least(
+              ${stalledAfterMs}, (terms -> 'settlement' ->> 'expectWithinMs')::float8) * interval '1 ms'
+            or due_at < now() - ${stalledAfterMs} * interval '1 ms' and due_at > 'epoch')
+        limit ${count} for no key update of watches skip locked
+      ), marked as (
+        update watches set overdue = true where key in (select key from found)
+      )
+      select key, task_id, tool, business_key, amount, reason from found join calls using (key)`;
+    for (const { taskId, ...facts } of overdue) await publish(sql, taskId, { type: 'effect.overdue', ...facts });
+  });
+}
+
+/** For the test kit: as if every watched effect had been sent so much earlier. Returns the database's time. */
+export async function ageWatches(sql: Sql, byMs: number): Promise<Date> {
+  const rows = await sql<{ now: Date }>`
+    with aged as (
+      update watches set (accepted_at, until_at, due_at, failing_at) = (
+        select accepted_at - span, until_at - span, greatest(due_at - span, date_trunc('ms', now())), failing_at - span
+        from (select ${byMs} * interval '1 ms' as span) as passed)
+    )
+    select now()`;
+  return only(rows).now;
+}
+
+export async function anyDueBy(sql: Sql, time: Date): Promise<boolean> {
+  return (await sql<Watch>`select due_at from watches where due_at <= ${time} limit 1`).length > 0;
+}

@@ -1,0 +1,104 @@
+// Follows docs/recovery.md: its commands are read from the page.
+import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { promisify } from 'node:util';
+import { testApprover } from 'countersign/testing';
+import { expect, inject, test } from 'vitest';
+import { createLink } from '../../client/link.js';
+import { createSchedule, listSchedules } from '../../client/schedules.js';
+import { loadSettings } from '../../config/settings.js';
+import { findPostgres } from '../../local/find-postgres.js';
+import { createDatabase } from '../../store/schema.js';
+import { CLI, cli, folderWith } from '../support/cli.js';
+import { paymentDesk, puppet, statuses } from '../support/desk.js';
+import { eventually, sharedStack } from '../support/stack.js';
+
+const [first, second] = ['first', 'second'].map((subject) => testApprover({ subject }));
+const cwd = folderWith({ 'first.pem': first.key });
+const [backUp, restore, enterPayment, afterTemporal] = [
+  ...readFileSync('docs/recovery.md', 'utf8').matchAll(/```sh\n(.*?)```/gs),
+].map(([, commands]) => commands);
+const binDir = await findPostgres({ account: process.getuid() === 0 ? { uid: 65534, gid: 65534 } : undefined });
+
+async function follow(commands, env) {
+  const script = `set -e; countersign() { "${process.execPath}" "${CLI}" "$@"; }\n${commands}`;
+  const options = { cwd, env: { ...env, PATH: `${binDir}:${process.env.PATH}` } };
+  return (await promisify(execFile)('sh', ['-c', script], options)).stdout;
+}
+
+const [restoring, losing] = await Promise.all([sharedStack(), sharedStack()]);
+
+function office({ stack, client, start, requestOf }) {
+  const [desk, events] = [paymentDesk(), []];
+  const config = {
+    tools: [desk.tool({ effect: 'write' })],
+    agents: [puppet()],
+    approvers: [first.entry, second.entry],
+    notify: (event) => events.push(event),
+  };
+  const pay = (invoice, id) => start('puppet', { id, input: { steps: [invoice.pay] } });
+  return { desk, events, pay, deploy: (env) => stack.startWorker(config, { env }), client, requestOf };
+}
+
+test.concurrent('a database restored from an older dump pays nothing again', async () => {
+  const { stack } = restoring;
+  const { desk, events, pay, deploy, client, requestOf } = office(restoring);
+  const [signedLate, forgotten, ghost, onPaper] = [{}, { policy: 'none' }, {}, { policy: 'none' }].map(desk.invoice);
+  const worker = await deploy();
+  const parked = await pay(signedLate);
+  const request = await requestOf(parked);
+  await follow(backUp, stack.env);
+  await client.decide({ request, verdict: 'approve', key: first.key });
+  await Promise.all([client.result(parked), client.result(await pay(forgotten)), requestOf(await pay(ghost, 'ghost'))]);
+  await worker.shutdown();
+
+  const DATABASE_URL = await createDatabase(inject('servers').databaseUrl, `${stack.env.TEMPORAL_NAMESPACE}_restored`);
+  const env = { ...stack.env, DATABASE_URL };
+  const report = await follow(restore + enterPayment.replace('INV-7', onPaper.id), env);
+  for (const text of [signedLate.id, forgotten.id, 'acme/ghost']) expect(report).toContain(text);
+  await deploy({ DATABASE_URL });
+  const again = await Promise.all([signedLate, forgotten, onPaper].map((invoice) => pay(invoice)));
+  const doubts = await eventually(async () => {
+    const inbox = await client.pending();
+    return inbox.length === 3 && inbox.every(({ kind }) => kind === 'unknown_outcome') && inbox;
+  });
+  for (const doubt of doubts) await client.decide({ request: doubt, verdict: 'applied', key: first.key });
+  const [unfreeze] = /(?<=countersign )unfreeze \S+/.exec(report);
+  expect((await cli([...unfreeze.split(' '), '--key', 'first.pem', '--yes'], { cwd, env })).code).toBe(0);
+
+  // This client still has the old database, which knows none of the new tasks.
+  const ends = await Promise.all(again.map(({ taskId }) => restoring.temporal.workflow.getHandle(taskId).result()));
+  expect(ends.flatMap(statuses)).toEqual(['ok', 'ok', 'conflict']);
+  expect([signedLate, forgotten, onPaper].map(({ id }) => desk.paid(id).length)).toEqual([1, 1, 0]);
+  expect((await pay(ghost, 'ghost')).error, 'its ID is free').toBeUndefined();
+  await eventually(() => events.some(({ type, taskId }) => type === 'task.failed' && taskId === parked.taskId));
+});
+
+test.concurrent('tasks, signatures and schedules come back after Temporal is lost', async () => {
+  const { stack, rows, temporal } = losing;
+  const { desk, events, pay, deploy, client, requestOf } = office(losing);
+  const invoice = desk.invoice({ policy: { role: 'approver', quorum: 2 } });
+  await deploy();
+  const task = await pay(invoice);
+  const request = await requestOf(task);
+  await client.decide({ request, verdict: 'approve', key: first.key });
+  const link = createLink(loadSettings(stack.env));
+  const work = { agent: 'puppet', goal: 'Pay.', token: await stack.token() };
+  const { id } = await createSchedule(link, { ...work, name: 'yearly', cron: '0 0 29 2 *', timeZone: 'UTC' });
+
+  await temporal.schedule.getHandle(id).delete();
+  const workflowExecution = { workflowId: task.taskId };
+  await temporal.workflowService.deleteWorkflowExecution({
+    namespace: stack.env.TEMPORAL_NAMESPACE,
+    workflowExecution,
+  });
+  await eventually(async () => (await client.status(task)).waitingFor?.[0].what === 'lost');
+  await rows("update tasks set checked_at = 'epoch'");
+  await eventually(() => events.some(({ type }) => type === 'task.lost'));
+
+  expect(await follow(afterTemporal, stack.env)).toContain(task.taskId);
+  expect(await requestOf(task)).toMatchObject({ id: request.id, signatures: [{ subject: 'first' }] });
+  await client.decide({ request, verdict: 'approve', key: second.key });
+  expect([statuses(await client.result(task)), desk.paid(invoice.id).length]).toEqual([['ok'], 1]);
+  expect(await listSchedules(link).finally(link.close)).toMatchObject([{ id, state: 'active' }]);
+});
