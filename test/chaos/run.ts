@@ -62,7 +62,9 @@ async function play(world, rounds, { signal, onProgress }, struck) {
 
   onProgress('Waiting for the last tasks');
   await persist(signal, idle);
-  await persist(signal, async () => (await temporal.workflow.count("ExecutionStatus = 'Running'")).count === 0);
+  // The witness is always running.
+  const running = "ExecutionStatus = 'Running' and WorkflowId != 'witness:countersign'";
+  await persist(signal, async () => (await temporal.workflow.count(running)).count === 0);
 }
 
 /** What the faults came to, so that a reader can see that the run was no easy one. The checker uses none of it. */
