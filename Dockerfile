@@ -20,7 +20,7 @@ COPY --from=build /opt/countersign/dist dist
 # A config in /srv/config finds 'countersign' one folder up.
 RUN mkdir -p /srv/node_modules && ln -s /opt/countersign /srv/node_modules/countersign
 WORKDIR /srv/config
-COPY deploy/countersign.config.ts ./
+COPY deploy/*.ts ./
 
 ENV NODE_ENV=production
 USER node

@@ -1,4 +1,4 @@
-# One machine: PostgreSQL, Temporal with its UI, and Countersign workers. See docs/deploying.md.
+# One machine: PostgreSQL, Temporal with its UI, Countersign workers and the HTTP door. See docs/deploying.md.
 name: countersign
 
 x-connections: &connections
@@ -141,6 +141,31 @@ services:
     healthcheck:
       <<: *health-timing
       test: [CMD, node, -e, "fetch('http://127.0.0.1:8080/healthz').then((reply) => process.exit(reply.ok ? 0 : 1))"]
+    depends_on:
+      migrate: { condition: service_completed_successfully }
+
+  door:
+    build: .
+    init: true
+    restart: unless-stopped
+    # It reads only `identity` and `approvers`, and gets no .env: a bank's credentials are none of its business.
+    command: [serve, "--config=${COUNTERSIGN_DOOR_CONFIG:-access.ts}", --address=0.0.0.0:8700]
+    environment:
+      <<: *connections
+      COUNTERSIGN_PUBLIC_KEY:
+      COUNTERSIGN_PAYLOAD_KEYS:
+      COUNTERSIGN_JWT_ISSUER:
+      COUNTERSIGN_JWT_AUDIENCE:
+      COUNTERSIGN_JWT_SECRET:
+      COUNTERSIGN_JWKS_URL:
+    volumes:
+      - ${COUNTERSIGN_CONFIG_DIR:-./deploy}:/srv/config:ro
+    ports:
+      - 127.0.0.1:${COUNTERSIGN_HOST_PORT:-8700}:8700
+    stop_grace_period: 1m
+    healthcheck:
+      <<: *health-timing
+      test: [CMD, node, -e, "fetch('http://127.0.0.1:8700/healthz').then((reply) => process.exit(reply.ok ? 0 : 1))"]
     depends_on:
       migrate: { condition: service_completed_successfully }
 

@@ -62,7 +62,7 @@ export async function listTasks(
   );
   const [indexed, stored] = await Promise.allSettled([indexing, reading]);
   if (stored.status === 'rejected') {
-    if (indexed.status === 'rejected') throw stored.reason;
+    if (indexed.status === 'rejected') throw indexed.reason;
     onGap(`The database could not be read, so tasks that Temporal has lost are left out. ${messageOf(stored.reason)}`);
     return indexed.value;
   }

@@ -1,11 +1,6 @@
 // What the workers of docker-compose.yml serve until COUNTERSIGN_CONFIG_DIR names a folder of your own.
 import { defineAgent, defineConfig, defineTool, openAICompatible, z } from 'countersign';
-
-function required(name: string): string {
-  const value = process.env[name];
-  if (!value) throw new Error(`${name} is not set. Add it to .env, as .env.example shows.`);
-  return value;
-}
+import access, { required } from './access.js';
 
 const getTime = defineTool({
   name: 'get_time',
@@ -15,9 +10,8 @@ const getTime = defineTool({
   run: () => ({ now: new Date().toISOString() }),
 });
 
-const jwksUrl = process.env.COUNTERSIGN_JWKS_URL;
-
 export default defineConfig({
+  ...access,
   tools: [getTime],
   agents: [
     defineAgent({
@@ -31,9 +25,4 @@ export default defineConfig({
       tools: ['get_time'],
     }),
   ],
-  identity: {
-    issuer: required('COUNTERSIGN_JWT_ISSUER'),
-    audience: required('COUNTERSIGN_JWT_AUDIENCE'),
-    ...(jwksUrl ? { jwksUrl } : { secret: required('COUNTERSIGN_JWT_SECRET') }),
-  },
 });
