@@ -39,9 +39,13 @@ export async function reviewBatch(
 ): Promise<void> {
   const approvals = await pendingRequests(link, { batch, tenant, kind: 'approval' });
   const listed = await listTasks(link, { batch, tenant, limit: Infinity });
-  if (listed.length === 0) {
-    throw new CountersignError('not_found', `No task is in the batch "${excerpt(batch)}". Check the label.`);
+  if (listed.length + approvals.length === 0) {
+    const which = link.http ? 'that this token can see ' : '';
+    throw new CountersignError('not_found', `No task ${which}is in the batch "${excerpt(batch)}". Check the label.`);
   }
+  // The HTTP door shows an approver the inbox, and not the tasks behind it.
+  const seen = new Set(listed.map(({ taskId }) => taskId));
+  const tasksHidden = link.http !== undefined && approvals.some(({ taskId }) => !seen.has(taskId));
   const forRole = approvals.filter((request) => isForRole(request, role));
   const [foresight, tasks] = await Promise.all([foresee(link, key, forRole), statusesOf(link, listed)]);
   const sorted = sortOut(forRole, 'approve', foresight);
@@ -52,7 +56,8 @@ export async function reviewBatch(
   const completedTasks = tasks.filter(({ status }) => status === 'completed').length;
   const forOtherRoles = approvals.length - forRole.length;
   const gaps = gapsIn(tasks);
-  const counts = `${offered.length} to approve, ${warned.length} set apart, ${notReady.length} not ready, ${completedTasks} completed`;
+  const counts = `${offered.length} to approve, ${warned.length} set apart`;
+  const others = `${notReady.length} not ready, ${completedTasks} completed`;
   display([
     ...requestTable(offered),
     '',
@@ -62,7 +67,8 @@ export async function reviewBatch(
       ['Not ready', notReady.filter((task) => !hasEnded(task)).map(describeWaiting)],
       ['Not done', gapLines(gaps)],
       ...originsOf(offered),
-      ['Batch', `${batch}: ${counts}`],
+      ['Batch', `${batch}: ${counts}${tasksHidden ? '' : `, ${others}`}`],
+      ['Not known', tasksHidden ? 'Which of its tasks ask for nothing. That takes the scope countersign:read.' : null],
     ]),
   ]);
 
@@ -78,7 +84,13 @@ export async function reviewBatch(
     { verdict: 'approve', reason, key },
     {
       ...{ batch, totals: totalsOf(chosen), notReady: notReady.map(({ taskId, status }) => ({ taskId, status })) },
-      ...{ completedTasks, ...gaps, forOtherRoles, overLimits: blind ? null : shortfalls(chosen) },
+      ...{
+        completedTasks,
+        ...(tasksHidden && { tasksHidden }),
+        ...gaps,
+        forOtherRoles,
+        overLimits: blind ? null : shortfalls(chosen),
+      },
     },
   );
 }
