@@ -13,7 +13,8 @@ interface Waiter {
 export class Endings {
   private readonly waiters = new Set<Waiter>();
   private polling = false;
-  private closed = false;
+  /** The server is stopping, so no wait of any kind goes on. */
+  closed = false;
 
   constructor(private readonly sql: Sql) {}
 

@@ -1,5 +1,7 @@
 // What the door answers with. Later releases add fields, and values to the sets that are called open.
 import { z } from '@hono/zod-openapi';
+import { formatDuration, parseDuration } from '../protocol/duration.js';
+import { limits } from '../protocol/limits.js';
 
 /** PostgreSQL's text cannot hold a NUL. */
 export const text = z
@@ -8,6 +10,12 @@ export const text = z
   .max(1000)
   .refine((value) => !value.includes('\0'), 'it holds a NUL');
 export const tenant = text.optional().describe("With another than the token's, nothing is found.");
+
+export const waitMs = z
+  .string()
+  .transform((given) => parseDuration(given) ?? Infinity)
+  .refine((ms) => ms <= limits.waitMs, `expected a duration such as 30s, of ${formatDuration(limits.waitMs)} at most`)
+  .optional();
 
 const anyJson = z.unknown();
 const nullableText = z.string().nullable();

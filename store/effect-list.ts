@@ -7,6 +7,8 @@ export interface EffectFilter {
   /** The start of a key, in hex. */
   key?: string;
   tenant?: string;
+  /** Who started its task. */
+  subject?: string;
   task?: string;
   state?: LedgerState;
   tool?: string;
@@ -61,7 +63,7 @@ export function withAmount<Row extends { amount: Money | null }>({ currency, amo
 /** The ledger, newest first. The planner drops each filter that is absent, and has an index for each of the rest. */
 export async function effectRows(
   sql: Sql,
-  filter: EffectFilter & { subject?: string },
+  filter: EffectFilter,
   { after = LATEST, count }: Slice,
 ): Promise<Placed<ListedEffect>[]> {
   const { key, tenant, subject, task, state, tool, businessKey, since, until } = filter;
@@ -91,7 +93,7 @@ export async function listEffects(sql: Sql, { limit = Infinity, ...filter }: Eff
 /** The ledger as of one instant, oldest first and a page at a time, with the people behind each effect. */
 export function reportEffects(
   database: Database,
-  filter: Omit<EffectFilter, 'key'>,
+  filter: Omit<EffectFilter, 'key' | 'subject'>,
   use: (page: ReportedEffect[]) => Promise<void>,
 ): Promise<void> {
   const { tenant, task, state, tool, businessKey, since, until, limit } = filter;

@@ -1,39 +1,29 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
-import { requestCheck } from '../../engine/settlement/check.js';
-import type { Sql } from '../../store/database.js';
-import { findWatch, type Watch } from '../../store/watches.js';
-import { withDatabase } from '../database.js';
-import { asKey, findEffect } from '../effect-key.js';
+import { checkThrough } from '../../client/ledger.js';
+import { type CheckedEffect, checkEffect, findEffect } from '../../engine/queries/effects.js';
+import type { Database } from '../../store/database.js';
+import { asKey } from '../effect-key.js';
+import { throughEither } from '../link.js';
 import { note, print } from '../output.js';
 
 const CHECK_DEADLINE_MS = 15_000;
-const POLL_MS = 200;
 
-/** A hint puts the check at the start of time, and the check moves it on or ends the watch. */
-const isHinted = (watch: Watch | undefined): boolean => watch?.dueAt.getTime() === 0;
-
-async function afterCheck(sql: Sql, key: string): Promise<Watch | undefined> {
-  for (const started = Date.now(); ; await sleep(POLL_MS)) {
-    const watch = await findWatch(sql, key);
-    if (!isHinted(watch) || Date.now() - started > CHECK_DEADLINE_MS) return watch;
-  }
+async function checkInRows(database: Database, prefix: string): Promise<CheckedEffect> {
+  const deadline = Date.now() + CHECK_DEADLINE_MS;
+  return checkEffect(database, (await findEffect(database.sql, prefix)).key, () => Date.now() < deadline);
 }
 
-function check(prefix: string): Promise<void> {
-  return withDatabase(async (database) => {
-    const { key } = await findEffect(database.sql, prefix);
-    await requestCheck(database, key);
-    const watch = await afterCheck(database.sql, key);
-    const effect = await findEffect(database.sql, key);
-    const problem = isHinted(watch) ? null : (watch?.lastError ?? null);
-    const checked = !isHinted(watch) && problem === null;
-    print({ ...effect, checked, problem }, [`${key.slice(0, 12)}  ${effect.status}, ${effect.settlement}`]);
-    if (isHinted(watch))
-      note("That is how it stood before. The check runs when a worker of its tool's queue takes it.");
-    if (problem) note(`That is how it stood before. The check failed, and is tried again: ${problem}`);
-    if (problem) process.exitCode = 1;
-  });
+async function check(prefix: string): Promise<void> {
+  const effect = await throughEither(
+    (http) => checkThrough(http, prefix, CHECK_DEADLINE_MS),
+    (database) => checkInRows(database, prefix),
+  );
+  const { key, status, settlement, checked, problem } = effect;
+  print(effect, [`${key.slice(0, 12)}  ${status}, ${settlement}`]);
+  if (problem) {
+    note(`That is how it stood before. The check failed, and is tried again: ${problem}`);
+    process.exitCode = 1;
+  } else if (!checked) note("That is how it stood before. The check runs when a worker of its tool's queue takes it.");
 }
 
 export function defineCheck(command: Command): void {

@@ -1,5 +1,6 @@
 import { z } from '@hono/zod-openapi';
 import { setFreeze } from '../../engine/freezes.js';
+import { checkEffect, findEffect, KEY_START } from '../../engine/queries/effects.js';
 import { limits } from '../../protocol/limits.js';
 import { effectRows } from '../../store/effect-list.js';
 import { isOwnTenant, notOperator } from '../caller.js';
@@ -35,6 +36,33 @@ const list = route({
   },
 });
 
+const check = route({
+  method: 'post',
+  path: '/v1/effects/{key}/check',
+  operationId: 'checkEffect',
+  summary: 'Have the provider asked now whether an effect has settled or come back',
+  request: {
+    params: z.object({ key: z.string().regex(KEY_START).describe('Its key, its reference, or its first 12 digits.') }),
+    query: z.strictObject({ wait: schemas.waitMs.describe('Answer when the check has run, or after this long.') }),
+  },
+  answer: z.object({
+    ...schemas.ledgerEntry.shape,
+    checked: z.boolean().describe('False if this is how it stood before: the check has yet to run, or has failed.'),
+    problem: z.string().nullable(),
+  }),
+  async serve({ database, quota, endings }, { caller, params, query: { wait = 0 }, left }) {
+    const { tenant, operates, tasksOf } = caller;
+    const { key } = await findEffect(database.sql, params.key.toLowerCase(), {
+      tenant,
+      subject: operates ? undefined : tasksOf,
+    });
+    if (!operates) throw notOperator('Checking');
+    const deadline = Date.now() + wait;
+    const patient = (): boolean => Date.now() < deadline && !left.aborted && !endings.closed;
+    return quota.waiting(caller.key, () => checkEffect(database, key, patient));
+  },
+});
+
 const freeze = route({
   method: 'post',
   path: '/v1/freezes',
@@ -58,4 +86,4 @@ const freeze = route({
   },
 });
 
-export const LEDGER_ROUTES = [list, freeze];
+export const LEDGER_ROUTES = [list, check, freeze];

@@ -6,9 +6,7 @@ import { cancelTask } from '../../client/temporal/cancel.js';
 import { startWork, takenId } from '../../client/temporal/start.js';
 import { taskStatus } from '../../client/temporal/status.js';
 import { statusFromRows, unknownTask } from '../../engine/queries/tasks.js';
-import { formatDuration, parseDuration } from '../../protocol/duration.js';
 import { taskIdOf } from '../../protocol/ids.js';
-import { limits } from '../../protocol/limits.js';
 import type { Memo } from '../../protocol/messages.js';
 import { hasEnded, type TaskStatus } from '../../protocol/task.js';
 import { fingerprintOf, reusedId } from '../../protocol/work.js';
@@ -45,14 +43,6 @@ const submission = z.union([
 ]);
 
 const params = z.object({ id: text.describe("The task's ID without its tenant, percent-encoded.") });
-
-const wait = z
-  .string()
-  .refine(
-    (given) => (parseDuration(given) ?? Infinity) <= limits.waitMs,
-    `expected a duration such as 30s, of ${formatDuration(limits.waitMs)} at most`,
-  )
-  .describe('Answer when the task has ended, or after this long, such as `30s`.');
 
 /** The header's value is a quoted string, though most clients send it bare. */
 function idOf(inBody: string | undefined, header: string | undefined): string | undefined {
@@ -162,12 +152,18 @@ const read = route({
   path: '/v1/tasks/{id}',
   operationId: 'getTask',
   summary: 'Say what a task did and what it waits for',
-  request: { params, query: z.strictObject({ wait: wait.optional(), tenant }) },
+  request: {
+    params,
+    query: z.strictObject({
+      wait: schemas.waitMs.describe('Answer when the task has ended, or after this long, such as `30s`.'),
+      tenant,
+    }),
+  },
   answer: schemas.taskStatus,
   async serve(context, { caller, params, query, left }) {
     const look = (): Promise<Found> => findFor(context, caller, params.id, query.tenant, caller.tasksOf);
     const found = await look();
-    const waitMs = parseDuration(query.wait);
+    const { wait: waitMs = 0 } = query;
     if (!waitMs || found.task?.state !== 'running') {
       // A task with no row may have been refused, and then it never gets one.
       const status = await statusFor(context, found);

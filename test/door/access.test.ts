@@ -1,11 +1,17 @@
 // Every route, as every kind of caller.
+import { outcome } from 'countersign';
 import { expect, test } from 'vitest';
 import { createApp } from '../../server/app.js';
 import { openDatabase } from '../../store/database.js';
 import { revoke } from '../../store/ending.js';
+import { cli } from '../support/cli.js';
 import { ann, ask, openOffice, signed } from './office.js';
 
-const { stack, url, payment, requestOf, client, rows } = await openOffice();
+const { stack, url, payment, requestOf, client, rows } = await openOffice((desk) => ({
+  tools: [
+    desk.tool({ run: () => outcome.accepted({}), settlement: { check: () => outcome.pending(), expectWithin: '3d' } }),
+  ],
+}));
 const [READ, OPERATE] = ['countersign:read', 'countersign:operate'];
 
 const tokens = {
@@ -43,9 +49,9 @@ function onWaitingTask(attempt) {
   let waiting;
   return async (token) => {
     waiting ??= await waitingTask();
-    const outcome = await attempt(token, waiting);
-    if (outcome === true) waiting = undefined;
-    return outcome;
+    const found = await attempt(token, waiting);
+    if (found === true) waiting = undefined;
+    return found;
   };
 }
 
@@ -79,6 +85,7 @@ const TABLE = {
   'get /v1/requests/{id}':        [[401,  404,     404,     404,      yes,  yes,     yes,   404,     401], seeing(open.request.id, `/v1/requests/${encodeURIComponent(open.request.id)}`)],
   'post /v1/decisions':           [[401,  no,      no,      no,       yes,  yes,     yes,   no,      401], onWaitingTask(deciding)],
   'get /v1/effects':              [[401,  no,      no,      no,       yes,  no,      yes,   no,      401], seeing(effect.key, `/v1/effects?task=${done.task.taskId}`)],
+  'post /v1/effects/{key}/check': [[401,  404,     404,     404,      403,  404,     403,   yes,     401], seeing('"checked":true', `/v1/effects/${effect.key}/check?wait=30s`, { method: 'POST' })],
   'post /v1/freezes':             [[401,  no,      403,     403,      403,  403,     403,   yes,     401], seeing('"acme"', '/v1/freezes', { body: { tool: 'other', reason: 'Drill.' } })],
   'get /healthz':                 [everyone, seeing('"ok":true', '/healthz')],
   'get /openapi.json':            [everyone, seeing('"3.1.0"', '/openapi.json')],
@@ -102,6 +109,16 @@ test.concurrent.for(Object.entries(TABLE))('%s', async ([route, [expected, attem
   expect(found, route).toEqual(
     Object.fromEntries(Object.keys(tokens).map((caller, index) => [caller, expected[index]])),
   );
+});
+
+test("an operator's CLI checks and freezes with only the URL and a token", async () => {
+  const env = { COUNTERSIGN_URL: url, COUNTERSIGN_TOKEN: tokens.operator };
+  const [checked, frozen] = await Promise.all([
+    cli(['effects', 'check', effect.key.slice(0, 12), '--json'], { env }),
+    cli(['freeze', '--tool', 'other', '--reason', 'Drill.', '--json'], { env }),
+  ]);
+  expect(checked.json).toMatchObject({ key: effect.key, settlement: 'pending', checked: true });
+  expect(frozen.json).toMatchObject({ tenant: 'acme', tool: 'other', setBy: 'operator', inFlight: [] });
 });
 
 test('what may not be seen reads like what does not exist', async () => {

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { fingerprintOf } from '../../protocol/work.js';
 import { cli, folderWith } from '../support/cli.js';
 import { eventually } from '../support/stack.js';
 import { ann, ben, openOffice } from './office.js';
@@ -10,14 +11,16 @@ import { ann, ben, openOffice } from './office.js';
 const {
   stack,
   url,
+  desk,
+  rows,
   payment,
   requestOf,
   client: direct,
 } = await openOffice((desk) => ({
-  tools: [desk.tool({ notBefore: (_, { preview }) => preview.due && new Date(preview.due) })],
+  tools: [desk.tool({ direct: true, notBefore: (_, { preview }) => preview.due && new Date(preview.due) })],
 }));
 const token = await stack.token();
-const annToken = await stack.token({ subject: 'ann', scopes: ['countersign:read'] });
+const annToken = await stack.token({ subject: 'ann' });
 const throughHttp = stack.client({ url, token: annToken });
 
 const DOORS = [
@@ -65,6 +68,21 @@ describe.concurrent.each(DOORS)('through $name', ({ client, env }) => {
     expect(paid()).toHaveLength(1);
   });
 
+  test('a direct call is a task of one call, which ends as its result does', async () => {
+    const [good, bad] = [desk.invoice(), desk.invoice()];
+    const tasks = await Promise.all([good, bad].map(({ id, pay }) => client.call({ ...pay, id, token })));
+    await client.decide({ request: await requestOf(tasks[0]), verdict: 'approve', key: ann.key });
+    await client.decide({ request: await requestOf(tasks[1]), verdict: 'reject', key: ann.key });
+    expect(await Promise.all(tasks.map(client.result))).toMatchObject([
+      { status: 'completed', output: { receipt: good.id }, usage: { tokens: 0 } },
+      { status: 'failed', error: { code: 'rejected' } },
+    ]);
+    expect(await codeOf(client.call({ ...bad.pay, id: good.id, token }))).toBe('conflict');
+    expect(await codeOf(client.call({ ...good.pay, token }))).toBe('invalid_input');
+    expect(await codeOf(client.call({ tool: 'pay', args: { invoice: 7 }, id: randomUUID(), token }))).toBe('refused');
+    expect([desk.paid(good.id).length, desk.paid(bad.id).length]).toEqual([1, 0]);
+  });
+
   test('an approval that waits for its date can be shown and rejected', async () => {
     const { work, paid } = payment({ due: '2999-01-01T00:00:00.000Z' });
     const task = await client.start({ ...work, token });
@@ -100,7 +118,8 @@ describe.concurrent.each(DOORS)('through $name', ({ client, env }) => {
   });
 
   test('the CLI runs a file, signs its batch, and counts what paid nothing when it is run again', async () => {
-    const [good, bad] = [payment(), payment()];
+    const [invoice, bad] = [desk.invoice(), payment()];
+    const good = { id: invoice.id, work: { ...invoice.pay, id: invoice.id } };
     const batch = randomUUID();
     const cwd = folderWith({
       'key.pem': ann.key,
@@ -117,12 +136,14 @@ describe.concurrent.each(DOORS)('through $name', ({ client, env }) => {
     const reviewed = await as(annToken, 'review', '--batch', batch, '--key', 'key.pem', '--yes');
     expect(reviewed.json, reviewed.stderr).toMatchObject({ decisions: [{ counted: true }] });
     await direct.result(`acme/${good.id}`);
-    const [again, listed, effects] = await Promise.all([
+    const [again, called, listed, effects] = await Promise.all([
       as(token, 'run', '--file', 'run.jsonl', '--batch', batch),
+      as(token, 'call', 'pay', '--args', JSON.stringify(invoice.pay.args), '--id', good.id, '--wait'),
       as(token, 'list', '--batch', batch),
       as(token, 'effects', '--task', `acme/${good.id}`),
     ]);
     expect(again.json).toMatchObject({ unpaid: [`acme/${bad.id}`], lost: [] });
+    expect(called).toMatchObject({ code: 0, json: { output: { receipt: good.id } } });
     expect(listed.json.map(({ status }) => status)).toEqual(['completed', 'completed']);
     expect(effects.json).toMatchObject([
       { status: 'applied', amount: { value: '1250.00' }, sentAt: expect.stringMatching(/Z$/) },
@@ -138,6 +159,23 @@ test('both doors show the same request and the same status', async () => {
     await eventually(() => direct.pending({ batch: 'same' }).then((all) => all.length && all)),
   );
   expect(await throughHttp.status(task)).toEqual(await direct.status(task));
+});
+
+test('a file counts a task that Temporal had lost, and starts it again', async () => {
+  const { work } = payment({}, 'lost');
+  await rows(
+    `insert into tasks (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, batch, lost_at)
+    values ('acme/lost', 'acme', 'test-user', '[]', now(), 'puppet', $1, $2, $3, 'lost', now())`,
+    JSON.stringify(work.goal),
+    JSON.stringify(work.input),
+    fingerprintOf(work),
+  );
+  const { stdout } = await cli(['run', '--file', 'run.jsonl', '--batch', 'lost'], {
+    cwd: folderWith({ 'run.jsonl': JSON.stringify(work) }),
+    env: { COUNTERSIGN_URL: url, COUNTERSIGN_TOKEN: token },
+  });
+  expect(stdout).toMatch(/^1 had been lost by Temporal, .*: acme\/lost$/m);
+  expect((await requestOf('acme/lost')).kind).toBe('approval');
 });
 
 test('a command with no route says so, and never falls back on the servers of dev', async () => {
