@@ -18,6 +18,6 @@ export async function loadConfig(file = 'countersign.config.ts'): Promise<Config
     .catch((error: unknown) => {
       throw new CountersignError('invalid_config', `Cannot load ${file}: ${messageOf(error)}`, { cause: error });
     });
-  if (loaded.default?.agents ?? loaded.default?.tools) return defineConfig(loaded.default);
+  if (loaded.default?.agents ?? loaded.default?.tools ?? loaded.default?.identity) return defineConfig(loaded.default);
   throw new CountersignError('invalid_config', `${file} must end with \`export default defineConfig({ agents })\`.`);
 }

@@ -2,6 +2,13 @@
 import { z } from '@hono/zod-openapi';
 import { formatDuration, parseDuration } from '../protocol/duration.js';
 import { limits } from '../protocol/limits.js';
+import type { OpenRequest } from '../protocol/request.js';
+import type { Effect, TaskStatus, Wait } from '../protocol/task.js';
+import type { ListedEffect } from '../store/effect-list.js';
+import type { TaskListing } from '../store/task-list.js';
+
+/** So that a new field does not compile until the document has it. */
+type EachFieldOf<Type> = Record<keyof Type, z.ZodType>;
 
 /** PostgreSQL's text cannot hold a NUL. */
 export const text = z
@@ -46,12 +53,12 @@ const effect = z
     ...call,
     status: oneOf('applied, replayed, proposed, in_flight, unknown, released, or why it was not applied'),
     settlement: settlement.optional(),
-  })
+  } satisfies EachFieldOf<Effect>)
   .openapi('Effect');
 
 const wait = z
   .object({
-    what: oneOf("a request's kind, held, worker, lost, retry, or the reason for a timer"),
+    what: oneOf("a request's kind, held, settlement, worker, lost, retry, or the reason for a timer"),
     label: z.string(),
     since: time,
     requestId: optionalText,
@@ -61,7 +68,7 @@ const wait = z
     detail: optionalText,
     until: time.optional(),
     approvedAs: optionalText,
-  })
+  } satisfies EachFieldOf<Wait>)
   .openapi('Wait');
 
 export const taskStatus = z
@@ -81,7 +88,7 @@ export const taskStatus = z
     error: z.object({ code: z.string(), message: z.string() }).optional(),
     waitingFor: z.array(wait).optional(),
     incomplete: optionalText.describe('Why `effects` may leave some out.'),
-  })
+  } satisfies EachFieldOf<TaskStatus>)
   .openapi('TaskStatus');
 
 export const taskListing = z
@@ -93,7 +100,7 @@ export const taskListing = z
     status: taskState,
     startedAt: time,
     lost: z.boolean().optional(),
-  })
+  } satisfies EachFieldOf<TaskListing>)
   .openapi('TaskListing');
 
 export const openRequest = z
@@ -123,10 +130,11 @@ export const openRequest = z
     editors: z.array(z.string()).optional(),
     answer: anyJson.optional(),
     askedBy: optionalText,
+    undo: z.object({ of: z.string(), askedBy: nullableText }).optional(),
     batch: nullableText,
     signatures: z.array(z.object({ subject: z.string(), name: z.string(), verdict: z.string() })),
     trail: z.array(z.string()).optional(),
-  })
+  } satisfies EachFieldOf<OpenRequest>)
   .openapi('Request', {
     description: 'A decision signs every field as it came, unknown ones too, except `batch`, `signatures` and `trail`.',
     additionalProperties: true,
@@ -156,7 +164,7 @@ export const ledgerEntry = z
     settlementAt: z.date().nullable(),
     releasedAt: z.date().nullable(),
     undoes: nullableText,
-  })
+  } satisfies EachFieldOf<ListedEffect>)
   .openapi('LedgerEntry');
 
 export const freeze = z

@@ -39,7 +39,8 @@ export async function taskRows(
         when state <> 'running' then state
         when lost_at is not null
           or (select true from requests where task_id = tasks.id and outcome is null and kind <> 'release' limit 1)
-          or (select true from calls where task_id = tasks.id and calls.status is null and retry_at is not null limit 1)
+          or (select true from calls where task_id = tasks.id and calls.status is null
+            and (retry_at is not null or delay ->> 'settlement' is not null) limit 1)
         then 'waiting' else 'running' end as status
     ) as shown
     where (created_at, id) < (moment_of(${after.micros}), ${after.id})

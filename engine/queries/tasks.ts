@@ -22,11 +22,13 @@ export function lostWait({ id, lostAt }: Task): Wait {
   return { what: 'lost', label: id, since: (lostAt ?? new Date()).toISOString(), lastError };
 }
 
-/** A timer that ran out long ago is no longer what its call waits for. */
-function timerOf({ label, delay, retryAt, since, approvedAs }: PendingCall): Wait[] {
-  if (!delay || !retryAt || retryAt.getTime() < Date.now() - QUIET_MS) return [];
-  const { status, hold, until, worker, detail } = delay;
+function pauseOf({ label, delay, retryAt, since, approvedAs }: PendingCall): Wait[] {
+  if (!delay) return [];
+  const { status, hold, until, worker, settlement, detail } = delay;
   const wait = { label, since: since.toISOString(), approvedAs: approvedAs ?? undefined };
+  if (settlement) return [{ what: 'settlement', detail, ...wait }];
+  // A timer that ran out long ago is no longer what its call waits for.
+  if (!retryAt || retryAt.getTime() < Date.now() - QUIET_MS) return [];
   if (hold) return [{ what: 'held', hold, until, detail, ...wait }];
   return [{ what: worker ? 'worker' : status, ...wait, nextAttempt: retryAt.toISOString(), lastError: detail }];
 }
@@ -45,7 +47,7 @@ async function waitsOf(sql: Sql, taskId: string): Promise<Wait[]> {
       detail: notice ?? undefined,
     }),
   );
-  return [...people, ...calls.filter(({ key }) => !requests.some(({ topic }) => topic === key)).flatMap(timerOf)];
+  return [...people, ...calls.filter(({ key }) => !requests.some(({ topic }) => topic === key)).flatMap(pauseOf)];
 }
 
 /**

@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { outcome } from 'countersign';
 import { describe, expect, test } from 'vitest';
 import { fingerprintOf } from '../../protocol/work.js';
 import { cli, folderWith } from '../support/cli.js';
@@ -17,7 +18,17 @@ const {
   requestOf,
   client: direct,
 } = await openOffice((desk) => ({
-  tools: [desk.tool({ direct: true, notBefore: (_, { preview }) => preview.due && new Date(preview.due) })],
+  tools: [
+    desk.tool({ direct: true, notBefore: (_, { preview }) => preview.due && new Date(preview.due) }),
+    desk.tool({
+      name: 'wire',
+      effect: 'write',
+      approval: undefined,
+      direct: true,
+      run: () => outcome.accepted({}),
+      settlement: { check: () => outcome.pending(), expectWithin: '3d', wait: true },
+    }),
+  ],
 }));
 const token = await stack.token();
 const annToken = await stack.token({ subject: 'ann' });
@@ -97,6 +108,13 @@ describe.concurrent.each(DOORS)('through $name', ({ client, env }) => {
     });
     await client.decide({ request: await client.show(request.id), verdict: 'reject', key: ben.key });
     expect([(await client.result(task)).effects[0].status, paid()]).toEqual(['rejected', []]);
+  });
+
+  test('a call that waits for its bank says so', async () => {
+    const { id, pay } = desk.invoice();
+    const task = await client.call({ ...pay, tool: 'wire', id, token });
+    const status = await eventually(() => client.status(task).then((now) => now.waitingFor && now));
+    expect(status).toMatchObject({ waitingFor: [{ what: 'settlement' }], effects: [{ settlement: 'pending' }] });
   });
 
   test('a waiting task is cancelled, and not by the ID of another tenant', async () => {

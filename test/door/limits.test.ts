@@ -157,7 +157,7 @@ test('a flood gets a 429, which the client waits out', async () => {
 
 test('serve needs no secret of the deployment, and SIGTERM answers an open wait', async () => {
   const cwd = folderWith({
-    'countersign.config.ts': `export default ${JSON.stringify({ tools: [], identity: stack.identity })}`,
+    'countersign.config.ts': `export default ${JSON.stringify({ identity: stack.identity })}`,
   });
   const env = {
     ...stack.env,
