@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import { signAudit, signManifest } from '../../auth/audit-file.js';
 import { MANIFEST_FILE, type Manifest, TASK_FILE_ENDING } from '../../auth/audit-record.js';
 import { type DeploymentKey, parseDeploymentKeys } from '../../auth/deployment-keys.js';
-import { loadSettings } from '../../config/settings.js';
+import { loadSettings, noRoute } from '../../config/settings.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { hashOf } from '../../protocol/hash.js';
 import { describePeriod, type Period } from '../../protocol/report.js';
@@ -67,7 +67,11 @@ async function exportPeriod(database: Database, key: DeploymentKey, options: Opt
 
 async function run(taskId: string | undefined, options: Options): Promise<void> {
   const { since, until, tenant, out } = options;
-  const currentKey = (): DeploymentKey => parseDeploymentKeys(loadSettings().deploymentKeys)[0];
+  const currentKey = (): DeploymentKey => {
+    const settings = loadSettings();
+    if (settings.url && !settings.database) throw noRoute('DATABASE_URL');
+    return parseDeploymentKeys(settings.deploymentKeys)[0];
+  };
   if (taskId === undefined) {
     if (!(since || until) || !out) throw usageError('Name a task, or give a period with --since, --until and --out.');
     checkPeriod(options);

@@ -7,7 +7,7 @@ import { checkExact } from '../../models/arguments.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { canonicalJson, hashOf } from '../../protocol/hash.js';
 import { checkLabel, taskIdOf } from '../../protocol/ids.js';
-import { hasEnded, isInDoubt, type TaskState, type TaskStatus, type Wait } from '../../protocol/task.js';
+import { FORGOTTEN, hasEnded, isInDoubt, type TaskState, type TaskStatus, type Wait } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';
 import type { Work } from '../../protocol/work.js';
 import { readLines } from '../jsonl.js';
@@ -86,9 +86,11 @@ function readTasks(file: string, batch: string, tenant: string | undefined): Pro
 const isRefusal = (error: unknown): error is CountersignError =>
   error instanceof CountersignError && (error.code === 'refused' || error.code === 'conflict');
 
+/** Only where that is certain, since the summary invites a new attempt. A restored ledger may have forgotten a payment. */
 const paidNothing = (task: TaskStatus): boolean =>
   hasEnded(task) &&
   !task.incomplete &&
+  task.error?.code !== FORGOTTEN.code &&
   !task.effects.some(({ status }) => status === 'applied' || status === 'replayed' || isInDoubt(status));
 
 /** Asked before the file starts them again, after which they look like any other. Only the rows can say. */

@@ -13,6 +13,7 @@ import os
 import sys
 import threading
 import time
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.error import HTTPError
 from urllib.parse import quote
@@ -62,7 +63,7 @@ def is_authentic(secret: str, headers, body: bytes) -> bool:
 
 
 class Webhook(BaseHTTPRequestHandler):
-    ended = threading.Event()
+    ended = defaultdict(threading.Event)
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -73,7 +74,7 @@ class Webhook(BaseHTTPRequestHandler):
             event = json.loads(body)
             print("webhook:", event["type"], event.get("request", {}).get("id", event["taskId"]), file=sys.stderr)
             if event["type"] in ("task.completed", "task.failed"):
-                self.ended.set()
+                self.ended[event["taskId"]].set()
 
     def log_message(self, *_):
         pass
@@ -89,6 +90,6 @@ if __name__ == "__main__":
     except RuntimeError as error:
         sys.exit(str(error))
     # The last webhook follows the task's end. None comes for a task that had ended before this run.
-    Webhook.ended.wait(10)
+    Webhook.ended[ended["taskId"]].wait(10)
     print(json.dumps(ended, indent=2))
     sys.exit(ended["status"] != "completed")

@@ -48,6 +48,7 @@ test('the Python example pays, once a CLI with only a URL, a token and a key has
   const ended = Promise.all([once(python, 'close'), text(python.stdout), text(python.stderr)]);
   await requestOf('acme/pay-INV-1001');
 
+  // The script listens before it starts the call.
   const forged = {
     'webhook-id': 'x',
     'webhook-timestamp': String(Math.floor(Date.now() / 1000)),
@@ -67,7 +68,7 @@ test('the Python example pays, once a CLI with only a URL, a token and a key has
     0,
     { output: { transfer: expect.any(String) }, usage: { tokens: 0 } },
   ]);
-  expect(stderr).toContain('webhook: request.opened acme/pay-INV-1001#1');
+  expect(stderr).toContain('webhook: task.completed acme/pay-INV-1001');
 });
 
 test('a generated client runs a payment to its end, with a decision made by hand', async ({ onTestFinished }) => {

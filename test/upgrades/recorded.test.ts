@@ -22,6 +22,8 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
   test('its database migrates whole: ended tasks, business keys, signatures and unknown effects all stand', async () => {
     await rows(`drop schema public cascade; create schema public; ${read('database.sql')}; reset search_path`);
     await migrate(stack.databaseUrl);
+    const [parked] = await rows("select body, opened_at from requests where id = 'acme/parked#1'");
+    expect(parked.opened_at.toISOString()).toBe(parked.body.openedAt);
     // This Temporal never knew the parked task, so the sweeper would end it before it is submitted again.
     await rows("update tasks set checked_at = now() + interval '1 h' where state = 'running'");
     await stack.startWorker(config);
