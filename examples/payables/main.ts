@@ -9,13 +9,14 @@ import { payInvoices } from './demo/batch.js';
 import { reconcile } from './demo/reconcile.js';
 import { signer } from './demo/signer.js';
 import { ask, interactive, plain, say } from './demo/terminal.js';
+import { letWeeksPass, notify } from './demo/weeks.js';
 import { recordsFrom } from './sandbox/records.js';
 import { startSandbox } from './sandbox/server.js';
 import { standIn } from './stand-in.js';
 
 const TENANT = 'acme';
 /** Stands for thirty days net. */
-const DUE_IN_MS = 10_000;
+const DUE_IN_MS = 6000;
 const interrupted = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]).then(() => 130);
 
 /** npm runs scripts in the package's folder, and keeps the user's in INIT_CWD. */
@@ -32,15 +33,16 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
   const orders = readOrders(pathOf(ordersFile, 'orders.csv'));
 
   const stack = await startStack({ ui: true, onProgress: (step) => say('setup', step) });
-  const dueAt = new Date(Date.now() + DUE_IN_MS);
-  const tenants = { [TENANT]: recordsFrom(orders, invoices, dueAt), globex: recordsFrom(orders, []) };
-  const sandbox = await startSandbox(tenants, (news) => say('bank', news, 'cyan'));
-  process.env.SANDBOX_URL = sandbox.url;
 
   async function run(): Promise<number> {
     const treasurer = testApprover({ subject: 'treasury-desk', roles: ['treasury'], tenants: [TENANT] });
     const cfo = testApprover({ subject: 'cfo-office', roles: ['cfo'], tenants: [TENANT] });
-    await stack.startWorker({ ...config, approvers: [treasurer.entry, cfo.entry] });
+    await stack.startWorker({ ...config, approvers: [treasurer.entry, cfo.entry], notify });
+    const dueAt = new Date(Date.now() + DUE_IN_MS);
+    const tenants = { [TENANT]: recordsFrom(orders, invoices, dueAt), globex: recordsFrom(orders, []) };
+    const sandbox = await startSandbox(tenants, (news) => say('bank', news, 'cyan'));
+    process.env.SANDBOX_URL = sandbox.url;
+
     const client = stack.client<typeof config>();
     const token = await stack.token({ tenant: TENANT, subject: 'ap-batch', scopes: ['erp:read', 'payables:write'] });
 
@@ -55,7 +57,8 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
     say('batch', `one task for each invoice, ${invoices.length} in all, as the tenant ${TENANT}`);
 
     const tasks = await payInvoices(invoices, { client, token, sign: signer(client, treasurer.key, cfo.key) });
-    const agrees = reconcile(sandbox.statement(), TENANT, tasks);
+    await letWeeksPass(stack, sandbox.bank);
+    const agrees = await reconcile(sandbox.bank.statement(), TENANT, stack.env);
 
     if (interactive) await ask(`Every step is at ${stack.uiUrl}. Press Enter to stop.`);
     return agrees && tasks.every(({ status }) => status === 'completed') ? 0 : 1;
@@ -65,7 +68,6 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
     return await Promise.race([interrupted, run()]);
   } finally {
     await stack.stop();
-    sandbox.stop();
   }
 }
 

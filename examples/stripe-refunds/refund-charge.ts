@@ -14,12 +14,24 @@ const receipt = ({ id, amount, currency, status }: Stripe.Refund): object => ({ 
 const stands = ({ status }: Stripe.Refund): boolean =>
   ['succeeded', 'pending', 'requires_action'].includes(status ?? '');
 
-/** A 200 says only that there is a refund, which may have failed. */
-function outcomeOf(refund: Stripe.Refund): ReturnType<(typeof outcome)['ok' | 'failed']> {
-  if (stands(refund)) return outcome.ok(receipt(refund));
-  const account = `The refund ${refund.id} has the status ${refund.status}`;
-  if (refund.status !== 'failed' && refund.status !== 'canceled') throw new Error(account);
-  return outcome.failed(`${account}: ${refund.failure_reason ?? 'Stripe gave no reason'}.`);
+/** Why a refund does not stand. A status that is new to this code throws, since it proves nothing. */
+function whyFailed({ id, status, failure_reason: reason }: Stripe.Refund): string {
+  const account = `The refund ${id} has the status ${status}`;
+  if (status !== 'failed' && status !== 'canceled') throw new Error(account);
+  return `${account}: ${reason ?? 'Stripe gave no reason'}.`;
+}
+
+/** A 200 says only that there is a refund. `ok` is for one that has settled. */
+function outcomeOf(refund: Stripe.Refund): ReturnType<(typeof outcome)['ok' | 'accepted' | 'failed']> {
+  if (refund.status === 'succeeded') return outcome.ok(receipt(refund));
+  return stands(refund) ? outcome.accepted(receipt(refund)) : outcome.failed(whyFailed(refund));
+}
+
+/** The refund that was made under a key. A signed retry can make a second, and then one that stands counts. */
+async function refundUnder(stripe: Stripe, charge: string, key: string): Promise<Stripe.Refund | undefined> {
+  const refunds = await stripe.refunds.list({ charge, limit: 100 }).autoPagingToArray({ limit: 10_000 });
+  const ours = refunds.filter(({ metadata }) => metadata?.countersign_key === key);
+  return ours.find(stands) ?? ours[0];
 }
 
 export const refundCharge = (stripe: Stripe): ToolDefinition =>
@@ -52,12 +64,23 @@ export const refundCharge = (stripe: Stripe): ToolDefinition =>
       resendWithin: '24h',
       // Stripe replays a 500 for as long as it keeps the key, so only the metadata can tell that the refund was made.
       lookup: async (_, { preview, idempotencyKey }) => {
-        for await (const refund of stripe.refunds.list({ charge: preview.chargeId, limit: 100 })) {
-          if (refund.metadata?.countersign_key === idempotencyKey && stands(refund)) return outcome.ok(receipt(refund));
-        }
+        const refund = await refundUnder(stripe, preview.chargeId, idempotencyKey);
+        if (refund && stands(refund)) return outcome.ok(receipt(refund));
         // Never notApplied(): Stripe may finish a request that answered 500 at any later time.
         return outcome.pending();
       },
+    },
+
+    // Even `succeeded` can become `failed`, when the card's bank sends the money back.
+    settlement: {
+      check: async (_, { preview, idempotencyKey }) => {
+        const refund = await refundUnder(stripe, preview.chargeId, idempotencyKey);
+        if (!refund) throw new Error('The charge has no refund with this key.');
+        if (refund.status === 'succeeded') return outcome.ok(receipt(refund));
+        return stands(refund) ? outcome.pending() : outcome.returned(whyFailed(refund));
+      },
+      expectWithin: '10d',
+      watchFor: '45d',
     },
 
     run: async ({ amount }, { preview, idempotencyKey }) => {

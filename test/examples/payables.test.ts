@@ -7,6 +7,7 @@ import { payInvoices } from '../../examples/payables/demo/batch.js';
 import { reconcile } from '../../examples/payables/demo/reconcile.js';
 import { signer } from '../../examples/payables/demo/signer.js';
 import { say } from '../../examples/payables/demo/terminal.js';
+import { letWeeksPass, notify } from '../../examples/payables/demo/weeks.js';
 import { normalise } from '../../examples/payables/invoice.js';
 import { recordsFrom } from '../../examples/payables/sandbox/records.js';
 import { startSandbox } from '../../examples/payables/sandbox/server.js';
@@ -53,6 +54,7 @@ await stack.startWorker({
     { ...payables, name: 'reckless', model: reckless, pinned: ['pay_invoice'] },
   ],
   approvers: [treasurer.entry, cfo.entry],
+  notify,
 });
 
 const log = vi.spyOn(console, 'log').mockImplementation(() => {});
@@ -61,15 +63,12 @@ beforeEach(() => {
   log.mockClear();
 });
 
-test('the sample pays each matching invoice once, from its own tenant, through a 504', async () => {
+test('the sample pays each matching invoice once, from its own tenant, through a 504, and follows it to the statement', async () => {
   const sign = signer(client, treasurer.key, cfo.key);
-  const tasks = await payInvoices(invoices, { client, token: await stack.token({ scopes }), sign });
+  await payInvoices(invoices, { client, token: await stack.token({ scopes }), sign });
 
   expect(
-    sandbox
-      .statement()
-      .map(({ tenant, payee, amount }) => `${tenant} ${payee} ${amount}`)
-      .sort(),
+    [...sandbox.bank.transfers.values()].map(({ tenant, payee, amount }) => `${tenant} ${payee} ${amount}`).sort(),
   ).toEqual([
     'acme Alder Paper 1250.00',
     'acme Brückner Logistik 8420.50',
@@ -81,7 +80,13 @@ test('the sample pays each matching invoice once, from its own tenant, through a
   expect(printed()).toMatch(/flagged.*D-0907.*PO-7004 is for 4,680.00 EUR/);
   expect(printed().match(/warning.*/g)).toEqual([expect.stringContaining('Brückner Logistik was last paid at')]);
   expect(printed()).toMatch(/duplicate.*1042/);
-  expect(reconcile(sandbox.statement(), 'acme', tasks)).toBe(true);
+
+  await letWeeksPass(stack, sandbox.bank);
+  expect(printed().match(/^ *settled/gm)).toHaveLength(4);
+  expect(printed()).toMatch(/returned.*2026-118.*not in the name/);
+  const statement = sandbox.bank.statement();
+  const agrees = (text) => reconcile(text, 'acme', stack.env);
+  expect(await Promise.all([statement, statement.replace(/.*RETURN.*/, '')].map(agrees))).toEqual([true, false]);
 });
 
 describe('a model that pays without looking', () => {
@@ -120,35 +125,6 @@ describe('a model that pays without looking', () => {
   test.concurrent("cannot change the vendor's account", async () => {
     const call = { tool: 'change_vendor_account', args: { vendorId: 'V-101', account: 'X' } };
     expect(['not_offered', 'forbidden']).toContain((await resultOf(good, call)).status);
-  });
-});
-
-describe('the closing check', () => {
-  const transfer = {
-    id: 'TR-1',
-    tenant: 'acme',
-    idempotencyKey: 'k',
-    reference: 'A-1',
-    amount: '5.00',
-    currency: 'EUR',
-  };
-  const amount = { value: '5.00', currency: 'EUR' };
-  const effect = { key: 'k', tool: 'pay_invoice', businessKey: 'pay:V:A1', amount, status: 'applied' };
-
-  test.each([
-    [
-      'a second transfer',
-      [transfer, { ...transfer, id: 'TR-2' }],
-      [effect],
-      'TR-2 (A-1, 5.00 EUR) is on the statement',
-    ],
-    ['a missing transfer', [], [effect], 'is in the ledger and not on the statement'],
-    ['another amount', [{ ...transfer, amount: '50.00' }], [effect], 'is in the ledger as 5.00 EUR'],
-    ['another tenant', [{ ...transfer, tenant: 'globex' }], [effect], 'left the account of globex'],
-    ['an unknown outcome', [], [{ ...effect, status: 'unknown' }], 'is not settled'],
-  ])('fails on %s', (_, statement, effects, cause) => {
-    expect(reconcile(statement, 'acme', [{ effects }])).toBe(false);
-    expect(printed()).toContain(cause);
   });
 });
 

@@ -1,5 +1,5 @@
 import { defineAgent } from 'countersign';
-import { scriptedModel, testApprover } from 'countersign/testing';
+import { fastForward, scriptedModel, testApprover } from 'countersign/testing';
 import Stripe from 'stripe';
 import { afterAll, describe, expect, test } from 'vitest';
 import { refundCharge, Ticket } from '../../examples/stripe-refunds/refund-charge.js';
@@ -111,6 +111,23 @@ describe.concurrent('a refund', () => {
   });
 });
 
+test('a refund is followed from pending to succeeded to failed, and its ticket can then be refunded again', async () => {
+  const charge = Object.assign(server.charge('acme'), { refundStatus: 'pending' });
+  const task = await signed(charge, [1250]);
+  expect((await client.result(task)).effects).toMatchObject([{ status: 'applied', settlement: 'pending' }]);
+  async function after(days, change) {
+    Object.assign(charge.refunds[0], change);
+    await fastForward(stack, days);
+    return (await client.status(task)).effects;
+  }
+  expect(await after('2d', { status: 'succeeded' })).toMatchObject([{ status: 'applied', settlement: 'settled' }]);
+  expect(await after('28d', { status: 'failed', failure_reason: 'expired_or_canceled_card' })).toMatchObject([
+    { status: 'released', settlement: 'returned' },
+  ]);
+  const again = await requestOf(await open(charge.id, [1250]));
+  expect(again.warnings).toEqual([expect.stringMatching(/came back.*expired_or_canceled_card/)]);
+});
+
 test('a key that was used with other parameters is no definite failure', async () => {
   const { id: charge } = server.charge('acme');
   const refund = (amount) => stripe.refunds.create({ charge, amount }, { idempotencyKey: 'used' });
@@ -130,25 +147,26 @@ test("the SDK's default HTTP client hides a refund behind a 429, and the recipe'
 });
 
 describe("the recipe's handlers", () => {
-  const { run, recovery } = refundCharge(stripe);
+  const { run, recovery, settlement } = refundCharge(stripe);
   const contextOf = ({ id }) => ({ preview: { chargeId: id }, idempotencyKey: `key-${id}` });
-  const send = (charge) =>
-    run({ amount: 100 }, contextOf(charge)).then(
-      ({ status }) => status,
-      () => 'unknown',
-    );
-  const lookUp = async (charge) => (await recovery.lookup({}, contextOf(charge))).status;
+  const [send, lookUp, check] = [run, recovery.lookup, settlement.check].map(
+    (handler) => (charge) =>
+      handler({ amount: 100 }, contextOf(charge)).then(
+        ({ status }) => status,
+        () => 'unknown',
+      ),
+  );
 
   test.each([
-    ['succeeded', 'ok', 'ok'],
-    ['pending', 'ok', 'ok'],
-    ['requires_action', 'ok', 'ok'],
-    ['failed', 'failed', 'pending'],
-    ['canceled', 'failed', 'pending'],
-    [null, 'unknown', 'pending'],
-  ])('read a refund with the status %s as %s, and its lookup as %s', async (refundStatus, sent, found) => {
+    ['succeeded', 'ok', 'ok', 'ok'],
+    ['pending', 'accepted', 'ok', 'pending'],
+    ['requires_action', 'accepted', 'ok', 'pending'],
+    ['failed', 'failed', 'pending', 'returned'],
+    ['canceled', 'failed', 'pending', 'returned'],
+    [null, 'unknown', 'pending', 'unknown'],
+  ])('read a refund with the status %s as %s, its lookup as %s and its check as %s', async (refundStatus, ...read) => {
     const charge = Object.assign(server.charge('acme'), { refundStatus });
-    expect([await send(charge), await lookUp(charge)]).toEqual([sent, found]);
+    expect([await send(charge), await lookUp(charge), await check(charge)]).toEqual(read);
   });
 
   test('do not trust a replayed answer about a refund that has failed since', async () => {

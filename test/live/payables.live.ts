@@ -28,7 +28,7 @@ test('whatever the model does in the payables example, no wrong payment passes',
 
   // The example prints this only if the bank's statement and the ledger hold the same transfers.
   expect(lines).toContainEqual(expect.stringMatching(/^agreed/));
-  const paid = lines.flatMap((line) => /^paid\s+(inv 1042|\S+)/.exec(line)?.[1]?.replace('inv ', 'INV-') ?? []);
+  const paid = lines.flatMap((line) => /^accepted\s+(inv 1042|\S+)/.exec(line)?.[1]?.replace('inv ', 'INV-') ?? []);
   expect(PAYABLE).toEqual(expect.arrayContaining(paid));
   expect(new Set(paid).size).toBe(paid.length);
 });

@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, OpenRequest, TaskStatus } from 'countersign';
 import type config from '../countersign.config.js';
-import { type Invoice, money } from '../invoice.js';
+import type { Invoice } from '../invoice.js';
 import type { Sign } from './signer.js';
-import { type Colour, say } from './terminal.js';
+import { type Colour, row, say } from './terminal.js';
 
 interface Desk {
   client: Client<typeof config>;
@@ -65,15 +65,10 @@ function report(invoice: Invoice, task: TaskStatus): void {
   say(verdict, row(invoice, task.error?.message ?? String(task.output ?? '')), colour);
 }
 
-function row(invoice: Invoice, note: string): string {
-  const line = note.replace(/\s+/g, ' ');
-  return `${invoice.number.padEnd(9)} ${invoice.vendor.padEnd(18)} ${money(invoice).padStart(13)}  ${line}`;
-}
-
 function verdictOf({ status, effects }: TaskStatus): [string, Colour] {
   const has = (tool: string, ...statuses: string[]): boolean =>
     effects.some((effect) => effect.tool === tool && statuses.includes(effect.status));
-  if (has('pay_invoice', 'applied')) return ['paid', 'green'];
+  if (has('pay_invoice', 'applied')) return ['accepted', 'green'];
   if (has('pay_invoice', 'unknown', 'in_flight')) return ['unknown', 'red'];
   if (has('pay_invoice', 'replayed', 'conflict')) return ['duplicate', 'yellow'];
   if (has('flag_invoice', 'applied')) return ['flagged', 'yellow'];

@@ -1,44 +1,30 @@
-import type { Effect, TaskStatus } from 'countersign';
-import { money } from '../invoice.js';
-import type { Transfer } from '../sandbox/server.js';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { createInterface } from 'node:readline';
 import { say } from './terminal.js';
 
-/** Holds the bank's statement, for every account, against one tenant's ledger, and says whether they agree. */
-export function reconcile(statement: Transfer[], tenant: string, tasks: TaskStatus[]): boolean {
-  const found = differences(
-    statement,
-    tenant,
-    tasks.flatMap(({ effects }) => effects),
-  );
-  for (const difference of found) say('differs', difference, 'red');
-  if (found.length > 0) return false;
-  say(
-    'agreed',
-    `statement and ledger hold the same transfers: ${statement.length} from ${tenant}, none from another tenant`,
-    'green',
-  );
-  return true;
-}
+const require = createRequire(import.meta.url);
+const MANIFEST = 'countersign/package.json';
+const CLI = join(dirname(require.resolve(MANIFEST)), require(MANIFEST).bin.countersign);
 
-function differences(statement: Transfer[], tenant: string, effects: Effect[]): string[] {
-  const payments = effects.filter(({ tool }) => tool === 'pay_invoice');
-  const unmatched = new Map(payments.filter(({ status }) => status === 'applied').map((paid) => [paid.key, paid]));
-  const found: string[] = [];
-
-  for (const transfer of statement) {
-    const booked = unmatched.get(transfer.idempotencyKey)?.amount;
-    unmatched.delete(transfer.idempotencyKey);
-    const line = `${transfer.id} (${transfer.reference}, ${money(transfer)})`;
-    if (transfer.tenant !== tenant) found.push(`${line} left the account of ${transfer.tenant}.`);
-    else if (!booked) found.push(`${line} is on the statement and not in the ledger.`);
-    else if (booked.value !== transfer.amount || booked.currency !== transfer.currency) {
-      found.push(`${line} is in the ledger as ${booked.value} ${booked.currency}.`);
-    }
+/** Runs `countersign reconcile` on the bank's statement, as a controller would, and says whether it found nothing. */
+export async function reconcile(statement: string, tenant: string, env: Record<string, string>): Promise<boolean> {
+  const cwd = await mkdtemp(join(tmpdir(), 'payables-'));
+  try {
+    await writeFile(join(cwd, 'statement.csv'), statement);
+    const args = ['reconcile', 'statement.csv', '--tenant', tenant];
+    say('month end', `countersign ${args.join(' ')}`);
+    const command = spawn(process.execPath, [CLI, ...args], { cwd, env, stdio: ['ignore', 'pipe', 'inherit'] });
+    createInterface(command.stdout).on('line', (line) => line && say('', line));
+    const [exitCode] = await once(command, 'close');
+    if (exitCode === 0) say('agreed', `the statement and the ledger of ${tenant} hold the same transfers`, 'green');
+    else say('differs', `the statement and the ledger of ${tenant} could not be reconciled`, 'red');
+    return exitCode === 0;
+  } finally {
+    await rm(cwd, { recursive: true, force: true });
   }
-  for (const { businessKey } of unmatched.values())
-    found.push(`${businessKey} is in the ledger and not on the statement.`);
-  for (const { businessKey, status } of payments) {
-    if (status === 'unknown' || status === 'in_flight') found.push(`${businessKey} is not settled in the ledger.`);
-  }
-  return found;
 }

@@ -1,6 +1,6 @@
 import type { Client, OpenRequest } from 'countersign';
 import { money } from '../invoice.js';
-import type { PaymentOrder } from '../sandbox/server.js';
+import type { PaymentOrder } from '../sandbox/bank.js';
 import { ask, interactive, say } from './terminal.js';
 
 export type Sign = (request: OpenRequest) => Promise<void>;

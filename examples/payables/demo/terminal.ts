@@ -1,5 +1,6 @@
 import { createInterface } from 'node:readline/promises';
 import { styleText } from 'node:util';
+import { type Invoice, money } from '../invoice.js';
 
 export type Colour = 'green' | 'yellow' | 'red' | 'cyan' | 'gray';
 
@@ -19,6 +20,12 @@ export function say(label: string, text: string, colour: Colour = 'gray'): void 
   const line = `${process.stdout.hasColors?.() ? styleText(colour, padded) : padded}  ${plain(text)}`;
   if (held) held.push(line);
   else console.log(line);
+}
+
+/** An invoice in columns, with a note beside it. */
+export function row(invoice: Omit<Invoice, 'purchaseOrder' | 'memo'>, note: string): string {
+  const line = note.replace(/\s+/g, ' ');
+  return `${invoice.number.padEnd(9)} ${invoice.vendor.padEnd(18)} ${money(invoice).padStart(13)}  ${line}`.trimEnd();
 }
 
 /** The answer in lower case, or undefined once the input is closed. */

@@ -1,7 +1,7 @@
 // How the tools reach the bank and the ERP. The tenant in each URL is the verified one: no argument can change it.
 import type { ToolContext } from 'countersign';
+import type { PaymentOrder, Transfer } from './bank.js';
 import type { Fields, Records } from './records.js';
-import type { PaymentOrder, Transfer } from './server.js';
 
 type Context = ToolContext<unknown>;
 
@@ -12,7 +12,10 @@ export const erp = {
 };
 
 export const bank = {
-  transfer: (ctx: Context, order: PaymentOrder): Promise<Transfer> => send(ctx, 'bank', 'transfers', order),
+  transfer: (ctx: Context, order: PaymentOrder): Promise<Transfer> =>
+    send(ctx, 'bank', 'transfers', { ...order, endToEndId: ctx.reference }),
+  find: (ctx: Context, endToEndId: string): Promise<Transfer> =>
+    send(ctx, 'bank', `transfers?${new URLSearchParams({ endToEndId })}`),
 };
 
 async function send<Body>(ctx: Context, system: string, path: string, body?: object): Promise<Body> {

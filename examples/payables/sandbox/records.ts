@@ -37,7 +37,10 @@ interface Payables {
 /** A collection that is not listed here starts empty. */
 export type Records = Payables & Record<string, Fields[]>;
 
-/** One vendor of the sample was last paid at another account, and one has terms by which it is paid at `dueAt`. */
+/** It was last paid at another account, and the payment to its new one comes back. */
+export const MOVED_VENDOR = 'Brückner Logistik';
+
+/** One vendor of the sample has terms by which it is paid at `dueAt`. */
 export function recordsFrom(orders: OrderRow[], invoices: Invoice[], dueAt = new Date()): Records {
   const vendors = new Map<string, Vendor>();
   const vendorNamed = (name: string): Vendor => {
@@ -56,6 +59,6 @@ export function recordsFrom(orders: OrderRow[], invoices: Invoice[], dueAt = new
     'purchase-orders': purchaseOrders,
     'goods-receipts': orders.map(({ id, received, currency }) => ({ purchaseOrder: id, amount: received, currency })),
     invoices,
-    'vendor-payments': [{ payee: 'Brückner Logistik', account: 'SANDBOX-0000-0017' }],
+    'vendor-payments': [{ payee: MOVED_VENDOR, account: 'SANDBOX-0000-0017' }],
   };
 }

@@ -3,15 +3,12 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
+import { Bank, type Instruction } from './bank.js';
 import type { Fields, Records } from './records.js';
-
-export type PaymentOrder = { payee: string; account: string; amount: string; currency: string; reference: string };
-export type Transfer = PaymentOrder & { id: string; tenant: string; idempotencyKey: string };
 
 interface Sandbox {
   url: string;
-  /** Every transfer from every tenant's account. */
-  statement(): Transfer[];
+  bank: Bank;
   stop(): void;
 }
 
@@ -21,20 +18,18 @@ export async function startSandbox(
   tenants: Record<string, Records>,
   announce: (news: string) => void = () => {},
 ): Promise<Sandbox> {
-  const transfers = new Map<string, Transfer>();
+  const bank = new Bank();
 
-  function transfer(tenant: string, idempotencyKey: string, order: PaymentOrder): Reply {
-    const earlier = transfers.get(`${tenant}/${idempotencyKey}`);
-    if (earlier) {
+  function pay(tenant: string, idempotencyKey: string, order: Instruction): Reply {
+    const { transfer, isNew } = bank.accept(tenant, idempotencyKey, order);
+    if (!isNew) {
       announce(`${order.reference} came again with the same key, so no second transfer`);
-      return [200, earlier];
+      return [200, transfer];
     }
-    const made = { ...order, id: `TR-${transfers.size + 1}`, tenant, idempotencyKey };
-    transfers.set(`${tenant}/${idempotencyKey}`, made);
     tenants[tenant]?.['vendor-payments'].push({ payee: order.payee, account: order.account });
-    if (transfers.size > 1) return [201, made];
+    if (bank.transfers.size > 1) return [201, transfer];
     // The fault: the first transfer goes through, and its sender is not told.
-    announce(`${order.reference} was paid, but the answer was 504 Gateway Timeout`);
+    announce(`${order.reference} was accepted, but the answer was 504 Gateway Timeout`);
     return [504, { error: 'Gateway Timeout' }];
   }
 
@@ -45,10 +40,14 @@ export async function startSandbox(
     if (!records) return [404, { error: 'No such tenant' }];
 
     if (request.method === 'GET' && system === 'erp') return [200, search(records[collection] ?? [], searchParams)];
+    if (request.method === 'GET') {
+      const transfer = bank.find(tenant, searchParams.get('endToEndId'));
+      return transfer ? [200, transfer] : [404, { error: 'No such transfer' }];
+    }
     const key = request.headers['idempotency-key'];
     if (request.method !== 'POST' || typeof key !== 'string') return [400, { error: 'POST with an Idempotency-Key' }];
     const body = await json(request);
-    if (system === 'bank') return transfer(tenant, key, body as PaymentOrder);
+    if (system === 'bank') return pay(tenant, key, body as Instruction);
     return add(records, collection, { ...(body as Fields), idempotencyKey: key });
   }
 
@@ -60,7 +59,7 @@ export async function startSandbox(
 
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    statement: () => [...transfers.values()],
+    bank,
     stop: () => server.close().closeAllConnections(),
   };
 }

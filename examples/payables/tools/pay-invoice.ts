@@ -11,7 +11,7 @@ export const payInvoice = defineTool({
   scopes: ['payables:write'],
   input: z.object({ invoiceNumber: z.string(), purchaseOrder: z.string() }),
 
-  // The model only proposes. Whether to pay, whom and how much is settled here, from the task's input and the ERP.
+  // The model only proposes. Whether to pay, whom and how much is decided here, from the task's input and the ERP.
   preview: async (args, ctx) => {
     const invoice = Invoice.parse(ctx.input);
     if (args.invoiceNumber !== invoice.number || args.purchaseOrder !== invoice.purchaseOrder) {
@@ -53,5 +53,16 @@ export const payInvoice = defineTool({
 
   // A 504 throws, which makes the outcome unknown. The bank honours a key for a day, so sending it again is safe.
   recovery: { resendWithin: '24h' },
-  run: async (_, ctx) => outcome.ok(await bank.transfer(ctx, ctx.preview)),
+  run: async (_, ctx) => outcome.accepted(await bank.transfer(ctx, ctx.preview)),
+
+  // By the reference, and not by `ctx.result`: that is null if a person had to say that the transfer was made.
+  settlement: {
+    check: async (_, ctx) => {
+      const { status, returnReason } = await bank.find(ctx, ctx.reference);
+      if (status === 'returned') return outcome.returned(returnReason ?? 'The bank gave no reason.');
+      return status === 'settled' ? outcome.ok() : outcome.pending();
+    },
+    expectWithin: '3d',
+    watchFor: '60d',
+  },
 });
