@@ -128,7 +128,7 @@ function checkEffect(record: AuditRecord, effect: AuditedEffect, requests: Audit
     stateFitsAttempts(effect) ? [] : `Its attempts do not lead to the state ${effect.state}.`,
     settlementFitsAttempts(effect) ? [] : `Its attempts do not lead to the settlement ${effect.settlement}.`,
     isContradicted(effect)
-      ? "It is contradicted, so it may have happened twice. Hold it against the bank's statement."
+      ? "It is contradicted, so it may have happened twice, or not as recorded. Hold it against the bank's statement."
       : [],
     whyUnapproved(effect, requests) ?? [],
     unsigned,

@@ -51,7 +51,8 @@ export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS
   approvalId: string | null;
   state: LedgerState;
   contradicted: boolean;
-  /** These two are there from version 2 on. */
+  /** These three are there from version 2 on. */
+  undoes?: string | null;
   sentAt?: string | null;
   settlement?: 'pending' | 'settled' | 'returned' | null;
   attempts: { fence: number; source: string; event: string; detail: Json }[];
@@ -70,7 +71,8 @@ export interface AuditRecord {
   };
   requests: AuditedRequest[];
   effects: AuditedEffect[];
-  /** These two are there from version 2 on. */
+  /** These three are there from version 2 on. */
+  undos?: { askedBy: string | null; reason: string; problem: string | null }[];
   edits?: AuditedEdit[];
   freezes?: AuditedFreeze[];
 }

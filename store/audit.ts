@@ -20,6 +20,7 @@ interface TaskRecord {
   effects: Row[];
   edits: Row[];
   freezes: Row[];
+  undos: Row[];
 }
 
 /** Rows by their parent's ID, without it. */
@@ -102,7 +103,7 @@ export function readTaskRecord(database: Database, taskId: string): Promise<Task
     const [task] = await sql<Row>`
       select id, (select id from deployment) as deployment, tenant, subject as requester, scopes, agent, goal, input,
         batch, state, output, error, stop, refused_decisions::float8, created_at, scheduled_at, ended_at, pruned_at,
-        now() as exported_at
+        asked_by, now() as exported_at
       from tasks where id = ${taskId}`;
     if (!task) throw noSuchTask(taskId);
     const [revocation = null] = await sql<Row>`
@@ -123,6 +124,8 @@ export function readTaskRecord(database: Database, taskId: string): Promise<Task
         from calls as edit join calls as old on old.key = edit.edits
         where edit.task_id = ${taskId} order by old.settled_at`,
       freezes: await freezesOver(sql, taskId),
+      undos: await sql<Row>`
+        select asked_by, reason, step_id, ended_at, problem from undos where task_id = ${taskId} order by id`,
     };
   });
 }

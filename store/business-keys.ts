@@ -13,7 +13,7 @@ export interface KeyHistory {
   holder?: Holder;
   /** The latest of each. */
   rejection?: { requestId: string; name: string; reason: string | null };
-  release?: { taskId: string; releasedAt: Date; returned: boolean; reason: string | null };
+  release?: { taskId: string; releasedAt: Date; returned: boolean; contradicted: boolean; reason: string | null };
 }
 
 /** The key's lock lasts to the end of the transaction, so a claim can follow. */
@@ -42,7 +42,7 @@ export async function lockBusinessKey({ sql, task }: Locked, businessKey: string
     ) as rejection, (
       select to_json(release) from (
         select task_id, created_at as released_at, detail as reason,
-          bool_or(event <> 'released') over () as returned
+          bool_or(event <> 'released') over () as returned, bool_or(contradicted) over () as contradicted
         from effects join attempts using (key)
         where tenant = ${task.tenant} and folded_key = folded(${businessKey}) and state = 'released'
           and event in ('released', 'returned', 'undone')
@@ -55,7 +55,7 @@ export async function lockBusinessKey({ sql, task }: Locked, businessKey: string
 /** A repeatable call has no key, so its arguments stand for one: from a return until the same is sent again. */
 export async function historyOfRepeat({ sql, task }: Locked, tool: string, argsHash: string): Promise<KeyHistory> {
   const [release] = await sql<NonNullable<KeyHistory['release']>>`
-    select task_id, created_at as released_at, detail as reason, true as returned
+    select task_id, created_at as released_at, detail as reason, true as returned, contradicted
     from effects join attempts using (key)
     where tenant = ${task.tenant} and args_hash = ${argsHash} and state = 'released' and tool = ${tool}
       and event in ('returned', 'undone') and not exists (

@@ -104,7 +104,8 @@ export function reportEffects(
       declare report no scroll cursor for
       select key, effect.task_id, effect.tenant, tool, business_key, effect.state as status, currency, amount_minor,
         payee, contradicted, last_error, first_sent_at, went_out_at(effect) as sent_at, left(key, 32) as reference,
-        settlement, settlement_at, released_at(effect), undoes, tasks.subject as requester,
+        settlement, settlement_at, released_at(effect), effect.undoes,
+        concat_ws('; ', tasks.subject, tasks.asked_by) as requester,
         tasks.created_at as requested_at, (select closed_at from requests where id = approval_id) as approved_at,
         array(
           select subject from decisions where request_id = approval_id and counted and verdict = 'approve'

@@ -95,6 +95,9 @@ export async function recordReturned(locked: Locked, { key, undoes }: Applied, r
   const undos = await sql<Applied>`select key from effects where undoes = ${key} and state = 'applied'`;
   if (undos.length > 0) await contradict(sql, key, BACK_TWICE, true);
   if (!undoes) return;
+  const [original] = await sql<LedgerRow>`select settlement from effects where key = ${undoes} for no key update`;
+  if (original?.settlement === 'returned')
+    return contradict(sql, undoes, 'Its undo has come back too, so only its own return stands.', false);
   const freed = await sql<Applied>`select key from attempts where key = ${undoes} and event = 'undone'`;
   const cameBack = `Its undo has come back, so it stands after all${freed.length > 0 ? ', though its business key is free' : ''}.`;
   await contradict(sql, undoes, cameBack, freed.length > 0);

@@ -12,7 +12,7 @@ export interface Watch {
   untilAt: Date;
   dueAt: Date;
   hints: number;
-  /** Since when its checks have failed. */
+  /** Since when its checks have failed, or a hint has waited for one. */
   failingAt: Date | null;
   lastError: string | null;
   overdue: boolean;
@@ -47,34 +47,37 @@ export async function findWatch(sql: Sql, key: string): Promise<Watch | undefine
 /** Puts a check at the front, also for a watch that has ended. */
 export async function hint(sql: Sql, key: string): Promise<void> {
   await sql`
-    insert into watches (key, tool, input, accepted_at, until_at, due_at, hints)
-    select key, tool, input, first_sent_at, now(), 'epoch', 1 from effects join tasks on tasks.id = task_id where key = ${key}
-    on conflict (key) do update set due_at = excluded.due_at, hints = watches.hints + 1`;
+    insert into watches (key, tool, input, accepted_at, until_at, due_at, hints, failing_at)
+    select key, tool, input, first_sent_at, now(), 'epoch', 1, now()
+    from effects join tasks on tasks.id = task_id where key = ${key}
+    on conflict (key) do update
+    set due_at = excluded.due_at, hints = watches.hints + 1, failing_at = coalesce(watches.failing_at, now())`;
 }
 
 /**
- * Sets the next check, no later than the end of the present wait. A settled effect's watch ends with a check after
- * that. If a hint has come since `seen` was read, the watch stays due.
+ * Sets the next check, no later than the end of the present wait. After that, a settled effect's watch ends with a
+ * check that confirms it, or with failures that have been reported. If a hint has come since `seen` was read, the watch
+ * stays due. Once checks work again, it can be overdue again.
  */
 export async function scheduleCheck(
   sql: Sql,
   key: string,
   seen: Watch,
-  afterMs: number,
-  error: string | null,
+  { afterMs, settled, error }: { afterMs: number; settled: boolean; error: string | null },
 ): Promise<void> {
   await sql`
     with ended as (
       delete from watches using effects
       where watches.key = ${key} and effects.key = ${key} and hints = ${seen.hints} and settlement = 'settled'
-        and until_at <= clock_timestamp() and (${error === null} or overdue)
+        and until_at <= clock_timestamp() and (${settled} or ${error !== null} and overdue and due_at > 'epoch')
       returning watches.key
     )
     update watches
     set due_at = case when hints <> ${seen.hints} then due_at else least(
         clock_timestamp() + ${afterMs} * interval '1 ms', case when until_at > clock_timestamp() then until_at end
       ) end,
-      failing_at = case when ${error !== null} then coalesce(failing_at, clock_timestamp()) end, last_error = ${error}
+      failing_at = case when ${error !== null} then coalesce(failing_at, clock_timestamp()) end, last_error = ${error},
+      overdue = overdue and (${error !== null} or until_at <= clock_timestamp())
     where key = ${key} and not exists (select from ended)`;
 }
 
@@ -107,8 +110,8 @@ export function reportOverdue(database: Database, stalledAfterMs: number, count:
           )) and not overdue and (
             state = 'applied' and settlement = 'pending' and until_at < now()
               and (due_at > until_at or until_at < now() - interval '5 s')
-            or failing_at < now() - least(
-              ${stalledAfterMs}, (terms -> 'settlement' ->> 'expectWithinMs')::float8) * interval '1 ms'
+            or failing_at < now() - least(${stalledAfterMs}, case when watches.last_error is not null
+              then (terms -> 'settlement' ->> 'expectWithinMs')::float8 end) * interval '1 ms'
             or due_at < now() - ${stalledAfterMs} * interval '1 ms' and due_at > 'epoch')
         limit ${count} for no key update of watches skip locked
       ), marked as (

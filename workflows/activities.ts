@@ -11,7 +11,9 @@ import { summaryText } from '../protocol/text.js';
 
 export type Input<Name extends keyof Activities> = Parameters<Activities[Name]>[0];
 export type Output<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;
-export type Naming = Pick<ActivityOptions, 'activityId' | 'taskQueue' | 'scheduleToStartTimeout'> & { summary: string };
+export type Naming = Pick<ActivityOptions, 'activityId' | 'taskQueue' | 'scheduleToStartTimeout' | 'retry'> & {
+  summary: string;
+};
 
 // Retrying is always safe: an activity acts on the rows, and the ledger decides whether anything is sent.
 const OPTIONS: ActivityOptions = {

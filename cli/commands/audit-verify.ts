@@ -34,7 +34,7 @@ const howPinned = (pinned: boolean): string =>
   pinned ? 'checked against your list' : 'as the file names them; --approvers pins them';
 
 /** What a reader of the signatures alone would miss. */
-function remarksOn({ task: { stop }, requests, freezes = [] }: AuditRecord): Field[] {
+function remarksOn({ task: { stop }, requests, effects, freezes = [], undos = [] }: AuditRecord): Field[] {
   const overturned = requests.filter(
     ({ outcome, decisions }) => outcome === 'reject' && decisions.some(({ verdict }) => verdict === 'approve'),
   );
@@ -42,6 +42,13 @@ function remarksOn({ task: { stop }, requests, freezes = [] }: AuditRecord): Fie
     ['Stopped', stop && `${stop.code}${stop.by ? `, in the name of ${stop.by}` : ''}`],
     ['Warnings', requests.flatMap(({ body }) => body.warnings?.map((warning) => `${body.id}: ${warning}`) ?? [])],
     ['Overturned', overturned.map(({ body }) => `${body.id} was rejected after it had been signed for`)],
+    ['Undoes', effects.flatMap(({ undoes }) => (undoes ? `the effect ${undoes.slice(0, 12)}` : []))],
+    [
+      'Undo asked',
+      undos.map(
+        ({ askedBy, reason, problem }) => `by ${askedBy ?? 'onFailure'}: ${reason}${problem ? ` (${problem})` : ''}`,
+      ),
+    ],
     [
       'Freezes',
       freezes.map(

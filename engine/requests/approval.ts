@@ -50,6 +50,7 @@ function remembered({ rejection, release }: KeyHistory): string[] {
     const how = release.returned ? 'came back' : 'was released';
     const when = release.releasedAt.toISOString();
     warnings.push(`${release.taskId} did this before, and it ${how} at ${when}${because(release.reason)}`);
+    if (release.contradicted) warnings.push("That is contradicted, so it may still stand. Check the bank's statement.");
   }
   return warnings;
 }

@@ -81,7 +81,8 @@ export const checkSettlement =
       const error = finding.status === 'failed' ? finding.message : null;
       const askedMs = finding.status === 'pending' ? parseDuration(finding.retryAfter) : undefined;
       const since = error === null ? watch.acceptedAt : (watch.failingAt ?? now);
-      await scheduleCheck(locked.sql, key, watch, askedMs ?? pauseAt(now.getTime() - since.getTime()), error);
+      const afterMs = askedMs ?? pauseAt(now.getTime() - since.getTime());
+      await scheduleCheck(locked.sql, key, watch, { afterMs, settled: finding.status === 'settled', error });
     });
     return { status: finding.status };
   };

@@ -155,6 +155,19 @@ describe('a return', () => {
     expect([await worker.check(call), (await requestsOf(call))[0].outcome]).toEqual(['returned', 'void']);
   });
 
+  test.each([outcome.rateLimited, outcome.pending])(
+    'is not missed when its hint gets no answer: %#',
+    async (silent) => {
+      const worker = await slow();
+      const call = await pay(worker);
+      await checkAfter('2 s', worker, call, outcome.ok);
+      await requestCheck(database, call.key);
+      await checkAfter('1 s', worker, call, silent);
+      await checkAfter('1 day', worker, call, comesBack);
+      expect(await ledger(call)).toEqual(['released', 'returned']);
+    },
+  );
+
   test('is not missed when its hint comes during a check', async () => {
     const worker = await slow();
     const call = await pay(worker);
@@ -217,6 +230,27 @@ describe('`effect.overdue`', () => {
     expect(await overdue(call)).toEqual([]);
     await checkAfter('16 min', worker, call);
     expect([await overdue(call), asked]).toEqual([[expect.stringContaining(reason)], []]);
+  });
+
+  test('is raised for a late payment, though an outage raised it before', async () => {
+    const worker = await slow();
+    const call = await pay(worker);
+    await checkAfter('2 s', worker, call, lost);
+    await checkAfter('16 min', worker, call);
+    await overdue(call);
+    await checkAfter('1 hour', worker, call, outcome.pending);
+    await checkAfter('3 days', worker, call);
+    expect(await overdue(call)).toEqual([expect.stringContaining('504'), expect.stringContaining('still pending')]);
+  });
+
+  test('is raised for a hint that no worker takes', async () => {
+    const worker = await slow();
+    const call = await pay(worker);
+    await checkAfter('2 s', worker, call, outcome.ok);
+    await requestCheck(database, call.key);
+    expect(await overdue(call)).toEqual([]);
+    await pass('16 min');
+    expect(await overdue(call)).toEqual([expect.stringContaining('no worker')]);
   });
 
   test('is raised for a check that no worker takes', async () => {

@@ -2,6 +2,7 @@ import { defineTool, outcome, z } from 'countersign';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { advanceUndos, requestUndo } from '../../engine/settlement/undo.js';
 import { finish } from '../../engine/tasks/finish.js';
+import { readTaskRecord } from '../../store/audit.js';
 import { revoke } from '../../store/ending.js';
 import { statusOf } from '../../store/status.js';
 import { findTask } from '../../store/tasks.js';
@@ -94,6 +95,10 @@ describe('an undo', () => {
     const [{ reason, left }] = await eventsOf(task, 'undo.stopped');
     expect([reason, left.length, bank]).toEqual([expect.stringContaining('It was right.'), 2, ['A', 'B']]);
 
+    expect((await readTaskRecord(database, task.taskId)).undos).toMatchObject([
+      { askedBy: 'first', reason: 'Wrong run.', problem: reason },
+    ]);
+
     await ask(task);
     expect((await step(worker, task)).taskId, 'another may follow').not.toBe(call.taskId);
   });
@@ -184,7 +189,11 @@ describe('when a return races with an undo', () => {
     if (stage === 'settled') await checked(worker, call, 'recall', outcome.ok);
     await checked(worker, task, 'pay', comesBack);
     await checked(worker, call, 'recall', outcome.ok);
-    expect(await contradictions(task)).toEqual([expect.stringContaining('twice')]);
+    await checked(worker, call, 'recall', comesBack);
+    expect(await contradictions(task)).toEqual([
+      expect.stringContaining('twice'),
+      expect.stringContaining('own return'),
+    ]);
   });
 
   test('one that comes during its doubt stops its resend, and is contradicted if it had landed', async () => {
@@ -198,6 +207,17 @@ describe('when a return races with an undo', () => {
     expect([(await worker.run(call)).request.kind, bank.length]).toEqual(['unknown_outcome', 2]);
     await worker.sign(call, 'applied');
     expect(await contradictions(task)).toEqual([expect.stringContaining('twice')]);
+  });
+
+  test('an undo that comes back once it has settled voids the signature for paying again', async () => {
+    const { worker, call } = await undoing();
+    await worker.run(call);
+    await checked(worker, call, 'recall', outcome.ok);
+    const again = await worker.start({ id: 'A' }, { tenant });
+    await worker.sign(again);
+    await checked(worker, call, 'recall', comesBack);
+    expect((await worker.run(again)).request.warnings[1]).toContain('may still stand');
+    expect(bank).toHaveLength(2);
   });
 
   test('an undo that itself comes back is contradicted, and the next takes a signature', async () => {

@@ -112,6 +112,10 @@ test('the kit brings a settlement, a return weeks later and an undo forward', as
   await eventOf(undone.task, 'effect.overdue');
 
   expect((await client.result(await undoTask(stack, undone.task.taskId))).status).toBe('completed');
-  const again = await cli(['undo', undone.task.taskId, '--reason', 'Twice.'], { env: stack.env });
+  const [again, report] = await Promise.all([
+    cli(['undo', undone.task.taskId, '--reason', 'Twice.'], { env: stack.env }),
+    cli(['effects', '--csv', '--tool', 'recall'], { env: stack.env }),
+  ]);
+  expect(report.stdout).toContain('; test-operator');
   expect([again.code, again.stderr]).toEqual([1, expect.stringContaining('nothing to undo')]);
 });
