@@ -24,15 +24,24 @@ function digitsOf(currency: string): number {
   return digits;
 }
 
+function wholeUnits(minor: number | bigint | string, currency: string, digits: number): bigint {
+  const shown = excerpt(String(minor), 40);
+  const [, whole, zeros] = /^0*(\d{1,30})(?:\.(0+))?$/.exec(String(minor)) ?? [];
+  if (!whole || (typeof minor === 'number' && !Number.isSafeInteger(minor))) {
+    throw new RangeError(`${shown} is not a whole, non-negative number of minor units`);
+  }
+  // Were 80.00 euros read as cents, the signer and the limits would see a hundredth of what is paid.
+  if (zeros?.length === digits && whole !== '0') {
+    throw new RangeError(`${shown} could be ${currency} or its minor units. Give it as "value", or drop the decimals`);
+  }
+  return BigInt(whole);
+}
+
 /** Throws a RangeError for anything that is not an exact, non-negative amount. Nothing is rounded. */
 export function toMinor(amount: Amount): bigint {
   const currency = String(amount.currency).toUpperCase();
   const digits = digitsOf(currency);
-  if ('minor' in amount) {
-    const inexact = typeof amount.minor === 'number' && !Number.isSafeInteger(amount.minor);
-    if (!inexact && /^0*\d{1,30}$/.test(String(amount.minor))) return BigInt(amount.minor);
-    throw new RangeError(`${excerpt(String(amount.minor), 40)} is not a whole, non-negative number of minor units`);
-  }
+  if ('minor' in amount) return wholeUnits(amount.minor, currency, digits);
   const { value } = amount;
   if (typeof value !== 'string') throw new RangeError(`the amount must be a decimal string, not a ${typeof value}`);
   if (value.startsWith('-')) throw new RangeError(`the amount ${excerpt(value, 40)} is negative`);
