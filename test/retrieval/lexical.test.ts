@@ -86,6 +86,16 @@ describe('a destructive tool', () => {
     expect(found.withheld).toContain(name);
   });
 
+  test.each([
+    ["what is the balance of the customer's account?", 'get_account_balance', "The balance of a customer's account."],
+    ["update the customer's account email", 'update_account_email', "Update the email of a customer's account."],
+    ["close this customer's ticket", 'close_ticket', "Close a customer's ticket."],
+  ])('is withheld for "%s" once %s serves it', async (query, name, description) => {
+    const names = await search(query, { limit: 99 }, [...backOffice, tool(name, 'write', description)]);
+    expect(names[0]).toBe(name);
+    expect(names).not.toContain('delete_customer_account');
+  });
+
   test('is reported as withheld only if the caller may use it and it would have had a place', async () => {
     const retriever = await createRetriever(backOffice);
     const allow = (name) => name !== 'delete_customer_account';
@@ -122,6 +132,9 @@ describe('a destructive tool', () => {
     test.each(['Pay invoice INV-7', 'Record a payment against invoice INV-7'])('has a place for "%s"', async (query) =>
       expect(await search(query, {}, books)).toContain('books.create-payment'),
     );
+
+    test("is not withheld for opening with a look-alike's verb", async () =>
+      expect(await search('Email invoice INV-7 with payment', { limit: 99 }, books)).toContain('books.create-payment'));
 
     test('is not withheld for a verb that no tool has', async () =>
       expect(await search('Settle invoice INV-7', { limit: 99 }, books)).toContain('books.create-payment'));
