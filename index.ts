@@ -11,5 +11,6 @@ export { type Column, readTable } from './statements/table.js';
 export { outcome } from './tool-registry/outcome.js';
 export { localEmbedder } from './tool-registry/retrieval/local-embedder.js';
 export { type AppliedContext, defineTool, type ToolContext, type ToolDefinition } from './tool-registry/tool.js';
+export { createWorker } from './workers/create.js';
 export { webhook } from './workers/webhook.js';
-export { createWorker, type Worker } from './workers/worker.js';
+export type { Worker } from './workers/worker.js';

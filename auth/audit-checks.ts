@@ -124,7 +124,8 @@ function checkEffect(record: AuditRecord, effect: AuditedEffect, requests: Audit
     .filter(({ source, event, fence }) => source === 'person' && !signedFor(event, fence))
     .map(({ event }) => `A person is recorded as calling it ${event}, and nobody signed that.`);
   return [
-    keyFits(record, effect) ? [] : 'Its idempotency key is not that of its tool and arguments.',
+    effect.stub ? 'The database had lost it, so this file cannot show what was signed and sent.' : [],
+    effect.stub || keyFits(record, effect) ? [] : 'Its idempotency key is not that of its tool and arguments.',
     stateFitsAttempts(effect) ? [] : `Its attempts do not lead to the state ${effect.state}.`,
     settlementFitsAttempts(effect) ? [] : `Its attempts do not lead to the settlement ${effect.settlement}.`,
     isContradicted(effect)

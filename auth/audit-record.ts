@@ -51,7 +51,8 @@ export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS
   approvalId: string | null;
   state: LedgerState;
   contradicted: boolean;
-  /** These three are there from version 2 on. */
+  /** These four are there from version 2 on. `stub`: `recover` entered it. */
+  stub?: boolean;
   undoes?: string | null;
   sentAt?: string | null;
   settlement?: 'pending' | 'settled' | 'returned' | null;

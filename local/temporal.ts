@@ -19,6 +19,10 @@ const TUNING = [
   ['--dynamic-config-value', 'system.enableActivityEagerExecution=true'],
   // By default no timer fires in under a second.
   ['--dynamic-config-value', 'history.timerProcessorMaxTimeShift="100ms"'],
+  // Without these, a task queue ignores priority and serves tenants in the order of arrival.
+  ['--dynamic-config-value', 'matching.useNewMatcher=true'],
+  ['--dynamic-config-value', 'matching.enableFairness=true'],
+  ['--dynamic-config-value', 'matching.enableMigration=true'],
   ['--sqlite-pragma', 'journal_mode=WAL'],
   ['--sqlite-pragma', 'synchronous=NORMAL'],
 ].flat();

@@ -200,8 +200,15 @@ export interface Refused {
   error: TaskError;
 }
 
-/** `call` is that of a task of one call. */
-export type Admission = { status: 'admitted'; call?: CallRef } | Refused | Ended;
+export interface Admitted {
+  status: 'admitted';
+  /** That of a task of one call. */
+  call?: CallRef;
+  /** There is nothing to choose, so the first step needs no retrieval. */
+  allToolsFit?: true;
+}
+
+export type Admission = Admitted | Refused | Ended;
 
 /** A schedule's standing grant is stored. */
 export interface Granted {
@@ -229,7 +236,8 @@ export interface Activities {
   callModel(input: { taskId: string; step: number }): Promise<TurnReport>;
   /** With `failOnTrouble`, a report of trouble is the detail of a failure, which the Temporal UI shows in red. */
   runTool(input: { taskId: string; step: number; key: string; failOnTrouble?: true }): Promise<CallReport>;
-  judgeDecisions(input: { taskId: string; decisions: string[] }): Promise<Judgement>;
+  /** `delivery` names these signals, the same on every try. A workflow of release 1 gives none. */
+  judgeDecisions(input: { taskId: string; decisions: string[]; delivery?: string }): Promise<Judgement>;
   awaitRelease(input: { taskId: string; requestId: string }): Promise<CallReport>;
   checkSettlement(input: { taskId: string; key: string }): Promise<{ status: Settlement | 'failed' | 'skipped' }>;
   finish(input: { taskId: string; stop: Stop }): Promise<Ended | Unsettled>;

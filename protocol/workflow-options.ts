@@ -1,3 +1,4 @@
+import { hashOf } from './hash.js';
 import { ATTRIBUTES } from './messages.js';
 import { summaryText } from './text.js';
 
@@ -10,8 +11,12 @@ interface Labels {
 interface StartOptions {
   staticSummary: string;
   workflowTaskTimeout: number;
+  priority: { fairnessKey: string; priorityKey?: number };
   typedSearchAttributes: { key: { name: string; type: 'KEYWORD' }; value: string }[];
 }
+
+/** For decisions and for money in doubt. New work has Temporal's default of 3. */
+export const URGENT = { priorityKey: 1 } as const;
 
 /** What every workflow of ours starts with, whoever starts it. */
 export function startOptions(summary: string, { tenant, agent, batch }: Labels): StartOptions {
@@ -23,6 +28,8 @@ export function startOptions(summary: string, { tenant, agent, batch }: Labels):
   };
   return {
     staticSummary: summaryText(summary),
+    // Activities inherit it. Temporal takes 64 bytes, and a tenant may have more.
+    priority: { fairnessKey: hashOf(tenant).slice(0, 16) },
     // A workflow task dies with its worker, and only this brings it back.
     workflowTaskTimeout: 6000,
     typedSearchAttributes: Object.entries(values).flatMap(([name, value]) =>

@@ -7,6 +7,7 @@ import type { Period } from '../protocol/report.js';
 import type { RequestBody } from '../protocol/request.js';
 import { type Database, only, type Sql } from './database.js';
 import type { Lifting } from './freezes.js';
+import { unrecoveredLoss } from './losses.js';
 import { noSuchTask } from './tasks.js';
 
 type Row = Record<string, unknown>;
@@ -60,7 +61,7 @@ async function requestsOf(sql: Sql, taskId: string): Promise<Row[]> {
 async function effectsOf(sql: Sql, taskId: string): Promise<Row[]> {
   const effects = await sql<Row & { key: string; currency: string | null; amountMinor: string }>`
     select key, step, effects.tool, effects.args, preview, effects.business_key, payee, currency, amount_minor,
-      approval_id, state, contradicted, left(key, 32) as reference, went_out_at(effects) as sent_at, settlement,
+      approval_id, state, contradicted, stub, left(key, 32) as reference, went_out_at(effects) as sent_at, settlement,
       settlement_at, undoes
     from effects join calls using (key) where effects.task_id = ${taskId} order by step, position`;
   const attempts = byParent(
@@ -105,6 +106,11 @@ export function readTaskRecord(database: Database, taskId: string): Promise<Task
         batch, state, output, error, stop, refused_decisions::float8, created_at, scheduled_at, ended_at, pruned_at,
         asked_by, now() as exported_at
       from tasks where id = ${taskId}`;
+    if (await unrecoveredLoss(sql))
+      throw new CountersignError(
+        'refused',
+        'The database lacks sends that were made. Run `countersign recover` first.',
+      );
     if (!task) throw noSuchTask(taskId);
     const [revocation = null] = await sql<Row>`
       select revoked_at, revoked_by from revocations join tasks using (tenant, subject)

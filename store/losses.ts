@@ -31,6 +31,12 @@ export async function runningTasks(sql: Sql): Promise<string[]> {
   return (await sql<{ id: string }>`select id from tasks where state = 'running'`).map(({ id }) => id);
 }
 
+export async function lostTasks(sql: Sql): Promise<number> {
+  return only(
+    await sql<{ count: number }>`select count(*)::int from tasks where state = 'running' and lost_at is not null`,
+  ).count;
+}
+
 /** What a claim leaves with the witness, as the rows have it. */
 export async function sendOf(sql: Sql, key: string): Promise<Send> {
   const rows = await sql<Omit<Send, 'sentAt' | 'quietAt'> & { sentAt: Date; quietAt: Date }>`

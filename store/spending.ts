@@ -14,6 +14,56 @@ export async function lockLimits(sql: Sql, tenant: string, currency: string): Pr
   await sql`select pg_advisory_xact_lock(hashtextextended(${`limit ${tenant} ${currency}`}, 0))`;
 }
 
+type Sums = { payee: string | null; spent: string; reserved: string };
+
+const exactly = ({ payee, spent, reserved }: Sums): Usage & { payee: string | null } => ({
+  payee,
+  spent: BigInt(spent),
+  reserved: BigInt(reserved),
+});
+
+/** Whole hours come from their totals, so only the window's first hour is summed payment by payment. */
+function ofTenant(sql: Sql, { max, windowMs, tools }: Limit, tenant: string): Promise<Sums[]> {
+  return sql<Sums>`
+    select null as payee, coalesce(sum(amount_minor) filter (where spent), 0) as spent,
+      coalesce(sum(amount_minor) filter (where not spent), 0) as reserved
+    from (
+      select amount_minor, tool, true as spent from spending
+      where tenant = ${tenant} and currency = ${max.currency} and hour > now() - ${windowMs} * interval '1 ms'
+      union all
+      select amount_minor, tool, true from effects
+      where tenant = ${tenant} and currency = ${max.currency} and state = 'applied'
+        and sent_at > now() - ${windowMs} * interval '1 ms'
+        and sent_at < hour_of(now() - ${windowMs} * interval '1 ms') + interval '1 h'
+      union all
+      select amount_minor, tool, false from effects
+      where tenant = ${tenant} and currency = ${max.currency} and state in ('in_flight', 'unknown')
+    ) as counted
+    where ${tools}::text[] is null or tool like any(array(select like_pattern(unnest(${tools}::text[]))))`;
+}
+
+/** For the one given, which an index finds, or else for each. */
+function ofPayees(sql: Sql, { max, windowMs, tools }: Limit, tenant: string, payee: string | null): Promise<Sums[]> {
+  return sql<Sums>`
+    select min(payee) as payee, coalesce(sum(amount_minor) filter (where state = 'applied'), 0) as spent,
+      coalesce(sum(amount_minor) filter (where state <> 'applied'), 0) as reserved
+    from (
+      select amount_minor, tool, payee, state from effects
+      where tenant = ${tenant} and currency = ${max.currency} and state = 'applied' and payee is not null
+        and lower(folded(payee)) = lower(folded(${payee})) and sent_at > now() - ${windowMs} * interval '1 ms'
+      union all
+      select amount_minor, tool, payee, state from effects
+      where ${payee}::text is null and tenant = ${tenant} and currency = ${max.currency} and state = 'applied'
+        and sent_at > now() - ${windowMs} * interval '1 ms'
+      union all
+      select amount_minor, tool, payee, state from effects
+      where tenant = ${tenant} and currency = ${max.currency} and state in ('in_flight', 'unknown')
+        and (${payee}::text is null or lower(folded(payee)) = lower(folded(${payee})))
+    ) as counted
+    where ${tools}::text[] is null or tool like any(array(select like_pattern(unnest(${tools}::text[]))))
+    group by lower(folded(payee))`;
+}
+
 /** What counts against a limit: for each payee if it is by payee, and then for the one given or else for all. */
 export async function usageByPayee(
   sql: Sql,
@@ -21,24 +71,7 @@ export async function usageByPayee(
   tenant: string,
   payee: string | null = null,
 ): Promise<(Usage & { payee: string | null })[]> {
-  const { max, windowMs, tools, by } = limit;
-  const one = by && payee;
-  const rows = await sql<{ payee: string | null; spent: string; reserved: string }>`
-    select min(payee) filter (where ${by !== null}) as payee,
-      coalesce(sum(amount_minor) filter (where state = 'applied'), 0) as spent,
-      coalesce(sum(amount_minor) filter (where state <> 'applied'), 0) as reserved
-    from (
-      select amount_minor, tool, payee, state from effects
-      where tenant = ${tenant} and currency = ${max.currency} and state = 'applied'
-        and sent_at > now() - ${windowMs} * interval '1 ms'
-      union all
-      select amount_minor, tool, payee, state from effects
-      where tenant = ${tenant} and currency = ${max.currency} and state in ('in_flight', 'unknown')
-    ) as counted
-    where (${tools}::text[] is null or tool like any(array(select like_pattern(unnest(${tools}::text[])))))
-      and (${one}::text is null or lower(folded(payee)) = lower(folded(${one})))
-    group by case when ${by !== null} then lower(folded(payee)) end`;
-  return rows.map((row) => ({ ...row, spent: BigInt(row.spent), reserved: BigInt(row.reserved) }));
+  return (await (limit.by ? ofPayees(sql, limit, tenant, payee) : ofTenant(sql, limit, tenant))).map(exactly);
 }
 
 export async function usageOf(sql: Sql, limit: Limit, tenant: string, payee: string | null): Promise<Usage> {

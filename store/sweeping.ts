@@ -5,19 +5,29 @@ import { publish } from './events.js';
 import type { Task } from './tasks.js';
 
 /**
- * Running tasks whose workflow is due a check: soon if an effect is in doubt, and seldom otherwise.
- * Taking one postpones its next check, so workers share the work.
+ * Running tasks whose workflow is due a check: those with an effect in doubt, and `routine` of the others, the longest
+ * unchecked first. Taking one postpones its next check, so workers share the work.
  */
-export async function takeTasksToCheck(sql: Sql, count: number): Promise<Pick<Task, 'id' | 'lostAt' | 'stop'>[]> {
+export function takeTasksToCheck(
+  sql: Sql,
+  count: number,
+  routine: number,
+): Promise<Pick<Task, 'id' | 'lostAt' | 'stop'>[]> {
   return sql`
     update tasks set checked_at = now() where id in (
       select id from tasks
       where state = 'running' and checked_at < now() - interval '2 s' and id in (
         select task_id from effects where state in ('in_flight', 'unknown')
-        union (select id from tasks where state = 'running' and checked_at < now() - interval '1 min' limit ${count})
+        union (select id from tasks where state = 'running' and checked_at < now() - interval '1 min'
+          order by checked_at limit ${routine})
       )
       order by checked_at limit ${count} for no key update skip locked
     ) returning id, lost_at, stop`;
+}
+
+/** Puts those of these tasks that are running first in line for a check. */
+export async function checkSoon(sql: Sql, taskIds: string[]): Promise<void> {
+  await sql`update tasks set checked_at = 'epoch' where id = any(${taskIds}) and state = 'running'`;
 }
 
 /**

@@ -2,7 +2,7 @@
 import { defineAgent } from '../config/define.js';
 import { loadConfig } from '../config/load.js';
 import type { ToolDefinition } from '../tool-registry/tool.js';
-import { createWorker } from '../workers/worker.js';
+import { createWorker } from '../workers/create.js';
 import type { Trial } from './check-recovery.js';
 import { scriptedModel } from './scripted-model.js';
 

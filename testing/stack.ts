@@ -16,7 +16,8 @@ import { loadSettings } from '../config/settings.js';
 import { type LocalServices, startServices } from '../local/services.js';
 import type { Identity } from '../protocol/identity.js';
 import { createDatabase, migrate } from '../store/schema.js';
-import { createWorker, type Worker, type WorkerOptions } from '../workers/worker.js';
+import { createWorker } from '../workers/create.js';
+import type { Worker, WorkerOptions } from '../workers/worker.js';
 
 interface StackOptions {
   /** Also serves the Temporal UI. */

@@ -27,7 +27,7 @@ import { updateGauges } from './gauges.js';
 import { createLogger } from './log.js';
 import { deliverEvents } from './notifier.js';
 import { type Chore, serving } from './serving.js';
-import { afterTheSend, sweep, wakeWorkflows } from './sweeper.js';
+import { afterTheSend, noticeTerminations, sweep, wakeWorkflows } from './sweeper.js';
 import { TemporalWorker } from './temporal-worker.js';
 import { startWatchdog } from './watchdog.js';
 import type { Worker, WorkerOptions } from './worker.js';
@@ -61,6 +61,10 @@ function choresOf(services: Services, temporal: Client): Chore[] {
     { everyMs: 1000, run: (signal) => temporal.withAbortSignal(signal, () => sweep(services, temporal)) },
     { everyMs: 500, run: (signal) => temporal.withAbortSignal(signal, () => wakeWorkflows(services, temporal)) },
     { everyMs: 1000, run: (signal) => temporal.withAbortSignal(signal, () => afterTheSend(services, temporal)) },
+    {
+      everyMs: 10_000,
+      run: (signal) => temporal.withAbortSignal(signal, () => noticeTerminations(services, temporal)),
+    },
     // Each claim checks too. This is so that people hear of a loss before anything is to be sent.
     { everyMs: 5000, run: async () => void (await isBehind(services.database, await services.host.witnessed())) },
     // Repeated, because a worker with another config may have been the last to speak before it stopped.

@@ -16,10 +16,12 @@ import {
   RECHECK_SIGNAL,
   SETTLE_WORKFLOW,
   type SettleInput,
+  TASK_WORKFLOW,
 } from '../protocol/messages.js';
-import { startOptions } from '../protocol/workflow-options.js';
+import { startOptions, URGENT } from '../protocol/workflow-options.js';
 import { endTerminated } from '../store/ending.js';
 import {
+  checkSoon,
   dueNudges,
   markAnnounced,
   markLost,
@@ -35,6 +37,8 @@ import { findTask, type Task } from '../store/tasks.js';
 import { reportOverdue } from '../store/watches.js';
 
 const BATCH_SIZE = 20;
+const MOST_BATCHES = 10;
+const LATELY_MS = 120_000;
 const WAKE_BATCH_SIZE = 200;
 const SIGNALS_AT_ONCE = 8;
 const CHECKS_PER_ROUND = 100;
@@ -49,8 +53,10 @@ async function lookAfter(
 ): Promise<void> {
   const task = await findTask(services.database.sql, taskId);
   if (!task) return;
+  const options = startOptions(`${release ? 'release' : 'resolve'} ${call.label}`, task);
   const starting = temporal.workflow.start(SETTLE_WORKFLOW, {
-    ...startOptions(`${release ? 'release' : 'resolve'} ${call.label}`, task),
+    ...options,
+    priority: { ...options.priority, ...URGENT },
     workflowId: settlementId(taskId, call.key),
     taskQueue: services.taskQueue,
     args: [{ taskId, call: refTo(services, call), release } satisfies SettleInput],
@@ -64,30 +70,51 @@ async function wake(temporal: Client, taskId: string, key: string): Promise<void
     await temporal.workflow.getHandle(workflowId).signal(RECHECK_SIGNAL).catch(unlessGone);
 }
 
-/** Only a workflow that is seen closed ends its task. One that is missing can be started again from the rows. */
+/**
+ * Only a workflow that is seen closed ends its task. One that is missing can be started again from the rows.
+ * True if the rows were wrong about it.
+ */
 async function checkWorkflow(
   services: Services,
   temporal: Client,
-  task: Pick<Task, 'id' | 'lostAt' | 'stop'>,
-): Promise<void> {
-  const { database, log } = services;
-  const { id: taskId, lostAt, stop } = task;
+  { id: taskId, lostAt, stop }: Pick<Task, 'id' | 'lostAt' | 'stop'>,
+): Promise<boolean> {
+  const { database, log, host } = services;
   const workflow = await describe(temporal, taskId);
-  if (workflow ? !isOpen(workflow) : stop) {
-    // Rows that have gone back in time would call a payment cancelled.
-    if (await isBehind(database, await services.host.witnessed())) return;
-    if (await endTerminated(database, taskId, workflow && whyClosed(workflow)))
-      log.warn({ taskId }, "A task's workflow was ended from outside.");
-  } else if (!workflow !== (lostAt !== null)) await markLost(database, taskId, !workflow);
+  if (workflow ? isOpen(workflow) : !stop) {
+    const isNews = !workflow !== (lostAt !== null);
+    if (isNews) await markLost(database, taskId, !workflow);
+    return isNews;
+  }
+  // Rows that have gone back in time would call a payment cancelled.
+  if (await isBehind(database, await host.witnessed())) return false;
+  const ended = await endTerminated(database, taskId, workflow && whyClosed(workflow));
+  if (ended) log.warn({ taskId }, "A task's workflow was ended from outside.");
+  return ended;
 }
 
-/** One round. Any number of workers may sweep at once. */
+/** Has the tasks checked whose workflows Temporal's index shows as ended from outside lately. */
+export async function noticeTerminations({ database }: Services, temporal: Client): Promise<void> {
+  const since = new Date(Date.now() - LATELY_MS).toISOString();
+  const query = `WorkflowType = '${TASK_WORKFLOW}' AND ExecutionStatus = 'Terminated' AND CloseTime > '${since}'`;
+  const taskIds = await pMap(temporal.workflow.list({ query }), ({ workflowId }) => workflowId);
+  if (taskIds.length > 0) await checkSoon(database.sql, taskIds);
+}
+
+/**
+ * One round. Any number of workers may sweep at once. Parked tasks are checked one a round, however many there are,
+ * and faster for as long as that finds something.
+ */
 export async function sweep(services: Services, temporal: Client): Promise<void> {
   const { database } = services;
   const { sql } = database;
   for (const { taskId, requestId, ...call } of await takeReleases(sql, BATCH_SIZE))
     await lookAfter(services, temporal, taskId, call, requestId);
-  for (const task of await takeTasksToCheck(sql, BATCH_SIZE)) await checkWorkflow(services, temporal, task);
+  for (let routine = 1, rounds = 0; routine > 0 && rounds < MOST_BATCHES; rounds++) {
+    const tasks = await takeTasksToCheck(sql, BATCH_SIZE, routine);
+    const found = await pMap(tasks, (task) => checkWorkflow(services, temporal, task), { concurrency: 2 });
+    routine = found.includes(true) ? BATCH_SIZE : 0;
+  }
   for (const orphan of await takeOrphans(sql, BATCH_SIZE)) await lookAfter(services, temporal, orphan.taskId, orphan);
   await reportStalls(database, services.stalledAfterMs, BATCH_SIZE);
 }

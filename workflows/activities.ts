@@ -11,7 +11,10 @@ import { summaryText } from '../protocol/text.js';
 
 export type Input<Name extends keyof Activities> = Parameters<Activities[Name]>[0];
 export type Output<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;
-export type Naming = Pick<ActivityOptions, 'activityId' | 'taskQueue' | 'scheduleToStartTimeout' | 'retry'> & {
+export type Naming = Pick<
+  ActivityOptions,
+  'activityId' | 'taskQueue' | 'scheduleToStartTimeout' | 'retry' | 'priority'
+> & {
   summary: string;
 };
 
@@ -41,12 +44,13 @@ export async function execute<Name extends keyof Activities>(
 }
 
 /** Tried in the worker's own process first, which spares a round trip. If that fails, the UI shows the retries. */
-export function admit(input: Input<'admit'>): Promise<Output<'admit'>> {
-  const summary = 'verify the caller';
-  const once = { summary, startToCloseTimeout: '3s', retry: { maximumAttempts: 1 } } as const;
-  return scheduleLocalActivity<Output<'admit'>>('admit', [input], once).catch(() =>
-    execute('admit', input, { summary }),
-  );
+export function executeNearby<Name extends 'admit' | 'judgeDecisions'>(
+  name: Name,
+  input: Input<Name>,
+  naming: Naming,
+): Promise<Output<Name>> {
+  const once = { summary: naming.summary, startToCloseTimeout: '3s', retry: { maximumAttempts: 1 } } as const;
+  return scheduleLocalActivity<Output<Name>>(name, [input], once).catch(() => execute(name, input, naming));
 }
 
 /** False only while the part of a history that release 1 made is replayed. It guards every command that is new since. */

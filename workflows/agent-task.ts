@@ -12,6 +12,7 @@ import {
 import { messageOf } from '../protocol/errors.js';
 import { limits } from '../protocol/limits.js';
 import {
+  type Admitted,
   CANCEL_SIGNAL,
   CANCELLER_SIGNAL,
   type CallRef,
@@ -21,10 +22,12 @@ import {
 } from '../protocol/messages.js';
 import { CANCELLED, NO_USAGE, type TaskStatus } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
-import { admit } from './activities.js';
+import { executeNearby } from './activities.js';
 import { converse, STOPPED_BY_ROWS } from './conversation.js';
 import { endMemoOf } from './memo.js';
 import { Run } from './run.js';
+
+type Entry = Omit<Admitted, 'status'> & { result?: TaskStatus };
 
 export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
   const resumed = 'handover' in input ? input : undefined;
@@ -43,7 +46,8 @@ export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
   CancellationScope.current().cancelRequested.catch(cancel);
 
   const work = async (): Promise<TaskStatus> => {
-    const entry = 'handover' in input ? {} : await enter(run, input.envelope);
+    const entry: Entry = 'handover' in input ? {} : await enter(run, input.envelope);
+    if (entry.allToolsFit) position.retrieve = false;
     return entry.result ?? (await proceed(run, position, entry.call)) ?? windDown(run);
   };
   const result = await CancellationScope.nonCancellable(() => run.host(work, (handover) => ({ position, handover })));
@@ -56,8 +60,9 @@ export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
 }
 
 /** `result` is the task's end, if it is refused or has ended under an earlier workflow. */
-async function enter({ taskId, display }: Run, envelope?: string): Promise<{ result?: TaskStatus; call?: CallRef }> {
-  const admission = await admit({ taskId, envelope, startedAt: workflowInfo().startTime.getTime() });
+async function enter({ taskId, display }: Run, envelope?: string): Promise<Entry> {
+  const asked = { taskId, envelope, startedAt: workflowInfo().startTime.getTime() };
+  const admission = await executeNearby('admit', asked, { summary: 'verify the caller' });
   if (admission.status === 'refused') {
     return { result: { taskId, status: 'failed', error: admission.error, effects: [], usage: NO_USAGE } };
   }

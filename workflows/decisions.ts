@@ -1,13 +1,15 @@
-import { ActivityFailure, condition, defineQuery, defineSignal, setHandler } from '@temporalio/workflow';
+import { ActivityFailure, condition, defineQuery, defineSignal, setHandler, workflowInfo } from '@temporalio/workflow';
 import { limits } from '../protocol/limits.js';
 import { DECISION_SIGNAL, type Handover, type Judgement, RECEIPT_QUERY } from '../protocol/messages.js';
 import { type Receipt, receiptIdOf } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
-import { execute, isFormat2, QUEUE_PATIENCE_MS } from './activities.js';
+import { URGENT } from '../protocol/workflow-options.js';
+import { execute, executeNearby, isFormat2, QUEUE_PATIENCE_MS } from './activities.js';
 
 // A flood is judged in few activities, each well inside Temporal's payload limit.
 const BATCH_SIZE = 1000;
 const BATCH_CHARS = 400_000;
+const JUDGED_NEARBY = 8;
 const RECEIPTS_KEPT = 2000;
 const RECEIPTS_HANDED_OVER = 100;
 
@@ -22,6 +24,7 @@ export class Decisions {
   private readonly unread: string[];
   private readonly receipts: Map<string, Receipt>;
   private judging = false;
+  private deliveries = 0;
 
   constructor(
     private readonly taskId: string,
@@ -72,7 +75,14 @@ export class Decisions {
   private async judge(decisions: string[], taskQueue?: string): Promise<void> {
     const summary = decisions.length === 1 ? 'verify a signature' : `verify ${decisions.length} signatures`;
     const placing = taskQueue && { taskQueue, scheduleToStartTimeout: QUEUE_PATIENCE_MS };
-    const judging = execute('judgeDecisions', { taskId: this.taskId, decisions }, { summary, ...placing });
+    const input = { taskId: this.taskId, decisions, delivery: `${workflowInfo().runId}/${++this.deliveries}` };
+    // Judged within the workflow task that brought it, so its signer's first query finds the receipt.
+    const nearby = !taskQueue && decisions.length <= JUDGED_NEARBY && isFormat2();
+    const judging = (nearby ? executeNearby : execute)('judgeDecisions', input, {
+      summary,
+      priority: URGENT,
+      ...placing,
+    });
     // Someone who fails this activity by hand loses these decisions, and their senders hear that none was judged.
     const {
       receipts = [],

@@ -61,6 +61,10 @@ export class Display {
     if (oldest && this.effects.size > limits.effectsListed) this.effects.delete(oldest);
   }
 
+  isInDoubt(key: string): boolean {
+    return isInDoubt(this.effects.get(key)?.status);
+  }
+
   noteApproved(key: string, approval: OpenRequest | undefined): void {
     if (approval) this.approved.set(key, approval);
     else this.approved.delete(key);

@@ -22,6 +22,7 @@ import {
   type TurnReport,
 } from '../protocol/messages.js';
 import type { Stop } from '../protocol/task.js';
+import { URGENT } from '../protocol/workflow-options.js';
 import {
   execute,
   type Input,
@@ -165,7 +166,7 @@ export class Run {
   private async dispatch(call: CallRef, summary: string): Promise<CallReport> {
     const { key, step, tool } = call;
     const input = { taskId: this.taskId, step, key };
-    const naming = { activityId: `${tool}:${key}`, summary };
+    const naming = { activityId: `${tool}:${key}`, summary, ...(this.display.isInDoubt(key) && { priority: URGENT }) };
     if (!isFormat2()) return this.execute('runTool', input, { ...naming, taskQueue: call.queue });
 
     for (let patienceMs = QUEUE_PATIENCE_MS, movedBefore = false; ; ) {

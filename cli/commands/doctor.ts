@@ -7,6 +7,7 @@ import { examineHolds } from '../doctor/holds.js';
 import { examineKeys } from '../doctor/keys.js';
 import { schedulesFire } from '../doctor/schedules.js';
 import { examineDatabase, examineTemporal } from '../doctor/servers.js';
+import { storesAgree } from '../doctor/witness.js';
 import { table } from '../format.js';
 import { withLink } from '../link.js';
 import { configOption } from '../options.js';
@@ -21,7 +22,9 @@ async function examineDeployment(link: Link, setup: Setup | undefined): Promise<
     setup && passed('migrations') && passed('temporal')
       ? await examine('schedules', () => schedulesFire(link, setup))
       : { check: 'schedules', status: 'skipped', detail: 'It needs the config and both servers.' };
-  return [...findings, schedules, ...(passed('migrations') ? await examineHolds(link, setup) : [])];
+  const stores =
+    passed('migrations') && passed('temporal') ? [await examine('both stores', () => storesAgree(link))] : [];
+  return [...findings, ...stores, schedules, ...(passed('migrations') ? await examineHolds(link, setup) : [])];
 }
 
 async function doctor({ config }: { config?: string }): Promise<void> {

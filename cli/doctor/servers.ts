@@ -6,6 +6,7 @@ import { ATTENTION } from '../../protocol/messages.js';
 import { checkNamespace } from '../../store/namespace.js';
 import { checkSchema, type ServerFacts, serverFacts } from '../../store/schema.js';
 import { LOOP_QUEUE } from '../../tool-registry/catalog.js';
+import { fairness } from './fairness.js';
 import { after, examine, type Finding, type Verdict } from './finding.js';
 
 /** A poll lasts up to a minute, and Temporal lists a poller for some minutes after its last. */
@@ -40,6 +41,7 @@ async function pollers(link: Link, queue: string): Promise<Verdict> {
 export async function examineTemporal(link: Link, toolQueues: string[]): Promise<Finding[]> {
   return after(await examine('temporal', () => temporalAnswers(link)), 'search attributes, queues', () => [
     examine('search attributes', () => searchAttributes(link)),
+    examine('fairness', () => link.use(fairness)),
     ...[LOOP_QUEUE, ...toolQueues].map((queue) => examine(`queue ${queue}`, () => pollers(link, queue))),
   ]);
 }

@@ -12,9 +12,10 @@ import { shellWord } from '../../protocol/text.js';
 import type { Work } from '../../protocol/work.js';
 import { readLines } from '../jsonl.js';
 import { note } from '../output.js';
+import { paced } from './pace.js';
 import { missingWorker } from './status-text.js';
 
-const CONCURRENCY = 32;
+const QUEUED_AT_ONCE = 32;
 const PROGRESS_EVERY_MS = 2000;
 
 const TASKS_NAMED = 20;
@@ -134,7 +135,10 @@ export async function startBatch(link: Link, file: string, batch: string, token:
   absent = first && missingWorker(first);
   if (absent) note(`${absent.lastError} The tasks stay queued, and are checked then.`);
   const progress = setInterval(() => note(`${tasks.length + refused.length} of ${lines.length}`), PROGRESS_EVERY_MS);
-  await pMap(lines.slice(1), start, { concurrency: CONCURRENCY }).finally(() => clearInterval(progress));
+  const rest = lines.slice(1);
+  await (absent ? pMap(rest, start, { concurrency: QUEUED_AT_ONCE }) : paced(rest, start)).finally(() =>
+    clearInterval(progress),
+  );
   for (const list of [tasks, refused]) list.sort((a, b) => a.line - b.line);
   const among = (ids: Set<string>): string[] => tasks.flatMap(({ taskId }) => (ids.has(taskId) ? taskId : []));
   return { batch, tasks, refused, unpaid: among(unpaid), lost: among(lost) };

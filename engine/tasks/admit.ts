@@ -6,6 +6,7 @@ import type { NewCall } from '../../store/calls.js';
 import { statusOf } from '../../store/status.js';
 import { addTask, findTask, type Task } from '../../store/tasks.js';
 import { type LoopServices, refTo, toolOf } from '../services.js';
+import { allFit } from '../turns/offer.js';
 import { asRefused, openEnvelope, parseInput, refusal, revoked } from './caller.js';
 import { checkFiring } from './firing.js';
 import { planOneCall, recordOneCall } from './one-call.js';
@@ -43,7 +44,9 @@ async function store(services: LoopServices, id: string, verified: Verified): Pr
     if (added === 'inserted' && call) await recordOneCall(sql, id, call);
     return added;
   });
-  if (stored === 'inserted') return { status: 'admitted', ...(call && { call: refTo(services, call) }) };
+  if (stored === 'inserted' && call) return { status: 'admitted', call: refTo(services, call) };
+  if (stored === 'inserted')
+    return { status: 'admitted', ...(allFit(services.agents.get(agent), grant.scopes) && { allToolsFit: true }) };
   if (stored === 'revoked') throw revoked(grant.subject);
   const first = await findTask(database.sql, id);
   if (first?.fingerprint !== fingerprint) throw reusedId(id);

@@ -10,8 +10,7 @@ import { refTo, type Services } from '../services.js';
 /** It counts as a refusal, which leaves its ID free. */
 function unknownTask(taskId: string, error: unknown): { status: 'ended'; result: TaskStatus } {
   if (!(error instanceof CountersignError && error.code === 'not_found')) throw error;
-  const message =
-    'The database has gone back in time, and has forgotten this task. Start it again after `countersign recover`.';
+  const message = `${error.message} If it has been restored, run \`countersign recover\`, and start the task again.`;
   const incomplete = 'They were lost with its rows. `countersign recover` enters any that was sent.';
   return {
     status: 'ended',

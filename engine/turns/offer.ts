@@ -44,6 +44,11 @@ export function usableTools(agent: Agent, scopes: string[], count: number): Tool
   return usable;
 }
 
+/** Whether the caller's tools all fit in a turn, so that there is nothing to retrieve. */
+export function allFit(agent: Agent | undefined, scopes: string[]): boolean {
+  return agent !== undefined && usableTools(agent, scopes, agent.maxTools + 1).length <= agent.maxTools;
+}
+
 /** The tools for one turn. The same inputs give the same list, which keeps a provider's prompt cache warm. */
 export function toolsFor(agent: Agent, scopes: string[], retrieved: string[], paging: boolean): ToolSpec[] {
   const pager = paging && agent.maxTools > 2 ? [readResult] : [];

@@ -10,6 +10,7 @@ import { questionOf, RETRY_OR_ABORT } from '../requests/question.js';
 import { type LoopServices, refTo } from '../services.js';
 import { endOneCall } from '../tasks/one-call.js';
 import { spentBudget } from './budget.js';
+import { allFit } from './offer.js';
 import { turnReport } from './report.js';
 import { retrieve } from './retrieve.js';
 import { takeTurn } from './turn.js';
@@ -36,7 +37,8 @@ async function advance(services: LoopServices, transcript: Transcript, step: num
   // Retried, not failed: during a deploy, another worker may have it.
   if (!agent) throw new Error(`This worker's config has no agent "${task.agent}". Put it back, or cancel the task.`);
 
-  if (task.offerStep < step && (!task.offer || calls.some(({ status }) => status === null))) {
+  const lacksOffer = !task.offer && !allFit(agent, task.scopes);
+  if (task.offerStep < step && (lacksOffer || calls.some(({ status }) => status === null))) {
     await retrieve(services)({ taskId: task.id, step });
     return undefined;
   }

@@ -91,7 +91,7 @@ describe.concurrent('a worker that is paused between its claim and the handler',
     await office.temporal.workflow.getHandle(task.taskId).terminate();
     await reaches(task, 'applied');
     sleeper.resume();
-    const reports = `select detail from attempts where key = $1 and fence = 1 and detail::text like '%sent nothing%'`;
+    const reports = `select detail from attempts where key = $1 and fence = 1 and detail::text like '%Nothing was sent%'`;
     const { key } = await effectOf(task);
     await eventually(async () => invoice.payments.length > 1 || (await rows(reports, key)).length);
     expect(invoice.payments).toHaveLength(1);

@@ -1,6 +1,7 @@
 import { outcome } from 'countersign';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { endTerminated } from '../../store/ending.js';
+import { usageOf } from '../../store/spending.js';
 import { cfo, first, lost, noting, openWorkbench, payTool } from './workbench.js';
 
 const { database, sql, deploy, pass, newTenant } = await openWorkbench();
@@ -104,6 +105,17 @@ describe('a limit', () => {
     for (const [id, to] of Object.entries({ A: 'Nord', B: 'S\u00fcd', C: 'su\u0308d ', D: undefined }))
       statuses.push((await worker.start({ id, eur: '200', ...(to && { to }) }, { tenant })).status);
     expect(statuses).toEqual(['ok', 'ok', 'limit_exceeded', 'limit_exceeded']);
+  });
+
+  test('counts to the moment, wherever in an hour its window begins', async () => {
+    const worker = await ungated({}, { limits: [limit({ max: '900.00', per: '150m' })] });
+    const spent = [];
+    for (let id = 0; id < 8; id++) {
+      await worker.start({ id: `${id}` }, { tenant });
+      spent.push(Number((await usageOf(sql, worker.services.limits[0], tenant, null)).spent) / 10_000);
+      await pass('35 min');
+    }
+    expect(spent).toEqual([1, 2, 3, 4, 5, 5, 5, 5]);
   });
 
   test('for some tenants replaces the like general one for them alone', async () => {

@@ -49,14 +49,17 @@ const answer = (request, verdict, reason) => client.decide({ request, verdict, r
 
 describe.concurrent('a turn', () => {
   test('retrieval, the model and tools run under their deterministic activity IDs', async () => {
-    const { taskId } = await run(call('get', 'ids'));
+    const { taskId } = await run([call('get', 'ids'), { tool: 'find_tools', args: { query: 'put' } }]);
     await client.result(taskId);
     const { events } = await temporal.workflow.getHandle(taskId).fetchHistory();
     const key = hashOf([taskId, 'get', 1, hashOf({ id: 'ids' })]);
-    expect(events.flatMap((event) => event.activityTaskScheduledEventAttributes?.activityId ?? []).slice(-4)).toEqual([
-      `@retrieve:${hashOf([taskId, '@retrieve', 1, ''])}`,
+    // All of its tools fit, so the first step has nothing to retrieve.
+    expect(
+      events.flatMap((event) => event.activityTaskScheduledEventAttributes?.activityId.match(/.*:.*/) ?? []),
+    ).toEqual([
       `@model:${hashOf([taskId, '@model', 1, ''])}`,
       `get:${key}`,
+      `@retrieve:${hashOf([taskId, '@retrieve', 2, ''])}`,
       `@model:${hashOf([taskId, '@model', 2, ''])}`,
     ]);
     expect(runsOf('ids')).toEqual([{ id: 'ids', key }]);
