@@ -1,7 +1,7 @@
 // One Temporal, one PostgreSQL, one model and one bank, for a whole run.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection } from '@temporalio/client';
-import { type Stack, startStack } from '../../dist/testing/index.js';
+import { type Stack, startStack, type TestApprover, testApprover } from '../../dist/testing/index.js';
 import { type Child, startChild } from './child.js';
 import type { Key, Task } from './job.js';
 import type { StandIns } from './stand-ins.js';
@@ -10,12 +10,15 @@ export interface Arena {
   stack: Stack;
   temporal: Client;
   standIns: Child<StandIns>;
+  approver: TestApprover;
+  /** From `--tasks`, for the sections that take it. */
+  tasks: number | undefined;
   /** Picks a size: the real one, or a tiny one that only shows that the benchmark works. */
   size<Size>(full: Size, smoke: Size): Size;
   stop(): Promise<void>;
 }
 
-export async function openArena(smoke: boolean): Promise<Arena> {
+export async function openArena(smoke: boolean, tasks?: number): Promise<Arena> {
   const stack = await startStack({ onProgress: console.error });
   const standIns = await startChild<StandIns>(new URL('./stand-ins.js', import.meta.url));
   const connection = await Connection.connect({ address: stack.env.TEMPORAL_ADDRESS });
@@ -23,6 +26,8 @@ export async function openArena(smoke: boolean): Promise<Arena> {
     stack,
     temporal: new Client({ connection }),
     standIns,
+    approver: testApprover(),
+    tasks,
     size: (full, tiny) => (smoke ? tiny : full),
     async stop() {
       await Promise.all([standIns.kill(), connection.close()]);
@@ -35,8 +40,8 @@ let invoices = 0;
 
 export const newTask = (key: Key = 'step'): Task => ({ id: `INV-${++invoices}`, key });
 
-export async function until(what: string, holds: () => Promise<boolean>): Promise<void> {
-  const deadline = Date.now() + 180_000;
+export async function until(what: string, holds: () => Promise<boolean>, minutes = 3): Promise<void> {
+  const deadline = Date.now() + minutes * 60_000;
   while (!(await holds())) {
     if (Date.now() > deadline) throw new Error(`Gave up waiting for ${what}.`);
     await sleep(250);

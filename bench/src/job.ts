@@ -28,6 +28,8 @@ export interface ToolSpec {
 export const INSTRUCTIONS = 'You are an accounts-payable clerk. Check an invoice before you pay it.';
 export const ANSWER = 'Done.';
 export const PAY = 'pay_invoice';
+/** The same payment behind a signature, which no agent has. */
+export const PAY_SIGNED = 'pay_signed';
 export const MAX_STEPS = 2000;
 export const CATALOG_SIZE = 200;
 

@@ -7,6 +7,8 @@ import { parked } from './growth/parked.js';
 import { steps } from './growth/steps.js';
 import { figure, type Report, targetsTable } from './report.js';
 import { faults } from './sections/faults.js';
+import { run } from './sections/run.js';
+import { invoices, workers } from './sections/scale.js';
 import { history, prompt } from './sections/sizes.js';
 import { slow, speed } from './sections/speed.js';
 
@@ -14,21 +16,26 @@ type Section = (arena: Arena) => Promise<Report>;
 
 const PEERS = { speed, slow, history, prompt, faults };
 const GROWTH = { cli, steps, parked, ledger };
-const SECTIONS: Record<string, Section> = { ...PEERS, ...GROWTH };
+const SECTIONS: Record<string, Section> = { ...PEERS, ...GROWTH, run, invoices, workers };
 
 function refuse(problem: string): never {
-  console.error(`${problem}\nUsage: npm run bench -- [--growth | --only SECTION,...] [--json] [--smoke]`);
+  console.error(
+    `${problem}\nUsage: npm run bench -- [--growth | --only SECTION,...] [--tasks COUNT] [--json] [--smoke]`,
+  );
   console.error(`Sections: ${Object.keys(SECTIONS).join(', ')}`);
   process.exit(2);
 }
 
-function readOptions(): { chosen: [string, Section][]; json: boolean; smoke: boolean } {
+function readOptions(): { chosen: [string, Section][]; json: boolean; smoke: boolean; tasks?: number } {
   const flag = { type: 'boolean', default: false } as const;
+  const text = { type: 'string' } as const;
   try {
-    const { values } = parseArgs({ options: { growth: flag, json: flag, smoke: flag, only: { type: 'string' } } });
+    const { values } = parseArgs({ options: { growth: flag, json: flag, smoke: flag, only: text, tasks: text } });
+    if (values.tasks && !/^[1-9]\d{0,4}$/.test(values.tasks)) refuse('--tasks takes a whole number below 100,000.');
     const names = values.only?.split(',') ?? Object.keys(values.growth ? GROWTH : PEERS);
     return {
       ...values,
+      tasks: values.tasks ? Number(values.tasks) : undefined,
       chosen: names.map((name) => [name, SECTIONS[name] ?? refuse(`No section is named "${name}".`)]),
     };
   } catch (error) {
@@ -36,7 +43,7 @@ function readOptions(): { chosen: [string, Section][]; json: boolean; smoke: boo
   }
 }
 
-const { chosen, json, smoke } = readOptions();
+const { chosen, json, smoke, tasks } = readOptions();
 const machine = {
   cpu: cpus()[0]?.model,
   cores: availableParallelism(),
@@ -48,7 +55,7 @@ const figures: Record<string, object> = {};
 const ratios: Record<string, number> = {};
 const print = (markdown: string): unknown => (json ? console.error : console.log)(`${markdown}\n`);
 
-const arena = await openArena(smoke);
+const arena = await openArena(smoke, tasks);
 try {
   const { serverVersion } = await arena.temporal.workflowService.getSystemInfo({});
   print(

@@ -29,6 +29,7 @@ type Reply = [status: number, body: object];
 
 let scenario: Scenario = {};
 let tally: Tally = { turns: 0, promptBytes: 0, payments: {} };
+let references: string[] = [];
 const receipts = new Map<string, object>();
 
 async function complete(body: string): Promise<Reply> {
@@ -59,6 +60,7 @@ function transfer({ invoiceId }: Payment, key: string | undefined): Reply | unde
   if (known) return [200, known];
   const receipt = { paymentId: randomUUID(), invoiceId };
   if (key) receipts.set(key, receipt);
+  if (key) references.push(key.slice(0, 32));
   const earlier = tally.payments[invoiceId] ?? 0;
   tally.payments[invoiceId] = earlier + 1;
 
@@ -84,9 +86,12 @@ const api = {
   /** Also starts a new tally. */
   play(next: Scenario): void {
     scenario = next;
+    references = [];
     tally = { turns: 0, promptBytes: 0, payments: {} };
   },
   tally: (): Tally => tally,
+  /** The references of the payments since the last `play`. */
+  references: (): string[] => references,
 };
 export type StandIns = typeof api;
 serve(api);

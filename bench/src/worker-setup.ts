@@ -1,4 +1,5 @@
 // What the driver tells a worker, and the bank's client that all of them use.
+import type { ApproverEntry } from '../../dist/config/define.js';
 import type { Payment, Toolset } from './job.js';
 
 export interface WorkerSetup {
@@ -13,6 +14,7 @@ export interface WorkerSetup {
   /** For Countersign alone. */
   identity: { issuer: string; audience: string; secret: string };
   approval?: boolean;
+  approver: ApproverEntry;
 }
 
 export const setup: WorkerSetup = JSON.parse(process.env.BENCH_SETUP ?? '');

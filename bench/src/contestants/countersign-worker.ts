@@ -7,7 +7,6 @@ import {
   type ToolDefinition,
   z,
 } from '../../../dist/index.js';
-import { testApprover } from '../../../dist/testing/approver.js';
 import { serve } from '../child.js';
 import {
   INSTRUCTIONS,
@@ -16,6 +15,7 @@ import {
   keyOf,
   MAX_STEPS,
   PAY,
+  PAY_SIGNED,
   type Payment,
   read,
   type ToolSpec,
@@ -31,6 +31,7 @@ function payTool({ description, schema }: ToolSpec, key: Key): ToolDefinition {
     name: payToolName(key),
     description,
     effect: setup.approval ? 'destructive' : 'write',
+    direct: true,
     input: schema as z.ZodType as z.ZodType<Payment>,
     businessKey: ({ invoiceId }) => `pay:${invoiceId}`,
     amount: ({ amount }) => ({ value: amount, currency: 'EUR' }),
@@ -49,9 +50,11 @@ const reads = specs
 const payTools = (key: Key): ToolDefinition[] =>
   specs.filter(({ name }) => name === PAY).map((spec) => payTool(spec, key));
 
+const signed = payTools('step').map((tool): ToolDefinition => ({ ...tool, name: PAY_SIGNED, effect: 'destructive' }));
+
 const worker = await createWorker({
   config: {
-    tools: [...reads, ...KEYS.flatMap(payTools)],
+    tools: [...reads, ...KEYS.flatMap(payTools), ...signed],
     agents: KEYS.map((key) => ({
       name: key,
       instructions: INSTRUCTIONS,
@@ -60,7 +63,7 @@ const worker = await createWorker({
       budget: { steps: MAX_STEPS, tokens: 1e9 },
     })),
     identity: setup.identity,
-    approvers: [testApprover().entry],
+    approvers: [setup.approver],
     limits: [{ currency: 'EUR', max: '1000000000.00', per: '24h' }],
   },
 });

@@ -29,9 +29,9 @@ function expectAnswer(answer: unknown): 'ended' {
   return 'ended';
 }
 
-export async function driveCountersign({ stack }: Arena): Promise<Driver> {
+export async function driveCountersign({ stack }: Arena, tenant = TENANT): Promise<Driver> {
   const client = stack.client();
-  const token = await stack.token({ tenant: TENANT });
+  const token = await stack.token({ tenant });
   const start = (task: Task): Promise<TaskStatus<unknown>> =>
     client.start({ agent: task.key, goal: goalOf(task), id: task.id, token });
   const expectEnd = (status: TaskStatus<unknown>): 'ended' => expectAnswer(status.output ?? status);

@@ -21,7 +21,7 @@ export interface Contestant extends Driver {
   name: Name;
   worker(): Child;
   /** Kills the worker, and starts another on the same state. */
-  crash(): Promise<void>;
+  crash(meanwhile?: () => Promise<unknown>): Promise<void>;
   [Symbol.asyncDispose](): Promise<void>;
 }
 
@@ -36,6 +36,7 @@ export async function enter(arena: Arena, name: Name, { shape, ...options }: Opt
   const setup: WorkerSetup = {
     ...options,
     identity,
+    approver: arena.approver.entry,
     standIns: await arena.standIns.call('url'),
     databaseUrl: library ? await createDatabase(databaseUrl, `${name}_${++databases}`) : databaseUrl,
     temporalAddress: env.TEMPORAL_ADDRESS ?? '',
@@ -57,8 +58,9 @@ export async function enter(arena: Arena, name: Name, { shape, ...options }: Opt
     ...(await drivers[name]()),
     name,
     worker,
-    async crash() {
+    async crash(meanwhile) {
       await current.kill();
+      await meanwhile?.();
       current = await launch();
     },
     [Symbol.asyncDispose]: () => current.kill(),
