@@ -12,6 +12,8 @@ export default function configure({ bankUrl, approvers, limits, tools: more = []
     ...['none', 'lookup'].map((mode) => paymentTool({ ...hasty, mode, name: `hasty_${mode}` })),
     paymentTool({ ...hasty, mode: 'lookup', name: 'impatient_lookup', patient: false, settle: '1h' }),
     paymentTool({ bankUrl, mode: 'none', name: 'wire_funds', effect: 'destructive', approval: undefined }),
+    paymentTool({ bankUrl, mode: 'none', name: 'pay_due', notBefore: (_, { preview }) => new Date(preview.dueAt) }),
+    paymentTool({ bankUrl, mode: 'none', name: 'pay_fragile', breaker: 1 }),
     // The bank counts these too. With no business key, only the step's own key keeps one from going out twice.
     paymentTool({ bankUrl, mode: 'none', name: 'send_email', businessKey: undefined, repeatable: true }),
     defineTool({
