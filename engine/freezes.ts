@@ -31,6 +31,9 @@ export interface Unfreezing extends Omit<Freeze, 'setAt'> {
   setAt: string;
 }
 
+const UNPUBLISHED =
+  'Lifting it takes a worker of this release, to publish its approvers. Start one: it sends nothing while frozen.';
+
 const invalid = (message: string): Error => new CountersignError('invalid_input', message);
 const refused = (why: string): Error => new CountersignError('refused', `The freeze stays. ${why}`);
 const notInForce = (id: string): Error =>
@@ -84,7 +87,7 @@ export async function unfreezingOf(sql: Sql, id: string): Promise<Unfreezing> {
 export async function liftFreeze(database: Database, taskQueue: string, id: string, jws: string): Promise<Approver> {
   const signed = await unfreezingOf(database.sql, id);
   const config = await publishedConfig(database.sql, taskQueue);
-  if (!config) throw refused('No worker has published its approvers yet. Start one: it sends nothing while frozen.');
+  if (!config) throw refused(UNPUBLISHED);
   const verified = await verifyDecision(jws, compileApprovers(config.approvers));
   if ('problem' in verified) throw refused(verified.problem);
   const { decision, signer } = verified;
@@ -102,7 +105,9 @@ export async function liftFreeze(database: Database, taskQueue: string, id: stri
 
 /** Says so while there is time to add one, and not when the payments are wanted again. */
 export async function lacksOperator(sql: Sql, taskQueue: string, freeze: Freeze): Promise<string | undefined> {
-  const approvers = compileApprovers((await publishedConfig(sql, taskQueue))?.approvers ?? []);
+  const config = await publishedConfig(sql, taskQueue);
+  if (!config) return UNPUBLISHED;
+  const approvers = compileApprovers(config.approvers);
   if ([...approvers.values()].some((approver) => !whyCannotLift(approver, freeze))) return undefined;
   return `No approver can lift ${freeze.id}. Give one the role operator and the tenant ${freeze.tenant ?? "'*'"}, and restart a worker.`;
 }

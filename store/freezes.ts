@@ -93,3 +93,11 @@ export function markLifted(database: Database, freeze: Freeze, lifting: Lifting)
     return lifted.length > 0;
   });
 }
+
+/** Whether the freeze would have held any call so far. If not, its tenant or tool may be misspelt. */
+export async function coversAnyCall(sql: Sql, { tenant, tool }: Freeze): Promise<boolean> {
+  const found = await sql`
+    select from calls join tasks on tasks.id = task_id
+    where mutating and coalesce(tenant = ${tenant}, true) and coalesce(tool like like_pattern(${tool}), true) limit 1`;
+  return found.length > 0;
+}

@@ -2,8 +2,9 @@ import { type Command, Option } from 'commander';
 import { freezeThrough } from '../../client/ledger.js';
 import { loadSettings } from '../../config/settings.js';
 import { callsHeldBy, describeScope, type FreezeOrder, lacksOperator, setFreeze } from '../../engine/freezes.js';
+import { messageOf } from '../../protocol/errors.js';
 import type { Database } from '../../store/database.js';
-import { type Freeze, freezesInForce, type InFlight } from '../../store/freezes.js';
+import { coversAnyCall, type Freeze, freezesInForce, type InFlight } from '../../store/freezes.js';
 import { withDatabase } from '../database.js';
 import { table } from '../format.js';
 import { throughEither } from '../link.js';
@@ -32,11 +33,18 @@ function announce(frozen: Freeze & { inFlight: InFlight[] }): void {
   ]);
 }
 
+async function warnAbout({ sql }: Database, frozen: Freeze): Promise<void> {
+  const problem = await lacksOperator(sql, loadSettings().taskQueue, frozen);
+  if (problem) note(problem);
+  if ((frozen.tenant ?? frozen.tool) !== null && !(await coversAnyCall(sql, frozen)))
+    note('Check the spelling: no call so far has had this tenant and tool.');
+}
+
 async function freeze(database: Database, order: FreezeOrder): Promise<void> {
   const frozen = await setFreeze(database, order);
   announce(frozen);
-  const problem = await lacksOperator(database.sql, loadSettings().taskQueue, frozen);
-  if (problem) note(problem);
+  // It stands by now, so a failure of these must not read as the freeze's.
+  await warnAbout(database, frozen).catch((error: unknown) => note(messageOf(error)));
 }
 
 export function define(command: Command): void {

@@ -122,7 +122,7 @@ function matterOf(request: OpenRequest): Field[] {
 
 /** The amount, the payee and the warnings come last, so that long arguments cannot scroll them away from the question. */
 export function describeRequest(request: OpenRequest): string[] {
-  const { kind, deadline, notBefore, editors, editable } = request;
+  const { kind, deadline, notBefore, editors, editable, undo } = request;
   const notices = noticesOf(request);
   const story = request.trail?.slice(notices.length) ?? [];
   return labelled([
@@ -131,6 +131,7 @@ export function describeRequest(request: OpenRequest): string[] {
     ['Why', kind === 'question' ? null : whyOf(request)],
     ['Tenant', request.tenant],
     ['Requester', request.requester],
+    ['Undoes', undo && `the effect ${undo.of.slice(0, 12)}${undo.askedBy ? `, as ${undo.askedBy} asked` : ''}`],
     ['Edited by', editors && `${editors.join(', ')}, who cannot sign it`],
     ['Deployment', request.deployment],
     ['Batch', request.batch],

@@ -3,7 +3,7 @@ import { afterEach, expect, test } from 'vitest';
 import { readPrivateKey } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
 import { lacksOperator, liftFreeze, setFreeze, unfreezingOf } from '../../engine/freezes.js';
-import { freezesInForce } from '../../store/freezes.js';
+import { coversAnyCall, freezesInForce } from '../../store/freezes.js';
 import { cli, folderWith } from '../support/cli.js';
 import { cfo, first, openWorkbench, payTool } from './workbench.js';
 
@@ -56,9 +56,15 @@ test.each([{ tool: 'pay,refund' }, { tool: '' }, { tenant: '' }, { reason: ' ' }
 
 test('the commands need only the database', async () => {
   const options = { cwd: folderWith({ 'key.pem': first.key }), env: { DATABASE_URL: url } };
-  const { id } = (await cli(['freeze', '--tool', 'p*', '--reason', 'Fraud.', '--by', 'dana', '--json'], options)).json;
+  const { json, stderr } = await cli(
+    ['freeze', '--tool', 'p*', '--reason', 'Fraud.', '--by', 'dana', '--json'],
+    options,
+  );
+  const { id } = json;
+  expect([stderr, await coversAnyCall(sql, json)]).toEqual([expect.stringContaining('Check the spelling'), false]);
   const call = await worker.start({ id: 'A' });
   expect((await cli(['freeze', '--list', '--json'], options)).json).toMatchObject([{ id, setBy: 'dana', held: 1 }]);
+  expect(await coversAnyCall(sql, json)).toBe(true);
   const { stdout } = await cli(['unfreeze', id, '--key', 'key.pem', '--yes'], options);
   expect(stdout).toMatch(/Covers +p\* of every tenant\nCalls held +1,.*\nLifted/);
   expect([(await worker.run(call)).status, bank]).toEqual(['ok', ['A']]);
