@@ -8,7 +8,7 @@ import { roomOf, shortfallsOf } from '../../engine/room.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { type OpenRequest, rulesFor, type Verdict } from '../../protocol/request.js';
 import { foldName } from '../../protocol/text.js';
-import { publishedConfig } from '../../store/configs.js';
+import { deploymentId, publishedConfig } from '../../store/configs.js';
 
 export interface Foresight {
   /** Why neither of the others can find anything. Null if they can. */
@@ -19,12 +19,20 @@ export interface Foresight {
 
 const blindFor = (blind: string): Foresight => ({ blind, whyCannotSign: () => undefined, shortfalls: () => [] });
 
-async function read({ database, settings }: Link, key: KeyObject, tenants: string[]): Promise<Foresight | undefined> {
+async function read(
+  { database, settings }: Link,
+  key: KeyObject,
+  requests: OpenRequest[],
+): Promise<Foresight | undefined> {
   if (!database) return blindFor('That takes the database, and DATABASE_URL is not set.');
+  const deployment = await deploymentId(database.sql);
+  if (requests.some((request) => request.deployment !== deployment))
+    return blindFor('DATABASE_URL leads to another deployment.');
   const config = await publishedConfig(database.sql, settings.taskQueue);
   if (!config) return blindFor('No worker has published its config yet.');
   const signer = compileApprovers(config.approvers).get(keyIdOf(key));
   if (!signer) return undefined;
+  const tenants = [...new Set(requests.flatMap(({ kind, tenant }) => (kind === 'approval' ? tenant : [])))];
   const rooms = await roomOf(database.sql, config.limits, tenants);
   return {
     blind: null,
@@ -46,8 +54,7 @@ async function read({ database, settings }: Link, key: KeyObject, tenants: strin
 
 /** A database that is away must not stop the signing, which does not need it. */
 export async function foresee(link: Link, key: KeyObject, requests: OpenRequest[]): Promise<Foresight> {
-  const tenants = [...new Set(requests.flatMap(({ kind, tenant }) => (kind === 'approval' ? tenant : [])))];
-  const foresight = await read(link, key, tenants).catch((error: unknown) =>
+  const foresight = await read(link, key, requests).catch((error: unknown) =>
     blindFor(`The database could not be read: ${messageOf(error)}`),
   );
   if (foresight) return foresight;

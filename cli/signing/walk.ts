@@ -88,7 +88,7 @@ export async function walkInbox(link: Link, filter: RequestFilter, key: KeyObjec
   const decisions: Signed[] = [];
   await withQuestions(async (ask) => {
     const open = await pendingRequests(link, filter);
-    const { whyCannotSign } = await foresee(link, key, []);
+    const { whyCannotSign } = await foresee(link, key, open);
     const inbox = open.filter((request) => verdictsOf(request).some((verdict) => !whyCannotSign(request, verdict)));
     if (open.length === 0) display(['No open requests.']);
     if (inbox.length < open.length)
