@@ -4,7 +4,7 @@ import { formatMoney, fromMinor, type Money, toMinor } from '../../protocol/mone
 import type { OpenRequest } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { table } from '../format.js';
-import { amountCell, cellsOf, type Field, folded, labelled, noticesOf, signersOf } from './request-view.js';
+import { amountCell, cellsOf, type Field, folded, labelled, noticesOf, signersOf, whyOf } from './request-view.js';
 import { screen } from './terminal.js';
 
 const PAYEE_CHARS = 36;
@@ -40,8 +40,10 @@ const dueCell = ({ kind, dueAt }: OpenRequest): string | undefined =>
   kind === 'approval' ? (dueAt?.replace(/T00:00:00\.000Z|:\d\d\.\d+(?=Z)/, '') ?? 'now') : undefined;
 
 function remarksOn(request: OpenRequest): Field[] {
-  const { payee, editors } = request;
+  const { kind, payee, editors } = request;
   return [
+    // Approvals mostly share one reason. A doubt's has the key to look for at the provider.
+    ['  Why', kind === 'approval' ? null : whyOf(request)],
     ['  Whole payee', payee && excerpt(payee, PAYEE_CHARS) !== payee ? payee : null],
     ['  Edited by', editors?.join(', ')],
     ['  Signed by', signersOf(request).join(', ') || null],

@@ -9,8 +9,8 @@ import { AT_ONCE } from '../tasks/statuses.js';
 import { foresee } from './foresight.js';
 import { unlockKey } from './key.js';
 import { choose, setApart, signChosen, sortOut } from './many.js';
-import { requestTable, tally, totalFields, totalsOf } from './request-table.js';
-import { labelled, whyOf, wordFor } from './request-view.js';
+import { requestTable, totalFields, totalsOf } from './request-table.js';
+import { labelled, wordFor } from './request-view.js';
 import { checkChoice, type SignOptions } from './sign.js';
 import { display } from './terminal.js';
 
@@ -45,7 +45,6 @@ export async function resolveMany(ids: string[], verdict: Verdict, options: Reso
       '',
       ...labelled([
         ...setApart(sorted),
-        ['Why', tally(offered.map(whyOf))],
         ['May land till', mayLand.slice(-1).map((last) => `${last}; not-applied and retry count only after that`)],
         ['Your reason', reason],
       ]),
