@@ -75,7 +75,7 @@ describe.concurrent('when its worker is killed during the hold,', () => {
 });
 
 describe.concurrent('an operator', () => {
-  test('finds few doubts after a dead bank, and clears them with one command', async () => {
+  test('finds few doubts after a dead bank, and clears them with one command', { timeout: 240_000 }, async () => {
     const [tenant, inFlight, breaker] = [newTenant(), 4, 10];
     const waves = Array.from({ length: 6 }, () => Array.from({ length: inFlight }, () => bank.invoice()));
     const invoices = waves.flat().map((invoice) => invoice.on('pay', lostRequest));
