@@ -13,7 +13,7 @@ export interface Backlog {
 export function loadBacklog(sql: Sql): Promise<Backlog[]> {
   return sql<Backlog>`
     select name, count(*)::int, extract(epoch from now() - min(since))::int as oldest_seconds from (
-      select kind as name, (body ->> 'openedAt')::timestamptz as since from requests where outcome is null
+      select kind as name, opened_at as since from requests where outcome is null
       union all
       select state, first_sent_at from effects where state in ('in_flight', 'unknown')
       union all

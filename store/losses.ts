@@ -4,7 +4,7 @@ import { FORGOTTEN } from '../protocol/task.js';
 import type { Mark, Send } from '../protocol/witness.js';
 import { type Database, json, only, type Sql } from './database.js';
 import { publish } from './events.js';
-import { closeRequest } from './requests.js';
+import { closeRequest, type Request } from './requests.js';
 import { stopTask, withTask } from './tasks.js';
 
 /** The claims that the ledger does not have. */
@@ -79,21 +79,19 @@ export async function enterStub(database: Database, send: Send): Promise<boolean
       on conflict (key) do update
       set (label, business_key, amount, status, shown, replayed, replays, delay, retry_at, line) =
         (excluded.label, excluded.business_key, excluded.amount, null, null, false, null, null, null, null)`;
+    const [approval] = await sql<Request>`
+      select id, body from requests
+      where task_id = ${taskId} and topic = ${key} and kind = 'approval' and outcome = 'approve' order by number desc limit 1`;
     await sql`
       with entered as (
         insert into effects as effect (key, task_id, tenant, tool, business_key, args, args_hash, preview, currency,
           amount_minor, payee, rules, approval_id, terms, undoes, state, stub, in_doubt, fence, last_error, first_sent_at,
           sent_at, quiet_at)
         select key, calls.task_id, ${task.tenant}, tool, business_key, coalesce(args, '{}'), args_hash,
-          coalesce(body -> 'preview', 'null'), ${amount?.currency}, ${amount && toMinor(amount).toString()}, ${send.payee},
-          body -> 'policy' -> 'approve', approval.id, '{"resendWithinMs":0,"lookup":false}', ${task.undoes}, 'unknown', true,
+          ${json(approval?.body.preview ?? null)}, ${amount?.currency}, ${amount && toMinor(amount).toString()}, ${send.payee},
+          ${json(approval?.body.policy.approve)}, ${approval?.id}, '{"resendWithinMs":0,"lookup":false}', ${task.undoes}, 'unknown', true,
           true, ${fence}, ${FORGOTTEN_SEND}, ${sentAt}, ${sentAt}, ${send.quietAt}
-        from calls left join lateral (
-          select id, body from requests
-          where task_id = calls.task_id and topic = key and kind = 'approval' and outcome = 'approve'
-          order by number desc limit 1
-        ) as approval on true
-        where key = ${key}
+        from calls where key = ${key}
         on conflict (key) do update
         set (state, stub, in_doubt, fence, last_error, sent_at, quiet_at) =
           ('unknown', true, true, excluded.fence, excluded.last_error, excluded.sent_at, excluded.quiet_at)

@@ -56,7 +56,7 @@ export function takeReleases(sql: Sql, count: number): Promise<(CallRef & { task
       update requests set checked_at = now() where id in (
         select id from requests
         where outcome is null and kind = 'release' and (checked_at is null
-          or checked_at < now() - least((now() - (body ->> 'openedAt')::timestamptz) / 4 + interval '1 s', interval '1 min'))
+          or checked_at < now() - least((now() - opened_at) / 4 + interval '1 s', interval '1 min'))
         limit ${count} for no key update skip locked
       ) returning id, topic
     )

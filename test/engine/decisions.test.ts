@@ -1,8 +1,11 @@
 import { outcome } from 'countersign';
 import { testApprover } from 'countersign/testing';
 import { beforeEach, describe, expect, test } from 'vitest';
+import { requestRelease } from '../../engine/requests/release.js';
 import { reviewRequests } from '../../engine/requests/review.js';
+import { loadBacklog } from '../../store/backlog.js';
 import { endTerminated, revoke } from '../../store/ending.js';
+import { takeReleases } from '../../store/sweeping.js';
 import { findTask } from '../../store/tasks.js';
 import { first, lost, openWorkbench, payTool, second, third } from './workbench.js';
 
@@ -258,4 +261,15 @@ test("the record names who revoked and who asked for a release, and approvers se
   expect(call.request.trail).toContain('Input: {"iban":"XX99"}');
   await revoke(database, tenant, 'clerk', 'security');
   expect((await findTask(sql, call.taskId)).stop).toMatchObject({ code: 'revoked', by: 'security' });
+});
+
+test('a NUL in a request stops neither the metrics nor the sweeper', async () => {
+  const worker = await deploy({ tools: [payTool(bank, { preview: () => ({ memo: '\0' }) })] });
+  const call = await worker.startApproved({ id: 'A' }, { tenant });
+  await requestRelease(database, call.taskId, call.key, 'It came back.');
+  for (const span of ['0 s', '2 min']) {
+    await pass(span);
+    expect(await takeReleases(sql, 100)).toContainEqual(expect.objectContaining({ key: call.key }));
+  }
+  expect(await loadBacklog(sql)).toContainEqual(expect.objectContaining({ name: 'release' }));
 });
