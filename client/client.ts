@@ -44,6 +44,8 @@ export interface Client<Of extends Config = Config> {
   result<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
   /** `by` goes on record as whoever cancelled. Default: this process's user and host. */
   cancel<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>, options?: { by?: string }): Promise<TaskStatus<Output>>;
+  // A signature of its own, or `tasks.map(client.cancel)` would not compile.
+  cancel<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
   pending(filter?: RequestFilter): Promise<OpenRequest[]>;
   /** An open request, or an approved one that can still be rejected. */
   show(requestId: string): Promise<OpenRequest>;
