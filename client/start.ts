@@ -4,7 +4,7 @@ import { peekClaims } from '../auth/identity.js';
 import { CountersignError } from '../protocol/errors.js';
 import { checkLabel } from '../protocol/ids.js';
 import type { TaskStatus } from '../protocol/task.js';
-import { checkWork, directWork, type Work } from '../protocol/work.js';
+import { checkWork, directWork, oneCallOf, type Work } from '../protocol/work.js';
 import type { Link } from './link.js';
 
 export interface Submission {
@@ -41,14 +41,15 @@ export function tenantIn(token: string, claim: string): string {
 /** Refuses what no worker would admit, whatever its config. */
 export function workOf(asked: Asked): Work {
   const { batch } = asked;
-  if ('tool' in asked && asked.id === undefined) {
-    throw new CountersignError('invalid_input', 'A direct call needs an "id", so that a retry cannot make it twice.');
-  }
   const work =
     'tool' in asked
       ? directWork({ tool: asked.tool, args: asked.args, batch })
       : { agent: asked.agent, goal: asked.goal, input: asked.input, batch };
   checkWork(work);
+  // By its agent, since the name that lists show for a direct call starts one too.
+  if (oneCallOf(work.agent)?.kind === 'call' && asked.id === undefined) {
+    throw new CountersignError('invalid_input', 'A direct call needs an "id", so that a retry cannot make it twice.');
+  }
   return work;
 }
 

@@ -26,6 +26,8 @@ interface Declaration<Request extends Shapes, Answer extends z.ZodType> {
   summary: string;
   request: Request;
   answer: Answer;
+  /** It is served while Temporal is down, when every other route is a 503. */
+  despiteTemporal?: true;
   serve(context: Context, asked: Asked<Request>): Promise<NoInfer<z.input<Answer>>>;
 }
 
@@ -40,12 +42,14 @@ export const answering = (description: string, schema: z.ZodType): RouteConfig['
 export function route<Request extends Shapes, Answer extends z.ZodType>({
   request: { body, query = z.strictObject({}), ...parts },
   answer,
+  despiteTemporal,
   serve,
   ...about
 }: Declaration<Request, Answer>): Route {
   return (app, context) => {
     const identify = async (c: HonoContext, next: () => Promise<void>): Promise<void> => {
       c.set('caller', await authenticate(context, c.req.header('authorization')));
+      if (!despiteTemporal) await context.probes.temporal();
       await next();
     };
     const config: RouteConfig = {

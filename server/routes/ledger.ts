@@ -1,6 +1,7 @@
 import { z } from '@hono/zod-openapi';
 import { setFreeze } from '../../engine/freezes.js';
 import { checkEffect, findEffect, KEY_START } from '../../engine/queries/effects.js';
+import { belongsTo, taskIdOf } from '../../protocol/ids.js';
 import { limits } from '../../protocol/limits.js';
 import { effectRows } from '../../store/effect-list.js';
 import { isOwnTenant, notOperator } from '../caller.js';
@@ -20,7 +21,7 @@ const list = route({
   summary: 'List the ledger, newest first',
   request: {
     query: z.strictObject({
-      task: text.optional().describe("A task's whole ID."),
+      task: text.optional().describe("A task's ID, with or without its tenant."),
       state: z.enum(['in_flight', 'unknown', 'applied', 'not_applied', 'released']).optional(),
       tool: text.optional(),
       businessKey: text.optional(),
@@ -31,7 +32,10 @@ const list = route({
   },
   answer: pageOf(schemas.ledgerEntry),
   serve({ database }, { caller, query }) {
-    const filter = { ...query, tenant: caller.tenant, subject: caller.tasksOf };
+    const { tenant, tasksOf: subject } = caller;
+    // Paths take an ID with no tenant, and an empty list for one here would read as "nothing was paid".
+    const task = query.task && (belongsTo(query.task, tenant) ? query.task : taskIdOf(tenant, query.task));
+    const filter = { ...query, task, tenant, subject };
     return readPage(caller, query, (slice) => effectRows(database.sql, filter, slice));
   },
 });
@@ -76,6 +80,8 @@ const freeze = route({
     }),
   },
   answer: schemas.freeze,
+  // Payments resume the moment that Temporal is back, so stopping them cannot wait for that.
+  despiteTemporal: true,
   serve({ database }, { caller, body }) {
     if (!caller.operates) throw notOperator('Freezing');
     // To a freeze, a star is every tenant.

@@ -3,7 +3,6 @@ import { awaitReceipt, signalDecision, tooLate, UNJUDGED } from '../../client/te
 import { isForRole, isLive, notOpen, readInbox, readRequest } from '../../engine/queries/requests.js';
 import { belongsTo } from '../../protocol/ids.js';
 import { limits } from '../../protocol/limits.js';
-import type { RequestKind } from '../../protocol/request.js';
 import { countedDecisions } from '../../store/decisions.js';
 import { findRequest, type Request } from '../../store/requests.js';
 import { findTask, type Task } from '../../store/tasks.js';
@@ -40,7 +39,7 @@ const list = route({
   request: {
     query: z.strictObject({
       batch: text.optional(),
-      kind: text.optional(),
+      kind: z.enum(['approval', 'unknown_outcome', 'release', 'question', 'loop', 'auth_error', 'budget']).optional(),
       role: text
         .optional()
         .describe('Those that this role can sign. A page may then be short, or empty, before the last.'),
@@ -49,12 +48,7 @@ const list = route({
   },
   answer: pageOf(schemas.openRequest),
   async serve({ database, approvers }, { caller, query }) {
-    const filter = {
-      tenant: caller.tenant,
-      subject: caller.requestsOf,
-      batch: query.batch,
-      kind: query.kind as RequestKind,
-    };
+    const filter = { ...query, tenant: caller.tenant, subject: caller.requestsOf };
     const { items, next } = await readPage(caller, query, (slice) => readInbox(database.sql, approvers, filter, slice));
     return { items: items.filter((request) => isForRole(request, query.role)), next };
   },
@@ -125,7 +119,6 @@ const decide = route({
   answer: z.object({ receipts: z.array(schemas.receipt).describe('One for each decision, in order.') }),
   async serve(context, { caller, body: { decisions } }) {
     context.quota.spend(caller.key, decisions.length - 1);
-    await context.probes.temporal();
     const receipts: (Receipt | Promise<Receipt>)[] = [];
     // An error on the way must not hide what became of the others.
     const unconfirmed = (error: unknown): Receipt => ({

@@ -58,6 +58,14 @@ function idOf(inBody: string | undefined, header: string | undefined): string | 
   return id;
 }
 
+/** It may be this very caller's, so a new ID could pay twice. */
+const unclaimedId = (taskId: string): Problem =>
+  new Problem(
+    409,
+    'conflict',
+    `The task ${taskId} was started through Temporal, and only a worker can say by whom. Keep the ID, and send it again once one runs.`,
+  );
+
 interface Found {
   taskId: string;
   /** Undefined until it is admitted. */
@@ -116,10 +124,10 @@ const start = route({
     if (first && first.fingerprint !== fingerprintOf(work)) throw reusedId(taskId);
     if (first && first.state !== 'running') return statusOf(sql, first);
 
-    await context.probes.temporal();
     const status = await startWork(context.link, { work, tenant, id, token, subject });
     // Someone with access to Temporal may have started it in the meantime, or before any worker ran.
     const { task, owner } = await find(context, taskId);
+    if (owner === undefined) throw unclaimedId(taskId);
     if (owner !== subject) throw takenId(taskId);
     return task && task.state !== 'running' ? statusOf(sql, task) : status;
   },
@@ -193,7 +201,6 @@ const cancel = route({
     );
     if (!task && !owner && !operates) throw unknownTask(taskId);
     if (owner !== subject && !operates) throw notOperator("Cancelling another's task");
-    await context.probes.temporal();
     return cancelTask(context.link, taskId, subject);
   },
 });

@@ -1,5 +1,5 @@
 // Every route, as every kind of caller.
-import { outcome } from 'countersign';
+import { createClient, outcome } from 'countersign';
 import { expect, test } from 'vitest';
 import { createApp } from '../../server/app.js';
 import { openDatabase } from '../../store/database.js';
@@ -155,4 +155,13 @@ test("a task that waits for a worker is already its starter's alone", async () =
     ask(idle, tokens.colleague, '/v1/tasks', { body: work }),
   ]);
   expect([own.body, others.map(({ status }) => status)]).toMatchObject([queued, [404, 404, 409]]);
+});
+
+test('a retry of a task that came through Temporal, and waits for a worker, is told to keep its ID', async () => {
+  const env = { COUNTERSIGN_TASK_QUEUE: 'idle' };
+  const { work } = payment();
+  const queuing = createClient({ env: { ...stack.env, ...env } });
+  await queuing.start({ ...work, token: tokens.owner }).finally(queuing.close);
+  const { body } = await ask(await stack.serve({}, { env }), tokens.owner, '/v1/tasks', { body: work });
+  expect(body).toMatchObject({ status: 409, detail: expect.stringContaining('Keep the ID') });
 });

@@ -51,12 +51,14 @@ describe('bad input gets a problem that names its cause', () => {
     [400, 'JSON', '/v1/tasks', '{"agent":'],
     [400, 'No URL could name', '/v1/tasks', task('"id":".."')],
     [400, 'needs an "id"', '/v1/tasks', '{"tool":"pay","args":{}}'],
+    [400, 'needs an "id"', '/v1/tasks', '{"agent":"call:pay","goal":"Pay.","input":{}}'],
     [400, 'differ', '/v1/tasks', task('"id":"a"'), { 'idempotency-key': 'b' }],
     [413, `${limits.bodyBytes} bytes`, '/v1/tasks', task(`"input":"${'x'.repeat(limits.bodyBytes)}"`)],
     [415, 'application/json', '/v1/tasks', task('"id":"a"'), { 'content-type': 'application/x-www-form-urlencoded' }],
     [400, '"decisions"', '/v1/decisions', { decisions: Array(limits.decisionsPerPost + 1).fill('x') }],
     [400, '"limit"', `/v1/tasks?limit=${limits.pageItems + 1}`],
     [400, '"cursor"', '/v1/requests?cursor=nonsense'],
+    [400, '"kind"', '/v1/requests?kind=aproval'],
     [400, 'NUL', '/v1/effects?tool=%00'],
     [400, 'business_key', '/v1/effects?business_key=a'],
     [400, '"wait"', '/v1/tasks/1?wait=2m'],
@@ -82,6 +84,10 @@ test.for([
     next = body.next;
   }
   expect([pages.map(({ length }) => length), new Set(pages.flat()).size]).toEqual([[3, 3, 1], 7]);
+});
+
+test.for(['acme/3', '3'])('the effects of a task are found by the ID %s', async (id) => {
+  expect((await ask(url, token, `/v1/effects?task=${id}`)).body.items).toMatchObject([{ taskId: 'acme/3' }]);
 });
 
 test.for(['force_custom_plan', 'force_generic_plan'])(
