@@ -8,7 +8,7 @@ import { json, type Sql } from './database.js';
 import { publish } from './events.js';
 import { countForBreaker } from './holds.js';
 import { closeRequest } from './requests.js';
-import { beginSettlement, wakeWaiters } from './settlement.js';
+import { beginSettlement, releaseIfUndone, wakeWaiters } from './settlement.js';
 import type { Locked } from './tasks.js';
 import { endWatch } from './watches.js';
 
@@ -166,6 +166,7 @@ export async function recordApplied(
       await finishCall(sql, key, { ...result, settlement }, workingMs);
     await beginSettlement(locked, { ...effect, key }, settled);
   }
+  if (state === 'unknown') await releaseIfUndone(sql, key);
   if (state === 'unknown' || state === 'not_applied')
     await closeRequest(locked, key, { outcome: 'void', unannounced: true });
   if (contradicted) await publish(sql, task.id, { type: 'effect.contradicted', key, tool, businessKey });

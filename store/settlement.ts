@@ -45,13 +45,20 @@ async function lockState(sql: Sql, key: string): Promise<LedgerRow['state']> {
   return only(await sql<LedgerRow>`select state from effects where key = ${key} for no key update`).state;
 }
 
-async function releaseUndone({ sql, task }: Locked, key: string): Promise<void> {
+async function releaseUndone(sql: Sql, key: string, undoTaskId: string): Promise<void> {
   const released = await sql<Applied>`
     update effects set state = 'released' where key = ${key} and state = 'applied' returning key`;
   if (released.length === 0) return;
-  const { taskId, ...facts } = await log(sql, key, 'undone', `${task.id} undid it.`);
-  await publish(sql, taskId, { type: 'effect.undone', ...facts, undoTaskId: task.id });
+  const { taskId, ...facts } = await log(sql, key, 'undone', `${undoTaskId} undid it.`);
+  await publish(sql, taskId, { type: 'effect.undone', ...facts, undoTaskId });
   await wakeWaiters(sql, key);
+}
+
+/** After a restore an effect and its undo can both be in doubt, and the undo may be resolved first. */
+export async function releaseIfUndone(sql: Sql, key: string): Promise<void> {
+  const [undo] = await sql<Pick<LedgerRow, 'taskId'>>`
+    select task_id from effects where undoes = ${key} and state = 'applied' and settlement is distinct from 'pending'`;
+  if (undo) await releaseUndone(sql, key, undo.taskId);
 }
 
 /** For an effect that has just been applied. One whose tool has no `settlement` is final at once. */
@@ -59,7 +66,7 @@ export async function beginSettlement(locked: Locked, effect: Applied, settled: 
   const { sql, task } = locked;
   const { key, terms, undoes } = effect;
   if (undoes && (await lockState(sql, undoes)) === 'released') await contradict(sql, undoes, BACK_TWICE, true);
-  if (!terms.settlement) return undoes ? releaseUndone(locked, undoes) : undefined;
+  if (!terms.settlement) return undoes ? releaseUndone(sql, undoes, task.id) : undefined;
   await beginWatch(sql, key, task.input, terms.settlement.expectWithinMs);
   if (settled) await recordSettled(locked, effect, undefined);
 }
@@ -76,7 +83,7 @@ export async function recordSettled(locked: Locked, effect: Applied, result: Cal
   await publish(sql, taskId, { type: 'effect.settled', ...facts });
   await watchSettled(sql, key, terms.settlement?.watchForMs ?? 0);
   await wakeWaiters(sql, key);
-  if (undoes) await releaseUndone(locked, undoes);
+  if (undoes) await releaseUndone(sql, undoes, locked.task.id);
 }
 
 /** The bank's word frees the business key and the effect's share of the limits. */

@@ -85,6 +85,24 @@ test('two forgotten sends may share a business key', async () => {
   expect(await sql`select state from effects where tenant = ${tenant}`).toEqual(Array(2).fill({ state: 'unknown' }));
 });
 
+test.each(['payment', 'undo'])(
+  'a forgotten payment ends released by its forgotten undo, with the %s resolved first',
+  async (first) => {
+    const worker = await deployed();
+    const payment = await worker.start({ id: 'A' }, { tenant });
+    await forget(payment, true);
+    const undo = { key: (first === 'undo' ? 'c' : 'd').repeat(64), taskId: `${tenant}/undo` };
+    witness.push({ ...witness[0], ...undo, businessKey: null, undoes: payment.key });
+    await recover();
+    for (const call of first === 'undo' ? [undo, payment] : [payment, undo]) {
+      await worker.run(call);
+      await worker.sign(call, 'applied');
+    }
+    expect(await sql`select state from effects where key = ${payment.key}`).toEqual([{ state: 'released' }]);
+    expect(await eventsOf(payment, 'effect.undone')).toMatchObject([{ undoTaskId: undo.taskId }]);
+  },
+);
+
 test('approvals from before the loss are void, signed or not, and stop a resend', async () => {
   const worker = await deployed({ effect: 'destructive', recovery: { resendWithin: '9d' }, run: noting(bank, lost) });
   const inDoubt = await worker.startApproved({ id: 'A' }, { tenant });
