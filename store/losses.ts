@@ -37,11 +37,12 @@ export async function lostTasks(sql: Sql): Promise<number> {
   ).count;
 }
 
-/** What a claim leaves with the witness, as the rows have it. */
-export async function sendOf(sql: Sql, key: string): Promise<Send> {
-  const rows = await sql<Omit<Send, 'sentAt' | 'quietAt'> & { sentAt: Date; quietAt: Date }>`
+/** What a claim leaves with the witness, as the rows have it, and how long ago it was made. */
+export async function sendOf(sql: Sql, key: string): Promise<Send & { ageMs: number }> {
+  const rows = await sql<Omit<Send, 'sentAt' | 'quietAt'> & { sentAt: Date; quietAt: Date; ageMs: number }>`
     select key, fence, tasks.id as task_id, tasks.tenant, subject, agent, fingerprint, step, calls.tool, label,
-      calls.args_hash, effects.business_key, amount, payee, effects.undoes, sent_at, quiet_at
+      calls.args_hash, effects.business_key, amount, payee, effects.undoes, sent_at, quiet_at,
+      greatest(extract(epoch from clock_timestamp() - sent_at) * 1000, 0)::float8 as age_ms
     from effects join calls using (key) join tasks on tasks.id = effects.task_id where key = ${key}`;
   const send = only(rows);
   return { ...send, sentAt: send.sentAt.toISOString(), quietAt: send.quietAt.toISOString() };

@@ -119,17 +119,20 @@ export async function claimAndSend(
   const { database, host } = job.services;
   const [marks, mayGoOn] = await Promise.all([host.witnessed(), catchUp(job)]);
   if (!mayGoOn) return;
-  let sinceClaim = stopwatch();
-  const send = await withTask(database, job.task.id, async (locked) => {
+  const claimed = await withTask(database, job.task.id, async (locked) => {
     // In the claim's transaction, so that both are put to the same server.
     if ((await missingFrom(locked.sql, marks)).length > 0 && !(await unrecoveredLoss(locked.sql))) return 'behind';
-    // Started before the database stamps the claim, so this worker's deadline is never later than the ledger's.
-    sinceClaim = stopwatch();
     const attempt = await claim(locked);
-    return attempt && sendOf(locked.sql, attempt.key);
+    if (!attempt) return undefined;
+    // The wait for the gate's locks is not the handler's time. The stopwatch starts before the database reads the
+    // claim's age, so this worker's deadline is never later than the ledger's.
+    const sinceRead = stopwatch();
+    const { ageMs, ...send } = await sendOf(locked.sql, attempt.key);
+    return { send, sinceClaim: () => ageMs + sinceRead() };
   });
-  if (send === 'behind') return freezeForLoss(database, marks);
-  if (!send) return;
+  if (claimed === 'behind') return freezeForLoss(database, marks);
+  if (!claimed) return;
+  const { send, sinceClaim } = claimed;
 
   const unheard = await host.witness(send).then(() => undefined, messageOf);
   if (unheard) return withhold(job, send, `Temporal could not witness it: ${excerpt(unheard)}`);

@@ -1,7 +1,8 @@
 import { outcome } from 'countersign';
-import { beforeEach, describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { endTerminated } from '../../store/ending.js';
 import { usageOf } from '../../store/spending.js';
+import { eventually } from '../support/stack.js';
 import { cfo, first, lost, noting, openWorkbench, payTool } from './workbench.js';
 
 const { database, sql, deploy, pass, newTenant } = await openWorkbench();
@@ -188,4 +189,21 @@ describe('the breaker', () => {
     await startMany(await flaky({ breaker: false }), 12);
     expect(bank).toHaveLength(12);
   });
+});
+
+// Claims queue for a limit's lock. If that used up their time, they would be given back and queue again.
+test("the wait for a limit's lock is not taken from the handler's timeout", async () => {
+  const worker = await ungated({}, { limits: [{ currency: 'EUR', max: '250.00', per: '24h' }] });
+  const { starting } = await database.transaction(async (holder) => {
+    await holder`select pg_advisory_xact_lock(hashtextextended(${`limit ${tenant} EUR`}, 0))`;
+    const queued = worker.start({ id: 'A' }, { tenant });
+    await eventually(
+      async () => (await holder`select 1 from pg_locks where pg_backend_pid() = any(pg_blocking_pids(pid))`).length,
+    );
+    const { now } = Date;
+    const clock = vi.spyOn(Date, 'now').mockImplementation(() => now() + 3_600_000);
+    onTestFinished(() => clock.mockRestore());
+    return { starting: queued };
+  });
+  expect([(await starting).status, bank]).toEqual(['ok', ['A']]);
 });
