@@ -36,7 +36,9 @@ export function sealFor({ publicKey, payloadKeys }: Settings, envelope: Envelope
   return seal({ ...envelope, payloadKeyIds } satisfies Envelope, parsePublicKey(publicKey));
 }
 
-const isRefusal = ({ error }: TaskStatus): boolean => error?.code === 'refused' || error?.code === 'conflict';
+/** A direct call can also end as a `conflict`, over its business key. It has taken its step by then. */
+const isRefusal = ({ error, usage }: TaskStatus): boolean =>
+  error?.code === 'refused' || (error?.code === 'conflict' && usage.steps === 0);
 
 async function queued({ settings }: Link, taskId: string): Promise<TaskStatus> {
   const waitingFor = [noWorker(settings.taskQueue, new Date().toISOString())];
