@@ -1,23 +1,35 @@
 import { scriptedModel } from 'countersign/testing';
-import { MODES, paymentTool } from '../support/bank-tools.mjs';
-import { KEYS_LAST_MS, LIAR, SETTLE_MS, TIMEOUT_MS } from './terms.mjs';
+import { callOf } from './terms.mjs';
+import { toolsOf } from './tools.mjs';
 
-/** Makes its planned calls whatever it is told, then asks for its invoice until it hears that this has been paid. */
-const model = scriptedModel(({ input: { owes, tool, calls }, step, results }) => {
-  const paid = results.some(({ args, status }) => args.invoice === owes && ['ok', 'conflict'].includes(status));
-  return calls[step - 1] ?? (paid ? 'Paid.' : { tool, args: { invoice: owes } });
-});
+const MOST_STEPS = 12;
 
-export default function configure({ bankUrl, approvers }) {
-  const terms = { bankUrl, timeout: `${TIMEOUT_MS}ms`, settle: `${SETTLE_MS}ms`, resendWithin: `${KEYS_LAST_MS}ms` };
-  const { settle, resendWithin } = terms;
-  const tools = [
-    ...MODES.map((mode) => paymentTool({ ...terms, mode })),
-    // It says that a resend is safe, and sends the bank no key.
-    paymentTool({ ...terms, mode: 'none', name: LIAR, recovery: { settle, resendWithin } }),
-  ];
-  const agents = tools.map(({ name }) => ({ name, instructions: 'Pay.', model, tools: [name], maxRepeats: 20 }));
-  // Never reached, but every claim takes its lock.
-  const limits = [{ currency: 'EUR', max: '1000000000.00', per: '24h' }];
-  return { tools, agents, approvers, limits };
+/** Makes its planned calls whatever it is told, then asks for its invoice until that is paid or rejected. */
+const modelOf = (version) =>
+  scriptedModel(({ input: { owes, tool, calls }, step, results }) => {
+    const over = results.some(
+      ({ args, status }) => args.invoice === owes.invoice && ['ok', 'conflict', 'rejected'].includes(status),
+    );
+    const next = calls[step - 1] ?? (over || step > MOST_STEPS ? undefined : [owes]);
+    return next?.map((call) => callOf(version, tool, call)) ?? 'Done.';
+  });
+
+export default function configure({ bankUrl, eventsUrl, approvers, version }) {
+  const { recall, ...payers } = toolsOf({ bankUrl, version });
+  const agents = Object.entries(payers).map(([name, tool]) => ({
+    ...{ name, instructions: 'Pay.', model: modelOf(version), tools: [tool.name], maxRepeats: 20 },
+    verify: ({ input }) => (input.fails ? 'The goods never came.' : undefined),
+    onFailure: 'undo',
+  }));
+  return {
+    tools: [...Object.values(payers), recall],
+    agents,
+    approvers,
+    // Never reached, but every claim takes its lock.
+    limits: [{ currency: 'EUR', max: '1000000000.00', per: '24h' }],
+    stalledAfter: '15s',
+    async notify(event, { signal }) {
+      await fetch(eventsUrl, { method: 'POST', body: JSON.stringify(event), signal });
+    },
+  };
 }

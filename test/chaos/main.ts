@@ -1,18 +1,26 @@
 import { setMaxListeners } from 'node:events';
 import { Command, InvalidArgumentError } from 'commander';
+import { KINDS } from './check.js';
+import { FAULTS } from './plan.js';
 import { runChaos } from './run.js';
-
-const KINDS = ['duplicated', 'lost', 'unapproved'];
 
 const wholeNumber = (min, max) => (text) => {
   if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
   throw new InvalidArgumentError(`Expected a whole number from ${min} to ${max}.`);
 };
 
+function someFaults(text) {
+  const kinds = text.split(',');
+  if (kinds.every((kind) => FAULTS.includes(kind))) return kinds;
+  throw new InvalidArgumentError(`Expected some of ${FAULTS.join(',')}.`);
+}
+
 const options = new Command('npm run chaos --')
   .description("Pays invoices under a seeded schedule of faults, then checks the ledger against the bank's statement.")
   .option('--seed <number>', 'decides the tasks and the faults', wholeNumber(0, 2 ** 31 - 1), 1)
   .option('--tasks <number>', 'each owes one payment', wholeNumber(1, 10_000), 100)
+  .option('--faults <kinds>', 'only these strike', someFaults, FAULTS)
+  .option('--books <file>', 'write all that the checker read, to look into a finding')
   .option('--liar', 'give every tenth task a tool that lies about its recovery, which the checker must catch')
   .option('--json', 'print the report as JSON')
   .parse()
@@ -29,14 +37,12 @@ function summary(report) {
   return [
     ...findings.map(({ kind, invoice, tool, why }) => `${kind}: ${invoice}${tool ? ` by ${tool}` : ''}: ${why}`),
     ...crashes.map((log) => `A worker ended by itself:\n${log}`),
-    `Seed ${options.seed}, ${report.seconds} s${report.finished ? '' : ', and not every task completed'}`,
-    `Tasks              ${listed(report.tasks)}`,
-    `Faults             ${listed(report.struck)}`,
-    `Sends              ${listed(report.sends)}`,
-    `Doubts settled by  ${listed(report.doubtsSettledBy)}`,
-    `Calls stopped      ${listed(report.callsStopped)}`,
-    `Applied            ${listed(report.appliedByTool)}`,
-    `Moving after kill  ${median ? `median ${median}, longest ${takeovers.at(-1)}, of ${takeovers.length} kills` : 'no kills'}`,
+    ...report.unfinished.map((what) => `Unfinished: ${what}`),
+    `Seed ${options.seed}, ${report.seconds} s${report.finished ? '' : ', and its time ran out'}`,
+    ...Object.entries({ Faults: report.struck, ...report.counts, 'Net in EUR': report.net }).map(
+      ([name, counts]) => name.padEnd(20) + listed(counts),
+    ),
+    `Moving after kill   ${median ? `median ${median}, longest ${takeovers.at(-1)}, of ${takeovers.length} kills` : 'no kills'}`,
     `${report.payments} payments: ${KINDS.map((kind) => `${findings.filter((each) => each.kind === kind).length} ${kind}`).join(', ')}`,
   ].join('\n');
 }
@@ -48,7 +54,7 @@ function stop() {
   // The servers, the workers and the bank all end with this process, should one of them hang.
   setTimeout(() => process.exit(1), 60_000);
 }
-setTimeout(stop, 180_000 + 2000 * options.tasks);
+setTimeout(stop, 300_000 + 2000 * options.tasks);
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, stop);
 
 const onProgress = (line) => console.error(`${Math.round(process.uptime())} s: ${line}`);

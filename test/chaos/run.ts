@@ -1,37 +1,55 @@
+import { writeFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { resetWorkflow } from '../effects/reset.js';
-import { check, readBooks } from './check.js';
-import { staffInbox } from './people.js';
+import { newRecords, readBooks } from './books.js';
+import { check } from './check.js';
+import { hireClerk } from './clerk.js';
+import { faultsOf } from './faults.js';
+import { persist } from './persist.js';
 import { planRun } from './plan.js';
+import { staffInbox } from './signers.js';
+import { tally } from './tally.js';
 import { LATEST_COMMIT_MS } from './terms.mjs';
 import { startWorld } from './world.js';
 
 const START_EVERY_MS = 100;
-const MOST_OPEN_TASKS = 75;
+const REPORT_EVERY_MS = 15_000;
+const MOST_OPEN_TASKS = 120;
+/** A workflow that was lost with Temporal cannot be reset. */
+const RESET_TRIES = 20;
 
-/** Tries until `attempt` returns something: the servers are often away. */
-async function persist(signal, attempt) {
-  for (;;) {
-    signal.throwIfAborted();
-    const result = await attempt().catch(() => undefined);
-    if (result) return result;
-    await sleep(250);
-  }
+/** All that is still under way. The witness is always running. */
+async function unfinished({ rows, bank, temporal }, clerk) {
+  const stored = await rows(`
+    select 'the task ' || id as name from tasks where state = 'running'
+    union all select 'the doubt ' || key from effects where state in ('in_flight', 'unknown')
+    union all select 'the request ' || id from requests where outcome is null
+    union all select 'the watch ' || key from watches
+    union all select 'the undo of ' || task_id from undos where ended_at is null
+    union all select 'an event of ' || coalesce(task_id, 'a freeze') from events`);
+  const names = stored.map(({ name }) => name);
+  for await (const { workflowId } of temporal.workflow.list({ query: "ExecutionStatus = 'Running'" }))
+    if (!workflowId.startsWith('witness:')) names.push(`the workflow ${workflowId}`);
+  if ((await bank.ask('books')).returnsDue > 0) names.push('a return');
+  return clerk.idle() ? names : [...names, "the clerk's errands"];
 }
 
-async function play(world, rounds, { signal, onProgress }, struck) {
-  const { client, temporal, rows } = world;
-  const token = await world.stack.token();
+async function play(world, { clerk, faults, struck }, rounds, { signal, onProgress }) {
+  const { temporal, rows } = world;
   const openTasks = async () => (await rows("select id from tasks where state = 'running'")).map(({ id }) => id);
+  const count = (kind) => (struck[kind] = (struck[kind] ?? 0) + 1);
 
-  async function submit({ id, tool, input, resubmitted, reset, resetAfterMs }) {
-    const start = () => persist(signal, () => client.start({ agent: tool, goal: 'Pay.', id, input, token }));
-    const { taskId } = await start();
-    if (reset) {
-      await sleep(resetAfterMs);
-      await persist(signal, () => resetWorkflow(temporal, taskId).then(() => ++struck.reset));
+  async function submit(task) {
+    const { taskId } = await clerk.submit(task);
+    if (task.reset) {
+      await sleep(task.resetAfterMs);
+      let tries = 0;
+      await persist(
+        signal,
+        async () => ++tries > RESET_TRIES || resetWorkflow(temporal, taskId).then(() => count('reset')),
+      );
     }
-    if (resubmitted) await start().then(() => struck.resubmission++);
+    if (task.resubmitted) await clerk.resubmit(task).then(() => count('resubmission'));
   }
 
   let submitting = 0;
@@ -52,71 +70,60 @@ async function play(world, rounds, { signal, onProgress }, struck) {
   for (const [number, { tasks, fault }] of rounds.entries()) {
     await persist(signal, async () => (await openTasks()).length + tasks.length <= MOST_OPEN_TASKS);
     onProgress(`Round ${number + 1} of ${rounds.length}: ${fault.kind}`);
+    await faults.prepare(fault);
     await submitAll(tasks.slice(0, fault.afterTask + 1));
     // A fault that meets idle workers shows nothing.
-    await persist(signal, async () => (await sending()) || idle());
-    const striking = world.faults[fault.kind](fault, await openTasks());
+    let looks = 0;
+    await persist(signal, async () => ++looks > 20 || (await sending()) || idle());
+    const striking = faults.strike[fault.kind](fault, await persist(signal, openTasks));
     await Promise.all([striking, submitAll(tasks.slice(fault.afterTask + 1))]);
-    struck[fault.kind]++;
+    count(fault.kind);
   }
 
-  onProgress('Waiting for the last tasks');
-  await persist(signal, idle);
-  // The witness is always running.
-  const running = "ExecutionStatus = 'Running' and WorkflowId != 'witness:countersign'";
-  await persist(signal, async () => (await temporal.workflow.count(running)).count === 0);
-}
-
-/** What the faults came to, so that a reader can see that the run was no easy one. The checker uses none of it. */
-async function tally(rows) {
-  const counts = async (text) => Object.fromEntries((await rows(text)).map(({ name, count }) => [name, Number(count)]));
-  return {
-    tasks: await counts('select state as name, count(*) from tasks group by 1'),
-    appliedByTool: await counts(
-      "select tool as name, count(*) from effects where state = 'applied' group by 1 order by 1",
-    ),
-    doubtsSettledBy: await counts(`
-      select source as name, count(*) from (
-        select distinct on (key) source from attempts
-        where event in ('applied', 'not_applied') and key in (select key from attempts where event = 'unknown')
-        order by key, id
-      ) as settled group by 1 order by 1`),
-    callsStopped: await counts(`
-      select case when replayed then 'replayed' else status end as name, count(*) from calls
-      where replayed or status in ('conflict', 'rejected') group by 1 order by 1`),
-    sends: await counts(`
-      select 'made' as name, count(*) from attempts where event = 'sent' union all
-      select 'unknown', count(distinct (key, fence)) from attempts where event = 'unknown' union all
-      select 'taken over', count(distinct (key, fence)) from attempts where detail::text like '%worker that sent it%'`),
+  let reportedAt = 0;
+  async function quiet() {
+    const left = await unfinished(world, clerk);
+    if (left.length > 0 && Date.now() - reportedAt > REPORT_EVERY_MS) {
+      reportedAt = Date.now();
+      onProgress(`Waiting for ${left.length} things, such as ${left.slice(0, 5).join(', ')}`);
+    }
+    return submitting === 0 && left.length === 0;
+  }
+  // Twice, since work passes from one store to the other between two readings.
+  const over = async () => {
+    await clerk.lookAtUnwatched();
+    return (await quiet()) && sleep(LATEST_COMMIT_MS).then(clerk.lookAtUnwatched).then(quiet);
   };
+  await persist(signal, over, 500);
 }
 
 /** One run. When `signal` aborts it stops playing, and checks the books as they stand. */
 export async function runChaos(options) {
   const startedAt = Date.now();
   const rounds = planRun(options);
-  const invoices = rounds.flatMap(({ tasks }) => tasks.flatMap((task) => task.invoices));
-  const closers = [];
+  const tasks = rounds.flatMap((round) => round.tasks);
+  const invoices = tasks.flatMap((task) => task.invoices);
+  const [records, closers, struck] = [newRecords(), [], {}];
   try {
-    const world = await startWorld(invoices, closers, options.signal);
-    const { client, person, bankUrl, rows, takeoversMs, crashes } = world;
+    const world = await startWorld(invoices, records, closers);
     const closing = new AbortController();
     closers.push(() => closing.abort());
-    void staffInbox({ client, key: person.key, bankUrl, signal: closing.signal });
+    void staffInbox(world, new Map(invoices.map((invoice) => [invoice.id, invoice])), records, closing.signal);
+    const clerk = hireClerk(world, records, options.signal);
+    const faults = faultsOf(world, clerk, records, options.signal);
 
-    const struck = { kill: 0, pause: 0, postgres: 0, temporal: 0, reset: 0, resubmission: 0 };
-    const finished = await play(world, rounds, options, struck).then(
+    const finished = await play(world, { clerk, faults, struck }, rounds, options).then(
       () => true,
       (error) => (options.signal.aborted ? false : Promise.reject(error)),
     );
-    await sleep(LATEST_COMMIT_MS);
-    const books = await readBooks(bankUrl, rows);
-    const counts = await tally(rows);
+    const books = await readBooks(world, records, tasks);
+    if (options.books) await writeFile(options.books, JSON.stringify(books));
     return {
-      finished: finished && counts.tasks.completed === options.tasks,
-      payments: books.statement.length,
-      findings: check(books, person.entry.publicKey),
-      ...{ struck, ...counts, takeoversMs, crashes },
+      finished,
+      unfinished: finished ? [] : await unfinished(world, clerk),
+      payments: books.statement.filter(({ kind }) => kind === 'payment').length,
+      ...check(books),
+      ...{ struck, counts: await tally(world.rows, books), takeoversMs: faults.takeoversMs, crashes: world.crashes },
       seconds: Math.round((Date.now() - startedAt) / 1000),
     };
   } finally {

@@ -3,6 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 const POLL_MS = 3000;
 
+/** An undo has its row before it has a workflow. */
+const unlessUnstarted = (error) =>
+  error.name === 'WorkflowNotFoundError' || error.cause?.code === 5 ? {} : Promise.reject(error);
+
 const timeOf = ({ eventTime }) => Number(eventTime.seconds) * 1000 + eventTime.nanos / 1e6;
 
 /** For each piece of work that was scheduled before the kill, the event that shows it going ahead, if there is one yet. */
@@ -12,7 +16,12 @@ function sequels(events, killedAt) {
   const activities = before
     .filter((event) => event.activityTaskScheduledEventAttributes)
     .map(({ eventId }) =>
-      events.find((event) => event.activityTaskStartedEventAttributes?.scheduledEventId.equals(eventId)),
+      // One that times out unstarted was left on a queue that a deploy has removed.
+      events.find((event) =>
+        (
+          event.activityTaskStartedEventAttributes ?? event.activityTaskTimedOutEventAttributes
+        )?.scheduledEventId.equals(eventId),
+      ),
     );
   const latest = before.findLastIndex((event) => event.workflowTaskScheduledEventAttributes);
   return [...activities, events.slice(Math.max(latest, 0)).find((event) => event.workflowTaskCompletedEventAttributes)];
@@ -23,9 +32,10 @@ export async function timeTakeover(temporal, taskIds, killedAt, signal) {
   async function follow(taskId) {
     for (;;) {
       await sleep(POLL_MS, undefined, { signal });
-      const { events } = await temporal.workflow.getHandle(taskId).fetchHistory();
+      const { events } = await temporal.workflow.getHandle(taskId).fetchHistory().catch(unlessUnstarted);
+      if (!events) return [];
       const found = sequels(events, killedAt);
-      if (found.every(Boolean)) return found.map(timeOf);
+      if (found.every(Boolean)) return found.filter((event) => !event.activityTaskTimedOutEventAttributes).map(timeOf);
     }
   }
   return Math.round(Math.max(killedAt, ...(await Promise.all(taskIds.map(follow))).flat()) - killedAt);

@@ -3,7 +3,7 @@ import { defineTool, outcome, z } from 'countersign';
 
 export const MODES = ['none', 'resend', 'lookup', 'both'];
 
-async function outcomeOf(response) {
+export async function outcomeOf(response) {
   const body = await response.json();
   if (response.ok) return outcome.ok(body);
   if (response.status === 400 || response.status === 404) return outcome.failed(`The bank said ${response.status}.`);

@@ -76,8 +76,9 @@ class Invoice {
 /**
  * `GET /invoices/ID` gives the facts. `POST /invoices/ID/payments` pays, and takes a `reference` by which
  * `GET /invoices/ID/payments/REFERENCE` finds the payment. `GET /statement` lists every payment.
+ * `front` meets each request first, and may answer in the bank's place. `onPayment` hears of each commit.
  */
-export async function startBank({ keysLastMs = 86_400_000 } = {}) {
+export async function startBank({ keysLastMs = 86_400_000, front = (_) => undefined, onPayment = (_) => {} } = {}) {
   const invoices = new Map();
   const statement = [];
 
@@ -90,12 +91,17 @@ export async function startBank({ keysLastMs = 86_400_000 } = {}) {
     if (key) invoice.keys.set(key, use);
     await wait?.();
     const payment = { ...order, id: `payment-${statement.length + 1}`, invoice: invoice.id };
-    if (commits) for (const list of [statement, invoice.payments]) list.push(payment);
+    if (commits) {
+      for (const list of [statement, invoice.payments]) list.push(payment);
+      onPayment(payment);
+    }
     use.reply = failure ? { status: failure } : { status: 201, body: payment };
     return use.reply;
   }
 
   async function route(request) {
+    const early = front(request);
+    if (early) return early;
     if (request.url === '/statement') return { status: 200, body: statement };
     const [, , id, payments, reference] = request.url.split('/');
     const invoice = invoices.get(id);
