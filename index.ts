@@ -1,16 +1,68 @@
 export { z } from 'zod';
-export { type Client, createClient } from './client/client.js';
-export { type Config, defineAgent, defineConfig } from './config/define.js';
-export { openAICompatible } from './models/openai-compatible.js';
-export { CountersignError } from './protocol/errors.js';
-export type { TaskEvent } from './protocol/events.js';
-export type { OpenRequest } from './protocol/request.js';
-export type { Effect, TaskStatus } from './protocol/task.js';
-export { readAmount } from './statements/amount.js';
-export { type Column, readTable } from './statements/table.js';
-export { outcome } from './tool-registry/outcome.js';
+export type { IdentityConfig, Issuer } from './auth/identity.js';
+export * from './client/index.js';
+export {
+  type AgentDefinition,
+  type ApproverEntry,
+  defineAgent,
+  defineConfig,
+  type LimitEntry,
+  type OptionalSchema,
+  type ValueOf,
+  type Verified,
+} from './config/define.js';
+export { type OpenAICompatibleOptions, openAICompatible } from './models/openai-compatible.js';
+export type { DialectName, LanguageModel } from './models/types.js';
+export type { Duration } from './protocol/duration.js';
+export type { CallFacts, EventDetails, RequestFacts, RequestOutcome, TaskEvent } from './protocol/events.js';
+export type { Identity } from './protocol/identity.js';
+export type { Logger } from './protocol/log.js';
+export type { Amount } from './protocol/money.js';
+export { type DecimalMark, readAmount } from './statements/amount.js';
+export { type Column, readTable, type Table, type TableRow } from './statements/table.js';
+export type { McpResult } from './tool-registry/mcp/result.js';
+export type { HttpHeaders, McpServer, McpToolOptions } from './tool-registry/mcp/server.js';
+export {
+  type Accepted,
+  type Ask,
+  type Asked,
+  type AuthError,
+  type Empty,
+  type Failed,
+  type Marked,
+  type MutationOutcome,
+  type NotApplied,
+  type Ok,
+  type Outcome,
+  outcome,
+  type Pending,
+  type RateLimited,
+  type Returned,
+} from './tool-registry/outcome.js';
+export type { Embedder } from './tool-registry/retrieval/embedder.js';
 export { localEmbedder } from './tool-registry/retrieval/local-embedder.js';
-export { type AppliedContext, defineTool, type ToolContext, type ToolDefinition } from './tool-registry/tool.js';
+export {
+  type AppliedContext,
+  type Approval,
+  type ArgsOf,
+  type Awaitable,
+  defineTool,
+  type EffectKind,
+  type Hook,
+  type IdentitySource,
+  type InputSchema,
+  type JsonSchema,
+  type MutatingTool,
+  type Policy,
+  type PreviewOf,
+  type ReadingTool,
+  type ToolBasics,
+  type ToolContext,
+  type ToolDefinition,
+  type ToolRecovery,
+  type ToolSettlement,
+  type ToolUndo,
+} from './tool-registry/tool.js';
 export { createWorker } from './workers/create.js';
-export { webhook } from './workers/webhook.js';
-export type { Worker } from './workers/worker.js';
+export { type WebhookOptions, webhook } from './workers/webhook.js';
+export type { Health, Worker, WorkerOptions } from './workers/worker.js';

@@ -3,7 +3,7 @@ import { CountersignError, messageOf } from '../protocol/errors.js';
 import type { Identity } from '../protocol/identity.js';
 import { claimIn, nameIn, refusal, scopesIn } from './claims.js';
 
-interface Issuer {
+export interface Issuer {
   issuer: string;
   /** A token must name it, or one of them. */
   audience: string | string[];

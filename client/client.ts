@@ -12,49 +12,54 @@ import { pendingRequests, type RequestFilter, showRequest } from './requests.js'
 import { type DirectCall, type Submission, startTask } from './start.js';
 import { taskResult, taskStatus } from './status.js';
 
-type Agents<Of extends Config> = Of['agents'][number];
-type Named<Of extends Config, Name> = string extends Agents<Of>['name']
-  ? Agents<Of>
-  : Extract<Agents<Of>, { name: Name }>;
+export type AgentOf<Of extends Config> = Of['agents'][number];
+export type AgentNamed<Of extends Config, Name> = string extends AgentOf<Of>['name']
+  ? AgentOf<Of>
+  : Extract<AgentOf<Of>, { name: Name }>;
 
-type InputOf<Schema> = [Schema] extends [never]
+export type InputOf<Schema> = [Schema] extends [never]
   ? { input?: unknown }
   : undefined extends z.input<Schema>
     ? { input?: z.input<Schema> }
     : { input: z.input<Schema> };
 
-type OutputOf<Agent> = Agent extends { output?: infer Schema }
+export type OutputOf<Agent> = Agent extends { output?: infer Schema }
   ? [Exclude<Schema, undefined>] extends [never]
     ? string
     : z.output<Exclude<Schema, undefined>>
   : string;
 
 /** A task's ID, or what `start` returned, which also carries the type of its output. */
-type TaskRef<Output> = string | Pick<TaskStatus<Output>, 'taskId' | 'output'>;
+export type TaskRef<Output> = string | Pick<TaskStatus<Output>, 'taskId' | 'output'>;
 
 export interface Client<Of extends Config = Config> {
   /** Resolves once the task is admitted, or says that it waits for a worker. A refused task throws. */
-  start<Name extends Agents<Of>['name']>(
-    submission: Omit<Submission, 'agent' | 'input'> & { agent: Name } & InputOf<NonNullable<Named<Of, Name>['input']>>,
-  ): Promise<TaskStatus<OutputOf<Named<Of, Name>>>>;
+  start<Name extends AgentOf<Of>['name']>(
+    submission: Omit<Submission, 'agent' | 'input'> & { agent: Name } & InputOf<
+        NonNullable<AgentNamed<Of, Name>['input']>
+      >,
+  ): Promise<TaskStatus<OutputOf<AgentNamed<Of, Name>>>>;
   /** Starts a task of one call, with no model. It completes with the result's data, or fails with its status as `code`. */
   call<Output = Json>(call: DirectCall): Promise<TaskStatus<Output>>;
-  status<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
+  /** What the task has done so far, and what it waits for. */
+  status<Output = OutputOf<AgentOf<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
   /** Waits for the end. A failed or cancelled task is a result too. */
-  result<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
-  /** `by` goes on record as whoever cancelled. Default: this process's user and host. */
-  cancel<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>, options?: { by?: string }): Promise<TaskStatus<Output>>;
-  // A signature of its own, or `tasks.map(client.cancel)` would not compile.
-  cancel<Output = OutputOf<Agents<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
+  result<Output = OutputOf<AgentOf<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
+  /** Starts nothing new, and lets a begun send end. `by` goes on record. Default: this process's user and host. */
+  cancel<Output = OutputOf<AgentOf<Of>>>(task: TaskRef<Output>, options?: { by?: string }): Promise<TaskStatus<Output>>;
+  /** The same, in a form that `tasks.map(client.cancel)` accepts. */
+  cancel<Output = OutputOf<AgentOf<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
+  /** The requests that wait for a signature, oldest first. */
   pending(filter?: RequestFilter): Promise<OpenRequest[]>;
   /** An open request, or an approved one that can still be rejected. */
   show(requestId: string): Promise<OpenRequest>;
   /** Signs a verdict on a request, and says whether it counted. */
   decide(signing: Signing): Promise<Receipt>;
+  /** Closes the connections, so that the process can end. Tasks go on. */
   close(): Promise<void>;
 }
 
-interface ClientOptions {
+export interface ClientOptions {
   /** Takes the place of the process's environment and of `.countersign/`. */
   env?: Environment;
   /** With `COUNTERSIGN_URL`: whom it acts as, except on the tasks that it started. Default: `COUNTERSIGN_TOKEN`. */

@@ -9,9 +9,9 @@ import type { McpServer } from '../tool-registry/mcp/source.js';
 import type { Embedder } from '../tool-registry/retrieval/retriever.js';
 import type { Policy, ToolDefinition } from '../tool-registry/tool.js';
 
-type OptionalSchema = z.ZodType | undefined;
-type ValueOf<Schema> = [Schema] extends [z.ZodType] ? z.output<Schema> : unknown;
-type Verified = string | undefined;
+export type OptionalSchema = z.ZodType | undefined;
+export type ValueOf<Schema> = [Schema] extends [z.ZodType] ? z.output<Schema> : unknown;
+export type Verified = string | undefined;
 
 export interface AgentDefinition<
   Name extends string = string,
@@ -88,6 +88,7 @@ export interface Config<Agents extends readonly AgentDefinition[] = readonly Age
   stalledAfter?: Duration;
 }
 
+/** Declares an agent. Its name and schemas type `verify`, and the client's `start` and `result`. */
 export function defineAgent<
   const Name extends string,
   Input extends OptionalSchema = undefined,

@@ -9,6 +9,7 @@ import { causeOf } from './install.js';
 import { type EndSignal, signalProcess } from './process.js';
 
 export interface LocalService {
+  /** Ends the server in good order, and keeps its data. */
   stop(): Promise<void>;
   /** SIGKILL, as a crash would. */
   kill(): Promise<void>;

@@ -15,6 +15,7 @@ export interface LocalServices {
   temporal?: LocalService;
   /** Absent when its URL was given. */
   postgres?: LocalService;
+  /** Ends the servers that were started, and keeps their data. */
   stop(): Promise<void>;
 }
 

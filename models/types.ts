@@ -10,6 +10,7 @@ export interface LanguageModel {
   readonly modelId: string;
   /** By default it follows from `provider`. */
   readonly dialect?: DialectName;
+  /** The AI SDK's own method. Its options are left open, so that a provider of either version fits. */
   doGenerate(options: never): PromiseLike<unknown>;
 }
 

@@ -12,10 +12,10 @@ import { hasEnded, type TaskStatus } from '../protocol/task.js';
 import { testApprover } from './approver.js';
 import type { Stack } from './stack.js';
 
-const FAULTS = ['timeout', 'crash'] as const;
-type Fault = (typeof FAULTS)[number];
+export type Fault = 'timeout' | 'crash';
+const FAULTS: Fault[] = ['timeout', 'crash'];
 
-interface RecoveryCheck<Args> {
+export interface RecoveryCheck<Args> {
   stack: Stack;
   /** A config file, not an object, because the tool runs in a process that gets killed. */
   config: string;
@@ -29,7 +29,7 @@ interface RecoveryCheck<Args> {
   input?(args: Args): unknown;
 }
 
-interface RecoveryFinding {
+export interface RecoveryFinding {
   fault: Fault;
   /** It happened once, and the ledger either knows that or is asking a person. */
   safe: boolean;

@@ -1,5 +1,8 @@
+export type { LocalService } from '../local/server.js';
+export type { LocalServices } from '../local/services.js';
+export type { CallResult } from '../protocol/task.js';
 export { fastForward, undoTask } from './after-the-send.js';
 export { type TestApprover, testApprover } from './approver.js';
-export { checkRecovery } from './check-recovery.js';
-export { type ScriptedStep, type ScriptedTurn, scriptedModel } from './scripted-model.js';
-export { type Stack, startStack } from './stack.js';
+export { checkRecovery, type Fault, type RecoveryCheck, type RecoveryFinding } from './check-recovery.js';
+export { type ScriptedCall, type ScriptedStep, type ScriptedTurn, scriptedModel } from './scripted-model.js';
+export { type Stack, type StackOptions, startStack } from './stack.js';

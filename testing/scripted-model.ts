@@ -3,7 +3,7 @@ import type { LanguageModel } from '../models/types.js';
 import { COMPACTED_HEADING, INPUT_HEADING } from '../protocol/built-ins.js';
 import type { CallResult } from '../protocol/task.js';
 
-interface ScriptedCall {
+export interface ScriptedCall {
   tool: string;
   /** A string is sent as it is, so a test can send broken JSON. Default `{}`. */
   args?: unknown;

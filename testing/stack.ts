@@ -19,7 +19,7 @@ import { createDatabase, migrate } from '../store/schema.js';
 import { createWorker } from '../workers/create.js';
 import type { Worker, WorkerOptions } from '../workers/worker.js';
 
-interface StackOptions {
+export interface StackOptions {
   /** Also serves the Temporal UI. */
   ui?: boolean;
   /** Servers that already run. The stack makes a namespace and a database of its own in them. */

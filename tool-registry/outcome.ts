@@ -4,7 +4,7 @@ import type { InputSchema } from './tool.js';
 // A registered symbol, so that a provider's JSON can never pass for an outcome, and a second copy of the library's can.
 const OUTCOME: unique symbol = Symbol.for('countersign.outcome');
 
-type Marked<Shape> = Shape & { readonly [OUTCOME]: true };
+export type Marked<Shape> = Shape & { readonly [OUTCOME]: true };
 
 export type Ok<Data> = Marked<{ status: 'ok'; data: Data }>;
 export type Accepted = Marked<{ status: 'accepted'; data: unknown }>;

@@ -4,13 +4,13 @@ import type { Identity } from '../protocol/identity.js';
 import type { Amount } from '../protocol/money.js';
 import type { MutationOutcome, Ok, Outcome } from './outcome.js';
 
-type Awaitable<Value> = Value | PromiseLike<Value>;
+export type Awaitable<Value> = Value | PromiseLike<Value>;
 
 export type EffectKind = 'read' | 'write' | 'destructive';
 
 export type JsonSchema = { [keyword: string]: unknown };
 export type InputSchema = z.ZodType | JsonSchema;
-type ArgsOf<Schema> = Schema extends z.ZodType ? z.output<Schema> : Record<string, unknown>;
+export type ArgsOf<Schema> = Schema extends z.ZodType ? z.output<Schema> : Record<string, unknown>;
 
 /** Where an identity-like field gets its value. `'argument'` leaves it to the model. */
 export type IdentitySource = keyof Identity | 'argument';
@@ -39,11 +39,11 @@ export interface Policy {
   expiresIn?: Duration;
 }
 
-type Approval = Policy | Policy[] | 'none';
+export type Approval = Policy | Policy[] | 'none';
 
-type Hook<Args, Preview, Result> = (args: Args, ctx: ToolContext<Preview>) => Result;
+export type Hook<Args, Preview, Result> = (args: Args, ctx: ToolContext<Preview>) => Result;
 
-interface Recovery<Args, Preview> {
+export interface ToolRecovery<Args, Preview> {
   /** How long the provider honours an idempotency key, or `'forever'`. */
   resendWithin?: Duration;
   /** Asks the provider whether the effect happened: `outcome.ok(data)` or `outcome.notApplied()`. */
@@ -56,7 +56,7 @@ interface Recovery<Args, Preview> {
 // biome-ignore lint/suspicious/noExplicitAny: `run` is usually written below these functions, so its type is not known.
 export type AppliedContext<Preview = undefined> = ToolContext<Preview> & { result: any };
 
-interface Settlement<Args, Preview> {
+export interface ToolSettlement<Args, Preview> {
   /** Asks the provider: `outcome.ok(data)`, `outcome.pending({ retryAfter })` or `outcome.returned(reason)`. */
   check(args: Args, ctx: AppliedContext<Preview>): Awaitable<Outcome>;
   /** `effect.overdue` is raised if it is still pending then. Default `'3d'`. */
@@ -67,13 +67,14 @@ interface Settlement<Args, Preview> {
   wait?: boolean;
 }
 
-interface Undo<Args, Preview> {
+export interface ToolUndo<Args, Preview> {
   /** A mutating tool, which need be neither `direct` nor among any agent's tools. */
   tool: string;
+  /** The arguments of that tool's call, from this one's and its result. */
   args(args: Args, ctx: AppliedContext<Preview>): Awaitable<Record<string, unknown>>;
 }
 
-interface Described<Schema> {
+export interface ToolBasics<Schema> {
   name: string;
   description: string;
   input: Schema;
@@ -92,14 +93,14 @@ interface Described<Schema> {
   direct?: boolean;
 }
 
-interface Reading<Args> {
+export interface ReadingTool<Args> {
   effect: 'read';
   run: Hook<Args, undefined, unknown>;
 }
 
-type Facts<Returned> = Returned extends Ok<infer Data> ? Data : Returned extends Outcome ? never : Returned;
+export type PreviewOf<Returned> = Returned extends Ok<infer Data> ? Data : Returned extends Outcome ? never : Returned;
 
-interface Mutating<Args, Returned, Preview = Facts<Awaited<Returned>>> {
+export interface MutatingTool<Args, Returned, Preview = PreviewOf<Awaited<Returned>>> {
   effect: 'write' | 'destructive';
   /** The facts that approvers sign, from the system of record. `outcome.failed` refuses the call. */
   preview?: Hook<Args, undefined, Returned>;
@@ -119,22 +120,22 @@ interface Mutating<Args, Returned, Preview = Facts<Awaited<Returned>>> {
   notBefore?: Hook<Args, NoInfer<Preview>, Awaitable<Date | undefined>>;
   /** After so many first sends in a row end unknown, a tenant's calls are held. Default 10. */
   breaker?: number | false;
-  recovery?: Recovery<Args, NoInfer<Preview>>;
-  settlement?: Settlement<Args, NoInfer<Preview>>;
+  recovery?: ToolRecovery<Args, NoInfer<Preview>>;
+  settlement?: ToolSettlement<Args, NoInfer<Preview>>;
   /** The call that reverses this one, for `countersign undo` and an agent's `onFailure`. */
-  undo?: Undo<Args, NoInfer<Preview>>;
+  undo?: ToolUndo<Args, NoInfer<Preview>>;
   run: Hook<Args, NoInfer<Preview>, Awaitable<MutationOutcome>>;
 }
 
-export type MutationOption = Exclude<keyof Mutating<unknown, unknown>, 'effect' | 'run'>;
+export type MutationOption = Exclude<keyof MutatingTool<unknown, unknown>, 'effect' | 'run'>;
 
 /** A tool as a config holds it, with its own argument and preview types erased. */
-export type ToolDefinition = Described<InputSchema> &
-  Omit<Mutating<unknown, unknown>, 'effect' | 'run'> & { effect: EffectKind; run: Hook<unknown, unknown, unknown> };
+export type ToolDefinition = ToolBasics<InputSchema> &
+  Omit<MutatingTool<unknown, unknown>, 'effect' | 'run'> & { effect: EffectKind; run: Hook<unknown, unknown, unknown> };
 
 /** Declares a tool. Write `preview` above the functions that read it, so that its type is inferred. */
 export function defineTool<Schema extends InputSchema, Returned = undefined>(
-  tool: Described<Schema> & (Reading<ArgsOf<Schema>> | Mutating<ArgsOf<Schema>, Returned>),
+  tool: ToolBasics<Schema> & (ReadingTool<ArgsOf<Schema>> | MutatingTool<ArgsOf<Schema>, Returned>),
 ): ToolDefinition {
   return tool as unknown as ToolDefinition;
 }

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Config } from '../config/define.js';
 import { checked } from '../tool-registry/checking.js';
 
-interface WebhookOptions {
+export interface WebhookOptions {
   url: string;
   /** `whsec_` and then 24 random bytes or more, in base64. */
   secret: string;

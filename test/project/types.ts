@@ -41,6 +41,11 @@ expectTypeOf(typed.output).toEqualTypeOf<{ paid: boolean } | undefined>();
 const plain = await client.result(await client.start({ ...task, agent: 'plain' }));
 expectTypeOf(plain.output).toEqualTypeOf<string | undefined>();
 
+// A method stays usable as a callback, which is given an index too.
+const ids = ['acme/1', 'acme/2'];
+await Promise.all([...ids.map(client.cancel), ...ids.map(client.status), ...ids.map(client.result)]);
+await Promise.all(ids.map(client.show));
+
 // @ts-expect-error There is no such agent.
 client.start({ ...task, agent: 'other' });
 // @ts-expect-error The input does not fit.

@@ -1,0 +1,100 @@
+// Holds the built package against the reports in this folder. With `--update`, it writes them instead.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { Extractor, ExtractorConfig, ExtractorLogLevel } from '@microsoft/api-extractor';
+import { Command } from 'commander';
+import { COMMANDS } from '../cli/commands.js';
+import { createApp } from '../server/app.js';
+import type { Context } from '../server/context.js';
+
+function typesReport(): string {
+  const [reportTempFolder, entry] = [resolve('node_modules/.cache/api'), resolve('api/entries.d.ts')];
+  const compilerOptions = { module: 'nodenext', target: 'es2023', types: ['node'], strict: true, skipLibCheck: true };
+  const config = ExtractorConfig.prepare({
+    configObjectFullPath: undefined,
+    packageJsonFullPath: resolve('package.json'),
+    configObject: {
+      projectFolder: resolve('.'),
+      mainEntryPointFilePath: entry,
+      compiler: { overrideTsconfig: { compilerOptions, files: [entry] } },
+      newlineKind: 'lf',
+      apiReport: { enabled: true, reportFileName: 'types', reportFolder: reportTempFolder, reportTempFolder },
+      messages: {
+        compilerMessageReporting: { default: { logLevel: ExtractorLogLevel.Error } },
+        extractorMessageReporting: { 'ae-forgotten-export': { logLevel: ExtractorLogLevel.Error } },
+      },
+    },
+  });
+  const { succeeded } = Extractor.invoke(config, {
+    localBuild: true,
+    messageCallback(message) {
+      message.handled = message.logLevel !== ExtractorLogLevel.Error;
+    },
+  });
+  if (!succeeded) process.exitCode = 1;
+  const report = readFileSync(`${reportTempFolder}/types.api.md`, 'utf8');
+  for (const [, name] of report.matchAll(/\(undocumented\)\n\s*(?:function |class )?(\w+)(?:\??[(<]| extends)/g)) {
+    console.error(`Error: "${name}" is public, and has no doc comment.`);
+    process.exitCode = 1;
+  }
+  return report;
+}
+
+/** What a script can depend on. The wording of the help is free to change. */
+function linesOf(command: Command, parents: string[]): string[] {
+  const path = [...parents, command.name()];
+  const describe = (usage: string, { argChoices, defaultValue, defaultValueDescription }: Input): string =>
+    [
+      `  ${usage}`,
+      argChoices && `one of ${argChoices.join('|')}`,
+      defaultValue !== undefined && `default ${defaultValueDescription ?? JSON.stringify(defaultValue)}`,
+    ]
+      .filter(Boolean)
+      .join(', ');
+  return [
+    [...path, ...command.aliases().map((alias) => `(or ${alias})`)].join(' '),
+    ...command.registeredArguments.map((argument) => {
+      const name = `${argument.name()}${argument.variadic ? '...' : ''}`;
+      return describe(argument.required ? `<${name}>` : `[${name}]`, argument);
+    }),
+    ...command.options.map((option) =>
+      describe(
+        [
+          option.flags,
+          ...(option.mandatory ? ['required'] : []),
+          ...(option.envVar ? [`or $${option.envVar}`] : []),
+        ].join(', '),
+        option,
+      ),
+    ),
+    ...command.commands.flatMap((child) => linesOf(child, path)),
+  ];
+}
+type Input = { argChoices?: string[]; defaultValue?: unknown; defaultValueDescription?: string };
+
+async function cliReport(): Promise<string> {
+  const program = new Command('countersign');
+  for (const [name, , load] of COMMANDS) (await load()).define(program.command(name));
+  return `${linesOf(program, []).join('\n')}\n`;
+}
+
+async function httpReport(): Promise<string> {
+  // This route reads nothing of the context.
+  const response = await createApp({} as Context).request('/openapi.json');
+  return `${JSON.stringify(await response.json(), null, 2)}\n`;
+}
+
+const reports = {
+  'api/types.api.md': typesReport(),
+  'api/cli.txt': await cliReport(),
+  'api/openapi.json': await httpReport(),
+};
+for (const [file, report] of Object.entries(reports)) {
+  if (process.argv.includes('--update')) writeFileSync(file, report);
+  else if (readFileSync(file, 'utf8') !== report) {
+    console.error(
+      `Error: the package differs from ${file}. Run \`npm run api:update\` and read the diff: nothing may be removed or narrowed.`,
+    );
+    process.exitCode = 1;
+  }
+}

@@ -1,0 +1,44 @@
+// `countersign/client`: for a program that starts tasks and signs, and runs no worker.
+export type { Choice } from '../auth/decision.js';
+export type { Config } from '../config/define.js';
+export type { Environment } from '../config/settings.js';
+export { CountersignError, type ErrorCode } from '../protocol/errors.js';
+export type { Json, JsonObject } from '../protocol/json.js';
+export type { Money } from '../protocol/money.js';
+export {
+  type OpenRequest,
+  type Receipt,
+  type RequestBody,
+  type RequestKind,
+  type Rule,
+  type Signature,
+  VERDICTS,
+  type Verdict,
+} from '../protocol/request.js';
+export type {
+  DelayStatus,
+  Effect,
+  Hold,
+  LedgerState,
+  ResultStatus,
+  Settlement,
+  TaskError,
+  TaskState,
+  TaskStatus,
+  Usage,
+  Wait,
+} from '../protocol/task.js';
+export {
+  type AgentNamed,
+  type AgentOf,
+  type Client,
+  type ClientOptions,
+  createClient,
+  type InputOf,
+  type OutputOf,
+  type TaskRef,
+} from './client.js';
+export type { Signing } from './decide.js';
+export type { TokenSource } from './http.js';
+export type { RequestFilter } from './requests.js';
+export type { DirectCall, Submission } from './start.js';
