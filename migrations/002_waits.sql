@@ -39,6 +39,8 @@ create index calls_rejected on calls (folded(business_key)) where status = 'reje
 alter table requests
   -- What today's approvers made of it when its workflow last asked. Null if nothing was amiss.
   add column notice text,
+  -- The body's `dueAt`. SQL cannot read a body, which may hold a NUL.
+  add column due_at timestamptz,
   -- When the sweeper last saw to it that an open release has a workflow.
   add column checked_at timestamptz;
 create index requests_open on requests (id) where outcome is null;
@@ -86,6 +88,9 @@ begin
   end if;
   if exists (select from requests where id = new.approval_id and outcome is distinct from 'approve') then
     raise 'Its approval was withdrawn, so nothing is sent.';
+  end if;
+  if exists (select from requests where id = new.approval_id and due_at > clock_timestamp()) then
+    raise 'The date that was signed has not come, so nothing is sent.';
   end if;
   return new;
 end $$;

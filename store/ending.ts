@@ -5,6 +5,7 @@ import { type Database, json, type Sql } from './database.js';
 import { publish } from './events.js';
 import { voidRequests } from './requests.js';
 import { finishAsApplied } from './settlement.js';
+import { nudge } from './sweeping.js';
 import { type Locked, stopTask, type Task, withTask } from './tasks.js';
 
 export type OpenCall = Pick<Call, 'key' | 'step' | 'tool' | 'label'> & {
@@ -75,7 +76,11 @@ export async function revoke(database: Database, tenant: string, subject: string
         select id from tasks where tenant = ${tenant} and subject = ${subject} and state = 'running'
         union select task_id from effects where tenant = ${tenant} and state in ('in_flight', 'unknown')
       ) order by id`;
-    for (const { id } of running) await stopTask(sql, id, stop);
+    for (const { id } of running) {
+      await stopTask(sql, id, stop);
+      // A held call has no open request to withdraw, and would sleep until its hold ends.
+      await nudge(sql, id, 'recheck');
+    }
     return running.map(({ id }) => id);
   });
   // A task parked on a request ends now, and not when somebody answers.

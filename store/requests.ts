@@ -92,8 +92,9 @@ export async function openRequest({ sql, task, now }: Locked, topic: string, ask
   const trail = [`Goal: ${excerpt(task.goal, 500)}`, ...inputLines(task), ...calls.reverse()];
   await sql`
     with counted as (update tasks set requests_opened = ${number} where id = ${task.id})
-    insert into requests (id, task_id, number, topic, kind, step, body, trail)
-    values (${body.id}, ${task.id}, ${number}, ${topic}, ${body.kind}, ${task.steps}, ${json(body)}, ${json(trail)})`;
+    insert into requests (id, task_id, number, topic, kind, step, body, trail, due_at)
+    values (${body.id}, ${task.id}, ${number}, ${topic}, ${body.kind}, ${task.steps}, ${json(body)}, ${json(trail)},
+      ${body.dueAt})`;
 
   const request = factsOf(body, task);
   await publish(sql, task.id, { type: 'request.opened', request });
@@ -129,9 +130,14 @@ export async function closeRequest({ sql, task }: Locked, topic: string, closing
   if (closed) await publish(sql, task.id, { type: 'request.closed', request: factsOf(closed.body, task), outcome });
 }
 
-/** Turns an approval into a rejection. The signatures of both stay on record. */
+/**
+ * Turns an approval into a rejection. The signatures of both stay on record.
+ * The sweeper tells its workflow too: one that last heard from a worker of release 1 does not listen for this request.
+ */
 export async function overturnApproval({ sql, task }: Locked, { id, body }: Request, reason?: string): Promise<void> {
-  await sql`update requests set outcome = 'reject', reason = ${json(reason)}, closed_at = now() where id = ${id}`;
+  await sql`
+    update requests set outcome = 'reject', reason = ${json(reason)}, closed_at = now(), unannounced = true
+    where id = ${id}`;
   await publish(sql, task.id, { type: 'request.closed', request: factsOf(body, task), outcome: 'reject' });
 }
 

@@ -144,10 +144,12 @@ async function judge(locked: Locked, services: Services, signed: Signed, edit?: 
 
   const earlier = stored.find((counted) => counted.nonce === nonce);
   // After a reset or a retry the workflow may not have heard yet, so it is told how the request stands.
-  if (earlier?.delivery === delivery) return { receipt: earlier.receipt, change: changeTo(closed, unused) };
+  const change = changeTo(closed, unused);
+  if (earlier?.delivery === delivery) return { receipt: earlier.receipt, change };
   const tooLate = whyTooLate(state, request, signed);
-  if (earlier) return refused(`This decision was already used. ${tooLate ?? ''}`.trim(), closed);
-  const problem = tooLate ?? (await whyNotCounted(locked, request, votes, signed));
+  if (earlier) return { ...refused(`This decision was already used. ${tooLate ?? ''}`.trim(), closed), change };
+  if (tooLate) return { ...refused(tooLate, closed), change };
+  const problem = await whyNotCounted(locked, request, votes, signed);
   if (problem) return refused(problem, closed);
   if (verdict === 'edit' && !edit) return request;
   const plan = edit && (await planEdit(locked, request, signed, edit));

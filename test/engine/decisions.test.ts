@@ -28,7 +28,9 @@ describe('a rejection', () => {
     expect(await worker.sign(call.request, 'reject', { by, reason: 'Forged.' })).toMatchObject({ counted: true });
     expect(await worker.run(call)).toMatchObject({ status: 'rejected' });
     expect(bank).toEqual([]);
-    expect(await eventsOf(call, 'effect.not_done')).toMatchObject([{ approved: true, reason: /Forged/ }]);
+    expect(await eventsOf(call, 'effect.not_done')).toMatchObject([
+      { approved: true, reason: expect.stringContaining('Forged') },
+    ]);
   });
 
   test('counts while the preview before the claim is running', async () => {

@@ -157,7 +157,10 @@ describe('with two versions serving at once', () => {
     const ungated = (unit) => deploy({ tools: [{ ...counting(unit), effect: 'write' }] });
     const call = await (await ungated('cents')).propose({ id: 'A', sum: 1250 }, { tenant });
     await (await ungated('euros')).run(call);
-    expect([await told(call), bank]).toMatchObject([{ status: 'invalid_args', message: /has changed/ }, []]);
+    expect([await told(call), bank]).toMatchObject([
+      { status: 'invalid_args', message: expect.stringContaining('has changed') },
+      [],
+    ]);
   });
 });
 

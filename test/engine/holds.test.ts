@@ -1,8 +1,14 @@
 import { outcome } from 'countersign';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
+import { readPrivateKey } from '../../auth/approver-keys.js';
+import { signDecision } from '../../auth/decision.js';
+import { judgeDecisions } from '../../engine/requests/judge.js';
 import { reviewRequests } from '../../engine/requests/review.js';
-import { reportStalls } from '../../store/sweeping.js';
-import { lost, noting, openWorkbench, payTool, second } from './workbench.js';
+import { revoke } from '../../store/ending.js';
+import { claim } from '../../store/ledger.js';
+import { dueNudges, reportStalls } from '../../store/sweeping.js';
+import { withTask } from '../../store/tasks.js';
+import { first, lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
 const workbench = await openWorkbench();
 const { database, sql, deploy, pass, now, told, eventsOf, requestsOf, newTenant, unfreeze } = workbench;
@@ -94,8 +100,32 @@ describe('a held call', () => {
     await freeze();
     const call = await worker.startApproved({ id: 'A' }, { tenant });
     expect(await worker.sign(call.approved, 'reject', { by: second })).toMatchObject({ counted: true });
+    expect((await requestsOf(call))[0].unannounced).toBe(true);
     await unfreeze();
     expect([(await worker.run(call)).status, bank]).toEqual(['rejected', []]);
+  });
+
+  test("is woken when its caller's grant is revoked", async () => {
+    const worker = await gated();
+    await freeze();
+    const call = await worker.startApproved({ id: 'A' }, { tenant });
+    await revoke(database, tenant, 'clerk');
+    expect(await dueNudges(sql, 1000)).toContainEqual(expect.objectContaining({ taskId: call.taskId }));
+    expect((await worker.run(call)).status).toBe('stopped');
+  });
+
+  test('is not slept through by a workflow that was reset to before its approval', async () => {
+    const { services, start } = await gated();
+    const { taskId, request } = await start({ id: 'A' }, { tenant });
+    const approval = ({ key }) => signDecision(request, { verdict: 'approve' }, readPrivateKey(key));
+    const jws = await approval(first);
+    await judgeDecisions(services, taskId, [jws], 'old run');
+    for (const again of [jws, await approval(second)]) {
+      expect(await judgeDecisions(services, taskId, [again], 'new run')).toMatchObject({
+        receipts: [{ counted: false }],
+        changed: [{ id: request.id, closed: true, approved: true }],
+      });
+    }
   });
 
   test('wakes at the deadline of its signatures, and asks for them again', async () => {
@@ -133,6 +163,16 @@ describe('a due date', () => {
     expect(await (await gated()).run(call)).toMatchObject({ hold: 'not_before', until: due.toISOString() });
     await pass('30 days');
     expect(await worker.run(call)).toMatchObject({ status: 'ok' });
+  });
+
+  test('that was signed is held by the database against a worker that knows of no dates', async () => {
+    const due = await inDays(1);
+    const { key, taskId, approved } = await (await gated({ notBefore: () => due })).startApproved(
+      { id: 'A' },
+      { tenant },
+    );
+    const intent = { ...approved, key, argsHash: '', preview: {}, rules: [], terms: {}, approvalId: approved.id };
+    await expect(withTask(database, taskId, (locked) => claim(locked, intent, 1000))).rejects.toThrow('has not come');
   });
 
   test('is asked for again before the claim, as a cut-off needs', async () => {
