@@ -131,7 +131,7 @@ function checkEffect(record: AuditRecord, effect: AuditedEffect, requests: Audit
     isContradicted(effect)
       ? "It is contradicted, so it may have happened twice, or not as recorded. Hold it against the bank's statement."
       : [],
-    whyUnapproved(effect, requests) ?? [],
+    effect.stub ? [] : (whyUnapproved(effect, requests) ?? []),
     unsigned,
   ]
     .flat()

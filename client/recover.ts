@@ -7,8 +7,9 @@ import { testimonies } from '../activities/witness.js';
 import { isBehind, sendBehind } from '../engine/restore.js';
 import { RECHECK_SIGNAL, SETTLE_WORKFLOW, TASK_WORKFLOW } from '../protocol/messages.js';
 import type { Send } from '../protocol/witness.js';
-import type { Database } from '../store/database.js';
+import type { Database, Sql } from '../store/database.js';
 import { endTerminated } from '../store/ending.js';
+import { freezeForLoss } from '../store/freezes.js';
 import { enterStub, markRecovered, missingFrom, runningTasks, unrecoveredLoss } from '../store/losses.js';
 import { checkNamespace } from '../store/namespace.js';
 import { markLost } from '../store/sweeping.js';
@@ -52,6 +53,14 @@ async function forgottenSends(
   return { sends, blindBefore };
 }
 
+/** One that no worker has taken yet has no rows either. It will run, so nobody must be told to start it again. */
+async function isForgotten(temporal: Client, sql: Sql, taskId: string): Promise<boolean> {
+  if (await findTask(sql, taskId)) return false;
+  const history = await temporal.workflow.getHandle(taskId).fetchHistory().catch(unlessGone);
+  const taken = history?.events?.some((event) => event.workflowTaskCompletedEventAttributes) ?? false;
+  return taken && !(await findTask(sql, taskId));
+}
+
 /** Has every open workflow look at its rows again, which also takes forgotten requests out of the inbox. */
 async function recheckAll(temporal: Client, { sql }: Database): Promise<string[]> {
   const query = `WorkflowType IN ('${TASK_WORKFLOW}', '${SETTLE_WORKFLOW}') AND ExecutionStatus = 'Running'`;
@@ -60,7 +69,7 @@ async function recheckAll(temporal: Client, { sql }: Database): Promise<string[]
   await pMap(
     open,
     async ({ workflowId, type }) => {
-      if (type === TASK_WORKFLOW && !(await findTask(sql, workflowId))) forgotten.push(workflowId);
+      if (type === TASK_WORKFLOW && (await isForgotten(temporal, sql, workflowId))) forgotten.push(workflowId);
       await temporal.workflow.getHandle(workflowId).signal(RECHECK_SIGNAL).catch(unlessGone);
     },
     { concurrency: AT_ONCE },
@@ -88,10 +97,12 @@ async function matchWorkflows(
   return { ended: ended.sort(), restarted: restarted.sort() };
 }
 
-export async function recover(link: Link, database: Database): Promise<Recovery> {
+/** `restored`: the operator knows of a restore, which the witness cannot see if it lost no send. */
+export async function recover(link: Link, database: Database, restored = false): Promise<Recovery> {
   const { sql } = database;
   const { taskQueue } = link.settings;
   await link.use(({ options }) => checkNamespace(sql, options.namespace));
+  if (restored) await freezeForLoss(database);
   await addSearchAttributes(link);
   const recovery = await link.use(async (temporal) => {
     const { sends, blindBefore } = await forgottenSends(temporal, database, taskQueue);

@@ -7,7 +7,7 @@ import type { Period } from '../protocol/report.js';
 import type { RequestBody } from '../protocol/request.js';
 import { type Database, only, type Sql } from './database.js';
 import type { Lifting } from './freezes.js';
-import { unrecoveredLoss } from './losses.js';
+import { checkWhole } from './losses.js';
 import { noSuchTask } from './tasks.js';
 
 type Row = Record<string, unknown>;
@@ -106,11 +106,7 @@ export function readTaskRecord(database: Database, taskId: string): Promise<Task
         batch, state, output, error, stop, refused_decisions::float8, created_at, scheduled_at, ended_at, pruned_at,
         asked_by, now() as exported_at
       from tasks where id = ${taskId}`;
-    if (await unrecoveredLoss(sql))
-      throw new CountersignError(
-        'refused',
-        'The database lacks sends that were made. Run `countersign recover` first.',
-      );
+    await checkWhole(sql);
     if (!task) throw noSuchTask(taskId);
     const [revocation = null] = await sql<Row>`
       select revoked_at, revoked_by from revocations join tasks using (tenant, subject)

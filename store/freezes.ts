@@ -68,14 +68,14 @@ export function insertFreeze(database: Database, order: Order): Promise<Freeze &
   });
 }
 
-const LOSS = 'The database has gone back in time, and lacks sends that Temporal remembers. Run `countersign recover`.';
+const LOSS = 'The database has gone back in time, and may lack sends and rejections. Run `countersign recover`.';
 
-/** Freezes everything for a ledger that lacks these sends, unless that has been done or mended since. */
-export function freezeForLoss(database: Database, missing: Mark[]): Promise<void> {
+/** Freezes everything, unless that has been done, or these `missing` sends have been entered since. */
+export function freezeForLoss(database: Database, missing?: Mark[]): Promise<void> {
   return database.transaction(async (sql) => {
     await lockFreezes(sql);
-    if ((await unrecoveredLoss(sql)) || (await missingFrom(sql, missing)).length === 0) return;
-    await addFreeze(sql, { tenant: null, tool: null, reason: LOSS, setBy: 'the witness' }, true);
+    if ((await unrecoveredLoss(sql)) || (missing && (await missingFrom(sql, missing)).length === 0)) return;
+    await addFreeze(sql, { tenant: null, tool: null, reason: LOSS, setBy: missing ? 'the witness' : 'recover' }, true);
   });
 }
 

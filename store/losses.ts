@@ -1,4 +1,5 @@
 // A ledger that has gone back in time: how it is noticed, and how what it forgot is entered again.
+import { CountersignError } from '../protocol/errors.js';
 import { toMinor } from '../protocol/money.js';
 import { FORGOTTEN } from '../protocol/task.js';
 import type { Mark, Send } from '../protocol/witness.js';
@@ -21,6 +22,15 @@ export async function missingFrom<Claim extends Mark>(sql: Sql, marks: Claim[]):
 /** The ID of the freeze that was set for a loss, until `recover` has run. */
 export async function unrecoveredLoss(sql: Sql): Promise<string | undefined> {
   return (await sql<{ id: string }>`select id from freezes where loss and recovered_at is null`)[0]?.id;
+}
+
+/** For whatever would vouch for the ledger. */
+export async function checkWhole(sql: Sql, witnessed: Mark[] = []): Promise<void> {
+  if ((await missingFrom(sql, witnessed)).length === 0 && !(await unrecoveredLoss(sql))) return;
+  throw new CountersignError(
+    'refused',
+    'The database has gone back in time, and lacks sends that were made. Run `countersign recover`.',
+  );
 }
 
 export async function markRecovered(sql: Sql): Promise<void> {

@@ -8,11 +8,14 @@ import { loadSettings, noRoute } from '../../config/settings.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { hashOf } from '../../protocol/hash.js';
 import { describePeriod, type Period } from '../../protocol/report.js';
+import type { Mark } from '../../protocol/witness.js';
 import { readTaskRecord, tasksOfPeriod } from '../../store/audit.js';
 import type { Database } from '../../store/database.js';
+import { checkWhole } from '../../store/losses.js';
 import { withDatabase } from '../database.js';
+import { withLink } from '../link.js';
 import { usageError } from '../options.js';
-import { print } from '../output.js';
+import { note, print } from '../output.js';
 import { checkPeriod, sinceOption, untilOption } from '../period.js';
 import { writeNew } from '../signing/files.js';
 
@@ -65,6 +68,26 @@ async function exportPeriod(database: Database, key: DeploymentKey, options: Opt
   ]);
 }
 
+/** An export needs no Temporal, so it goes on without the witness. */
+function witnessed(): Promise<Mark[]> {
+  return withLink(async ({ settings, use }) => {
+    if (!settings.env.TEMPORAL_ADDRESS) return [];
+    const { openWitness } = await import('../../activities/witness.js');
+    return use((temporal) => openWitness(temporal, settings.taskQueue).latest());
+  }).catch((error: unknown) => {
+    note(`warning: A restore of the database could go unnoticed. ${messageOf(error)}`);
+    return [];
+  });
+}
+
+/** Until a worker has seen a restore, the rows would say that a paid task has no effects. */
+function withWholeLedger<Result>(work: (database: Database) => Promise<Result>): Promise<Result> {
+  return withDatabase(async (database) => {
+    await checkWhole(database.sql, await witnessed());
+    return work(database);
+  });
+}
+
 async function run(taskId: string | undefined, options: Options): Promise<void> {
   const { since, until, tenant, out } = options;
   const currentKey = (): DeploymentKey => {
@@ -76,11 +99,11 @@ async function run(taskId: string | undefined, options: Options): Promise<void> 
     if (!(since || until) || !out) throw usageError('Name a task, or give a period with --since, --until and --out.');
     checkPeriod(options);
     const key = currentKey();
-    return withDatabase((database) => exportPeriod(database, key, options, out));
+    return withWholeLedger((database) => exportPeriod(database, key, options, out));
   }
   if (since || until || tenant) throw usageError('Name a task or a period, and not both.');
   const [key, file] = [currentKey(), out ?? fileFor(taskId)];
-  await withDatabase((database) => writeTask(database, key, taskId, file));
+  await withWholeLedger((database) => writeTask(database, key, taskId, file));
   print({ taskId, file, signedBy: key.publicKey }, [`Wrote ${file}, signed by ${key.publicKey}`]);
 }
 

@@ -70,8 +70,9 @@ async function found(options: FoundOptions): Promise<void> {
 }
 
 export function define(command: Command): void {
-  command.action(async () => {
-    const recovery = await withDatabase((database) => withLink((link) => recover(link, database)));
+  command.option('--restored', 'the database has gone back in time: freeze it even if it lacks no send');
+  command.action(async ({ restored }: { restored?: boolean }) => {
+    const recovery = await withDatabase((database) => withLink((link) => recover(link, database, restored)));
     print(recovery, describe(recovery));
   });
   command

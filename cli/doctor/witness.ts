@@ -1,13 +1,12 @@
 import { openWitness } from '../../activities/witness.js';
 import type { Link } from '../../client/link.js';
-import { lostTasks, missingFrom, unrecoveredLoss } from '../../store/losses.js';
+import { checkWhole, lostTasks } from '../../store/losses.js';
 import type { Verdict } from './finding.js';
 
 /** Whether either store lacks what the other has. */
 export async function storesAgree(link: Link): Promise<Verdict> {
   const marks = await link.use((temporal) => openWitness(temporal, link.settings.taskQueue).latest());
-  if ((await missingFrom(link.sql, marks)).length > 0 || (await unrecoveredLoss(link.sql)))
-    throw new Error('The database has gone back in time, and lacks sends that were made. Run `countersign recover`.');
+  await checkWhole(link.sql, marks);
   const lost = await lostTasks(link.sql);
   if (lost > 0) throw new Error(`Temporal has lost the workflows of ${lost} tasks. Run \`countersign recover\`.`);
   return 'the ledger has the latest sends, and no workflow is known to be lost';

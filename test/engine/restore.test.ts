@@ -2,7 +2,7 @@ import { outcome } from 'countersign';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { unfreezingOf } from '../../engine/freezes.js';
 import { enterFound, isBehind, sendBehind } from '../../engine/restore.js';
-import { freezesInForce } from '../../store/freezes.js';
+import { freezeForLoss, freezesInForce } from '../../store/freezes.js';
 import { enterStub, markRecovered } from '../../store/losses.js';
 import { lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
@@ -115,6 +115,16 @@ test('approvals from before the loss are void, signed or not, and stop a resend'
   await worker.sign(calls[1], 'approve', { by: second });
   await worker.run(calls[1]);
   expect(bank).toEqual(['A', 'C']);
+});
+
+test('a restore that lost no send voids the approvals too, once an operator has told of it', async () => {
+  const worker = await deployed({ effect: 'destructive' });
+  const call = await worker.start({ id: 'A' }, { tenant });
+  await worker.sign(call);
+  await pass('1 min');
+  await freezeForLoss(database);
+  await recover();
+  expect([(await worker.run(call)).request.detail, bank]).toEqual([expect.stringMatching(/has been restored/), []]);
 });
 
 test('a claim whose details make no sense still becomes a doubt, so that it freezes only once', async () => {

@@ -8,6 +8,7 @@ import { createLink } from '../../client/link.js';
 import { createSchedule, listSchedules } from '../../client/schedules.js';
 import { loadSettings } from '../../config/settings.js';
 import { findPostgres } from '../../local/find-postgres.js';
+import { TASK_WORKFLOW } from '../../protocol/messages.js';
 import { createDatabase } from '../../store/schema.js';
 import { CLI, cli, folderWith } from '../support/cli.js';
 import { paymentDesk, puppet, statuses } from '../support/desk.js';
@@ -54,7 +55,13 @@ test.concurrent('a database restored from an older dump pays nothing again', asy
 
   const DATABASE_URL = await createDatabase(inject('servers').databaseUrl, `${stack.env.TEMPORAL_NAMESPACE}_restored`);
   const env = { ...stack.env, DATABASE_URL };
-  const report = await follow(restore + enterPayment.replace('INV-7', onPaper.id), env);
+  const [load, ...mend] = restore.trim().split('\n');
+  await follow(load, env);
+  expect((await cli(['audit', 'export', parked.taskId], { cwd, env })).stderr).toContain('gone back in time');
+  const queued = { workflowId: 'acme/queued', taskQueue: 'unserved' };
+  await restoring.temporal.workflow.start(TASK_WORKFLOW, queued);
+  const report = await follow([...mend, enterPayment.replace('INV-7', onPaper.id)].join('\n'), env);
+  expect(report, 'no worker has taken it, so it is not forgotten').not.toContain(queued.workflowId);
   for (const text of [signedLate.id, forgotten.id, 'acme/ghost']) expect(report).toContain(text);
   await deploy({ DATABASE_URL });
   const again = await Promise.all([signedLate, forgotten, onPaper].map((invoice) => pay(invoice)));
