@@ -75,6 +75,7 @@ const actions = {
   'Activity attempts': inHistory('activityTaskStarted').reduce((sum, { attempt }) => sum + attempt, 0),
   Timers: inHistory('timerStarted').length,
   Signals: inHistory('workflowExecutionSignaled').length,
+  'Signals to the witness': called('SignalWithStartWorkflowExecution'),
   Upserts: upserts.filter(({ searchAttributes }) => !searchAttributes.indexedFields.TemporalChangeVersion).length,
   Queries: called('QueryWorkflow'),
   Heartbeats: called('RecordActivityTaskHeartbeat'),
