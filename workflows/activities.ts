@@ -44,13 +44,12 @@ export async function execute<Name extends keyof Activities>(
 }
 
 /** Tried in the worker's own process first, which spares a round trip. If that fails, the UI shows the retries. */
-export function executeNearby<Name extends 'admit' | 'judgeDecisions'>(
-  name: Name,
-  input: Input<Name>,
-  naming: Naming,
-): Promise<Output<Name>> {
-  const once = { summary: naming.summary, startToCloseTimeout: '3s', retry: { maximumAttempts: 1 } } as const;
-  return scheduleLocalActivity<Output<Name>>(name, [input], once).catch(() => execute(name, input, naming));
+export function admit(input: Input<'admit'>): Promise<Output<'admit'>> {
+  const summary = 'verify the caller';
+  const once = { summary, startToCloseTimeout: '3s', retry: { maximumAttempts: 1 } } as const;
+  return scheduleLocalActivity<Output<'admit'>>('admit', [input], once).catch(() =>
+    execute('admit', input, { summary }),
+  );
 }
 
 /** False only while the part of a history that release 1 made is replayed. It guards every command that is new since. */

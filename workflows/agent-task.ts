@@ -22,7 +22,7 @@ import {
 } from '../protocol/messages.js';
 import { CANCELLED, NO_USAGE, type TaskStatus } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
-import { executeNearby } from './activities.js';
+import { admit } from './activities.js';
 import { converse, STOPPED_BY_ROWS } from './conversation.js';
 import { endMemoOf } from './memo.js';
 import { Run } from './run.js';
@@ -62,7 +62,7 @@ export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
 /** `result` is the task's end, if it is refused or has ended under an earlier workflow. */
 async function enter({ taskId, display }: Run, envelope?: string): Promise<Entry> {
   const asked = { taskId, envelope, startedAt: workflowInfo().startTime.getTime() };
-  const admission = await executeNearby('admit', asked, { summary: 'verify the caller' });
+  const admission = await admit(asked);
   if (admission.status === 'refused') {
     return { result: { taskId, status: 'failed', error: admission.error, effects: [], usage: NO_USAGE } };
   }

@@ -4,12 +4,11 @@ import { DECISION_SIGNAL, type Handover, type Judgement, RECEIPT_QUERY } from '.
 import { type Receipt, receiptIdOf } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
 import { URGENT } from '../protocol/workflow-options.js';
-import { execute, executeNearby, isFormat2, QUEUE_PATIENCE_MS } from './activities.js';
+import { execute, isFormat2, QUEUE_PATIENCE_MS } from './activities.js';
 
 // A flood is judged in few activities, each well inside Temporal's payload limit.
 const BATCH_SIZE = 1000;
 const BATCH_CHARS = 400_000;
-const JUDGED_NEARBY = 8;
 const RECEIPTS_KEPT = 2000;
 const RECEIPTS_HANDED_OVER = 100;
 
@@ -76,13 +75,8 @@ export class Decisions {
     const summary = decisions.length === 1 ? 'verify a signature' : `verify ${decisions.length} signatures`;
     const placing = taskQueue && { taskQueue, scheduleToStartTimeout: QUEUE_PATIENCE_MS };
     const input = { taskId: this.taskId, decisions, delivery: `${workflowInfo().runId}/${++this.deliveries}` };
-    // Judged within the workflow task that brought it, so its signer's first query finds the receipt.
-    const nearby = !taskQueue && decisions.length <= JUDGED_NEARBY && isFormat2();
-    const judging = (nearby ? executeNearby : execute)('judgeDecisions', input, {
-      summary,
-      priority: URGENT,
-      ...placing,
-    });
+    // Not a local activity: a slow one beside other activities has left a history that could not be replayed.
+    const judging = execute('judgeDecisions', input, { summary, priority: URGENT, ...placing });
     // Someone who fails this activity by hand loses these decisions, and their senders hear that none was judged.
     const {
       receipts = [],
