@@ -48,6 +48,7 @@ export {
   type Awaitable,
   defineTool,
   type EffectKind,
+  type HandlerContext,
   type Hook,
   type IdentitySource,
   type InputSchema,

@@ -24,11 +24,16 @@ export interface ToolContext<Preview = undefined> {
   scheduledAt: Date | undefined;
   /** 64 hex digits, the same on every attempt at this call. */
   idempotencyKey: string;
-  /** The key's first 32 characters, for the bank's statement. `reconcile` finds a payment by it. */
-  reference: string;
+  /** A handler always has it: see `HandlerContext`. A context that a test makes by hand may leave it out. */
+  reference?: string;
   /** Aborts at the tool's timeout. */
   signal: AbortSignal;
   preview: Preview;
+}
+
+export interface HandlerContext<Preview = undefined> extends ToolContext<Preview> {
+  /** The idempotency key's first 32 characters, for the bank's statement. `reconcile` finds a payment by it. */
+  reference: string;
 }
 
 export interface Policy {
@@ -41,7 +46,11 @@ export interface Policy {
 
 export type Approval = Policy | Policy[] | 'none';
 
-export type Hook<Args, Preview, Result> = (args: Args, ctx: ToolContext<Preview>) => Result;
+/** `Args` is unknown only in a `ToolDefinition`, whose handlers a test may call with a context of its own. */
+export type Hook<Args, Preview, Result> = (
+  args: Args,
+  ctx: unknown extends Args ? ToolContext<Preview> : HandlerContext<Preview>,
+) => Result;
 
 export interface ToolRecovery<Args, Preview> {
   /** How long the provider honours an idempotency key, or `'forever'`. */
@@ -54,7 +63,7 @@ export interface ToolRecovery<Args, Preview> {
 
 /** `result` is the data that the provider gave when it took the call, or that a lookup or a person gave, or null. */
 // biome-ignore lint/suspicious/noExplicitAny: `run` is usually written below these functions, so its type is not known.
-export type AppliedContext<Preview = undefined> = ToolContext<Preview> & { result: any };
+export type AppliedContext<Preview = undefined> = HandlerContext<Preview> & { result: any };
 
 export interface ToolSettlement<Args, Preview> {
   /** Asks the provider: `outcome.ok(data)`, `outcome.pending({ retryAfter })` or `outcome.returned(reason)`. */

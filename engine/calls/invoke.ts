@@ -6,7 +6,7 @@ import type { Json } from '../../protocol/json.js';
 import type { CallRows } from '../../store/call-rows.js';
 import { appliedResult } from '../../store/settlement.js';
 import type { Tool } from '../../tool-registry/catalog.js';
-import type { ToolContext } from '../../tool-registry/tool.js';
+import type { HandlerContext } from '../../tool-registry/tool.js';
 import type { Services } from '../services.js';
 
 /** One call's rows, on the worker that it was dispatched to. */
@@ -24,7 +24,7 @@ export interface Job extends Dispatch {
 /** For how long the call has been waiting as it waits now. */
 export const waitedMs = ({ call, now }: CallRows): number => now.getTime() - (call.firstDelayedAt ?? now).getTime();
 
-export type Handler<More = unknown> = (args: unknown, ctx: ToolContext<unknown> & More) => unknown;
+export type Handler<More = unknown> = (args: unknown, ctx: HandlerContext<unknown> & More) => unknown;
 
 export type Invoked = { elapsedMs: number } & (
   | { value: unknown }

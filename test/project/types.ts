@@ -1,11 +1,11 @@
 // Compiled by samples.test.ts, never run.
-import { createClient, defineAgent, defineConfig, defineTool, outcome, z } from 'countersign';
+import { createClient, defineAgent, defineConfig, defineTool, outcome, type ToolContext, z } from 'countersign';
 import { scriptedModel } from 'countersign/testing';
 import { expectTypeOf } from 'vitest';
 
 const base = { name: 'pay', description: 'Pay.', input: z.object({ id: z.string(), memo: z.string().default('') }) };
 
-defineTool({
+const pay = defineTool({
   ...base,
   effect: 'destructive',
   preview: async ({ id }) => (id ? { total: '1.00' } : outcome.failed('No such invoice.')),
@@ -14,8 +14,24 @@ defineTool({
     expectTypeOf(preview.total).toEqualTypeOf<string>();
     return args.id;
   },
-  run: (_, { preview }) => outcome.ok(preview.total),
+  run: (_, { preview, reference }) => {
+    expectTypeOf(reference).toEqualTypeOf<string>();
+    return outcome.ok(preview.total);
+  },
 });
+
+// A test of a tool makes a context by hand, with the fields that release 1 had.
+const context: ToolContext = {
+  identity: { tenant: 'acme', subject: 'ana', scopes: [] },
+  input: null,
+  taskId: 'acme/1',
+  scheduledAt: undefined,
+  idempotencyKey: '',
+  signal: new AbortController().signal,
+  preview: undefined,
+};
+pay.run({ id: '1' }, context);
+pay.preview?.({ id: '1' }, context);
 
 // @ts-expect-error A mutating tool must return an outcome.
 defineTool({ ...base, effect: 'write', repeatable: true, run: () => ({ paid: true }) });

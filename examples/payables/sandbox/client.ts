@@ -1,9 +1,9 @@
 // How the tools reach the bank and the ERP. The tenant in each URL is the verified one: no argument can change it.
-import type { ToolContext } from 'countersign';
+import type { HandlerContext } from 'countersign';
 import type { PaymentOrder, Transfer } from './bank.js';
 import type { Fields, Records } from './records.js';
 
-type Context = ToolContext<unknown>;
+type Context = HandlerContext<unknown>;
 
 export const erp = {
   find: <Name extends string>(ctx: Context, collection: Name, query: Fields): Promise<Records[Name]> =>
