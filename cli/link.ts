@@ -7,7 +7,7 @@ import { withDatabase } from './database.js';
 /** For the functions of `client/`. */
 export async function withLink<Result>(work: (link: Link) => Promise<Result>): Promise<Result> {
   const settings = loadSettings();
-  const devToken = async (): Promise<string | undefined> => (await import('./dev/issuer.js')).mintDevToken();
+  const devToken = async (): Promise<string | undefined> => (await import('./dev/folder.js')).mintDevToken();
   const link = createLink(settings, settings.env.COUNTERSIGN_TOKEN ?? devToken);
   try {
     return await work(link);

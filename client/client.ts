@@ -4,13 +4,11 @@ import { type Environment, loadSettings } from '../config/settings.js';
 import type { Json } from '../protocol/json.js';
 import type { OpenRequest, Receipt } from '../protocol/request.js';
 import type { TaskStatus } from '../protocol/task.js';
-import { cancelTask } from './cancel.js';
-import { decide, type Signing } from './decide.js';
 import type { TokenSource } from './http.js';
 import { createLink } from './link.js';
-import { pendingRequests, type RequestFilter, showRequest } from './requests.js';
+import { decide, pendingRequests, type RequestFilter, type Signing, showRequest } from './requests.js';
 import { type DirectCall, type Submission, startTask } from './start.js';
-import { taskResult, taskStatus } from './status.js';
+import { cancelTask, taskResult, taskStatus } from './task.js';
 
 export type AgentOf<Of extends Config> = Of['agents'][number];
 export type AgentNamed<Of extends Config, Name> = string extends AgentOf<Of>['name']

@@ -38,7 +38,6 @@ export {
   type OutputOf,
   type TaskRef,
 } from './client.js';
-export type { Signing } from './decide.js';
 export type { TokenSource } from './http.js';
-export type { RequestFilter } from './requests.js';
+export type { RequestFilter, Signing } from './requests.js';
 export type { DirectCall, Submission } from './start.js';

@@ -1,7 +1,10 @@
+import type { KeyObject } from 'node:crypto';
+import { readPrivateKey } from '../auth/approver-keys.js';
+import { type Choice, signDecision } from '../auth/decision.js';
 import { isForRole } from '../engine/queries/requests.js';
 import { CountersignError } from '../protocol/errors.js';
 import { taskOfRequest } from '../protocol/ids.js';
-import type { OpenRequest, RequestKind } from '../protocol/request.js';
+import type { OpenRequest, Receipt, RequestKind } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
 import type { Link } from './link.js';
 
@@ -42,4 +45,27 @@ export async function showRequest(link: Link, id: string): Promise<OpenRequest> 
     'refused',
     `The server was asked for ${excerpt(id)}, and answered with ${excerpt(String(request.id))}. Check COUNTERSIGN_URL.`,
   );
+}
+
+export interface Signing extends Choice {
+  /** As `pending` or `show` returned it. The signature covers exactly this, so pass what the approver has seen. */
+  request: OpenRequest;
+  /** An Ed25519 private key, or its unencrypted PKCS#8 PEM text. */
+  key: KeyObject | string;
+}
+
+/** Signs a request here, sends the signature, and reads back whether it counted. */
+export async function decide(link: Link, { request, key, ...choice }: Signing): Promise<Receipt> {
+  const jws = await signDecision(request, choice, typeof key === 'string' ? readPrivateKey(key) : key);
+  const { http } = link;
+  if (!http) return (await import('./temporal/decide.js')).deliver(link, request.id, jws);
+  const { receipts } = await http.send<{ receipts: [Receipt] }>({
+    path: 'decisions',
+    body: { decisions: [jws] },
+    token: http.tokenOf(request.taskId),
+    once: true,
+  });
+  const [receipt] = receipts;
+  if (typeof receipt.counted === 'boolean') return receipt;
+  throw new CountersignError('unavailable', receipt.message);
 }

@@ -2,10 +2,10 @@ import type { LanguageModelV3FunctionTool } from '@ai-sdk/provider';
 import { isObject, type Json, type JsonObject } from '../protocol/json.js';
 import { mapSchema } from '../protocol/schema.js';
 import { decode } from './decode.js';
-import type { Dialect, Size } from './dialects.js';
+import { type Dialect, dialectNameOf, dialectOf, type Size } from './dialects.js';
 import { wireName } from './names.js';
 import { MARKER, toStrict } from './strict-schema.js';
-import type { ToolSpec } from './types.js';
+import type { LanguageModel, ToolSpec } from './types.js';
 import { Inexpressible } from './variants.js';
 
 export interface OfferedTool {
@@ -100,4 +100,10 @@ function wrapValue({ $schema, ...schema }: JsonObject): JsonObject {
 function unwrapValue(args: Json): Json {
   const value = isObject(args) && Object.keys(args).length === 1 ? args[MARKER.value] : undefined;
   return value === undefined ? args : value;
+}
+
+/** What keeps a model's provider from enforcing a tool's schema. Such a tool still works, and is still validated. */
+export function schemaProblems(model: LanguageModel, tool: ToolSpec): string[] {
+  const why = offer([tool], dialectOf(model))[0]?.whyNotStrict;
+  return why ? [`The schema goes to ${dialectNameOf(model)} without strict mode, because ${why}.`] : [];
 }

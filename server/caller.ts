@@ -6,8 +6,8 @@ import { isRevoked } from '../store/task-list.js';
 import type { Context } from './context.js';
 import { Problem } from './problem.js';
 
-export const READ = 'countersign:read';
-export const OPERATE = 'countersign:operate';
+const READ = 'countersign:read';
+const OPERATE = 'countersign:operate';
 
 export interface Caller extends Grant {
   token: string;

@@ -1,10 +1,44 @@
 // A route is declared once. Its schemas validate what comes in, type what goes out, and become the OpenAPI document.
+
 import { type OpenAPIHono, type RouteConfig, z } from '@hono/zod-openapi';
-import type { Context as HonoContext } from 'hono';
-import { JSON_BODY } from './body.js';
+import type { Context as HonoContext, MiddlewareHandler } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
+import { checkExact } from '../models/arguments.js';
+import { messageOf } from '../protocol/errors.js';
+import { nestsBeyond } from '../protocol/json.js';
+import { limits } from '../protocol/limits.js';
+import { excerpt } from '../protocol/text.js';
 import { authenticate, type Caller } from './caller.js';
 import type { Context } from './context.js';
+import { Problem } from './problem.js';
 import { problem } from './schemas.js';
+
+const bounded = bodyLimit({
+  maxSize: limits.bodyBytes,
+  onError() {
+    throw new Problem(413, 'invalid_input', `The body is over the limit of ${limits.bodyBytes} bytes.`);
+  },
+});
+
+/** `JSON.parse` alone would round an account number, and take the last of two amounts. */
+const exact: MiddlewareHandler = async ({ req }, next) => {
+  if (!/^application\/json\s*(;|$)/i.test(req.header('content-type') ?? '')) {
+    throw new Problem(415, 'invalid_input', 'Send the body with "Content-Type: application/json".');
+  }
+  try {
+    const text = new TextDecoder('utf-8', { fatal: true }).decode(await req.arrayBuffer());
+    // Before the exact parser, which goes down by recursion. The body itself is one level.
+    if (nestsBeyond(JSON.parse(text), limits.nesting + 1)) {
+      throw new Error(`It is nested too deeply: the limit is ${limits.nesting} levels.`);
+    }
+    checkExact(text);
+  } catch (error) {
+    throw new Problem(400, 'invalid_input', `The body cannot be used as JSON. ${excerpt(messageOf(error))}`);
+  }
+  await next();
+};
+
+const JSON_BODY = [bounded, exact];
 
 interface Shapes {
   params?: z.ZodObject;
@@ -31,7 +65,7 @@ interface Declaration<Request extends Shapes, Answer extends z.ZodType> {
   serve(context: Context, asked: Asked<Request>): Promise<NoInfer<z.input<Answer>>>;
 }
 
-export type Route = (app: OpenAPIHono, context: Context) => void;
+type Route = (app: OpenAPIHono, context: Context) => void;
 
 export const answering = (description: string, schema: z.ZodType): RouteConfig['responses'] => ({
   200: { description, content: { 'application/json': { schema } } },

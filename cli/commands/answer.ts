@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { asValue } from '../signing/result.js';
+import { asValue } from '../signing/choice.js';
 import { addSigning, type SignOptions, signOne } from '../signing/sign.js';
 
 export function define(command: Command): void {

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { withLink } from '../link.js';
-import { runOne } from '../tasks/run-one.js';
+import { runOne } from '../tasks/follow.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
 
 interface Options {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { cancelTask } from '../../client/cancel.js';
+import { cancelTask } from '../../client/task.js';
 import { checkLabel } from '../../protocol/ids.js';
 import { hasEnded, TERMINATED } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';

@@ -5,9 +5,8 @@ import { loadSettings } from '../../config/settings.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { excerpt } from '../../protocol/text.js';
 import { codecListener } from '../../workers/codec-server.js';
-import { type Address, asAddress, listen } from '../http.js';
 import { print } from '../output.js';
-import { listenForStop } from '../stopping.js';
+import { type Address, asAddress, listen, listenForStop } from '../serving.js';
 
 const ADDRESS = '127.0.0.1:8888';
 

@@ -10,15 +10,13 @@ import { prepareDoor } from '../../server/door.js';
 import { assembleWorker } from '../../workers/assemble.js';
 import { createLogger } from '../../workers/log.js';
 import { installRuntime } from '../../workers/runtime.js';
-import { lasting, makeDevFolder, writeDevSettings } from '../dev/folder.js';
-import { openDevIssuer } from '../dev/issuer.js';
+import { lasting, makeDevFolder, openDevIssuer, writeDevSettings } from '../dev/folder.js';
 import { loadProject, type Project, scopesOf, withApprover } from '../dev/project.js';
 import { fields } from '../format.js';
-import { listen } from '../http.js';
 import { withLink } from '../link.js';
 import { configOption } from '../options.js';
 import { note, print } from '../output.js';
-import { listenForStop, type Stopping, serveUntil } from '../stopping.js';
+import { listen, listenForStop, type Stopping, serveUntil } from '../serving.js';
 import { migrateBoth } from './migrate.js';
 
 interface Options {

@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
 import type { Link } from '../../client/link.js';
 import type { Setup } from '../../config/setup.js';
-import { examineConfig } from '../doctor/config.js';
+import { examineConfig, examineKeys } from '../doctor/config.js';
 import { examine, type Finding } from '../doctor/finding.js';
 import { examineHolds } from '../doctor/holds.js';
-import { examineKeys } from '../doctor/keys.js';
 import { schedulesFire } from '../doctor/schedules.js';
 import { examineDatabase, examineTemporal } from '../doctor/servers.js';
 import { storesAgree } from '../doctor/witness.js';

@@ -4,7 +4,7 @@ import type { JsonObject } from '../../protocol/json.js';
 import { shellWord } from '../../protocol/text.js';
 import { usageError } from '../options.js';
 import { note } from '../output.js';
-import { asChange } from '../signing/result.js';
+import { asChange } from '../signing/choice.js';
 import { addSigning, type SignOptions, signOne } from '../signing/sign.js';
 
 async function edit(id: string, options: SignOptions & { set: JsonObject }): Promise<void> {

@@ -5,7 +5,7 @@ import { excerpt } from '../../protocol/text.js';
 import { table } from '../format.js';
 import { withLink } from '../link.js';
 import { print } from '../output.js';
-import { addFilter } from '../signing/filter.js';
+import { addFilter } from '../selection.js';
 import { ageOf, amountCell, noticesOf, timeLeft } from '../signing/request-view.js';
 
 const HEADING = ['REQUEST', 'KIND', 'TOOL', 'AMOUNT', 'PAYEE', 'AGE', 'LEFT', 'SIGNED', 'NOTES'];

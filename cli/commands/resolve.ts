@@ -2,10 +2,9 @@ import type { Command } from 'commander';
 import type { Json } from '../../protocol/json.js';
 import type { Verdict } from '../../protocol/request.js';
 import { usageError } from '../options.js';
-import { addSelection, checkSelection } from '../selection.js';
-import { kindOption } from '../signing/filter.js';
+import { addSelection, checkSelection, kindOption } from '../selection.js';
+import { asValue } from '../signing/choice.js';
 import type { ResolveOptions } from '../signing/resolve-many.js';
-import { asValue } from '../signing/result.js';
 import { addSigning, signOne } from '../signing/sign.js';
 
 const VERDICT_OF = { applied: 'applied', notApplied: 'not_applied', retry: 'retry', abort: 'abort' } as const;

@@ -4,7 +4,7 @@ import { withLink } from '../link.js';
 import { usageError } from '../options.js';
 import { print } from '../output.js';
 import { reportLines, startBatch } from '../tasks/batch.js';
-import { runOne } from '../tasks/run-one.js';
+import { runOne } from '../tasks/follow.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
 
 interface Options {

@@ -3,10 +3,9 @@ import { loadConfig } from '../../config/load.js';
 import { loadSettings } from '../../config/settings.js';
 import { prepareDoor } from '../../server/door.js';
 import { createLogger } from '../../workers/log.js';
-import { type Address, asAddress, listen } from '../http.js';
 import { configOption } from '../options.js';
 import { print } from '../output.js';
-import { listenForStop } from '../stopping.js';
+import { type Address, asAddress, listen, listenForStop } from '../serving.js';
 
 const ADDRESS = '127.0.0.1:8700';
 /** Longer than a load balancer keeps an idle connection, so that it never sends on one that is being closed. */

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { taskStatus } from '../../client/status.js';
+import { taskStatus } from '../../client/task.js';
 import type { StoredReply } from '../../models/transcript.js';
 import type { Json } from '../../protocol/json.js';
 import { clip } from '../../protocol/text.js';

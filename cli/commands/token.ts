@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { CountersignError } from '../../protocol/errors.js';
 import { checkLabel } from '../../protocol/ids.js';
-import { DEV_CALLER, mintDevToken } from '../dev/issuer.js';
+import { DEV_CALLER, mintDevToken } from '../dev/folder.js';
 import { asDuration, asList } from '../options.js';
 import { print } from '../output.js';
 

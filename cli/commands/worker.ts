@@ -5,10 +5,9 @@ import { createWorker } from '../../workers/create.js';
 import { healthListener } from '../../workers/health.js';
 import { createLogger } from '../../workers/log.js';
 import { installRuntime } from '../../workers/runtime.js';
-import { type Address, asAddress, freeAddress, listen } from '../http.js';
 import { asList, configOption } from '../options.js';
 import { print } from '../output.js';
-import { listenForStop, serveUntil } from '../stopping.js';
+import { type Address, asAddress, freeAddress, listen, listenForStop, serveUntil } from '../serving.js';
 
 interface Options {
   config?: string;

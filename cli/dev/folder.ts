@@ -1,6 +1,9 @@
+import { randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { devFolder, devSettingsFile, type Environment } from '../../config/settings.js';
+import { type IdentityConfig, mintToken } from '../../auth/identity.js';
+import { devFolder, devSettingsFile, type Environment, loadSettings } from '../../config/settings.js';
+import type { Identity } from '../../protocol/identity.js';
 
 /** Relative, because it is also shown to people. */
 export const devFile = (name: string): string => relative('.', join(devFolder(), name));
@@ -13,11 +16,11 @@ function writePrivately(file: string, text: string): void {
   renameSync(`${file}.new`, file);
 }
 
-export function writeDevFile(name: string, text: string): void {
+function writeDevFile(name: string, text: string): void {
   writePrivately(devFile(name), text);
 }
 
-export function readDevFile(name: string): string | undefined {
+function readDevFile(name: string): string | undefined {
   return existsSync(devFile(name)) ? readFileSync(devFile(name), 'utf8') : undefined;
 }
 
@@ -37,4 +40,28 @@ export function makeDevFolder(): void {
 export function writeDevSettings(variables: Environment): void {
   const lines = Object.entries(variables).flatMap(([name, value]) => (value ? `${name}="${value}"\n` : []));
   writePrivately(devSettingsFile(), `# Written again by every \`countersign dev\`.\n${lines.join('')}`);
+}
+
+// `dev` stands in for an identity provider. No other worker accepts its tokens.
+
+const SECRET = 'token.secret';
+const SCOPES = 'token.scopes';
+
+export const DEV_CALLER = { tenant: 'dev', subject: 'developer' };
+
+function issuerWith(secret: string): IdentityConfig & { secret: string } {
+  return { issuer: 'countersign-dev', audience: 'countersign', secret, claims: { tenant: loadSettings().tenantClaim } };
+}
+
+/** Tokens get `scopes` unless they ask for others. */
+export function openDevIssuer(scopes: string[]): IdentityConfig {
+  writeDevFile(SCOPES, scopes.join(' '));
+  return issuerWith(lasting(SECRET, () => randomBytes(32).toString('hex')));
+}
+
+/** Undefined unless `dev` has run in this folder. */
+export async function mintDevToken(caller: Partial<Identity> = {}, lifetimeMs?: number): Promise<string | undefined> {
+  const secret = readDevFile(SECRET);
+  const scopes = caller.scopes ?? readDevFile(SCOPES)?.split(' ') ?? [];
+  return secret && mintToken(issuerWith(secret), { ...DEV_CALLER, ...caller, scopes }, lifetimeMs);
 }

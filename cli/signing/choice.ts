@@ -1,7 +1,31 @@
-// What can be told to be wrong with a choice before it is signed. The worker checks it all again.
+// What a person types for a choice, and what is wrong with it before it is signed. The worker checks it all again.
+
 import type { Choice } from '../../auth/decision.js';
+import { parseExactly } from '../../models/arguments.js';
+import type { Json, JsonObject } from '../../protocol/json.js';
 import { type OpenRequest, rulesFor } from '../../protocol/request.js';
+import { excerpt } from '../../protocol/text.js';
+import { usageError } from '../options.js';
 import { wordFor } from './request-view.js';
+
+/** A reference that JSON would round is refused. */
+export function asValue(text: string): Json {
+  try {
+    return parseExactly(text);
+  } catch {
+    throw usageError(
+      `Expected JSON such as {"id":"tr_1"}, with no key twice, and with text and long numbers in quotes. In a shell, that is '"text"'.`,
+    );
+  }
+}
+
+/** `FIELD=JSON`, added to the changes so far. */
+export function asChange(text: string, earlier: JsonObject = {}): JsonObject {
+  const [, field, value = ''] = /^\s*([^=]*[^=\s])\s*=(.*)$/s.exec(text) ?? [];
+  if (!field) throw usageError(`Expected FIELD=JSON, such as 'amount="90.00"'.`);
+  if (Object.hasOwn(earlier, field)) throw usageError(`"${excerpt(field)}" is set twice.`);
+  return { ...earlier, [field]: asValue(value) };
+}
 
 function wayToAnswer({ policy, editable }: OpenRequest): string {
   if (policy.answer) return '`answer` or `reject`';

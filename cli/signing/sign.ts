@@ -1,9 +1,8 @@
 import type { KeyObject } from 'node:crypto';
 import type { Command } from 'commander';
 import type { Choice } from '../../auth/decision.js';
-import { decide } from '../../client/decide.js';
 import type { Link } from '../../client/link.js';
-import { showRequest } from '../../client/requests.js';
+import { decide, showRequest } from '../../client/requests.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { digestOf, type OpenRequest, type Receipt, type Verdict } from '../../protocol/request.js';
 import { withLink } from '../link.js';

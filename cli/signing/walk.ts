@@ -5,10 +5,9 @@ import { pendingRequests, type RequestFilter, showRequest } from '../../client/r
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import type { JsonObject } from '../../protocol/json.js';
 import type { OpenRequest, Verdict } from '../../protocol/request.js';
-import { whyMisfit } from './choice.js';
+import { asChange, asValue, whyMisfit } from './choice.js';
 import { foresee } from './foresight.js';
 import { describeRequest, wordFor } from './request-view.js';
-import { asChange, asValue } from './result.js';
 import { printDecisions, type Signed, troubleWith, trySign } from './sign.js';
 import { type Ask, display, withQuestions } from './terminal.js';
 

@@ -1,8 +1,7 @@
 import pMap from 'p-map';
-import { cancelTask } from '../../client/cancel.js';
 import type { Link } from '../../client/link.js';
 import { listTasks, type TaskListing } from '../../client/list.js';
-import { taskStatus } from '../../client/status.js';
+import { cancelTask, taskStatus } from '../../client/task.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { type Effect, hasEnded, isInDoubt, type TaskStatus } from '../../protocol/task.js';
 import { moneyText, table } from '../format.js';

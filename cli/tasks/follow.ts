@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Link } from '../../client/link.js';
-import { taskStatus } from '../../client/status.js';
+import { type DirectCall, type Submission, startTask } from '../../client/start.js';
+import { taskStatus } from '../../client/task.js';
 import { backoff } from '../../protocol/duration.js';
 import { hasEnded, type TaskStatus } from '../../protocol/task.js';
-import { note } from '../output.js';
-import { effectCells, waitLines } from './status-text.js';
+import { shellWord } from '../../protocol/text.js';
+import { note, print } from '../output.js';
+import { effectCells, missingWorker, statusLines, waitLines } from './status-text.js';
 
 const SLOWEST_POLL_MS = 1000;
 
@@ -28,4 +30,23 @@ export async function follow(link: Link, taskId: string): Promise<TaskStatus> {
     told = new Set(news.map((lines) => lines.join()));
     await sleep(backoff(Date.now() - started, SLOWEST_POLL_MS));
   }
+}
+
+export async function runOne(link: Link, submission: Submission | DirectCall, wait: boolean): Promise<void> {
+  const task = await startTask(link, submission);
+  const { taskId, status } = task;
+  if (wait) {
+    note(`Following ${taskId}. Ctrl-C leaves it running.`);
+    const ended = await follow(link, taskId);
+    print(ended, statusLines(link.settings, ended));
+    if (ended.status !== 'completed') process.exitCode = 1;
+    return;
+  }
+  print({ taskId, status }, [`${taskId}  ${status}`]);
+  const absent = missingWorker(task);
+  note(
+    absent
+      ? `${absent.lastError} The task stays queued.`
+      : `To watch: countersign status ${shellWord(taskId)} --follow`,
+  );
 }

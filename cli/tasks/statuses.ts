@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import type { Link } from '../../client/link.js';
 import type { TaskListing } from '../../client/list.js';
-import { taskStatus } from '../../client/status.js';
+import { taskStatus } from '../../client/task.js';
 import { messageOf } from '../../protocol/errors.js';
 import { hasEnded, NO_USAGE, type TaskStatus } from '../../protocol/task.js';
 

@@ -3,7 +3,7 @@ import { checkExact } from '../../models/arguments.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { excerpt } from '../../protocol/text.js';
 import { checkInput } from '../../protocol/work.js';
-import { mintDevToken } from '../dev/issuer.js';
+import { mintDevToken } from '../dev/folder.js';
 import { usageError } from '../options.js';
 
 export function parseInput(text: string, option = '--input'): unknown {

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { Setup } from '../../config/setup.js';
-import { schemaProblems } from '../../models/check.js';
+import { schemaProblems } from '../../models/offer.js';
 import type { Tool } from '../../tool-registry/catalog.js';
 import { confusablePairs, undescribedFields } from '../../tool-registry/retrieval/check.js';
 import { table } from '../format.js';

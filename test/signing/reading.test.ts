@@ -1,10 +1,10 @@
 // What a signer reads, worked out with no server.
 import { describe, expect, test } from 'vitest';
+import { asChange } from '../../cli/signing/choice.js';
 import { placesIn } from '../../cli/signing/many.js';
 import { gapLines, gapsIn } from '../../cli/signing/not-done.js';
 import { requestTable } from '../../cli/signing/request-table.js';
 import { describeChoice, describeRequest } from '../../cli/signing/request-view.js';
-import { asChange } from '../../cli/signing/result.js';
 import { decisionLines, trySign } from '../../cli/signing/sign.js';
 import { createLink } from '../../client/link.js';
 import { loadSettings } from '../../config/settings.js';

@@ -10,9 +10,9 @@ import type { IdentitySource, InputSchema, JsonSchema } from '../tool.js';
 import { findForgedKey, hideIdentity, resolveSources, type Sources } from './identity-fields.js';
 import { jsonSchemaValidator } from './json-schema.js';
 import { type Gap, type Pass, prepare } from './prepare.js';
-import { describeIssues } from './problem.js';
 import { checkReferences } from './schema-tree.js';
 import type { Validator } from './validator.js';
+import { describeIssues } from './validator.js';
 import { zodValidator } from './zod.js';
 
 /** `args` is what is stored, hashed, signed and run. `dropped` has the paths of identity keys that the model sent. */

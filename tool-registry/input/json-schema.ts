@@ -6,9 +6,9 @@ import { isObject, type Json, type JsonObject, whyNotJson } from '../../protocol
 import { limits } from '../../protocol/limits.js';
 import { mapSchema, nodesOf, objectOf, without } from '../../protocol/schema.js';
 import type { Gap } from './prepare.js';
-import { describeIssues, type Issue } from './problem.js';
 import { compilePattern } from './schema-tree.js';
 import type { Validator, Verdict } from './validator.js';
+import { describeIssues, type Issue } from './validator.js';
 
 const OPTIONS: Options = {
   code: { regExp: Object.assign(compilePattern, { code: '' }) },

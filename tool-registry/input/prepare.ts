@@ -1,5 +1,6 @@
+import { isSafeNumber, parse } from 'lossless-json';
 import type { Identity } from '../../protocol/identity.js';
-import { isObject, type Json, type JsonObject } from '../../protocol/json.js';
+import { isObject, type Json, type JsonObject, whyNotJson } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
 import {
   allowsType,
@@ -11,10 +12,35 @@ import {
   satisfies,
   typeOf,
 } from '../../protocol/schema.js';
-import { coerce } from './coerce.js';
 import { fillerOf, isIdentityLike, type Sources } from './identity-fields.js';
-import { type Path, pathText } from './problem.js';
 import { memberOf, memberSchema, type Shape, shapeOf } from './shape.js';
+import { type Path, pathText } from './validator.js';
+
+// No exponent: "12e3" is as likely a reference as a number.
+const DECODABLE = /^(true|false|-?\d+(\.\d+)?)$|^\s*[[{]/;
+
+function exactNumber(digits: string): number {
+  const number = Number(digits);
+  if (!isSafeNumber(digits) || Math.abs(number) > Number.MAX_SAFE_INTEGER) throw new RangeError('inexact');
+  return number;
+}
+
+function decode(text: string): Json {
+  try {
+    const value = parse(text, null, exactNumber) as Json;
+    return whyNotJson(value, limits.nesting) ? text : value;
+  } catch {
+    // The validator will say what it expected in place of this text.
+    return text;
+  }
+}
+
+/** Reads a string as JSON where the schema takes no string and does take what the string spells. */
+export function coerce(value: Json, schema: Json, root: JsonObject): Json {
+  if (typeof value !== 'string' || !DECODABLE.test(value) || allowsType(schema, 'string', root)) return value;
+  const decoded = decode(value);
+  return allowsType(schema, typeOf(decoded), root) ? decoded : value;
+}
 
 /** An absent property and the default that the schema gives it. */
 export interface Gap {

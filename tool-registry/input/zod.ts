@@ -4,8 +4,8 @@ import type { Json, JsonObject } from '../../protocol/json.js';
 import { without } from '../../protocol/schema.js';
 import { jsonSchemaValidator } from './json-schema.js';
 import type { Gap } from './prepare.js';
-import { describeIssues, type Issue, type Path, pathText } from './problem.js';
 import type { Validator, Verdict } from './validator.js';
+import { describeIssues, type Issue, type Path, pathText } from './validator.js';
 
 interface Visited {
   zodSchema: z.core.$ZodTypes;

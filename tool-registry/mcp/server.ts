@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { CountersignError } from '../../protocol/errors.js';
 import { excerpt } from '../../protocol/text.js';
 import { callback } from '../checking.js';
-import { describeIssues } from '../input/problem.js';
+import { describeIssues } from '../input/validator.js';
 import type { Outcome } from '../outcome.js';
 import type { ToolDefinition } from '../tool.js';
 import type { McpResult } from './result.js';

@@ -1,3 +1,4 @@
+import { localUser } from '../config/local-user.js';
 import { unknownTask } from '../engine/queries/tasks.js';
 import type { CountersignError } from '../protocol/errors.js';
 import { hasEnded, type TaskStatus } from '../protocol/task.js';
@@ -8,7 +9,7 @@ import type { Link } from './link.js';
 const WAIT = '25s';
 
 /** An ID with no tenant in it names no task, and neither does one that a URL would take for a step in its path. */
-export function aboutTask(http: Http, taskId: string): ReturnType<Http['about']> {
+function aboutTask(http: Http, taskId: string): ReturnType<Http['about']> {
   if (!/^[^/]+\/(?!\.{0,2}$)/.test(taskId)) throw unknownTask(taskId);
   return http.about('tasks', taskId);
 }
@@ -31,4 +32,14 @@ export async function taskResult(link: Link, taskId: string): Promise<TaskStatus
     else if (hasEnded(status) || status.waitingFor?.some(({ what }) => what === 'lost')) return status;
     else wait = WAIT;
   }
+}
+
+/**
+ * Starts nothing new, and lets a send that has begun end. Of a task that has ended, it only stops the resends.
+ * `by` goes on record as it is given. The HTTP door records the token's subject instead.
+ */
+export async function cancelTask(link: Link, taskId: string, by = localUser()): Promise<TaskStatus> {
+  if (!link.http) return (await import('./temporal/cancel.js')).cancelTask(link, taskId, by);
+  const task = aboutTask(link.http, taskId);
+  return link.http.send({ ...task, path: `${task.path}/cancel`, body: {} });
 }
