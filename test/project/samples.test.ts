@@ -3,9 +3,11 @@ import { copyFileSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSyn
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 
-const pages = ['README.md', ...readdirSync('docs').map((name) => `docs/${name}`)].filter((name) =>
-  name.endsWith('.md'),
-);
+const pages = [
+  ...readdirSync('.'),
+  ...readdirSync('docs').map((name) => `docs/${name}`),
+  ...readdirSync('examples').map((name) => `examples/${name}/README.md`),
+].filter((name) => name.endsWith('.md') && existsSync(name));
 
 const README_SYSTEMS = `
   type Payable = { vendorId: string; number: string; total: string; currency: string };
@@ -18,7 +20,9 @@ test("the docs' samples and the inferred types compile against the built package
   onTestFinished(() => rmSync(folder, { recursive: true }));
   for (const page of pages) {
     for (const [index, [, code]] of [...readFileSync(page, 'utf8').matchAll(/^```ts\n(.*?)^```/gms)].entries()) {
-      writeFileSync(join(folder, `${page.replace(/\W/g, '-')}-${index + 1}.ts`), code);
+      // A sample that opens with a file's name may be imported by another.
+      const name = /^\/\/ (\S+\.ts)\n/.exec(code)?.[1] ?? `${page.replace(/\W/g, '-')}-${index + 1}.ts`;
+      writeFileSync(join(folder, name), code);
     }
   }
   expect(readdirSync(folder).length).toBeGreaterThan(5);
@@ -39,10 +43,6 @@ test("the docs' samples and the inferred types compile against the built package
   });
 });
 
-const examples = readdirSync('examples')
-  .map((name) => `examples/${name}/README.md`)
-  .filter(existsSync);
-
 const anchorsIn = (page) =>
   [...readFileSync(page, 'utf8').matchAll(/^#+ (.+)/gm)].map(([, title]) =>
     title
@@ -52,7 +52,7 @@ const anchorsIn = (page) =>
   );
 
 test("the docs' links lead to files and headings", () => {
-  const broken = [...pages, ...examples].flatMap((page) =>
+  const broken = pages.flatMap((page) =>
     [...readFileSync(page, 'utf8').matchAll(/\]\((?!\w+:)([^)#]*)#?([^)]*)/g)].flatMap(([link, file, anchor]) => {
       const path = file ? join(dirname(page), file) : page;
       return existsSync(path) && (!anchor || anchorsIn(path).includes(anchor)) ? [] : `${page}: ${link}`;
