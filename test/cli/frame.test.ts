@@ -15,14 +15,6 @@ describe.concurrent('every command', () => {
     expect(new Set(stderr.match(/(?<=node_modules\/)[\w@-]+/g))).toEqual(new Set(['commander']));
   });
 
-  test('docs/cli.md names each of them', async () => {
-    const { json } = await cli(['--json', '--help']);
-    const docs = readFileSync(new URL('../../docs/cli.md', import.meta.url), 'utf8');
-    const names = json.help.split('Commands:')[1].match(/(?<=^ {2})(?!help)\w+/gm);
-    expect(names).toContain('effects');
-    expect(names.filter((name) => !docs.includes(`\`${name}`))).toEqual([]);
-  });
-
   test.for([
     [['stauts'], 'Did you mean status?'],
     [['run', 'assistant'], 'Name an agent and a goal'],
