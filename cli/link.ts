@@ -4,11 +4,11 @@ import { loadSettings } from '../config/settings.js';
 import type { Database } from '../store/database.js';
 import { withDatabase } from './database.js';
 
-/** For the functions of `client/`. */
-export async function withLink<Result>(work: (link: Link) => Promise<Result>): Promise<Result> {
+/** For the functions of `client/`. `token` is a command's own `--token`. */
+export async function withLink<Result>(work: (link: Link) => Promise<Result>, token?: string): Promise<Result> {
   const settings = loadSettings();
   const devToken = async (): Promise<string | undefined> => (await import('./dev/folder.js')).mintDevToken();
-  const link = createLink(settings, settings.env.COUNTERSIGN_TOKEN ?? devToken);
+  const link = createLink(settings, token?.trim() ?? settings.env.COUNTERSIGN_TOKEN ?? devToken);
   try {
     return await work(link);
   } finally {

@@ -120,6 +120,10 @@ export function openDatabase(given: string | DatabaseTarget): Database & { conne
     // If it was this process that stood still, the answer is in the socket, and is read first.
     const timer = setTimeout(() => setImmediate(giveUp), deadlineMs);
     unanswered.add(sent);
+    // Statements that are sent together go out in one write.
+    const { stream } = client.connection;
+    stream.cork();
+    process.nextTick(() => stream.uncork());
     try {
       return await client.query(query);
     } catch (error) {

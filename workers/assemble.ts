@@ -1,6 +1,5 @@
 import { Client } from '@temporalio/client';
-import { noopMetricMeter } from '@temporalio/common';
-import { NativeConnection, Runtime, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
+import { NativeConnection, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
 import { temporalHost } from '../activities/host.js';
 import { loopActivities, toolActivities } from '../activities/index.js';
 import { openWitness } from '../activities/witness.js';
@@ -10,9 +9,7 @@ import { parsePayloadKeys } from '../auth/payload-codec.js';
 import { loadSettings, requireDatabase, type Settings } from '../config/settings.js';
 import { setUp } from '../config/setup.js';
 import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } from '../config/temporal.js';
-import { publishSetup, rememberDefinitions, uncoveredSpending } from '../engine/deployment.js';
-import { reviewRequests } from '../engine/requests/review.js';
-import { isBehind } from '../engine/restore.js';
+import { rememberDefinitions, uncoveredSpending } from '../engine/deployment.js';
 import type { LoopServices, Services } from '../engine/services.js';
 import { Learner } from '../engine/turns/learning.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
@@ -23,11 +20,9 @@ import { loadVectors, saveVectors } from '../store/vectors.js';
 import { LOOP_QUEUE } from '../tool-registry/catalog.js';
 import { createRetriever } from '../tool-registry/retrieval/retriever.js';
 import { workflowBundle } from './bundle.js';
-import { updateGauges } from './gauges.js';
+import { choresOf } from './chores.js';
 import { createLogger } from './log.js';
-import { deliverEvents } from './notifier.js';
-import { type Chore, serving } from './serving.js';
-import { afterTheSend, noticeTerminations, sweep, wakeWorkflows } from './sweeper.js';
+import { serving } from './serving.js';
 import { TemporalWorker } from './temporal-worker.js';
 import { startWatchdog } from './watchdog.js';
 import type { Worker, WorkerOptions } from './worker.js';
@@ -52,26 +47,6 @@ async function withLoop(services: Services, settings: Settings, issuers: Identit
     retriever,
     learner: services.learn ? new Learner(sql, retriever, services.embedder) : undefined,
   };
-}
-
-function choresOf(services: Services, temporal: Client): Chore[] {
-  const { metricMeter } = Runtime.instance();
-  const gauges = { everyMs: 2000, run: () => updateGauges(services.database.sql, metricMeter) };
-  return [
-    { everyMs: 1000, run: (signal) => temporal.withAbortSignal(signal, () => sweep(services, temporal)) },
-    { everyMs: 500, run: (signal) => temporal.withAbortSignal(signal, () => wakeWorkflows(services, temporal)) },
-    { everyMs: 1000, run: (signal) => temporal.withAbortSignal(signal, () => afterTheSend(services, temporal)) },
-    {
-      everyMs: 10_000,
-      run: (signal) => temporal.withAbortSignal(signal, () => noticeTerminations(services, temporal)),
-    },
-    // Each claim checks too. This is so that people hear of a loss before anything is to be sent.
-    { everyMs: 5000, run: async () => void (await isBehind(services.database, await services.host.witnessed())) },
-    // Repeated, because a worker with another config may have been the last to speak before it stopped.
-    { everyMs: 60_000, run: () => publishSetup(services).then(() => reviewRequests(services)) },
-    { everyMs: 1000, run: (signal) => deliverEvents(services, signal) },
-    ...(metricMeter === noopMetricMeter ? [] : [gauges]),
-  ];
 }
 
 function optionsFor(queue: string, services: Services, loop: LoopServices | undefined): TemporalOptions {

@@ -137,15 +137,25 @@ async function deliver({ database: { sql }, taskQueue }: Services, temporal: Cli
   await markNudged(sql, nudge.id);
 }
 
-/** Tells workflows of the requests that have changed behind their backs, and of the holds that have ended. */
-export async function wakeWorkflows(services: Services, temporal: Client): Promise<void> {
-  const { sql } = services.database;
-  const atOnce = { concurrency: SIGNALS_AT_ONCE, stopOnError: false };
+const AT_ONCE = { concurrency: SIGNALS_AT_ONCE, stopOnError: false };
+
+async function announceRequests({ database: { sql } }: Services, temporal: Client): Promise<void> {
   await pMap(
     await unannouncedRequests(sql, WAKE_BATCH_SIZE),
     ({ id, taskId, topic, outcome }) => wake(temporal, taskId, topic).then(() => markAnnounced(sql, id, outcome)),
-    atOnce,
+    AT_ONCE,
   );
-  await pMap(await dueNudges(sql, WAKE_BATCH_SIZE), (nudge) => deliver(services, temporal, nudge), atOnce);
-  await pMap(await takeEndedHolds(services, WAKE_BATCH_SIZE), ({ taskId, key }) => wake(temporal, taskId, key), atOnce);
 }
+
+async function deliverNudges(services: Services, temporal: Client): Promise<void> {
+  const nudges = await dueNudges(services.database.sql, WAKE_BATCH_SIZE);
+  await pMap(nudges, (nudge) => deliver(services, temporal, nudge), AT_ONCE);
+}
+
+async function endHolds(services: Services, temporal: Client): Promise<void> {
+  const calls = await takeEndedHolds(services, WAKE_BATCH_SIZE);
+  await pMap(calls, ({ taskId, key }) => wake(temporal, taskId, key), AT_ONCE);
+}
+
+/** Each tells workflows that their rows have changed. They are chores apart, so that one's failure delays no other. */
+export const WAKERS = [announceRequests, deliverNudges, endHolds];

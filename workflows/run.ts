@@ -22,6 +22,7 @@ import {
   type TurnReport,
 } from '../protocol/messages.js';
 import type { Stop } from '../protocol/task.js';
+import { summaryText } from '../protocol/text.js';
 import { URGENT } from '../protocol/workflow-options.js';
 import {
   execute,
@@ -202,8 +203,12 @@ export class Run {
     const timeoutMs = 'request' in report ? report.recheckAfterMs : report.retryAfterMs;
     const over = (): boolean => this.rechecks !== rechecks || ids.some((id) => this.decided.has(id));
     if (!over()) {
-      this.display.park(key, parkingOf(label, report));
-      await (timeoutMs === undefined ? condition(over) : condition(over, Math.max(timeoutMs, 1)));
+      const parked = parkingOf(label, report);
+      this.display.park(key, parked);
+      // In the UI's timeline, a green activity and then a bare timer would pass for a payment that was made.
+      const { what, hold } = parked.wait;
+      const summary = summaryText(`${hold ? `HELD (${hold})` : `waiting (${what})`}: ${label}`);
+      await (timeoutMs === undefined ? condition(over) : condition(over, Math.max(timeoutMs, 1), { summary }));
     }
     for (const id of ids) this.decided.delete(id);
   }

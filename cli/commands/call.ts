@@ -13,8 +13,9 @@ interface Options {
 
 function call(tool: string, { id, batch, token, wait, ...options }: Options): Promise<void> {
   const args = parseInput(options.args, '--args');
-  return withLink(async (link) =>
-    runOne(link, { tool, args, id, batch, token: await tokenFor(link, token) }, wait === true),
+  return withLink(
+    async (link) => runOne(link, { tool, args, id, batch, token: await tokenFor(link, token) }, wait === true),
+    token,
   );
 }
 

@@ -27,12 +27,13 @@ function run(agent: string | undefined, goal: string | undefined, options: Optio
   if (file !== undefined) {
     if (agent !== undefined) throw usageError('With --file, each line names its own agent and goal');
     if (batch === undefined) throw usageError('--file needs --batch, a label such as 2026-03-payments');
-    return withLink(async (link) => runFile(link, file, batch, await tokenFor(link, token)));
+    return withLink(async (link) => runFile(link, file, batch, await tokenFor(link, token)), token);
   }
   if (agent === undefined || goal === undefined) throw usageError('Name an agent and a goal, or pass --file');
   const input = options.input === undefined ? undefined : parseInput(options.input);
-  return withLink(async (link) =>
-    runOne(link, { agent, goal, input, id, batch, token: await tokenFor(link, token) }, wait),
+  return withLink(
+    async (link) => runOne(link, { agent, goal, input, id, batch, token: await tokenFor(link, token) }, wait),
+    token,
   );
 }
 

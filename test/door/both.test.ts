@@ -192,9 +192,9 @@ test('a file counts a task that Temporal had lost, and starts it again', async (
     JSON.stringify(work.input),
     fingerprintOf(work),
   );
-  const { stdout } = await cli(['run', '--file', 'run.jsonl', '--batch', 'lost'], {
+  const { stdout } = await cli(['run', '--file', 'run.jsonl', '--batch', 'lost', '--token', token], {
     cwd: folderWith({ 'run.jsonl': JSON.stringify(work) }),
-    env: { COUNTERSIGN_URL: url, COUNTERSIGN_TOKEN: token },
+    env: { COUNTERSIGN_URL: url },
   });
   expect(stdout).toMatch(/^1 had been lost by Temporal, .*: acme\/lost$/m);
   expect((await requestOf('acme/lost')).kind).toBe('approval');

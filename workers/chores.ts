@@ -1,0 +1,33 @@
+// What a worker that runs the loop does beside the tasks.
+import type { Client } from '@temporalio/client';
+import { noopMetricMeter } from '@temporalio/common';
+import { Runtime } from '@temporalio/worker';
+import { publishSetup } from '../engine/deployment.js';
+import { reviewRequests } from '../engine/requests/review.js';
+import { isBehind } from '../engine/restore.js';
+import type { Services } from '../engine/services.js';
+import { updateGauges } from './gauges.js';
+import { deliverEvents } from './notifier.js';
+import type { Chore } from './serving.js';
+import { afterTheSend, noticeTerminations, sweep, WAKERS } from './sweeper.js';
+
+export function choresOf(services: Services, temporal: Client): Chore[] {
+  const { database, host } = services;
+  const { metricMeter } = Runtime.instance();
+  const every = (everyMs: number, work: (services: Services, temporal: Client) => Promise<unknown>): Chore => ({
+    everyMs,
+    run: async (signal) => void (await temporal.withAbortSignal(signal, () => work(services, temporal))),
+  });
+  return [
+    every(1000, sweep),
+    ...WAKERS.map((waker) => every(500, waker)),
+    every(1000, afterTheSend),
+    every(10_000, noticeTerminations),
+    // Each claim checks too. This is so that people hear of a loss before anything is to be sent.
+    { everyMs: 5000, run: async () => void (await isBehind(database, await host.witnessed())) },
+    // Repeated, because a worker with another config may have been the last to speak before it stopped.
+    every(60_000, () => publishSetup(services).then(() => reviewRequests(services))),
+    { everyMs: 1000, run: (signal) => deliverEvents(services, signal) },
+    ...(metricMeter === noopMetricMeter ? [] : [every(2000, () => updateGauges(database.sql, metricMeter))]),
+  ];
+}
