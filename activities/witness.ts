@@ -26,7 +26,7 @@ const SIGNALS_READ = 8;
 const SIGNALS_PER_RUN = 2000;
 const SENDS_PER_SIGNAL = 200;
 
-export const witnessId = (taskQueue: string): string => `witness:${taskQueue}`;
+const witnessId = (taskQueue: string): string => `witness:${taskQueue}`;
 
 // Anyone who reaches Temporal can signal. What is no claim is passed over, and a forged one can only add doubt.
 const marks = z.array(z.object({ key: z.string().regex(/^[\da-f]{64}$/), fence: z.int().min(1).max(1_000_000) }));

@@ -68,3 +68,11 @@ export async function serveUntil({ whenAsked }: Stopping, worker?: Worker): Prom
   await Promise.race([whenAsked, worker?.run() ?? whenAsked]).finally(() => clearInterval(alive));
   await worker?.shutdown();
 }
+
+export function healthListener(worker: Worker): RequestListener {
+  return async ({ url = '' }, response) => {
+    if (url.split('?')[0] !== '/healthz') return void response.writeHead(404).end();
+    const health = await worker.health();
+    response.writeHead(health.ok ? 200 : 503, { 'content-type': 'application/json' }).end(JSON.stringify(health));
+  };
+}

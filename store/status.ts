@@ -1,3 +1,4 @@
+import type { Json } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import type { Effect, TaskStatus } from '../protocol/task.js';
 import { type Call, effectOf, type Standing } from './calls.js';
@@ -22,4 +23,34 @@ export async function statusOf(sql: Sql, task: Task): Promise<TaskStatus> {
     ...(task.state === 'completed' && { output: task.output }),
     ...(task.error && { error: task.error }),
   };
+}
+
+export interface StepCall extends Pick<Call, 'key' | 'tool' | 'proposed' | 'args' | 'status'> {
+  /** As the model read it. */
+  result: Json;
+}
+
+export interface Step {
+  step: number;
+  at: Date;
+  offered: string[];
+  content: Json;
+  /** What the model was told after this step's results. */
+  note: string | null;
+  calls: StepCall[];
+}
+
+/** Every turn of a task, those that the model no longer sees included. */
+export async function stepsOfTask(sql: Sql, taskId: string): Promise<Step[]> {
+  const rows = await sql<Omit<Step, 'calls'> & { calls: (Omit<StepCall, 'result'> & Pick<Call, 'shown'>)[] | null }>`
+    select step, created_at as at, offered, content, note,
+      (select json_agg(call) from (
+        select key, tool, proposed, args, status, shown from calls
+        where task_id = turns.task_id and step = turns.step order by position
+      ) as call) as calls
+    from turns where task_id = ${taskId} order by step`;
+  return rows.map((row) => ({
+    ...row,
+    calls: (row.calls ?? []).map(({ shown, ...call }) => ({ ...call, result: shown ? JSON.parse(shown) : null })),
+  }));
 }

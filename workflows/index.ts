@@ -1,4 +1,3 @@
+export { checkSettlements, settleEffect } from './after-the-send.js';
 export { agentTask } from './agent-task.js';
-export { checkSettlements } from './check-settlements.js';
 export { grantSchedule } from './grant-schedule.js';
-export { settleEffect } from './settle-effect.js';

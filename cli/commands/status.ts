@@ -3,7 +3,7 @@ import { taskStatus } from '../../client/task.js';
 import type { StoredReply } from '../../models/transcript.js';
 import type { Json } from '../../protocol/json.js';
 import { clip } from '../../protocol/text.js';
-import { type Step, type StepCall, stepsOfTask } from '../../store/steps.js';
+import { type Step, type StepCall, stepsOfTask } from '../../store/status.js';
 import { withDatabase } from '../database.js';
 import { withLink } from '../link.js';
 import { note, print } from '../output.js';

@@ -2,12 +2,11 @@ import type { Command } from 'commander';
 import { loadConfig } from '../../config/load.js';
 import { loadSettings } from '../../config/settings.js';
 import { createWorker } from '../../workers/create.js';
-import { healthListener } from '../../workers/health.js';
 import { createLogger } from '../../workers/log.js';
 import { installRuntime } from '../../workers/runtime.js';
 import { asList, configOption } from '../options.js';
 import { print } from '../output.js';
-import { type Address, asAddress, freeAddress, listen, listenForStop, serveUntil } from '../serving.js';
+import { type Address, asAddress, freeAddress, healthListener, listen, listenForStop, serveUntil } from '../serving.js';
 
 interface Options {
   config?: string;

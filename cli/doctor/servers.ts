@@ -1,8 +1,10 @@
 import { lastPolls } from '../../activities/inspect.js';
+import { openWitness } from '../../activities/witness.js';
 import type { Link } from '../../client/link.js';
 import { missingSearchAttributes } from '../../client/prepare.js';
 import { temporalTarget, toolQueueName } from '../../config/temporal.js';
 import { ATTENTION } from '../../protocol/messages.js';
+import { checkWhole, lostTasks } from '../../store/losses.js';
 import { checkNamespace } from '../../store/namespace.js';
 import { checkSchema, type ServerFacts, serverFacts } from '../../store/schema.js';
 import { LOOP_QUEUE } from '../../tool-registry/catalog.js';
@@ -74,4 +76,13 @@ export async function examineDatabase(link: Link): Promise<Finding[]> {
     examine('migrations', () => checkSchema(link.sql).then(() => 'up to date')),
   ]);
   return findings.at(-1)?.status === 'ok' ? [...findings, await examine('namespace', () => binding(link))] : findings;
+}
+
+/** Whether either store lacks what the other has. */
+export async function storesAgree(link: Link): Promise<Verdict> {
+  const marks = await link.use((temporal) => openWitness(temporal, link.settings.taskQueue).latest());
+  await checkWhole(link.sql, marks);
+  const lost = await lostTasks(link.sql);
+  if (lost > 0) throw new Error(`Temporal has lost the workflows of ${lost} tasks. Run \`countersign recover\`.`);
+  return 'the ledger has the latest sends, and no workflow is known to be lost';
 }

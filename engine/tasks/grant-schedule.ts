@@ -5,8 +5,7 @@ import type { Activities, Granted } from '../../protocol/messages.js';
 import { scheduleIdOf } from '../../protocol/schedule.js';
 import { insertSchedule, type NewSchedule } from '../../store/schedules.js';
 import type { LoopServices } from '../services.js';
-import { asRefused, openEnvelope, parseInput, refusal, revoked } from './caller.js';
-import { checkScopes } from './scopes.js';
+import { asRefused, checkScopes, openEnvelope, parseInput, refusal, revoked } from './caller.js';
 
 const termsOf = ({ subject, scopes, work, cron, timeZone }: NewSchedule): string =>
   hashOf([subject, scopes.toSorted(), work, cron, timeZone]);

@@ -1,5 +1,6 @@
-import type { CallReport, SettleInput } from '../protocol/messages.js';
+import type { CallReport, CheckInput, SettleInput } from '../protocol/messages.js';
 import { NO_USAGE } from '../protocol/task.js';
+import { execute } from './activities.js';
 import { Run } from './run.js';
 
 /** Looks after one effect apart from its task: resolves its doubt if the task is gone, or waits for its release to be signed. */
@@ -17,4 +18,19 @@ export async function settleEffect(input: SettleInput): Promise<CallReport> {
   const report = await run.host(work, (handover) => ({ ...input, handover }));
   run.display.end({ taskId, status: 'completed', effects: report.effect ? [report.effect] : [], usage: NO_USAGE });
   return report;
+}
+
+/** One round of due checks on a tool's queue, under that queue's rate limit. A check that does not run stays due. */
+export async function checkSettlements({ queue, watches }: CheckInput): Promise<void> {
+  // The next round waits for this one, so no check may be retried for ever.
+  const placing = { taskQueue: queue, scheduleToStartTimeout: '1m', retry: { maximumAttempts: 3 } } as const;
+  await Promise.allSettled(
+    watches.map(({ taskId, key, label }) =>
+      execute(
+        'checkSettlement',
+        { taskId, key },
+        { ...placing, activityId: `check:${key}`, summary: `check ${label}` },
+      ),
+    ),
+  );
 }
