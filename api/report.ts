@@ -16,7 +16,7 @@ function typesReport(): string {
     configObject: {
       projectFolder: resolve('.'),
       mainEntryPointFilePath: entry,
-      compiler: { overrideTsconfig: { compilerOptions, files: [entry] } },
+      compiler: { skipLibCheck: true, overrideTsconfig: { compilerOptions, files: [entry] } },
       newlineKind: 'lf',
       apiReport: { enabled: true, reportFileName: 'types', reportFolder: reportTempFolder, reportTempFolder },
       messages: {
