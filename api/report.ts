@@ -1,4 +1,5 @@
 // Holds the built package against the reports in this folder. With `--update`, it writes them instead.
+import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Extractor, ExtractorConfig, ExtractorLogLevel } from '@microsoft/api-extractor';
@@ -9,7 +10,7 @@ import type { Context } from '../server/context.js';
 
 function typesReport(): string {
   const [reportTempFolder, entry] = [resolve('node_modules/.cache/api'), resolve('api/entries.d.ts')];
-  const compilerOptions = { module: 'nodenext', target: 'es2023', types: ['node'], strict: true, skipLibCheck: true };
+  const compilerOptions = { module: 'nodenext', lib: ['es2024'], types: ['node'], strict: true, skipLibCheck: true };
   const config = ExtractorConfig.prepare({
     configObjectFullPath: undefined,
     packageJsonFullPath: resolve('package.json'),
@@ -74,6 +75,9 @@ type Input = { argChoices?: string[]; defaultValue?: unknown; defaultValueDescri
 
 async function cliReport(): Promise<string> {
   const program = new Command('countersign');
+  // The options that every command takes are declared by the program itself.
+  const help = execFileSync(process.execPath, ['dist/cli/main.js', '--help'], { encoding: 'utf8' });
+  for (const [flags] of help.matchAll(/(?<=^ {2})-.*?(?= {2})/gm)) program.option(flags);
   for (const [name, , load] of COMMANDS) (await load()).define(program.command(name));
   return `${linesOf(program, []).join('\n')}\n`;
 }
