@@ -99,7 +99,7 @@ export function openWitness(temporal: Client, taskQueue: string): Witness {
 }
 
 /** A signal's claims, and the means to read what else it says of them, which may take a payload key. */
-export interface Testimony {
+interface Testimony {
   marks: Mark[];
   details(): Promise<unknown>;
 }

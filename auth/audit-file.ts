@@ -26,7 +26,7 @@ const [LF, CR] = [10, 13];
 const refusal = (message: string): CountersignError => new CountersignError('refused', message);
 const mebibytes = (bytes: number): string => `${bytes / 2 ** 20} MiB`;
 
-export interface Signed {
+interface Signed {
   bytes: Buffer;
   /** In hex. It fits no other text, so a manifest names a file by it. */
   signature: string;

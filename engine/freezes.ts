@@ -25,7 +25,7 @@ export interface FreezeOrder {
 }
 
 /** Everything that the signature on an `unfreeze` covers. No request has this kind, so neither passes for the other. */
-export interface Unfreezing extends Omit<Freeze, 'setAt'> {
+interface Unfreezing extends Omit<Freeze, 'setAt'> {
   kind: 'unfreeze';
   deployment: string;
   setAt: string;

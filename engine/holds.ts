@@ -18,7 +18,7 @@ import type { Services } from './services.js';
 /** Its hold, its tenant, its tool or limit, and the payee of a limit by payee. The rows have it as JSON. */
 export type Line = [hold: Hold, tenant: string, of: string, payee?: string];
 
-export interface Holding {
+interface Holding {
   line: Line;
   /** Why, and what ends it. */
   detail: string;

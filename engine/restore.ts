@@ -57,7 +57,7 @@ export function sendBehind(mark: Mark, said: unknown): Send {
 }
 
 /** A payment that a person has found on a statement. */
-export interface Found {
+interface Found {
   tenant: string;
   tool: string;
   businessKey: string;

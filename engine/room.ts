@@ -26,7 +26,7 @@ export interface Room extends Usage {
   left: bigint;
 }
 
-export interface Planned extends Spend {
+interface Planned extends Spend {
   dueAt?: string;
 }
 

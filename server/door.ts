@@ -29,7 +29,7 @@ interface DoorOptions {
   log?: Logger;
 }
 
-export interface Door {
+interface Door {
   listener: RequestListener;
   /** Takes no new request, answers each open wait with how its task stands, and lets the other requests end. */
   close(server: Server): Promise<void>;

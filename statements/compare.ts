@@ -5,7 +5,7 @@ import type { StatementLine } from './statement.js';
 
 export type DifferenceKind = 'not_at_bank' | 'not_in_ledger' | 'amount' | 'twice' | 'in_doubt';
 
-export type Finding =
+type Finding =
   | { is: 'matched' | 'reversed' | 'in_transit' | 'nothing' }
   /** A difference, unless a batch booking holds it. */
   | { is: 'missing'; detail: string }

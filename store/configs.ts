@@ -3,12 +3,12 @@ import type { JsonObject } from '../protocol/json.js';
 import type { Limit } from '../protocol/money-limits.js';
 import { json, only, type Sql } from './database.js';
 
-export interface PublishedConfig {
+interface PublishedConfig {
   approvers: { subject: string; name: string; publicKey: string; roles: string[]; tenants: string[] }[];
   limits: Limit[];
 }
 
-export interface Definition {
+interface Definition {
   fingerprint: string;
   effect: string;
   input: JsonObject;

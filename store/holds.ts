@@ -3,14 +3,14 @@ import type { Hold } from '../protocol/task.js';
 import { fromRow, only, type Sql } from './database.js';
 import type { Freeze } from './freezes.js';
 
-export interface Breaker {
+interface Breaker {
   /** First sends in a row that ended unknown. */
   unknowns: number;
   /** When the next call is let through. */
   probeAt: Date;
 }
 
-export interface Obstacles {
+interface Obstacles {
   freeze?: Freeze;
   breaker?: Breaker;
   now: Date;

@@ -55,7 +55,7 @@ export interface Attempt {
   fence: number;
 }
 
-export type Source = 'send' | 'lookup' | 'person';
+type Source = 'send' | 'lookup' | 'person';
 
 async function logAttempt(sql: Sql, attempt: Attempt, source: Source, event: string, detail?: unknown): Promise<void> {
   await sql`

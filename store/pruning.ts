@@ -1,6 +1,6 @@
 import { only, type Sql } from './database.js';
 
-export interface Pruned {
+interface Pruned {
   tasks: number;
   turns: number;
   calls: number;

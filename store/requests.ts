@@ -105,7 +105,7 @@ export async function openRequest({ sql, task, now }: Locked, topic: string, ask
   return body.id;
 }
 
-export interface Closing {
+interface Closing {
   outcome: RequestOutcome;
   reason?: string;
   /** Its workflow is not the one closing it, and has to be told. */

@@ -11,7 +11,7 @@ export interface Lesson {
   calls: { step: number; tool: string; search: { query: string } | null }[];
 }
 
-export interface StoredUse {
+interface StoredUse {
   tool: string;
   text: string;
   vector?: Float32Array | undefined;

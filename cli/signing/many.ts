@@ -14,7 +14,7 @@ import { display, isYes, notConfirmed, requireYes, withQuestions } from './termi
 
 const PROGRESS_EVERY = 50;
 
-export interface Sorted {
+interface Sorted {
   offered: OpenRequest[];
   /** Each of these has to be read and signed alone. */
   warned: OpenRequest[];

@@ -3,7 +3,7 @@ import { formatMoney } from '../../protocol/money.js';
 import { type Effect, hasEnded, isInDoubt, notDone, type TaskState, type TaskStatus } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 
-export interface Gaps {
+interface Gaps {
   /** The calls that were proposed and are not known to be done. */
   notDone: (Effect & { taskId: string })[];
   /** The tasks whose calls do not tell the whole of it. */

@@ -76,7 +76,7 @@ export function requestTable(requests: OpenRequest[]): string[] {
   ];
 }
 
-export type Total = Money & { requests: number };
+type Total = Money & { requests: number };
 
 export function totalsOf(requests: OpenRequest[]): Total[] {
   const amounts = requests.flatMap(({ amount }) => amount ?? []);

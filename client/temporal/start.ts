@@ -15,7 +15,7 @@ import type { Link } from '../link.js';
 import { noWorker, taskStatus } from './status.js';
 import { NO_WORKER, query } from './workflows.js';
 
-export interface Start {
+interface Start {
   work: Work;
   tenant: string;
   id: string;

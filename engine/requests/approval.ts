@@ -22,7 +22,7 @@ import { predatesRestore } from '../calls/state.js';
 import type { Excess } from '../holds.js';
 import { stillCarries } from './state.js';
 
-export interface Demand {
+interface Demand {
   /** What is sent must be exactly this. */
   subject: Pick<RequestBody, 'tool' | 'definition' | 'args' | 'preview' | 'businessKey' | 'amount' | 'payee'>;
   /** Under today's config. Null if nobody has to sign. */

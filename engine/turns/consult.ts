@@ -11,7 +11,7 @@ const PAUSE_MS = 500;
 /** A refusal in unknown words may be about the prompt's length, but more often is not. */
 const HALVINGS_ON_A_GUESS = 3;
 
-export type Answer = Fault | (Reply & { contextFrom: number });
+type Answer = Fault | (Reply & { contextFrom: number });
 
 /** The reply makes no turn, so none of its calls runs and no later prompt holds it. Only a person has it sent again. */
 function refusalIn({ text, usage }: Reply): Fault {

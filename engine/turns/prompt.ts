@@ -11,7 +11,7 @@ const CUT = ' [Cut to fit the context. Ask for less in one turn.]';
 const TWIN =
   'This call is identical to an earlier one in the same turn, so it was NOT made a second time. If you mean to do it twice, make the call again in your next turn.';
 
-export interface Prompt {
+interface Prompt {
   opening: string;
   turns: PastTurn[];
   /** The step of the first turn in it. */

@@ -16,7 +16,7 @@ export interface LabelledQuery {
 }
 
 /** Recall is the share of a query's expected tools among the first matches, averaged over the queries. */
-export interface Evaluation {
+interface Evaluation {
   recallAt1: number;
   recallAt3: number;
   /** What a model sees beside `find_tools`. */

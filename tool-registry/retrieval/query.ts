@@ -6,7 +6,7 @@ export interface Passage {
   terms: string[];
 }
 
-export interface Query {
+interface Query {
   whole: Passage;
   /** Empty when there is only one. */
   sentences: Passage[];
