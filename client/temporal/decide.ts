@@ -10,6 +10,10 @@ import { workflowFor } from './requests.js';
 import { hasPollers, NO_WORKER, query } from './workflows.js';
 
 const RECEIPT_DEADLINE_MS = 30_000;
+const LONGEST_FIRST_PAUSE_MS = 1000;
+
+/** How long a client's last receipt took. The next is first asked for about then, so a batch needs one query for each. */
+const lastWaitMs = new WeakMap<Link, number>();
 
 export const UNJUDGED =
   'The decision was sent, and will be judged when a worker can do so. None has yet: check `countersign status`.';
@@ -33,9 +37,14 @@ export function signalDecision(link: Link, requestId: string, jws: string): Prom
 /** Undefined if no worker judges it in time. */
 export function awaitReceipt(link: Link, workflow: Recipient, jws: string): Promise<Receipt | undefined> {
   return link.use(async (temporal) => {
-    for (const started = Date.now(); Date.now() - started < RECEIPT_DEADLINE_MS; ) {
+    const started = Date.now();
+    await sleep(Math.min((lastWaitMs.get(link) ?? 0) * 0.75, LONGEST_FIRST_PAUSE_MS));
+    while (Date.now() - started < RECEIPT_DEADLINE_MS) {
       const receipt = await query<Receipt | undefined>(temporal, workflow, RECEIPT_QUERY, receiptIdOf(jws));
-      if (receipt && receipt !== NO_WORKER) return receipt;
+      if (receipt && receipt !== NO_WORKER) {
+        lastWaitMs.set(link, Date.now() - started);
+        return receipt;
+      }
       // A worker that is only busy gets the whole deadline.
       if (receipt === NO_WORKER && !(await hasPollers(temporal, workflow.taskQueue))) break;
       await sleep(backoff(Date.now() - started) / 5);
