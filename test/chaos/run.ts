@@ -14,7 +14,7 @@ import { startWorld } from './world.js';
 
 const START_EVERY_MS = 100;
 const REPORT_EVERY_MS = 15_000;
-const MOST_OPEN_TASKS = 100;
+const MOST_OPEN_TASKS = 75;
 /** A workflow that was lost with Temporal cannot be reset. */
 const RESET_TRIES = 20;
 

@@ -2,6 +2,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { centsOf, FRAUD_ACCOUNT } from './terms.mjs';
 
+/** Each decision polls for its receipt, and too many of those would starve the workers that give them. */
+const MOST_IN_HAND = 10;
+
 /** Signs until `signal` aborts. What an outage interrupts is still in the inbox afterwards. */
 export async function staffInbox({ client, people, bank }, invoices, { signatures }, signal) {
   const secondThoughts = new Set();
@@ -61,8 +64,11 @@ export async function staffInbox({ client, people, bank }, invoices, { signature
   const desks = { approval, unknown_outcome: doubt, release };
   const inHand = new Set();
   while (!signal.aborted) {
-    for (const request of await client.pending().catch(() => [])) {
-      if (inHand.has(request.id) || !desks[request.kind]) continue;
+    const inbox = await client.pending().catch(() => []);
+    // A doubt that may yet land comes last, so that it cannot crowd out what can be signed now.
+    const isEarly = ({ notBefore }) => Date.parse(notBefore) > Date.now();
+    for (const request of inbox.toSorted((a, b) => isEarly(a) - isEarly(b))) {
+      if (inHand.size >= MOST_IN_HAND || inHand.has(request.id) || !desks[request.kind]) continue;
       inHand.add(request.id);
       const putDown = () => inHand.delete(request.id);
       desks[request.kind](request).then(putDown, putDown);

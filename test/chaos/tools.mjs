@@ -37,7 +37,9 @@ export function toolsOf({ bankUrl, version }) {
       },
       approval(_, { preview }) {
         const quorum = signersNeeded(version, centsOf(preview.amount));
-        return quorum > 0 ? { role: 'approver', quorum, expiresIn: '30s' } : 'none';
+        // A signed call of the renamed tool waits for its old name until its approval lapses.
+        const expiresIn = nameOf(0, name) === nameOf(1, name) ? '10m' : '30s';
+        return quorum > 0 ? { role: 'approver', quorum, expiresIn } : 'none';
       },
       recovery: {
         ...base.recovery,

@@ -53,6 +53,8 @@ async function startPostbox(events, closers) {
 export async function startWorld(invoices, records, closers) {
   const dataDir = await mkdtemp(join(tmpdir(), 'countersign-chaos-'));
   closers.push(() => rm(dataDir, { recursive: true, force: true }));
+  // Temporal is written in Go, and spends less CPU on garbage when it may use more memory.
+  process.env.GOGC ??= '400';
   const services = await startServices({ dataDir, cloudLimits: true });
   closers.push(services.stop);
   const stack = await startStack({
