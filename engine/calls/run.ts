@@ -43,7 +43,10 @@ const delayOf = async ({ now }: Dispatch, { pause, retryAt }: { pause: Pause; re
 });
 
 const NEXT: { [State in CallState as State['name']]: Step<State> } = {
-  async finished({ services, task, call }, { status }) {
+  async finished({ services, task, call, requests }, { status }) {
+    // An approval from before a restore is passed over while it is open, so its call can end without it.
+    if (requests.some(({ kind, outcome }) => kind === 'approval' && outcome === null))
+      await withTask(services.database, task.id, (locked) => closeRequest(locked, call.key, { outcome: 'void' }));
     const edit = status === 'edited' && (await editOf(services.database.sql, task.id, call.key));
     const report = { status, excerpt: excerpt(call.shown ?? '', 200) };
     if (edit) return { ...report, next: refTo(services, edit) };

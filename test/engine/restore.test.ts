@@ -127,6 +127,17 @@ test('a restore that lost no send voids the approvals too, once an operator has 
   expect([(await worker.run(call)).request.detail, bank]).toEqual([expect.stringMatching(/has been restored/), []]);
 });
 
+test('an open approval from before the loss is withdrawn if its call ends without it', async () => {
+  const call = await (await deployed({ effect: 'destructive' })).start({ id: 'A' }, { tenant });
+  const worker = await deployed();
+  await worker.start({ id: 'A' }, { tenant });
+  witness.push({ ...witness[0], key: 'b'.repeat(64), taskId: `${tenant}/gone`, businessKey: 'gone' });
+  await pass('1 min');
+  await recover();
+  expect((await worker.run(call)).status).toBe('ok');
+  expect(await eventsOf(call, 'request.closed')).toMatchObject([{ outcome: 'void' }]);
+});
+
 test('a claim whose details make no sense still becomes a doubt, so that it freezes only once', async () => {
   witness.push({ key: 'e'.repeat(64), fence: 1, amount: { value: '-1', currency: '?' } });
   await recover();
