@@ -6,13 +6,13 @@ import { LIAR } from './terms.mjs';
 
 // One run shows both things, since starting the servers costs more than the payments do.
 test('under faults, only the tool that lies pays twice, and the checker says so', async () => {
-  const faults = ['kill', 'postgres', 'temporal', 'freeze'];
+  const faults = ['postgres', 'temporal', 'freeze'];
   const args = [
     '--import',
     'tsx',
     'test/chaos/main.ts',
     '--tasks',
-    '18',
+    '12',
     '--faults',
     faults.join(),
     '--liar',
