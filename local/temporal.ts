@@ -23,6 +23,9 @@ const TUNING = [
   ['--dynamic-config-value', 'matching.useNewMatcher=true'],
   ['--dynamic-config-value', 'matching.enableFairness=true'],
   ['--dynamic-config-value', 'matching.enableMigration=true'],
+  // One machine gains nothing from four partitions of each queue, and tenants take turns only within one.
+  ['--dynamic-config-value', 'matching.numTaskqueueReadPartitions=1'],
+  ['--dynamic-config-value', 'matching.numTaskqueueWritePartitions=1'],
   ['--sqlite-pragma', 'journal_mode=WAL'],
   ['--sqlite-pragma', 'synchronous=NORMAL'],
 ].flat();

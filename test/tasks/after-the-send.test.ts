@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { defineTool, outcome, z } from 'countersign';
 import { fastForward, testApprover, undoTask } from 'countersign/testing';
 import { describe, expect, test } from 'vitest';
@@ -45,7 +46,7 @@ async function pay(name, more) {
 }
 const call = (name, args, more) => {
   const { agent, ...work } = directWork({ tool: name, args });
-  return start(agent, { ...work, caller: { scopes: ['pay'] }, ...more });
+  return start(agent, { ...work, id: randomUUID(), caller: { scopes: ['pay'] }, ...more });
 };
 
 describe.concurrent('a direct call', () => {
