@@ -36,7 +36,7 @@ function describe({ entered, blindBefore, forgotten, ended, restarted, schedules
         : []),
       ...(freeze
         ? [
-            'Set again any freeze or revocation that is newer than the backup.',
+            'Repeat any freeze, revocation, release or undo that is newer than the backup.',
             `Then let payments go: countersign unfreeze ${freeze} --key FILE`,
           ]
         : []),

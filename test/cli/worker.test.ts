@@ -60,6 +60,7 @@ test.concurrent('dev uses the servers that are configured, and a second Ctrl-C d
     temporalAddress: stack.env.TEMPORAL_ADDRESS,
     uiUrl: null,
     databaseUrl: stack.databaseUrl,
+    url: expect.stringMatching(/^http:..127.0.0.1:/),
   });
   expect(readdirSync(join(cwd, '.countersign')).filter((name) => /^(temporal|postgres|deployment)/.test(name))).toEqual(
     [],
