@@ -34,7 +34,6 @@ async function fill({ sql }: Database, rows: number): Promise<void> {
   await sql`
     insert into attempts (key, fence, source, event)
     select key, 1, 'send', event from effects, unnest(array['sent', 'applied']) as event`;
-  await sql`vacuum analyze`;
 }
 
 /** The task's lock, the check of the business key, the claim and the commit. */
@@ -85,8 +84,10 @@ async function measure(arena: Arena, rows: number): Promise<Record<string, numbe
   const database = openDatabase({ url, deadlineMs: 3_600_000 });
   await using _ = { [Symbol.asyncDispose]: database.close };
   await fill(database, rows);
-  // The load's writes must not still be on their way to the disk.
-  await database.sql`checkpoint`;
+  const client = await database.connect();
+  // Neither runs in a transaction. The load's writes must not still be on their way to the disk.
+  for (const statement of ['vacuum analyze', 'checkpoint']) await client.query(statement);
+  client.release();
 
   const p50 = async (sample: () => Promise<number>): Promise<number> => {
     const times = [];
