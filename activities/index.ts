@@ -54,9 +54,9 @@ export function toolActivities(services: Services): Pick<Activities, 'runTool' |
   return {
     runTool: (call) => (call.failOnTrouble ? run(call).then(failOnTrouble) : run(call)),
     checkSettlement: supervised(services, checkSettlement(services)),
-    judgeDecisions: supervised(services, ({ taskId, decisions, delivery }) => {
+    judgeDecisions: supervised(services, ({ taskId, decisions }) => {
       const { workflowExecution, activityId } = activityInfo();
-      return judgeDecisions(services, taskId, decisions, delivery ?? `${workflowExecution?.runId}/${activityId}`);
+      return judgeDecisions(services, taskId, decisions, `${workflowExecution?.runId}/${activityId}`);
     }),
   };
 }

@@ -48,11 +48,14 @@ export async function excessesOf(sql: Sql, limits: Limit[], spend: Spend, key: s
   const { tenant, amount, payee } = spend;
   const money = (minor: bigint): string => formatMoney(fromMinor(minor, amount.currency));
   const applicable = limitsOn(limits, spend);
-  if (applicable.length > 0) await lockLimits(sql, tenant, amount.currency);
+  if (applicable.length === 0) return [];
+  const [, ...usages] = await Promise.all([
+    lockLimits(sql, tenant, amount.currency),
+    ...applicable.map(async (limit) => ({ limit, ...(await usageOf(sql, limit, tenant, payee)) })),
+  ]);
   const excesses: Excess[] = [];
-  for (const limit of applicable) {
+  for (const { limit, spent, reserved } of usages) {
     const line = limitLine(limit, tenant, payee);
-    const { spent, reserved } = await usageOf(sql, limit, tenant, payee);
     const used = spent + reserved;
     const waits = limit.whenExceeded === 'wait';
     const ahead = waits ? toMinor({ ...amount, value: await amountAhead(sql, JSON.stringify(line), key) }) : 0n;

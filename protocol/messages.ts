@@ -236,8 +236,7 @@ export interface Activities {
   callModel(input: { taskId: string; step: number }): Promise<TurnReport>;
   /** With `failOnTrouble`, a report of trouble is the detail of a failure, which the Temporal UI shows in red. */
   runTool(input: { taskId: string; step: number; key: string; failOnTrouble?: true }): Promise<CallReport>;
-  /** `delivery` names these signals, the same on every try. A workflow of release 1 gives none. */
-  judgeDecisions(input: { taskId: string; decisions: string[]; delivery?: string }): Promise<Judgement>;
+  judgeDecisions(input: { taskId: string; decisions: string[] }): Promise<Judgement>;
   awaitRelease(input: { taskId: string; requestId: string }): Promise<CallReport>;
   checkSettlement(input: { taskId: string; key: string }): Promise<{ status: Settlement | 'failed' | 'skipped' }>;
   finish(input: { taskId: string; stop: Stop }): Promise<Ended | Unsettled>;

@@ -19,8 +19,8 @@ export interface KeyHistory {
 /** The key's lock lasts to the end of the transaction, so a claim can follow. */
 export async function lockBusinessKey({ sql, task }: Locked, businessKey: string | null): Promise<KeyHistory> {
   if (businessKey === null) return {};
-  await sql`select pg_advisory_xact_lock(hashtextextended(${`key ${task.tenant} `} || folded(${businessKey}), 0))`;
-  const rows = await sql<Record<keyof KeyHistory, object | null>>`
+  const locking = sql`select pg_advisory_xact_lock(hashtextextended(${`key ${task.tenant} `} || folded(${businessKey}), 0))`;
+  const reading = sql<Record<keyof KeyHistory, object | null>>`
     select (
       select to_json(holder) from (
         select key, task_id, tool, args, args_hash, state, terms,
@@ -49,6 +49,7 @@ export async function lockBusinessKey({ sql, task }: Locked, businessKey: string
         order by attempts.id desc limit 1
       ) as release
     ) as release`;
+  const [, rows] = await Promise.all([locking, reading]);
   return Object.fromEntries(Object.entries(only(rows)).flatMap(([part, row]) => (row ? [[part, fromRow(row)]] : [])));
 }
 

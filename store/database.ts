@@ -7,6 +7,7 @@ export type Sql = <Row = never>(text: TemplateStringsArray, ...values: unknown[]
 
 export interface Database {
   sql: Sql;
+  /** Statements that are started together take one round trip. They run in order, and each sees what came before. */
   transaction<Result>(work: (sql: Sql) => Promise<Result>): Promise<Result>;
   close(): Promise<void>;
   readonly closed: boolean;
@@ -49,22 +50,31 @@ export const targetOf = (target: string | DatabaseTarget): DatabaseTarget =>
 
 const DEADLINE_MS = 20_000;
 
-/** Sets all that the ledger relies on. The server's defaults may be anything, and a pooler keeps no session's settings. */
-export function beginning({ schema, deadlineMs = DEADLINE_MS }: DatabaseTarget): string {
+/** All that the ledger relies on. The server's defaults may be anything. */
+function settingsFor({ schema, deadlineMs = DEADLINE_MS }: DatabaseTarget): string[] {
   return [
-    // A statement that follows a lock must see what the lock's last holder wrote.
-    'begin isolation level read committed',
     // A claim must be on disk before its money moves.
-    'set local synchronous_commit = on',
+    'synchronous_commit = on',
     // A server that is merely slow gives up first, and so frees its locks.
-    `set local statement_timeout = ${Math.round(deadlineMs * 0.75)}`,
+    `statement_timeout = ${Math.round(deadlineMs * 0.75)}`,
     // A worker that freezes inside a transaction must not hold its task's lock for long.
-    'set local idle_in_transaction_session_timeout = 5000',
+    'idle_in_transaction_session_timeout = 5000',
     // The driver reads no other format.
-    'set local datestyle = iso',
-    ...(schema ? [`set local search_path = ${pg.escapeIdentifier(schema)}, pg_temp`] : []),
-  ].join('; ');
+    'datestyle = iso',
+    ...(schema ? [`search_path = ${pg.escapeIdentifier(schema)}, pg_temp`] : []),
+  ];
 }
+
+/** A statement that follows a lock must see what the lock's last holder wrote. */
+const ISOLATION = 'isolation level read committed';
+
+/** Every transaction begins so, because a pooler keeps no session's settings. */
+export const beginning = (target: DatabaseTarget): string =>
+  [`begin ${ISOLATION}`, ...settingsFor(target)].join('; set local ');
+
+/** For a session of our own, in which a lone statement then needs no `begin`. */
+const sessionSetup = (target: DatabaseTarget): string =>
+  [`set session characteristics as transaction ${ISOLATION}`, ...settingsFor(target)].join('; set ');
 
 const statements = new WeakMap<TemplateStringsArray, { name: string; text: string }>();
 
@@ -81,6 +91,8 @@ function statementOf(parts: TemplateStringsArray): { name: string; text: string 
 interface Connection {
   send(query: pg.QueryConfig): Promise<pg.QueryResult>;
   sql: Sql;
+  /** False through a pooler. */
+  ownSession: boolean;
 }
 
 async function commit({ send }: Connection): Promise<void> {
@@ -139,12 +151,13 @@ export function openDatabase(given: string | DatabaseTarget): Database & { conne
     // A named statement is planned once, but lives in one session. A pooler swaps sessions, and makes up a process ID.
     const { rows } = await send({ text: 'select pg_backend_pid() as pid' });
     const ownSession = 'processID' in client && client.processID === rows[0].pid;
+    if (ownSession) await send({ text: sessionSetup(target) });
     const sql = async <Row>(parts: TemplateStringsArray, ...values: unknown[]): Promise<Row[]> => {
       const { name, text } = statementOf(parts);
       const result = await send({ name: ownSession ? name : undefined, text, values });
       return result.rows.map((row) => fromRow<Row>(row));
     };
-    const connection = { send, sql };
+    const connection = { send, sql, ownSession };
     connections.set(client, connection);
     return connection;
   }
@@ -166,6 +179,7 @@ export function openDatabase(given: string | DatabaseTarget): Database & { conne
     connect,
     sql: <Row>(text: TemplateStringsArray, ...values: unknown[]) =>
       withConnection(async (connection) => {
+        if (connection.ownSession) return connection.sql<Row>(text, ...values);
         const steps = [connection.send(begin), connection.sql<Row>(text, ...values), commit(connection)] as const;
         return (await Promise.all(steps))[1];
       }),

@@ -29,8 +29,9 @@ async function saveEnd(sql: Sql, task: Task): Promise<Task> {
 
 /** Only for a task whose calls all have their results. */
 export async function completeTask({ sql, task }: Locked, output: Json): Promise<Task> {
-  await publish(sql, task.id, { type: 'task.completed' });
-  return saveEnd(sql, { ...task, state: 'completed', output });
+  const completed: Task = { ...task, state: 'completed', output };
+  await Promise.all([publish(sql, task.id, { type: 'task.completed' }), saveEnd(sql, completed)]);
+  return completed;
 }
 
 /** Ends a task early. An effect in doubt stays as it is, for a workflow of its own to resolve. */

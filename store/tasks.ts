@@ -62,8 +62,8 @@ type Stored = 'inserted' | 'exists' | 'revoked';
 /** Stores a task unless its ID is taken or its grant revoked. `sql` is that of a transaction. */
 export async function addTask(sql: Sql, task: NewTask & Partial<Undoing>): Promise<Stored> {
   // The share lock orders this with `revoke`: either the task sees the revocation, or the revocation sees the task.
-  await sql`select pg_advisory_xact_lock_shared(hashtextextended(${`subject ${task.tenant} ${task.subject}`}, 0))`;
-  const [row] = await sql<{ inserted: boolean; revoked: boolean }>`
+  const locking = sql`select pg_advisory_xact_lock_shared(hashtextextended(${`subject ${task.tenant} ${task.subject}`}, 0))`;
+  const adding = sql<{ inserted: boolean; revoked: boolean }>`
     with revoked as (
       select from revocations
       where tenant = ${task.tenant} and subject = ${task.subject} and revoked_at >= ${task.grantedAt}
@@ -77,6 +77,7 @@ export async function addTask(sql: Sql, task: NewTask & Partial<Undoing>): Promi
       on conflict do nothing returning id
     )
     select exists (select from inserted) as inserted, exists (select from revoked) as revoked`;
+  const [, [row]] = await Promise.all([locking, adding]);
   if (row?.revoked) return 'revoked';
   return row?.inserted ? 'inserted' : 'exists';
 }

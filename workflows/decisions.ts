@@ -1,4 +1,4 @@
-import { ActivityFailure, condition, defineQuery, defineSignal, setHandler, workflowInfo } from '@temporalio/workflow';
+import { ActivityFailure, condition, defineQuery, defineSignal, setHandler } from '@temporalio/workflow';
 import { limits } from '../protocol/limits.js';
 import { DECISION_SIGNAL, type Handover, type Judgement, RECEIPT_QUERY } from '../protocol/messages.js';
 import { type Receipt, receiptIdOf } from '../protocol/request.js';
@@ -23,7 +23,6 @@ export class Decisions {
   private readonly unread: string[];
   private readonly receipts: Map<string, Receipt>;
   private judging = false;
-  private deliveries = 0;
 
   constructor(
     private readonly taskId: string,
@@ -74,7 +73,7 @@ export class Decisions {
   private async judge(decisions: string[], taskQueue?: string): Promise<void> {
     const summary = decisions.length === 1 ? 'verify a signature' : `verify ${decisions.length} signatures`;
     const placing = taskQueue && { taskQueue, scheduleToStartTimeout: QUEUE_PATIENCE_MS };
-    const input = { taskId: this.taskId, decisions, delivery: `${workflowInfo().runId}/${++this.deliveries}` };
+    const input = { taskId: this.taskId, decisions };
     // Not a local activity: a slow one beside other activities has left a history that could not be replayed.
     const judging = execute('judgeDecisions', input, { summary, priority: URGENT, ...placing });
     // Someone who fails this activity by hand loses these decisions, and their senders hear that none was judged.

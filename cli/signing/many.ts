@@ -110,7 +110,8 @@ export async function signChosen(
 ): Promise<void> {
   const decisions = await signEach(link, chosen, choice, key);
   const notSent = chosen.slice(decisions.length).map(({ id }) => id);
-  const struck = offered.flatMap((request) => (chosen.includes(request) ? [] : request.id));
+  const kept = new Set(chosen);
+  const struck = offered.flatMap((request) => (kept.has(request) ? [] : request.id));
   const withWarnings = warned.map(({ id, warnings }) => ({ id, warnings }));
   printDecisions(decisions, { ...summary, withWarnings, cannotSign, struck, notSent }, [
     ...(struck.length > 0 ? [`Struck, and still open: ${struck.length}.`] : []),

@@ -33,12 +33,12 @@ export async function passGate(locked: Locked, job: Job, facts: Facts): Promise<
   const rows = await loadCallRows(sql, task.id, key);
   if (stateOf(rows, job.dispatchedAt).name !== 'ready' || rows.requests.length !== job.requests.length)
     return undefined;
-  await describeCall(sql, key, { label: labelOf(tool.name, call.proposed, amount), businessKey, amount });
 
   // Never twice.
-  const history = await (businessKey === null
-    ? historyOfRepeat(locked, tool.name, argsHash)
-    : lockBusinessKey(locked, businessKey));
+  const [, history] = await Promise.all([
+    describeCall(sql, key, { label: labelOf(tool.name, call.proposed, amount), businessKey, amount }),
+    businessKey === null ? historyOfRepeat(locked, tool.name, argsHash) : lockBusinessKey(locked, businessKey),
+  ]);
   if (history.holder) return void (await yieldTo(history.holder, locked, job));
   if (task.undoes && !(await mayUndo(sql, task.undoes, key))) return end(NOTHING_TO_UNDO);
 
