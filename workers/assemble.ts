@@ -33,6 +33,9 @@ const TUNING = {
   maxHeartbeatThrottleInterval: '1s',
   // A parked task that falls out of the cache costs a short replay, and memory stays flat however many there are.
   maxCachedWorkflows: 200,
+  // Tenants take turns only in the shared queue, so one poll in twenty goes there and a backlog stays in it.
+  maxConcurrentWorkflowTaskPolls: 20,
+  nonStickyToStickyPollRatio: 0.05,
 } satisfies Partial<TemporalOptions>;
 
 async function withLoop(services: Services, settings: Settings, issuers: IdentityConfig[]): Promise<LoopServices> {
