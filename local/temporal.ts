@@ -19,6 +19,8 @@ const TUNING = [
   ['--dynamic-config-value', 'system.enableActivityEagerExecution=true'],
   // By default no timer fires in under a second.
   ['--dynamic-config-value', 'history.timerProcessorMaxTimeShift="100ms"'],
+  // By default a workflow that has just closed takes half a minute to delete.
+  ['--dynamic-config-value', 'history.transferProcessorEnsureCloseBeforeDelete=false'],
   // Without these, a task queue ignores priority and serves tenants in the order of arrival.
   ['--dynamic-config-value', 'matching.useNewMatcher=true'],
   ['--dynamic-config-value', 'matching.enableFairness=true'],

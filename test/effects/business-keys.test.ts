@@ -2,11 +2,10 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { requestRelease } from '../../engine/requests/release.js';
 import { openDatabase } from '../../store/database.js';
 import { answers, hold, lostAnswer, lostRequest, works } from '../support/bank.js';
-import { eventually } from '../support/stack.js';
 import { call, openOffice, statuses, told } from './office.js';
 
 const office = await openOffice();
-const { client, temporal, bank, approver, start, pay, requestOf, sign, reaches, effectOf, newTenant } = office;
+const { client, forget, bank, approver, start, pay, requestOf, sign, reaches, effectOf, newTenant } = office;
 const database = openDatabase(office.stack.databaseUrl);
 afterAll(database.close);
 await office.startWorker({
@@ -117,19 +116,7 @@ describe.concurrent('a task ID that is submitted again', () => {
     const first = await client.result(taskId);
     expect(await submit()).toEqual(first);
 
-    const execution = { namespace: temporal.options.namespace, workflowExecution: { workflowId: taskId } };
-    await temporal.workflowService.deleteWorkflowExecution(execution);
-    await eventually(
-      () =>
-        temporal.workflow
-          .getHandle(taskId)
-          .describe()
-          .then(
-            () => false,
-            ({ name }) => name === 'WorkflowNotFoundError',
-          ),
-      80_000,
-    );
+    await forget(taskId);
     await expect(submit({ goal: 'Pay twice.' })).rejects.toMatchObject({ code: 'conflict' });
     expect(await client.result(await submit())).toEqual(first);
     expect(invoice.payments).toHaveLength(1);

@@ -19,7 +19,7 @@ export const statuses = ({ effects }) => effects.map(({ status }) => status);
 
 /** A stack, a bank and two people, with the verbs that these tests share. Await it at the top of a file. */
 export async function openOffice(shared = sharedStack()) {
-  const { stack, client, temporal, rows } = await shared;
+  const { stack, client, temporal, rows, forget } = await shared;
   const bank = await startBank();
   const approver = testApprover({ subject: 'approver', roles: ['approver'] });
   const operator = testApprover({ subject: 'operator', roles: ['operator'] });
@@ -55,7 +55,7 @@ export async function openOffice(shared = sharedStack()) {
   const effectOf = async ({ taskId }) => (await rows('select * from effects where task_id = $1', taskId))[0];
 
   return {
-    ...{ stack, client, temporal, rows, bank, approver, operator, options, desk, effectOf },
+    ...{ stack, client, temporal, rows, forget, bank, approver, operator, options, desk, effectOf },
     ...desk('countersign'),
     /** A worker in this process. The faults that it would log are the tests' own. */
     startWorker: ({ notify, queues, ...more } = {}, name = 'countersign') =>

@@ -82,7 +82,7 @@ test.concurrent('a database restored from an older dump pays nothing again', asy
 });
 
 test.concurrent('tasks, signatures and schedules come back after Temporal is lost', async () => {
-  const { stack, rows, temporal } = losing;
+  const { stack, rows, temporal, forget } = losing;
   const { desk, events, pay, deploy, client, requestOf } = office(losing);
   const invoice = desk.invoice({ policy: { role: 'approver', quorum: 2 } });
   await deploy();
@@ -94,11 +94,7 @@ test.concurrent('tasks, signatures and schedules come back after Temporal is los
   const { id } = await createSchedule(link, { ...work, name: 'yearly', cron: '0 0 29 2 *', timeZone: 'UTC' });
 
   await temporal.schedule.getHandle(id).delete();
-  const workflowExecution = { workflowId: task.taskId };
-  await temporal.workflowService.deleteWorkflowExecution({
-    namespace: stack.env.TEMPORAL_NAMESPACE,
-    workflowExecution,
-  });
+  await forget(task.taskId);
   await eventually(async () => (await client.status(task)).waitingFor?.[0].what === 'lost');
   await rows("update tasks set checked_at = 'epoch'");
   await eventually(() => events.some(({ type }) => type === 'task.lost'));

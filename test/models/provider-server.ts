@@ -4,7 +4,6 @@ import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { createAnthropic } from '@ai-sdk/anthropic';
 import { createOpenAI } from '@ai-sdk/openai';
-import { afterAll } from 'vitest';
 import { ask } from '../../models/ask.js';
 import { openAICompatible } from '../../models/openai-compatible.js';
 import type { LanguageModel, PastTurn, Question, Reply } from '../../models/types.js';
@@ -105,7 +104,8 @@ const server = createServer(async (request, response) => {
 // The server shares the tests' event loop, so its idle timer could close a connection just as a test reuses it.
 server.keepAliveTimeout = 0;
 await once(server, 'listening');
-afterAll(() => void server.close().closeAllConnections());
+// It serves every test file of this process.
+server.unref();
 
 export const connection = { baseURL: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, apiKey: API_KEY };
 

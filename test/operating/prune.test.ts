@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { cli } from '../support/cli.js';
 import { sharedStack } from '../support/stack.js';
 
-const { stack, client, temporal, rows, start, requestOf } = await sharedStack();
+const { stack, client, forget, rows, start, requestOf } = await sharedStack();
 const approver = testApprover();
 const paid = [];
 
@@ -79,11 +79,7 @@ test('prune drops the transcripts of ended tasks, and nothing that keeps an effe
   expect(await submit('old')).toEqual(first);
 
   // As after Temporal's retention, when only the row remembers the ID.
-  const workflowExecution = { workflowId: 'acme/old' };
-  await temporal.workflowService.deleteWorkflowExecution({
-    namespace: stack.env.TEMPORAL_NAMESPACE,
-    workflowExecution,
-  });
+  await forget('acme/old');
   expect(await client.result(await submit('old'))).toEqual(first);
   expect(paid.toSorted()).toEqual(['lost', 'old']);
 });

@@ -3,21 +3,23 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { afterAll } from 'vitest';
 
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
+// Extra certificates are of no use on loopback, and each start would read them.
 const inherited = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^(COUNTERSIGN_|TEMPORAL_|DATABASE_URL)/.test(name)),
+  Object.entries(process.env).filter(
+    ([name]) => !/^(COUNTERSIGN_|TEMPORAL_|DATABASE_URL|NODE_EXTRA_CA_CERTS)/.test(name),
+  ),
 );
 const running = new Map();
 const folders = [];
 
-afterAll(async () => {
+export async function endCommands() {
   for (const child of running.keys()) child.kill('SIGTERM');
   await Promise.all(running.values());
-  for (const folder of folders) rmSync(folder, { recursive: true, force: true });
-});
+  for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true });
+}
 
 /** A temporary folder with these files, deleted after the test file. */
 export function folderWith(files = {}) {

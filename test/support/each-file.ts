@@ -1,9 +1,10 @@
 import { afterAll, vi } from 'vitest';
+import { endCommands } from './cli.js';
 
-// Each file gets our own modules anew and leaves nothing behind. Only dependencies stay loaded.
-vi.resetModules();
-afterAll(() => {
+// Files share a process and its modules, so each must leave nothing behind.
+afterAll(async () => {
   vi.unstubAllEnvs();
   vi.restoreAllMocks();
   vi.useRealTimers();
+  await endCommands();
 });

@@ -3,6 +3,7 @@ import { Client, Connection } from '@temporalio/client';
 import { startStack } from 'countersign/testing';
 import pg from 'pg';
 import { afterAll, expect, inject, vi } from 'vitest';
+import { describe } from '../../activities/inspect.js';
 
 /** Polls until `read` neither throws nor returns something falsy, and returns that. */
 export function eventually(read, timeout = 60_000) {
@@ -54,6 +55,12 @@ export async function sharedStack() {
         workflowTaskFinishEventId: 4,
         requestId: randomUUID(),
       }),
+    /** Leaves Temporal as it is once a workflow's retention is over. */
+    async forget(workflowId) {
+      const { namespace } = temporal.options;
+      await temporal.workflowService.deleteWorkflowExecution({ namespace, workflowExecution: { workflowId } });
+      await eventually(async () => !(await describe(temporal, workflowId)));
+    },
     requestsOf,
     requestOf: async (task) => (await requestsOf(task))[0],
   };
