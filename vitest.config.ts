@@ -30,6 +30,7 @@ export default defineConfig({
     setupFiles: 'test/support/each-file.ts',
     // Tests mostly wait on servers, so this pays even on two cores.
     maxWorkers: 4,
+    execArgv: ['--single-threaded-gc', '--max-semi-space-size=64', '--initial-old-space-size=512'],
     sequence: { sequencer: WaitersFirst },
     testTimeout: 90_000,
     hookTimeout: 180_000,

@@ -6,17 +6,15 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
-import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { Client, Connection } from '@temporalio/client';
 import { createClient } from 'countersign';
 import { startStack, testApprover } from 'countersign/testing';
 import pg from 'pg';
 import { startServices } from '../../local/services.js';
+import { CLI, SHORT_LIVED } from '../support/cli.js';
 import { startPgBouncer } from '../support/pgbouncer.js';
 import { startWorkerProcess } from '../support/worker-process.js';
-
-const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
 async function startBankProcess(invoices, closers) {
   const child = fork(new URL('bank-process.ts', import.meta.url));
@@ -66,7 +64,10 @@ export async function startWorld(invoices, records, closers) {
 
   /** Runs a command as a person would. A refusal is an answer, with an `error`. */
   async function cli(...args) {
-    const running = promisify(execFile)(process.execPath, [CLI, ...args, '--json'], { env, cwd: dataDir });
+    const running = promisify(execFile)(process.execPath, [...SHORT_LIVED, CLI, ...args, '--json'], {
+      env,
+      cwd: dataDir,
+    });
     return JSON.parse((await running.catch((error) => error)).stdout);
   }
   const [pooler, bank, postbox] = await Promise.all([

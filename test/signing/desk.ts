@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { defineAgent, defineTool, outcome, z } from 'countersign';
 import { scriptedModel, testApprover } from 'countersign/testing';
 import { afterAll } from 'vitest';
-import { CLI, cli, folderWith } from '../support/cli.js';
+import { CLI, cli, folderWith, SHORT_LIVED } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
 export const people = {
@@ -65,7 +65,7 @@ const AS_TERMINAL = `data:text/javascript,for (const stream of [process.stdin, p
   Object.assign(stream, { isTTY: true, columns: 80 })`;
 
 function atTerminal(args, { cwd, env }, terminals) {
-  const child = spawn(process.execPath, ['--import', AS_TERMINAL, CLI, ...args], { cwd, env });
+  const child = spawn(process.execPath, [...SHORT_LIVED, '--import', AS_TERMINAL, CLI, ...args], { cwd, env });
   terminals.add(child);
   const seen = { stdout: '', stderr: '', all: '' };
   for (const name of ['stdout', 'stderr']) {

@@ -6,6 +6,9 @@ import { fileURLToPath } from 'node:url';
 
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
+/** A process that lives for seconds spends more on optimising its code and on collecting garbage than it gets back. */
+export const SHORT_LIVED = ['--no-opt', '--single-threaded-gc', '--initial-old-space-size=256'];
+
 // Extra certificates are of no use on loopback, and each start would read them.
 const inherited = Object.fromEntries(
   Object.entries(process.env).filter(
@@ -31,7 +34,7 @@ export function folderWith(files = {}) {
 
 /** Starts the built CLI. `stdout` and `stderr` grow as it runs, and `ended` resolves with what `cli` returns. */
 export function startCli(args, { cwd = folderWith(), env = {}, input = '' } = {}) {
-  const child = spawn(process.execPath, [CLI, ...args], { cwd, env: { ...inherited, ...env } });
+  const child = spawn(process.execPath, [...SHORT_LIVED, CLI, ...args], { cwd, env: { ...inherited, ...env } });
   const started = { child, stdout: '', stderr: '', ended: undefined };
   for (const name of ['stdout', 'stderr'])
     child[name].setEncoding('utf8').on('data', (text) => (started[name] += text));

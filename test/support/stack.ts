@@ -1,19 +1,29 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection } from '@temporalio/client';
 import { startStack } from 'countersign/testing';
 import pg from 'pg';
 import { afterAll, expect, inject, vi } from 'vitest';
 import { describe } from '../../activities/inspect.js';
 
-/** Polls until `read` neither throws nor returns something falsy, and returns that. */
+/**
+ * Polls until `read` neither throws nor returns something falsy, and returns that. It asks less often as it waits, or
+ * on a busy machine the polls would take the CPU from the work that they wait for.
+ */
 export function eventually(read, timeout = 60_000) {
+  const began = performance.now();
   return vi.waitFor(
     async () => {
-      const value = await read();
-      expect(value).toBeTruthy();
-      return value;
+      try {
+        const value = await read();
+        expect(value).toBeTruthy();
+        return value;
+      } catch (error) {
+        await sleep(Math.min((performance.now() - began) / 3, 700));
+        throw error;
+      }
     },
-    { timeout, interval: 100 },
+    { timeout, interval: 50 },
   );
 }
 

@@ -1,5 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { SHORT_LIVED } from './cli.js';
 
 const alive = new Set();
 // A paused process cannot notice that its parent has gone.
@@ -15,7 +16,7 @@ export async function startWorkerProcess(stack, { config, options, queues, env }
   const argument = JSON.stringify({ config, options, queues, identity: stack.identity });
   const child = fork(new URL('worker-process-main.mjs', import.meta.url), [argument], {
     env: { ...stack.env, ...env },
-    execArgv: [],
+    execArgv: SHORT_LIVED,
     stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
   });
   alive.add(child);
