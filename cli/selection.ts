@@ -1,6 +1,6 @@
 // How a command is told which tasks or requests to act on: by IDs, or by filters.
 import { type Command, Option } from 'commander';
-import type { RequestKind } from '../protocol/request.js';
+import { REQUEST_KINDS } from '../protocol/request.js';
 import { globMatcher } from '../protocol/text.js';
 import { usageError } from './options.js';
 
@@ -27,9 +27,8 @@ export function checkSelection(ids: string[], { batch, tool, tenant }: Selection
 export const isOfTool = ({ tool: glob }: Selection, tool: string | null): boolean =>
   glob === undefined || (tool !== null && globMatcher(glob).test(tool));
 
-const KINDS: RequestKind[] = ['approval', 'unknown_outcome', 'release', 'question', 'loop', 'auth_error', 'budget'];
-
-export const kindOption = (): Option => new Option('--kind <kind>', 'only requests of this kind').choices(KINDS);
+export const kindOption = (): Option =>
+  new Option('--kind <kind>', 'only requests of this kind').choices(REQUEST_KINDS);
 
 /** The options of a `RequestFilter`, but for its batch, which means more to `review` than to `pending`. */
 export function addFilter(command: Command): Command {

@@ -7,6 +7,7 @@ export type { Json, JsonObject } from '../protocol/json.js';
 export type { Money } from '../protocol/money.js';
 export {
   type OpenRequest,
+  REQUEST_KINDS,
   type Receipt,
   type RequestBody,
   type RequestKind,

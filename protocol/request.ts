@@ -2,8 +2,17 @@ import { hashOf } from './hash.js';
 import type { Json, JsonObject } from './json.js';
 import type { Money } from './money.js';
 
+export const REQUEST_KINDS = [
+  'approval',
+  'unknown_outcome',
+  'release',
+  'question',
+  'loop',
+  'auth_error',
+  'budget',
+] as const;
 /** An open set: later releases may add kinds. */
-export type RequestKind = 'approval' | 'unknown_outcome' | 'release' | 'question' | 'loop' | 'auth_error' | 'budget';
+export type RequestKind = (typeof REQUEST_KINDS)[number];
 
 export const VERDICTS = ['approve', 'reject', 'applied', 'not_applied', 'retry', 'abort', 'answer', 'edit'] as const;
 export type Verdict = (typeof VERDICTS)[number];

@@ -2,7 +2,7 @@
 import { z } from '@hono/zod-openapi';
 import { formatDuration, parseDuration } from '../protocol/duration.js';
 import { limits } from '../protocol/limits.js';
-import type { OpenRequest } from '../protocol/request.js';
+import { type OpenRequest, REQUEST_KINDS } from '../protocol/request.js';
 import type { Effect, TaskStatus, Wait } from '../protocol/task.js';
 import type { ListedEffect } from '../store/effect-list.js';
 import type { TaskListing } from '../store/task-list.js';
@@ -106,7 +106,7 @@ export const taskListing = z
 export const openRequest = z
   .object({
     id: z.string(),
-    kind: oneOf('approval, unknown_outcome, release, question, loop, auth_error, budget'),
+    kind: oneOf(REQUEST_KINDS.join(', ')),
     deployment: z.string(),
     taskId: z.string(),
     tenant: z.string(),

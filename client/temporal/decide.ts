@@ -12,7 +12,7 @@ import { hasPollers, NO_WORKER, query } from './workflows.js';
 const RECEIPT_DEADLINE_MS = 30_000;
 const LONGEST_FIRST_PAUSE_MS = 1000;
 
-/** How long a client's last receipt took. The next is first asked for about then, so a batch needs one query for each. */
+/** How long a client's last receipt took. The next is first asked for about then, which spares a batch queries. */
 const lastWaitMs = new WeakMap<Link, number>();
 
 export const UNJUDGED =

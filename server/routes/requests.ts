@@ -3,6 +3,7 @@ import { awaitReceipt, signalDecision, tooLate, UNJUDGED } from '../../client/te
 import { isForRole, isLive, notOpen, readInbox, readRequest } from '../../engine/queries/requests.js';
 import { belongsTo } from '../../protocol/ids.js';
 import { limits } from '../../protocol/limits.js';
+import { REQUEST_KINDS } from '../../protocol/request.js';
 import { countedDecisions } from '../../store/decisions.js';
 import { findRequest, type Request } from '../../store/requests.js';
 import { findTask, type Task } from '../../store/tasks.js';
@@ -39,7 +40,7 @@ const list = route({
   request: {
     query: z.strictObject({
       batch: text.optional(),
-      kind: z.enum(['approval', 'unknown_outcome', 'release', 'question', 'loop', 'auth_error', 'budget']).optional(),
+      kind: z.enum(REQUEST_KINDS).optional(),
       role: text
         .optional()
         .describe('Those that this role can sign. A page may then be short, or empty, before the last.'),

@@ -1,3 +1,4 @@
+import { subscribe } from 'node:diagnostics_channel';
 import {
   createWorker,
   defineTool,
@@ -70,4 +71,8 @@ const worker = await createWorker({
   },
 });
 void worker.run();
-serve({});
+
+// Only Temporal's client speaks HTTP/2 here. The long polls are the native core's, and do not show.
+let calls = 0;
+subscribe('http2.client.stream.created', () => calls++);
+serve({ callsToTemporal: () => calls });
