@@ -25,11 +25,14 @@ const TUNING = [
   ['--dynamic-config-value', 'matching.useNewMatcher=true'],
   ['--dynamic-config-value', 'matching.enableFairness=true'],
   ['--dynamic-config-value', 'matching.enableMigration=true'],
-  // One machine gains nothing from four partitions of each queue, and tenants take turns only within one.
-  ['--dynamic-config-value', 'matching.numTaskqueueReadPartitions=1'],
-  ['--dynamic-config-value', 'matching.numTaskqueueWritePartitions=1'],
   ['--sqlite-pragma', 'journal_mode=WAL'],
   ['--sqlite-pragma', 'synchronous=NORMAL'],
+].flat();
+
+/** One machine gains nothing from four partitions of each queue, and tenants take turns only within one. */
+const ONE_PARTITION = [
+  ['--dynamic-config-value', 'matching.numTaskqueueReadPartitions=1'],
+  ['--dynamic-config-value', 'matching.numTaskqueueWritePartitions=1'],
 ].flat();
 
 /** Temporal Cloud's other limits on size are the server's defaults. */
@@ -77,7 +80,9 @@ export async function startTemporal(
   const database = join(dataDir, 'temporal.db');
   const unfinished = `${database}-unfinished`;
   if (existsSync(unfinished)) for (const suffix of ['', '-wal', '-shm']) await rm(database + suffix, { force: true });
-  if (!existsSync(database)) await writeFile(unfinished, '');
+  // Release 1's files have four, and whatever is queued in the other three would never be read.
+  const onePartition = `${database}-one-partition`;
+  if (!existsSync(database)) for (const marker of [unfinished, onePartition]) await writeFile(marker, '');
 
   onProgress?.(`Starting Temporal on ${address}`);
   const service = await startServer({
@@ -85,6 +90,7 @@ export async function startTemporal(
     command: [
       ...[cli, 'server', 'start-dev', '--ip', LOOPBACK, '--port', String(port)],
       ...['--db-filename', database, ...TUNING, ...(cloudLimits ? CLOUD_LIMITS : [])],
+      ...(existsSync(onePartition) ? ONE_PARTITION : []),
       ...(uiPort ? ['--ui-port', String(uiPort)] : ['--headless']),
     ],
     env: { ...process.env, TEMPORAL_VERSION_CHECK_DISABLED: '1' },
