@@ -22,7 +22,7 @@ import {
 } from '../protocol/messages.js';
 import { CANCELLED, NO_USAGE, type TaskStatus } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
-import { admit } from './activities.js';
+import { admit, isFormat2 } from './activities.js';
 import { converse, STOPPED_BY_ROWS } from './conversation.js';
 import { endMemoOf } from './memo.js';
 import { Run } from './run.js';
@@ -47,7 +47,7 @@ export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
 
   const work = async (): Promise<TaskStatus> => {
     const entry: Entry = 'handover' in input ? {} : await enter(run, input.envelope);
-    if (entry.allToolsFit) position.retrieve = false;
+    if (entry.allToolsFit && isFormat2()) position.retrieve = false;
     return entry.result ?? (await proceed(run, position, entry.call)) ?? windDown(run);
   };
   const result = await CancellationScope.nonCancellable(() => run.host(work, (handover) => ({ position, handover })));

@@ -87,3 +87,11 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
     expect(errors).toEqual(Array(hasWaits ? 11 : 5).fill(undefined));
   });
 });
+
+test("a history of release 1 replays although a newer worker's admission said that no retrieval is needed", async () => {
+  const [history] = Object.values(JSON.parse(readFileSync(`${RECORDED}/1/histories.json`, 'utf8')));
+  const { details } = history.events.map((event) => event.markerRecordedEventAttributes).find(Boolean);
+  details.result.payloads[0].data = btoa(JSON.stringify({ status: 'admitted', allToolsFit: true }));
+  const replaying = Worker.runReplayHistory({ workflowBundle: { codePath: BUNDLE_PATH } }, history, 'acme/paid');
+  await expect(replaying).resolves.toBeUndefined();
+});
