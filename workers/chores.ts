@@ -9,7 +9,7 @@ import type { Services } from '../engine/services.js';
 import { updateGauges } from './gauges.js';
 import { deliverEvents } from './notifier.js';
 import type { Chore } from './serving.js';
-import { afterTheSend, noticeTerminations, sweep, WAKERS } from './sweeper.js';
+import { afterTheSend, noticingTerminations, sweep, WAKERS } from './sweeper.js';
 
 export function choresOf(services: Services, temporal: Client): Chore[] {
   const { database, host } = services;
@@ -22,7 +22,7 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
     every(1000, sweep),
     ...WAKERS.map((waker) => every(500, waker)),
     every(1000, afterTheSend),
-    every(10_000, noticeTerminations),
+    every(10_000, noticingTerminations()),
     // Each claim checks too. This is so that people hear of a loss before anything is to be sent.
     { everyMs: 5000, run: async () => void (await isBehind(database, await host.witnessed())) },
     // Repeated, because a worker with another config may have been the last to speak before it stopped.

@@ -38,7 +38,7 @@ import { reportOverdue } from '../store/watches.js';
 
 const BATCH_SIZE = 20;
 const MOST_BATCHES = 10;
-const LATELY_MS = 120_000;
+const INDEX_LAG_MS = 120_000;
 const WAKE_BATCH_SIZE = 200;
 const SIGNALS_AT_ONCE = 8;
 const CHECKS_PER_ROUND = 100;
@@ -93,12 +93,19 @@ async function checkWorkflow(
   return ended;
 }
 
-/** Has the tasks checked whose workflows Temporal's index shows as ended from outside lately. */
-export async function noticeTerminations({ database }: Services, temporal: Client): Promise<void> {
-  const since = new Date(Date.now() - LATELY_MS).toISOString();
-  const query = `WorkflowType = '${TASK_WORKFLOW}' AND ExecutionStatus = 'Terminated' AND CloseTime > '${since}'`;
-  const taskIds = await pMap(temporal.workflow.list({ query }), ({ workflowId }) => workflowId);
-  if (taskIds.length > 0) await checkSoon(database.sql, taskIds);
+/**
+ * Has the tasks checked whose workflows Temporal's index shows as ended from outside. The first look has no bound,
+ * because no worker may have run for a long time.
+ */
+export function noticingTerminations(): (services: Services, temporal: Client) => Promise<void> {
+  let since = new Date(0);
+  return async ({ database }, temporal) => {
+    const next = new Date(Date.now() - INDEX_LAG_MS);
+    const query = `WorkflowType = '${TASK_WORKFLOW}' AND ExecutionStatus = 'Terminated' AND CloseTime > '${since.toISOString()}'`;
+    const taskIds = await pMap(temporal.workflow.list({ query }), ({ workflowId }) => workflowId);
+    if (taskIds.length > 0) await checkSoon(database.sql, taskIds);
+    since = next;
+  };
 }
 
 /**
