@@ -103,10 +103,11 @@ function printFindings(record: AuditRecord, approversPinned: boolean): void {
   );
 }
 
-function printPeriod({ manifest, effects, signatures }: CheckedFolder, approversPinned: boolean): void {
+function printPeriod({ manifest, effects, signatures, unapproved }: CheckedFolder, approversPinned: boolean): void {
   const { since, until, tenant, exportedAt, signedBy } = manifest;
   const tasks = manifest.tasks.length;
-  print({ valid: true, since, until, tenant, exportedAt, signedBy, approversPinned, tasks, effects, signatures }, [
+  const found = { tasks, effects, signatures, unapproved };
+  print({ valid: true, since, until, tenant, exportedAt, signedBy, approversPinned, ...found }, [
     'The folder has every task of its manifest, as the deployment signed them, and their signatures bear them out.',
     ...labelled([
       ['Period', describePeriod({ since: since ? new Date(since) : undefined, until: new Date(until) })],
@@ -116,6 +117,7 @@ function printPeriod({ manifest, effects, signatures }: CheckedFolder, approvers
       ['Tasks', String(tasks)],
       ['Effects', String(effects)],
       ['Signatures', String(signatures)],
+      ['Unapproved', unapproved.map((taskId) => `${taskId} has a payment with no approval asked`)],
       ['Approvers', howPinned(approversPinned)],
     ]),
   ]);

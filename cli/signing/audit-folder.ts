@@ -12,6 +12,8 @@ export interface CheckedFolder {
   problems: string[];
   effects: number;
   signatures: number;
+  /** The tasks with a payment for which no approval was asked. */
+  unapproved: string[];
 }
 
 /** Holds a period's files against its manifest, one file in memory at a time. It goes on past a problem, to name all. */
@@ -29,13 +31,14 @@ export async function checkFolder(
     );
   }
   const manifest = openManifest(await read(MANIFEST_FILE), trustedKeys);
-  const checked: CheckedFolder = { manifest, problems: [], effects: 0, signatures: 0 };
+  const checked: CheckedFolder = { manifest, problems: [], effects: 0, signatures: 0, unapproved: [] };
 
   async function problemsOf({ file, signature }: Manifest['tasks'][number]): Promise<string[]> {
     if (!names.delete(file)) return [`It was left out: ${file} is missing.`];
     const record = openAudit(await read(file), trustedKeys);
     if (record.signature !== signature) return [`${file} is not the file that was exported with this manifest.`];
     checked.effects += record.effects.length;
+    if (record.effects.some(({ amount, approvalId }) => amount && !approvalId)) checked.unapproved.push(record.task.id);
     for (const { decisions } of record.requests) checked.signatures += decisions.length;
     return problemsIn(record, pinned);
   }

@@ -186,6 +186,7 @@ test("a period's folder verifies, and not with a task left out, swapped or added
     tenant: 'acme',
     tasks: 5,
     effects: 5,
+    unapproved: ['absent', 'limited', 'refused', 'returned', 'slipped'].map((name) => `acme/${name}`),
     until: MARCH.until.toISOString(),
   });
   expect(broken.code).toBe(1);
