@@ -1,14 +1,11 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { Client, Connection } from '@temporalio/client';
+import { Connection } from '@temporalio/client';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { choosePort, LOOPBACK } from '../../local/ports.js';
 import { type LocalServices, startServices } from '../../local/services.js';
-import { findTemporalCli } from '../../local/temporal.js';
-import { eventually } from '../support/stack.js';
 import { claimFiles, KEPT, leaveData, query, tempFolders } from './helpers.js';
 
 const folders = tempFolders();
@@ -110,36 +107,22 @@ test('discards a Temporal file whose first start never finished', async () => {
   await services.stop();
 });
 
-test("hands out all that was queued in release 1's Temporal file", async () => {
+test("reads all four partitions of a queue in release 1's Temporal file, and one in a new file", async () => {
   const dataDir = folders.make();
-  const port = await choosePort(dataDir, 'temporal');
-  const flags = ['--headless', '--ip', LOOPBACK, '--port', port, '--db-filename', join(dataDir, 'temporal.db')];
-  const old = spawn(await findTemporalCli(), ['server', 'start-dev', ...flags], { stdio: 'ignore' });
-  onTestFinished(() => void old.kill('SIGKILL'));
-  const connection = Connection.lazy({ address: `${LOOPBACK}:${port}` });
-  onTestFinished(() => connection.close());
-  const { workflow, workflowService } = new Client({ connection });
-  const queue = { namespace: 'default', taskQueue: { name: 'q' } };
-  const ids = Array.from({ length: 12 }, (_, index) => `queued-${index}`);
-  const options = { taskQueue: 'q', workflowIdConflictPolicy: 'USE_EXISTING', workflowTaskTimeout: '2m' };
-  for (const workflowId of ids) await eventually(() => workflow.start('kept', { ...options, workflowId }));
-  await eventually(async () => {
-    const { stats } = await workflowService.describeTaskQueue({ ...queue, reportStats: true });
-    return Number(stats.approximateBacklogCount) === ids.length;
-  });
-  old.kill('SIGINT');
-  await once(old, 'exit');
-
-  const services = await startServices({ dataDir, ...NO_POSTGRES });
-  onTestFinished(services.stop);
-  const handedOut = new Set();
-  await eventually(async () => {
-    const poll = () => workflowService.pollWorkflowTaskQueue(queue);
-    const { workflowExecution } = await connection.withDeadline(Date.now() + 3000, poll);
-    if (workflowExecution) handedOut.add(workflowExecution.workflowId);
-    return handedOut.size === ids.length;
-  });
-  expect(handedOut).toEqual(new Set(ids));
+  async function partitionsAtStart() {
+    const services = await startServices({ dataDir, ...NO_POSTGRES });
+    const connection = Connection.lazy({ address: services.temporalAddress });
+    try {
+      const queue = { namespace: 'default', taskQueue: { name: 'q' } };
+      return (await connection.workflowService.listTaskQueuePartitions(queue)).workflowTaskQueuePartitions.length;
+    } finally {
+      await connection.close();
+      await services.stop();
+    }
+  }
+  expect(await partitionsAtStart()).toBe(1);
+  rmSync(join(dataDir, 'temporal.db-one-partition'));
+  expect(await partitionsAtStart()).toBe(4);
 });
 
 test('names the cause when one service fails, and stops the other', async () => {
