@@ -1,4 +1,3 @@
-import { subscribe } from 'node:diagnostics_channel';
 import {
   createWorker,
   defineTool,
@@ -8,6 +7,7 @@ import {
   type ToolDefinition,
   z,
 } from '../../../dist/index.js';
+import { NativeConnection } from '../../../node_modules/@temporalio/worker/lib/index.js';
 import { serve } from '../child.js';
 import {
   INSTRUCTIONS,
@@ -55,6 +55,15 @@ const payTools = (key: Key): ToolDefinition[] =>
 
 const signed = payTools('step').map((tool): ToolDefinition => ({ ...tool, name: PAY_SIGNED, effect: 'destructive' }));
 
+// Every call of the worker's client passes this private method. The long polls are the native core's, and do not.
+const connection = NativeConnection.prototype as unknown as { sendRequest(...args: unknown[]): void };
+const { sendRequest } = connection;
+let calls = 0;
+connection.sendRequest = function (...args): void {
+  calls++;
+  sendRequest.apply(this, args);
+};
+
 const worker = await createWorker({
   config: {
     tools: [...reads, ...KEYS.flatMap(payTools), ...signed],
@@ -72,7 +81,4 @@ const worker = await createWorker({
 });
 void worker.run();
 
-// Only Temporal's client speaks HTTP/2 here. The long polls are the native core's, and do not show.
-let calls = 0;
-subscribe('http2.client.stream.created', () => calls++);
 serve({ callsToTemporal: () => calls });

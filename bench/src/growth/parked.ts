@@ -27,7 +27,10 @@ export async function parked(arena: Arena): Promise<Report> {
     }
     const calls = (): Promise<number> =>
       (ours.worker() as Child<{ callsToTemporal(): number }>).call('callsToTemporal');
+    // A worker leaves a task alone for its first minute, which would flatter the smaller sizes.
+    await sql`update tasks set checked_at = checked_at - interval '1 min'`;
     const before = await calls();
+    if (before === 0) throw new Error("The worker's calls to Temporal are not being counted.");
     await sleep(idleSeconds * 1000);
     const idleCalls = ((await calls()) - before) / idleSeconds;
     const heapMb = (await ours.worker().call('liveHeapBytes')) / MB;
