@@ -1,12 +1,25 @@
+import { only, openDatabase } from '../../../dist/store/database.js';
 import type { Arena } from '../arena.js';
 import { type Contestant, enter } from '../contestants/index.js';
 import { AMOUNT, openDesk } from '../desk.js';
+import { historyBytes } from '../history.js';
 import { burst, timed } from '../load.js';
-import { MB, median, type Report, table } from '../report.js';
+import { figure, MB, median, type Report, table } from '../report.js';
 
 const MODEL_MS = 500;
 
 const peakMb = async (who: Contestant): Promise<number> => (await who.worker().call('usage')).peakRssBytes / MB;
+
+/** KB for each task so far: our tables with their indexes, and the history of one task. */
+async function stored({ stack, temporal }: Arena): Promise<{ rowsKb: number; historyKb: number }> {
+  const { sql, close } = openDatabase(stack.databaseUrl);
+  const { bytes, id } = only(
+    await sql<{ bytes: number; id: string }>`
+      select max(id) as id, (select sum(pg_total_relation_size(relid)) from pg_stat_user_tables)::float / count(*) as bytes
+      from tasks`.finally(close),
+  );
+  return { rowsKb: bytes / 1000, historyKb: (await historyBytes(temporal, id)) / 1000 };
+}
 
 /** A payment run from its file to its reconciled statement, by the CLI, on two workers. */
 export async function invoices(arena: Arena): Promise<Report> {
@@ -23,17 +36,22 @@ export async function invoices(arena: Arena): Promise<Report> {
     const { matched } = JSON.parse(await desk.cli('reconcile', statement, '--since', since, '--json'));
     if (matched !== count || lines.length !== count) throw new Error(`${matched} of ${lines.length} payments matched.`);
   }
-  const seconds = async (work: () => Promise<unknown>): Promise<number> => (await timed(work)) / 1000;
+  async function seconds(stage: string, work: () => Promise<unknown>): Promise<number> {
+    const taken = (await timed(work)) / 1000;
+    console.error(`${stage} in ${figure(taken)} s`);
+    return taken;
+  }
   const figures = {
     invoices: count,
-    start: await seconds(() =>
+    start: await seconds('Started', () =>
       desk.runFile('run', count, 'signed calls').then(() => desk.untilAll('run', count, 'asking')),
     ),
-    sign: await seconds(() => desk.sign('run')),
-    pay: await seconds(() => desk.untilAll('run', count, 'completed')),
-    reconcile: await seconds(reconcile),
+    sign: await seconds('Signed', () => desk.sign('run')),
+    pay: await seconds('Paid', () => desk.untilAll('run', count, 'completed')),
+    reconcile: await seconds('Reconciled', reconcile),
     workerMb: Math.max(await peakMb(first), await peakMb(second)),
     cliMb: desk.peakCliMb(),
+    ...(await stored(arena)),
   };
   const head = [
     'Invoices',
@@ -43,6 +61,8 @@ export async function invoices(arena: Arena): Promise<Report> {
     'Reconciling, s',
     'Worker MB',
     'CLI MB',
+    'Rows, KB each',
+    'History, KB each',
   ];
   return { figures, markdown: table('A payment run', head, [Object.values(figures)]) };
 }
