@@ -1,14 +1,17 @@
-// No call says whether a server has fairness on, so this watches it hand out a few tasks on a queue of its own.
+// No call says whether a server has fairness on, so this watches it hand out some tasks on a queue of its own.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import type { Verdict } from './finding.js';
 
-const FLOOD = 6;
-const DEADLINE_MS = 10_000;
+// A queue's partitions shuffle its order, so among fewer tasks a latecomer often comes early by chance.
+const FLOOD = 40;
+const LATECOMERS = 16;
+const DEADLINE_MS = 20_000;
 const WORKFLOW_QUEUE = 1;
 
-async function placeOfLatecomer(temporal: Client, name: string, workflowIds: string[]): Promise<number> {
+/** Whether half of the latecomers are handed out before half of the flood that was queued ahead of them. */
+async function overtake(temporal: Client, name: string, flood: string[], latecomers: string[]): Promise<boolean> {
   const { workflowService, options } = temporal;
   const queue = { namespace: options.namespace, taskQueue: { name } };
   const backlog = async (): Promise<number> => {
@@ -19,36 +22,43 @@ async function placeOfLatecomer(temporal: Client, name: string, workflowIds: str
     });
     return Number(stats?.approximateBacklogCount);
   };
-  for (const [place, workflowId] of workflowIds.entries()) {
-    const priority = { fairnessKey: place < FLOOD ? 'flood' : 'latecomer' };
+  for (const workflowId of [...flood, ...latecomers]) {
     await temporal.workflow.start('fairnessProbe', {
       workflowId,
       taskQueue: name,
-      priority,
+      priority: { fairnessKey: flood.includes(workflowId) ? 'flood' : workflowId.slice(name.length) },
       workflowExecutionTimeout: DEADLINE_MS,
     });
   }
-  while ((await backlog()) < workflowIds.length) await sleep(50);
-  for (let place = 0; ; place++) {
+  // The server repeats its count for five seconds, so asking too soon is slow.
+  do await sleep(300);
+  while ((await backlog()) < FLOOD + LATECOMERS);
+  let [early, late] = [0, 0];
+  while (early < FLOOD / 2 && late < LATECOMERS / 2) {
     const { workflowExecution } = await workflowService.pollWorkflowTaskQueue(queue);
-    if (workflowExecution?.workflowId === workflowIds.at(-1)) return place;
+    if (latecomers.includes(workflowExecution?.workflowId ?? '')) late++;
+    else early++;
   }
+  return early < FLOOD / 2;
 }
 
 export async function fairness(temporal: Client): Promise<Verdict> {
   const name = `probe:${randomUUID()}`;
-  const workflowIds = Array.from({ length: FLOOD + 1 }, (_, place) => `${name}:${place}`);
-  const probing = temporal.withDeadline(Date.now() + DEADLINE_MS, () => placeOfLatecomer(temporal, name, workflowIds));
-  const place = await probing.catch(() => undefined);
+  const workflowIds = Array.from({ length: FLOOD + LATECOMERS }, (_, place) => `${name}:${place}`);
+  const isOn = await temporal
+    .withDeadline(Date.now() + DEADLINE_MS, () =>
+      overtake(temporal, name, workflowIds.slice(0, FLOOD), workflowIds.slice(FLOOD)),
+    )
+    .catch(() => undefined);
   const { namespace } = temporal.options;
   await Promise.allSettled(
     workflowIds.map((workflowId) =>
       temporal.workflowService.deleteWorkflowExecution({ namespace, workflowExecution: { workflowId } }),
     ),
   );
-  if (place === undefined)
+  if (isOn === undefined)
     return { warning: 'It could not be tried, since these credentials may not start or poll, or the server is slow.' };
-  if (place < FLOOD) return 'tenants take turns';
+  if (isOn) return 'tenants take turns';
   return {
     warning:
       "It is off, so one tenant's backlog delays all. Set `matching.enableFairness` and `matching.useNewMatcher` in Temporal's dynamic config.",
