@@ -31,7 +31,7 @@ const TUNING = {
   // With the heartbeat timeout, these bound how long a task stays with a dead worker.
   stickyQueueScheduleToStartTimeout: '2s',
   maxHeartbeatThrottleInterval: '1s',
-  // A parked task that falls out of the cache costs a short replay, and memory stays flat however many there are.
+  // A parked task that falls out of the cache costs a short replay, and the live heap stays flat however many there are.
   maxCachedWorkflows: 200,
   // Tenants take turns only in the shared queue, so one poll in twenty goes there and a backlog stays in it.
   maxConcurrentWorkflowTaskPolls: 20,

@@ -31,7 +31,7 @@ function readOptions(): { chosen: [string, Section][]; json: boolean; smoke: boo
   const text = { type: 'string' } as const;
   try {
     const { values } = parseArgs({ options: { growth: flag, json: flag, smoke: flag, only: text, tasks: text } });
-    if (values.tasks && !/^[1-9]\d{0,4}$/.test(values.tasks)) refuse('--tasks takes a whole number below 100,000.');
+    if (values.tasks && !/^[1-9]\d{0,4}$/.test(values.tasks)) refuse('--tasks takes a whole number from 1 to 99,999.');
     const names = values.only?.split(',') ?? Object.keys(values.growth ? GROWTH : PEERS);
     return {
       ...values,

@@ -7,6 +7,7 @@ export interface Report {
 
 const TARGETS = {
   neighbourVsQuiet: { label: "Another tenant's job beside a run, over its time alone", most: 3 },
+  queuedNeighbourVsQuiet: { label: 'The same, behind a queued file', most: 3 },
   signatureVsFloor: { label: "A batch's signature, over the floor", most: 2 },
   inboxLargeVsSmall: { label: "The inbox's first page at 10,000 requests, over 100", most: 2 },
   directVsAgent: { label: 'Direct calls a second, over jobs', least: 3 },

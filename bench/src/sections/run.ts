@@ -115,6 +115,7 @@ export async function run(arena: Arena): Promise<Report> {
     figures: { tasks, neighbours, signing, inbox, perSecond },
     ratios: {
       neighbourVsQuiet: median(beside) / median(quiet),
+      queuedNeighbourVsQuiet: median(behind) / median(quiet),
       signatureVsFloor: signing.oursMs / signing.floorMs,
       inboxLargeVsSmall: inbox.largeMs / inbox.smallMs,
       directVsAgent: perSecond.direct / perSecond.agent,
