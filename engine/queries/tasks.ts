@@ -14,7 +14,7 @@ const QUIET_MS = 5000;
 export const unknownTask = (taskId: string): CountersignError =>
   new CountersignError(
     'not_found',
-    `There is no task ${excerpt(taskId)}. \`countersign list\` shows IDs, which start with their tenant.`,
+    `There is no task ${excerpt(taskId)} that you may read. \`countersign list\` shows IDs, which start with their tenant.`,
   );
 
 export function lostWait({ id, lostAt }: Task): Wait {

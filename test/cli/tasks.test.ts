@@ -90,7 +90,7 @@ describe.concurrent('one task', () => {
     ],
     [
       ['status', 'acme/none'],
-      'There is no task acme/none. `countersign list` shows IDs, which start with their tenant.',
+      'There is no task acme/none that you may read. `countersign list` shows IDs, which start with their tenant.',
     ],
   ])('is refused in one line, case %#', async ([args, message]) => {
     expect(await run(...args)).toMatchObject({ code: 1, stdout: '', stderr: `error: ${message}\n` });
