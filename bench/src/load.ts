@@ -29,6 +29,19 @@ async function cpuSoFar(arena: Arena, who: Contestant): Promise<CpuMs> {
   return { worker, client, standIns, servers: machine - worker - client - standIns, machine };
 }
 
+/** For each of so many things. */
+export interface Cost {
+  ms: number;
+  cpuMs: CpuMs;
+}
+
+export async function costOf(arena: Arena, who: Contestant, count: number, work: () => unknown): Promise<Cost> {
+  const before = await cpuSoFar(arena, who);
+  const ms = await timed(work);
+  const after = await cpuSoFar(arena, who);
+  return { ms: ms / count, cpuMs: eachShare((share) => (after[share] - before[share]) / count) };
+}
+
 /** A closed loop that starts tasks for `seconds`. The clock runs until the last has ended, so all work is counted. */
 export async function burst(arena: Arena, who: Contestant, concurrency: number, seconds: number): Promise<Burst> {
   const paidBefore = await paymentsMade(arena);

@@ -8,7 +8,7 @@ import { driveCountersign } from '../contestants/drivers.js';
 import { type Contestant, enter } from '../contestants/index.js';
 import { AMOUNT, type Desk, openDesk } from '../desk.js';
 import { PAY } from '../job.js';
-import { burst, timed } from '../load.js';
+import { type Burst, burst, type Cost, costOf, eachShare, timed } from '../load.js';
 import { median, type Report, table } from '../report.js';
 
 /** As many as `review --batch` signs at once. */
@@ -26,7 +26,12 @@ async function times(
 }
 
 /** Another tenant's jobs, one at a time: alone, beside a file that is being started, and behind one that was queued. */
-async function neighbour(arena: Arena, desk: Desk, ours: Contestant, tasks: number): Promise<Record<string, number[]>> {
+async function neighbour(
+  arena: Arena,
+  desk: Desk,
+  ours: Contestant,
+  tasks: number,
+): Promise<Record<'quiet' | 'beside' | 'behind', number[]> & { queued: Cost }> {
   const other = await driveCountersign(arena, 'globex');
   const job = (): Promise<void> => other.run(newTask());
   const during = async (batch: string, count: number): Promise<number[]> =>
@@ -37,25 +42,32 @@ async function neighbour(arena: Arena, desk: Desk, ours: Contestant, tasks: numb
   const backlog = Math.ceil(tasks / 4);
   // On a task queue that has had a worker, the first line waits out a query before the rest are queued.
   await ours.crash(() => desk.runFile('queued', backlog, 'jobs'));
-  return { quiet, beside, behind: await during('queued', backlog) };
+  const behind: number[] = [];
+  const queued = await costOf(arena, ours, backlog, async () => behind.push(...(await during('queued', backlog))));
+  return { quiet, beside, behind, queued };
 }
 
-async function signature(arena: Arena, desk: Desk, count: number): Promise<{ oursMs: number; floorMs: number }> {
+async function signature(
+  arena: Arena,
+  desk: Desk,
+  who: Contestant,
+  count: number,
+): Promise<Record<'ours' | 'floor', Cost>> {
   await desk.runFile('signed', count, 'signed calls');
   await desk.untilAll('signed', count, 'asking');
-  const oursMs = await timed(() => desk.sign('signed'));
+  const ours = await costOf(arena, who, count, () => desk.sign('signed'));
   await desk.untilAll('signed', count, 'completed');
 
-  await using _ = await enter(arena, 'floor', { toolset: 'job' });
+  await using bare = await enter(arena, 'floor', { toolset: 'job' });
   const { workflow } = arena.temporal;
   const park = async (): Promise<ReturnType<typeof workflow.getHandle>> =>
     workflow.start('signalled', { taskQueue: 'floor', workflowId: newTask().id });
   const parked = await pMap(Array.from({ length: count }), park, { concurrency: AT_ONCE });
   await until('the floor', async () => (await parked.at(-1)?.describe())?.raw.pendingWorkflowTask == null);
-  const floorMs = await timed(() =>
+  const floor = await costOf(arena, bare, count, () =>
     pMap(parked, (handle) => handle.signal('decision').then(() => handle.result()), { concurrency: AT_ONCE }),
   );
-  return { oursMs: oursMs / count, floorMs: floorMs / count };
+  return { ours, floor };
 }
 
 /** The first page as the HTTP door reads it, from a database of so many copies of a real request. */
@@ -81,21 +93,24 @@ async function inboxMs(arena: Arena, requests: number): Promise<number> {
   return median(await times(firstPage, (count) => count < arena.size(200, 2)));
 }
 
-async function rates(arena: Arena, ours: Contestant): Promise<{ direct: number; agent: number }> {
+async function rates(arena: Arena, ours: Contestant): Promise<Record<'direct' | 'agent', Cost>> {
   const [client, token] = [arena.stack.client(), await arena.stack.token()];
   const calling: Contestant = {
     ...ours,
     run: async ({ id }) =>
       void (await client.result(await client.call({ tool: PAY, args: { invoiceId: id, amount: AMOUNT }, id, token }))),
   };
-  const rate = async (who: Contestant): Promise<number> =>
-    (await burst(arena, who, arena.size(32, 2), arena.size(6, 0))).perSecond;
-  const [direct, agent]: [number[], number[]] = [[], []];
+  const rate = (who: Contestant): Promise<Burst> => burst(arena, who, arena.size(32, 2), arena.size(6, 0));
+  const middle = (rounds: Burst[]): Cost => ({
+    ms: 1000 / median(rounds.map(({ perSecond }) => perSecond)),
+    cpuMs: eachShare((share) => median(rounds.map(({ cpuMs }) => cpuMs[share]))),
+  });
+  const [direct, agent]: [Burst[], Burst[]] = [[], []];
   for (let round = 0; round < arena.size(3, 1); round++) {
     direct.push(await rate(calling));
     agent.push(await rate(ours));
   }
-  return { direct: median(direct), agent: median(agent) };
+  return { direct: middle(direct), agent: middle(agent) };
 }
 
 export async function run(arena: Arena): Promise<Report> {
@@ -105,14 +120,24 @@ export async function run(arena: Arena): Promise<Report> {
   await using ours = await enter(arena, 'countersign', { toolset: 'job' });
   await burst(arena, ours, arena.size(32, 2), arena.size(10, 0));
 
-  const perSecond = await rates(arena, ours);
-  const { quiet = [], beside = [], behind = [] } = await neighbour(arena, desk, ours, tasks);
-  const signing = await signature(arena, desk, Math.ceil(tasks / 4));
-  const inbox = { smallMs: await inboxMs(arena, 100), largeMs: await inboxMs(arena, arena.size(10_000, 200)) };
+  const { direct, agent } = await rates(arena, ours);
+  const perSecond = { direct: 1000 / direct.ms, agent: 1000 / agent.ms };
+  const { quiet, beside, behind, queued } = await neighbour(arena, desk, ours, tasks);
+  const signed = await signature(arena, desk, ours, Math.ceil(tasks / 4));
+  const signing = { oursMs: signed.ours.ms, floorMs: signed.floor.ms };
+  const costs = {
+    'A job': agent,
+    'A job of the queued file': queued,
+    'A direct call': direct,
+    'A signature': signed.ours,
+    "A signature's floor": signed.floor,
+  };
+  // The large one first, so that warming up counts against it.
+  const inbox = { largeMs: await inboxMs(arena, arena.size(10_000, 200)), smallMs: await inboxMs(arena, 100) };
   const spread = (samples: number[]): number[] => [samples.length, median(samples), Math.max(...samples)];
   const neighbours = { quiet: spread(quiet), beside: spread(beside), behind: spread(behind) };
   return {
-    figures: { tasks, neighbours, signing, inbox, perSecond },
+    figures: { tasks, neighbours, signing, inbox, perSecond, costs },
     ratios: {
       neighbourVsQuiet: median(beside) / median(quiet),
       queuedNeighbourVsQuiet: median(behind) / median(quiet),
@@ -138,6 +163,18 @@ export async function run(arena: Arena): Promise<Report> {
           ["ms for the inbox's first page at 10,000 requests, beside 100", inbox.largeMs, inbox.smallMs],
           ['Direct calls a second, beside jobs', perSecond.direct, perSecond.agent],
         ],
+      ),
+      table(
+        'What each costs, in ms',
+        ['', 'Clock', "Worker's CPU", "Client's CPU", "Servers' and CLI's CPU", "Machine's CPU"],
+        Object.entries(costs).map(([name, { ms, cpuMs }]) => [
+          name,
+          ms,
+          cpuMs.worker,
+          cpuMs.client,
+          cpuMs.servers,
+          cpuMs.machine,
+        ]),
       ),
     ].join('\n\n'),
   };
