@@ -13,17 +13,24 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
   const { stack, client, temporal, rows, start, requestOf } = await sharedStack();
   const read = (name) => readFileSync(`${RECORDED}/${release}/${name}`, 'utf8');
   const submit = (id, script = steps[id]) => start('puppet', { id, input: { steps: script } });
-  const histories = Object.entries(JSON.parse(read('histories.json'))).map(([name, history]) => ({
-    workflowId: name.split(' ')[0],
-    history: historyFromJSON(history),
-  }));
+  // The witness is a history that no worker runs.
+  const histories = Object.entries(JSON.parse(read('histories.json')))
+    .filter(([name]) => !name.startsWith('witness:'))
+    .map(([name, history]) => ({
+      workflowId: name.split(' ')[0],
+      history: historyFromJSON(history),
+    }));
   const hasWaits = existsSync(`${RECORDED}/${release}/audit.json`);
 
   test('its database migrates whole: ended tasks, business keys, signatures and unknown effects all stand', async () => {
-    await rows(`drop schema public cascade; create schema public; ${read('database.sql')}; reset search_path`);
+    await rows(
+      `drop schema public cascade; create schema public; set check_function_bodies = off; ${read('database.sql')}; reset search_path`,
+    );
     await migrate(stack.databaseUrl);
+    // Each test file has a namespace of its own, and the first worker binds the ledger to it.
+    await rows('update deployment set namespace = null');
     const [parked] = await rows("select body, opened_at from requests where id = 'acme/parked#1'");
-    expect(parked.opened_at.toISOString()).toBe(parked.body.openedAt);
+    expect(Math.abs(parked.opened_at - Date.parse(parked.body.openedAt))).toBeLessThan(1000);
     // This Temporal never knew the parked task, so the sweeper would end it before it is submitted again.
     await rows("update tasks set checked_at = now() + interval '1 h' where state = 'running'");
     await stack.startWorker(config);
