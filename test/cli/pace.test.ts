@@ -1,19 +1,26 @@
-import { afterEach, expect, test, vi } from 'vitest';
+import { setImmediate as settle } from 'node:timers/promises';
+import { expect, test } from 'vitest';
 import { paced } from '../../cli/tasks/pace.js';
-
-afterEach(() => vi.useRealTimers());
 
 /** The most that ran at once in the second half, against a server that takes so many without slowing. */
 async function mostAtOnce(capacity) {
-  vi.useFakeTimers();
-  let [running, most] = [0, 0];
+  // A clock of its own, because fake timers would also catch those of other files in this process.
+  const answers = [];
+  let [now, running, most] = [0, 0, 0];
   const serve = async (item) => {
     running++;
     if (item > 1000) most = Math.max(most, running);
-    await new Promise((resolve) => setTimeout(resolve, 100 * Math.max(running / capacity, 1)));
+    await new Promise((resolve) => answers.push({ at: now + 100 * Math.max(running / capacity, 1), resolve }));
     running--;
   };
-  await Promise.all([paced([...Array(2000).keys()], serve, Date.now), vi.runAllTimersAsync()]);
+  const pacing = paced([...Array(2000).keys()], serve, () => now);
+  while (answers.length > 0) {
+    const next = answers.sort((a, b) => a.at - b.at).shift();
+    now = next.at;
+    next.resolve();
+    await settle();
+  }
+  await pacing;
   return most;
 }
 
