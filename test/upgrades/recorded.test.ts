@@ -30,7 +30,9 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
     // Each test file has a namespace of its own, and the first worker binds the ledger to it.
     await rows('update deployment set namespace = null');
     const [parked] = await rows("select body, opened_at from requests where id = 'acme/parked#1'");
-    expect(Math.abs(parked.opened_at - Date.parse(parked.body.openedAt))).toBeLessThan(1000);
+    // Format 1's rows get it from their body in a migration. Later ones had it from the database's clock.
+    const slackMs = release.startsWith('1') ? 0 : 999;
+    expect(Math.abs(parked.opened_at - Date.parse(parked.body.openedAt))).toBeLessThanOrEqual(slackMs);
     // This Temporal never knew the parked task, so the sweeper would end it before it is submitted again.
     await rows("update tasks set checked_at = now() + interval '1 h' where state = 'running'");
     await stack.startWorker(config);
