@@ -1,6 +1,7 @@
 import { cpus } from 'node:os';
 import { type Arena, newTask } from './arena.js';
 import type { Contestant } from './contestants/index.js';
+import { median } from './report.js';
 
 /** The servers' share is whatever the machine did besides the other three. */
 export type CpuMs = Record<'worker' | 'client' | 'standIns' | 'servers' | 'machine', number>;
@@ -12,13 +13,16 @@ export interface Burst {
   cpuMs: CpuMs;
 }
 
-export const eachShare = (value: (share: keyof CpuMs) => number): CpuMs => ({
+const eachShare = (value: (share: keyof CpuMs) => number): CpuMs => ({
   worker: value('worker'),
   client: value('client'),
   standIns: value('standIns'),
   servers: value('servers'),
   machine: value('machine'),
 });
+
+export const medianCpuMs = (rounds: Burst[]): CpuMs =>
+  eachShare((share) => median(rounds.map(({ cpuMs }) => cpuMs[share])));
 
 async function cpuSoFar(arena: Arena, who: Contestant): Promise<CpuMs> {
   const worker = (await who.worker().call('usage')).cpuMs;

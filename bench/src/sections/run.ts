@@ -8,7 +8,7 @@ import { driveCountersign } from '../contestants/drivers.js';
 import { type Contestant, enter } from '../contestants/index.js';
 import { AMOUNT, type Desk, openDesk } from '../desk.js';
 import { PAY } from '../job.js';
-import { type Burst, burst, type Cost, costOf, eachShare, timed } from '../load.js';
+import { type Burst, burst, type Cost, costOf, medianCpuMs, timed } from '../load.js';
 import { median, type Report, table } from '../report.js';
 
 /** As many as `review --batch` signs at once. */
@@ -103,7 +103,7 @@ async function rates(arena: Arena, ours: Contestant): Promise<Record<'direct' | 
   const rate = (who: Contestant): Promise<Burst> => burst(arena, who, arena.size(32, 2), arena.size(6, 0));
   const middle = (rounds: Burst[]): Cost => ({
     ms: 1000 / median(rounds.map(({ perSecond }) => perSecond)),
-    cpuMs: eachShare((share) => median(rounds.map(({ cpuMs }) => cpuMs[share]))),
+    cpuMs: medianCpuMs(rounds),
   });
   const [direct, agent]: [Burst[], Burst[]] = [[], []];
   for (let round = 0; round < arena.size(3, 1); round++) {

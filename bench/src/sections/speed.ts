@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Arena } from '../arena.js';
 import { AGENTS, type Contestant, enter, LABELS, type Name, shapeOfJob } from '../contestants/index.js';
-import { type Burst, burst, type CpuMs, eachShare } from '../load.js';
+import { type Burst, burst, type CpuMs, medianCpuMs } from '../load.js';
 import { figure, MB, median, type Report, table } from '../report.js';
 
 const SLOW_MODEL_MS = 500;
@@ -35,7 +35,7 @@ async function summarise({ who, loaded, alone }: Runner): Promise<Speed> {
     perSecondByRound,
     p50Ms: median(latencies),
     latencySamples: latencies.length,
-    cpuMs: eachShare((share) => median(loaded.map(({ cpuMs }) => cpuMs[share]))),
+    cpuMs: medianCpuMs(loaded),
     peakMb: (await who.worker().call('usage')).peakRssBytes / MB,
   };
 }
