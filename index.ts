@@ -18,8 +18,8 @@ export type { CallFacts, EventDetails, RequestFacts, RequestOutcome, TaskEvent }
 export type { Identity } from './protocol/identity.js';
 export type { Logger } from './protocol/log.js';
 export type { Amount } from './protocol/money.js';
-export { type DecimalMark, readAmount } from './statements/amount.js';
-export { type Column, readTable, type Table, type TableRow } from './statements/table.js';
+export { type DecimalMark, readAmount } from './reconcile/amount.js';
+export { type Column, readTable, type Table, type TableRow } from './reconcile/table.js';
 export type { McpResult } from './tool-registry/mcp/result.js';
 export type { HttpHeaders, McpServer, McpToolOptions } from './tool-registry/mcp/server.js';
 export {

@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 const ROWS = [
   ['protocol'],
   ['workflows'],
-  ['tool-registry', 'models', 'store', 'auth', 'statements'],
+  ['tool-registry', 'models', 'store', 'auth', 'reconcile'],
   ['config'],
   ['engine'],
   ['activities'],

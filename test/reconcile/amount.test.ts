@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { readAmount } from '../../statements/amount.js';
+import { readAmount } from '../../reconcile/amount.js';
 
 test.each([
   ['1250.5', 'EUR', '1250.50'],

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { limits } from '../../protocol/limits.js';
-import { readStatement } from '../../statements/read.js';
-import { reconcile } from '../../statements/reconcile.js';
+import { readStatement } from '../../reconcile/read.js';
+import { reconcile } from '../../reconcile/reconcile.js';
 import { camt, entry, keyOf, ref, transaction } from './files.js';
 
 const [A, B, C] = ['a', 'b', 'c'].map(ref);
