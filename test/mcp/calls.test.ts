@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import { describe, expect, test, vi } from 'vitest';
 import { limits } from '../../protocol/limits.js';
+import { compileCatalog } from '../../tool-registry/catalog.js';
 import { outcome } from '../../tool-registry/outcome.js';
 import { connect, listed, oddServer, text } from './helpers.js';
 
@@ -9,7 +10,9 @@ const rpcError = (code) => () => ({ error: { code, message: 'no' } });
 const isError = () => text('insufficient funds', { isError: true });
 const drop = (_, response) => void response.destroy();
 
-async function bank(onCall, options = {}, listing = {}) {
+const outputSchema = { type: 'object', properties: { id: { type: 'string' } }, required: ['id'] };
+
+async function bank(onCall, options = {}, listing = { outputSchema }) {
   const server = await oddServer([listed('pay', listing)], onCall && { 'tools/call': onCall });
   const source = await connect([{ name: 'bank', url: server.url, tools: { pay: options } }]);
   return { server, pay: (overrides?) => source.run('bank.pay', { iban: 'DE02' }, overrides), ...source };
@@ -24,10 +27,10 @@ test('a call carries its arguments and the idempotency key', async () => {
 });
 
 test.each([
-  ['isError', isError, {}, { status: 'failed', message: 'insufficient funds' }],
+  ['isError on a write', isError, { effect: 'write' }, { status: 'failed', message: 'insufficient funds' }],
   ['isError on money, if vouched for', isError, { amount: vi.fn(), onError: 'failed' }, { status: 'failed' }],
   ['isError on a read', isError, { effect: 'read', onError: 'unknown' }, { status: 'failed' }],
-  ['invalid parameters', rpcError(-32602), {}, { status: 'failed' }],
+  ['invalid parameters', rpcError(-32602), { effect: 'write' }, { status: 'failed' }],
   ['401', status(401), {}, { status: 'auth_error' }],
   ['404', status(404), {}, { status: 'rate_limited' }],
   ['429', status(429, { 'retry-after': '7' }), {}, { status: 'rate_limited', retryAfter: '7s' }],
@@ -45,12 +48,14 @@ test.each([
   ['504', status(504), {}],
   ['an internal error', rpcError(-32603), {}],
   ['an answer that is no result', () => ({ result: { resultType: 'input_required' } }), {}],
-  ['isError on a tool that moves money', isError, { amount: vi.fn() }],
-  ['isError, if so configured', isError, { onError: 'unknown' }],
+  ['isError on a destructive tool', isError, {}],
+  ['invalid parameters on a destructive tool', rpcError(-32602), {}],
+  ['isError on a write that moves money', isError, { effect: 'write', amount: vi.fn() }],
+  ['isError on a write, if so configured', isError, { effect: 'write', onError: 'unknown' }],
 ])('%s is unknown, is not sent again, and does not stop the next call', async (_, onCall, options) => {
   const { server, pay } = await bank(onCall, options);
   await expect(pay()).rejects.toThrow('MCP server "bank"');
-  server.handlers['tools/call'] = () => text('done');
+  server.handlers['tools/call'] = () => text('{"id":"p1"}');
   expect((await pay()).status).toBe('ok');
   expect(server.calls).toHaveLength(2);
 });
@@ -105,7 +110,12 @@ test('secrets that a server or fetch repeats reach no error, outcome or log', as
   const fail = (_, response, request) => void response.writeHead(500).end(echo(request));
   const server = await oddServer([listed('pay')], { 'tools/call': fail });
   const url = `${server.url}/path-SECRET?key=query%2FSECRET`;
-  const config = { name: 'bank', url, headers: { authorization: 'Bearer header-SECRET' } };
+  const config = {
+    name: 'bank',
+    url,
+    headers: { authorization: 'Bearer header-SECRET' },
+    tools: { pay: { effect: 'write' } },
+  };
   const { run, logged } = await connect([config]);
   const caught = (error) => error;
 
@@ -127,7 +137,7 @@ test('headers are asked for before each call, and a token service that fails sen
   const server = await oddServer([listed('pay')], { 'tools/call': echo });
   let asked = 0;
   const headers = vi.fn(async () => ({ key: `secret-${++asked}` }));
-  const { run } = await connect([{ name: 'bank', url: server.url, headers }]);
+  const { run } = await connect([{ name: 'bank', url: server.url, headers, tools: { pay: { effect: 'write' } } }]);
   expect((await run('bank.pay')).message).toBe('no [redacted] 2');
   headers.mockRejectedValueOnce(new Error('away')).mockResolvedValueOnce({ key: undefined });
   expect([(await run('bank.pay')).status, (await run('bank.pay')).status]).toEqual(['rate_limited', 'rate_limited']);
@@ -138,9 +148,12 @@ test('headers are asked for before each call, and a token service that fails sen
 test('every part of an error reaches the model', async () => {
   const link = { type: 'resource', resource: { uri: 'log:1', text: 'line 3' } };
   const content = [{ type: 'text', text: 'x'.repeat(1200) }, link];
-  const { server, pay } = await bank(() => ({
-    result: { isError: true, content, structuredContent: { field: 'bic' } },
-  }));
+  const { server, pay } = await bank(
+    () => ({
+      result: { isError: true, content, structuredContent: { field: 'bic' } },
+    }),
+    { effect: 'write' },
+  );
   expect((await pay()).message).toMatch(/x{1200}.*line 3.*bic/);
   server.handlers['tools/call'] = () => ({ error: { code: -32602, message: 'Bad.', data: { field: 'iban' } } });
   expect((await pay()).message).toMatch(/Bad\..*iban/);
@@ -155,14 +168,36 @@ test('an answer past the limit is not read, and leaves a mutation unknown', asyn
 
 describe('a tool that moves money', () => {
   const amount = vi.fn();
-  const outputSchema = { type: 'object', properties: { id: { type: 'string' } }, required: ['id'] };
+  const requiring = (properties) => ({ type: 'object', properties, required: Object.keys(properties) });
 
-  test('with nothing to read its results by is warned of, and a refusal in plain text is unknown', async () => {
-    const { server, pay, logged } = await bank(() => text('Error: the account is locked.'), { amount });
-    expect(logged).toMatchObject([{ tool: 'bank.pay', message: expect.stringContaining('readResult') }]);
-    await expect(pay()).rejects.toThrow('reads as a refusal: Error: the account is locked.');
-    server.handlers['tools/call'] = () => text('Paid.');
-    expect(await pay()).toMatchObject({ status: 'ok', data: 'Paid.' });
+  test.each([
+    [undefined, 'it has no output schema'],
+    [{ type: 'object' }, 'requires no field'],
+    [requiring({ result: { type: 'string' } }), '"result" in its output schema'],
+    [requiring({ id: {}, success: { type: 'boolean' } }), '"success" in its output schema'],
+    [requiring({ payment: requiring({ status: { enum: ['paid', 'declined'] } }) }), '"status" in its output schema'],
+    [requiring({ id: { type: 'no such type' } }), 'is not valid'],
+  ])('stops the start if a refusal could fit the output schema %j', async (outputSchema, why) => {
+    await expect(bank(undefined, { amount }, { outputSchema })).rejects.toMatchObject({
+      code: 'invalid_config',
+      message: expect.stringMatching(`${why}.*Give it a readResult`),
+    });
+    expect((await bank(undefined, { amount, readResult: vi.fn() }, { outputSchema })).names).toEqual(['bank.pay']);
+  });
+
+  test('may have a status that only a payment fits', async () => {
+    const outputSchema = requiring({ status: { const: 'paid' } });
+    const { server, pay } = await bank(() => text('{"status":"declined"}'), { amount }, { outputSchema });
+    await expect(pay()).rejects.toThrow('does not fit its output schema');
+    server.handlers['tools/call'] = () => text('{"status":"paid"}');
+    expect((await pay()).status).toBe('ok');
+  });
+
+  test('needs a business key of its own, or to be repeatable', async () => {
+    const compiled = async (options) => compileCatalog((await bank(undefined, { amount, ...options })).tools);
+    await expect(compiled({})).rejects.toThrow('needs either this or `repeatable: true`');
+    for (const options of [{ businessKey: vi.fn() }, { repeatable: true }])
+      expect((await compiled(options)).get('bank.pay').handlers).toMatchObject(options);
   });
 
   test('is held to its output schema', async () => {

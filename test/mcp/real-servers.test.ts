@@ -59,7 +59,10 @@ test('server-filesystem', async () => {
   const path = join(folder, 'note.txt');
   expect((await run('plain.write_file', { path, content: 'paid' })).status).toBe('ok');
   expect((await run('trusted.read_text_file', { path })).data).toEqual({ content: 'paid' });
-  const refused = await run('plain.write_file', { path: join(outside, 'note.txt'), content: '' });
+  await expect(run('plain.write_file', { path: join(outside, 'note.txt'), content: '' })).rejects.toThrow(
+    'Access denied',
+  );
+  const refused = await run('trusted.create_directory', { path: join(outside, 'notes') });
   expect(refused).toMatchObject({ status: 'failed', message: expect.stringContaining('Access denied') });
 });
 

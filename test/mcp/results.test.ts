@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { readsAsRefusal } from '../../tool-registry/mcp/refusal.js';
 import { resultOf } from '../../tool-registry/mcp/result.js';
 
 const result = (texts, structuredContent?) =>
@@ -17,68 +16,11 @@ test.each([
   expect(result(texts, structured).data).toEqual(data);
 });
 
-test.each([
-  'Error: the account is locked.',
-  '❌ **Error** creating payment',
-  '\n[ERROR] 17',
-  'Failed to create payment',
-  'Payment was declined.',
-  'An unexpected error occurred',
-  'stripe.CardError: expired',
-  'Unable to reach the bank',
-  'Insufficient funds',
-  'HTTP 402',
-  '422 Unprocessable Entity',
-  'Status: failed',
-  '{"error":{"code":"locked"}}',
-  '{"Errors":["locked"]}',
-  '{"success":false}',
-  '{"id":"p1","status":"REJECTED"}',
-  '{"status":"payment_failed"}',
-  '{"statusCode":500}',
-  '{"result":"Error: locked"}',
-  '{"data":[{"state":"canceled"}]}',
-  'The payment could not be made',
-  'Response:\n```json\n{\n  "error": "locked"\n}\n```',
-  '{"id":"p1"}\n{"err":"locked"}',
-  "{'id': 'p1', 'success': False}",
-  'Payment p1\n- **Status:** declined',
-  'Request sent.\nError: locked',
-  '{"status":{"code":500}}',
-  '{"type":"error","message":"locked"}',
-  '{"data":{"createPayment":{"userErrors":["locked"]}}}',
-])('%j reads as a refusal', (text) => {
-  expect(readsAsRefusal(result([text]))).toBe(true);
-});
-
-test.each([
-  '',
-  'Paid.',
-  '450.00 EUR paid',
-  '404',
-  'No errors.',
-  'Errors: 0',
-  'Payment p1\nStatus: paid\nError: none\nFailure reason: null',
-  'Created:\n{"status":"paid","payee":{"status":"rejected"}}',
-  'Error-free transfer p1',
-  'Paid Failed Ventures Ltd',
-  'Payment p1 created. The earlier attempt failed.',
-  '{"id":"p1","error":null,"errors":[],"errorCode":0,"status":200}',
-  '{"status":"pending","amount":500,"memo":"Error in invoice 7","payee":{"status":"rejected"}}',
-])('%j does not', (text) => {
-  expect(readsAsRefusal(result([text]))).toBe(false);
-});
-
-test('a block that is no text keeps all but its bytes, and can refuse', () => {
+test('a block that is no text keeps all but its bytes', () => {
   const blocks = [
     { type: 'json', data: { error: 'locked' } },
     { type: 'resource', resource: { uri: 'bank:p1', text: 'Error: locked' } },
   ];
   const image = { type: 'image', data: 'AAAA' };
   expect(resultOf({ content: [...blocks, image] }).data).toEqual([...blocks, { type: 'image' }]);
-  expect(blocks.map((block) => readsAsRefusal(resultOf({ content: [block] })))).toEqual([true, true]);
-});
-
-test('either half of a result can refuse', () => {
-  expect([result(['Done.'], { ok: false }), result(['Error.'], { id: 1 })].map(readsAsRefusal)).toEqual([true, true]);
 });

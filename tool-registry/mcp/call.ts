@@ -6,7 +6,6 @@ import { isOutcome, type Outcome, outcome } from '../outcome.js';
 import type { ToolContext } from '../tool.js';
 import type { Connection } from './connection.js';
 import type { ListedTool } from './list.js';
-import { readsAsRefusal } from './refusal.js';
 import { inWords, type McpResult, resultOf } from './result.js';
 import type { McpToolOptions } from './server.js';
 import type { Session } from './session.js';
@@ -16,9 +15,8 @@ interface RemoteTool {
   connection: Connection;
   listed: ListedTool;
   mutates: boolean;
-  movesMoney: boolean;
-  /** The server's own word on what a success looks like. */
-  output: CompiledValue | undefined;
+  /** What a payment's result must fit, where no `readResult` reads it. */
+  receipt: CompiledValue | undefined;
   readResult: McpToolOptions['readResult'];
   onError: 'failed' | 'unknown';
   timeoutMs: number;
@@ -84,11 +82,8 @@ async function judge(tool: RemoteTool, result: McpResult): Promise<Outcome> {
     if (tool.mutates && tool.onError === 'unknown') throw doubt();
     return outcome.failed(inWords(result));
   }
-  if (tool.movesMoney) {
-    if (readsAsRefusal(result)) throw doubt('its result reads as a refusal: ');
-    const fit = await tool.output?.parse(result.json as Json | undefined);
-    if (fit?.ok === false) throw doubt(`its result does not fit its output schema (${fit.problem}): `);
-  }
+  const fit = await tool.receipt?.parse(result.json as Json | undefined);
+  if (fit?.ok === false) throw doubt(`its result does not fit its output schema (${fit.problem}): `);
   return result.data === null && !tool.mutates ? outcome.empty() : outcome.ok(result.data);
 }
 

@@ -1,17 +1,16 @@
 import { parseDuration } from '../../protocol/duration.js';
 import { hashOf } from '../../protocol/hash.js';
-import { type CompiledValue, compileInput, compileValue } from '../input/compile.js';
+import { compileInput, compileValue } from '../input/compile.js';
 import { fieldNames, plainName } from '../input/identity-fields.js';
 import { withoutFilling } from '../input/json-schema.js';
 import type { EffectKind, IdentitySource, InputSchema, JsonSchema, MutationOption, ToolDefinition } from '../tool.js';
 import { callTool } from './call.js';
 import type { Connection } from './connection.js';
 import type { ListedTool } from './list.js';
+import { receiptOf } from './receipt.js';
 import type { McpToolOptions } from './server.js';
 
 const DEFAULT_TIMEOUT_MS = 30_000;
-const UNREAD =
-  'An MCP tool has an amount and no output schema, so a refusal could pass for a payment. Give it a readResult';
 
 /** The type asks for each new option, since one that was missed would let a server's hint turn its tool into a read. */
 const MUTATION_OPTIONS: Record<MutationOption, true> = {
@@ -52,38 +51,27 @@ export function defineMcpTool(
 
   const name = catalogName(server.name, listed.name);
   const movesMoney = options.amount !== undefined;
-  const output = movesMoney ? outputOf(listed) : undefined;
-  if (movesMoney && !readResult && !output) connection.log.warn({ server: server.name, tool: name }, UNREAD);
   const remote = {
     connection,
     listed,
     mutates,
-    movesMoney,
-    output,
+    receipt: movesMoney && !readResult ? receiptOf(listed) : undefined,
     readResult,
-    onError: onError ?? (movesMoney ? 'unknown' : 'failed'),
+    onError: onError ?? (movesMoney || effect === 'destructive' ? 'unknown' : 'failed'),
     timeoutMs: parseDuration(options.timeout) ?? DEFAULT_TIMEOUT_MS,
   };
+  // A key for each task would let two tasks pay one invoice, so a payment gets none, and the catalog asks for its own.
   const businessKey: ToolDefinition['businessKey'] = (args, { taskId }) => `${name}:${hashOf([taskId, args])}`;
   return {
     name,
     description: (listed.description?.trim() || listed.title?.trim() || listed.name).toWellFormed(),
-    ...(mutates && !options.repeatable && { businessKey }),
+    ...(mutates && !movesMoney && !options.repeatable && { businessKey }),
     run: (args, ctx) => callTool(remote, args, ctx),
     ...options,
     effect,
     input,
     identity,
   };
-}
-
-/** A schema that cannot be used counts as none. */
-function outputOf({ outputSchema }: ListedTool): CompiledValue | undefined {
-  try {
-    return outputSchema && compileValue(outputSchema);
-  } catch {
-    return undefined;
-  }
 }
 
 /** Depends on these two names alone, because approvals and the ledger hold it. */

@@ -50,7 +50,7 @@ function contentOf(blocks: Block[]): unknown {
   return blocks.every(({ type }) => type === 'text') ? textOf(blocks) || null : blocks.map(withoutBytes);
 }
 
-export function jsonIn(text: string): unknown {
+function jsonIn(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {

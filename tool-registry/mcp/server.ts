@@ -8,7 +8,7 @@ import type { ToolDefinition } from '../tool.js';
 import type { McpResult } from './result.js';
 
 export type McpToolOptions = Partial<ToolDefinition> & {
-  /** What an error from a mutation means. Default `'unknown'` for a tool with an `amount`, else `'failed'`. */
+  /** What an error from a mutation means. Default `'unknown'` if it is destructive or has an `amount`, else `'failed'`. */
   onError?: 'failed' | 'unknown';
   /** Reads each result, errors included, into an outcome. If it throws or gives none, a mutation is unknown. */
   readResult?: (result: McpResult) => Outcome | undefined | PromiseLike<Outcome | undefined>;

@@ -5,6 +5,7 @@ import type { ToolDefinition } from '../tool.js';
 import { Connection } from './connection.js';
 import { defineMcpTool } from './define.js';
 import { type ListedTool, listTools } from './list.js';
+import { NoReceipt } from './receipt.js';
 import { checkServers, type McpServer, serverMistake } from './server.js';
 
 export type { McpServer };
@@ -55,6 +56,10 @@ async function offerOf(connection: Connection): Promise<Offer> {
       if (names.indexOf(tool.name) !== names.lastIndexOf(tool.name)) throw new Error('Another tool has its name.');
       offer.tools.push(defineMcpTool(connection, tool, shared || {}, own || {}));
     } catch (error) {
+      if (error instanceof NoReceipt) {
+        const problem = `a refusal from "${excerpt(tool.name)}" could pass for a payment, because ${error.message}`;
+        throw serverMistake(server, `${problem}. Give it a readResult.`);
+      }
       offer.skipped.push({ server, tool: excerpt(tool.name), reason: connection.explain(error) });
     }
   }

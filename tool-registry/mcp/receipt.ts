@@ -1,0 +1,35 @@
+// Many servers report a refusal as an ordinary result, so a payment counts only on a result that no refusal can be.
+import { isObject } from '../../protocol/json.js';
+import { type CompiledValue, compileValue } from '../input/compile.js';
+import type { ListedTool } from './list.js';
+
+/** Fields in which a server says how a call went. Python's SDK also wraps any plain text in `result`. */
+const VERDICT = /^(result|status|state|outcome|ok|success|errors?|message)$/i;
+
+const isFixed = (field: unknown): boolean =>
+  isObject(field) && ('const' in field || (Array.isArray(field.enum) && field.enum.length === 1));
+
+/** A field at any depth that could say "declined" as well as "paid". */
+function openVerdictIn(schema: unknown): string | undefined {
+  if (typeof schema !== 'object' || schema === null) return undefined;
+  const fields = isObject(schema) && isObject(schema.properties) ? Object.entries(schema.properties) : [];
+  const own = fields.find(([name, field]) => VERDICT.test(name) && !isFixed(field))?.[0];
+  return own ?? Object.values(schema).map(openVerdictIn).find(Boolean);
+}
+
+/** Says why a refusal could pass for a payment. */
+export class NoReceipt extends Error {}
+
+/** The output schema of a tool, as the proof of a payment. */
+export function receiptOf({ outputSchema }: ListedTool): CompiledValue {
+  if (!outputSchema) throw new NoReceipt('it has no output schema');
+  if (!Array.isArray(outputSchema.required) || outputSchema.required.length === 0)
+    throw new NoReceipt('its output schema requires no field');
+  const verdict = openVerdictIn(outputSchema);
+  if (verdict) throw new NoReceipt(`"${verdict}" in its output schema can take several values`);
+  try {
+    return compileValue(outputSchema);
+  } catch {
+    throw new NoReceipt('its output schema is not valid');
+  }
+}
