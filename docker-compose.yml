@@ -1,8 +1,8 @@
 # One machine: PostgreSQL, Temporal with its UI, Countersign workers and the HTTP door. See docs/deploying.md.
 name: countersign
 
-x-connections: &connections
-  DATABASE_URL: postgres://countersign:${COUNTERSIGN_DB_PASSWORD:?see .env.example}@postgres:5432/countersign
+x-connections: &connections # Compose's own network never leaves this machine.
+  DATABASE_URL: postgres://countersign:${COUNTERSIGN_DB_PASSWORD:?see .env.example}@postgres:5432/countersign?sslmode=disable
   TEMPORAL_ADDRESS: temporal:7233
   TEMPORAL_NAMESPACE: ${TEMPORAL_NAMESPACE:-default}
 

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import pg from 'pg';
+import { checkEncryption } from './encryption.js';
 import { connectionFailed, statementFailed } from './faults.js';
 
 /** Runs one statement. Interpolated values are parameters, never SQL. Rows come back as `fromRow` shapes them. */
@@ -104,6 +105,7 @@ async function commit({ send }: Connection): Promise<void> {
 export function openDatabase(given: string | DatabaseTarget): Database & { connect(): Promise<pg.PoolClient> } {
   const target = targetOf(given);
   const { url, deadlineMs = DEADLINE_MS } = target;
+  checkEncryption(url);
   const begin = { text: beginning(target) };
   const pool = new pg.Pool({
     connectionString: url,
