@@ -108,6 +108,7 @@ export interface ServerFacts {
   readOnly: boolean;
   fsync: boolean;
   fullPageWrites: boolean;
+  synchronousStandbyNames: string;
   encoding: string;
   /** Standbys that a commit does not wait for. One of them that takes over may lack the latest claims. */
   onlyLaggingStandbys: boolean;
@@ -120,6 +121,7 @@ export async function serverFacts(sql: Sql): Promise<ServerFacts> {
     select current_setting('server_version') as version, current_setting('transaction_read_only')::bool as read_only,
       current_setting('fsync')::bool as fsync, current_setting('full_page_writes')::bool as full_page_writes,
       current_setting('server_encoding') as encoding,
+      current_setting('synchronous_standby_names') as synchronous_standby_names,
       current_setting('synchronous_standby_names') = '' and exists (select from pg_stat_replication) as only_lagging_standbys`,
   );
 }

@@ -48,10 +48,15 @@ export async function examineTemporal(link: Link, toolQueues: string[]): Promise
   ]);
 }
 
-export function durability({ readOnly, fsync, fullPageWrites, encoding, onlyLaggingStandbys }: ServerFacts): Verdict {
+/** The standby that every commit on Neon waits for. It writes to Neon's storage, and the server's disk is only a cache. */
+const NEON_STORAGE = 'walproposer';
+
+export function durability(facts: ServerFacts): Verdict {
+  const { readOnly, fsync, fullPageWrites, encoding, onlyLaggingStandbys } = facts;
+  const onNeon = facts.synchronousStandbyNames === NEON_STORAGE;
   const faults = [
     readOnly && 'The server is read-only. Point DATABASE_URL at the primary.',
-    !fsync && '`fsync` is off, so a power cut can lose a claim and its payment be made twice. Turn it on.',
+    !fsync && !onNeon && '`fsync` is off, so a power cut can lose a claim and its payment be made twice. Turn it on.',
     encoding !== 'UTF8' &&
       `The encoding is ${encoding}, in which not every key and result can be kept. Use a database in UTF8.`,
   ].filter(Boolean);
@@ -61,7 +66,8 @@ export function durability({ readOnly, fsync, fullPageWrites, encoding, onlyLagg
     onlyLaggingStandbys && 'No standby is synchronous, so a failover can lose claims. Set `synchronous_standby_names`.',
   ].filter(Boolean);
   if (faults.length > 0) throw new Error([...faults, ...risks].join(' '));
-  return risks.length > 0 ? { warning: risks.join(' ') } : 'commits reach the disk';
+  if (risks.length > 0) return { warning: risks.join(' ') };
+  return onNeon ? "commits reach Neon's storage" : 'commits reach the disk';
 }
 
 async function binding({ sql, settings }: Link): Promise<Verdict> {

@@ -92,6 +92,9 @@ describe('deadlines and health', () => {
     const facts = await serverFacts(open(databaseUrl).sql);
     expect(durability(facts)).toBe('commits reach the disk');
     expect(() => durability({ ...facts, fsync: false })).toThrow('`fsync` is off');
+    const waitingFor = (synchronousStandbyNames) => durability({ ...facts, fsync: false, synchronousStandbyNames });
+    expect(waitingFor('walproposer')).toBe("commits reach Neon's storage");
+    expect(() => waitingFor('replica')).toThrow('`fsync` is off');
     expect(() => durability({ ...facts, encoding: 'LATIN1' })).toThrow('LATIN1');
     expect(durability({ ...facts, onlyLaggingStandbys: true }).warning).toContain('failover');
   });
