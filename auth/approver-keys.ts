@@ -1,12 +1,16 @@
 import { createHash, createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
 import { CountersignError } from '../protocol/errors.js';
+import { lockKey } from './locked-key.js';
 
 /** PEM text: PKCS#8 for the private key, SPKI for the public. */
 export function newApproverKey(passphrase?: string): { privateKey: string; publicKey: string } {
-  return generateKeyPairSync('ed25519', {
-    privateKeyEncoding: { type: 'pkcs8', format: 'pem', ...(passphrase && { cipher: 'aes-256-cbc', passphrase }) },
-    publicKeyEncoding: { type: 'spki', format: 'pem' },
-  });
+  const { privateKey, publicKey } = generateKeyPairSync('ed25519');
+  return {
+    privateKey: passphrase
+      ? lockKey(privateKey, passphrase)
+      : String(privateKey.export({ type: 'pkcs8', format: 'pem' })),
+    publicKey: String(publicKey.export({ type: 'spki', format: 'pem' })),
+  };
 }
 
 export function needsPassphrase(pem: string): boolean {
