@@ -10,6 +10,11 @@ export type Environment = Record<string, string | undefined>;
 export const devFolder = (): string => resolve('.countersign');
 export const devSettingsFile = (): string => join(devFolder(), 'settings.env');
 
+/** Undefined unless `dev` has run in this folder. */
+export function readDevSettings(): Environment | undefined {
+  return existsSync(devSettingsFile()) ? (parseEnv(readFileSync(devSettingsFile(), 'utf8')) as Environment) : undefined;
+}
+
 export interface Settings {
   /** Every variable, for Temporal's own environment configuration. */
   env: Record<string, string>;
@@ -36,8 +41,7 @@ function schemaIn({ COUNTERSIGN_DATABASE_SCHEMA: schema }: Environment): string 
 /** Reads the given environment alone, or else the process's over the file that `dev` wrote. */
 export function loadSettings(given?: Environment): Settings {
   // Beside a URL, a command with no route must not fall back on `dev`'s servers, and report success from there.
-  const besideDev = !given && !process.env.COUNTERSIGN_URL && existsSync(devSettingsFile());
-  const file = besideDev ? parseEnv(readFileSync(devSettingsFile(), 'utf8')) : {};
+  const file = (!given && !process.env.COUNTERSIGN_URL && readDevSettings()) || {};
   const entries = [file, given ?? process.env].flatMap((source) => Object.entries(source as Environment));
   const env = Object.fromEntries(entries.filter((entry): entry is [string, string] => Boolean(entry[1])));
   return {

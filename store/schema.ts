@@ -78,13 +78,16 @@ export async function migrate(given: string | DatabaseTarget): Promise<string[]>
   });
 }
 
+export async function hasTable(sql: Sql, name: string): Promise<boolean> {
+  return only(await sql<{ present: boolean }>`select to_regclass(${name}) is not null as present`).present;
+}
+
+export const hasLedger = (sql: Sql): Promise<boolean> => hasTable(sql, MIGRATIONS_TABLE);
+
 /** Refuses a schema that this release cannot serve. */
 export async function checkSchema(sql: Sql): Promise<void> {
   const known = readdirSync(MIGRATIONS).map((file) => parse(file).name);
-  const { present } = only(
-    await sql<{ present: boolean }>`select to_regclass(${MIGRATIONS_TABLE}) is not null as present`,
-  );
-  if (!present) {
+  if (!(await hasLedger(sql))) {
     throw new CountersignError(
       'schema_mismatch',
       'The database has no ledger here. Run `countersign migrate`, or check DATABASE_URL and COUNTERSIGN_DATABASE_SCHEMA.',

@@ -11,6 +11,7 @@ import { assembleWorker } from '../../workers/assemble.js';
 import { createLogger } from '../../workers/log.js';
 import { installRuntime } from '../../workers/runtime.js';
 import { lasting, makeDevFolder, openDevIssuer, writeDevSettings } from '../dev/folder.js';
+import { checkOwnership, recordOwnership } from '../dev/ownership.js';
 import { loadProject, type Project, scopesOf, withApprover } from '../dev/project.js';
 import { fields } from '../format.js';
 import { withLink } from '../link.js';
@@ -88,6 +89,7 @@ async function dev(options: Options): Promise<void> {
   const stopping = listenForStop(() => note('Stopping. Press Ctrl-C again to end at once.'));
   const log = createLogger(configured.COUNTERSIGN_LOG_LEVEL ?? 'warn');
   const project = await projectFor(options);
+  await checkOwnership(configured, project?.config);
   unlessStopped(stopping);
   makeDevFolder();
   const given = { temporalAddress: configured.TEMPORAL_ADDRESS, databaseUrl: configured.DATABASE_URL };
@@ -96,6 +98,7 @@ async function dev(options: Options): Promise<void> {
     unlessStopped(stopping);
     writeDevSettings(settingsFor(services));
     await withLink(migrateBoth);
+    await withLink(recordOwnership);
     const issuer = openDevIssuer(scopesOf(project?.tools ?? []));
     const config = project && options.worker ? withApprover(project) : undefined;
     const door = await prepareDoor({ config: config ?? project?.config ?? {}, log }, issuer);

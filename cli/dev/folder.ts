@@ -8,6 +8,7 @@ import type { Identity } from '../../protocol/identity.js';
 /** Relative, because it is also shown to people. */
 export const devFile = (name: string): string => relative('.', join(devFolder(), name));
 
+export const DEV_APPROVER = 'dev-approver';
 export const APPROVER_KEY = 'approver.pem';
 
 /** Whole or not at all, and for this user alone. */
@@ -16,11 +17,11 @@ function writePrivately(file: string, text: string): void {
   renameSync(`${file}.new`, file);
 }
 
-function writeDevFile(name: string, text: string): void {
+export function writeDevFile(name: string, text: string): void {
   writePrivately(devFile(name), text);
 }
 
-function readDevFile(name: string): string | undefined {
+export function readDevFile(name: string): string | undefined {
   return existsSync(devFile(name)) ? readFileSync(devFile(name), 'utf8') : undefined;
 }
 

@@ -4,7 +4,7 @@ import type { ApproverEntry, Config } from '../../config/define.js';
 import type { Tool } from '../../tool-registry/catalog.js';
 import { note } from '../output.js';
 import { withSetup } from '../tools/setup.js';
-import { APPROVER_KEY, devFile, lasting } from './folder.js';
+import { APPROVER_KEY, DEV_APPROVER, devFile, lasting } from './folder.js';
 
 /** A config that has been checked, with the tools of its MCP servers too. */
 export interface Project {
@@ -22,7 +22,7 @@ function devApprover(tools: Tool[]): ApproverEntry {
   const key = readPrivateKey(lasting(APPROVER_KEY, () => newApproverKey().privateKey));
   const named = tools.flatMap(({ gate }) => gate?.rules.map(({ role }) => role) ?? []);
   return {
-    subject: 'dev-approver',
+    subject: DEV_APPROVER,
     name: 'Development approver',
     publicKey: createPublicKey(key).export({ type: 'spki', format: 'pem' }).toString(),
     roles: [...new Set(['approver', 'operator', ...named])],

@@ -1,11 +1,13 @@
-import { existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, inject, test } from 'vitest';
+import { publishConfig } from '../../store/configs.js';
+import { openDatabase } from '../../store/database.js';
 import { createDatabase } from '../../store/schema.js';
 import { cli, folderWith, startCli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
-const { stack, rows } = await sharedStack();
+const { stack, rows, temporal } = await sharedStack();
 const token = await stack.token();
 
 // The tool runs until the test lets it end.
@@ -28,10 +30,17 @@ export default {
   identity: ${JSON.stringify(stack.identity)},
 };`;
 
+/** The stack's settings, with a task queue and an empty database that nothing has used. */
+async function unused(queue) {
+  const DATABASE_URL = await createDatabase(inject('servers').databaseUrl, `${stack.env.TEMPORAL_NAMESPACE}_${queue}`);
+  return { ...stack.env, DATABASE_URL, COUNTERSIGN_TASK_QUEUE: queue };
+}
+
 /** Starts a command and a task, and returns once the task's tool is running. */
-async function busy(command, queue) {
+async function busy(command, settings) {
+  const queue = settings.COUNTERSIGN_TASK_QUEUE;
   const cwd = folderWith({ 'other.ts': CONFIG });
-  const env = { ...stack.env, COUNTERSIGN_TASK_QUEUE: queue, COUNTERSIGN_LOG_LEVEL: 'info' };
+  const env = { ...settings, COUNTERSIGN_LOG_LEVEL: 'info' };
   const serving = startCli([command, '--config', 'other.ts', '--json'], { cwd, env });
   await eventually(() => serving.stdout);
   await cli(['run', 'clerk', 'Book it.', '--id', queue, '--token', token], { env });
@@ -40,7 +49,7 @@ async function busy(command, queue) {
 }
 
 test.concurrent('worker drains on SIGTERM, and logs only JSON', async () => {
-  const { cwd, serving } = await busy('worker', 'draining');
+  const { cwd, serving } = await busy('worker', { ...stack.env, COUNTERSIGN_TASK_QUEUE: 'draining' });
   serving.child.kill('SIGTERM');
   await eventually(() => serving.stderr.includes('Stopping'));
   writeFileSync(join(cwd, 'may-end'), '');
@@ -55,11 +64,12 @@ test.concurrent('worker drains on SIGTERM, and logs only JSON', async () => {
 });
 
 test.concurrent('dev uses the servers that are configured, and a second Ctrl-C does not wait for a tool', async () => {
-  const { cwd, serving } = await busy('dev', 'interrupted');
+  const env = await unused('interrupted');
+  const { cwd, serving } = await busy('dev', env);
   expect(JSON.parse(serving.stdout)).toEqual({
     temporalAddress: stack.env.TEMPORAL_ADDRESS,
     uiUrl: null,
-    databaseUrl: stack.databaseUrl,
+    databaseUrl: env.DATABASE_URL,
     url: expect.stringMatching(/^http:..127.0.0.1:/),
   });
   expect(readdirSync(join(cwd, '.countersign')).filter((name) => /^(temporal|postgres|deployment)/.test(name))).toEqual(
@@ -71,7 +81,10 @@ test.concurrent('dev uses the servers that are configured, and a second Ctrl-C d
 
 test.concurrent('dev --no-worker needs no config, and other terminals find its servers', async () => {
   const cwd = folderWith();
-  const dev = startCli(['dev', '--no-worker'], { cwd, env: { ...stack.env, COUNTERSIGN_TENANT_CLAIM: 'org' } });
+  const dev = startCli(['dev', '--no-worker'], {
+    cwd,
+    env: { ...(await unused('later')), COUNTERSIGN_TENANT_CLAIM: 'org' },
+  });
   await eventually(() => dev.stdout.includes('Ready, with no worker'));
   const { json } = await cli(['run', 'clerk', 'Book it.', '--id', 'later', '--json'], { cwd });
   expect(json).toEqual({ taskId: 'dev/later', status: 'waiting' });
@@ -79,11 +92,45 @@ test.concurrent('dev --no-worker needs no config, and other terminals find its s
   expect((await dev.ended).code).toBe(0);
 });
 
+/** Starts `dev`, and stops it once it is ready. The result is its error, if it had one. */
+async function tryDev(cwd, env) {
+  const dev = startCli(['dev', '--no-worker', '--json'], { cwd, env });
+  await eventually(() => dev.stdout.endsWith('\n'));
+  dev.child.kill('SIGTERM');
+  await dev.ended;
+  return JSON.parse(dev.stdout).error?.message;
+}
+
+test.concurrent("dev refuses another deployment's ledger or task queue, and leaves no trace", async () => {
+  const cwd = folderWith();
+  expect(await tryDev(cwd, stack.env)).toContain('a ledger that `dev` did not make');
+  const env = await unused('taken');
+  await temporal.workflow.start('agentTask', { workflowId: 'acme/real', taskQueue: 'taken' });
+  await eventually(async () => (await temporal.workflow.count("TaskQueue = 'taken'")).count);
+  expect(await tryDev(cwd, env)).toContain('uses the task queue "taken"');
+  expect(readdirSync(cwd)).toEqual([]);
+  expect((await cli(['effects'], { env })).stderr).toContain('no ledger here');
+});
+
+test.concurrent('dev goes back to its own ledger, also from a folder that has no list of them', async () => {
+  const [cwd, env] = [folderWith({ 'countersign.config.ts': CONFIG }), await unused('own')];
+  const dropList = () => rmSync(join(cwd, '.countersign', 'owned'));
+  expect(await tryDev(cwd, env)).toBeUndefined();
+  await temporal.workflow.start('agentTask', { workflowId: 'dev/mine', taskQueue: 'own' });
+  await eventually(async () => (await temporal.workflow.count("TaskQueue = 'own'")).count);
+  expect(await tryDev(cwd, env)).toBeUndefined();
+  dropList();
+  expect(await tryDev(cwd, { ...env, DATABASE_URL: stack.databaseUrl })).toContain('did not make');
+  expect(await tryDev(cwd, env)).toBeUndefined();
+
+  dropList();
+  const { sql, close } = openDatabase(env.DATABASE_URL);
+  await publishConfig(sql, 'own', { approvers: [{ subject: 'treasurer' }], limits: [] }).finally(close);
+  expect(await tryDev(cwd, env), 'real workers have served it since').toContain('did not make');
+});
+
 test.concurrent('migrate prepares an empty database, once', async () => {
-  const env = {
-    ...stack.env,
-    DATABASE_URL: await createDatabase(inject('servers').databaseUrl, `${stack.env.TEMPORAL_NAMESPACE}_empty`),
-  };
+  const env = await unused('empty');
   expect((await cli(['effects'], { env })).stderr).toContain('Run `countersign migrate`');
   expect((await cli(['migrate', '--json'], { env })).json.migrations).toContain('001_initial');
   expect((await cli(['migrate'], { env })).stdout).toBe('PostgreSQL: up to date\nTemporal: up to date\n');

@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
+import { createDatabase } from '../../store/schema.js';
 import { CLI, folderWith, startCli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
@@ -24,7 +25,8 @@ test('the tutorial leads to one signed, settled payment', async () => {
   // The built CLI stands in for the install, and gives a config its own copy of the library.
   expect([install.commands, serve.commands]).toEqual([expect.stringContaining('npm install'), 'npx countersign dev\n']);
   const cwd = folderWith({ 'package.json': '{"type":"commonjs"}', ...Object.fromEntries(files) });
-  const { TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, DATABASE_URL } = stack.env;
+  const { TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE } = stack.env;
+  const DATABASE_URL = await createDatabase(stack.databaseUrl, `${TEMPORAL_NAMESPACE}_tutorial`);
   const dev = startCli(['dev'], { cwd, env: { TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, DATABASE_URL } });
   await eventually(() => dev.stdout.includes('Ready.') || dev.child.exitCode);
   expect(dev.stdout, dev.stderr).toMatch(patternOf(serve.shown));

@@ -1,0 +1,79 @@
+// `dev` mints tokens for anyone and holds an operator's key. So on servers that the environment names, it works only
+// with a ledger and a task queue that it began itself.
+import { lastPolls } from '../../activities/inspect.js';
+import { createLink, type Link } from '../../client/link.js';
+import type { Config } from '../../config/define.js';
+import { type Environment, loadSettings, readDevSettings, type Settings } from '../../config/settings.js';
+import { temporalTarget } from '../../config/temporal.js';
+import { CountersignError } from '../../protocol/errors.js';
+import { deploymentId, publishedConfig } from '../../store/configs.js';
+import { hasLedger, hasTable } from '../../store/schema.js';
+import { DEV_APPROVER, readDevFile, writeDevFile } from './folder.js';
+
+/** One line for each ledger and task queue. */
+const OWNED = 'owned';
+
+const owned = (): string[] | undefined => readDevFile(OWNED)?.split('\n');
+
+const ledgerName = async ({ sql }: Link): Promise<string> => `ledger ${await deploymentId(sql)}`;
+
+function queueName(settings: Settings): string {
+  const { connectionOptions, namespace } = temporalTarget(settings);
+  return `queue ${connectionOptions.address} ${namespace} ${settings.taskQueue}`;
+}
+
+/** A folder from before the list was kept has only the settings of its last run to go by. */
+function lastRun(): Settings | undefined {
+  const variables = readDevSettings();
+  return variables && !owned() ? loadSettings(variables) : undefined;
+}
+
+/** Such a run may have joined a real ledger, whose workers then went on to publish approvers of their own. */
+async function hasOtherApprovers({ sql, settings }: Link, config: Config | undefined): Promise<boolean> {
+  if (!config || !(await hasTable(sql, 'configs'))) return false;
+  const known = [DEV_APPROVER, ...(config.approvers ?? []).map(({ subject }) => subject)];
+  const published = await publishedConfig(sql, settings.taskQueue);
+  return published?.approvers.some(({ subject }) => !known.includes(subject)) ?? false;
+}
+
+async function isOwnLedger(link: Link, config: Config | undefined): Promise<boolean> {
+  if (!(await hasLedger(link.sql)) || owned()?.includes(await ledgerName(link))) return true;
+  const [before, now] = [lastRun()?.database, link.settings.database];
+  return before?.url === now?.url && before?.schema === now?.schema && !(await hasOtherApprovers(link, config));
+}
+
+/** On another deployment's queue, `dev` would take its tasks and fail them. */
+async function isOwnQueue({ settings, use }: Link): Promise<boolean> {
+  const [name, before] = [queueName(settings), lastRun()];
+  if (owned()?.includes(name) || (before && queueName(before) === name)) return true;
+  return use(async (temporal) => {
+    const { count } = await temporal.workflow.count(`TaskQueue = ${JSON.stringify(settings.taskQueue)}`);
+    return count === 0 && (await lastPolls(temporal, settings.taskQueue, 'workflow')).length === 0;
+  });
+}
+
+/** Only reads, so that a refusal leaves the servers and the folder as they were. */
+export async function checkOwnership(configured: Environment, config: Config | undefined): Promise<void> {
+  const link = createLink(loadSettings(configured));
+  try {
+    if (configured.DATABASE_URL && !(await isOwnLedger(link, config))) {
+      throw new CountersignError(
+        'refused',
+        'DATABASE_URL names a ledger that `dev` did not make from this folder, and its keys must not count there. Unset DATABASE_URL, or name an empty database.',
+      );
+    }
+    if (configured.TEMPORAL_ADDRESS && !(await isOwnQueue(link))) {
+      throw new CountersignError(
+        'refused',
+        `Another deployment uses the task queue "${link.settings.taskQueue}" at TEMPORAL_ADDRESS, and \`dev\` would take its tasks. Unset TEMPORAL_ADDRESS, or set TEMPORAL_NAMESPACE to an empty namespace.`,
+      );
+    }
+  } finally {
+    await link.close();
+  }
+}
+
+export async function recordOwnership(link: Link): Promise<void> {
+  const names = new Set([...(owned() ?? []), await ledgerName(link), queueName(link.settings)]);
+  writeDevFile(OWNED, [...names].join('\n'));
+}
