@@ -1,10 +1,8 @@
 import { type Command, Option } from 'commander';
-import type { Link } from '../../client/link.js';
 import { withLink } from '../link.js';
 import { usageError } from '../options.js';
-import { print } from '../output.js';
-import { reportLines, startBatch } from '../tasks/batch.js';
 import { runOne } from '../tasks/follow.js';
+import { runFile } from '../tasks/run-file.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
 
 interface Options {
@@ -16,18 +14,12 @@ interface Options {
   file?: string;
 }
 
-async function runFile(link: Link, file: string, batch: string, token: string): Promise<void> {
-  const report = await startBatch(link, file, batch, token);
-  print(report, reportLines(file, report));
-  if (report.refused.length > 0) process.exitCode = 1;
-}
-
 function run(agent: string | undefined, goal: string | undefined, options: Options): Promise<void> {
   const { id, batch, file, token, wait = false } = options;
   if (file !== undefined) {
     if (agent !== undefined) throw usageError('With --file, each line names its own agent and goal');
     if (batch === undefined) throw usageError('--file needs --batch, a label such as 2026-03-payments');
-    return withLink(async (link) => runFile(link, file, batch, await tokenFor(link, token)), token);
+    return withLink(async (link) => runFile(link, { file, batch, wait, token: await tokenFor(link, token) }), token);
   }
   if (agent === undefined || goal === undefined) throw usageError('Name an agent and a goal, or pass --file');
   const input = options.input === undefined ? undefined : parseInput(options.input);
@@ -45,12 +37,15 @@ export function define(command: Command): void {
     .option('--id <id>', 'running it again with this ID returns the first task')
     .option('--token <jwt>', "the caller's token (default: COUNTERSIGN_TOKEN, or one from dev)")
     .option('--batch <label>', 'a label by which tasks are listed and reviewed')
-    .option('--wait', 'wait for the end, and exit with 1 unless it completed')
+    .option(
+      '--wait',
+      'wait for the end, and exit with 1 if a task did not complete, or 3 if a mutating call was not done',
+    )
     .addOption(
       new Option(
         '--file <jsonl>',
         'start a task for each line: { agent, goal, input, id } or { tool, args, id }',
-      ).conflicts(['input', 'id', 'wait']),
+      ).conflicts(['input', 'id']),
     )
     .action(run);
 }

@@ -88,7 +88,7 @@ const isRefusal = (error: unknown): error is CountersignError =>
   error instanceof CountersignError && (error.code === 'refused' || error.code === 'conflict');
 
 /** Only where that is certain, since the summary invites a new attempt. A restored ledger may have forgotten a payment. */
-const paidNothing = (task: TaskStatus): boolean =>
+export const paidNothing = (task: TaskStatus): boolean =>
   hasEnded(task) &&
   !task.incomplete &&
   task.error?.code !== FORGOTTEN.code &&

@@ -6,7 +6,8 @@ import { backoff } from '../../protocol/duration.js';
 import { hasEnded, type TaskStatus } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';
 import { note, print } from '../output.js';
-import { effectCells, missingWorker, statusLines, waitLines } from './status-text.js';
+import { exitCodeOf, undoneLines } from './ending.js';
+import { effectCells, missingWorker, section, statusLines, waitLines } from './status-text.js';
 
 const SLOWEST_POLL_MS = 1000;
 
@@ -38,8 +39,8 @@ export async function runOne(link: Link, submission: Submission | DirectCall, wa
   if (wait) {
     note(`Following ${taskId}. Ctrl-C leaves it running.`);
     const ended = await follow(link, taskId);
-    print(ended, statusLines(link.settings, ended));
-    if (ended.status !== 'completed') process.exitCode = 1;
+    print(ended, [...statusLines(link.settings, ended), ...section('Not done', undoneLines(ended))]);
+    process.exitCode = exitCodeOf(ended);
     return;
   }
   print({ taskId, status }, [`${taskId}  ${status}`]);

@@ -18,9 +18,18 @@ const pay = defineTool({
   amount: () => ({ value: '1250.00', currency: 'EUR' }),
   run: () => outcome.ok({ reference: 'tr_1' }),
 });
+const book = defineTool({
+  name: 'book',
+  description: 'Book an entry.',
+  effect: 'write',
+  direct: true,
+  repeatable: true,
+  input: z.object({ account: z.string() }),
+  run: ({ account }) => (account === 'closed' ? outcome.failed('Declined.') : outcome.ok()),
+});
 
 await stack.startWorker({
-  tools: [pay],
+  tools: [pay, book],
   approvers: [approver.entry],
   agents: [
     defineAgent({ name: 'echo', instructions: '', model: scriptedModel(({ goal }) => goal) }),
@@ -66,6 +75,13 @@ describe.concurrent('one task', () => {
     expect(await waiting).toMatchObject({ code: 1, stdout: expect.stringMatching(/Status +cancelled/) });
     const list = async () => (await run('list', '--batch', 'to-cancel', '--status', 'cancelled', '--json')).json[0];
     expect(await eventually(list)).toMatchObject({ taskId: 'acme/two', agent: 'payer' });
+  });
+
+  test('--wait exits with 3 when the task completes and its payment was not made', async () => {
+    const waiting = run('run', 'payer', 'INV-5', '--id', 'five', '--wait');
+    await client.decide({ request: await requestOf('acme/five'), verdict: 'reject', key: approver.key });
+    const stdout = expect.stringMatching(/Status +completed.*Not done\n +acme.five: pay, 1,250.00 EUR.*rejected/s);
+    expect(await waiting).toMatchObject({ code: 3, stdout });
   });
 
   test('revoke stops the tasks of that subject in that tenant', async () => {
@@ -137,8 +153,8 @@ test('each filter of the ledger narrows it', async () => {
 
 describe.concurrent('a file of tasks', () => {
   const line = (goal, more) => JSON.stringify({ agent: 'echo', goal, ...more });
-  const runFile = (batch, text, more) =>
-    cli(['run', '--file', 'tasks.jsonl', '--batch', batch, '--json'], {
+  const runFile = (batch, text, more, ...flags) =>
+    cli(['run', '--file', 'tasks.jsonl', '--batch', batch, '--json', ...flags], {
       cwd: folderWith({ 'tasks.jsonl': text }),
       env: { ...env, ...more },
     });
@@ -181,6 +197,18 @@ describe.concurrent('a file of tasks', () => {
       [{ line: 2, code: 'refused', message: expect.stringContaining('no agent') }],
     ]);
     expect(await goalsOf('mixed')).toEqual(['a', 'c']);
+  });
+
+  test('is waited for with --wait, which exits with 3 for a line that was declined', async () => {
+    const booking = (account) => JSON.stringify({ tool: 'book', args: { account }, id: account });
+    const { code, json } = await runFile(
+      'waited',
+      [booking('open'), booking('closed'), line('a')].join('\n'),
+      {},
+      '--wait',
+    );
+    expect([code, json.tasks.map(({ status }) => status)]).toEqual([3, ['completed', 'failed', 'completed']]);
+    expect(json.notDone).toMatchObject([{ taskId: 'acme/closed', tool: 'book' }]);
   });
 
   test('is queued when there is no worker', async () => {

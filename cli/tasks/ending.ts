@@ -1,0 +1,38 @@
+// How `--wait` tells a script what became of its tasks. `completed` does not mean paid.
+import { limits } from '../../protocol/limits.js';
+import type { TaskError, TaskStatus } from '../../protocol/task.js';
+import { gapLines, gapsIn } from '../signing/not-done.js';
+
+const FAILED = 1;
+const NOT_DONE = 3;
+
+/** A task of one call fails with that call's result, where an agent's task would have read it and completed. */
+const CALL_RESULTS: (TaskError['code'] | undefined)[] = [
+  'failed',
+  'invalid_args',
+  'forbidden',
+  'conflict',
+  'rejected',
+  'expired',
+  'limit_exceeded',
+];
+
+/** The mutating calls of a task that are not known to be done, in words. */
+export function undoneLines(task: TaskStatus): string[] {
+  const lines = gapLines({ ...gapsIn([task]), tasksNotDone: [] });
+  const unlisted = task.incomplete !== undefined || task.effects.length >= limits.effectsListed;
+  return unlisted ? [...lines, `${task.taskId}: not all of its calls could be read`] : lines;
+}
+
+export function exitCodeOf(task: TaskStatus): number {
+  if (task.status !== 'completed') return FAILED;
+  return undoneLines(task).length > 0 ? NOT_DONE : 0;
+}
+
+/** A file's lines count alike, whether an agent or a direct call left a payment unmade. A failure outweighs that. */
+export function exitCodeOfAll(tasks: TaskStatus[]): number {
+  const codes = tasks.map((task) =>
+    CALL_RESULTS.includes(task.error?.code) && undoneLines(task).length > 0 ? NOT_DONE : exitCodeOf(task),
+  );
+  return [FAILED, NOT_DONE].find((code) => codes.includes(code)) ?? 0;
+}
