@@ -1,11 +1,15 @@
 // A standing grant's calendar. Temporal gets what is parsed here, so the two cannot read an expression differently.
-import { type CalendarSpec, DAYS_OF_WEEK, MONTHS, type ScheduleSpec } from '@temporalio/client';
+import { type CalendarSpec, DAYS_OF_WEEK, type IntervalSpec, MONTHS, type ScheduleSpec } from '@temporalio/client';
 import { Cron, CronPattern } from 'croner';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import type { Calendar } from '../protocol/schedule.js';
 import { excerpt } from '../protocol/text.js';
+import { clockChanges } from './clock-changes.js';
 
 const OPTIONS = { mode: '5-or-6-parts' } as const;
+/** Every `migrate` counts them anew, which also takes in a country's change of rules. */
+const YEARS_AHEAD = 20;
+const MOST_NAMED = 200;
 
 const cronOf = ({ cron, timeZone }: Calendar): Cron => new Cron(cron, { ...OPTIONS, timezone: timeZone });
 
@@ -49,19 +53,32 @@ export function nextFiring(calendar: Calendar, after: Date): Date | null {
   return cronOf(calendar).nextRun(after);
 }
 
-/** The next day, within a year, on which a firing's time does not exist because the clocks go forward. */
-export function skippedFiring(calendar: Calendar, from: Date): string | undefined {
-  const cron = cronOf(calendar);
-  const dayOf = new Intl.DateTimeFormat('en-CA', { timeZone: calendar.timeZone }).format;
-  // Croner moves such a firing to a time that exists, which then does not match. Temporal leaves it out.
-  for (let day = 0; day < 366; day++) {
-    const firing = cron.nextRun(new Date(from.getTime() + day * 86_400_000));
-    if (firing && !cron.match(firing)) return dayOf(firing);
-  }
-  return undefined;
+/** The second time that the clocks show a firing's time, on the day that they go back. */
+export function isRepeatedTime(calendar: Calendar, time: Date): boolean {
+  return cronOf(calendar).match(time) && !isOnCalendar(calendar, time);
 }
 
-export function temporalSpec({ cron, timeZone }: Calendar): ScheduleSpec {
+/**
+ * The firings that are due around changes of the clocks, soonest first. Temporal leaves out a time that the clocks
+ * skip, and east of Greenwich it takes a repeated time only at its second coming, which is off the calendar.
+ */
+function firingsAtClockChanges(calendar: Calendar): Date[] {
+  const cron = cronOf(calendar);
+  const firings: Date[] = [];
+  for (const { atMs, byMs } of clockChanges(calendar.timeZone, new Date(), YEARS_AHEAD)) {
+    let firing = cron.nextRun(new Date(atMs - byMs - 1000));
+    for (; firing && firing.getTime() < atMs + byMs; firing = cron.nextRun(firing)) {
+      if (firings.push(firing) === MOST_NAMED) return firings;
+    }
+  }
+  return firings;
+}
+
+/** An interval counts from 1970 and knows no time zone, so this one ends at the instant, and not again for 50 years. */
+const once = (instant: Date): IntervalSpec => ({ every: instant.getTime() });
+
+export function temporalSpec(calendar: Calendar, comment: string): ScheduleSpec {
+  const { cron, timeZone } = calendar;
   const pattern = new CronPattern(cron, undefined, OPTIONS);
   const numbers = (flags: number[], first = 0): number[] => flags.flatMap((on, index) => (on ? index + first : []));
   const times: CalendarSpec = {
@@ -69,11 +86,15 @@ export function temporalSpec({ cron, timeZone }: Calendar): ScheduleSpec {
     minute: numbers(pattern.minute),
     hour: numbers(pattern.hour),
     month: MONTHS.filter((_, index) => pattern.month[index]),
-    comment: cron,
+    comment,
   };
   const dayOfMonth = numbers(pattern.day, 1);
   const dayOfWeek = DAYS_OF_WEEK.filter((_, index) => pattern.dayOfWeek[index]);
   // Given both kinds of day, cron fires on either, and one Temporal calendar only on both.
   const days = pattern.starDOM || pattern.starDOW ? [{ dayOfMonth, dayOfWeek }] : [{ dayOfMonth }, { dayOfWeek }];
-  return { calendars: days.map((day) => ({ ...times, ...day })), timezone: timeZone };
+  return {
+    calendars: days.map((day) => ({ ...times, ...day })),
+    intervals: firingsAtClockChanges(calendar).map(once),
+    timezone: timeZone,
+  };
 }

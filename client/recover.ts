@@ -16,9 +16,9 @@ import { markLost } from '../store/sweeping.js';
 import { findTask } from '../store/tasks.js';
 import type { Link } from './link.js';
 import { addSearchAttributes } from './prepare.js';
-import { restoreSchedules } from './schedules.js';
+import { recoverSchedules, type ScheduleRecovery } from './recover-schedules.js';
 
-export interface Recovery {
+export interface Recovery extends ScheduleRecovery {
   /** The sends that the ledger had forgotten, now in it as unknown. */
   entered: Pick<Send, 'key' | 'taskId' | 'tool' | 'businessKey' | 'amount' | 'payee' | 'sentAt'>[];
   /** Set if the oldest send that Temporal remembers was forgotten too, so earlier ones may be. */
@@ -29,7 +29,6 @@ export interface Recovery {
   ended: string[];
   /** Tasks whose workflows Temporal had lost. */
   restarted: string[];
-  schedules: string[];
   /** The freeze that the loss set. An operator can lift it now. */
   freeze: string | null;
 }
@@ -104,7 +103,7 @@ export async function recover(link: Link, database: Database, restored = false):
   await link.use(({ options }) => checkNamespace(sql, options.namespace));
   if (restored) await freezeForLoss(database);
   await addSearchAttributes(link);
-  const recovery = await link.use(async (temporal) => {
+  return link.use(async (temporal) => {
     const { sends, blindBefore } = await forgottenSends(temporal, database, taskQueue);
     const behind = await isBehind(database, sends);
     const entered = new Map<string, Recovery['entered'][number]>();
@@ -114,9 +113,9 @@ export async function recover(link: Link, database: Database, restored = false):
     }
     const matched = await matchWorkflows(temporal, database, taskQueue);
     const forgotten = await recheckAll(temporal, database);
+    const schedules = await recoverSchedules(link, behind);
     const freeze = (behind && (await unrecoveredLoss(sql))) || null;
     await markRecovered(sql);
-    return { entered: [...entered.values()], blindBefore, forgotten, ...matched, freeze };
+    return { entered: [...entered.values()], blindBefore, forgotten, ...matched, ...schedules, freeze };
   });
-  return { ...recovery, schedules: await restoreSchedules(link) };
 }

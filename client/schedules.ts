@@ -1,24 +1,19 @@
 import { randomUUID } from 'node:crypto';
-import {
-  ScheduleAlreadyRunning,
-  ScheduleNotFoundError,
-  type ScheduleOptions,
-  WorkflowFailedError,
-} from '@temporalio/client';
+import { WorkflowFailedError } from '@temporalio/client';
 import pMap from 'p-map';
-import { checkCalendar, nextFiring, temporalSpec } from '../auth/calendar.js';
+import { checkCalendar, nextFiring } from '../auth/calendar.js';
 import type { Envelope } from '../auth/envelope.js';
 import { CountersignError } from '../protocol/errors.js';
 import { belongsTo } from '../protocol/ids.js';
-import { GRANT_WORKFLOW, type Granted, type Refused, TASK_WORKFLOW } from '../protocol/messages.js';
-import { CATCH_UP_MS, type Calendar, scheduleIdOf } from '../protocol/schedule.js';
+import { GRANT_WORKFLOW, type Granted, type Refused } from '../protocol/messages.js';
+import { type Calendar, scheduleIdOf } from '../protocol/schedule.js';
 import type { TaskStatus } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
 import { checkWork } from '../protocol/work.js';
-import { startOptions } from '../protocol/workflow-options.js';
 import { findSchedules, markDeleted, markPaused, type Schedule } from '../store/schedules.js';
 import type { Link } from './link.js';
 import { type Submission, tenantIn } from './start.js';
+import { findTimer, isTimerOf, putTimer, renewTimer, startsOurTasks, unlessMissing } from './temporal/schedules.js';
 import { sealFor, startWork } from './temporal/start.js';
 import { noWorker } from './temporal/status.js';
 
@@ -32,10 +27,6 @@ export interface ScheduleListing extends Calendar {
 }
 
 const GRANT_DEADLINE = '15s';
-
-const unlessMissing = (error: unknown): undefined => {
-  if (!(error instanceof ScheduleNotFoundError)) throw error;
-};
 
 function listingOf(
   schedule: Pick<Schedule, 'id' | 'work' | keyof Calendar>,
@@ -65,47 +56,8 @@ async function requestGrant(link: Link, contents: Omit<Envelope, 'taskId'>): Pro
   throw new CountersignError(answer.error.code === 'conflict' ? 'conflict' : 'refused', answer.error.message);
 }
 
-async function putSchedule(
-  link: Link,
-  { id, name, tenant, work, ...calendar }: Pick<Schedule, 'id' | 'name' | 'tenant' | 'work' | keyof Calendar>,
-  paused: boolean,
-): Promise<void> {
-  // The action holds no payload, so no key that is later retired can break it.
-  const { staticSummary, ...labels } = startOptions('', { tenant, agent: work.agent, batch: name });
-  const { taskQueue } = link.settings;
-  const options: ScheduleOptions = {
-    scheduleId: id,
-    spec: temporalSpec(calendar),
-    action: { type: 'startWorkflow', workflowType: TASK_WORKFLOW, workflowId: id, taskQueue, ...labels },
-    // By default Temporal would skip every firing while one waits for a signature.
-    policies: { overlap: 'ALLOW_ALL', catchupWindow: CATCH_UP_MS },
-    state: { paused },
-  };
-  await link.use(({ schedule }) =>
-    schedule.create(options).then(
-      () => {},
-      (error: unknown) =>
-        error instanceof ScheduleAlreadyRunning
-          ? schedule.getHandle(id).update(() => ({ state: {}, ...options }))
-          : Promise.reject(error),
-    ),
-  );
-}
-
-/** Creates the schedules that Temporal has lost, and returns their IDs. Firings missed meanwhile are not made up. */
-export async function restoreSchedules(link: Link): Promise<string[]> {
-  const restored: string[] = [];
-  for (const schedule of await findSchedules(link.sql)) {
-    const { id, state } = schedule;
-    if (
-      state === 'revoked' ||
-      (await link.use((temporal) => temporal.schedule.getHandle(id).describe().catch(unlessMissing)))
-    )
-      continue;
-    await putSchedule(link, schedule, state === 'paused');
-    restored.push(id);
-  }
-  return restored;
+export async function renewSchedules(link: Link): Promise<void> {
+  for (const schedule of await findSchedules(link.sql)) await renewTimer(link, schedule);
 }
 
 /** Creating the same schedule again changes nothing, and restores whatever Temporal has lost of it. */
@@ -117,14 +69,14 @@ export async function createSchedule(
   checkWork(work);
   const calendar = checkCalendar(given);
   scheduleIdOf(tenantIn(token, link.settings.tenantClaim), name);
-  const { id, tenant, paused } = await requestGrant(link, { ...work, token, schedule: { name, ...calendar } });
-  await putSchedule(link, { id, name, tenant, work, ...calendar }, paused);
+  const { id, tenant, paused, grantId } = await requestGrant(link, { ...work, token, schedule: { name, ...calendar } });
+  await putTimer(link, { id, name, tenant, work, grantId, ...calendar }, paused);
   return listingOf({ id, work, ...calendar }, paused ? 'paused' : 'active');
 }
 
 export async function describeSchedule(link: Link, schedule: Schedule): Promise<ScheduleListing> {
   if (schedule.state !== 'active') return listingOf(schedule, schedule.state);
-  const found = await link.use((temporal) => temporal.schedule.getHandle(schedule.id).describe().catch(unlessMissing));
+  const found = await findTimer(link, schedule.id);
   if (!found) return listingOf(schedule, 'missing');
   return listingOf(schedule, found.state.paused ? 'paused' : 'active');
 }
@@ -149,9 +101,11 @@ export async function findSchedule(link: Link, idOrName: string): Promise<Schedu
 export async function pauseSchedule(link: Link, schedule: Schedule, paused: boolean): Promise<ScheduleListing> {
   if (!paused) checkStanding(schedule);
   await markPaused(link.sql, schedule, paused);
-  await link.use((temporal) =>
-    temporal.schedule.getHandle(schedule.id)[paused ? 'pause' : 'unpause']().catch(unlessMissing),
-  );
+  if (isTimerOf(schedule, await findTimer(link, schedule.id))) {
+    await link.use((temporal) => temporal.schedule.getHandle(schedule.id)[paused ? 'pause' : 'unpause']());
+  } else if (!paused) {
+    await putTimer(link, schedule, false);
+  }
   return describeSchedule(link, await findSchedule(link, schedule.id));
 }
 
@@ -161,6 +115,13 @@ export async function deleteSchedule(link: Link, schedule: Schedule): Promise<vo
   await markPaused(link.sql, schedule, true);
   await link.use((temporal) => temporal.schedule.getHandle(schedule.id).delete().catch(unlessMissing));
   await markDeleted(link.sql, schedule);
+}
+
+/** Deletes one that only Temporal has, as after a restore. False if there is none such. */
+export async function deleteForgotten(link: Link, id: string): Promise<boolean> {
+  if ((await findSchedules(link.sql, id)).length > 0 || !startsOurTasks(link, await findTimer(link, id))) return false;
+  await link.use((temporal) => temporal.schedule.getHandle(id).delete());
+  return true;
 }
 
 function checkStanding({ id, state, subject }: Schedule): void {

@@ -39,6 +39,27 @@ export function taskIdOf(tenant: string, id: string): string {
   throw new CountersignError('invalid_input', `The task ID with its tenant is over ${limits.taskIdBytes} bytes.`);
 }
 
+/** Every other workflow that the system starts has a colon before any slash, which a tenant's encoding rules out. */
+const MADE_BY_SYSTEM = {
+  firing: /^[^/]+\/\w[\w.-]*-\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$/,
+  trigger: /^[^/]+\/\w[\w.-]*-triggered-\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/,
+  undo: /^[^/]+\/undo-[\da-f]{12}-[\da-f-]+$/,
+  recovery: /^[^/]+\/recovered-[\da-f]{12}$/,
+};
+
+/**
+ * The error for a caller's new task whose ID the system may need, since whoever has an ID first keeps it.
+ * `triggered` is a schedule's work, started by hand.
+ */
+export function reservedId(taskId: string, triggered = false): CountersignError | undefined {
+  const [kind] = Object.entries(MADE_BY_SYSTEM).find(([, form]) => form.test(taskId)) ?? [];
+  if (!kind || (triggered && kind === 'trigger')) return undefined;
+  return new CountersignError(
+    'conflict',
+    `The ID ${excerpt(taskId)} has the form that Countersign keeps for each ${kind} of its own. Give it another form, such as by adding "-task" to its end.`,
+  );
+}
+
 export function belongsTo(taskId: string, tenant: string): boolean {
   return taskId.startsWith(`${encodeURIComponent(tenant)}/`);
 }

@@ -216,6 +216,8 @@ export interface Granted {
   id: string;
   tenant: string;
   paused: boolean;
+  /** Absent from the answer of an earlier release's worker. */
+  grantId?: string;
 }
 
 export interface Judgement {

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { Link } from '../../client/link.js';
 import { addSearchAttributes } from '../../client/prepare.js';
+import { renewSchedules } from '../../client/schedules.js';
 import { requireDatabase } from '../../config/settings.js';
 import { temporalTarget } from '../../config/temporal.js';
 import { checkNamespace, moveNamespace } from '../../store/namespace.js';
@@ -20,6 +21,7 @@ export async function migrateBoth(link: Link, from?: string): Promise<Migrated> 
   if (from === undefined) await checkNamespace(link.sql, to);
   // Before a move, because it also shows that the new namespace exists.
   const searchAttributes = await addSearchAttributes(link);
+  await renewSchedules(link);
   if (from === undefined) return { migrations, searchAttributes };
   return { migrations, searchAttributes, moved: { from, to, runningTasks: await moveNamespace(link.sql, from, to) } };
 }

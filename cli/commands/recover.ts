@@ -14,7 +14,8 @@ import { section } from '../tasks/status-text.js';
 const HOW_TO_RESOLVE =
   'Hold each against the bank, and sign what became of it: countersign pending --kind unknown_outcome';
 
-function describe({ entered, blindBefore, forgotten, ended, restarted, schedules, freeze }: Recovery): string[] {
+function describe(recovery: Recovery): string[] {
+  const { entered, blindBefore, forgotten, ended, restarted, freeze } = recovery;
   const sends = entered.map(({ key, tool, businessKey, amount, taskId, sentAt }) => [
     referenceOf(key),
     tool,
@@ -28,7 +29,15 @@ function describe({ entered, blindBefore, forgotten, ended, restarted, schedules
     ...section('Tasks whose end the database had forgotten, now failed', ended),
     ...section('Tasks that the database has forgotten. Start them again', forgotten),
     ...section('Workflows started again', restarted),
-    ...section('Schedules created again', schedules),
+    ...section('Schedules created again', recovery.schedules),
+    ...section(
+      'Schedules that may have been stopped since the backup, now paused. Resume or delete each',
+      recovery.pausedSchedules,
+    ),
+    ...section(
+      'Schedules that the database has forgotten, whose firings are refused. Delete each, and create it again if it is wanted',
+      recovery.forgottenSchedules,
+    ),
     ...section('Next', [
       ...(entered.length > 0 ? [HOW_TO_RESOLVE] : []),
       ...(blindBefore

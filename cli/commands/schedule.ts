@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import { skippedFiring } from '../../auth/calendar.js';
 import type { Link } from '../../client/link.js';
 import {
   createSchedule,
+  deleteForgotten,
   deleteSchedule,
   findSchedule,
   listSchedules,
@@ -14,7 +14,7 @@ import { excerpt } from '../../protocol/text.js';
 import type { Schedule } from '../../store/schedules.js';
 import { table } from '../format.js';
 import { withLink } from '../link.js';
-import { note, print } from '../output.js';
+import { print } from '../output.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
 
 interface Options {
@@ -24,6 +24,7 @@ interface Options {
   token?: string;
 }
 
+const SCHEDULE = ['<schedule>', 'its name, or its ID such as acme/daily'] as const;
 const TOKEN = ['--token <jwt>', "the caller's token (default: COUNTERSIGN_TOKEN, or one from dev)"] as const;
 
 function lines(schedules: ScheduleListing[]): string[] {
@@ -46,9 +47,6 @@ async function create(name: string, agent: string, goal: string, options: Option
     createSchedule(link, { name, agent, goal, input, cron, timeZone, token: await tokenFor(link, options.token) }),
   );
   show(schedule);
-  const skipped = skippedFiring(schedule, new Date());
-  if (skipped)
-    note(`It will not fire on ${skipped}, when the clocks skip that time. Another hour, or UTC, avoids this.`);
 }
 
 async function list(): Promise<void> {
@@ -61,9 +59,11 @@ async function trigger(link: Link, schedule: Schedule, { token }: Pick<Options, 
   print({ taskId, status }, [`${taskId}  ${status}`]);
 }
 
-async function remove(link: Link, schedule: Schedule): Promise<void> {
-  await deleteSchedule(link, schedule);
-  print({ id: schedule.id, state: 'deleted' }, [`Deleted ${schedule.id}. Tasks that it has started run on.`]);
+async function remove(link: Link, name: string): Promise<void> {
+  const schedule = (await deleteForgotten(link, name)) ? undefined : await findSchedule(link, name);
+  if (schedule) await deleteSchedule(link, schedule);
+  const id = schedule?.id ?? name;
+  print({ id, state: 'deleted' }, [`Deleted ${id}. Tasks that it has started run on.`]);
 }
 
 export function define(command: Command): void {
@@ -84,12 +84,16 @@ export function define(command: Command): void {
     command
       .command(verb)
       .description(summary)
-      .argument('<schedule>', 'its name, or its ID such as acme/daily')
+      .argument(...SCHEDULE)
       .action((name: string, options: Options) =>
         withLink(async (link) => act(link, await findSchedule(link, name), options)),
       );
   onSchedule('pause', 'skip firings until it is resumed', (link, each) => pauseSchedule(link, each, true).then(show));
   onSchedule('resume', 'fire again from now on', (link, each) => pauseSchedule(link, each, false).then(show));
   onSchedule('trigger', "run its work now, under the caller's own token", trigger).option(...TOKEN);
-  onSchedule('delete', 'end it and its grant', remove);
+  command
+    .command('delete')
+    .description('end it and its grant')
+    .argument(...SCHEDULE)
+    .action((name: string) => withLink((link) => remove(link, name)));
 }

@@ -1,4 +1,5 @@
 import type { Link } from '../../client/link.js';
+import { forgottenSchedules } from '../../client/recover-schedules.js';
 import { describeSchedule } from '../../client/schedules.js';
 import type { Setup } from '../../config/setup.js';
 import { findSchedules, type Schedule } from '../../store/schedules.js';
@@ -23,6 +24,9 @@ export async function schedulesFire(link: Link, setup: Setup): Promise<Verdict> 
   for (const schedule of schedules) {
     const problem = await problemOf(link, setup, schedule);
     if (problem) problems.push(`${schedule.id} cannot fire: ${problem}.`);
+  }
+  for (const id of await forgottenSchedules(link)) {
+    problems.push(`${id} cannot fire: the database has forgotten it. Delete it, and create it again if it is wanted.`);
   }
   if (problems.length > 0) throw new Error(problems.join(' '));
   return schedules.length > 0 ? `${schedules.length} can fire` : 'none are active';

@@ -29,7 +29,8 @@ async function grant(services: LoopServices, grantId: string, sealed: string): P
       `The schedule ${stored.id} exists with another caller, agent, goal, input or calendar. Delete it first.`,
     );
   }
-  return { status: 'granted', id: stored.id, tenant: stored.tenant, paused: stored.state === 'paused' };
+  const { id, tenant, state } = stored;
+  return { status: 'granted', id, tenant, paused: state === 'paused', grantId: stored.grantId };
 }
 
 /** Verifies a token once, and leaves a row that stands in for it at each firing. */
