@@ -22,6 +22,7 @@ export type EventDetails =
   | { type: 'task.lost' }
   | { type: 'task.failed'; error: TaskError }
   | { type: 'task.stalled'; since: string }
+  | { type: 'schedule.refused'; schedule: string; scheduledAt: string; reason: string }
   | ({ type: 'effect.not_done'; status: ResultStatus; reason: string; approved: boolean } & CallFacts)
   | ({ type: 'effect.held'; hold: Hold; reason: string; until?: string } & CallFacts)
   | { type: 'freeze.set' | 'freeze.lifted'; freeze: { id: string; tool: string | null; reason: string }; by: string }
@@ -38,6 +39,6 @@ export type RequestOutcome = Verdict | 'expired' | 'void';
 
 /**
  * What the `notify` hook gets, at least once. `type` is an open set, and `id` is the same on every delivery.
- * An event about a freeze has an empty `taskId`, and the tenant `*` if it covers all.
+ * An event about a freeze or a schedule has an empty `taskId`. A freeze of all tenants has the tenant `*`.
  */
 export type TaskEvent = { id: string; at: string; taskId: string; tenant: string } & EventDetails;

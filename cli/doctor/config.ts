@@ -24,6 +24,14 @@ function approvers({ approvers: { size }, warnings }: Setup, besideDev: boolean)
   return `${size}, who can meet every fixed policy`;
 }
 
+function notify(setup: Setup): Verdict {
+  if (setup.notify) return 'events go to the hook';
+  return {
+    warning:
+      'The config has no `notify`, so nobody is told of a request, or of a payment that was not made. Only the log has them. Add one, such as `webhook({ url, secret })`.',
+  };
+}
+
 /** One short, real request, because nothing less shows that the key, the name and the quota are good. */
 async function model({ model, providerOptions, maxOutputTokens }: Agent): Promise<Verdict> {
   if (model.provider === 'countersign.testing') return { warning: 'It is a scripted stand-in, and was not asked.' };
@@ -45,9 +53,10 @@ export async function examineConfig(file: string | undefined): Promise<{ finding
   const parts = (checked: Setup): Promise<Finding>[] => [
     examine('identity', () => identity(checked, besideDev)),
     examine('approvers', () => approvers(checked, besideDev)),
+    examine('notify', () => notify(checked)),
     ...[...checked.agents.values()].map((agent) => examine(`model of ${agent.name}`, () => model(agent))),
   ];
-  const findings = await after(loaded, 'identity, approvers, models', () => (setup ? parts(setup) : []));
+  const findings = await after(loaded, 'identity, approvers, notify, models', () => (setup ? parts(setup) : []));
   return { findings, setup };
 }
 

@@ -6,7 +6,7 @@ import { type Envelope, seal } from '../../auth/envelope.js';
 import { parsePayloadKeys } from '../../auth/payload-codec.js';
 import type { Settings } from '../../config/settings.js';
 import { CountersignError } from '../../protocol/errors.js';
-import { taskIdOf } from '../../protocol/ids.js';
+import { reservedId, taskIdOf } from '../../protocol/ids.js';
 import { type Memo, STATUS_QUERY, type StatusAnswer, TASK_WORKFLOW, type TaskInput } from '../../protocol/messages.js';
 import { hasEnded, NO_USAGE, type TaskStatus } from '../../protocol/task.js';
 import { fingerprintOf, reusedId, type Work } from '../../protocol/work.js';
@@ -108,10 +108,13 @@ export async function startWork(
         (error: unknown) => (error instanceof WorkflowExecutionAlreadyStartedError ? false : Promise.reject(error)),
       );
 
-  let started = await link.use((temporal) => start(temporal, 'REJECT_DUPLICATE'));
+  // Admission would be too late, since Temporal starts no firing under an ID that even a refused task has had.
+  const reserved = reservedId(taskId, triggered);
+  let started = !reserved && (await link.use((temporal) => start(temporal, 'REJECT_DUPLICATE')));
   while (!started) {
     const first = await firstTask(link, taskId, memo, admit);
     if (first) return first;
+    if (reserved) throw reserved;
     started = await link.use((temporal) => start(temporal, 'ALLOW_DUPLICATE_FAILED_ONLY'));
   }
   const status = await admit(link, taskId);

@@ -1,11 +1,14 @@
-import { isOnCalendar } from '../../auth/calendar.js';
+import { isOnCalendar, isRepeatedTime } from '../../auth/calendar.js';
 import type { Grant } from '../../auth/identity.js';
 import { formatDuration } from '../../protocol/duration.js';
-import { belongsTo } from '../../protocol/ids.js';
+import { belongsTo, reservedId, tenantOf } from '../../protocol/ids.js';
 import type { Activities, Admission } from '../../protocol/messages.js';
 import { CATCH_UP_MS, firingOf } from '../../protocol/schedule.js';
+import { excerpt } from '../../protocol/text.js';
 import { fingerprintOf, oneCallOf, reusedId, type Work } from '../../protocol/work.js';
 import type { NewCall } from '../../store/calls.js';
+import type { Sql } from '../../store/database.js';
+import { publishForTenant } from '../../store/events.js';
 import { findSchedules, type Schedule } from '../../store/schedules.js';
 import { statusOf } from '../../store/status.js';
 import { addTask, findTask, type Task } from '../../store/tasks.js';
@@ -27,14 +30,18 @@ function objectionTo(schedule: Schedule, time: Date): string | undefined {
   return lateMs > CATCH_UP_MS ? `that is more than ${formatDuration(CATCH_UP_MS)} ago` : undefined;
 }
 
+async function scheduleOf(sql: Sql, { scheduleId }: { scheduleId: string }): Promise<Schedule | undefined> {
+  return (await findSchedules(sql, scheduleId)).find(({ id }) => id === scheduleId);
+}
+
 /** Anyone with access to Temporal can start a firing. All that they choose is its ID, so that is checked in full. */
 async function checkFiring(
   { database }: LoopServices,
   taskId: string,
 ): Promise<{ schedule: Schedule; scheduledAt: Date }> {
   const firing = firingOf(taskId);
-  const [schedule] = firing ? await findSchedules(database.sql, firing.scheduleId) : [];
-  if (!firing || schedule?.id !== firing.scheduleId) {
+  const schedule = firing && (await scheduleOf(database.sql, firing));
+  if (!firing || !schedule) {
     throw refusal('The task has neither a token nor a schedule. Start tasks through the client or `countersign run`.');
   }
   const { scheduledAt } = firing;
@@ -92,6 +99,9 @@ async function admitCaller(services: LoopServices, taskId: string, sealed: strin
       `The token is for the tenant ${grant.tenant}, and the task ID is not. Check COUNTERSIGN_TENANT_CLAIM.`,
     );
   }
+  const reserved = reservedId(taskId, envelope.triggered);
+  // A task that has the ID already stays admitted when it is reset or submitted again.
+  if (reserved && !(await findTask(services.database.sql, taskId))) throw reserved;
   checkScopes(services, taskId, envelope.agent, grant);
   return store(services, taskId, { grant, work: envelope, scheduledAt: envelope.triggered ? asOf : null });
 }
@@ -101,7 +111,24 @@ async function admitFiring(services: LoopServices, taskId: string): Promise<Admi
   const first = await findTask(services.database.sql, taskId);
   if (first?.scheduledAt) return again(services, first);
   const { schedule, scheduledAt } = await checkFiring(services, taskId);
+  if (first) throw refusal(`A task of ${first.subject} has its ID. Use \`countersign schedule trigger\`.`);
   return store(services, taskId, { grant: schedule, work: { ...schedule.work, batch: schedule.name }, scheduledAt });
+}
+
+/** No caller waits to hear of a firing, so people are told. */
+async function reportRefusal({ database, log }: LoopServices, taskId: string, reason: string): Promise<void> {
+  const firing = firingOf(taskId);
+  const schedule = firing && (await scheduleOf(database.sql, firing));
+  // Its work ran an hour before, and an alarm would invite someone to run it again.
+  if (firing && schedule && isRepeatedTime(schedule, firing.scheduledAt)) return;
+  log.error({ taskId, cause: reason }, "A schedule's firing was refused.");
+  if (!firing) return;
+  await publishForTenant(database.sql, schedule?.tenant ?? excerpt(tenantOf(taskId)), {
+    type: 'schedule.refused',
+    schedule: excerpt(firing.scheduleId),
+    scheduledAt: firing.scheduledAt.toISOString(),
+    reason,
+  });
 }
 
 /** Verifies the caller as of the task's start and stores the grant. A refusal stores nothing, so the ID stays free. */
@@ -110,9 +137,6 @@ export const admit =
   async ({ taskId, envelope, startedAt }) => {
     if (envelope) return admitCaller(services, taskId, envelope, new Date(startedAt)).catch(asRefused);
     const admission = await admitFiring(services, taskId).catch(asRefused);
-    // No caller waits to hear of it.
-    if (admission.status === 'refused') {
-      services.log.error({ taskId, cause: admission.error.message }, "A schedule's firing was refused.");
-    }
+    if (admission.status === 'refused') await reportRefusal(services, taskId, admission.error.message);
     return admission;
   };

@@ -1,11 +1,20 @@
 import { defineAgent, defineTool, outcome, z } from 'countersign';
 import { scriptedModel, testApprover } from 'countersign/testing';
 import { afterAll, expect, test } from 'vitest';
-import { nextFiring } from '../../auth/calendar.js';
+import { isOnCalendar, isRepeatedTime, nextFiring } from '../../auth/calendar.js';
 import { newDeploymentSecret } from '../../auth/deployment-keys.js';
 import { schedulesFire } from '../../cli/doctor/schedules.js';
 import { createLink } from '../../client/link.js';
-import { createSchedule, deleteSchedule, findSchedule, listSchedules, pauseSchedule } from '../../client/schedules.js';
+import { forgottenSchedules, recoverSchedules } from '../../client/recover-schedules.js';
+import {
+  createSchedule,
+  deleteSchedule,
+  findSchedule,
+  listSchedules,
+  pauseSchedule,
+  renewSchedules,
+} from '../../client/schedules.js';
+import { sealFor } from '../../client/temporal/start.js';
 import { loadSettings } from '../../config/settings.js';
 import { setUp } from '../../config/setup.js';
 import { revoke } from '../../store/ending.js';
@@ -19,7 +28,9 @@ afterAll(async () => {
   await link.close();
 });
 
+const events = [];
 const config = {
+  notify: (event) => events.push(event),
   approvers: [testApprover().entry],
   tools: [
     defineTool({
@@ -121,6 +132,70 @@ test('Temporal and admission read a calendar alike', async () => {
   expect(times.slice(1)).toEqual(times.slice(0, -1).map((time) => nextFiring(calendar, time)));
 });
 
+/** When Temporal would fire it in the coming year. */
+async function firingsInTemporal(scheduleId, from) {
+  const [startTime, endTime] = [from.getTime(), from.getTime() + 366 * 86_400_000].map((ms) => ({
+    seconds: ms / 1000,
+  }));
+  const { namespace } = temporal.options;
+  const listed = await temporal.workflowService.listScheduleMatchingTimes({
+    namespace,
+    scheduleId,
+    startTime,
+    endTime,
+  });
+  return listed.startTime.map(({ seconds }) => new Date(Number(seconds) * 1000));
+}
+
+test.each([
+  ['berlin', { cron: '30 2 * * *', timeZone: 'Europe/Berlin' }],
+  ['london', { cron: '30 1 * * *', timeZone: 'Europe/London' }],
+  ['santiago', { cron: '0 0 * * *', timeZone: 'America/Santiago' }],
+  ['lord-howe', { cron: '15 2 * * *', timeZone: 'Australia/Lord_Howe' }],
+])('in %s every day has one firing, though the clocks skip and repeat its time', async (name, calendar) => {
+  await create(name, calendar);
+  const from = hoursAgo(-24);
+  const fired = await firingsInTemporal(`acme/${name}`, from);
+  const admitted = fired.filter((time) => isOnCalendar(calendar, time));
+  const days = new Set(admitted.map((time) => time.toLocaleDateString('en', calendar)));
+  expect(admitted.length).toBeGreaterThan(360);
+  expect(days.size).toBe(admitted.length);
+  expect(admitted.slice(1)).toEqual(admitted.slice(0, -1).map((time) => nextFiring(calendar, time)));
+  expect(fired.filter((time) => !isOnCalendar(calendar, time) && !isRepeatedTime(calendar, time))).toEqual([]);
+});
+
+test('migrating gives an older schedule its skipped times, and leaves it paused', async () => {
+  await create('older', { cron: '30 2 * * *', timeZone: 'Europe/Berlin' });
+  const [handle, from] = [temporal.schedule.getHandle('acme/older'), hoursAgo(-24)];
+  const whole = await firingsInTemporal('acme/older', from);
+  const spec = { calendars: [{ hour: 2, minute: 30, comment: '30 2 * * *' }], timezone: 'Europe/Berlin' };
+  await handle.update((latest) => ({ ...latest, spec, state: { paused: true } }));
+  const { action } = await handle.describe();
+  expect(await firingsInTemporal('acme/older', from)).not.toEqual(whole);
+  await renewSchedules(link);
+  expect(await firingsInTemporal('acme/older', from)).toEqual(whole);
+  expect(await handle.describe()).toMatchObject({ state: { paused: true }, action });
+});
+
+test("no caller can take a firing's ID, by the client, the door or an envelope of their own", async () => {
+  await hourly('wages');
+  const [id, other] = [1, 2].map((hours) => `wages-${hoursAgo(hours).toJSON().replace('.000', '')}`);
+  const work = { agent: 'clerk', goal: 'look' };
+  await expect(client.start({ ...work, id, token })).rejects.toThrow('keeps for each firing');
+  const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json', 'idempotency-key': id };
+  const atDoor = await fetch(`${await stack.serve()}/v1/tasks`, {
+    method: 'POST',
+    headers,
+    body: JSON.stringify(work),
+  });
+  expect(atDoor.status).toBe(409);
+  await expect(temporal.workflow.getHandle(`acme/${id}`).describe()).rejects.toThrow('not found');
+  expect((await fire('wages', hoursAgo(1))).status).toBe('completed');
+
+  const envelope = await sealFor(link.settings, { ...work, taskId: `acme/${other}`, token, triggered: true });
+  expect((await fire('wages', hoursAgo(2), [{ envelope }])).error.message).toContain('keeps for each firing');
+});
+
 test("a trigger runs under its own caller's token", async () => {
   await create('manual');
   const { json } = await schedule('trigger', 'manual', '--token', await stack.token({ subject: 'night-shift' }));
@@ -158,6 +233,12 @@ test('revoking its subject ends the grant, and a new token can make another', as
   await revoke(link.database, 'acme', 'leaver');
   expect(await refusalOf('left', hoursAgo(1))).toContain('the grant of leaver was revoked');
   expect(errors.at(-1)).toMatchObject({ taskId: expect.stringContaining('acme/left-') });
+  expect(await eventually(() => events.find(({ schedule }) => schedule === 'acme/left'))).toMatchObject({
+    type: 'schedule.refused',
+    tenant: 'acme',
+    scheduledAt: hoursAgo(1).toJSON(),
+    reason: expect.stringContaining('was revoked'),
+  });
   await expect(doctor()).rejects.toThrow('acme/left cannot fire: the grant of leaver was revoked');
   await expect(create('left', { token: old })).rejects.toThrow('was revoked');
   expect((await create('left', { token: await leaver() })).state).toBe('active');
@@ -172,6 +253,34 @@ test('doctor finds a schedule that a deploy has broken or Temporal has lost, and
   await expect(doctor()).rejects.toThrow('acme/fragile cannot fire: Temporal has lost it');
   await create('fragile');
   expect(await doctor()).toMatch(/^\d+ can fire/);
+});
+
+test('after a restore no schedule is revived, and those that either store lacks are reported', async () => {
+  for (const { id } of await listSchedules(link)) await deleteSchedule(link, await findSchedule(link, id));
+  for (const name of ['kept', 'deleted', 'replaced', 'halted']) await create(name);
+  await rows('create table backup as select * from schedules');
+  for (const name of ['deleted', 'replaced']) await deleteSchedule(link, await findSchedule(link, name));
+  await pauseSchedule(link, await findSchedule(link, 'halted'), true);
+  for (const name of ['replaced', 'newer']) await create(name, { goal: 'pay' });
+  await rows('delete from schedules');
+  await rows('insert into schedules select * from backup');
+
+  // Temporal's list of schedules lags.
+  await eventually(async () => (await forgottenSchedules(link)).length === 2);
+  expect(await recoverSchedules(link, true)).toEqual({
+    schedules: [],
+    pausedSchedules: ['acme/deleted', 'acme/halted', 'acme/replaced'],
+    forgottenSchedules: ['acme/newer', 'acme/replaced'],
+  });
+  expect((await recoverSchedules(link, false)).schedules, 'nor by a second run').toEqual([]);
+  const active = (await listSchedules(link)).filter(({ state }) => state === 'active');
+  expect(active).toMatchObject([{ id: 'acme/kept' }]);
+
+  await expect(doctor()).rejects.toThrow('acme/newer cannot fire: the database has forgotten it');
+  expect((await schedule('delete', 'acme/newer')).json.state).toBe('deleted');
+  for (const name of ['deleted', 'replaced'])
+    expect((await pauseSchedule(link, await findSchedule(link, name), false)).state).toBe('active');
+  expect(await doctor()).toBe('3 can fire');
 });
 
 test('a schedule outlives the deployment key that it was made under', async () => {
