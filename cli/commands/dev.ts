@@ -98,7 +98,7 @@ async function dev(options: Options): Promise<void> {
     unlessStopped(stopping);
     writeDevSettings(settingsFor(services));
     await withLink(migrateBoth);
-    await withLink(recordOwnership);
+    await withLink((link) => recordOwnership(link, configured));
     const issuer = openDevIssuer(scopesOf(project?.tools ?? []));
     const config = project && options.worker ? withApprover(project) : undefined;
     const door = await prepareDoor({ config: config ?? project?.config ?? {}, log }, issuer);

@@ -73,7 +73,9 @@ export async function checkOwnership(configured: Environment, config: Config | u
   }
 }
 
-export async function recordOwnership(link: Link): Promise<void> {
-  const names = new Set([...(owned() ?? []), await ledgerName(link), queueName(link.settings)]);
+export async function recordOwnership(link: Link, configured: Environment): Promise<void> {
+  // The port of `dev`'s own Temporal may lead to another server one day, such as through a tunnel.
+  const queues = configured.TEMPORAL_ADDRESS ? [queueName(link.settings)] : [];
+  const names = new Set([...(owned() ?? []), await ledgerName(link), ...queues]);
   writeDevFile(OWNED, [...names].join('\n'));
 }

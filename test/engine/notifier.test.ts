@@ -1,6 +1,8 @@
 import { outcome } from 'countersign';
 import { expect, test } from 'vitest';
+import { examineConfig } from '../../cli/doctor/config.js';
 import { deliverEvents } from '../../workers/notifier.js';
+import { folderWith } from '../support/cli.js';
 import { openWorkbench, payTool } from './workbench.js';
 
 const { deploy, freeze, unfreeze } = await openWorkbench();
@@ -22,4 +24,15 @@ test('with no notify hook, the events that need a person are logged, and the goo
     { event: 'freeze.set', freezeId },
   ]);
   expect(JSON.stringify(warnings)).not.toContain('Nordwind');
+});
+
+test.each([
+  ['', 'warning'],
+  ['notify() {}', 'ok'],
+])('doctor says whether anybody is told, given { %s }', async (hook, status) => {
+  const tool =
+    "{ name: 'now', description: 'Now.', effect: 'read', direct: true, input: { type: 'object' }, run() {} }";
+  const folder = folderWith({ 'config.mjs': `export default { tools: [${tool}], ${hook} };` });
+  const { findings } = await examineConfig(`${folder}/config.mjs`);
+  expect(findings).toContainEqual(expect.objectContaining({ check: 'notify', status }));
 });

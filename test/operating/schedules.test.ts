@@ -17,7 +17,9 @@ import {
 import { sealFor } from '../../client/temporal/start.js';
 import { loadSettings } from '../../config/settings.js';
 import { setUp } from '../../config/setup.js';
+import { fingerprintOf } from '../../protocol/work.js';
 import { revoke } from '../../store/ending.js';
+import { insertTask } from '../../store/tasks.js';
 import { cli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
@@ -194,6 +196,22 @@ test("no caller can take a firing's ID, by the client, the door or an envelope o
 
   const envelope = await sealFor(link.settings, { ...work, taskId: `acme/${other}`, token, triggered: true });
   expect((await fire('wages', hoursAgo(2), [{ envelope }])).error.message).toContain('keeps for each firing');
+});
+
+test("an earlier release's task with a firing's ID is still found by its caller, and the firing is reported", async () => {
+  await hourly('squatted');
+  const id = `squatted-${hoursAgo(1).toJSON().replace('.000', '')}`;
+  const [workflowId, work] = [`acme/${id}`, { agent: 'clerk', goal: 'look' }];
+  const fingerprint = fingerprintOf(work);
+  const caller = { tenant: 'acme', subject: 'test-user', scopes: [], grantedAt: new Date() };
+  await insertTask(link.database, { ...caller, ...work, id: workflowId, input: null, fingerprint });
+  const args = [{ envelope: await sealFor(link.settings, { ...work, taskId: workflowId, token }) }];
+  await temporal.workflow.execute('agentTask', { workflowId, taskQueue: 'countersign', args, memo: { fingerprint } });
+  expect((await client.start({ ...work, id, token })).status).toBe('completed');
+
+  await fire('squatted', hoursAgo(1));
+  const { reason } = await eventually(() => events.find(({ schedule }) => schedule === 'acme/squatted'));
+  expect(reason).toContain('A task of test-user has its ID');
 });
 
 test("a trigger runs under its own caller's token", async () => {
