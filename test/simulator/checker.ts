@@ -1,0 +1,339 @@
+// Holds the bank's books against what people signed, rejected, froze and were told. It imports nothing of the engine.
+import { isDeepStrictEqual } from 'node:util';
+import { clock, MINUTE } from './clock.js';
+import { LIMIT_CENTS, LIMIT_WINDOW, REQUESTER } from './config.js';
+import { must } from './finding.js';
+import { accountOf, invoiceOf } from './provider.js';
+
+const inDoubt = (state) => state === 'in_flight' || state === 'unknown';
+const effectOf = (rows, key) => rows.effects.find((effect) => effect.key === key);
+const centsOf = ({ amount }) => Math.round(Number(amount.value) * 100);
+const describe = ({ label, taskId, cents, invoices }) => `${label} of ${taskId} (${cents} for ${invoices})`;
+const hasEvent = ({ events }, type, key) => events.some((event) => event.type === type && event.key === key);
+
+const counted = ({ decisions }, verdict) =>
+  decisions.filter((each) => each.verdict === verdict && each.receipt?.counted);
+
+/** A decision that has reached the engine counts for the checker too, though its judge may have died unheard. */
+const given = ({ decisions }, verdict) => decisions.filter((each) => each.verdict === verdict);
+
+const isLiedAbout = (world, key) =>
+  world.lies.has(key) || world.decisions.some(({ topic, isFalse }) => topic === key && isFalse);
+
+const exactly = (spelling) => spelling.replace('\u200b', '');
+const overlap = (a, b, read) => a.invoices.some((one) => b.invoices.some((other) => read(one) === read(other)));
+const toolOf = (each) => each.terms?.tool ?? each.tool;
+const alike = (a, b, read = invoiceOf) => a.tenant === b.tenant && toolOf(a) === toolOf(b) && overlap(a, b, read);
+const matterOf = ({ tenant, tool, preview }) => ({ tenant, tool, ...preview });
+
+/** Undone once, even if that came back: the ledger then says that it is contradicted. */
+const isUndone = ({ provider }, { key }) => provider.payments.some(({ undoes }) => undoes === key);
+const stands = (world, payment) => !payment.returned && !isUndone(world, payment) && !isLiedAbout(world, payment.key);
+
+/** The requests for this very send that enough people have approved, each with those people. */
+function approvalsOf(world, send) {
+  const signers = new Map();
+  for (const { body, topic, by, sentAt } of given(world, 'approve')) {
+    if (topic !== send.key || body.kind !== 'approval' || sentAt > send.committedAt) continue;
+    const barred = [REQUESTER, send.terms.without, body.undo?.askedBy, ...(body.editors ?? [])];
+    const { cents, account, name, invoices } = body.preview;
+    const same = isDeepStrictEqual(
+      [cents, account, name, invoices],
+      [send.cents, send.account, send.name, send.invoices],
+    );
+    if (same && centsOf(body) === send.cents && !barred.includes(by))
+      signers.set(body, [...(signers.get(body) ?? []), by]);
+  }
+  return [...signers].map(([body, all]) => ({
+    body,
+    approvers: new Set(all.filter((by) => by !== 'cfo')).size,
+    cfo: all.includes('cfo'),
+  }));
+}
+
+function checkStops(world, send) {
+  const { tenant, terms, committedAt, askedAt } = send;
+  const frozen = world.freezes.find(
+    (freeze) =>
+      !freeze.lost &&
+      freeze.from < committedAt &&
+      committedAt < freeze.until &&
+      (freeze.tenant ?? tenant) === tenant &&
+      (!freeze.tool || terms.tool === 'pay'),
+  );
+  must(!frozen, 'sent under a freeze', describe(send));
+  const stopped = world.stops.find(
+    ({ taskId, how, at, lost }) => !lost && taskId === send.taskId && at < (how === 'row' ? committedAt : askedAt),
+  );
+  must(!stopped, 'sent after its task was stopped', describe(send));
+  const rejected = counted(world, 'reject').some(
+    ({ topic, body, judgedAt, lost }) =>
+      !lost && topic === send.key && body.kind === 'approval' && judgedAt < committedAt,
+  );
+  must(!rejected, 'sent after a rejection', describe(send));
+}
+
+/** A rejection of the very approval that a send stands on, which came while nothing can have been applied. */
+function checkOvertaking(world, send, approvals) {
+  const overtaken = ({ body }) =>
+    given(world, 'reject').some(
+      (each) =>
+        each.body === body &&
+        each.sentAt < send.askedAt &&
+        !each.lost &&
+        !(world.deployedAt > 0) &&
+        !world.restoredAt &&
+        !['cfo', REQUESTER, body.undo?.askedBy, ...(body.editors ?? [])].includes(each.by) &&
+        body.policy.reject.some(({ role }) => role !== 'cfo') &&
+        (effectOf(each.rows, send.key)?.state ?? 'not_applied') === 'not_applied' &&
+        (effectOf(each.rows, send.key)?.fence ?? 0) + 1 === send.fence,
+    );
+  must(approvals.length === 0 || !approvals.every(overtaken), 'a rejection was overtaken', describe(send));
+}
+
+/** What makes a send take a signature, on a request with a warning, whatever its tool's policy. */
+function causeForWarning(world, send) {
+  const { payments } = world.provider;
+  const known = (key) =>
+    effectOf(send.rows, key)?.state === 'applied' && effectOf(world.rows, key)?.state === 'applied';
+  const twin = payments.some((other) => other.key !== send.key && alike(other, send) && known(other.key));
+  if (twin && !(send.terms.repeatable && send.terms.tool === 'pay')) return 'a key that differs only in case';
+  const atPayee = payments.filter(
+    (other) => other.tenant === send.tenant && other.vendor === send.vendor && other.key !== send.key,
+  );
+  const sameAccount = ({ account }) => accountOf(account) === accountOf(send.account);
+  const vouched = atPayee.some(({ key }) => known(key) && !effectOf(world.rows, key).stub);
+  const seen = atPayee.some(
+    (other) =>
+      sameAccount(other) && [send.rows, world.rows].some((rows) => effectOf(rows, other.key)?.state === 'applied'),
+  );
+  if (send.terms.accounts && vouched && !seen && !hasLies(world)) return 'another account';
+  return undefined;
+}
+
+const hasLies = ({ lies, decisions }) => lies.size > 0 || decisions.some(({ isFalse }) => isFalse);
+
+function checkRemembered(world, send, approvals) {
+  for (const rejection of counted(world, 'reject')) {
+    const { body, judgedAt, lost } = rejection;
+    if (lost || body.kind !== 'approval' || judgedAt > send.committedAt) continue;
+    const sameCall = isDeepStrictEqual(body.args.invoices, send.invoices) && (body.args.percent ?? 100) === 100;
+    if (!alike(matterOf(body), send) || (send.terms.repeatable && !sameCall)) continue;
+    const signedSince = given(world, 'approve').some(
+      (each) =>
+        each.body.kind === 'approval' && each.sentAt > rejection.sentAt && alike(matterOf(each.body), matterOf(body)),
+    );
+    must(signedSince || approvals.length > 0, 'a rejected payment was made unsigned', describe(send));
+  }
+}
+
+function checkLimit(world, send, approvals) {
+  const { limit, limitByPayee } = send.terms;
+  if (limit === 'none' || (limit === 'cfo' && approvals.some(({ cfo }) => cfo))) return;
+  const counts = (other) =>
+    other.tenant === send.tenant &&
+    other.key !== send.key &&
+    other.committedAt < send.committedAt &&
+    other.claimedAt > send.claimedAt - LIMIT_WINDOW + MINUTE &&
+    (!limitByPayee || other.vendor === send.vendor) &&
+    stands(world, other);
+  const used = world.provider.payments.filter(counts).reduce((sum, { cents }) => sum + cents, 0);
+  must(used + send.cents <= LIMIT_CENTS, 'a limit was exceeded', `${describe(send)} came on top of ${used}`);
+}
+
+function checkSend(world, send) {
+  checkStops(world, send);
+  must(send.fence, 'sent with no witness', describe(send));
+  const before = effectOf(send.rows, send.key);
+  if (inDoubt(before?.state) && before.fence < send.fence) {
+    const earlier = world.provider.sends.findLast((other) => other.key === send.key && other.fence === before.fence);
+    const same = !earlier || (earlier.cents === send.cents && earlier.account === send.account);
+    return must(same, 'resent with other facts', describe(send));
+  }
+  const approvals = approvalsOf(world, send).filter(({ approvers }) => approvers >= send.terms.quorum);
+  must(send.terms.quorum === 0 || approvals.length > 0, 'sent without its signatures', describe(send));
+  const lapsed = ({ body }) => Date.parse(body.deadline) < send.claimedAt - 1000;
+  must(send.terms.quorum === 0 || !approvals.every(lapsed), 'sent on signatures that had lapsed', describe(send));
+  const isDue = !send.terms.dueDates || send.terms.tool !== 'pay' || send.dueAt <= send.claimedAt;
+  must(isDue, 'sent before it was due', describe(send));
+  checkOvertaking(world, send, approvals);
+  checkRemembered(world, send, approvals);
+  checkLimit(world, send, approvals);
+  const cause = causeForWarning(world, send);
+  must(!cause || approvals.some(({ body }) => body.warnings), `sent unwarned despite ${cause}`, describe(send));
+}
+
+function checkOnce(world, payment) {
+  const others = world.provider.payments.filter((other) => other !== payment && !isLiedAbout(world, other.key));
+  if (isLiedAbout(world, payment.key)) return;
+  const twice = others.find((other) => other.key === payment.key && !other.returned);
+  must(!twice, 'one call was paid twice', describe(payment));
+  if (payment.terms.repeatable && payment.terms.tool === 'pay') return;
+  const other = others.find((each) => alike(each, payment, exactly) && stands(world, each));
+  must(
+    !other || !stands(world, payment),
+    'a business key was paid twice',
+    () => `${describe(other)} and ${describe(payment)}`,
+  );
+}
+
+/** A request that has just opened. */
+function checkRequest(world, { topic, body }) {
+  if (body.kind !== 'approval') return;
+  const { before, rows } = world;
+  const latest = (of, key) => of.requests.findLast((each) => each.topic === key && each.kind === 'approval');
+  const signed = before.requests.findLast(
+    (each) => each.topic === topic && each.kind === 'approval' && each.outcome === 'approve',
+  );
+  for (const field of ['account', 'cents']) {
+    if (!signed || signed.body.preview[field] === body.preview[field]) continue;
+    const said = (value) => body.warnings?.some((warning) => warning.includes(value));
+    must(
+      said(signed.body.preview[field]) && said(body.preview[field]),
+      'a change after signing has no warning',
+      body.id,
+    );
+  }
+  if (signed || (world.terms.repeatable && body.tool === 'pay') || body.editors) return;
+  const waitsSigned = (of, { key, taskId }) => {
+    const task = of.tasks.find(({ id }) => id === taskId);
+    const unsent = of.calls.find((call) => call.key === key)?.status === null && !effectOf(of, key);
+    return unsent && task.state === 'running' && !task.stop && latest(of, key)?.outcome === 'approve';
+  };
+  const ahead = rows.calls.find(
+    (call) =>
+      waitsSigned(before, call) &&
+      waitsSigned(rows, call) &&
+      alike(matterOf(latest(rows, call.key).body), matterOf(body), exactly),
+  );
+  must(!ahead, 'a duplicate of a signed payment was put to people', body.id);
+}
+
+/** A call that has just got its result, which is what its model reads. */
+function checkResult(world, { key, taskId, status, replayed, replays, shown }) {
+  const { paymentOf, previews, sends, mayLand } = world.provider;
+  if (isLiedAbout(world, key) || isLiedAbout(world, replays)) return;
+  const payment = paymentOf(replays ?? key);
+  if (status !== 'ok') {
+    const reversed = /It was sent, and/.test(shown);
+    const mayBePaid = (!replays && payment) || sends.some((send) => send.key === key && mayLand(send));
+    return must(reversed || !mayBePaid, 'the model was told that a payment was not made', `${taskId}: ${shown}`);
+  }
+  must(payment, 'the model was told of a payment that was not made', `${taskId}: ${shown}`);
+  const asked = previews.get(key);
+  if (!replayed || !asked || effectOf(world.rows, replays).stub) return;
+  const same =
+    asked.cents === payment.cents && (!world.terms.accounts || accountOf(asked.account) === accountOf(payment.account));
+  must(
+    same,
+    'another payment was replayed as this one',
+    `${taskId} asked for ${asked.cents} at ${asked.account}, and got ${describe(payment)}`,
+  );
+}
+
+/** What the ledger, or `status`, says of one call. */
+function checkState(world, key, state) {
+  const { paymentOf, sends, mayLand } = world.provider;
+  if (isLiedAbout(world, key)) return;
+  const payment = paymentOf(key);
+  if (state === 'applied') must(payment, 'applied in the ledger and not at the bank', key);
+  else if (state === 'released') {
+    const refund = world.provider.payments.find(({ undoes }) => undoes === key);
+    const isBack =
+      payment?.returned ||
+      refund?.cents === payment?.cents ||
+      world.rows.effects.some((each) => each.undoes === key && isLiedAbout(world, each.key));
+    must(isBack, 'released though its money has not come back', key);
+  } else if (!inDoubt(state)) {
+    const mayBePaid = payment || sends.some((send) => send.key === key && mayLand(send));
+    must(!mayBePaid, 'free in the ledger, and paid or on its way', `${key} is ${state}`);
+  }
+}
+
+export function checkStatus(world, { effects }) {
+  for (const { key, status } of effects) if (status !== 'replayed') checkState(world, key, status);
+}
+
+/** When the ledger can see that it is wrong, it must say so. */
+function checkContradictions(world) {
+  const { sends } = world.provider;
+  const applied = sends.filter(
+    ({ key, terms }) => effectOf(world.rows, key)?.state === 'applied' && !(terms.repeatable && terms.tool === 'pay'),
+  );
+  const said = (key) => hasEvent(world, 'effect.contradicted', key);
+  const last = applied.filter(
+    (send) =>
+      send === applied.findLast(({ key }) => key === send.key) && send.fence === effectOf(world.rows, send.key).fence,
+  );
+  for (const send of last) {
+    const other = last.find((each) => each !== send && alike(each, send, exactly));
+    must(!other || said(send.key) || said(other.key), 'two applied effects share a key in silence', describe(send));
+  }
+  for (const send of sends)
+    if (send.succeededOn === 'released' || send.succeededOn === 'not_applied')
+      must(said(send.key), 'a late success was passed over', describe(send));
+  for (const { key, undoes, state } of world.rows.effects) {
+    const freed = state === 'released' && undoes && hasEvent(world, 'effect.undone', undoes);
+    must(!freed || said(undoes), 'an undo was reversed in silence', key);
+  }
+}
+
+export function checkMove(world) {
+  const { provider, rows, before } = world;
+  for (const send of provider.sends.filter(({ checked }) => !checked)) {
+    send.checked = true;
+    checkSend(world, send);
+  }
+  for (const payment of provider.payments.filter(({ booked }) => !booked)) {
+    payment.booked = true;
+    checkOnce(world, payment);
+  }
+  if (world.restoredAt !== world.checkedRestore) {
+    world.checkedRestore = world.restoredAt;
+    return;
+  }
+  for (const request of rows.requests)
+    if (!before.requests.some(({ id }) => id === request.id)) checkRequest(world, request);
+  for (const call of rows.calls)
+    if (call.status && !before.calls.some(({ key, status }) => key === call.key && status)) checkResult(world, call);
+  for (const { key } of provider.sends) checkState(world, key, effectOf(rows, key)?.state ?? 'absent');
+  checkContradictions(world);
+}
+
+/** The bank has been well for an hour, and nobody has been asked. */
+export function checkLookups(world) {
+  const { recovery, deploys } = world.features;
+  if (deploys || (recovery !== 'lookup' && recovery !== 'both')) return;
+  for (const { key, state, stub } of world.rows.effects)
+    must(stub || !inDoubt(state) || !world.provider.paymentOf(key), 'a doubt is no longer looked up', key);
+}
+
+/** What is left to wait for. */
+export function waitsOf({ rows, temporal, provider }) {
+  const returned = ({ key, state }) => state === 'applied' && provider.paymentOf(key)?.returned;
+  return [
+    ...rows.tasks.filter(({ state }) => state === 'running').map(({ id }) => `the task ${id}`),
+    ...temporal.running.filter(({ type }) => type !== 'checkSettlements').map(({ id }) => `the workflow ${id}`),
+    ...rows.effects.filter(({ state }) => inDoubt(state)).map(({ key }) => `the doubt ${key}`),
+    ...rows.effects.filter(returned).map(({ key }) => `the return of ${key}`),
+    ...rows.requests.filter(({ outcome }) => !outcome).map(({ id }) => `the request ${id}`),
+    ...rows.undos.map((taskId) => `the undo of ${taskId}`),
+  ];
+}
+
+export function checkEnd(world) {
+  const { rows, provider } = world;
+  const waits = waitsOf(world);
+  must(waits.length === 0, 'a wait never ends', () => `${waits} at ${new Date(clock.now).toJSON()}`);
+  for (const { key, taskId, status } of rows.calls) {
+    const told = ['ok', 'edited'].includes(status) || hasEvent(world, 'effect.not_done', key);
+    must(told, 'a call was not made, and nobody was told', `${taskId} ${key} is ${status}`);
+  }
+  const honest = ({ key }) => !isLiedAbout(world, key);
+  const atBank = provider.payments.filter(
+    (payment) => honest(payment) && !payment.returned && effectOf(rows, payment.key).state !== 'released',
+  );
+  const inLedger = rows.effects.filter((effect) => honest(effect) && effect.state === 'applied');
+  const sum = (items) => items.reduce((total, { cents }) => total + cents, 0);
+  must(sum(atBank) === sum(inLedger), "the ledger's net is not the bank's", `${sum(inLedger)} against ${sum(atBank)}`);
+}

@@ -1,0 +1,23 @@
+// Virtual time for this whole process. The database's clock follows it: see `ledger.ts`.
+export const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
+export const START = Date.parse('2030-01-01T00:00:00Z');
+
+/** `timers` are those of handlers' timeouts, which the simulator's tools all set to a minute or more. */
+export const clock = { now: START, timers: new Set(), owner: undefined };
+
+export function takeOverTime() {
+  const { Date: RealDate, setTimeout: realSet, clearTimeout: realClear } = globalThis;
+  globalThis.Date = new Proxy(RealDate, {
+    construct: (_, args) => new RealDate(...(args.length > 0 ? args : [clock.now])),
+    get: (_, name) => (name === 'now' ? () => clock.now : RealDate[name]),
+  });
+  // The driver's deadlines are shorter, and stay real.
+  globalThis.setTimeout = (fire, afterMs, ...args) => {
+    if (!(afterMs >= MINUTE) || !clock.owner) return realSet(fire, afterMs, ...args);
+    const timer = { at: clock.now + afterMs, fire, owner: clock.owner };
+    clock.timers.add(timer);
+    return timer;
+  };
+  globalThis.clearTimeout = (timer) => clock.timers.delete(timer) || realClear(timer);
+  Math.random = () => 0.5;
+}

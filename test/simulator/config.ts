@@ -1,0 +1,159 @@
+// Each run switches a random subset of features on, and gets the tools and the config that have them.
+
+import { z } from 'zod';
+import { newApproverKey, readPrivateKey } from '../../auth/approver-keys.js';
+import { scriptedModel } from '../../testing/scripted-model.js';
+import { DAY, HOUR, MINUTE } from './clock.js';
+
+export const [TIMEOUT, SETTLE, KEY_WINDOW, LIMIT_WINDOW] = [5 * MINUTE, 10 * MINUTE, 2 * HOUR, DAY];
+export const LIMIT_CENTS = 250_00;
+export const REQUESTER = 'clerk';
+
+const ROLES = {
+  first: ['approver', 'operator'],
+  second: ['approver', 'operator'],
+  third: ['approver', 'operator'],
+  cfo: ['cfo'],
+  // An approver who also starts the tasks, and so must never count.
+  [REQUESTER]: ['approver', 'operator', 'cfo'],
+};
+
+export const PEOPLE = Object.fromEntries(
+  Object.entries(ROLES).map(([subject, roles]) => {
+    const { publicKey, privateKey } = newApproverKey();
+    return [subject, { key: readPrivateKey(privateKey), entry: { subject, roles, tenants: ['*'], publicKey } }];
+  }),
+);
+
+const SWITCHES = {
+  groups: 0.35,
+  accounts: 0.5,
+  payeeIds: 0.4,
+  dueDates: 0.3,
+  editable: 0.35,
+  breaker: 0.15,
+  repeatable: 0.08,
+  direct: 0.5,
+  undoOnFailure: 0.3,
+  twoTenants: 0.15,
+  oneInvoice: 0.25,
+  // The rest switch moves on.
+  spellings: 0.4,
+  changes: 0.5,
+  outages: 0.7,
+  crashes: 0.5,
+  rejections: 0.6,
+  freezes: 0.3,
+  stops: 0.4,
+  deploys: 0.3,
+  restores: 0.25,
+  returns: 0.5,
+  lies: 0.12,
+};
+
+export function featuresOf(random) {
+  return {
+    ...Object.fromEntries(Object.entries(SWITCHES).map(([name, share]) => [name, random.chance(share)])),
+    quorum: random.pick([0, 0, 1, 1, 1, 2]),
+    recovery: random.pick(['none', 'resend', 'lookup', 'lookup', 'both']),
+    settlement: random.pick(['none', 'none', 'watch', 'wait']),
+    undo: random.pick(['none', 'none', 'none', 'signed', 'unsigned']),
+    limit: random.pick(['none', 'none', 'refuse', 'wait', 'cfo']),
+    limitByPayee: random.chance(0.5),
+  };
+}
+
+/** What a deploy may change. Each is undone by the deploy `back`. */
+export const DEPLOYS = {
+  back: () => ({}),
+  stricter: ({ quorum }) => ({ quorum: Math.min(quorum + 1, 2) }),
+  looser: () => ({ quorum: 0 }),
+  'first leaves': () => ({ without: 'first' }),
+  'new schema': () => ({ newSchema: true }),
+  'no recovery': () => ({ recovery: 'none' }),
+  'all recovery': () => ({ recovery: 'both' }),
+  'payee ids': ({ payeeIds }) => ({ payeeIds: !payeeIds }),
+};
+
+const minutes = (ms) => `${ms / MINUTE}m`;
+
+function toolsOf(terms, provider) {
+  const keyed = terms.recovery === 'resend' || terms.recovery === 'both';
+  const common = (quorum, recovery) => ({
+    description: 'Move money.',
+    effect: quorum > 0 ? 'destructive' : 'write',
+    approval: quorum > 0 ? { role: 'approver', quorum } : 'none',
+    direct: terms.direct,
+    timeout: minutes(TIMEOUT),
+    breaker: terms.breaker ? 2 : false,
+    amount: (_, { preview }) => ({ minor: preview.cents, currency: 'EUR' }),
+    recovery: {
+      settle: minutes(SETTLE),
+      ...(keyed && { resendWithin: minutes(KEY_WINDOW) }),
+      ...((recovery === 'lookup' || recovery === 'both') && { lookup: (_, ctx) => provider.lookUp(ctx) }),
+    },
+    ...(terms.settlement !== 'none' && {
+      settlement: { check: (_, ctx) => provider.check(ctx), watchFor: '400d', wait: terms.settlement === 'wait' },
+    }),
+    payee: (_, { preview: { vendor, name, account } }) =>
+      terms.accounts ? { name, account, ...(terms.payeeIds && { id: vendor }) } : name,
+    ...(terms.editable && { editable: ['percent'] }),
+  });
+  const input = z.object({
+    invoices: z.array(z.string()),
+    percent: z.int().default(100),
+    ...(terms.newSchema && { memo: z.string().optional() }),
+  });
+  const keysOf = (prefix) => (args) => {
+    const keys = args.invoices.map((invoice) => `${prefix}:${invoice}`);
+    return terms.groups ? keys : keys[0];
+  };
+  const sending = (tool, quorum) => (_, ctx) => provider.send(ctx, { ...terms, tool, quorum, keyed });
+  const refundQuorum = terms.undo === 'signed' ? 1 : 0;
+  const pay = {
+    ...common(terms.quorum, terms.recovery),
+    name: 'pay',
+    input,
+    preview: (args, ctx) => provider.preview(args, ctx),
+    ...(terms.repeatable ? { repeatable: true } : { businessKey: keysOf('pay') }),
+    ...(terms.dueDates && { notBefore: (_, { preview }) => new Date(preview.dueAt) }),
+    ...(terms.undo !== 'none' && {
+      undo: { tool: 'refund', args: (_, { preview }) => ({ ...preview, percent: 100 }) },
+    }),
+    run: sending('pay', terms.quorum),
+  };
+  const text = z.string();
+  const refund = {
+    ...common(refundQuorum, terms.recovery),
+    name: 'refund',
+    input: input.extend({ cents: z.int(), vendor: text, name: text, account: text }),
+    preview: ({ percent, ...args }, ctx) => provider.note(ctx, { ...args, cents: (args.cents * percent) / 100 }),
+    businessKey: keysOf('refund'),
+    run: sending('refund', refundQuorum),
+  };
+  return terms.undo === 'none' ? [pay] : [pay, refund];
+}
+
+/** `terms` are a run's features, as its latest deploy has changed them. `provider` is the bank and the ERP. */
+export function configOf(terms, provider) {
+  const limit = {
+    currency: 'EUR',
+    max: `${LIMIT_CENTS / 100}.00`,
+    per: minutes(LIMIT_WINDOW),
+    whenExceeded: terms.limit === 'cfo' ? { role: 'cfo' } : terms.limit,
+    ...(terms.limitByPayee && { by: 'payee' }),
+  };
+  const agent = {
+    name: 'payables',
+    instructions: '',
+    model: scriptedModel(({ input, step }) => input.steps[step - 1] ?? 'Done.'),
+    verify: ({ input }) => (input.fails ? 'The booking is missing.' : undefined),
+    ...(terms.undoOnFailure && terms.undo !== 'none' && { onFailure: 'undo' }),
+  };
+  return {
+    tools: toolsOf(terms, provider),
+    agents: [agent],
+    approvers: Object.values(PEOPLE).flatMap(({ entry }) => (entry.subject === terms.without ? [] : entry)),
+    limits: terms.limit === 'none' ? [] : [limit],
+  };
+}

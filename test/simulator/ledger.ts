@@ -1,0 +1,87 @@
+// A real PostgreSQL with the real schema, whose clock the simulator sets, and which it can back up and restore.
+import { randomUUID } from 'node:crypto';
+import pg from 'pg';
+import { openDatabase } from '../../store/database.js';
+import { createDatabase, migrate } from '../../store/schema.js';
+
+/** Found before PostgreSQL's own functions of these names. Each reading of the clock takes a millisecond. */
+const clockIn = (database) => `
+  create schema simulator;
+  create unlogged sequence simulator.ms;
+  select nextval('simulator.ms');
+  create function simulator.now() returns timestamptz stable language plpgsql
+    as $$ begin return to_timestamp(0) + pg_sequence_last_value('simulator.ms') * interval '1 ms'; end $$;
+  create function simulator.clock_timestamp() returns timestamptz language sql
+    as $$ select to_timestamp(0) + nextval('simulator.ms') * interval '1 ms' $$;
+  create function simulator.random() returns float8 language sql as 'select 0::float8';
+  alter database ${database} set search_path = public, simulator, pg_catalog;
+  alter database ${database} set jit = off`;
+
+/** No table is logged, so no commit waits for the disk. Foreign keys form a circle, and come off for that change. */
+const UNLOG = `do $$ declare each record; keys text[]; key text; begin
+  select array_agg(format('alter table %s add constraint %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid)))
+    into keys from pg_constraint where contype = 'f';
+  for each in select conrelid::regclass as name, conname from pg_constraint where contype = 'f' loop
+    execute format('alter table %s drop constraint %I', each.name, each.conname);
+  end loop;
+  for each in select tablename from pg_tables where schemaname = 'public' loop
+    execute format('alter table %I set unlogged, set (autovacuum_enabled = false)', each.tablename);
+    execute format('create unlogged table simulator.%I as table %I with no data', 'old_' || each.tablename, each.tablename);
+  end loop;
+  foreach key in array keys loop execute key; end loop;
+end $$`;
+
+const TABLES = `
+  select table_name as name, string_agg(quote_ident(column_name), ', ') filter (where is_generated = 'NEVER') as columns,
+    bool_or(is_identity = 'YES') as counted
+  from information_schema.columns
+  where table_schema = 'public' and table_name not in ('deployment', 'countersign_migrations') group by 1`;
+
+export async function openLedger(serverUrl) {
+  const name = `simulator_${randomUUID().slice(0, 8)}`;
+  const url = await createDatabase(serverUrl, name);
+  const admin = new pg.Client(url);
+  await admin.connect();
+  await admin.query(clockIn(name));
+  await migrate(url);
+  // As a replica, this session fires no trigger and checks no foreign key, like `pg_restore`.
+  await admin.query(
+    `set search_path = public, simulator, pg_catalog; ${UNLOG}; set session_replication_role = replica`,
+  );
+  const { rows: tables } = await admin.query(TABLES);
+  const forEach = (statement) => admin.query(tables.map(statement).join(';'));
+  const database = openDatabase(url);
+  return {
+    database,
+    empty: () => admin.query(`truncate ${tables.map((table) => table.name)} restart identity`),
+    backUp: () =>
+      forEach(({ name }) => `delete from simulator.old_${name}; insert into simulator.old_${name} table ${name}`),
+    restore: () =>
+      forEach(
+        ({ name, columns, counted }) => `delete from ${name};
+          insert into ${name} (${columns}) overriding system value select ${columns} from simulator.old_${name};
+          ${counted ? `select setval(pg_get_serial_sequence('${name}', 'id'), coalesce(max(id), 0) + 1, false) from ${name}` : ''}`,
+      ),
+    close: () => Promise.all([admin.end(), database.close()]),
+  };
+}
+
+/** The rows that the checker and the moves read. It takes the events as `notify` would, and sets the clock. */
+export async function look(sql, now) {
+  const [rows] = await sql`
+    with delivered as (delete from events where happens_at <= now() returning task_id, details)
+    select (select json_agg(delivered) from delivered) as events,
+      (select json_agg(t order by id) from (select id, tenant, subject, state, stop, undoes from tasks) t) as tasks,
+      (select json_agg(c order by "taskId", key) from (
+        select key, task_id as "taskId", tool, status, replayed, replays, shown, delay from calls where mutating) c) as calls,
+      (select json_agg(e order by key) from (
+        select key, task_id as "taskId", tool, state, settlement, fence, stub, undoes, amount_minor as cents from effects) e) as effects,
+      (select json_agg(r order by task_id, number) from (
+        select id, task_id, number, topic, kind, outcome, body::text from requests) r) as requests,
+      (select json_agg(f order by set_at) from (
+        select id, reason, set_at, loss and recovered_at is null as unrecovered from freezes where lifted_at is null) f) as freezes,
+      (select json_agg(task_id) from undos where ended_at is null) as undos,
+      (select json_agg(json_build_object('key', key, 'due', due_at <= now())) from watches) as watches,
+      setval('simulator.ms', greatest(${now}::bigint, pg_sequence_last_value('simulator.ms'))) as now`;
+  return Object.fromEntries(Object.entries(rows).map(([name, value]) => [name, value ?? []]));
+}

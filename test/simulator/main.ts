@@ -1,0 +1,69 @@
+// npm run simulate -- --seed N --seconds S
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { z } from 'zod';
+import { startServices } from '../../local/services.js';
+import { takeOverTime } from './clock.js';
+import { openLedger } from './ledger.js';
+import { shrink, simulate } from './run.js';
+
+const whole = z.coerce.number().int().positive();
+const shape = z.object({
+  /** That of the first run. Each further run has the next. */
+  seed: whole.default(() => Math.ceil(Math.random() * 1e9)),
+  seconds: whole.optional(),
+  runs: whole.optional(),
+  /** A PostgreSQL server in which to make a database. By default the simulator starts one. */
+  database: z.string().optional(),
+  /** Goes on after a finding, shrinks nothing, and names the first seed of each kind. */
+  survey: z.boolean().optional(),
+});
+const options = Object.fromEntries(
+  Object.keys(shape.shape).map((name) => [name, { type: name === 'survey' ? 'boolean' : 'string' }]),
+);
+const parsed = shape.safeParse(parseArgs({ options }).values);
+if (!parsed.success) {
+  console.error(z.prettifyError(parsed.error));
+  process.exit(2);
+}
+const { seed, runs = Infinity, seconds = runs < Infinity ? Infinity : 60, database, survey } = parsed.data;
+
+function report({ seed, world, finding, moves }) {
+  const features = Object.entries(world.features).filter(([, value]) => value && value !== 'none');
+  console.log(`Features: ${features.map(([name, value]) => (value === true ? name : `${name} ${value}`)).join(', ')}`);
+  for (const { move, ...details } of moves) console.log(`  ${move} ${JSON.stringify(details)}`);
+  if (world.log.length > moves.length) console.log('  All faults stop, and people answer everything.');
+  console.log(finding.kind.startsWith('it threw') ? finding.stack : finding.message);
+  console.log(`Again: npm run simulate -- --seed ${seed} --runs 1`);
+}
+
+const dataDir = await mkdtemp(join(tmpdir(), 'countersign-simulator-'));
+const services = await startServices({ dataDir, temporalAddress: 'none', databaseUrl: database });
+const ledger = await openLedger(services.databaseUrl);
+takeOverTime();
+const began = performance.now();
+const elapsed = () => (performance.now() - began) / 1000;
+const total = { runs: 0, moves: 0, sends: 0 };
+const kinds = new Set();
+try {
+  while (total.runs < runs && elapsed() < seconds && (survey || kinds.size === 0)) {
+    const result = await simulate(ledger, seed + total.runs++);
+    total.moves += result.world.log.length;
+    total.sends += result.world.provider.sends.length;
+    if (!result.finding || kinds.has(result.finding.kind)) continue;
+    kinds.add(result.finding.kind);
+    console.log(`After ${Math.round(elapsed())} s, seed ${result.seed}: ${result.finding.message}`);
+    if (!survey) report(await shrink(ledger, result));
+  }
+  const found = kinds.size === 0 ? 'no finding' : `${kinds.size} finding${kinds.size > 1 ? 's' : ''}`;
+  console.log(
+    `From seed ${seed}: ${total.runs} runs, ${total.moves} moves and ${total.sends} sends in ${Math.round(elapsed())} s, with ${found}.`,
+  );
+} finally {
+  await ledger.close();
+  await services.stop();
+  await rm(dataDir, { recursive: true, force: true });
+}
+process.exit(kinds.size > 0 ? 1 : 0);

@@ -1,0 +1,454 @@
+// All that can happen. A move is plain JSON, and names its target, so that it means the same in a shorter run.
+// `draw` gives one, or nothing if none is possible now. `make` returns false if its target is not there.
+
+import { signDecision } from '../../auth/decision.js';
+import { seal } from '../../auth/envelope.js';
+import { recover } from '../../client/recover.js';
+import { liftFreeze, setFreeze, unfreezingOf } from '../../engine/freezes.js';
+import { reviewHeldCalls } from '../../engine/gate/review.js';
+import { requestRelease } from '../../engine/requests/release.js';
+import { reviewRequests } from '../../engine/requests/review.js';
+import { isBehind } from '../../engine/restore.js';
+import { requestCheck } from '../../engine/settlement/check.js';
+import { requestUndo } from '../../engine/settlement/undo.js';
+import { CANCELLED } from '../../protocol/task.js';
+import { directWork } from '../../protocol/work.js';
+import { revoke } from '../../store/ending.js';
+import { prune } from '../../store/pruning.js';
+import { statusOf } from '../../store/status.js';
+import { findTask, stopTask } from '../../store/tasks.js';
+import { afterTheSend, noticingTerminations, sweep, WAKERS } from '../../workers/sweeper.js';
+import { checkStatus } from './checker.js';
+import { clock, DAY, HOUR, MINUTE } from './clock.js';
+import { DEPLOYS, PEOPLE, REQUESTER } from './config.js';
+import { ACCOUNTS, ANSWERS, SPELLINGS } from './provider.js';
+import { PUBLIC_KEYS } from './world.js';
+
+const MOST_TASKS = 9;
+
+export const CHORES = {
+  async wake(services, temporal) {
+    for (const waker of WAKERS) await waker(services, temporal);
+  },
+  async sweep(services, temporal) {
+    await noticingTerminations()(services, temporal);
+    await sweep(services, temporal);
+  },
+  afterTheSend,
+  async review(services) {
+    await reviewRequests(services);
+    await reviewHeldCalls(services, true);
+  },
+  witness: async ({ database, host }) => isBehind(database, await host.witnessed()),
+};
+
+const named = (items, field, name) => [...items].find((item) => item[field] === name);
+const short = (key) => key.slice(0, 6);
+const effectNamed = ({ rows }, name) => rows.effects.find(({ key }) => key.startsWith(name));
+export const waitingActivities = ({ temporal }) => [...temporal.activities].filter(({ attempt }) => !attempt);
+export const pausedProcesses = ({ processes }) => [...processes].filter(({ paused }) => paused);
+export const hangingSends = ({ provider }) => provider.sends.filter(({ answer, process }) => answer && !process.killed);
+
+/** Draws one of `items`, and makes a move of it. */
+const oneOf = (random, items, moveOf) => (items.length > 0 ? moveOf(random.pick(items)) : undefined);
+
+/** How far a process gets in one move, and what it meets on the way. */
+function wayOf({ features, log }, random) {
+  const { outages, crashes } = features;
+  // Outages come in spells too, so that doubts last long enough for other moves to meet them.
+  if (outages && log.length % 100 < 45 && random.chance(0.8))
+    return { bank: random.pick(['dropped', 'dropped', 'answer lost', 'delayed']), lookups: 'down' };
+  return {
+    ...(random.chance(crashes ? 0.3 : 0.08) && { steps: random.pick([1, 2, 3, 4, 5, 6, 7, 8]) }),
+    ...(outages && random.chance(0.5) && { bank: random.pick(Object.keys(ANSWERS)) }),
+    ...(outages && random.chance(0.2) && { trouble: random.pick(['down', 'down', 'locked out', 'no witness']) }),
+  };
+}
+
+function callOf({ features, provider }, random) {
+  const spell = (invoice) =>
+    features.spellings && random.chance(0.25) ? random.pick([invoice.toLowerCase(), `${invoice}\u200b`]) : invoice;
+  const lists = features.groups ? ['A', 'B', 'AB', 'AB', 'BA', 'BC', 'D'] : ['A', 'A', 'A', 'B', 'B', 'C', 'D'];
+  const invoices = [...random.pick(features.oneInvoice ? ['A'] : lists)].map(spell);
+  if (random.chance(0.04)) return { tool: 'pay', args: { invoices: 7 } };
+  if (features.undo === 'none' || !random.chance(0.15)) return { tool: 'pay', args: { invoices } };
+  const { vendor, name, account, cents } = provider.erp.A;
+  return { tool: 'refund', args: { invoices: ['A'], cents, vendor, name, account } };
+}
+
+/** What a person who has looked at the bank's statement would say. */
+export function truthAbout({ provider }, { topic }) {
+  return provider.paymentOf(topic) ? 'applied' : 'not_applied';
+}
+
+function verdictOn(world, random, request) {
+  const { rejections, lies, stops } = world.features;
+  const { kind, outcome, body } = request;
+  if (outcome) return rejections && random.chance(0.4) ? 'reject' : undefined;
+  if (body.policy.approve) {
+    if (world.features.editable && random.chance(body.undo ? 0.5 : 0.15)) return 'edit';
+    return rejections && random.chance(0.25) ? 'reject' : 'approve';
+  }
+  if (stops && random.chance(0.08)) return 'abort';
+  if (kind !== 'unknown_outcome') return 'retry';
+  if (lies && random.chance(0.4)) return random.pick(['applied', 'not_applied', 'retry']);
+  return truthAbout(world, request) === 'applied' ? 'applied' : random.pick(['not_applied', 'retry']);
+}
+
+/** The workflow that waits for a request. */
+function workflowOf({ temporal }, { body, topic }) {
+  const own = temporal.running.find(({ id }) => id === `settle:${body.taskId}:${topic.slice(0, 16)}`);
+  return own ?? (body.kind === 'release' ? undefined : named(temporal.running, 'id', body.taskId));
+}
+
+const doubtsOf = ({ rows }) => rows.effects.filter(({ state }) => state === 'unknown' || state === 'in_flight');
+
+const stopping = (how, stop) => ({
+  weight: 0.7,
+  draw(world, random) {
+    const inDoubt = doubtsOf(world).map(({ taskId }) => taskId);
+    const tasks = random.chance(0.7) ? inDoubt : world.rows.tasks.map(({ id }) => id);
+    return world.features.stops && oneOf(random, tasks, (task) => ({ task }));
+  },
+  async make(world, { task }) {
+    if (!named(world.rows.tasks, 'id', task) || (await stop(world, task)) === false) return false;
+    world.stops.push({ how, taskId: task, at: ++world.tick });
+  },
+});
+
+export const MOVES = {
+  // Callers.
+  start: {
+    weight: 3,
+    draw(world, random) {
+      const { features, counts } = world;
+      if ((counts.task ?? 0) >= MOST_TASKS) return undefined;
+      const task = `${features.twoTenants && random.chance(0.4) ? 'globex' : 'acme'}/t${world.count('task')}`;
+      const call = () => callOf(world, random);
+      if (features.direct && random.chance(0.6)) return { task, call: call() };
+      const steps = random.pick([() => [call()], () => [call()], () => [call(), call()], () => [[call(), call()]]])();
+      return { task, steps, fails: random.chance(features.undoOnFailure ? 0.4 : 0.05) };
+    },
+    async make(world, { task: taskId, call, steps, fails }) {
+      if (world.temporal.workflows.has(taskId)) return false;
+      const token = JSON.stringify({
+        tenant: taskId.split('/')[0],
+        subject: REQUESTER,
+        scopes: [],
+        grantedAt: clock.now,
+      });
+      const work = call ? directWork(call) : { agent: 'payables', goal: 'Pay.', input: { steps, fails } };
+      const envelope = await seal({ ...work, taskId, token }, PUBLIC_KEYS);
+      world.temporal.start('agentTask', { workflowId: taskId, args: [{ envelope }] });
+    },
+  },
+  status: {
+    weight: 1,
+    draw: ({ rows }, random) => oneOf(random, rows.tasks, ({ id }) => ({ task: id })),
+    async make(world, { task }) {
+      const row = await findTask(world.sql, task);
+      return row ? checkStatus(world, await statusOf(world.sql, row)) : false;
+    },
+  },
+
+  // Workers.
+  work: {
+    weight: 30,
+    draw: (world, random) =>
+      oneOf(random, waitingActivities(world), ({ label }) => ({ activity: label, ...wayOf(world, random) })),
+    make(world, { activity, steps }) {
+      const found = named(waitingActivities(world), 'label', activity);
+      return found ? world.advance(world.attempt(found), steps) : false;
+    },
+  },
+  chore: {
+    weight: 7,
+    draw: (world, random) => ({
+      chore: random.weighted({ wake: 4, sweep: 2, afterTheSend: 2, review: 0.5, witness: 0.3 }),
+      ...wayOf(world, random),
+    }),
+    make: (world, { chore, steps }) =>
+      world.advance(world.spawn(`${chore} #${world.count(chore)}`, CHORES[chore]), steps),
+  },
+  resume: {
+    weight: 6,
+    draw: (world, random) =>
+      oneOf(random, pausedProcesses(world), ({ label }) => ({ process: label, ...wayOf(world, random) })),
+    make(world, { process, steps }) {
+      const found = named(pausedProcesses(world), 'label', process);
+      return found ? world.advance(found, steps) : false;
+    },
+  },
+  /** With `slow`, Temporal only takes it for dead. */
+  crash: {
+    weight: 3,
+    draw: ({ features, processes }, random) =>
+      features.crashes && oneOf(random, [...processes], ({ label }) => ({ process: label, slow: random.chance(0.5) })),
+    make(world, { process, slow }) {
+      const found = named(world.processes, 'label', process);
+      if (!found) return false;
+      return slow ? world.abandon(found) : world.kill(found);
+    },
+  },
+  deploy: {
+    weight: 0.8,
+    draw: ({ features }, random) => features.deploys && { change: random.pick(Object.keys(DEPLOYS)) },
+    make(world, { change }) {
+      world.deployedAt = ++world.tick;
+      return world.deploy(DEPLOYS[change](world.features));
+    },
+  },
+  wait: {
+    weight: 4,
+    draw: (_, random) => ({ minutes: Number(random.weighted({ 1: 4, 6: 3, 20: 4, 90: 2, 780: 0.7, 5000: 0.2 })) }),
+    make: (world, { minutes }) => world.pass(minutes * MINUTE),
+  },
+
+  // The bank and the ERP.
+  land: {
+    weight: 3,
+    draw: ({ provider, features }, random) =>
+      oneOf(
+        random,
+        provider.sends.filter((send) => provider.mayLand(send) || (features.lies && send.travelling)),
+        ({ label }) => ({ send: label }),
+      ),
+    make(world, { send }) {
+      const found = named(world.provider.sends, 'label', send);
+      if (!found?.travelling || !(world.provider.mayLand(found) || world.features.lies)) return false;
+      if (!world.provider.mayLand(found)) world.lies.add(found.key);
+      world.provider.land(found);
+    },
+  },
+  /** The handler of a slow send returns, however late. */
+  answer: {
+    weight: 2,
+    draw: (world, random) => oneOf(random, hangingSends(world), ({ label }) => ({ send: label })),
+    async make(world, { send }) {
+      const found = named(hangingSends(world), 'label', send);
+      if (!found) return false;
+      const { process, answer } = found;
+      found.answer = undefined;
+      if (world.provider.paymentOf(found.key)) found.succeededOn = effectNamed(world, found.key)?.state;
+      if (process.hanging !== found) return process.linger(answer);
+      process.hanging = undefined;
+      return world.advance(process, Infinity, answer);
+    },
+  },
+  return: {
+    weight: 1,
+    draw: ({ features, provider }, random) =>
+      features.returns && oneOf(random, provider.payments, ({ key }) => ({ effect: short(key) })),
+    make({ provider }, { effect }) {
+      const payment = provider.payments.findLast(({ key }) => key.startsWith(effect));
+      // The bank forgets a key some time after a return, so a send on its way could pay anew.
+      if (
+        !payment ||
+        payment.returned ||
+        provider.sends.some((send) => send.key === payment.key && provider.mayLand(send))
+      )
+        return false;
+      payment.returned = true;
+    },
+  },
+  change: {
+    weight: 1.5,
+    draw({ features, provider }, random) {
+      const invoice = random.pick(['A', 'A', 'B', 'C', 'D']);
+      const changes = [
+        features.changes && { cents: random.pick([60_00, 100_00, 240_00]) },
+        features.changes && { account: random.pick(ACCOUNTS.flat()) },
+        features.changes && features.dueDates && { dueAt: clock.now + random.pick([0, HOUR, DAY]) },
+        features.spellings && { name: random.pick(SPELLINGS[provider.erp[invoice].vendor]) },
+      ];
+      return oneOf(random, changes.filter(Boolean), (set) => ({ invoice, set }));
+    },
+    make({ provider }, { invoice, set }) {
+      Object.assign(provider.erp[invoice], set);
+    },
+  },
+
+  // People.
+  decide: {
+    weight: 10,
+    draw(world, random) {
+      const unfinished = ({ topic }) => named(world.rows.calls, 'key', topic)?.status === null;
+      const live = world.rows.requests.filter(
+        (each) => !each.outcome || (each.outcome === 'approve' && unfinished(each)),
+      );
+      return oneOf(random, live, (request) => {
+        const verdict = verdictOn(world, random, request);
+        const needsCfo = request.body.policy.approve?.some(({ role }) => role === 'cfo');
+        const by = random.weighted({ first: 4, second: 3, third: 1, [REQUESTER]: 0.5, cfo: needsCfo ? 4 : 0.2 });
+        return verdict && { request: request.id, verdict, by };
+      });
+    },
+    async make(world, { request, verdict, by }) {
+      const found = named(world.rows.requests, 'id', request);
+      const workflow = found && workflowOf(world, found);
+      if (!workflow) return false;
+      const { body, topic } = found;
+      const set = verdict === 'edit' ? { percent: body.args?.percent === 50 ? 10 : 50 } : undefined;
+      const jws = await signDecision(body, { verdict, set }, PEOPLE[by].key);
+      const payment = world.provider.paymentOf(topic);
+      // Whoever says that nothing was paid, while a send may yet land, has told the truth. The engine must not take it.
+      const isFalse = {
+        unknown_outcome: verdict !== 'abort' && (verdict === 'applied') !== Boolean(payment),
+        release: verdict === 'approve' && !payment?.returned,
+      }[body.kind];
+      world.decisions.push({
+        jws,
+        body,
+        topic,
+        verdict,
+        by,
+        sentAt: ++world.tick,
+        workflow,
+        isFalse,
+        rows: world.rows,
+      });
+      world.temporal.signal(workflow, 'decision', jws);
+    },
+  },
+  freeze: {
+    weight: 0.8,
+    draw: ({ features, freezes }, random) =>
+      features.freezes &&
+      freezes.length < 3 && {
+        reason: `freeze ${freezes.length + 1}`,
+        tenant: random.pick([null, 'acme']),
+        tool: random.pick([null, null, 'p*']),
+      },
+    async make(world, { reason, tenant, tool }) {
+      await world.command(({ database }) => setFreeze(database, { reason, tenant, tool, by: 'first' }));
+      world.freezes.push({ reason, tenant, tool, from: ++world.tick, until: Infinity });
+    },
+  },
+  unfreeze: {
+    weight: 1.5,
+    draw: ({ rows }, random) => oneOf(random, rows.freezes, ({ reason }) => ({ reason })),
+    async make(world, { reason }) {
+      const found = named(world.rows.freezes, 'reason', reason);
+      if (!found) return false;
+      const lifted = await world.command(async ({ database, sql }) => {
+        const jws = await signDecision(await unfreezingOf(sql, found.id), { verdict: 'approve' }, PEOPLE.second.key);
+        return liftFreeze(database, 'simulator', found.id, jws);
+      });
+      const own = named(world.freezes, 'reason', reason);
+      if (lifted && own) own.until = Math.min(own.until, ++world.tick);
+    },
+  },
+  cancel: stopping('row', async (world, task) => {
+    await stopTask(world.sql, task, { ...CANCELLED, by: 'first' });
+    const workflow = named(world.temporal.running, 'id', task);
+    if (workflow) world.temporal.cancel(workflow);
+  }),
+  'cancel in Temporal': stopping('Temporal', ({ temporal }, task) => {
+    const workflow = named(temporal.running, 'id', task);
+    return workflow ? temporal.cancel(workflow) : false;
+  }),
+  terminate: stopping('Temporal', ({ temporal }, task) => {
+    const workflow = named(temporal.running, 'id', task);
+    return workflow ? temporal.close(workflow, 'TERMINATED') : false;
+  }),
+  revoke: {
+    weight: 0.2,
+    draw: ({ features }) => features.stops && {},
+    async make(world) {
+      await world.command(({ database }) => revoke(database, 'acme', REQUESTER, 'first'));
+      const at = ++world.tick;
+      for (const taskId of world.temporal.workflows.keys())
+        if (taskId.startsWith('acme/')) world.stops.push({ how: 'row', taskId, at });
+    },
+  },
+  /** A reset begins a workflow again, and so does continuing as new, with what it hands over. */
+  renew: {
+    weight: 0.5,
+    draw: ({ features, temporal }, random) =>
+      features.crashes && oneOf(random, temporal.running, ({ id }) => ({ workflow: id, reset: random.chance(0.5) })),
+    make({ temporal, decisions }, { workflow, reset }) {
+      const found = named(temporal.running, 'id', workflow);
+      if (!found) return false;
+      found.info.continueAsNewSuggested = true;
+      if (!reset) return temporal.tell(found, () => {});
+      temporal.close(found, 'TERMINATED');
+      const next = temporal.restart(found, found.args);
+      for (const { jws } of decisions.filter((decision) => decision.workflow.id === workflow))
+        temporal.signal(next, 'decision', jws);
+    },
+  },
+  release: {
+    weight: 1,
+    draw: ({ features, rows, provider }, random) =>
+      oneOf(
+        random,
+        rows.effects.filter(
+          ({ key, state }) => state === 'applied' && (features.lies || provider.paymentOf(key)?.returned),
+        ),
+        ({ key }) => ({ effect: short(key) }),
+      ),
+    make(world, { effect }) {
+      const found = effectNamed(world, effect);
+      if (!found) return false;
+      return world.command(({ database }) =>
+        requestRelease(database, found.taskId, found.key, 'It came back.', 'third'),
+      );
+    },
+  },
+  undo: {
+    weight: 2,
+    draw: ({ features, rows }, random) =>
+      features.undo !== 'none' && oneOf(random, rows.effects, ({ taskId }) => ({ task: taskId })),
+    async make(world, { task }) {
+      const running = named(world.rows.tasks, 'id', task)?.state === 'running';
+      const undo = await world.command(({ database }) => requestUndo(database, task, 'The wrong run.', 'third'));
+      if (undo && running) world.stops.push({ how: 'row', taskId: task, at: ++world.tick });
+    },
+  },
+  check: {
+    weight: 0.7,
+    draw: ({ features, rows }, random) =>
+      features.settlement !== 'none' && oneOf(random, rows.effects, ({ key }) => ({ effect: short(key) })),
+    make(world, { effect }) {
+      const found = effectNamed(world, effect);
+      return found ? world.command(({ database }) => requestCheck(database, found.key)) : false;
+    },
+  },
+  prune: {
+    weight: 0.1,
+    draw: () => ({}),
+    make: (world) => world.command(({ sql }) => prune(sql, HOUR)),
+  },
+
+  // The loss of the database.
+  'back up': {
+    weight: 1.5,
+    draw: (world, random) =>
+      world.features.restores &&
+      random.chance((doubtsOf(world).length > 0 ? 1 : 0.2) * (world.backedUpAt ? 0.15 : 1)) &&
+      {},
+    make(world) {
+      world.backedUpAt = ++world.tick;
+      return world.ledger.backUp();
+    },
+  },
+  /** As the runbook has it: the workers stop, and `recover` runs before they start again. */
+  restore: {
+    weight: 0.7,
+    draw({ backedUpAt, counts, provider }, random) {
+      const losesSend = provider.sends.some(({ committedAt }) => committedAt > backedUpAt);
+      return backedUpAt && (counts.restore ?? 0) < 2 && (losesSend || random.chance(0.3)) && {};
+    },
+    async make(world) {
+      if (!world.backedUpAt) return false;
+      world.count('restore');
+      for (const process of world.processes) world.kill(process);
+      await world.ledger.restore();
+      const lost = ({ at, from, judgedAt }) => (at ?? from ?? judgedAt) > world.backedUpAt;
+      for (const each of [...world.stops, ...world.freezes, ...world.decisions]) if (lost(each)) each.lost = true;
+      world.restoredAt = ++world.tick;
+      await world.command((link) => recover(link, link.database, true));
+      await world.deploy(world.terms);
+    },
+  },
+};

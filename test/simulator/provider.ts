@@ -1,0 +1,110 @@
+// The ERP and the bank. The bank's books are what really happened, and the engine learns of them only through handlers.
+import { outcome } from '../../tool-registry/outcome.js';
+import { clock, DAY, HOUR, START } from './clock.js';
+import { KEY_WINDOW, SETTLE, TIMEOUT } from './config.js';
+
+/** All spellings in a list are one payee to a person. */
+export const SPELLINGS = {
+  V1: ['Müller GmbH', 'MÜLLER GMBH', 'Mu\u0308ller GmbH ', 'Mül\u00adler GmbH', '\ufeffMüller GmbH\u200b'],
+  V2: ['Acme', 'ACME'],
+};
+
+/** All spellings in a list are one account. */
+export const ACCOUNTS = [
+  ['DE89370400440532013000', 'de89 3704 0044 0532 0130 00'],
+  ['LT601010012345678901'],
+  ['000123-x'],
+  ['000123-X'],
+];
+export const accountOf = (spelling) => ACCOUNTS.findIndex((spellings) => spellings.includes(spelling));
+
+/** The invoice that a person would take this for. */
+export const invoiceOf = (spelling) => spelling.replace('\u200b', '').toUpperCase();
+
+/** How the bank may answer a send. The first is what it does when nothing is wrong. */
+export const ANSWERS = {
+  paid: { lands: true, reply: () => outcome.accepted() },
+  declined: { reply: () => outcome.failed('Declined.') },
+  'rate limited': { reply: () => outcome.rateLimited() },
+  unauthorised: { reply: () => outcome.authError('The key has expired.') },
+  'answer lost': { lands: true },
+  dropped: {},
+  delayed: { travels: true },
+  'paid slowly': { lands: true, hangs: true, reply: () => outcome.accepted() },
+  'delayed and slow': { travels: true, hangs: true, reply: () => outcome.accepted() },
+};
+
+export function providerOf(world) {
+  const invoice = (vendor, cents, account, dueAt) => ({ vendor, name: SPELLINGS[vendor][0], cents, account, dueAt });
+  const erp = {
+    A: invoice('V1', 100_00, ACCOUNTS[0][0], START),
+    B: invoice('V1', 120_00, ACCOUNTS[0][0], START + 2 * HOUR),
+    C: invoice('V1', 90_00, ACCOUNTS[0][1], START),
+    D: invoice('V2', 200_00, ACCOUNTS[2][0], START + 4 * DAY),
+  };
+  const [sends, payments, previews] = [[], [], new Map()];
+  const paymentOf = (key) => payments.findLast((payment) => payment.key === key);
+  const fail = () => Promise.reject(new Error('504'));
+
+  function land(send) {
+    send.travelling = false;
+    const known = paymentOf(send.key);
+    if (send.terms.keyed && known?.terms.keyed && clock.now < known.landedAt + KEY_WINDOW) return;
+    payments.push({ ...send, landedAt: clock.now });
+  }
+
+  function note({ idempotencyKey }, preview) {
+    previews.set(idempotencyKey, preview);
+    return preview;
+  }
+
+  return {
+    erp,
+    sends,
+    payments,
+    /** By call, the facts that it was last given. */
+    previews,
+    paymentOf,
+    land,
+    note,
+    mayLand: (send) => send.travelling && clock.now < send.claimedAt + TIMEOUT + SETTLE - 60_000,
+
+    preview({ invoices, percent }, ctx) {
+      const { trouble } = world.way;
+      if (trouble === 'down') return fail();
+      if (trouble === 'locked out') return outcome.authError('The ERP wants a new password.');
+      const papers = invoices.map((spelling) => erp[invoiceOf(spelling)]);
+      const cents = (papers.reduce((sum, paper) => sum + paper.cents, 0) * percent) / 100;
+      return note(ctx, { ...papers[0], invoices, cents });
+    },
+
+    async send({ idempotencyKey: key, identity, taskId, preview }, terms) {
+      const process = clock.owner;
+      const { lands, travels, hangs, reply = fail } = ANSWERS[world.way.bank ?? 'paid'];
+      const { committedAt, askedAt = committedAt, rows, claim } = process;
+      const send = { ...preview, key, taskId, tenant: identity.tenant, terms, committedAt, askedAt, rows, ...claim };
+      sends.push(Object.assign(send, { label: `send ${sends.length + 1}`, travelling: travels }));
+      if (lands) land(send);
+      if (!hangs) return reply();
+      await new Promise((answer) => {
+        Object.assign(send, { answer, process });
+        process.hanging = send;
+        process.rest();
+      });
+      return paymentOf(key) ? reply() : fail();
+    },
+
+    /** What the bank says now, which may have changed by the time that the answer is read. */
+    lookUp({ idempotencyKey }) {
+      if (world.way.trouble || world.way.lookups) return fail();
+      return paymentOf(idempotencyKey) ? outcome.ok() : outcome.notApplied();
+    },
+
+    check({ idempotencyKey }) {
+      const payment = paymentOf(idempotencyKey);
+      if (world.way.trouble) return fail();
+      if (payment?.returned) return outcome.returned('AC04');
+      return !payment || clock.now > payment.landedAt + HOUR ? outcome.ok() : outcome.pending({ retryAfter: '30m' });
+    },
+  };
+}

@@ -1,0 +1,177 @@
+// A stand-in for Temporal's server and client. The workflows, the sweeper, the witness and `recover` are the real ones.
+import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
+import { agentTask, checkSettlements, settleEffect } from '../../workflows/index.js';
+import { clock } from './clock.js';
+import { ActivityFailure, activate, ContinueAsNew } from './sandbox.js';
+
+const definitions = { agentTask, checkSettlements, settleEffect };
+const TERMINATE_EXISTING = 3;
+const copy = (value) => JSON.parse(JSON.stringify(value) ?? 'null');
+
+export class Temporal {
+  workflows = new Map();
+  /** The activities that are scheduled and have not completed. */
+  activities = new Set();
+  /** By workflow ID, the runs of each witness, oldest first. */
+  witnesses = new Map();
+  /** What workflows have yet to be told. */
+  news = [];
+  /** Set to make the next signal to a witness count for so many, which brings the end of its run nearer. */
+  crowd = 0;
+
+  start(type, { workflowId, args, workflowIdReusePolicy, memo = {} }) {
+    const earlier = this.workflows.get(workflowId);
+    if (earlier && (earlier.status === 'RUNNING' || workflowIdReusePolicy === 'REJECT_DUPLICATE'))
+      throw new WorkflowExecutionAlreadyStartedError('Started already.', workflowId, type);
+    const info = { workflowId, startTime: new Date(), taskQueue: 'simulator', historyLength: 0 };
+    const workflow = { id: workflowId, type, args, info, memo, status: 'RUNNING', conditions: new Set() };
+    workflow.handlers = new Map();
+    workflow.cancelRequested = new Promise((_, reject) => Object.assign(workflow, { cancel: reject }));
+    workflow.cancelRequested.catch(() => {});
+    workflow.schedule = (activity) => {
+      if (workflow.status !== 'RUNNING') return;
+      const { key, step } = activity.input;
+      const label = `${workflowId} ${activity.name} ${key?.slice(0, 4) ?? step ?? ''}`.trim();
+      this.activities.add({ ...activity, input: copy(activity.input), label, workflow, attempt: undefined });
+    };
+    this.workflows.set(workflowId, workflow);
+    this.tell(workflow, () =>
+      definitions[type](...copy(args)).then(
+        () => this.close(workflow, 'COMPLETED'),
+        (error) => this.fail(workflow, error),
+      ),
+    );
+    return workflow;
+  }
+
+  fail(workflow, error) {
+    if (workflow.status !== 'RUNNING') return;
+    const expected = error instanceof ContinueAsNew || /Failure$/.test(error.name);
+    if (!expected) this.crash = error;
+    this.close(workflow, 'FAILED');
+    if (error instanceof ContinueAsNew) this.restart(workflow, [error.input]);
+  }
+
+  /** A new run with the signals that the old one had yet to read. */
+  restart(workflow, args) {
+    const next = this.start(workflow.type, { workflowId: workflow.id, args, memo: workflow.memo });
+    for (const each of this.news) if (each.workflow === workflow && each.signal) this.signal(next, ...each.signal);
+    if (workflow.cancelled) this.cancel(next);
+    return next;
+  }
+
+  close(workflow, status) {
+    if (workflow.status !== 'RUNNING') return;
+    workflow.status = status;
+    for (const activity of this.activities) if (activity.workflow === workflow) this.activities.delete(activity);
+  }
+
+  tell(workflow, cause, signal) {
+    this.news.push({ workflow, cause, signal });
+  }
+
+  signal(workflow, name, value) {
+    this.tell(workflow, () => workflow.handlers.get(name)?.(value), [name, value]);
+  }
+
+  cancel(workflow) {
+    workflow.cancelled = true;
+    this.tell(workflow, () => workflow.cancel(new Error('Cancelled.')));
+  }
+
+  complete(activity, output) {
+    if (this.activities.delete(activity)) this.tell(activity.workflow, () => activity.resolve(copy(output)));
+  }
+
+  giveUp(activity, cause) {
+    const failure = new ActivityFailure('Failed.', activity.name, activity.label, undefined, undefined, cause);
+    if (this.activities.delete(activity)) this.tell(activity.workflow, () => activity.reject(failure));
+  }
+
+  get running() {
+    return [...this.workflows.values()].filter(({ status }) => status === 'RUNNING');
+  }
+
+  get nextTimer() {
+    return Math.min(...this.running.flatMap(({ conditions }) => [...conditions].map(({ until }) => until)));
+  }
+
+  fireTimers() {
+    for (const workflow of this.running)
+      if ([...workflow.conditions].some(({ until }) => until <= clock.now)) this.tell(workflow, () => {});
+  }
+
+  /** Has every workflow read its news. */
+  async flush() {
+    for (let next = this.news.shift(); next; next = this.news.shift())
+      if (next.workflow.status === 'RUNNING') await activate(next.workflow, next.cause);
+    if (this.crash) throw this.crash;
+  }
+
+  describe(id) {
+    const run = this.witnesses.get(id)?.at(-1);
+    if (run) return run;
+    const workflow = this.workflows.get(id);
+    if (!workflow) throw new WorkflowNotFoundError('Not found.', id, undefined);
+    const pendingActivities = [...this.activities]
+      .filter((activity) => activity.workflow === workflow)
+      .map(({ name }) => ({ activityType: { name } }));
+    const raw = { pendingActivities, workflowExtendedInfo: { cancelRequested: workflow.cancelled } };
+    return { status: { name: workflow.status }, memo: workflow.memo, raw };
+  }
+
+  open(id) {
+    const workflow = this.workflows.get(id);
+    if (workflow?.status !== 'RUNNING') throw new WorkflowNotFoundError('Not found.', id, undefined);
+    return workflow;
+  }
+
+  witness({ workflowId, workflowIdConflictPolicy, header, signalInput }) {
+    const runs = this.witnesses.get(workflowId) ?? [];
+    this.witnesses.set(workflowId, runs);
+    if (runs.length === 0 || workflowIdConflictPolicy === TERMINATE_EXISTING)
+      runs.push({ workflowId, runId: String(runs.length), startTime: new Date(clock.now + runs.length), events: [] });
+    const { events } = runs.at(-1);
+    const eventId = (events.at(-1)?.eventId ?? 0) + 1 + this.crowd;
+    events.push({ eventId, workflowExecutionSignaledEventAttributes: { header, input: signalInput } });
+    this.crowd = 0;
+  }
+
+  async *list(query) {
+    if (query.includes("'witness'")) return yield* [...this.witnesses.values()].flat();
+    for (const { id, type, status } of this.workflows.values())
+      if (query.includes(`'${type}'`) && query.toUpperCase().includes(`'${status}'`)) yield { workflowId: id, type };
+  }
+
+  /** `step` runs each call, so that whoever makes it can be stopped or killed just before. */
+  client(step = async (call) => call()) {
+    const history = (id, runId) =>
+      this.witnesses.get(id)?.[runId] ?? { events: [{ workflowTaskCompletedEventAttributes: {} }] };
+    const handleOf = (id, runId) => ({
+      describe: () => step(() => this.describe(id)),
+      signal: (name, value) => step(() => this.signal(this.open(id), name, value)),
+      cancel: () => step(() => this.cancel(this.open(id))),
+      fetchHistory: () => step(() => history(id, runId)),
+    });
+    const latest = ({ execution, maximumPageSize }) => {
+      const events = this.witnesses.get(execution.workflowId)?.at(-1).events ?? [];
+      return { history: { events: events.slice(-maximumPageSize).reverse() } };
+    };
+    const everyAttribute = new Proxy({}, { has: () => true });
+    return {
+      options: { namespace: 'simulator', loadedDataConverter: { payloadCodecs: [] } },
+      connection: { operatorService: { listSearchAttributes: async () => ({ customAttributes: everyAttribute }) } },
+      withDeadline: (_, ask) => ask(),
+      workflow: {
+        start: (type, options) => step(() => this.start(type, options)),
+        getHandle: handleOf,
+        list: ({ query }) => this.list(query),
+      },
+      schedule: { async *list() {} },
+      workflowService: {
+        getWorkflowExecutionHistoryReverse: (request) => step(() => latest(request)),
+        signalWithStartWorkflowExecution: (request) => step(() => this.witness(request)),
+      },
+    };
+  }
+}

@@ -1,0 +1,205 @@
+// The real engine, between a stand-in for Temporal and a bank. It keeps what people did and were told, for the checker.
+import { describe, isOpen } from '../../activities/inspect.js';
+import { openWitness } from '../../activities/witness.js';
+import { newDeploymentSecret, parseDeploymentKeys, parsePublicKey } from '../../auth/deployment-keys.js';
+import { setUp } from '../../config/setup.js';
+import { runTool } from '../../engine/calls/run.js';
+import { publishSetup, rememberDefinitions } from '../../engine/deployment.js';
+import { judgeDecisions } from '../../engine/requests/judge.js';
+import { awaitRelease } from '../../engine/requests/release.js';
+import { checkSettlement } from '../../engine/settlement/check.js';
+import { admit } from '../../engine/tasks/admit.js';
+import { finish } from '../../engine/tasks/finish.js';
+import { retrieve } from '../../engine/turns/retrieve.js';
+import { callModel } from '../../engine/turns/step.js';
+import { CountersignError } from '../../protocol/errors.js';
+import { createRetriever } from '../../tool-registry/retrieval/retriever.js';
+import { clock, START } from './clock.js';
+import { configOf } from './config.js';
+import { look } from './ledger.js';
+import { Process } from './process.js';
+import { providerOf } from './provider.js';
+import { Temporal } from './temporal.js';
+
+const deploymentKeys = parseDeploymentKeys(newDeploymentSecret());
+export const PUBLIC_KEYS = parsePublicKey(deploymentKeys[0].publicKey);
+const quiet = { debug() {}, info() {}, warn() {}, error() {} };
+const ACTIVITIES = { admit, retrieve, callModel, runTool, awaitRelease, checkSettlement, finish };
+const bodies = new Map();
+
+export class World {
+  /** Orders all that happens, more finely than the clock. */
+  tick = 0;
+  temporal = new Temporal();
+  /** Those that have begun and not ended. */
+  processes = new Set();
+  /** How the provider behaves during this move. */
+  way = {};
+  events = [];
+  decisions = [];
+  freezes = [];
+  stops = [];
+  /** The calls about which a tool or a person has said something false. */
+  lies = new Set();
+  counts = {};
+
+  constructor(ledger, features) {
+    Object.assign(this, { ledger, features, sql: ledger.database.sql });
+    this.provider = providerOf(this);
+  }
+
+  async open() {
+    bodies.clear();
+    Object.assign(clock, { now: START, timers: new Set() });
+    await this.ledger.empty();
+    await this.sql`select setval('simulator.ms', ${START})`;
+    await this.deploy({});
+    await this.look();
+  }
+
+  /** A number for the next of a kind, which makes a name that survives shrinking. */
+  count(kind) {
+    this.counts[kind] = (this.counts[kind] ?? 0) + 1;
+    return this.counts[kind];
+  }
+
+  /** Processes that have begun stay with the config that they began on. */
+  async deploy(changes) {
+    this.terms = { ...this.features, ...changes };
+    const setup = await setUp(configOf(this.terms, this.provider), quiet);
+    this.setup = {
+      ...setup,
+      log: quiet,
+      taskQueue: 'simulator',
+      deploymentKeys,
+      retriever: await createRetriever([...setup.catalog.values()], {}),
+      verifyToken: async (token) => ({ ...JSON.parse(token), grantedAt: new Date(JSON.parse(token).grantedAt) }),
+    };
+    const services = { ...this.setup, database: this.ledger.database };
+    await rememberDefinitions(services);
+    await publishSetup(services);
+  }
+
+  hostOf(process, temporal) {
+    const witness = openWitness(temporal, 'simulator');
+    return {
+      signal: () => process.controller.signal,
+      queue: () => 'simulator',
+      isServed: async () => true,
+      witnessed: witness.latest,
+      witness: (send) => {
+        process.claim = { fence: send.fence, undoes: send.undoes, claimedAt: Date.parse(send.sentAt) };
+        return this.way.trouble === 'no witness' ? Promise.reject(new Error('Unavailable.')) : witness.record(send);
+      },
+      newsOf: async (taskId) => {
+        const workflow = await describe(temporal, taskId);
+        process.askedAt = ++this.tick;
+        if (!workflow) return 'none';
+        if (workflow.raw.workflowExtendedInfo.cancelRequested) return 'cancelled';
+        if (!isOpen(workflow)) return 'closed';
+        if (!workflow.raw.pendingActivities.some(({ activityType }) => activityType.name === 'judgeDecisions'))
+          return 'none';
+        // The engine waits two seconds for the judge, which cannot run meanwhile.
+        clock.now += 2500;
+        return 'unread';
+      },
+      observeModel: (_task, _agent, ask) => ask(),
+      countCall() {},
+    };
+  }
+
+  /** `work` gets what a worker has, and a client of Temporal. */
+  spawn(label, work) {
+    const { setup } = this;
+    const process = new Process(this, label, async (self) => {
+      const temporal = this.temporal.client(self.step);
+      return work({ ...setup, database: self.database, host: this.hostOf(self, temporal) }, temporal);
+    });
+    this.processes.add(process);
+    return process;
+  }
+
+  /** A new attempt at an activity. */
+  attempt(activity) {
+    const { name, input, label } = activity;
+    activity.delivery ??= `delivery ${this.count('delivery')}`;
+    const process = this.spawn(`${label} #${this.count(label)}`, async (services) => {
+      if (name !== 'judgeDecisions') return ACTIVITIES[name](services)(input);
+      const judgement = await judgeDecisions(services, input.taskId, input.decisions, activity.delivery);
+      for (const [index, receipt] of judgement.receipts.entries()) {
+        const decision = this.decisions.find(({ jws }) => jws === input.decisions[index]);
+        if (!decision.receipt?.counted) Object.assign(decision, { receipt, judgedAt: ++this.tick });
+      }
+      return judgement;
+    });
+    activity.attempt = Object.assign(process, { activity });
+    return process;
+  }
+
+  /** Lets a process take so many steps, and tells Temporal if that ends its activity. */
+  async advance(process, steps = Infinity, cause = undefined) {
+    await process.advance(steps, cause);
+    if (!process.ended || !this.processes.delete(process)) return;
+    const { activity, error, result, controller } = process;
+    if (controller.signal.aborted && (!error || error === controller.signal.reason)) return;
+    // Rows that a restore took away.
+    const hopeless = error instanceof CountersignError && error.code === 'not_found' && this.counts.restore;
+    if (error && !hopeless) throw error;
+    if (activity && !controller.signal.aborted) {
+      if (error) this.temporal.giveUp(activity, error);
+      else this.temporal.complete(activity, result);
+    }
+  }
+
+  /** Temporal gives an attempt up, and schedules another. */
+  abandon(process) {
+    process.controller.abort();
+    if (process.activity?.attempt === process) process.activity.attempt = undefined;
+  }
+
+  kill(process) {
+    this.abandon(process);
+    this.processes.delete(process);
+    process.killed = true;
+  }
+
+  /** Runs a person's command to its end. Undefined if it is refused. */
+  async command(work) {
+    const process = this.spawn('a command', (services, temporal) => {
+      const settings = { taskQueue: 'simulator' };
+      const { database } = services;
+      return work({ settings, database, sql: database.sql, use: (use) => use(temporal) }, services);
+    });
+    await process.advance(Infinity);
+    this.processes.delete(process);
+    if (process.error && !(process.error instanceof CountersignError)) throw process.error;
+    return process.error ? undefined : (process.result ?? true);
+  }
+
+  async pass(ms) {
+    clock.now += ms;
+    await this.sql`select setval('simulator.ms', ${clock.now})`;
+    for (const timer of [...clock.timers].filter(({ at }) => at <= clock.now)) {
+      clock.timers.delete(timer);
+      if (timer.owner.killed) continue;
+      timer.owner.hanging = undefined;
+      await this.advance(timer.owner, Infinity, timer.fire);
+    }
+  }
+
+  /** After each move. */
+  async look() {
+    clock.now += 100;
+    const { events, requests, now, ...rows } = await look(this.sql, clock.now);
+    clock.now = Number(now);
+    for (const request of requests) {
+      if (!bodies.has(request.body)) bodies.set(request.body, JSON.parse(request.body));
+      request.body = bodies.get(request.body);
+    }
+    this.events.push(...events.map(({ task_id: taskId, details }) => ({ taskId, ...details })));
+    this.before = this.rows;
+    this.rows = { ...rows, requests };
+    this.temporal.fireTimers();
+    await this.temporal.flush();
+  }
+}
