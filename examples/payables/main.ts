@@ -1,4 +1,5 @@
 // npm start [-- invoices.csv [orders.csv]]
+
 import { once } from 'node:events';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -6,6 +7,7 @@ import { startStack, testApprover } from 'countersign/testing';
 import config, { payables } from './countersign.config.js';
 import { readInvoices, readOrders } from './csv/files.js';
 import { payInvoices } from './demo/batch.js';
+import { payLastMonth } from './demo/last-month.js';
 import { reconcile } from './demo/reconcile.js';
 import { signer } from './demo/signer.js';
 import { ask, interactive, plain, say } from './demo/terminal.js';
@@ -54,6 +56,7 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
     if (invoicesFile && !ordersFile)
       say('orders', 'from examples/payables/orders.csv; name a second file to use your own');
     if (!interactive) say('signing', 'there is no terminal to ask in, so a demo key signs every payment');
+    await payLastMonth(tenants[TENANT], client, token, treasurer.key);
     say('batch', `one task for each invoice, ${invoices.length} in all, as the tenant ${TENANT}`);
 
     const tasks = await payInvoices(invoices, { client, token, sign: signer(client, treasurer.key, cfo.key) });

@@ -4,6 +4,7 @@ import { afterAll, beforeEach, describe, expect, test, vi } from 'vitest';
 import config, { payables } from '../../examples/payables/countersign.config.js';
 import { readInvoices, readOrders } from '../../examples/payables/csv/files.js';
 import { payInvoices } from '../../examples/payables/demo/batch.js';
+import { payLastMonth } from '../../examples/payables/demo/last-month.js';
 import { reconcile } from '../../examples/payables/demo/reconcile.js';
 import { signer } from '../../examples/payables/demo/signer.js';
 import { say } from '../../examples/payables/demo/terminal.js';
@@ -65,12 +66,15 @@ beforeEach(() => {
 
 test('the sample pays each matching invoice once, from its own tenant, through a 504, and follows it to the statement', async () => {
   const sign = signer(client, treasurer.key, cfo.key);
-  await payInvoices(invoices, { client, token: await stack.token({ scopes }), sign });
+  const token = await stack.token({ scopes });
+  await payLastMonth(tenants.acme, client, token, treasurer.key);
+  await payInvoices(invoices, { client, token, sign });
 
   expect(
     [...sandbox.bank.transfers.values()].map(({ tenant, payee, amount }) => `${tenant} ${payee} ${amount}`).sort(),
   ).toEqual([
     'acme Alder Paper 1250.00',
+    'acme Brückner Logistik 700.00',
     'acme Brückner Logistik 8420.50',
     'acme Cirrus Cloud 3199.00',
     'acme Elm Facilities 940.00',
@@ -82,7 +86,7 @@ test('the sample pays each matching invoice once, from its own tenant, through a
   expect(printed()).toMatch(/duplicate.*1042/);
 
   await letWeeksPass(stack, sandbox.bank);
-  expect(printed().match(/^ *settled/gm)).toHaveLength(4);
+  expect(printed().match(/^ *settled/gm)).toHaveLength(5);
   expect(printed()).toMatch(/returned.*2026-118.*not in the name/);
   const statement = sandbox.bank.statement();
   const agrees = (text) => reconcile(text, 'acme', stack.env);

@@ -12,7 +12,7 @@ interface Desk {
   sign: Sign;
 }
 
-const GOAL = 'Match this invoice to its vendor, purchase order and goods receipt. Pay it, or flag it.';
+export const GOAL = 'Match this invoice to its vendor, purchase order and goods receipt. Pay it, or flag it.';
 const TASKS_AT_ONCE = 20;
 
 /** Runs one task for each invoice, answers what they ask, and reports on each as it ends. */

@@ -30,8 +30,11 @@ export class Bank {
     return accepted;
   }
 
+  /** Of a payee's settled transfers, the latest. */
   sendBack(payee: string, returnReason: string): Transfer[] {
-    const settled = [...this.transfers.values()].filter((each) => each.status === 'settled' && each.payee === payee);
+    const settled = [...this.transfers.values()]
+      .filter((each) => each.status === 'settled' && each.payee === payee)
+      .slice(-1);
     for (const transfer of settled) Object.assign(transfer, { status: 'returned', returnReason });
     return settled;
   }

@@ -4,7 +4,6 @@ import type { Invoice } from '../invoice.js';
 
 export type Vendor = { id: string; name: string; account: string };
 export type PurchaseOrder = { id: string; vendorId: string; amount: string; currency: string; dueAt?: string };
-export type Payment = { payee: string; account: string };
 export type GoodsReceipt = { purchaseOrder: string; amount: string; currency: string };
 export type Fields = Record<string, string>;
 
@@ -31,7 +30,6 @@ interface Payables {
   'goods-receipts': GoodsReceipt[];
   invoices: Invoice[];
   /** Oldest first. */
-  'vendor-payments': Payment[];
 }
 
 /** A collection that is not listed here starts empty. */
@@ -39,6 +37,7 @@ export type Records = Payables & Record<string, Fields[]>;
 
 /** It was last paid at another account, and the payment to its new one comes back. */
 export const MOVED_VENDOR = 'Brückner Logistik';
+export const OLD_ACCOUNT = 'SANDBOX-0000-0017';
 
 /** One vendor of the sample has terms by which it is paid at `dueAt`. */
 export function recordsFrom(orders: OrderRow[], invoices: Invoice[], dueAt = new Date()): Records {
@@ -59,6 +58,5 @@ export function recordsFrom(orders: OrderRow[], invoices: Invoice[], dueAt = new
     'purchase-orders': purchaseOrders,
     'goods-receipts': orders.map(({ id, received, currency }) => ({ purchaseOrder: id, amount: received, currency })),
     invoices,
-    'vendor-payments': [{ payee: MOVED_VENDOR, account: 'SANDBOX-0000-0017' }],
   };
 }

@@ -4,7 +4,7 @@ import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { Bank, type Instruction } from './bank.js';
-import type { Fields, Records } from './records.js';
+import { type Fields, OLD_ACCOUNT, type Records } from './records.js';
 
 interface Sandbox {
   url: string;
@@ -19,6 +19,7 @@ export async function startSandbox(
   announce: (news: string) => void = () => {},
 ): Promise<Sandbox> {
   const bank = new Bank();
+  let faulted = false;
 
   function pay(tenant: string, idempotencyKey: string, order: Instruction): Reply {
     const { transfer, isNew } = bank.accept(tenant, idempotencyKey, order);
@@ -26,9 +27,9 @@ export async function startSandbox(
       announce(`${order.reference} came again with the same key, so no second transfer`);
       return [200, transfer];
     }
-    tenants[tenant]?.['vendor-payments'].push({ payee: order.payee, account: order.account });
-    if (bank.transfers.size > 1) return [201, transfer];
-    // The fault: the first transfer goes through, and its sender is not told.
+    if (faulted || order.account === OLD_ACCOUNT) return [201, transfer];
+    // The fault: the run's first transfer goes through, and its sender is not told.
+    faulted = true;
     announce(`${order.reference} was accepted, but the answer was 504 Gateway Timeout`);
     return [504, { error: 'Gateway Timeout' }];
   }

@@ -40,16 +40,10 @@ export const payInvoice = defineTool({
 
   businessKey: (_, { preview }) => `pay:${preview.vendorId}:${normalise(preview.reference)}`,
   amount: (_, { preview }) => ({ value: preview.amount, currency: preview.currency }),
-  payee: (_, { preview }) => preview.payee,
+  // A changed account is how invoice fraud looks. The ledger notices one, and no batch signs it.
+  payee: (_, { preview }) => ({ id: preview.vendorId, name: preview.payee, account: preview.account }),
   approval: { role: 'treasury' },
   notBefore: (_, { preview }) => (preview.dueAt ? new Date(preview.dueAt) : undefined),
-
-  // A changed account is how invoice fraud looks, so no batch may sign it.
-  warnings: async (_, ctx) => {
-    const { payee, account } = ctx.preview;
-    const last = (await erp.find(ctx, 'vendor-payments', { payee })).at(-1);
-    return last && last.account !== account ? [`${payee} was last paid at ${last.account}, and not ${account}.`] : [];
-  },
 
   // A 504 throws, which makes the outcome unknown. The bank honours a key for a day, so sending it again is safe.
   recovery: { resendWithin: '24h' },
