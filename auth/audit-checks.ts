@@ -6,6 +6,7 @@ import { describeRules, OPERATOR, rulesFor } from '../protocol/request.js';
 import { editProblems, keyFits } from './audit-edits.js';
 import {
   APPROVED_FIELDS,
+  APPROVED_IF_NAMED,
   type AuditedEffect,
   type AuditedFreeze,
   type AuditedRequest,
@@ -82,9 +83,12 @@ function whyUnapproved(effect: AuditedEffect, requests: AuditedRequest[]): strin
   const approvals = requests.filter(({ body }) => body.kind === 'approval');
   // A call can come to need approval after an attempt that needed none, and that changed nothing.
   if (effect.approvalId === null && (approvals.length === 0 || effect.state === 'not_applied')) return undefined;
-  const approval = approvals.find(({ body, outcome }) => body.id === effect.approvalId && outcome === 'approve');
+  // A rejection overturns an approval after a send that changed nothing, too.
+  const stands = (outcome: unknown): boolean =>
+    outcome === 'approve' || (outcome === 'reject' && effect.state === 'not_applied');
+  const approval = approvals.find(({ body, outcome }) => body.id === effect.approvalId && stands(outcome));
   if (!approval) return 'It was sent without the approval that it needed.';
-  const changed = APPROVED_FIELDS.filter(
+  const changed = [...APPROVED_FIELDS, ...APPROVED_IF_NAMED.filter((field) => field in approval.body)].filter(
     (field) => canonicalJson(effect[field]) !== canonicalJson(approval.body[field]),
   );
   const { id, dueAt } = approval.body;

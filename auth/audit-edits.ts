@@ -24,9 +24,11 @@ export function editProblems(record: AuditRecord, { topic, body }: AuditedReques
   return [
     Object.keys(set ?? {}).every((field) => body.editable?.includes(field)) ? [] : 'Its edit sets a fixed field.',
     canonicalJson(edit.proposed) === canonicalJson(signed) ? [] : 'The new call is not what its editor signed.',
-    ...next.flatMap(({ body: { id, args, tool, businessKey, policy, editors: named } }) => [
+    ...next.flatMap(({ body: { id, args, tool, businessKey, businessKeys, policy, editors: named } }) => [
       edit.key === editKey(topic, hashOf(args)) && tool === body.tool ? [] : `${id} is not for the edited call.`,
-      businessKey === body.businessKey ? [] : `${id} has another business key.`,
+      businessKey === body.businessKey && String(businessKeys) === String(body.businessKeys)
+        ? []
+        : `${id} has another business key.`,
       editors.every((editor) => named?.includes(editor)) ? [] : `${id} does not name all of its editors.`,
       covers(policy.approve ?? [], body.policy.approve ?? []) ? [] : `${id} takes fewer signers than this did.`,
     ]),

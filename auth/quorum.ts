@@ -1,6 +1,6 @@
 import type { KeyObject } from 'node:crypto';
+import { normalName } from '../protocol/names.js';
 import { describeRules, type RequestBody, type Rule, type Verdict } from '../protocol/request.js';
-import { foldName } from '../protocol/text.js';
 
 export interface Approver {
   subject: string;
@@ -22,7 +22,7 @@ export function whyIneligible(approver: Approver, rules: Rule[], parties: Partie
   if (!approver.tenants.includes(tenant) && !approver.tenants.includes('*')) {
     return `${approver.name} does not sign for the tenant ${tenant}.`;
   }
-  const is = (subject: string): boolean => foldName(subject) === foldName(approver.subject);
+  const is = (subject: string): boolean => normalName(subject) === normalName(approver.subject);
   if (is(requester)) return `${approver.name} started this task, and the requester never signs.`;
   if (undo?.askedBy && is(undo.askedBy)) return `${approver.name} asked for this undo, and so cannot sign it.`;
   if (editors.some(is)) return `${approver.name} edited this call, and so cannot sign it.`;
@@ -33,8 +33,8 @@ export function whyIneligible(approver: Approver, rules: Rule[], parties: Partie
 /** Whether every seat gets a signer of its own. Someone with two roles fills one seat, whichever helps. */
 export function fillsSeats(rules: Rule[], entries: Pick<Approver, 'subject' | 'roles'>[]): boolean {
   // Entries whose subjects differ only in spelling are one person.
-  const signers = [...new Set(entries.map(({ subject }) => foldName(subject)))].map((person) =>
-    entries.filter(({ subject }) => foldName(subject) === person),
+  const signers = [...new Set(entries.map(({ subject }) => normalName(subject)))].map((person) =>
+    entries.filter(({ subject }) => normalName(subject) === person),
   );
   if (rules.reduce((seats, { quorum }) => seats + quorum, 0) > signers.length) return false;
   const roleOf = new Map<object, string>();

@@ -5,6 +5,7 @@ export type { Environment } from '../config/settings.js';
 export { CountersignError, type ErrorCode } from '../protocol/errors.js';
 export type { Json, JsonObject } from '../protocol/json.js';
 export type { Money } from '../protocol/money.js';
+export type { Keyed, Particulars, Payee } from '../protocol/particulars.js';
 export {
   type OpenRequest,
   REQUEST_KINDS,

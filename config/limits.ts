@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { messageOf } from '../protocol/errors.js';
 import { toMoney } from '../protocol/money.js';
 import { coversTool, type Limit } from '../protocol/money-limits.js';
-import { excerpt, globMatcher } from '../protocol/text.js';
+import { excerpt } from '../protocol/text.js';
 import { type Catalog, selectTools } from '../tool-registry/catalog.js';
 import { checked, mistake, positiveDuration } from '../tool-registry/checking.js';
 import { policyOf } from '../tool-registry/policy.js';
@@ -34,21 +34,16 @@ const shape = z.strictObject({
 export function compileLimit(entry: LimitEntry, index: number, catalog: Catalog): Limit {
   const owner = `Limit number ${index + 1}`;
   const { currency, max, per, tools, by, tenants, whenExceeded } = checked(owner, shape, entry);
-  // One pattern may match nothing today: it is how a limit goes on counting a tool's old name.
-  const matchers = tools?.map(globMatcher);
-  if (
-    matchers &&
-    ![...catalog.values()].some(
-      ({ name, handlers }) => handlers.amount && matchers.some((matcher) => matcher.test(name)),
-    )
-  ) {
-    selectTools(catalog, tools ?? [], owner, 'tools');
+  const covered = [...catalog.values()].filter(({ name }) => coversTool({ tools: tools ?? null }, name));
+  if (tools && !covered.some(({ handlers }) => handlers.amount)) {
+    selectTools(catalog, tools, owner, 'tools');
     throw mistake(owner, 'tools', 'none of them has an `amount`, so the limit would hold nothing back');
   }
   const terms = {
     windowMs: per,
     per: entry.per,
     tools: tools ?? null,
+    otherTools: [...catalog.values()].filter((tool) => !covered.includes(tool)).map(({ name }) => name),
     by: by ?? null,
     tenants: tenants ?? null,
     whenExceeded: typeof whenExceeded === 'string' ? whenExceeded : policyOf(owner, 'whenExceeded', whenExceeded),
@@ -64,20 +59,25 @@ export function compileLimit(entry: LimitEntry, index: number, catalog: Catalog)
 export function idlePatterns(limits: Limit[], catalog: Catalog): string[] {
   return limits.flatMap(({ tools }, index) =>
     (tools ?? [])
-      .filter((glob) => ![...catalog.keys()].some((name) => globMatcher(glob).test(name)))
-      .map(
-        (glob) =>
-          `Limit number ${index + 1}, tools: "${excerpt(glob)}" matches no tool, so it counts only past spending.`,
-      ),
+      .filter((glob) => ![...catalog.keys()].some((name) => coversTool({ tools: [glob] }, name)))
+      .map((glob) => `Limit number ${index + 1}, tools: "${excerpt(glob)}" matches no tool, and can be taken out.`),
   );
 }
 
-/** A limit on some tools admits its currency for all, which is easy to overlook. */
-export function gapsIn(limits: Limit[], catalog: Catalog): string[] {
-  return [...new Set(limits.map(({ max }) => max.currency))].flatMap((currency) => {
-    const covered = (name: string): boolean =>
-      limits.some((limit) => limit.max.currency === currency && coversTool(limit, name));
-    const free = [...catalog.values()].flatMap(({ name, handlers }) => (handlers.amount && !covered(name) ? name : []));
-    return free.length > 0 ? `No limit on ${currency} covers ${free.join(', ')}, which can move any amount of it.` : [];
-  });
+/** Throws for a tool that could move money with nothing to stop it, or that the limits would always refuse. */
+export function checkControls(limits: Limit[], catalog: Catalog): void {
+  for (const { name, handlers, gate } of catalog.values()) {
+    if (!handlers.amount || limits.some((limit) => coversTool(limit, name))) continue;
+    const owner = `Tool "${name}"`;
+    if (limits.length > 0)
+      throw mistake(
+        owner,
+        'amount',
+        "no limit names this tool, so all its calls would be refused. Add it to a limit's `tools`",
+      );
+    if (gate === null && handlers.approval !== 'none') {
+      const mend = "Give it a policy or a limit, or say `approval: 'none'`";
+      throw mistake(owner, 'approval', `it has an \`amount\`, and could move any sum with nobody signing. ${mend}`);
+    }
+  }
 }

@@ -9,7 +9,7 @@ import type { Embedder } from '../tool-registry/retrieval/retriever.js';
 import { type Agent, compileAgent } from './agents.js';
 import type { Config } from './define.js';
 import { checkIdentity } from './identity.js';
-import { compileLimit, gapsIn, idlePatterns } from './limits.js';
+import { checkControls, compileLimit, idlePatterns } from './limits.js';
 import { compileApprovers, unmeetablePolicies } from './people.js';
 
 /** A config that has been checked, with its MCP servers connected. */
@@ -60,6 +60,7 @@ function assemble(config: Config, options: z.output<typeof shape>, catalog: Cata
 
   const approvers = compileApprovers(config.approvers ?? []);
   const limits = (config.limits ?? []).map((limit, index) => compileLimit(limit, index, catalog));
+  checkControls(limits, catalog);
   return {
     catalog,
     agents: new Map(agents.map((agent) => [agent.name, agent])),
@@ -71,11 +72,7 @@ function assemble(config: Config, options: z.output<typeof shape>, catalog: Cata
     queues,
     notify: config.notify,
     stalledAfterMs: options.stalledAfter,
-    warnings: [
-      ...unmeetablePolicies(catalog, limits, approvers),
-      ...gapsIn(limits, catalog),
-      ...idlePatterns(limits, catalog),
-    ],
+    warnings: unmeetablePolicies(catalog, limits, approvers),
   };
 }
 
@@ -89,7 +86,9 @@ export async function setUp(config: Config, log: Logger): Promise<Setup> {
     : undefined;
   const close = async (): Promise<void> => mcp?.close();
   try {
-    return { ...assemble(config, options, compileCatalog([...own, ...(mcp?.tools ?? [])])), close };
+    const setup = assemble(config, options, compileCatalog([...own, ...(mcp?.tools ?? [])]));
+    for (const idle of idlePatterns(setup.limits, setup.catalog)) log.warn({}, idle);
+    return { ...setup, close };
   } catch (error) {
     await close();
     throw error;

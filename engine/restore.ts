@@ -5,7 +5,8 @@ import { hashOf } from '../protocol/hash.js';
 import { belongsTo, checkLabel, taskIdOf } from '../protocol/ids.js';
 import { limits } from '../protocol/limits.js';
 import { type Money, toMoney } from '../protocol/money.js';
-import { foldName, visible } from '../protocol/text.js';
+import { normalName } from '../protocol/names.js';
+import { visible } from '../protocol/text.js';
 import type { Mark, Send } from '../protocol/witness.js';
 import type { Database } from '../store/database.js';
 import { listEffects } from '../store/effect-list.js';
@@ -37,6 +38,11 @@ const details = z
     ...{ taskId: text, tenant: text, subject: text, agent: text, fingerprint: text, step: z.int32().min(1) },
     ...{ tool: text, label: text, argsHash: text, businessKey: text.nullable(), payee: text.nullable() },
     ...{ amount: money.nullable(), undoes: text.nullable(), sentAt: time, quietAt: time },
+    ...{
+      businessKeys: z.array(text).max(limits.businessKeys).nullish(),
+      payeeId: text.nullish(),
+      account: text.nullish(),
+    },
   })
   .refine(({ taskId, tenant }) => tenant.isWellFormed() && belongsTo(taskId, tenant));
 
@@ -73,7 +79,7 @@ export async function enterFound(database: Database, found: Found): Promise<Send
   const invalid = (message: string): Error => new CountersignError('invalid_input', `${message} Nothing was entered.`);
   checkLabel('tool', tool);
   if (payee !== null) checkLabel('payee', payee);
-  if (!foldName(businessKey) || visible(businessKey) !== businessKey || businessKey.length > limits.businessKeyBytes)
+  if (!normalName(businessKey) || visible(businessKey) !== businessKey || businessKey.length > limits.businessKeyBytes)
     throw invalid('The business key is empty, too long, or holds an invisible character.');
   if (!/^([\da-f]{32})?$/i.test(reference)) throw invalid('A reference is 32 hex digits.');
 

@@ -8,15 +8,15 @@ import {
   type Spend,
   whyNeverAllowed,
 } from '../protocol/money-limits.js';
+import { type Payee, samePayee } from '../protocol/particulars.js';
 import { describeRules } from '../protocol/request.js';
-import { foldName } from '../protocol/text.js';
 import type { Sql } from '../store/database.js';
 import { amountAhead, heldLines } from '../store/holds.js';
-import { type Usage, usageByPayee } from '../store/spending.js';
+import { type Usage, usageByPayee, usageOf } from '../store/spending.js';
 import { limitLine } from './holds.js';
 
 /** In minor units. */
-export interface Room extends Usage {
+export interface Room extends Usage, Payee {
   tenant: string;
   limit: Limit;
   /** Under a limit by payee, null stands for each payee who has no entry of their own. */
@@ -35,12 +35,12 @@ export async function roomOf(sql: Sql, limits: Limit[], tenants: string[]): Prom
   const rooms: Room[] = [];
   for (const tenant of tenants) {
     for (const limit of limitsOf(limits, tenant)) {
-      const used = (await usageByPayee(sql, limit, tenant)).filter(({ payee }) => !limit.by || payee !== null);
+      const used = limit.by ? await usageByPayee(sql, limit, tenant) : [];
       used.sort((a, b) => String(a.payee).localeCompare(String(b.payee)));
-      if (limit.by || used.length === 0) used.push({ payee: null, spent: 0n, reserved: 0n });
+      used.push({ payee: null, ...(await usageOf(sql, limit, tenant, { payee: null })) });
       for (const usage of used) {
-        const line = JSON.stringify(limitLine(limit, tenant, usage.payee));
-        const held = lines.has(line) ? toMinor({ ...limit.max, value: await amountAhead(sql, line, '') }) : 0n;
+        const line = JSON.stringify(limitLine(limit, tenant, usage));
+        const held = lines.has(line) ? toMinor({ ...limit.max, value: await amountAhead(sql, line) }) : 0n;
         const left = toMinor(limit.max) - usage.spent - usage.reserved;
         rooms.push({ tenant, limit, ...usage, held, left: left > 0n ? left : 0n });
       }
@@ -82,10 +82,12 @@ export function shortfallsOf(limits: Limit[], rooms: Room[], calls: Planned[], n
     if (why) hopeless.push(`${why} It is refused.`);
     for (const limit of why ? [] : limitsOn(limits, call)) {
       const ofLimit = rooms.filter((room) => room.limit === limit && room.tenant === call.tenant);
-      const payee = limit.by ? foldName(call.payee ?? '') : '';
-      const room = ofLimit.find((each) => foldName(each.payee ?? '') === payee) ?? ofLimit.at(-1);
-      const name = JSON.stringify([call.tenant, limits.indexOf(limit), payee]);
-      if (room && !groups.get(name)?.calls.push(call)) groups.set(name, { room, calls: [call] });
+      const room = ofLimit.find((each) => samePayee(each, call)) ?? ofLimit.at(-1);
+      if (!room) continue;
+      const line = JSON.stringify(limitLine(limit, call.tenant, call));
+      const group = groups.get(line) ?? { room, calls: [] };
+      group.calls.push(call);
+      groups.set(line, group);
     }
   }
   return [...hopeless, ...[...groups.values()].flatMap((group) => shortfallIn(group.room, group.calls, now) ?? [])];

@@ -1,16 +1,16 @@
 import type { Money } from './money.js';
+import type { Keyed } from './particulars.js';
 import type { OpenRequest, Verdict } from './request.js';
 import type { Hold, ResultStatus, TaskError } from './task.js';
 
 export type RequestFacts = Pick<
   OpenRequest,
-  'id' | 'kind' | 'detail' | 'tool' | 'amount' | 'payee' | 'policy' | 'deadline' | 'batch' | 'warnings'
+  'id' | 'kind' | 'detail' | 'tool' | 'amount' | 'payee' | 'account' | 'policy' | 'deadline' | 'batch' | 'warnings'
 >;
 
-export interface CallFacts {
+export interface CallFacts extends Keyed {
   key: string;
   tool: string;
-  businessKey: string | null;
   amount: Money | null;
 }
 
@@ -23,7 +23,14 @@ export type EventDetails =
   | { type: 'task.failed'; error: TaskError }
   | { type: 'task.stalled'; since: string }
   | { type: 'schedule.refused'; schedule: string; scheduledAt: string; reason: string }
-  | ({ type: 'effect.not_done'; status: ResultStatus; reason: string; approved: boolean } & CallFacts)
+  /** `madeLater` is set on a call that was refused on sight: whether a later call of its tool succeeded in the task. */
+  | ({
+      type: 'effect.not_done';
+      status: ResultStatus;
+      reason: string;
+      approved: boolean;
+      madeLater?: boolean;
+    } & CallFacts)
   | ({ type: 'effect.held'; hold: Hold; reason: string; until?: string } & CallFacts)
   | { type: 'freeze.set' | 'freeze.lifted'; freeze: { id: string; tool: string | null; reason: string }; by: string }
   | ({ type: 'effect.settled' } & CallFacts)
@@ -32,7 +39,8 @@ export type EventDetails =
   /** `left` has the task's effects that are still applied. */
   | { type: 'undo.completed'; left: CallFacts[] }
   | { type: 'undo.stopped'; left: CallFacts[]; reason: string }
-  | { type: 'effect.contradicted'; key: string; tool: string; businessKey: string | null; reason?: string };
+  /** `effect.conflicting`: it waits behind a signed call for the same business key, and differs from that call. */
+  | ({ type: 'effect.contradicted' | 'effect.conflicting'; reason: string } & CallFacts);
 
 /** `void`: the facts changed, or the question went away. */
 export type RequestOutcome = Verdict | 'expired' | 'void';

@@ -28,6 +28,9 @@ export const limits = {
   evalListItems: 1000,
   callsPerTurn: 32,
   businessKeyBytes: 512,
+  /** Of one call. Its request lists them all, and reaches approvers through Temporal. */
+  businessKeys: 1000,
+  businessKeyListBytes: 128 * 1024,
   /** Some Temporal servers cap IDs at 255, and a settling workflow's ID adds to the task's. */
   taskIdBytes: 200,
   labelBytes: 200,

@@ -126,6 +126,8 @@ export interface Pause {
   until?: string;
   /** No worker that has the call's agent, tool or queue has been found yet. */
   worker?: true;
+  /** The task of a signed, unsent call for the same business key. */
+  behind?: string;
   /** The bank has taken it, and the model is to read how that ends. */
   settlement?: true;
 }

@@ -1,6 +1,8 @@
 // Which limits apply to a payment. What they have left is in the ledger.
+
 import { hashOf } from './hash.js';
 import { formatMoney, type Money, toMinor } from './money.js';
+import type { Payee } from './particulars.js';
 import type { Gate } from './request.js';
 import { globMatcher } from './text.js';
 
@@ -10,21 +12,22 @@ export interface Limit {
   windowMs: number;
   /** The window as the config spells it. */
   per: string;
-  /** Names and globs, which are matched against the ledger, so that a renamed tool keeps its spending. */
+  /** Names and globs. */
   tools: string[] | null;
+  /** The config's tools that it does not cover. It counts all others, so a tool that is renamed keeps its spending. */
+  otherTools: string[];
   by: 'payee' | null;
   tenants: string[] | null;
   whenExceeded: 'refuse' | 'wait' | Gate;
 }
 
-export interface Spend {
+export interface Spend extends Payee {
   tenant: string;
   tool: string;
   amount: Money;
-  payee: string | null;
 }
 
-export const coversTool = ({ tools }: Limit, name: string): boolean =>
+export const coversTool = ({ tools }: Pick<Limit, 'tools'>, name: string): boolean =>
   tools?.some((glob) => globMatcher(glob).test(name)) ?? true;
 
 /** What a limit counts. */
@@ -39,7 +42,7 @@ export function limitsOf(limits: Limit[], tenant: string): Limit[] {
   return limits.filter((limit) => limit.tenants?.includes(tenant) ?? !replaced.has(measureOf(limit)));
 }
 
-export function limitsOn(limits: Limit[], { tenant, tool, amount }: Spend): Limit[] {
+export function limitsOn(limits: Limit[], { tenant, tool, amount }: Omit<Spend, keyof Payee>): Limit[] {
   return limitsOf(limits, tenant).filter((limit) => limit.max.currency === amount.currency && coversTool(limit, tool));
 }
 
@@ -49,11 +52,11 @@ export const describeLimit = ({ max, per, by }: Limit): string =>
 /** What no amount of waiting or signing would allow, so that nobody is asked to sign it. */
 export function whyNeverAllowed(limits: Limit[], spend: Spend): string | undefined {
   if (limits.length === 0) return undefined;
-  const { tenant, amount, payee } = spend;
-  if (!limitsOf(limits, tenant).some(({ max }) => max.currency === amount.currency)) {
-    return `No limit is configured for ${amount.currency}, so no ${amount.currency} may be moved.`;
-  }
-  for (const limit of limitsOn(limits, spend)) {
+  const { tool, amount, payee } = spend;
+  const covering = limitsOn(limits, spend);
+  if (covering.length === 0)
+    return `No limit on ${amount.currency} covers ${tool}, so it may move no ${amount.currency}.`;
+  for (const limit of covering) {
     if (limit.by && payee === null) return `It names no payee, and ${describeLimit(limit)} needs one.`;
     if (typeof limit.whenExceeded === 'string' && toMinor(amount) > toMinor(limit.max))
       return `${formatMoney(amount)} is more than ${describeLimit(limit)}.`;

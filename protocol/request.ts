@@ -1,6 +1,6 @@
 import { hashOf } from './hash.js';
 import type { Json, JsonObject } from './json.js';
-import type { Money } from './money.js';
+import type { Particulars } from './particulars.js';
 
 export const REQUEST_KINDS = [
   'approval',
@@ -33,7 +33,7 @@ export const OPERATOR: Rule[] = [{ role: 'operator', quorum: 1 }];
 export const DEFAULT_EXPIRY_MS = 3 * 24 * 3_600_000;
 
 /** Everything that a signature covers. */
-export interface RequestBody {
+export interface RequestBody extends Particulars {
   id: string;
   kind: RequestKind;
   deployment: string;
@@ -47,9 +47,6 @@ export interface RequestBody {
   definition: string | null;
   args: Json;
   preview: Json;
-  businessKey: string | null;
-  amount: Money | null;
-  payee: string | null;
   /** The verdicts that this request takes, and who must sign each. */
   policy: Partial<Record<Verdict, Rule[]>>;
   openedAt: string;
@@ -63,6 +60,8 @@ export interface RequestBody {
 
   /** What a signer must weigh first. `detail` says them too, and a batch never signs such a request. */
   warnings?: string[];
+  /** The ledger has no account on record for this payee. */
+  newPayee?: true;
   /** The call is not sent before then. */
   dueAt?: string;
   /** The arguments that `edit` may set. */

@@ -1,5 +1,6 @@
 import type { Json } from './json.js';
 import type { Money } from './money.js';
+import { type Keyed, keysOf } from './particulars.js';
 import type { RequestKind } from './request.js';
 
 /** What the model can be told about a call. Every call gets exactly one. */
@@ -36,10 +37,9 @@ export type Settlement = 'pending' | 'settled' | 'returned';
 export type LedgerState = 'in_flight' | 'unknown' | 'applied' | 'not_applied' | 'released';
 
 /** A mutating call, as the ledger has it. Only `applied` means that this call changed something. */
-export interface Effect {
+export interface Effect extends Keyed {
   key: string;
   tool: string;
-  businessKey: string | null;
   amount: Money | null;
   /** An open set: a ledger state, or why the call never reached the ledger. */
   status: LedgerState | 'proposed' | 'replayed' | Exclude<ResultStatus, 'ok' | 'empty'>;
@@ -136,12 +136,12 @@ const isDone = ({ status }: Effect): boolean => status === 'applied' || status =
 
 export const isInDoubt = (status: string | null | undefined): boolean => status === 'in_flight' || status === 'unknown';
 
-/** The calls that have finished unapplied, and whose business key no other call of the task has made good. */
+/** The calls that have finished unapplied, and whose business keys other calls of the task have not all made good. */
 export function notDone(effects: Effect[]): Effect[] {
-  const doneKeys = new Set(effects.filter(isDone).flatMap(({ businessKey }) => businessKey ?? []));
+  const doneKeys = new Set(effects.filter(isDone).flatMap(keysOf));
   return effects.filter((effect) => {
     const { status, businessKey } = effect;
     if (isDone(effect) || isInDoubt(status) || status === 'proposed' || status === 'edited') return false;
-    return businessKey === null || !doneKeys.has(businessKey);
+    return businessKey === null || keysOf(effect).some((key) => !doneKeys.has(key));
   });
 }

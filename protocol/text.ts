@@ -38,15 +38,6 @@ export function summaryText(text: string): string {
   return excerpt(text, 160).replace(markup, (mark) => String.fromCharCode(mark.charCodeAt(0) + 0xfee0));
 }
 
-/** For telling whether two names could be one person or one payee. It must never be what grants access. */
-export function foldName(name: string): string {
-  return name
-    .replace(/\p{Default_Ignorable_Code_Point}/gu, '')
-    .normalize('NFC')
-    .trim()
-    .toLowerCase();
-}
-
 /** `*` stands for any text, and nothing else is special. */
 export function globMatcher(glob: string): RegExp {
   return new RegExp(`^${glob.replace(/[^\w*]/g, '\\$&').replaceAll('*', '.*')}$`);

@@ -1,4 +1,4 @@
-import type { Money } from './money.js';
+import type { AsRow, Particulars } from './particulars.js';
 
 /** One claim. Both parts are in activities' IDs or results anyway, so neither is a secret. */
 export interface Mark {
@@ -7,7 +7,7 @@ export interface Mark {
 }
 
 /** What the witness keeps of a send: enough to hold its business key and its share of the limits again. */
-export interface Send extends Mark {
+export interface Send extends Mark, AsRow<Particulars> {
   taskId: string;
   tenant: string;
   subject: string;
@@ -17,9 +17,6 @@ export interface Send extends Mark {
   tool: string;
   label: string;
   argsHash: string;
-  businessKey: string | null;
-  amount: Money | null;
-  payee: string | null;
   undoes: string | null;
   sentAt: string;
   quietAt: string;

@@ -45,7 +45,9 @@ export const problem = z
   .openapi('Problem');
 
 const taskState = oneOf('running, waiting, completed, failed, cancelled');
-const call = { key: z.string(), tool: z.string(), businessKey: nullableText, amount: money.nullable() };
+const keyed = { businessKey: nullableText, businessKeys: z.array(z.string()).optional() };
+const payee = { payee: nullableText, payeeId: optionalText, account: optionalText };
+const call = { key: z.string(), tool: z.string(), ...keyed, amount: money.nullable() };
 const settlement = oneOf('pending, settled, returned').nullable();
 
 const effect = z
@@ -116,9 +118,10 @@ export const openRequest = z
     definition: nullableText,
     args: anyJson,
     preview: anyJson,
-    businessKey: nullableText,
+    ...keyed,
     amount: money.nullable(),
-    payee: nullableText,
+    ...payee,
+    newPayee: z.literal(true).optional(),
     policy: z.record(z.string(), z.array(z.object({ role: z.string(), quorum: z.int() }))),
     openedAt: time,
     deadline: time.nullable(),
@@ -154,7 +157,7 @@ export const ledgerEntry = z
     taskId: z.string(),
     tenant: z.string(),
     status: oneOf('in_flight, unknown, applied, not_applied, released'),
-    payee: nullableText,
+    ...payee,
     contradicted: z.boolean(),
     lastError: nullableText,
     firstSentAt: z.date(),

@@ -33,7 +33,7 @@ function byParent(rows: (Row & { parent: string })[]): Map<string, Row[]> {
 
 async function callsOf(sql: Sql, taskId: string): Promise<Row[]> {
   const calls = await sql<Row & { result: string | null }>`
-    select key, edits, step, tool, mutating, proposed, dropped_identity, args, business_key, amount, status, replayed,
+    select key, edits, step, tool, mutating, proposed, dropped_identity, args, business_key, business_keys, amount, status, replayed,
       shown as result, settled_at
     from calls where task_id = ${taskId} order by step, position`;
   return calls.map((call) => ({ ...call, result: JSON.parse(call.result ?? 'null') as Json }));
@@ -60,7 +60,8 @@ async function requestsOf(sql: Sql, taskId: string): Promise<Row[]> {
 
 async function effectsOf(sql: Sql, taskId: string): Promise<Row[]> {
   const effects = await sql<Row & { key: string; currency: string | null; amountMinor: string }>`
-    select key, step, effects.tool, effects.args, preview, effects.business_key, payee, currency, amount_minor,
+    select key, step, effects.tool, effects.args, preview, effects.business_key, effects.business_keys,
+      effects.payee, effects.payee_id, effects.account, currency, amount_minor,
       approval_id, state, contradicted, stub, left(key, 32) as reference, went_out_at(effects) as sent_at, settlement,
       settlement_at, undoes
     from effects join calls using (key) where effects.task_id = ${taskId} order by step, position`;

@@ -1,68 +1,169 @@
-// What a tenant's business key has been through. Keys are compared as the database folds them.
-import { fromRow, only } from './database.js';
-import type { LedgerRow } from './ledger.js';
-import type { Locked } from './tasks.js';
+// Which calls share a business key, and what has become of each.
+import type { JsonObject } from '../protocol/json.js';
+import { caselessKey, normalKey } from '../protocol/names.js';
+import { type AsRow, type Keyed, keysOf, type Particulars } from '../protocol/particulars.js';
+import type { LedgerState } from '../protocol/task.js';
+import { fromRow, json, type Sql } from './database.js';
+import type { Terms } from './ledger.js';
 
-export type Holder = Pick<LedgerRow, 'key' | 'taskId' | 'tool' | 'args' | 'argsHash' | 'state' | 'terms'> & {
+export interface Rejection {
+  requestId: string;
+  name: string;
+  reason: string | null;
+  at: Date;
+}
+
+export interface Release {
+  taskId: string;
+  /** The bank sent it back, or it was undone. Otherwise a person released it. */
+  returned: boolean;
+  contradicted: boolean;
+  reason: string | null;
+  at: Date;
+}
+
+export interface Memory {
+  rejection: Rejection | null;
+  release: Release | null;
+}
+
+/** A call that has a wanted key, in any letter case. */
+export interface Sharer extends AsRow<Particulars>, Memory {
+  key: string;
+  taskId: string;
+  tenant: string;
+  tool: string;
+  args: JsonObject | null;
+  argsHash: string;
+  /** Those of its effect. */
+  state: LedgerState | null;
+  terms: Terms | null;
   /** Its task's effects are being undone. */
   undoing: boolean;
-};
-
-export interface KeyHistory {
-  /** The effect that holds it. Where release 1 left several, one in doubt comes first. */
-  holder?: Holder;
-  /** The latest of each. */
-  rejection?: { requestId: string; name: string; reason: string | null };
-  release?: { taskId: string; releasedAt: Date; returned: boolean; contradicted: boolean; reason: string | null };
+  /** When it was approved, if it may yet be sent under that approval. */
+  signedAt: Date | null;
+  /** When the latest of its requests that people approved was opened. */
+  askedAt: Date | null;
 }
 
-/** The key's lock lasts to the end of the transaction, so a claim can follow. */
-export async function lockBusinessKey({ sql, task }: Locked, businessKey: string | null): Promise<KeyHistory> {
-  if (businessKey === null) return {};
-  const locking = sql`select pg_advisory_xact_lock(hashtextextended(${`key ${task.tenant} `} || folded(${businessKey}), 0))`;
-  const reading = sql<Record<keyof KeyHistory, object | null>>`
-    select (
-      select to_json(holder) from (
-        select key, task_id, tool, args, args_hash, state, terms,
-          exists (select from undos where task_id = effects.task_id and ended_at is null) as undoing
-        from effects
-        where tenant = ${task.tenant} and folded_key = folded(${businessKey})
-          and state in ('in_flight', 'unknown', 'applied')
-        order by state = 'applied', business_key <> ${businessKey}, contradicted limit 1
-      ) as holder
-    ) as holder, (
-      select to_json(rejection) from (
-        select request_id, name, reason
-        from calls join tasks on tasks.id = calls.task_id
-          join requests on requests.task_id = tasks.id and topic = key and kind = 'approval' and outcome = 'reject'
-          join decisions on request_id = requests.id and verdict = 'reject'
-        where status = 'rejected' and folded(business_key) = folded(${businessKey}) and tenant = ${task.tenant}
-        order by decisions.id desc limit 1
-      ) as rejection
-    ) as rejection, (
-      select to_json(release) from (
-        select task_id, created_at as released_at, detail as reason,
-          bool_or(event <> 'released') over () as returned, bool_or(contradicted) over () as contradicted
-        from effects join attempts using (key)
-        where tenant = ${task.tenant} and folded_key = folded(${businessKey}) and state = 'released'
-          and event in ('released', 'returned', 'undone')
-        order by attempts.id desc limit 1
-      ) as release
-    ) as release`;
-  const [, rows] = await Promise.all([locking, reading]);
-  return Object.fromEntries(Object.entries(only(rows)).flatMap(([part, row]) => (row ? [[part, fromRow(row)]] : [])));
+type Owner = AsRow<Keyed> & { tenant: string };
+
+/** Each key once, as the rows that `json_to_recordset` takes. */
+const wantedBy = (owners: Owner[]): string | null =>
+  json(owners.flatMap((owner) => keysOf(owner).map((key) => ({ tenant: owner.tenant, caseless: caselessKey(key) }))));
+
+/** Locks to the end of the transaction. All take their locks in one order, so overlapping lists cannot deadlock. */
+export async function lockKeys(sql: Sql, owners: Owner[]): Promise<void> {
+  await sql`
+    insert into key_locks
+    select distinct * from json_to_recordset(${wantedBy(owners)}) as wanted (tenant text, caseless text) order by 1, 2
+    on conflict (tenant, caseless) do update set caseless = excluded.caseless where false`;
 }
 
-/** A repeatable call has no key, so its arguments stand for one: from a return until the same is sent again. */
-export async function historyOfRepeat({ sql, task }: Locked, tool: string, argsHash: string): Promise<KeyHistory> {
-  const [release] = await sql<NonNullable<KeyHistory['release']>>`
-    select task_id, created_at as released_at, detail as reason, true as returned, contradicted
-    from effects join attempts using (key)
-    where tenant = ${task.tenant} and args_hash = ${argsHash} and state = 'released' and tool = ${tool}
-      and event in ('returned', 'undone') and not exists (
-        select from effects as later
-        where later.tool = ${tool} and later.first_sent_at > created_at and later.tenant = ${task.tenant}
-          and later.args_hash = ${argsHash} and later.state = 'applied')
-    order by attempts.id desc limit 1`;
-  return { release };
+export async function lockKeysOf(sql: Sql, effectKey: string): Promise<void> {
+  await sql`
+    insert into key_locks select distinct tenant, caseless from effect_keys where effect_key = ${effectKey} order by 1, 2
+    on conflict (tenant, caseless) do update set caseless = excluded.caseless where false`;
+}
+
+/** Gives each call these keys, in the place of any that it had. */
+export async function saveKeys(sql: Sql, calls: (Owner & { key: string })[]): Promise<void> {
+  const rows = calls.flatMap((call) =>
+    keysOf(call).map((key) => ({
+      effect_key: call.key,
+      tenant: call.tenant,
+      business_key: normalKey(key),
+      caseless: caselessKey(key),
+    })),
+  );
+  await Promise.all([
+    sql`delete from effect_keys where effect_key = any(${calls.map(({ key }) => key)})`,
+    sql`insert into effect_keys select * from json_populate_recordset(null::effect_keys, ${json(rows)})`,
+  ]);
+}
+
+/** The tasks of the other applied effects that have one of this effect's keys. */
+export async function otherAppliedOnKeys(sql: Sql, effectKey: string): Promise<string[]> {
+  const rows = await sql<{ taskId: string }>`
+    select distinct task_id
+    from effect_keys as own join effect_keys as shared using (tenant, caseless, business_key)
+      join effects on effects.key = shared.effect_key
+    where own.effect_key = ${effectKey} and shared.effect_key <> ${effectKey} and state = 'applied' order by 1`;
+  return rows.map(({ taskId }) => taskId);
+}
+
+type Stored<Row> = Omit<Row, keyof Memory> & Record<keyof Memory, object | null>;
+
+function withMemory<Row extends Memory>({ rejection, release, ...row }: Stored<Row>): Row {
+  const dated = (part: object | null): object | null => {
+    if (!part) return null;
+    const { happenedAt, ...rest } = fromRow<{ happenedAt: Date }>(part);
+    return { ...rest, at: happenedAt };
+  };
+  return { ...row, rejection: dated(rejection), release: dated(release) } as Row;
+}
+
+/** Leaves out the calls that were never sent, signed or rejected, since those bear on no other. */
+export async function sharersOf(sql: Sql, owners: Owner[]): Promise<Sharer[]> {
+  const rows = await sql<Stored<Sharer>>`
+    select key, calls.task_id, tasks.tenant, calls.tool, calls.args, calls.args_hash, calls.business_key,
+      calls.business_keys, amount, calls.payee, calls.payee_id, calls.account, effects.state, terms,
+      exists (select from undos where task_id = calls.task_id and ended_at is null) as undoing,
+      case when approvals.outcomes[1] = 'approve' and status is null and replays is null and tasks.state = 'running'
+        and stop is null and coalesce(effects.state = 'not_applied', true) then approvals.closed_at end as signed_at,
+      approvals.asked_at, case when status = 'rejected' then (
+        select to_json(rejection) from (
+          select request_id, name, reason, decisions.created_at as happened_at
+          from requests join decisions on decisions.task_id = calls.task_id and request_id = requests.id and verdict = 'reject'
+          where requests.task_id = calls.task_id and topic = key and kind = 'approval' and outcome = 'reject'
+          order by decisions.id desc limit 1
+        ) as rejection
+      ) end as rejection, case when effects.state = 'released' then (
+        select to_json(release) from (
+          select calls.task_id, created_at as happened_at, detail as reason, contradicted,
+            bool_or(event <> 'released') over () as returned
+          from attempts where attempts.key = calls.key and event in ('released', 'returned', 'undone') order by id desc limit 1
+        ) as release
+      ) end as release
+    from calls join tasks on tasks.id = task_id left join effects using (key), lateral (
+      select array_agg(outcome order by number desc) as outcomes, max(closed_at) as closed_at,
+        max(opened_at) filter (where outcome = 'approve') as asked_at
+      from requests where task_id = calls.task_id and topic = key and kind = 'approval'
+    ) as approvals
+    where key = any(array(
+        select effect_key from json_to_recordset(${wantedBy(owners)}) as wanted (tenant text, caseless text), lateral (
+          select effect_key from effect_keys where tenant = wanted.tenant and caseless = wanted.caseless offset 0
+        ) as found
+      )) and (effects.state is not null or outcomes && array['approve', 'reject'])
+    order by key`;
+  return rows.map(withMemory<Sharer>);
+}
+
+/** A repeatable call has no key, so its arguments stand for one: from a rejection or a return until the same is made. */
+export async function memoryOfRepeat(sql: Sql, tenant: string, tool: string, argsHash: string): Promise<Memory> {
+  const [row] = await sql<Stored<Memory>>`
+    with rejection as (
+      select request_id, name, reason, decisions.created_at as happened_at
+      from calls join tasks on tasks.id = calls.task_id
+        join requests on requests.task_id = tasks.id and topic = key and kind = 'approval' and outcome = 'reject'
+        join decisions on decisions.task_id = tasks.id and request_id = requests.id and verdict = 'reject'
+      where status = 'rejected' and business_key is null and args_hash = ${argsHash} and tool = ${tool} and tenant = ${tenant}
+      order by decisions.id desc limit 1
+    ), release as (
+      select task_id, created_at as happened_at, detail as reason, true as returned, contradicted
+      from effects join attempts using (key)
+      where tenant = ${tenant} and args_hash = ${argsHash} and state = 'released' and tool = ${tool}
+        and event in ('returned', 'undone')
+      order by attempts.id desc limit 1
+    )
+    select (array_agg(memory) filter (where part = 'rejection'))[1] as rejection,
+      (array_agg(memory) filter (where part = 'release'))[1] as release
+    from (
+      select 'rejection' as part, to_json(rejection) as memory, happened_at from rejection
+      union all select 'release', to_json(release), happened_at from release
+    ) as parts
+    where not exists (
+      select from effects where tool = ${tool} and first_sent_at > happened_at and tenant = ${tenant}
+        and args_hash = ${argsHash} and state = 'applied')`;
+  return withMemory<Memory>(row ?? { rejection: null, release: null });
 }

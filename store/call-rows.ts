@@ -1,5 +1,5 @@
 import type { Call, Standing } from './calls.js';
-import { fromRow, type Sql } from './database.js';
+import { fromRow, only, type Sql } from './database.js';
 import type { LedgerRow } from './ledger.js';
 import type { Request } from './requests.js';
 import { noSuchTask, type Task } from './tasks.js';
@@ -18,22 +18,31 @@ export interface CallRows {
   now: Date;
 }
 
-export async function loadCallRows(sql: Sql, taskId: string, key: string): Promise<CallRows> {
-  type Json = { task: object; call: object; effect: object | null; requests: object[] | null };
-  const [row] = await sql<Json & Pick<CallRows, 'original' | 'restoredAt' | 'now'>>`
-    select to_json(tasks) as task, to_json(calls) as call, now(),
+/** In the order in which they are asked for. It throws if one is missing. */
+export async function loadCalls(sql: Sql, calls: { taskId: string; key: string }[]): Promise<CallRows[]> {
+  type Json = { key: string; task: object; call: object; effect: object | null; requests: object[] | null };
+  const rows = await sql<Json & Pick<CallRows, 'original' | 'restoredAt' | 'now'>>`
+    select key, (select to_json(tasks) from tasks where id = task_id) as task, to_json(calls) as call, now(),
       (select to_json(effects) from effects where key = calls.key) as effect,
       (select json_build_object('state', state, 'settlement', settlement) from effects where key = replays) as original,
       (select max(set_at) from freezes where loss) as restored_at,
-      (select json_agg(requests order by number) from requests where task_id = tasks.id and topic = calls.key) as requests
-    from calls join tasks on tasks.id = task_id
-    where key = ${key} and task_id = ${taskId} and dispatched`;
-  if (!row) throw noSuchTask(`${taskId} with such a call`);
-  return {
-    ...row,
-    task: fromRow(row.task),
-    call: fromRow(row.call),
-    effect: row.effect && fromRow(row.effect),
-    requests: (row.requests ?? []).map(fromRow<Request>),
-  };
+      (select json_agg(requests order by number) from requests where task_id = calls.task_id and topic = calls.key) as requests
+    from calls where key = any(${calls.map(({ key }) => key)}) and dispatched`;
+  const byKey = new Map(rows.map(({ key, ...row }) => [key, row]));
+  return calls.map(({ taskId, key }) => {
+    const row = byKey.get(key);
+    const task = row && fromRow<Task>(row.task);
+    if (!row || task?.id !== taskId) throw noSuchTask(`${taskId} with such a call`);
+    return {
+      ...row,
+      task,
+      call: fromRow(row.call),
+      effect: row.effect && fromRow(row.effect),
+      requests: (row.requests ?? []).map(fromRow<Request>),
+    };
+  });
+}
+
+export async function loadCallRows(sql: Sql, taskId: string, key: string): Promise<CallRows> {
+  return only(await loadCalls(sql, [{ taskId, key }]));
 }

@@ -1,8 +1,9 @@
 import type { Json, JsonObject } from '../protocol/json.js';
 import type { CallRef, Pause } from '../protocol/messages.js';
-import type { Money } from '../protocol/money.js';
+import { type AsRow, keyedBy, keysOf, type Particulars } from '../protocol/particulars.js';
 import type { CallResult, Effect, LedgerState, ResultStatus, Settlement } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
+import { saveKeys } from './business-keys.js';
 import { json, only, type Sql } from './database.js';
 import { show } from './results.js';
 
@@ -24,12 +25,11 @@ export interface NewCall {
   shown: string | null;
 }
 
-export interface Call extends NewCall {
-  businessKey: string | null;
-  amount: Money | null;
+export interface Call extends NewCall, AsRow<Particulars> {
   /** The call that an edit replaced with this one. */
   edits: string | null;
   delay: Pause | null;
+  /** Null if no timer ends the wait. */
   retryAt: Date | null;
   delayedAt: Date | null;
   /** When it began to wait for what it waits for now. */
@@ -46,7 +46,8 @@ export interface Call extends NewCall {
 
 /**
  * Gives a call its result. The first one stands, and a call whose effect is in doubt gets none.
- * Every call ends here, so this is also where one that changed nothing raises `effect.not_done`.
+ * Every call ends here, so this is also where one that changed nothing raises `effect.not_done`, and where the calls
+ * that wait for its business keys are woken.
  */
 export async function finishCall(sql: Sql, key: string, result: CallResult, workingMs = 0): Promise<void> {
   const { status, replayed, shown, whole } = show(key, result);
@@ -58,14 +59,16 @@ export async function finishCall(sql: Sql, key: string, result: CallResult, work
         shown = case when edits is null then ${shown} else left(${shown}, -1) || ',"edited":{"args":' || args || '}}' end
       where key = ${key} and status is null
         and not exists (select from effects where key = ${key} and state in ('in_flight', 'unknown'))
-      returning *
+      returning key, task_id, status, mutating, dispatched, call_facts(calls) as facts
     ), told as (
       insert into events (task_id, details, happens_at, due_at)
-      select task_id, json_build_object('type', 'effect.not_done', 'key', key, 'tool', tool, 'businessKey', business_key,
-        'amount', amount, 'status', status, 'reason', ${excerpt(result.message ?? '', 500)}::text, 'approved', exists (
+      select task_id, (facts || jsonb_build_object('type', 'effect.not_done', 'status', status,
+        'reason', ${excerpt(result.message ?? '', 500)}::text, 'approved', exists (
           select from requests where task_id = finished.task_id and topic = key and kind = 'approval' and outcome = 'approve'
-        )), clock_timestamp(), clock_timestamp()
+        )))::json, clock_timestamp(), clock_timestamp()
       from finished where mutating and dispatched and status not in ('ok', 'edited')
+    ), woken as (
+      insert into nudges (task_id, what) select waiting, 'recheck' from finished, tasks_waiting_on(key) as waiting where mutating
     )
     insert into long_results select key, ${whole ?? ''} from finished where ${whole !== undefined}`;
 }
@@ -97,24 +100,34 @@ export async function clearDelay(sql: Sql, key: string): Promise<void> {
   await sql`update calls set delay = null, retry_at = null, first_delayed_at = null, line = null where key = ${key}`;
 }
 
-/** Notes what a mutating call is about, so that it is listed with its amount even if it is refused. */
-export async function describeCall(
+/** Has the calls that wait, and share a business key with this one, come to the gate again. */
+export async function wakeSharers(sql: Sql, key: string): Promise<void> {
+  await sql`insert into nudges (task_id, what) select waiting, 'recheck' from tasks_waiting_on(${key}) as waiting`;
+}
+
+/** Notes what each of these mutating calls pays for, how much, and to whom. */
+export async function describeCalls(
   sql: Sql,
-  key: string,
-  { label, businessKey, amount }: Pick<Call, 'label' | 'businessKey' | 'amount'>,
+  calls: (AsRow<Particulars> & { key: string; tenant: string; label: string })[],
 ): Promise<void> {
-  await sql`update calls set label = ${label}, business_key = ${businessKey}, amount = ${json(amount)} where key = ${key}`;
+  const describing = sql`
+    update calls set (label, business_key, business_keys, amount, payee, payee_id, account) =
+      (given.label, "businessKey", "businessKeys", given.amount, given.payee, "payeeId", given.account)
+    from json_to_recordset(${json(calls)}) as given (key text, label text, "businessKey" text, "businessKeys" json,
+      amount json, payee text, "payeeId" text, account text)
+    where calls.key = any(${calls.map(({ key }) => key)}) and calls.key = given.key`;
+  await Promise.all([describing, saveKeys(sql, calls)]);
 }
 
 /** Puts an edited call in the place of the old one, so that the model reads the new one's result. */
 export async function insertEdit(sql: Sql, edit: Call): Promise<void> {
-  const { key, edits, label, definition, proposed, args, argsHash, businessKey, amount } = edit;
+  const { key, edits, label, definition, proposed, args, argsHash } = edit;
   await sql`
     with inserted as (
       insert into calls (key, task_id, step, position, tool, label, mutating, dispatched, looping, definition, proposed,
-        args, args_hash, dropped_identity, business_key, amount, edits, held_at)
+        args, args_hash, dropped_identity, edits, held_at)
       select ${key}, task_id, step, position, tool, ${label}, true, true, false, ${definition}, ${json(proposed)},
-        ${json(args)}, ${argsHash}, '[]', ${businessKey}, ${json(amount)}, key, held_at
+        ${json(args)}, ${argsHash}, '[]', key, held_at
       from calls where key = ${edits} returning task_id, step
     )
     update turns set call_keys = replace(call_keys::text, ${edits}, ${key})::json
@@ -128,17 +141,15 @@ export async function editOf(sql: Sql, taskId: string, key: string): Promise<Cal
 }
 
 /**
- * Ties a call to the effect that it repeats, and lists it with the amount that was moved then.
+ * Ties a call to the effect that it repeats.
  * The row lock orders this with a settlement, which therefore either wakes the call or is seen by it.
  */
 export async function replayOf(sql: Sql, key: string, originalKey: string): Promise<void> {
   await sql`
-    update calls set replays = (select key from effects where key = ${originalKey} for share),
-      (label, amount) = (select label, amount from calls where key = ${originalKey})
-    where key = ${key}`;
+    update calls set replays = (select key from effects where key = ${originalKey} for share) where key = ${key}`;
 }
 
-type Summarised = Pick<Call, 'key' | 'tool' | 'businessKey' | 'amount' | 'status' | 'replayed'>;
+type Summarised = Pick<Call, 'key' | 'tool' | 'businessKey' | 'businessKeys' | 'amount' | 'status' | 'replayed'>;
 
 /** How the ledger has a call's effect, or the one that the call replays. */
 export interface Standing {
@@ -147,7 +158,7 @@ export interface Standing {
 }
 
 export function effectOf(call: Summarised & { replays?: string | null }, ledger: Standing | null): Effect {
-  const { key, tool, businessKey, amount } = call;
+  const { key, tool, amount } = call;
   const { state = null, settlement = null } = ledger ?? {};
   const refusal = call.status === 'ok' || call.status === 'empty' ? null : call.status;
   // A replay is done only for as long as the effect that it repeats.
@@ -155,7 +166,7 @@ export function effectOf(call: Summarised & { replays?: string | null }, ledger:
   return {
     key,
     tool,
-    businessKey,
+    ...keyedBy(keysOf(call)),
     amount,
     status: repeats ? 'replayed' : (state ?? refusal ?? 'proposed'),
     settlement,

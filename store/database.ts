@@ -96,6 +96,15 @@ interface Connection {
   ownSession: boolean;
 }
 
+/** `named`: each statement is planned once in this session. */
+export function sqlOver(send: Connection['send'], named: boolean): Sql {
+  return async <Row>(parts: TemplateStringsArray, ...values: unknown[]): Promise<Row[]> => {
+    const { name, text } = statementOf(parts);
+    const result = await send({ name: named ? name : undefined, text, values });
+    return result.rows.map((row) => fromRow<Row>(row));
+  };
+}
+
 async function commit({ send }: Connection): Promise<void> {
   // After a failed statement PostgreSQL takes `commit` for `rollback`, and reports no error.
   const { command } = await send({ text: 'commit' });
@@ -154,12 +163,7 @@ export function openDatabase(given: string | DatabaseTarget): Database & { conne
     const { rows } = await send({ text: 'select pg_backend_pid() as pid' });
     const ownSession = 'processID' in client && client.processID === rows[0].pid;
     if (ownSession) await send({ text: sessionSetup(target) });
-    const sql = async <Row>(parts: TemplateStringsArray, ...values: unknown[]): Promise<Row[]> => {
-      const { name, text } = statementOf(parts);
-      const result = await send({ name: ownSession ? name : undefined, text, values });
-      return result.rows.map((row) => fromRow<Row>(row));
-    };
-    const connection = { send, sql, ownSession };
+    const connection = { send, sql: sqlOver(send, ownSession), ownSession };
     connections.set(client, connection);
     return connection;
   }

@@ -1,4 +1,6 @@
 import { fromMinor, type Money } from '../protocol/money.js';
+import { caselessKey, normalKey } from '../protocol/names.js';
+import { type AsRow, type Particulars, particularsOf } from '../protocol/particulars.js';
 import type { LedgerState } from '../protocol/task.js';
 import type { Database, Sql } from './database.js';
 import { LATEST, limitOf, type Placed, type Slice } from './pages.js';
@@ -19,15 +21,12 @@ export interface EffectFilter {
   limit?: number;
 }
 
-export interface ListedEffect {
+export interface ListedEffect extends Particulars {
   key: string;
   taskId: string;
   tenant: string;
   tool: string;
-  businessKey: string | null;
   status: LedgerState;
-  amount: Money | null;
-  payee: string | null;
   /** It turned out to be applied after its business key had been freed. */
   contradicted: boolean;
   lastError: string | null;
@@ -60,6 +59,13 @@ export function withAmount<Row extends { amount: Money | null }>({ currency, amo
   } as unknown as Row;
 }
 
+/** Without the particulars that it does not have. */
+function listed<Row extends ListedEffect>(stored: Stored<Row>): Row {
+  const row: AsRow<ListedEffect> = withAmount<Row>(stored);
+  const { businessKeys, payeeId, account, ...rest } = row;
+  return { ...rest, ...particularsOf(row) } as Row;
+}
+
 /** The ledger, newest first. The planner drops each filter that is absent, and has an index for each of the rest. */
 export async function effectRows(
   sql: Sql,
@@ -68,7 +74,8 @@ export async function effectRows(
 ): Promise<Placed<ListedEffect>[]> {
   const { key, tenant, subject, task, state, tool, businessKey, since, until } = filter;
   const rows = await sql<Stored<ListedEffect> & { micros: string }>`
-    select key, task_id, tenant, tool, business_key, state as status, currency, amount_minor, payee, contradicted,
+    select key, task_id, tenant, tool, business_key, business_keys, state as status, currency, amount_minor, payee,
+      payee_id, account, contradicted,
       last_error, first_sent_at, went_out_at(effect) as sent_at, left(key, 32) as reference, settlement, settlement_at,
       released_at(effect), undoes, micros_of(first_sent_at) as micros
     from effects_sent(${since}, ${until}) as effect
@@ -79,9 +86,11 @@ export async function effectRows(
       and (${task}::text is null or task_id = ${task})
       and (${state}::text is null or state = ${state})
       and (${tool}::text is null or tool = ${tool})
-      and (${businessKey}::text is null or business_key = ${businessKey})
+      and (${businessKey}::text is null or key = any(array(
+        select effect_key from effect_keys
+        where caseless = ${caselessKey(businessKey ?? '')} and business_key = ${normalKey(businessKey ?? '')})))
     order by first_sent_at desc, key desc limit ${limitOf(count)}`;
-  return rows.map(({ micros, ...row }) => ({ item: withAmount<ListedEffect>(row), position: { micros, id: row.key } }));
+  return rows.map(({ micros, ...row }) => ({ item: listed<ListedEffect>(row), position: { micros, id: row.key } }));
 }
 
 export const latestFirst = (a: ListedEffect, b: ListedEffect): number => b.sentAt.getTime() - a.sentAt.getTime();
@@ -102,8 +111,8 @@ export function reportEffects(
     await sql`set local idle_in_transaction_session_timeout = '10min'`;
     await sql`
       declare report no scroll cursor for
-      select key, effect.task_id, effect.tenant, tool, business_key, effect.state as status, currency, amount_minor,
-        payee, contradicted, last_error, first_sent_at, went_out_at(effect) as sent_at, left(key, 32) as reference,
+      select key, effect.task_id, effect.tenant, tool, business_key, business_keys, effect.state as status, currency,
+        amount_minor, payee, payee_id, account, contradicted, last_error, first_sent_at, went_out_at(effect) as sent_at, left(key, 32) as reference,
         settlement, settlement_at, released_at(effect), effect.undoes,
         concat_ws('; ', tasks.subject, tasks.asked_by) as requester,
         tasks.created_at as requested_at, (select closed_at from requests where id = approval_id) as approved_at,
@@ -116,12 +125,14 @@ export function reportEffects(
         and (${task}::text is null or effect.task_id = ${task})
         and (${state}::text is null or effect.state = ${state})
         and (${tool}::text is null or tool = ${tool})
-        and (${businessKey}::text is null or business_key = ${businessKey})
+        and (${businessKey}::text is null or key = any(array(
+        select effect_key from effect_keys
+        where caseless = ${caselessKey(businessKey ?? '')} and business_key = ${normalKey(businessKey ?? '')})))
       order by went_out_at(effect), key limit ${limit}`;
     for (;;) {
       const page = await sql<Stored<ReportedEffect>>`fetch 1000 from report`;
       if (page.length === 0) return;
-      await use(page.map(withAmount<ReportedEffect>));
+      await use(page.map(listed<ReportedEffect>));
     }
   });
 }

@@ -1,8 +1,9 @@
 import type { Json } from '../protocol/json.js';
-import { isInDoubt, type LedgerState, type Stop, TERMINATED } from '../protocol/task.js';
+import { isInDoubt, type LedgerState, type ResultStatus, type Stop, TERMINATED } from '../protocol/task.js';
+import { excerpt } from '../protocol/text.js';
 import { type Call, finishCall } from './calls.js';
 import { type Database, json, type Sql } from './database.js';
-import { publish } from './events.js';
+import { publish, publishAbout } from './events.js';
 import { voidRequests } from './requests.js';
 import { finishAsApplied } from './settlement.js';
 import { nudge } from './sweeping.js';
@@ -20,10 +21,25 @@ export function openCalls(sql: Sql, taskId: string): Promise<OpenCall[]> {
     where calls.task_id = ${taskId} and status is null order by step, position`;
 }
 
+/** A call that was refused on sight never came to the gate. Its model often mends it, so people hear of it only now. */
+async function reportRefusedOnSight(sql: Sql, taskId: string): Promise<void> {
+  const refused = await sql<{ key: string; status: ResultStatus; shown: string; madeLater: boolean }>`
+    select key, status, shown, exists (
+      select from calls as later where later.task_id = ${taskId} and later.step > calls.step and tool = calls.tool and status = 'ok'
+    ) as made_later
+    from calls where task_id = ${taskId} and mutating and not dispatched order by step, position`;
+  for (const { key, status, shown, madeLater } of refused) {
+    const later = madeLater ? 'A later call of this tool was made.' : 'No later call of this tool was made.';
+    const reason = `${excerpt(JSON.parse(shown).message ?? status, 500)} ${later}`;
+    await publishAbout(sql, key, { type: 'effect.not_done', status, reason, approved: false, madeLater });
+  }
+}
+
 async function saveEnd(sql: Sql, task: Task): Promise<Task> {
-  await sql`
+  const saving = sql`
     update tasks set state = ${task.state}, output = ${json(task.output)}, error = ${json(task.error)}, ended_at = now()
     where id = ${task.id}`;
+  await Promise.all([saving, reportRefusedOnSight(sql, task.id)]);
   return task;
 }
 
@@ -58,6 +74,7 @@ export function endTerminated(database: Database, taskId: string, how: Stop = TE
   return withTask(database, taskId, async (locked) => {
     const { sql, task } = locked;
     if (task.state !== 'running') return false;
+    await stopTask(sql, taskId, how);
     await endTask(locked, task.stop ?? how, await openCalls(sql, taskId));
     return true;
   });

@@ -1,4 +1,4 @@
-import type { EventDetails, TaskEvent } from '../protocol/events.js';
+import type { CallFacts, EventDetails, TaskEvent } from '../protocol/events.js';
 import { json, type Sql } from './database.js';
 
 /** An event dated in the future is delivered then, unless its request closes first. */
@@ -7,6 +7,15 @@ export async function publish(sql: Sql, taskId: string, details: EventDetails, a
   await sql`
     insert into events (task_id, request_id, details, happens_at, due_at)
     select ${taskId}, ${requestId}, ${json(details)}, at, at from coalesce(${at ?? null}, clock_timestamp()) as at`;
+}
+
+type WithoutFacts<Details> = Details extends CallFacts ? Omit<Details, keyof CallFacts> : never;
+
+/** For an event about a call, which gets that call's facts. No text in it may hold a NUL. */
+export async function publishAbout(sql: Sql, key: string, details: WithoutFacts<EventDetails>): Promise<void> {
+  await sql`
+    insert into events (task_id, details, happens_at, due_at)
+    select task_id, (call_facts(calls) || ${json(details)})::json, at, at from calls, clock_timestamp() as at where key = ${key}`;
 }
 
 /** For what belongs to no task. */

@@ -10,50 +10,48 @@ interface Breaker {
   probeAt: Date;
 }
 
-interface Obstacles {
+export interface Obstacles {
   freeze?: Freeze;
   breaker?: Breaker;
   now: Date;
 }
 
-/** In a transaction, no freeze can be set from here to its end. */
+/** In a transaction, no freeze can be set and no probe taken from here to its end. */
 export async function obstaclesTo(sql: Sql, tenant: string, tool: string): Promise<Obstacles> {
   const { freeze, breaker, now } = only(
     await sql<{ freeze: object | null; breaker: object | null; now: Date }>`
       select (select to_json(found) from freeze_over(${tenant}, ${tool}) as found) as "freeze",
-        (select to_json(breakers) from breakers where tenant = ${tenant} and tool = ${tool}) as breaker,
+        (select to_json(breakers) from breakers where tenant = ${tenant} and tool = ${tool} for no key update) as breaker,
         clock_timestamp() as now`,
   );
   return { now, ...(freeze && { freeze: fromRow(freeze) }), ...(breaker && { breaker: fromRow(breaker) }) };
 }
 
-/** Call it before the attempt is logged. Only an effect's first unknown counts, and any definite answer clears all. */
-export async function countForBreaker(sql: Sql, key: string, unknown: boolean): Promise<void> {
+/** Any definite answer of a provider shows that it is back. */
+export async function clearBreaker(sql: Sql, key: string): Promise<void> {
+  await sql`delete from breakers where (tenant, tool) = (select tenant, tool from effects where key = ${key})`;
+}
+
+/** Call it before the attempt is logged, since only an effect's first unknown counts. */
+export async function countUnknown(sql: Sql, key: string): Promise<void> {
   await sql`
-    with cleared as (
-      delete from breakers where not ${unknown} and (tenant, tool) = (select tenant, tool from effects where key = ${key})
-    )
     insert into breakers as breaker (tenant, tool, probe_at)
     select tenant, tool, next_probe(clock_timestamp()) from effects
-    where key = ${key} and ${unknown} and state = 'in_flight'
+    where key = ${key} and state = 'in_flight'
       and not exists (select from attempts where key = ${key} and event = 'unknown')
     on conflict (tenant, tool) do update set unknowns = breaker.unknowns + 1, probe_at = next_probe(breaker.since)`;
 }
 
-/** False if the next probe is not due, or another call has taken it. */
-export async function takeProbe(sql: Sql, tenant: string, tool: string): Promise<boolean> {
-  const taken = await sql<{ tool: string }>`
-    update breakers set probe_at = next_probe(since)
-    where tenant = ${tenant} and tool = ${tool} and probe_at <= clock_timestamp() returning tool`;
-  return taken.length > 0;
+export async function takeProbe(sql: Sql, tenant: string, tool: string): Promise<void> {
+  await sql`update breakers set probe_at = next_probe(since) where tenant = ${tenant} and tool = ${tool}`;
 }
 
 /** The sum of the calls that stand before this one in a line, or of all if it has no place yet. */
-export async function amountAhead(sql: Sql, line: string, key: string): Promise<string> {
+export async function amountAhead(sql: Sql, line: string, key = '', except: string[] = []): Promise<string> {
   const rows = await sql<{ value: string }>`
     select coalesce(sum((ahead.amount ->> 'value')::numeric), 0) as value
     from calls as ahead left join calls as own on own.key = ${key}
-    where ahead.line = ${line} and ahead.status is null and ahead.key <> ${key}
+    where ahead.line = ${line} and ahead.status is null and ahead.key <> all(${except})
       and (own.held_at is null or (ahead.held_at, ahead.key) < (own.held_at, own.key))`;
   return only(rows).value;
 }
@@ -97,6 +95,13 @@ export function takeFromLine(
         )
       order by held_at limit ${count} for no key update skip locked
     ) returning task_id, key`;
+}
+
+/** A page of the calls that are held, or wait behind another. */
+export function heldCalls(sql: Sql, afterKey: string, count: number): Promise<{ taskId: string; key: string }[]> {
+  return sql`
+    select task_id, key from calls where status is null and delay ->> 'status' = 'blocked' and key > ${afterKey}
+    order by key limit ${count}`;
 }
 
 export interface HeldLine {

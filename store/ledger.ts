@@ -1,16 +1,12 @@
-// Every change of an effect's state. Each runs under its task's lock, and takes its times from the database.
+// Every statement that writes `effects`, which a test holds to. Each runs under its task's lock, and takes its times from
+// the database. What else follows from a change is in `outcomes.ts`, `settlement.ts` and `losses.ts`.
 import type { Json, JsonObject } from '../protocol/json.js';
-import { type Money, toMinor } from '../protocol/money.js';
+import { toMinor } from '../protocol/money.js';
+import { normalName } from '../protocol/names.js';
+import type { AsRow, Keyed, Particulars, Payee } from '../protocol/particulars.js';
 import type { Rule } from '../protocol/request.js';
-import type { CallResult, LedgerState, Settlement } from '../protocol/task.js';
-import { finishCall } from './calls.js';
+import type { LedgerState, Settlement } from '../protocol/task.js';
 import { json, type Sql } from './database.js';
-import { publish } from './events.js';
-import { countForBreaker } from './holds.js';
-import { closeRequest } from './requests.js';
-import { beginSettlement, releaseIfUndone, wakeWaiters } from './settlement.js';
-import type { Locked } from './tasks.js';
-import { endWatch } from './watches.js';
 
 /** What a tool's `recovery` and `settlement` promised of a send. */
 export interface Terms {
@@ -19,29 +15,30 @@ export interface Terms {
   settlement?: { expectWithinMs: number; watchForMs: number; wait: boolean };
 }
 
-interface Intent {
+interface Recorded {
   key: string;
+  taskId: string;
   tool: string;
-  businessKey: string | null;
   args: JsonObject;
   argsHash: string;
   preview: Json;
-  payee: string | null;
   rules: Rule[] | null;
+  approvalId: string | null;
   terms: Terms;
+  /** The effect that it reverses. */
+  undoes: string | null;
 }
 
-export interface LedgerRow extends Intent {
-  taskId: string;
+/** What is about to be sent. `quietInMs` is the tool's timeout plus its `settle`. */
+export type Intent = Recorded & Particulars & { tenant: string; quietInMs: number };
+
+export interface LedgerRow extends Recorded, AsRow<Keyed & Payee> {
   state: LedgerState;
-  approvalId: string | null;
   fence: number;
   pausedMs: number;
   resendRefused: boolean;
   contradicted: boolean;
   settlement: Settlement | null;
-  /** The effect that it reverses. */
-  undoes: string | null;
   /** `recover` entered it, for a send that the ledger had forgotten. */
   stub: boolean;
   lastError: string | null;
@@ -55,47 +52,68 @@ export interface Attempt {
   fence: number;
 }
 
-type Source = 'send' | 'lookup' | 'person';
-
-async function logAttempt(sql: Sql, attempt: Attempt, source: Source, event: string, detail?: unknown): Promise<void> {
-  await sql`
-    insert into attempts (key, fence, source, event, detail)
-    values (${attempt.key}, ${attempt.fence}, ${source}, ${event}, ${json(detail)})`;
+/** Values that may hold a NUL travel as text, because PostgreSQL reads no field of JSON that has one. */
+function columnsOf({ amount, payee, ...intent }: Intent): object {
+  return {
+    key: intent.key,
+    task_id: intent.taskId,
+    tenant: intent.tenant,
+    tool: intent.tool,
+    business_key: intent.businessKey,
+    business_keys: json(intent.businessKeys),
+    args: json(intent.args),
+    args_hash: intent.argsHash,
+    preview: json(intent.preview),
+    currency: amount?.currency,
+    amount_minor: amount && toMinor(amount).toString(),
+    payee,
+    payee_id: intent.payeeId,
+    account: intent.account,
+    normal_payee: payee && normalName(payee),
+    rules: json(intent.rules),
+    approval_id: intent.approvalId,
+    terms: json(intent.terms),
+    undoes: intent.undoes,
+    quiet_in_ms: intent.quietInMs,
+  };
 }
 
 /**
- * The first claim, or another after a refusal that certainly changed nothing, such as a rate limit.
- * Undefined if the effect has been claimed already. `quietInMs` is the tool's timeout plus its `settle`.
+ * Makes a first claim for each intent, or another after a refusal that certainly changed nothing, such as a rate limit.
+ * `forgotten` enters a send that the ledger had lost instead: as unknown, and over whatever the ledger has of it.
  */
-export async function claim(
-  { sql, task }: Locked,
-  intent: Intent & Pick<LedgerRow, 'approvalId'> & { amount: Money | null },
-  quietInMs: number,
-): Promise<Attempt | undefined> {
-  const { key, tool, businessKey, args, argsHash, preview, amount, payee, rules, approvalId, terms } = intent;
-  const [attempt] = await sql<Attempt>`
+export function claim(sql: Sql, intents: Intent[], forgotten?: { fence: number; sentAt: string }): Promise<Attempt[]> {
+  const stub = forgotten !== undefined;
+  return sql<Attempt>`
     with claimed as (
-      insert into effects as effect (key, task_id, tenant, tool, business_key, args, args_hash, preview, currency,
-        amount_minor, payee, rules, approval_id, terms, undoes, state, first_sent_at, sent_at, quiet_at)
-      select key, ${task.id}, ${task.tenant}, ${tool}, ${businessKey}, ${json(args)}, ${argsHash}, ${json(preview)},
-        ${amount?.currency}, ${amount && toMinor(amount).toString()}, ${payee}, ${json(rules)}, ${approvalId},
-        ${json(terms)}, ${task.undoes}, 'in_flight', now, now, now + ${quietInMs} * interval '1 ms'
-      from calls, clock_timestamp() as now where key = ${key} and status is null
+      insert into effects as effect (key, task_id, tenant, tool, business_key, business_keys, args, args_hash, preview,
+        currency, amount_minor, payee, payee_id, account, normal_payee, rules, approval_id, terms, undoes, state, stub,
+        in_doubt, fence, first_sent_at, sent_at, quiet_at)
+      select key, task_id, tenant, tool, business_key, business_keys::json, args::json, args_hash, preview::json,
+        currency, amount_minor, payee, payee_id, account, normal_payee, rules::json, approval_id, terms::json, undoes,
+        ${stub ? 'unknown' : 'in_flight'}, ${stub}, ${stub}, ${forgotten?.fence ?? 1}, now, now,
+        now + quiet_in_ms * interval '1 ms'
+      from json_to_recordset(${json(intents.map(columnsOf))}) as intent (key text, task_id text, tenant text, tool text,
+          business_key text, business_keys text, args text, args_hash text, preview text, currency text,
+          amount_minor numeric, payee text, payee_id text, account text, normal_payee text, rules text, approval_id text,
+          terms text, undoes text, quiet_in_ms float8),
+        coalesce(${forgotten?.sentAt}, clock_timestamp()) as now
       on conflict (key) do update
-      set (business_key, preview, currency, amount_minor, payee, rules, approval_id, terms, state, fence, sent_at,
-          quiet_at) =
-        (excluded.business_key, excluded.preview, excluded.currency, excluded.amount_minor, excluded.payee,
-          excluded.rules, excluded.approval_id, excluded.terms, 'in_flight', effect.fence + 1, excluded.sent_at,
-          excluded.quiet_at)
-      where effect.state = 'not_applied'
-      returning key, fence
+      set (business_key, business_keys, preview, currency, amount_minor, payee, payee_id, account, normal_payee, rules,
+          approval_id, terms, state, stub, in_doubt, fence, sent_at, quiet_at) =
+        (excluded.business_key, excluded.business_keys, excluded.preview, excluded.currency, excluded.amount_minor,
+          excluded.payee, excluded.payee_id, excluded.account, excluded.normal_payee, excluded.rules, excluded.approval_id,
+          excluded.terms, excluded.state, excluded.stub, excluded.in_doubt, greatest(effect.fence + 1, excluded.fence),
+          excluded.sent_at, excluded.quiet_at)
+      where effect.state = 'not_applied' or excluded.stub
+      returning key, fence, sent_at
     ), out_of_line as (
       update calls set delay = case when delay ->> 'status' <> 'blocked' then delay end, line = null, held_at = null,
         first_delayed_at = case when delay ->> 'status' <> 'blocked' then first_delayed_at end
       where key in (select key from claimed) and (delay is not null or held_at is not null)
     )
-    insert into attempts (key, fence, source, event) select key, fence, 'send', 'sent' from claimed returning key, fence`;
-  return attempt;
+    insert into attempts (key, fence, source, event, created_at) select key, fence, 'send', 'sent', sent_at from claimed
+    returning key, fence`;
 }
 
 export interface Resend {
@@ -106,14 +124,9 @@ export interface Resend {
   absentBy?: 'lookup' | 'person';
 }
 
-/** Claims another send of an unknown effect. Undefined if anything has happened since `after`. */
-export async function claimResend(
-  locked: Locked,
-  after: Attempt,
-  resend: Resend,
-  terms: Terms,
-): Promise<Attempt | undefined> {
-  const [attempt] = await locked.sql<Attempt>`
+/** Claims another send of an unknown effect. */
+export function claimAgain(sql: Sql, after: Attempt, resend: Resend, terms: Terms): Promise<Attempt[]> {
+  return sql<Attempt>`
     with claimed as (
       update effects
       set state = 'in_flight', fence = fence + 1, in_doubt = ${resend.absentBy !== 'lookup'}, terms = ${json(terms)},
@@ -121,114 +134,91 @@ export async function claimResend(
         paused_ms = paused_ms + coalesce((select extract(epoch from now - held_at) * 1000 from calls where key = ${after.key}), 0)
       from clock_timestamp() as now
       where key = ${after.key} and fence = ${after.fence} and state = 'unknown'
-        and now < coalesce(${resend.until ?? null}, 'infinity'::timestamptz)
       returning key, fence
     ), out_of_line as (
       update calls set line = null, held_at = null where key in (select key from claimed) and held_at is not null
     )
     select key, fence from claimed`;
-  if (!attempt) return undefined;
-  if (resend.absentBy) await logAttempt(locked.sql, after, resend.absentBy, 'retry');
-  await logAttempt(locked.sql, attempt, 'send', 'sent');
-  await closeRequest(locked, after.key, { outcome: 'void' });
-  return attempt;
 }
 
-/** Any attempt may report success, however late. If it had been found absent, that raises an alert. */
-export async function recordApplied(
-  locked: Locked,
-  attempt: Attempt,
-  source: Source,
-  result: CallResult,
-  { workingMs, settled = false }: { workingMs?: number; settled?: boolean } = {},
-): Promise<void> {
-  const { sql, task } = locked;
-  const { key } = attempt;
-  const [effect] = await sql<Pick<LedgerRow, 'state' | 'tool' | 'businessKey' | 'contradicted' | 'terms' | 'undoes'>>`
+type Applied = Pick<LedgerRow, 'state' | 'terms' | 'undoes'> & { givenUp: boolean };
+
+/**
+ * Returns the state that it had. One that is released stays so.
+ * `givenUp`: the ledger had taken this attempt for absent, or had let go of the effect before its sender was heard.
+ */
+export function markApplied(sql: Sql, { key, fence }: Attempt, bySender: boolean): Promise<Applied[]> {
+  return sql<Applied>`
     with earlier as (
-      select state, state = 'not_applied' or ${source === 'send'} and exists (
-        select from attempts where key = ${key} and event = 'retry' and fence >= ${attempt.fence}
-      ) as given_up from effects where key = ${key}
-    ), logged as (
-      insert into attempts (key, fence, source, event, detail)
-      values (${key}, ${attempt.fence}, ${source}, 'applied', ${json(result)})
-    ), provider_is_back as (
-      delete from breakers where ${source !== 'person'} and (tenant, tool) = (select tenant, tool from effects where key = ${key})
+      select state, state = 'not_applied' or ${bySender} and (state = 'released' or exists (
+        select from attempts where key = ${key} and event in ('retry', 'not_applied') and fence >= ${fence}
+      )) as given_up from effects where key = ${key}
     )
-    update effects set state = 'applied', contradicted = contradicted or given_up
-    from earlier where key = ${key} and earlier.state <> 'released'
-    returning earlier.state, tool, business_key, terms, undoes, given_up as contradicted`;
-  if (!effect) return;
-  const { state, tool, businessKey, contradicted, terms } = effect;
-  if (state !== 'applied') {
-    const settlement = terms.settlement && (settled ? 'settled' : 'pending');
-    if (settlement !== 'pending' || !terms.settlement?.wait)
-      await finishCall(sql, key, { ...result, settlement }, workingMs);
-    await beginSettlement(locked, { ...effect, key }, settled);
-  }
-  if (state === 'unknown') await releaseIfUndone(sql, key);
-  if (state === 'unknown' || state === 'not_applied')
-    await closeRequest(locked, key, { outcome: 'void', unannounced: true });
-  if (contradicted) await publish(sql, task.id, { type: 'effect.contradicted', key, tool, businessKey });
+    update effects
+    set state = case when effects.state = 'released' then 'released' else 'applied' end, contradicted = contradicted or given_up
+    from earlier where key = ${key} returning earlier.state, terms, undoes, given_up`;
 }
-
-/** `withheld`: it was claimed, and the handler was never called. */
-type Failure = 'unknown' | 'failed' | 'rate_limited' | 'auth_error' | 'withheld';
 
 /** Returns the effect's new state, or undefined if the attempt was superseded and so changes nothing. */
-export async function recordFailure(
-  { sql }: Locked,
-  attempt: Attempt,
-  failure: Failure,
-  message: string,
+export async function markFailed(
+  sql: Sql,
+  { key, fence }: Attempt,
+  { unknown, refused, message }: { unknown: boolean; refused: boolean; message: string },
 ): Promise<'unknown' | 'not_applied' | undefined> {
-  if (failure !== 'withheld') await countForBreaker(sql, attempt.key, failure === 'unknown');
-  await logAttempt(sql, attempt, 'send', failure, message);
   const [effect] = await sql<{ state: 'unknown' | 'not_applied' }>`
     update effects
-    set state = case when in_doubt or ${failure === 'unknown'} then 'unknown' else 'not_applied' end,
-      in_doubt = in_doubt or ${failure === 'unknown'}, resend_refused = in_doubt and ${failure === 'failed'},
-      last_error = ${message}
-    where key = ${attempt.key} and fence = ${attempt.fence} and state = 'in_flight'
+    set state = case when in_doubt or ${unknown} then 'unknown' else 'not_applied' end,
+      in_doubt = in_doubt or ${unknown}, resend_refused = in_doubt and ${refused}, last_error = ${message}
+    where key = ${key} and fence = ${fence} and state = 'in_flight'
     returning state`;
   return effect?.state;
 }
 
-/** A lookup or a person says that nothing happened. That counts only once no attempt can still land. */
-export async function recordNotApplied(locked: Locked, after: Attempt, source: Source, message: string): Promise<void> {
-  const { sql, now } = locked;
-  const [effect] = await sql<Attempt>`
+/** False if anything has happened since `after`, or if an attempt may still land. */
+export async function markNotApplied(sql: Sql, after: Attempt, now: Date): Promise<boolean> {
+  const rows = await sql<Attempt>`
     update effects set state = 'not_applied', in_doubt = false
     where key = ${after.key} and fence = ${after.fence} and state = 'unknown' and quiet_at <= ${now} returning key`;
-  if (!effect) return;
-  await logAttempt(sql, after, source, 'not_applied', message);
-  await finishCall(sql, after.key, { status: 'failed', message });
-  await closeRequest(locked, after.key, { outcome: 'void' });
+  return rows.length > 0;
 }
 
-/** A person says that it was undone outside. That frees its business key and its share of the limits. */
-export async function recordReleased({ sql }: Locked, key: string, reason: string | undefined): Promise<void> {
-  const [attempt] = await sql<Attempt>`
-    update effects set state = 'released' where key = ${key} and state = 'applied' returning key, fence`;
-  if (!attempt) return;
-  await logAttempt(sql, attempt, 'person', 'released', reason);
-  await endWatch(sql, key);
-  await wakeWaiters(sql, key);
+/** Frees an applied effect's business keys and its share of the limits. Undefined if it was not applied. */
+export async function markReleased(sql: Sql, key: string): Promise<Pick<LedgerRow, 'fence' | 'undoes'> | undefined> {
+  const [effect] = await sql<LedgerRow>`
+    update effects set state = 'released' where key = ${key} and state = 'applied' returning fence, undoes`;
+  return effect;
 }
 
-/** Whether its effect is applied, and no other undo stands. The lock keeps the claim from crossing with a return. */
-export async function mayUndo(sql: Sql, key: string, undoKey: string): Promise<boolean> {
+/** A return also releases the effect. False if the settlement had got that far already. */
+export async function markSettlement(sql: Sql, key: string, settlement: Settlement): Promise<boolean> {
   const rows = await sql<Attempt>`
-    select key from effects
-    where key = ${key} and state = 'applied' and not exists (
-      select from effects as undo
-      where undo.undoes = ${key} and undo.key <> ${undoKey} and undo.state in ('in_flight', 'unknown', 'applied'))
-    for share`;
+    update effects
+    set settlement = ${settlement}, settlement_at = clock_timestamp(),
+      state = case when ${settlement === 'returned'} then 'released' else state end
+    where key = ${key} and case ${settlement}::text
+      when 'pending' then true when 'settled' then settlement = 'pending' else settlement <> 'returned' end
+    returning key`;
   return rows.length > 0;
 }
 
-export async function isStillUnknown(sql: Sql, { key, fence }: Attempt): Promise<boolean> {
-  const rows =
-    await sql<Attempt>`select key from effects where key = ${key} and fence = ${fence} and state = 'unknown'`;
+/** The ledger can no longer be right about this money, so the effect's audit fails from now on. */
+export async function markContradicted(sql: Sql, key: string): Promise<void> {
+  await sql`update effects set contradicted = true where key = ${key}`;
+}
+
+/** For a forgotten send of an effect that the ledger has found applied. False if it has not. */
+export async function raiseFence(sql: Sql, { key, fence }: Attempt): Promise<boolean> {
+  const rows = await sql<Attempt>`
+    update effects set fence = ${fence} where key = ${key} and state in ('applied', 'released') returning key`;
   return rows.length > 0;
+}
+
+export async function noteError(sql: Sql, key: string, message: string): Promise<void> {
+  await sql`update effects set last_error = ${message} where key = ${key}`;
+}
+
+export async function fillNormalPayees(sql: Sql, payees: { key: string; name: string }[]): Promise<void> {
+  await sql`
+    update effects set normal_payee = name
+    from json_to_recordset(${json(payees)}) as payee (key text, name text) where effects.key = payee.key`;
 }

@@ -1,10 +1,13 @@
 // A ledger that has gone back in time: how it is noticed, and how what it forgot is entered again.
 import { CountersignError } from '../protocol/errors.js';
-import { toMinor } from '../protocol/money.js';
+import { particularsOf } from '../protocol/particulars.js';
 import { FORGOTTEN } from '../protocol/task.js';
 import type { Mark, Send } from '../protocol/witness.js';
+import { type Call, describeCalls } from './calls.js';
 import { type Database, json, only, type Sql } from './database.js';
 import { publish } from './events.js';
+import { claim, noteError, raiseFence } from './ledger.js';
+import { logAttempt } from './outcomes.js';
 import { closeRequest, type Request } from './requests.js';
 import { stopTask, withTask } from './tasks.js';
 
@@ -51,7 +54,8 @@ export async function lostTasks(sql: Sql): Promise<number> {
 export async function sendOf(sql: Sql, key: string): Promise<Send & { ageMs: number }> {
   const rows = await sql<Omit<Send, 'sentAt' | 'quietAt'> & { sentAt: Date; quietAt: Date; ageMs: number }>`
     select key, fence, tasks.id as task_id, tasks.tenant, subject, agent, fingerprint, step, calls.tool, label,
-      calls.args_hash, effects.business_key, amount, payee, effects.undoes, sent_at, quiet_at,
+      calls.args_hash, effects.business_key, effects.business_keys, amount, effects.payee, effects.payee_id,
+      effects.account, effects.undoes, sent_at, quiet_at,
       greatest(extract(epoch from clock_timestamp() - sent_at) * 1000, 0)::float8 as age_ms
     from effects join calls using (key) join tasks on tasks.id = effects.task_id where key = ${key}`;
   const send = only(rows);
@@ -65,7 +69,7 @@ const FORGOTTEN_SEND = 'The database was restored, and had lost the record of th
  * never sent, and a person must sign for what became of it. False if the ledger has the send, or has found its effect applied.
  */
 export async function enterStub(database: Database, send: Send): Promise<boolean> {
-  const { key, fence, taskId, tool, businessKey, amount, sentAt } = send;
+  const { key, fence, taskId, tool, sentAt } = send;
   const created = await database.sql<{ id: string }>`
     insert into tasks (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, state, stop, error,
       created_at, ended_at, undoes)
@@ -75,42 +79,39 @@ export async function enterStub(database: Database, send: Send): Promise<boolean
   return withTask(database, taskId, async (locked) => {
     const { sql, task } = locked;
     if ((await missingFrom(sql, [send])).length === 0) return false;
-    const found = await sql<Mark>`
-      update effects set fence = ${fence} where key = ${key} and state in ('applied', 'released') returning key`;
-    if (found.length > 0) return false;
+    if (await raiseFence(sql, send)) return false;
     if (created.length > 0) await publish(sql, taskId, { type: 'task.failed', error: FORGOTTEN });
     const known = await sql<{ key: string }>`select key from calls where key = ${key}`;
     // Its model cannot go on from a turn that is lost.
     if (known.length === 0) await stopTask(sql, taskId, FORGOTTEN);
-    await sql`
-      insert into calls (key, task_id, step, position, tool, label, mutating, dispatched, looping, args_hash, business_key,
-        amount)
-      values (${key}, ${taskId}, ${send.step}, 0, ${tool}, ${send.label}, true, true, false, ${send.argsHash},
-        ${businessKey}, ${json(amount)})
+    const [call] = await sql<Pick<Call, 'args'>>`
+      insert into calls (key, task_id, step, position, tool, label, mutating, dispatched, looping, args_hash)
+      values (${key}, ${taskId}, ${send.step}, 0, ${tool}, ${send.label}, true, true, false, ${send.argsHash})
       on conflict (key) do update
-      set (label, business_key, amount, status, shown, replayed, replays, delay, retry_at, line) =
-        (excluded.label, excluded.business_key, excluded.amount, null, null, false, null, null, null, null)`;
+      set (status, shown, replayed, replays, delay, retry_at, line) = (null, null, false, null, null, null, null)
+      returning args`;
+    await describeCalls(sql, [{ ...send, tenant: task.tenant }]);
     const [approval] = await sql<Request>`
       select id, body from requests
       where task_id = ${taskId} and topic = ${key} and kind = 'approval' and outcome = 'approve' order by number desc limit 1`;
-    await sql`
-      with entered as (
-        insert into effects as effect (key, task_id, tenant, tool, business_key, args, args_hash, preview, currency,
-          amount_minor, payee, rules, approval_id, terms, undoes, state, stub, in_doubt, fence, last_error, first_sent_at,
-          sent_at, quiet_at)
-        select key, calls.task_id, ${task.tenant}, tool, business_key, coalesce(args, '{}'), args_hash,
-          ${json(approval?.body.preview ?? null)}, ${amount?.currency}, ${amount && toMinor(amount).toString()}, ${send.payee},
-          ${json(approval?.body.policy.approve)}, ${approval?.id}, '{"resendWithinMs":0,"lookup":false}', ${task.undoes}, 'unknown', true,
-          true, ${fence}, ${FORGOTTEN_SEND}, ${sentAt}, ${sentAt}, ${send.quietAt}
-        from calls where key = ${key}
-        on conflict (key) do update
-        set (state, stub, in_doubt, fence, last_error, sent_at, quiet_at) =
-          ('unknown', true, true, excluded.fence, excluded.last_error, excluded.sent_at, excluded.quiet_at)
-        returning key
-      )
-      insert into attempts (key, fence, source, event, detail, created_at)
-      select key, ${fence}, 'send', event, detail, ${sentAt}
-      from entered, (values ('sent', null), ('unknown', ${json(FORGOTTEN_SEND)}::json)) as logged (event, detail)`;
+    const intent = {
+      ...particularsOf(send),
+      key,
+      taskId,
+      tool,
+      argsHash: send.argsHash,
+      tenant: task.tenant,
+      undoes: task.undoes,
+      args: call?.args ?? {},
+      preview: approval?.body.preview ?? null,
+      rules: approval?.body.policy.approve ?? null,
+      approvalId: approval?.id ?? null,
+      terms: { resendWithinMs: 0, lookup: false },
+      quietInMs: Date.parse(send.quietAt) - Date.parse(sentAt),
+    };
+    await claim(sql, [intent], { fence, sentAt });
+    await noteError(sql, key, FORGOTTEN_SEND);
+    await logAttempt(sql, send, 'send', 'unknown', FORGOTTEN_SEND);
     await closeRequest(locked, key, { outcome: 'void', unannounced: true });
     await sql`update tasks set checked_at = 'epoch' where id = ${taskId}`;
     return true;

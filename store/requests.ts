@@ -17,6 +17,7 @@ export interface Request {
   /** Null while it is open. */
   outcome: RequestOutcome | null;
   reason: string | null;
+  closedAt: Date | null;
   /** What was amiss with it when its workflow last asked. */
   notice: string | null;
 }
@@ -37,10 +38,10 @@ const WARNING = ' WARNING: ';
 const MAX_EXPIRY_WARNING_MS = 24 * 3_600_000;
 
 function factsOf(
-  { id, kind, detail, tool, amount, payee, policy, deadline, warnings }: RequestBody,
+  { id, kind, detail, tool, amount, payee, account, policy, deadline, warnings }: RequestBody,
   { batch }: Task,
 ): RequestFacts {
-  return { id, kind, detail, tool, amount, payee, policy, deadline, batch, warnings };
+  return { id, kind, detail, tool, amount, payee, account, policy, deadline, batch, warnings };
 }
 
 /** A tool can act on its task's input, so whoever signs must be able to read it. */
@@ -92,9 +93,8 @@ export async function openRequest({ sql, task, now }: Locked, topic: string, ask
   const trail = [`Goal: ${excerpt(task.goal, 500)}`, ...inputLines(task), ...calls.reverse()];
   await sql`
     with counted as (update tasks set requests_opened = ${number} where id = ${task.id})
-    insert into requests (id, task_id, number, topic, kind, step, body, trail, due_at)
-    values (${body.id}, ${task.id}, ${number}, ${topic}, ${body.kind}, ${task.steps}, ${json(body)}, ${json(trail)},
-      ${body.dueAt})`;
+    insert into requests (id, task_id, number, topic, kind, step, body, trail)
+    values (${body.id}, ${task.id}, ${number}, ${topic}, ${body.kind}, ${task.steps}, ${json(body)}, ${json(trail)})`;
 
   const request = factsOf(body, task);
   await publish(sql, task.id, { type: 'request.opened', request });
@@ -122,7 +122,8 @@ export async function closeRequest({ sql, task }: Locked, topic: string, closing
     ), unwarned as (
       delete from events where request_id in (select id from closed) and happens_at > clock_timestamp()
     ), woken as (
-      update calls set retry_at = null, first_delayed_at = null where key = ${topic} and exists (select from closed)
+      update calls set delay = null, retry_at = null, first_delayed_at = null, line = null
+      where key = ${topic} and exists (select from closed)
     ), progressed as (
       update tasks set progress_at = now() where id = ${task.id} and exists (select from closed)
     )
@@ -159,16 +160,10 @@ export async function markUnannounced(sql: Sql, id: string): Promise<void> {
   await sql`update requests set unannounced = true where id = ${id}`;
 }
 
-/** A page of the requests that the approvers' changing could alter: the open ones, and the approvals of held calls. */
-export async function liveRequests(sql: Sql, afterId: string, count: number): Promise<Request[]> {
+export async function openRequests(sql: Sql, afterId: string, count: number): Promise<Request[]> {
   const rows = await sql<{ request: object }>`
     select to_json(request) as request from (
-      select id, topic, kind, body, outcome, notice from requests where id in (
-        select id from requests where outcome is null and id > ${afterId}
-        union all
-        select (select id from requests where task_id = calls.task_id and topic = key and kind = 'approval' order by number desc limit 1)
-        from calls where line is not null and status is null and not exists (select from effects where key = calls.key and state = 'unknown')
-      ) and id > ${afterId} order by id limit ${count}
+      select id, topic, kind, body, outcome, notice from requests where outcome is null and id > ${afterId} order by id limit ${count}
     ) as request`;
   return rows.map(({ request }) => fromRow<Request>(request));
 }

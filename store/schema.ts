@@ -1,9 +1,10 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join, parse } from 'node:path';
 import pg from 'pg';
 import { CountersignError } from '../protocol/errors.js';
-import { beginning, type DatabaseTarget, only, openDatabase, type Sql, targetOf } from './database.js';
+import { beginning, type DatabaseTarget, only, openDatabase, type Sql, sqlOver, targetOf } from './database.js';
+import { FILLS } from './fills.js';
 
 const MIGRATIONS = join(dirname(createRequire(import.meta.url).resolve('countersign/package.json')), 'migrations');
 const MIGRATIONS_TABLE = 'countersign_migrations';
@@ -51,6 +52,12 @@ function explained(error: unknown): unknown {
   );
 }
 
+/** Runs a migration's SQL, and then its part in TypeScript if it has one. */
+async function runMigration(client: pg.PoolClient, path: string): Promise<void> {
+  await client.query(readFileSync(path, 'utf8'));
+  await FILLS[parse(path).name]?.(sqlOver((query) => client.query(query), false));
+}
+
 /** Returns the names of the migrations that it ran. Several processes may call it at once. */
 export async function migrate(given: string | DatabaseTarget): Promise<string[]> {
   const { runner, PG_MIGRATE_LOCK_ID } = await import('node-pg-migrate');
@@ -68,6 +75,13 @@ export async function migrate(given: string | DatabaseTarget): Promise<string[]>
       direction: 'up',
       migrationsSchema: schema,
       migrationsTable: MIGRATIONS_TABLE,
+      migrationLoaderStrategies: [
+        {
+          extensions: ['.sql'],
+          loader: async (paths) =>
+            paths.map((path) => ({ id: path, filePaths: [path], actions: { up: () => runMigration(dbClient, path) } })),
+        },
+      ],
       noLock: true,
       singleTransaction: true,
       // An older release finds migrations that it has no file for, and must leave them be.

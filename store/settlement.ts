@@ -1,41 +1,34 @@
 // What becomes of an effect once it is applied: it settles, comes back or is undone. Each runs under its task's lock.
-import type { CallFacts } from '../protocol/events.js';
 import type { Json } from '../protocol/json.js';
 import type { CallResult } from '../protocol/task.js';
-import { finishCall, type Standing } from './calls.js';
+import { finishCall, type Standing, wakeSharers } from './calls.js';
 import { json, only, type Sql } from './database.js';
-import { publish } from './events.js';
-import type { LedgerRow } from './ledger.js';
+import { publishAbout } from './events.js';
+import { type LedgerRow, markContradicted, markReleased, markSettlement } from './ledger.js';
 import { closeRequest } from './requests.js';
 import type { Locked } from './tasks.js';
 import { beginWatch, endWatch, watchSettled } from './watches.js';
 
 type Applied = Pick<LedgerRow, 'key' | 'terms' | 'undoes'>;
 
-/** Logs what has become of an effect, and gives the facts for its event. */
-async function log(sql: Sql, key: string, event: string, detail: Json): Promise<CallFacts & { taskId: string }> {
-  const rows = await sql<CallFacts & { taskId: string }>`
-    with logged as (
-      insert into attempts (key, fence, source, event, detail)
-      select key, fence, 'lookup', ${event}, ${json(detail)} from effects where key = ${key}
-    )
-    select key, task_id, tool, business_key, amount from calls where key = ${key}`;
-  return only(rows);
+async function log(sql: Sql, key: string, event: string, detail: Json): Promise<void> {
+  await sql`
+    insert into attempts (key, fence, source, event, detail)
+    select key, fence, 'lookup', ${event}, ${json(detail)} from effects where key = ${key}`;
 }
 
-/** The calls that wait for how an effect ends: its own, and those that replay it. */
+/** The calls that wait for how an effect ends: its own, those that replay it, and those that want its business keys. */
 export async function wakeWaiters(sql: Sql, key: string): Promise<void> {
-  await sql`
+  const waking = sql`
     insert into nudges (task_id, what)
     select distinct task_id, 'recheck' from calls where (key = ${key} or replays = ${key}) and status is null`;
+  await Promise.all([waking, wakeSharers(sql, key)]);
 }
 
-/** `wrong`: the ledger can no longer be right about the money, so the effect's audit fails from now on. */
-async function contradict(sql: Sql, key: string, reason: string, wrong: boolean): Promise<void> {
-  const rows = await sql<Pick<LedgerRow, 'taskId' | 'tool' | 'businessKey'>>`
-    update effects set contradicted = contradicted or ${wrong} where key = ${key} returning task_id, tool, business_key`;
-  const { taskId, ...facts } = only(rows);
-  await publish(sql, taskId, { type: 'effect.contradicted', key, ...facts, reason });
+/** `wrong`: the ledger can no longer be right about the money. Otherwise people are only told. */
+export async function contradict(sql: Sql, key: string, reason: string, wrong = true): Promise<void> {
+  if (wrong) await markContradicted(sql, key);
+  await publishAbout(sql, key, { type: 'effect.contradicted', reason });
 }
 
 const BACK_TWICE = 'It was undone, and has come back as well, so the money may have moved back twice.';
@@ -46,11 +39,9 @@ async function lockState(sql: Sql, key: string): Promise<LedgerRow['state']> {
 }
 
 async function releaseUndone(sql: Sql, key: string, undoTaskId: string): Promise<void> {
-  const released = await sql<Applied>`
-    update effects set state = 'released' where key = ${key} and state = 'applied' returning key`;
-  if (released.length === 0) return;
-  const { taskId, ...facts } = await log(sql, key, 'undone', `${undoTaskId} undid it.`);
-  await publish(sql, taskId, { type: 'effect.undone', ...facts, undoTaskId });
+  if (!(await markReleased(sql, key))) return;
+  await log(sql, key, 'undone', `${undoTaskId} undid it.`);
+  await publishAbout(sql, key, { type: 'effect.undone', undoTaskId });
   await wakeWaiters(sql, key);
 }
 
@@ -65,8 +56,9 @@ export async function releaseIfUndone(sql: Sql, key: string): Promise<void> {
 export async function beginSettlement(locked: Locked, effect: Applied, settled: boolean): Promise<void> {
   const { sql, task } = locked;
   const { key, terms, undoes } = effect;
-  if (undoes && (await lockState(sql, undoes)) === 'released') await contradict(sql, undoes, BACK_TWICE, true);
+  if (undoes && (await lockState(sql, undoes)) === 'released') await contradict(sql, undoes, BACK_TWICE);
   if (!terms.settlement) return undoes ? releaseUndone(sql, undoes, task.id) : undefined;
+  await markSettlement(sql, key, 'pending');
   await beginWatch(sql, key, task.input, terms.settlement.expectWithinMs);
   if (settled) await recordSettled(locked, effect, undefined);
 }
@@ -75,12 +67,9 @@ export async function beginSettlement(locked: Locked, effect: Applied, settled: 
 export async function recordSettled(locked: Locked, effect: Applied, result: CallResult | undefined): Promise<void> {
   const { sql } = locked;
   const { key, terms, undoes } = effect;
-  const settled = await sql<Applied>`
-    update effects set settlement = 'settled', settlement_at = clock_timestamp()
-    where key = ${key} and settlement = 'pending' returning key`;
-  if (settled.length === 0) return;
-  const { taskId, ...facts } = await log(sql, key, 'settled', (result ?? null) as Json);
-  await publish(sql, taskId, { type: 'effect.settled', ...facts });
+  if (!(await markSettlement(sql, key, 'settled'))) return;
+  await log(sql, key, 'settled', (result ?? null) as Json);
+  await publishAbout(sql, key, { type: 'effect.settled' });
   await watchSettled(sql, key, terms.settlement?.watchForMs ?? 0);
   await wakeWaiters(sql, key);
   if (undoes) await releaseUndone(sql, undoes, locked.task.id);
@@ -89,25 +78,31 @@ export async function recordSettled(locked: Locked, effect: Applied, result: Cal
 /** The bank's word frees the business key and the effect's share of the limits. */
 export async function recordReturned(locked: Locked, { key, undoes }: Applied, reason: string): Promise<void> {
   const { sql } = locked;
-  const returned = await sql<Applied>`
-    update effects set state = 'released', settlement = 'returned', settlement_at = clock_timestamp()
-    where key = ${key} and settlement <> 'returned' returning key`;
   await endWatch(sql, key);
-  if (returned.length === 0) return;
-  const { taskId, ...facts } = await log(sql, key, 'returned', reason);
-  await publish(sql, taskId, { type: 'effect.returned', ...facts, reason });
+  if (!(await markSettlement(sql, key, 'returned'))) return;
+  await log(sql, key, 'returned', reason);
+  await publishAbout(sql, key, { type: 'effect.returned', reason });
   await closeRequest(locked, key, { outcome: 'void', unannounced: true });
   await wakeWaiters(sql, key);
 
   const undos = await sql<Applied>`select key from effects where undoes = ${key} and state = 'applied'`;
-  if (undos.length > 0) await contradict(sql, key, BACK_TWICE, true);
-  if (!undoes) return;
-  const [original] = await sql<LedgerRow>`select settlement from effects where key = ${undoes} for no key update`;
-  if (original?.settlement === 'returned')
-    return contradict(sql, undoes, 'Its undo has come back too, so only its own return stands.', false);
-  const freed = await sql<Applied>`select key from attempts where key = ${undoes} and event = 'undone'`;
-  const cameBack = `Its undo has come back, so it stands after all${freed.length > 0 ? ', though its business key is free' : ''}.`;
-  await contradict(sql, undoes, cameBack, freed.length > 0);
+  if (undos.length > 0) await contradict(sql, key, BACK_TWICE);
+  if (undoes) await reverseUndo(sql, undoes, 'has come back');
+}
+
+/** For the effect whose undo no longer stands. `how` says what became of the undo. */
+export async function reverseUndo(sql: Sql, key: string, how: string): Promise<void> {
+  const [effect] = await sql<LedgerRow>`select settlement from effects where key = ${key} for no key update`;
+  if (effect?.settlement === 'returned')
+    return contradict(sql, key, `Its undo ${how} too, so only its own return stands.`, false);
+  const freed = (await sql<Applied>`select key from attempts where key = ${key} and event = 'undone'`).length > 0;
+  await contradict(
+    sql,
+    key,
+    `Its undo ${how}, so it stands after all${freed ? ', though its business key is free' : ''}.`,
+    freed,
+  );
+  await wakeSharers(sql, key);
 }
 
 /** What the provider, a lookup or a person gave when the effect was first known to be applied. */

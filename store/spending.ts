@@ -1,5 +1,6 @@
-import { fromMinor, type Money } from '../protocol/money.js';
 import type { Limit } from '../protocol/money-limits.js';
+import { normalName } from '../protocol/names.js';
+import type { Payee } from '../protocol/particulars.js';
 import { only, type Sql } from './database.js';
 
 /** In minor units. */
@@ -9,23 +10,20 @@ export interface Usage {
   reserved: bigint;
 }
 
-/** Lasts to the end of the transaction, which is what makes a claim a reservation. */
-export async function lockLimits(sql: Sql, tenant: string, currency: string): Promise<void> {
-  await sql`select pg_advisory_xact_lock(hashtextextended(${`limit ${tenant} ${currency}`}, 0))`;
+/** Lasts to the end of the transaction, which is what makes a claim a reservation. All lock in one order. */
+export async function lockLimits(sql: Sql, wanted: { tenant: string; currency: string }[]): Promise<void> {
+  const names = new Set(wanted.map(({ tenant, currency }) => `limit ${tenant} ${currency}`));
+  await sql`select pg_advisory_xact_lock(hashtextextended(name, 0)) from unnest(${[...names].sort()}::text[]) as name`;
 }
 
-type Sums = { payee: string | null; spent: string; reserved: string };
+type Sums = { spent: string; reserved: string };
 
-const exactly = ({ payee, spent, reserved }: Sums): Usage & { payee: string | null } => ({
-  payee,
-  spent: BigInt(spent),
-  reserved: BigInt(reserved),
-});
+const exactly = ({ spent, reserved }: Sums): Usage => ({ spent: BigInt(spent), reserved: BigInt(reserved) });
 
 /** Whole hours come from their totals, so only the window's first hour is summed payment by payment. */
-function ofTenant(sql: Sql, { max, windowMs, tools }: Limit, tenant: string): Promise<Sums[]> {
+function ofTenant(sql: Sql, { max, windowMs, otherTools }: Limit, tenant: string): Promise<Sums[]> {
   return sql<Sums>`
-    select null as payee, coalesce(sum(amount_minor) filter (where spent), 0) as spent,
+    select coalesce(sum(amount_minor) filter (where spent), 0) as spent,
       coalesce(sum(amount_minor) filter (where not spent), 0) as reserved
     from (
       select amount_minor, tool, true as spent from spending
@@ -39,58 +37,39 @@ function ofTenant(sql: Sql, { max, windowMs, tools }: Limit, tenant: string): Pr
       select amount_minor, tool, false from effects
       where tenant = ${tenant} and currency = ${max.currency} and state in ('in_flight', 'unknown')
     ) as counted
-    where ${tools}::text[] is null or tool like any(array(select like_pattern(unnest(${tools}::text[]))))`;
+    where tool <> all(${otherTools})`;
 }
 
-/** For the one given, which an index finds, or else for each. */
-function ofPayees(sql: Sql, { max, windowMs, tools }: Limit, tenant: string, payee: string | null): Promise<Sums[]> {
+/** One row for each payee, in order. */
+function ofPayees(sql: Sql, { max, windowMs, otherTools }: Limit, tenant: string, payees: Payee[]): Promise<Sums[]> {
+  const [ids, names] = [payees.map(({ payeeId }) => payeeId), payees.map(({ payee }) => normalName(payee ?? ''))];
   return sql<Sums>`
-    select min(payee) as payee, coalesce(sum(amount_minor) filter (where state = 'applied'), 0) as spent,
-      coalesce(sum(amount_minor) filter (where state <> 'applied'), 0) as reserved
-    from (
-      select amount_minor, tool, payee, state from effects
-      where tenant = ${tenant} and currency = ${max.currency} and state = 'applied' and payee is not null
-        and lower(folded(payee)) = lower(folded(${payee})) and sent_at > now() - ${windowMs} * interval '1 ms'
-      union all
-      select amount_minor, tool, payee, state from effects
-      where ${payee}::text is null and tenant = ${tenant} and currency = ${max.currency} and state = 'applied'
-        and sent_at > now() - ${windowMs} * interval '1 ms'
-      union all
-      select amount_minor, tool, payee, state from effects
-      where tenant = ${tenant} and currency = ${max.currency} and state in ('in_flight', 'unknown')
-        and (${payee}::text is null or lower(folded(payee)) = lower(folded(${payee})))
-    ) as counted
-    where ${tools}::text[] is null or tool like any(array(select like_pattern(unnest(${tools}::text[]))))
-    group by lower(folded(payee))`;
+    select (
+      select coalesce(sum(amount_minor), 0) from paid_to(${tenant}, id, name)
+      where currency = ${max.currency} and sent_at > now() - ${windowMs} * interval '1 ms' and tool <> all(${otherTools})
+    ) as spent, (
+      select coalesce(sum(amount_minor), 0) from effects
+      where tenant = ${tenant} and state in ('in_flight', 'unknown') and currency = ${max.currency}
+        and coalesce(payee_id = id, normal_payee = name) and tool <> all(${otherTools})
+    ) as reserved
+    from unnest(${ids}::text[], ${names}::text[]) with ordinality as wanted (id, name, place) order by place`;
 }
 
-/** What counts against a limit: for each payee if it is by payee, and then for the one given or else for all. */
-export async function usageByPayee(
-  sql: Sql,
-  limit: Limit,
-  tenant: string,
-  payee: string | null = null,
-): Promise<(Usage & { payee: string | null })[]> {
-  return (await (limit.by ? ofPayees(sql, limit, tenant, payee) : ofTenant(sql, limit, tenant))).map(exactly);
+/** What counts against a limit. The payee matters only if the limit is by payee. */
+export async function usageOf(sql: Sql, limit: Limit, tenant: string, payee: Payee): Promise<Usage> {
+  return exactly(only(await (limit.by ? ofPayees(sql, limit, tenant, [payee]) : ofTenant(sql, limit, tenant))));
 }
 
-export async function usageOf(sql: Sql, limit: Limit, tenant: string, payee: string | null): Promise<Usage> {
-  const [usage] = await usageByPayee(sql, limit, tenant, payee);
-  return usage ?? { spent: 0n, reserved: 0n };
-}
-
-/** What each tool has moved or may have moved in a currency lately, over all tenants. */
-export async function spendingByTool(
-  sql: Sql,
-  currency: string,
-  windowMs: number,
-): Promise<{ tool: string; amount: Money }[]> {
-  const rows = await sql<{ tool: string; minor: string }>`
-    select tool, sum(amount_minor) as minor from effects
-    where currency = ${currency} and (state in ('in_flight', 'unknown')
-      or state = 'applied' and sent_at > now() - ${windowMs} * interval '1 ms')
-    group by tool order by tool`;
-  return rows.map(({ tool, minor }) => ({ tool, amount: fromMinor(BigInt(minor), currency) }));
+/** For a limit by payee, each payee against whom anything counts. */
+export async function usageByPayee(sql: Sql, limit: Limit, tenant: string): Promise<(Usage & Payee)[]> {
+  const rows = await sql<{ payee: string; payeeId: string | null }>`
+    select min(payee) as payee, payee_id from effects
+    where tenant = ${tenant} and currency = ${limit.max.currency} and payee is not null and tool <> all(${limit.otherTools})
+      and (state in ('in_flight', 'unknown') or state = 'applied' and sent_at > now() - ${limit.windowMs} * interval '1 ms')
+    group by payee_id, case when payee_id is null then normal_payee end`;
+  const payees = rows.map(({ payee, payeeId }) => ({ payee, ...(payeeId && { payeeId }) }));
+  const sums = await ofPayees(sql, limit, tenant, payees);
+  return payees.map((payee, index) => ({ ...payee, ...exactly(sums[index] as Sums) }));
 }
 
 /** The tenants that have moved money lately, or have a call held. */

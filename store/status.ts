@@ -8,7 +8,7 @@ import { type Task, usageOf } from './tasks.js';
 /** A task's newest mutating calls, oldest first. */
 export async function effectsOfTask(sql: Sql, taskId: string, count: number | null): Promise<Effect[]> {
   const rows = await sql<Call & Standing>`
-    select calls.key, calls.tool, calls.business_key, amount, status, replayed, replays, state, settlement
+    select calls.key, calls.tool, calls.business_key, calls.business_keys, amount, status, replayed, replays, state, settlement
     from calls left join effects on effects.key = coalesce(replays, calls.key)
     where calls.task_id = ${taskId} and mutating order by step desc, position desc, settled_at desc limit ${count}`;
   return rows.reverse().map((row) => effectOf(row, row));

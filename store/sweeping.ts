@@ -116,7 +116,7 @@ export function reportStalls(database: Database, afterMs: number, count: number)
           and (stalled_at is null or stalled_at < progress_at)
           and not exists (select from requests where task_id = tasks.id and outcome is null)
           and not exists (select from calls where task_id = tasks.id and status is null
-            and (line is not null or delay ->> 'settlement' is not null))
+            and (line is not null or delay ->> 'settlement' is not null or delay ->> 'behind' is not null))
         limit ${count} for no key update skip locked
       ) returning id, progress_at`;
     for (const { id, progressAt } of stalled) {

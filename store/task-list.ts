@@ -81,7 +81,7 @@ export function pendingCalls(sql: Sql, taskId: string): Promise<PendingCall[]> {
         select id, outcome from requests where task_id = calls.task_id and topic = key and kind = 'approval'
         order by number desc limit 1
       ) as approval
-      where outcome = 'approve' and not exists (select from effects where key = calls.key and approval_id = approval.id)
+      where outcome = 'approve' and not exists (select from effects where key = calls.key and state <> 'not_applied')
     ) as approved_as
     from calls where task_id = ${taskId} and status is null order by step, position`;
 }

@@ -3,7 +3,7 @@ import type { Identity } from '../protocol/identity.js';
 import type { Json } from '../protocol/json.js';
 import type { RequestBody } from '../protocol/request.js';
 import type { Stop, TaskError, TaskState, Usage } from '../protocol/task.js';
-import { type Database, fromRow, json, type Sql } from './database.js';
+import { type Database, fromRow, json, only, type Sql } from './database.js';
 
 export interface NewTask extends Identity {
   id: string;
@@ -113,6 +113,14 @@ export function withTask<Result>(
   });
 }
 
+/** The same locks for several tasks, always in one order. Returns the database's clock once all are held. */
+export async function lockTasks(sql: Sql, ids: string[]): Promise<Date> {
+  const rows = await sql<{ now: Date }>`
+    with locked as (select id from tasks where id = any(${ids}) order by id for no key update)
+    select clock_timestamp() as now from (select count(*) from locked) as counted`;
+  return only(rows).now;
+}
+
 /**
  * From here on the task starts nothing new and resends nothing, which matters after its end too.
  * The first reason stands, except that an abort also ends a wait, and that a cancellation may gain its name.
@@ -127,7 +135,7 @@ export async function stopTask(sql: Sql, id: string, stop: Stop): Promise<void> 
         select from effects where task_id = tasks.id and state in ('in_flight', 'unknown')
       )) returning id
     )
-    update calls set retry_at = null where task_id in (select id from stopped) and retry_at is not null`;
+    update calls set retry_at = now() where task_id in (select id from stopped) and retry_at > now()`;
 }
 
 export async function noteProgress(sql: Sql, id: string): Promise<void> {

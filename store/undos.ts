@@ -1,4 +1,5 @@
 import type { CallFacts } from '../protocol/events.js';
+import { type AsRow, keyedBy, keysOf } from '../protocol/particulars.js';
 import type { LedgerState } from '../protocol/task.js';
 import { json, only, type Sql } from './database.js';
 import { publish } from './events.js';
@@ -17,7 +18,7 @@ export interface Undo {
   problem: string | null;
 }
 
-export interface Undoable extends CallFacts {
+export interface Undoable extends AsRow<CallFacts> {
   label: string;
   replayedElsewhere: boolean;
   /** The states of its earlier undos that were claimed. */
@@ -55,7 +56,7 @@ export function readyUndos(sql: Sql, count: number): Promise<(Undo & { now: Date
 /** A task's effects that are still applied, newest first. */
 export function appliedEffects(sql: Sql, taskId: string): Promise<Undoable[]> {
   return sql<Undoable>`
-    select key, calls.tool, calls.business_key, amount, label,
+    select key, calls.tool, calls.business_key, calls.business_keys, amount, label,
       exists (select from calls as other where other.replays = effects.key and other.task_id <> ${taskId}) as replayed_elsewhere,
       array(select state from effects as undo where undo.undoes = effects.key) as undos
     from effects join calls using (key)
@@ -70,10 +71,21 @@ export async function noteStep(sql: Sql, { id }: Undo, stepId: string): Promise<
 export async function endUndo(sql: Sql, { id, taskId }: Undo, problem?: string): Promise<void> {
   await sql`update undos set ended_at = now(), problem = ${json(problem)} where id = ${id}`;
   const applied = await appliedEffects(sql, taskId);
-  const left = applied.map(({ key, tool, businessKey, amount }) => ({ key, tool, businessKey, amount }));
+  const left = applied.map(({ key, tool, amount, ...rest }) => ({ key, tool, amount, ...keyedBy(keysOf(rest)) }));
   await publish(
     sql,
     taskId,
     problem ? { type: 'undo.stopped', left, reason: problem } : { type: 'undo.completed', left },
   );
+}
+
+/** Whether an effect is applied, and has no other undo that stands. The lock keeps a claim from crossing with a return. */
+export async function mayUndo(sql: Sql, key: string, undoKey: string): Promise<boolean> {
+  const rows = await sql<{ key: string }>`
+    select key from effects
+    where key = ${key} and state = 'applied' and not exists (
+      select from effects as undo
+      where undo.undoes = ${key} and undo.key <> ${undoKey} and undo.state in ('in_flight', 'unknown', 'applied'))
+    for share`;
+  return rows.length > 0;
 }

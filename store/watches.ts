@@ -1,9 +1,8 @@
 // When each watched effect is next checked. A watch is a row, so it costs nothing between checks.
-import type { CallFacts } from '../protocol/events.js';
 import type { Json } from '../protocol/json.js';
 import type { CheckInput } from '../protocol/messages.js';
 import { type Database, json, only, type Sql } from './database.js';
-import { publish } from './events.js';
+import { publishAbout } from './events.js';
 
 export interface Watch {
   input: Json;
@@ -22,12 +21,9 @@ export const FIRST_CHECK_MS = 1000;
 
 export async function beginWatch(sql: Sql, key: string, input: Json, expectWithinMs: number): Promise<void> {
   await sql`
-    with pending as (
-      update effects set settlement = 'pending', settlement_at = clock_timestamp() where key = ${key} returning key, tool
-    )
     insert into watches (key, tool, input, until_at, due_at)
     select key, tool, ${json(input)}, now + ${expectWithinMs} * interval '1 ms', now + ${FIRST_CHECK_MS} * interval '1 ms'
-    from pending, clock_timestamp() as now`;
+    from effects, clock_timestamp() as now where key = ${key}`;
 }
 
 export async function watchSettled(sql: Sql, key: string, watchForMs: number): Promise<void> {
@@ -95,7 +91,7 @@ export function dueWatches(sql: Sql, tools: string[], ofThese: boolean, count: n
  */
 export function reportOverdue(database: Database, stalledAfterMs: number, count: number): Promise<void> {
   return database.transaction(async (sql) => {
-    const overdue = await sql<CallFacts & { taskId: string; reason: string }>`
+    const overdue = await sql<{ key: string; reason: string }>`
       with found as (
         select key, case
             when watches.last_error is not null then 'Its settlement cannot be checked: ' || watches.last_error
@@ -117,8 +113,8 @@ export function reportOverdue(database: Database, stalledAfterMs: number, count:
       ), marked as (
         update watches set overdue = true where key in (select key from found)
       )
-      select key, task_id, tool, business_key, amount, reason from found join calls using (key)`;
-    for (const { taskId, ...facts } of overdue) await publish(sql, taskId, { type: 'effect.overdue', ...facts });
+      select key, reason from found`;
+    for (const { key, reason } of overdue) await publishAbout(sql, key, { type: 'effect.overdue', reason });
   });
 }
 

@@ -113,13 +113,13 @@ export interface MutatingTool<Args, Returned, Preview = PreviewOf<Awaited<Return
   effect: 'write' | 'destructive';
   /** The facts that approvers sign, from the system of record. `outcome.failed` refuses the call. */
   preview?: Hook<Args, undefined, Returned>;
-  /** What may happen only once in a tenant, such as the payment of one invoice. */
-  businessKey?: Hook<Args, NoInfer<Preview>, string>;
+  /** What may happen only once in a tenant, such as the payment of one invoice. A list is claimed as one. */
+  businessKey?: Hook<Args, NoInfer<Preview>, string | string[]>;
   /** In place of `businessKey`: asking again is meant to act again. */
   repeatable?: true;
   amount?: Hook<Args, NoInfer<Preview>, Amount>;
-  /** Who gets the money, for the approver's inbox. */
-  payee?: Hook<Args, NoInfer<Preview>, string>;
+  /** Who gets the money, for signers and for limits. With an account, one that is new for this payee takes a signature. */
+  payee?: Hook<Args, NoInfer<Preview>, string | { id?: string; name: string; account: string }>;
   approval?: Approval | Hook<Args, NoInfer<Preview>, Awaitable<Approval>>;
   /** What a signer must weigh first. A batch never signs a request that has any. */
   warnings?: Hook<Args, NoInfer<Preview>, Awaitable<string[]>>;

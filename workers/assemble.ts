@@ -9,7 +9,7 @@ import { parsePayloadKeys } from '../auth/payload-codec.js';
 import { loadSettings, requireDatabase, type Settings } from '../config/settings.js';
 import { setUp } from '../config/setup.js';
 import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } from '../config/temporal.js';
-import { rememberDefinitions, uncoveredSpending } from '../engine/deployment.js';
+import { rememberDefinitions } from '../engine/deployment.js';
 import type { LoopServices, Services } from '../engine/services.js';
 import { Learner } from '../engine/turns/learning.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
@@ -120,7 +120,6 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
       host: temporalHost(openWitness(temporal, settings.taskQueue)),
     };
     await rememberDefinitions(services);
-    for (const warning of await uncoveredSpending(database.sql, setup)) log.warn({}, warning);
     const queues = [...new Set(options.queues ?? [LOOP_QUEUE, ...setup.queues.keys()])];
     const loop = queues.includes(LOOP_QUEUE) ? await withLoop(services, settings, issuers) : undefined;
     const perQueue = queues.map((queue) => optionsFor(queue, services, loop));

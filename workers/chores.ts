@@ -1,8 +1,10 @@
 // What a worker that runs the loop does beside the tasks.
+
 import type { Client } from '@temporalio/client';
 import { noopMetricMeter } from '@temporalio/common';
 import { Runtime } from '@temporalio/worker';
 import { publishSetup } from '../engine/deployment.js';
+import { reviewHeldCalls } from '../engine/gate/review.js';
 import { reviewRequests } from '../engine/requests/review.js';
 import { isBehind } from '../engine/restore.js';
 import type { Services } from '../engine/services.js';
@@ -18,6 +20,7 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
     everyMs,
     run: async (signal) => void (await temporal.withAbortSignal(signal, () => work(services, temporal))),
   });
+  let deployed = true;
   return [
     every(1000, sweep),
     ...WAKERS.map((waker) => every(500, waker)),
@@ -26,7 +29,12 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
     // Each claim checks too. This is so that people hear of a loss before anything is to be sent.
     { everyMs: 5000, run: async () => void (await isBehind(database, await host.witnessed())) },
     // Repeated, because a worker with another config may have been the last to speak before it stopped.
-    every(60_000, () => publishSetup(services).then(() => reviewRequests(services))),
+    every(60_000, async () => {
+      await publishSetup(services);
+      await reviewRequests(services);
+      await reviewHeldCalls(services, deployed);
+      deployed = false;
+    }),
     { everyMs: 1000, run: (signal) => deliverEvents(services, signal) },
     ...(metricMeter === noopMetricMeter ? [] : [every(2000, () => updateGauges(database.sql, metricMeter))]),
   ];

@@ -44,7 +44,7 @@ async function deliver(
   stopping: AbortSignal,
 ): Promise<boolean> {
   const fields = { ...namesIn(event), tries };
-  if (event.type === 'effect.contradicted') log.error(fields, 'An effect recorded as not applied was applied.');
+  if (event.type === 'effect.contradicted') log.error(fields, "An effect's records contradict each other.");
   if (!notify) {
     if (needsPerson(event)) log.warn(fields, 'An event needs a person, and the config has no `notify` to tell one.');
     return true;

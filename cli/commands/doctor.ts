@@ -22,7 +22,7 @@ async function examineDeployment(link: Link, setup: Setup | undefined): Promise<
       : { check: 'schedules', status: 'skipped', detail: 'It needs the config and both servers.' };
   const stores =
     passed('migrations') && passed('temporal') ? [await examine('both stores', () => storesAgree(link))] : [];
-  return [...findings, ...stores, schedules, ...(passed('migrations') ? await examineHolds(link, setup) : [])];
+  return [...findings, ...stores, schedules, ...(passed('migrations') ? await examineHolds(link) : [])];
 }
 
 async function doctor({ config }: { config?: string }): Promise<void> {

@@ -1,6 +1,4 @@
 import type { Link } from '../../client/link.js';
-import type { Setup } from '../../config/setup.js';
-import { uncoveredSpending } from '../../engine/deployment.js';
 import { describeScope, lacksOperator } from '../../engine/freezes.js';
 import type { Line } from '../../engine/holds.js';
 import { formatDuration } from '../../protocol/duration.js';
@@ -43,19 +41,12 @@ async function holds(sql: Sql): Promise<Finding[]> {
   return findings.length > 0 ? findings : [{ check: 'held', status: 'ok', detail: 'no call' }];
 }
 
-async function spending(sql: Sql, setup: Setup): Promise<Finding> {
-  return examine('limits', async () => {
-    const warnings = await uncoveredSpending(sql, setup);
-    return warnings.length > 0 ? { warning: warnings.join(' ') } : 'no spending has dropped out of them';
-  });
-}
-
 /** A hold is the product at work, so none of them fails the check. */
-export async function examineHolds({ sql, settings }: Link, setup: Setup | undefined): Promise<Finding[]> {
+export async function examineHolds({ sql, settings }: Link): Promise<Finding[]> {
   const findings: Finding[] = [];
   const reading = await examine('holds', async () => {
     findings.push(...(await freezes(sql, settings.taskQueue)), ...(await holds(sql)));
     return 'read';
   });
-  return [...(reading.status === 'ok' ? findings : [reading]), ...(setup ? [await spending(sql, setup)] : [])];
+  return reading.status === 'ok' ? findings : [reading];
 }

@@ -1,9 +1,11 @@
 // A payment run, as a treasurer reads and signs it.
+
 import type { KeyObject } from 'node:crypto';
 import type { Link } from '../../client/link.js';
 import { listTasks } from '../../client/list.js';
 import { isForRole, pendingRequests, type RequestFilter } from '../../client/requests.js';
 import { CountersignError } from '../../protocol/errors.js';
+import { keysOf } from '../../protocol/particulars.js';
 import type { OpenRequest } from '../../protocol/request.js';
 import { hasEnded, type TaskStatus } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
@@ -22,7 +24,7 @@ function describeWaiting({ taskId, status, waitingFor = [] }: TaskStatus): strin
 }
 
 function originsOf(requests: OpenRequest[]): Field[] {
-  const keys = requests.flatMap(({ tenant, businessKey }) => (businessKey ? `${businessKey} of ${tenant}` : []));
+  const keys = requests.flatMap((request) => keysOf(request).map((key) => `${key} of ${request.tenant}`));
   return [
     ['Done once', tally(keys).filter((line) => !line.startsWith('1 x'))],
     ['Why', tally(requests.map(whyOf))],

@@ -6,8 +6,8 @@ import type { Link } from '../../client/link.js';
 import { compileApprovers } from '../../config/people.js';
 import { roomOf, shortfallsOf } from '../../engine/room.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { normalName } from '../../protocol/names.js';
 import { type OpenRequest, rulesFor, type Verdict } from '../../protocol/request.js';
-import { foldName } from '../../protocol/text.js';
 import { deploymentId, publishedConfig } from '../../store/configs.js';
 
 export interface Foresight {
@@ -38,7 +38,7 @@ async function read(
     blind: null,
     whyCannotSign(request, verdict) {
       const signed = request.signatures.some(
-        (signature) => signature.verdict === verdict && foldName(signature.subject) === foldName(signer.subject),
+        (signature) => signature.verdict === verdict && normalName(signature.subject) === normalName(signer.subject),
       );
       if (signed) return `${signer.name} has already signed this.`;
       return whyIneligible(signer, rulesFor(request, verdict) ?? [], request);

@@ -4,7 +4,17 @@ import { formatMoney, fromMinor, type Money, toMinor } from '../../protocol/mone
 import type { OpenRequest } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { table } from '../format.js';
-import { amountCell, cellsOf, type Field, folded, labelled, noticesOf, signersOf, whyOf } from './request-view.js';
+import {
+  accountOf,
+  amountCell,
+  cellsOf,
+  type Field,
+  folded,
+  labelled,
+  noticesOf,
+  signersOf,
+  whyOf,
+} from './request-view.js';
 import { screen } from './terminal.js';
 
 const PAYEE_CHARS = 36;
@@ -45,6 +55,8 @@ function remarksOn(request: OpenRequest): Field[] {
     // Approvals mostly share one reason. A doubt's has the key to look for at the provider.
     ['  Why', kind === 'approval' ? null : whyOf(request)],
     ['  Whole payee', payee && excerpt(payee, PAYEE_CHARS) !== payee ? payee : null],
+    ['  Account', accountOf(request)],
+    ['  Keys', request.businessKeys?.join(', ')],
     ['  Edited by', editors?.join(', ')],
     ['  Signed by', signersOf(request).join(', ') || null],
     ['  Notice', noticesOf(request)],

@@ -1,6 +1,7 @@
 import type { Choice } from '../../auth/decision.js';
 import { isObject, type Json } from '../../protocol/json.js';
 import { formatMoney } from '../../protocol/money.js';
+import { keysOf } from '../../protocol/particulars.js';
 import { describeRules, digestOf, type OpenRequest } from '../../protocol/request.js';
 import { visible } from '../../protocol/text.js';
 import { screen } from './terminal.js';
@@ -97,6 +98,9 @@ function describePolicy({ policy }: OpenRequest): string[] {
 export const signersOf = ({ signatures }: OpenRequest): string[] =>
   signatures.map(({ name, verdict }) => `${name} (${wordFor(verdict)})`);
 
+export const accountOf = ({ account, newPayee }: OpenRequest): string | undefined =>
+  newPayee ? `${account} (NEW: this payee has no account on record)` : account;
+
 /** What is asked, in the terms of its kind. */
 function matterOf(request: OpenRequest): Field[] {
   const { kind, amount, payee, dueAt, answer, askedBy } = request;
@@ -116,6 +120,8 @@ function matterOf(request: OpenRequest): Field[] {
   return [
     ['Amount', amount && formatMoney(amount)],
     ['Payee', payee],
+    ['Payee ID', request.payeeId],
+    ['Account', accountOf(request)],
     ['Due', dueAt && `${dueAt}; it is not sent before then`],
   ];
 }
@@ -147,7 +153,7 @@ export function describeRequest(request: OpenRequest): string[] {
     ['Arguments', jsonLines(request.args)],
     ['Editable', editable?.join(', ')],
     ['Preview', jsonLines(request.preview)],
-    ['Business key', request.businessKey],
+    ['Business key', keysOf(request)],
     ...matterOf(request),
     ...(request.warnings ?? []).map((warning): Field => ['WARNING', warning]),
     ['Digest', digestOf(request)],

@@ -1,19 +1,19 @@
 import { messageOf } from '../../protocol/errors.js';
-import { type Json, whyNotJson } from '../../protocol/json.js';
+import { isObject, type Json, whyNotJson } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
-import { type Amount, type Money, toMoney } from '../../protocol/money.js';
+import { type Amount, toMoney } from '../../protocol/money.js';
+import { normalAccount, normalKey, normalName, shownName } from '../../protocol/names.js';
+import { keyedBy, type Particulars, type Payee } from '../../protocol/particulars.js';
 import type { Gate } from '../../protocol/request.js';
 import type { CallResult } from '../../protocol/task.js';
-import { excerpt, foldName } from '../../protocol/text.js';
+import { excerpt } from '../../protocol/text.js';
+import { repeated } from '../../tool-registry/checking.js';
 import { gateOf } from '../../tool-registry/policy.js';
 import { type Handler, invoke, type Job } from './invoke.js';
 
 /** What a mutating call would do, worked out by the tool's own functions. */
-export interface Facts {
+export interface Facts extends Particulars {
   preview: Json;
-  businessKey: string | null;
-  amount: Money | null;
-  payee: string | null;
   gate: Gate | null;
   warnings: string[];
   dueAt: Date | undefined;
@@ -28,12 +28,42 @@ function checkPreview(preview: unknown): Json {
   return JSON.parse(text);
 }
 
-function checkBusinessKey(key: unknown): string {
-  if (typeof key !== 'string' || !foldName(key)) throw new Error('it must be text and not empty');
-  if (Buffer.byteLength(key) > limits.businessKeyBytes) throw new Error(`it is over ${limits.businessKeyBytes} bytes`);
+/** For what the ledger compares. */
+function checkText(what: string, text: unknown, maxBytes: number): string {
+  if (typeof text !== 'string' || !normalKey(text)) throw new Error(`${what} must be text and not empty`);
+  if (Buffer.byteLength(text) > maxBytes) throw new Error(`${what} is over ${maxBytes} bytes`);
   // Postgres would refuse the first and alter the second, which could make two keys one.
-  if (key.includes('\0') || !key.isWellFormed()) throw new Error('it holds a NUL or a lone surrogate');
-  return key;
+  if (text.includes('\0') || !text.isWellFormed()) throw new Error(`${what} holds a NUL or a lone surrogate`);
+  return text;
+}
+
+function checkBusinessKeys(given: unknown): string[] {
+  if (!Array.isArray(given)) return [checkText('it', given, limits.businessKeyBytes)];
+  if (given.length === 0) throw new Error('its list is empty');
+  if (given.length > limits.businessKeys) throw new Error(`its list has over ${limits.businessKeys} keys`);
+  const keys = Array.from(given, (key, index) => checkText(`key number ${index + 1}`, key, limits.businessKeyBytes));
+  if (Buffer.byteLength(keys.join()) > limits.businessKeyListBytes)
+    throw new Error(`its list is over ${limits.businessKeyListBytes} bytes`);
+  // An invoice that is listed twice is probably in the amount twice.
+  const twice = repeated(keys.map(normalKey));
+  if (twice) throw new Error(`its list has ${excerpt(twice)} twice`);
+  return keys;
+}
+
+function checkName(name: unknown): string {
+  if (typeof name !== 'string' || !normalName(name)) throw new Error('its name must be text and not empty');
+  return shownName(name);
+}
+
+function checkPayee(given: unknown): Payee {
+  if (given === undefined || given === null) return { payee: null };
+  if (!isObject(given)) return { payee: checkName(given) };
+  const { id = null, name, account } = given;
+  return {
+    payee: checkName(name),
+    ...(id !== null && { payeeId: normalKey(checkText('its id', id, limits.labelBytes)) }),
+    account: normalAccount(checkText('its account', account, limits.labelBytes)),
+  };
 }
 
 function checkWarnings(warnings: unknown): string[] {
@@ -69,25 +99,27 @@ async function derive<Value>(
 }
 
 /** How much goes to whom. */
-export async function moneyOf(job: Job, preview: Json): Promise<Pick<Facts, 'amount' | 'payee'>> {
+export async function moneyOf(job: Job, preview: Json): Promise<Pick<Facts, 'amount'> & Payee> {
   return {
     amount: (await derive(job, preview, 'amount', (value) => toMoney(value as Amount))) ?? null,
-    payee:
-      (await derive(job, preview, 'payee', (value) => (value == null ? null : excerpt(String(value), 200) || null))) ??
-      null,
+    ...((await derive(job, preview, 'payee', checkPayee)) ?? { payee: null }),
   };
+}
+
+/** Who must sign under the tool's own policy. Null if nobody. */
+export async function policyFor(job: Job, preview: Json): Promise<Gate | null> {
+  return (await derive(job, preview, 'approval', (value) => gateOf(job.tool, value))) ?? job.tool.gate ?? null;
 }
 
 /** Any doubt about the facts refuses the call before anyone is asked and anything is sent. */
 export async function factsOf(job: Job, previewed: unknown): Promise<Facts | { refusal: CallResult }> {
-  const { tool } = job;
   try {
     const preview = checkPreview(previewed);
     return {
       preview,
-      businessKey: (await derive(job, preview, 'businessKey', checkBusinessKey)) ?? null,
+      ...keyedBy((await derive(job, preview, 'businessKey', checkBusinessKeys)) ?? []),
       ...(await moneyOf(job, preview)),
-      gate: (await derive(job, preview, 'approval', (value) => gateOf(tool, value))) ?? tool.gate ?? null,
+      gate: await policyFor(job, preview),
       warnings: (await derive(job, preview, 'warnings', checkWarnings)) ?? [],
       dueAt: await derive(job, preview, 'notBefore', checkDueAt),
     };

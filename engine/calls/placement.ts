@@ -4,8 +4,8 @@ import { backoff } from '../../protocol/duration.js';
 import type { Delay } from '../../protocol/messages.js';
 import { clearDelay, delayCall } from '../../store/calls.js';
 import type { Tool } from '../../tool-registry/catalog.js';
+import { endUnsent } from '../gate/pass.js';
 import { type Services, toolOf } from '../services.js';
-import { refuse } from './business-key.js';
 import type { Dispatch, Job } from './invoke.js';
 import { askWhatHappened, signedRetry } from './recovery.js';
 import { lastApproval } from './state.js';
@@ -35,7 +35,10 @@ async function doWithout(dispatch: Dispatch, lack: string): Promise<boolean> {
   if ((!inDoubt || signedRetry(dispatch, effect)) && (await awaitWorker(dispatch, lack))) return true;
   if (inDoubt) await askWhatHappened(dispatch, effect, { because: lack, keepLooking: true });
   else
-    await refuse(dispatch, { status: 'not_offered', message: 'This tool is no longer available. Nothing was done.' });
+    await endUnsent(dispatch, {
+      status: 'not_offered',
+      message: 'This tool is no longer available. Nothing was done.',
+    });
   return false;
 }
 

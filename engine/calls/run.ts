@@ -7,17 +7,16 @@ import { excerpt } from '../../protocol/text.js';
 import { oneCallOf } from '../../protocol/work.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import { delayCall, editOf, effectOf } from '../../store/calls.js';
-import { recordFailure } from '../../store/ledger.js';
+import { recordFailure } from '../../store/outcomes.js';
 import { closeRequest, openRequest } from '../../store/requests.js';
 import { finishAsApplied } from '../../store/settlement.js';
 import { mayAct, noteProgress, withTask } from '../../store/tasks.js';
 import { hasScopes } from '../../tool-registry/catalog.js';
+import { endUnsent } from '../gate/pass.js';
 import { approvalOf, questionOf, RETRY_OR_ABORT } from '../requests/question.js';
 import { refTo, type Services } from '../services.js';
 import { endOneCall } from '../tasks/one-call.js';
-import { refuse } from './business-key.js';
 import { factsOf } from './facts.js';
-import { passGate } from './gate.js';
 import type { Dispatch, Handler, Job } from './invoke.js';
 import { withTool } from './placement.js';
 import { askWhatHappened, recover } from './recovery.js';
@@ -25,7 +24,7 @@ import { claimAndSend } from './send.js';
 import { consult, read } from './setbacks.js';
 import { type CallState, stateOf, TOOL_CHANGED, unusedApproval } from './state.js';
 
-type Step<State> = (dispatch: Dispatch, state: State) => Promise<CallReport | undefined>;
+type Step<State> = (dispatch: Dispatch, state: State) => Promise<CallReport | undefined> | Promise<void>;
 
 const LOST = 'The worker that sent it was lost before it could say how that ended.';
 
@@ -43,10 +42,7 @@ const delayOf = async ({ now }: Dispatch, { pause, retryAt }: { pause: Pause; re
 });
 
 const NEXT: { [State in CallState as State['name']]: Step<State> } = {
-  async finished({ services, task, call, requests }, { status }) {
-    // An approval from before a restore is passed over while it is open, so its call can end without it.
-    if (requests.some(({ kind, outcome }) => kind === 'approval' && outcome === null))
-      await withTask(services.database, task.id, (locked) => closeRequest(locked, call.key, { outcome: 'void' }));
+  async finished({ services, task, call }, { status }) {
     const edit = status === 'edited' && (await editOf(services.database.sql, task.id, call.key));
     const report = { status, excerpt: excerpt(call.shown ?? '', 200) };
     if (edit) return { ...report, next: refTo(services, edit) };
@@ -57,10 +53,11 @@ const NEXT: { [State in CallState as State['name']]: Step<State> } = {
   held: delayOf,
   waiting: delayOf,
 
-  abandoned: ({ services, task }, { effect }) =>
-    withTask(services.database, task.id, async (locked) => void (await recordFailure(locked, effect, 'unknown', LOST))),
+  async abandoned({ services, task }, { effect }) {
+    await withTask(services.database, task.id, (locked) => recordFailure(locked, effect, 'unknown', LOST));
+  },
   in_doubt: (dispatch, { effect }) => withTool(dispatch, (job) => recover(job, effect)),
-  forgotten: async (dispatch, { effect }) => void (await askWhatHappened(dispatch, effect, { keepLooking: false })),
+  forgotten: (dispatch, { effect }) => askWhatHappened(dispatch, effect, { keepLooking: false }),
   async settling({ services, call }) {
     if (!call.delay?.settlement) await delayCall(services.database.sql, call.key, SETTLING, null);
     return { ...SETTLING, retryAfterMs: DAY_MS };
@@ -68,22 +65,18 @@ const NEXT: { [State in CallState as State['name']]: Step<State> } = {
   landed: ({ services, task, call }) =>
     withTask(services.database, task.id, async ({ sql }) => {
       await noteProgress(sql, task.id);
-      return void (await finishAsApplied(sql, call.key, call.replays));
+      await finishAsApplied(sql, call.key, call.replays);
     }),
-  overdue: ({ services, task, call }) =>
-    withTask(
-      services.database,
-      task.id,
-      async (locked) => void (await closeRequest(locked, call.key, { outcome: 'expired' })),
-    ),
-  answered: async (dispatch, { result }) => void (await refuse(dispatch, result)),
+  async lapsed({ services, task, call }, { outcome }) {
+    await withTask(services.database, task.id, (locked) => closeRequest(locked, call.key, { outcome }));
+  },
+  answered: (dispatch, { result }) => endUnsent(dispatch, result),
   looping: ({ services, task, call }) =>
     withTask(services.database, task.id, async (locked) => {
       const { key, tool, args, label } = call;
       const detail = `The model keeps making this call without progress: ${label}`;
       if (mayAct(locked.task))
         await openRequest(locked, key, { kind: 'loop', detail, tool, args, policy: RETRY_OR_ABORT });
-      return undefined;
     }),
   ready: (dispatch) => withTool(dispatch, attempt),
 };
@@ -106,15 +99,15 @@ async function attempt(job: Job): Promise<void> {
   // The time that it was held is no stall.
   if (call.line) await noteProgress(services.database.sql, task.id);
   const unfit = await whyUnfit(job);
-  if (unfit) return refuse(job, unfit);
+  if (unfit) return endUnsent(job, unfit);
   if (tool.effect === 'read') return read(job);
 
   const { preview } = tool.handlers;
   const previewed = preview ? await consult(job, preview as Handler) : { data: null };
   if (!previewed) return;
   const facts = await factsOf(job, previewed.data);
-  if ('refusal' in facts) return refuse(job, facts.refusal);
-  await claimAndSend(job, facts.preview, (locked) => passGate(locked, job, facts));
+  if ('refusal' in facts) return endUnsent(job, facts.refusal);
+  await claimAndSend(job, { to: 'send', tool, facts });
 }
 
 async function withFacts(dispatch: Dispatch, report: CallReport): Promise<CallReport> {
@@ -129,11 +122,16 @@ async function withFacts(dispatch: Dispatch, report: CallReport): Promise<CallRe
 export const runTool =
   (services: Services): Activities['runTool'] =>
   async ({ taskId, key }) => {
-    for (let dispatchedAt: Date | undefined; ; ) {
+    let [dispatchedAt, before]: [Date?, string?] = [];
+    for (;;) {
       const rows = await loadCallRows(services.database.sql, taskId, key);
       dispatchedAt ??= rows.now;
       const dispatch = { ...rows, services, dispatchedAt };
       const state = stateOf(rows, dispatchedAt);
+      const present = JSON.stringify([state.name, { ...rows, now: null }]);
+      if (present === before)
+        throw new Error(`The step "${state.name}" neither reported nor changed a row. This is a bug.`);
+      before = present;
       // An attempt that Temporal has given up on must not cut across the one that replaced it.
       if (state.name !== 'finished') services.host.signal().throwIfAborted();
       const report = await (NEXT[state.name] as Step<CallState>)(dispatch, state);

@@ -3,17 +3,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { backoff, parseDuration } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
-import type { Json } from '../../protocol/json.js';
 import { CANCELLED, type CallResult } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { delayCall, finishCall } from '../../store/calls.js';
 import { endTerminated } from '../../store/ending.js';
 import { freezeForLoss } from '../../store/freezes.js';
-import { type Attempt, recordApplied, recordFailure } from '../../store/ledger.js';
+import type { Attempt } from '../../store/ledger.js';
 import { missingFrom, sendOf, unrecoveredLoss } from '../../store/losses.js';
+import { recordApplied, recordFailure } from '../../store/outcomes.js';
 import { storable } from '../../store/results.js';
 import { type Locked, stopTask, withTask } from '../../store/tasks.js';
 import { isOutcome, isSuccess, type MutationOutcome } from '../../tool-registry/outcome.js';
+import { passGate } from '../gate/pass.js';
+import type { Resending, Sending } from '../gate/snapshot.js';
 import { type Invoked, invoke, type Job, waitedMs } from './invoke.js';
 import { handleSetback, toolMessage } from './setbacks.js';
 import { unusedApproval } from './state.js';
@@ -84,12 +86,12 @@ function stopwatch(): () => number {
  * have heard. So each claim asks first. False if it must not go on. If Temporal does not answer, this throws.
  */
 async function catchUp(job: Job): Promise<boolean> {
-  const { services, task, call, effect } = job;
+  const { services, task, call } = job;
   const { database, host } = services;
   for (const started = Date.now(); ; await sleep(50)) {
     const news = await host.newsOf(task.id);
     if (news === 'cancelled') await stopTask(database.sql, task.id, CANCELLED);
-    if (news === 'closed' && effect?.state !== 'unknown') await endTerminated(database, task.id);
+    if (news === 'closed') await endTerminated(database, task.id);
     if (news !== 'unread' || !unusedApproval(job)) return true;
     // Not for long: judging the decisions may need this activity's slot.
     if (Date.now() - started > AWAIT_DECISIONS_MS) break;
@@ -111,23 +113,20 @@ function withhold(job: Job, attempt: Attempt, why: string): Promise<void> {
 }
 
 /** Claims an attempt and, if it gets one, leaves that with the witness, runs the handler and records how that ended. */
-export async function claimAndSend(
-  job: Job,
-  preview: Json,
-  claim: (locked: Locked) => Promise<Attempt | undefined>,
-): Promise<void> {
+export async function claimAndSend(job: Job, wish: Sending | Resending): Promise<void> {
+  const { preview } = wish.to === 'send' ? wish.facts : wish.effect;
   const { database, host } = job.services;
   const [marks, mayGoOn] = await Promise.all([host.witnessed(), catchUp(job)]);
   if (!mayGoOn) return;
-  const claimed = await withTask(database, job.task.id, async (locked) => {
+  const claimed = await database.transaction(async (sql) => {
     // In the claim's transaction, so that both are put to the same server.
-    if ((await missingFrom(locked.sql, marks)).length > 0 && !(await unrecoveredLoss(locked.sql))) return 'behind';
-    const attempt = await claim(locked);
+    if ((await missingFrom(sql, marks)).length > 0 && !(await unrecoveredLoss(sql))) return 'behind';
+    const [attempt] = await passGate(sql, job.services, [{ dispatch: job, wish }]);
     if (!attempt) return undefined;
     // The wait for the gate's locks is not the handler's time. The stopwatch starts before the database reads the
     // claim's age, so this worker's deadline is never later than the ledger's.
     const sinceRead = stopwatch();
-    const { ageMs, ...send } = await sendOf(locked.sql, attempt.key);
+    const { ageMs, ...send } = await sendOf(sql, attempt.key);
     return { send, sinceClaim: () => ageMs + sinceRead() };
   });
   if (claimed === 'behind') return freezeForLoss(database, marks);

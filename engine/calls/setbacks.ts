@@ -12,8 +12,8 @@ import { type Locked, mayAct, withTask } from '../../store/tasks.js';
 import { compileValue } from '../../tool-registry/input/compile.js';
 import { type Accepted, type Asked, isOutcome, isSuccess, type Ok, type Outcome } from '../../tool-registry/outcome.js';
 import { policyOf } from '../../tool-registry/policy.js';
+import { endUnsent } from '../gate/pass.js';
 import { RETRY_OR_ABORT } from '../requests/question.js';
-import { refuse } from './business-key.js';
 import { type Handler, invoke, type Job, waitedMs } from './invoke.js';
 
 const TRIES_AFTER_THROW = 3;
@@ -92,7 +92,7 @@ function handleThrow(job: Job, error: string, elapsedMs: number): Promise<void> 
   const triedMs = call.delay?.status === 'blocked' ? 0 : waitedMs(job);
   const approved = requests.some(({ outcome }) => outcome === 'approve');
   const again = approved ? triedMs < tool.pollForMs : call.throws + 1 < TRIES_AFTER_THROW;
-  if (!again) return refuse(job, { status: 'failed', message: error }, elapsedMs);
+  if (!again) return endUnsent(job, { status: 'failed', message: error }, elapsedMs);
   const afterMs = Math.max(backoff(triedMs), 250 * 4 ** Math.min(call.throws, 1));
   return delayCall(services.database.sql, call.key, { status: 'recovering', detail: excerpt(error) }, afterMs, {
     threw: true,
@@ -108,7 +108,7 @@ export async function consult(job: Job, handler: Handler): Promise<{ data: unkno
   if (!isOutcome(value)) return { data: value, elapsedMs };
   if (isSuccess(value)) return { data: value.data, elapsedMs };
   const result = await withTask(job.services.database, job.task.id, (locked) => handleSetback(locked, job, value));
-  if (result) await refuse(job, result, elapsedMs);
+  if (result) await endUnsent(job, result, elapsedMs);
   return undefined;
 }
 

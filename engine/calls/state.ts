@@ -28,8 +28,8 @@ export type CallState =
   | { name: 'settling' }
   /** That wait is over. */
   | { name: 'landed' }
-  /** Its open request has passed its deadline. */
-  | { name: 'overdue' }
+  /** Its open request has passed its deadline, or is an approval from before a restore. */
+  | { name: 'lapsed'; outcome: 'expired' | 'void' }
   /** A request has closed in a way that ends the call. */
   | { name: 'answered'; result: CallResult }
   /** It repeats earlier calls, and nobody has been asked yet. */
@@ -56,7 +56,7 @@ export const rejected = (reason: string | null | undefined): CallResult => ({
 function resultOf({ kind, outcome, reason }: Request): CallResult | undefined {
   switch (kind) {
     case 'approval':
-      if (outcome === 'approve') return undefined;
+      if (outcome === 'approve' || outcome === 'void') return undefined;
       return outcome === 'reject' ? rejected(reason) : EXPIRED;
     case 'question':
       return { status: 'expired', message: 'Nobody answered the question in time.' };
@@ -70,7 +70,7 @@ function resultOf({ kind, outcome, reason }: Request): CallResult | undefined {
   }
 }
 
-/** A call's own timer must run out. What waits for something else looks again at each dispatch. */
+/** A call's own timer must run out, and null is no timer. What waits for something else looks again at each dispatch. */
 function isDue({ delay, retryAt, delayedAt }: Call, dispatchedAt: Date): boolean {
   if (retryAt === null) return false;
   return retryAt <= dispatchedAt || (delay?.status === 'blocked' && (delayedAt === null || delayedAt < dispatchedAt));
@@ -107,9 +107,9 @@ function stateUnsent(rows: CallRows, dispatchedAt: Date): CallState {
   if (!mayAct(task)) return { name: 'stopped' };
   const request = requests.at(-1);
   if (request?.outcome === null) {
-    if (hasExpired(request, now)) return { name: 'overdue' };
-    if (request.kind !== 'approval' || !predatesRestore(rows, request))
-      return { name: 'asking', request, lookAgainAt: null };
+    if (hasExpired(request, now)) return { name: 'lapsed', outcome: 'expired' };
+    if (request.kind === 'approval' && predatesRestore(rows, request)) return { name: 'lapsed', outcome: 'void' };
+    return { name: 'asking', request, lookAgainAt: null };
   }
   const pause = paused(call, dispatchedAt);
   if (pause) return pause;
@@ -139,10 +139,9 @@ export function stateOf(rows: CallRows, dispatchedAt: Date): CallState {
 export const lastApproval = ({ requests }: Pick<CallRows, 'requests'>): Request | undefined =>
   requests.findLast(({ kind }) => kind === 'approval');
 
-/** The approval under which the call has yet to be claimed. Until then, a rejection counts. */
+/** The call's approval, for as long as nothing may have been applied under it. Until then, a rejection counts. */
 export function unusedApproval(rows: CallRows): Request | undefined {
   const approval = lastApproval(rows);
-  const unused =
-    approval?.outcome === 'approve' && rows.call.status === null && rows.effect?.approvalId !== approval.id;
-  return unused ? approval : undefined;
+  const unsent = rows.call.status === null && (rows.effect?.state ?? 'not_applied') === 'not_applied';
+  return unsent && approval?.outcome === 'approve' ? approval : undefined;
 }

@@ -2,12 +2,11 @@
 import { hashOf } from '../../protocol/hash.js';
 import { editKey } from '../../protocol/ids.js';
 import { isObject } from '../../protocol/json.js';
-import { whyNeverAllowed } from '../../protocol/money-limits.js';
+import { keysOf, particularsOf } from '../../protocol/particulars.js';
 import type { RequestBody } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
-import { lockBusinessKey } from '../../store/business-keys.js';
 import { loadCallRows } from '../../store/call-rows.js';
-import { finishCall, insertEdit } from '../../store/calls.js';
+import { describeCalls, finishCall, insertEdit } from '../../store/calls.js';
 import type { Request } from '../../store/requests.js';
 import type { Locked } from '../../store/tasks.js';
 import { isOutcome } from '../../tool-registry/outcome.js';
@@ -15,10 +14,11 @@ import { type Facts, factsOf } from '../calls/facts.js';
 import { type Handler, invoke, type Job } from '../calls/invoke.js';
 import { queueOf } from '../calls/placement.js';
 import { toolMessage } from '../calls/setbacks.js';
-import { excessesOf } from '../holds.js';
+import { decide } from '../gate/decide.js';
+import { writeAsk } from '../gate/pass.js';
+import { loadSnapshot } from '../gate/snapshot.js';
 import { labelOf } from '../label.js';
 import { type Services, toolOf } from '../services.js';
-import { askForApproval, demandOf, whyUnmeetable } from './approval.js';
 import type { Vote } from './state.js';
 
 /** The new call, which has no row yet. */
@@ -30,7 +30,8 @@ export interface Edit {
 /** With a `queue`, the problem is only that this worker may not run the tool's handlers. */
 type Problem = { problem: string; queue?: string };
 
-export function whyNotEditable({ editable = [] }: RequestBody, set: unknown): string | undefined {
+export function whyNotEditable({ editable = [], undo }: RequestBody, set: unknown): string | undefined {
+  if (undo) return 'An undo cannot be edited, since it frees the whole of its effect. Reject it instead.';
   if (!isObject(set) || Object.keys(set).length === 0) return 'The edit sets no field.';
   const fixed = Object.keys(set).find((field) => !editable.includes(field));
   return fixed === undefined ? undefined : `"${excerpt(fixed)}" cannot be edited. These can: ${editable.join(', ')}.`;
@@ -79,13 +80,12 @@ export async function prepareEdit(
   if ('problem' in previewed) return previewed;
   const facts = await factsOf(job, previewed.data);
   if ('refusal' in facts) return { problem: String(facts.refusal.message) };
-  const { businessKey, amount } = facts;
-  if (businessKey !== body.businessKey)
+  if (hashOf(keysOf(facts)) !== hashOf(keysOf(body)))
     return { problem: 'The edit would change the business key, and so make another payment. Reject this one instead.' };
-  return { job: { ...job, call: { ...call, amount, label: labelOf(tool.name, proposed, amount) } }, facts };
+  return { job: { ...job, call: { ...call, label: labelOf(tool.name, proposed, facts.amount) } }, facts };
 }
 
-/** Says what stands against the edit, or gives the writes that carry it out once the old request has closed. */
+/** Says what the gate has against the edit, or gives the writes that carry it out once the old request has closed. */
 export async function planEdit(
   locked: Locked,
   request: Request,
@@ -94,23 +94,16 @@ export async function planEdit(
 ): Promise<Problem | { apply(): Promise<void> }> {
   const { sql, task } = locked;
   const { services, call, tool } = job;
-  const { businessKey, amount, payee } = facts;
-  const history = await lockBusinessKey(locked, businessKey);
-  if (history.holder) return { problem: `An effect of ${history.holder.taskId} holds this business key by now.` };
-  const spend = amount && { tenant: task.tenant, tool: tool.name, amount, payee };
-  const hopeless = spend && whyNeverAllowed(services.limits, spend);
-  if (hopeless) return { problem: hopeless };
-
-  const excesses = spend ? await excessesOf(sql, services.limits, spend, request.topic) : [];
-  const earlier = demandOf(job, facts, history, excesses, request);
-  const demand = { ...earlier, editors: [...earlier.editors, signer.subject] };
-  const unmeetable = whyUnmeetable(job, demand);
-  if (unmeetable) return { problem: unmeetable };
+  const entry = { ...job, requests: [request], wish: { to: 'send', tool, facts, editedBy: signer } as const };
+  const [verdict] = decide(await loadSnapshot(sql, services, [entry], { lock: true }));
+  if (verdict?.next === 'refuse') return { problem: String(verdict.result.message) };
+  if (verdict?.next !== 'ask') return { problem: 'Another call has this business key by now.' };
   return {
     async apply() {
       await insertEdit(sql, call);
+      await describeCalls(sql, [{ ...particularsOf(facts), key: call.key, label: call.label, tenant: task.tenant }]);
       await finishCall(sql, request.topic, { status: 'edited', message: `${signer.name} edited this call.` });
-      await askForApproval(locked, job, demand, `${signer.name} edited ${request.id}, and this takes its place.`);
+      await writeAsk(locked, job, verdict);
     },
   };
 }

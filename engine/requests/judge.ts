@@ -2,14 +2,15 @@
 import { verifyDecision } from '../../auth/decision.js';
 import { whyIneligible } from '../../auth/quorum.js';
 import type { Judgement } from '../../protocol/messages.js';
+import { normalName } from '../../protocol/names.js';
 import { describeRules, digestOf, type Receipt, rulesFor } from '../../protocol/request.js';
-import { excerpt, foldName } from '../../protocol/text.js';
+import { excerpt } from '../../protocol/text.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import { finishCall } from '../../store/calls.js';
 import { countedDecisions, recordDecision, recordRefusals } from '../../store/decisions.js';
-import { recordApplied, recordNotApplied, recordReleased } from '../../store/ledger.js';
+import { recordApplied, recordNotApplied, recordReleased } from '../../store/outcomes.js';
 import { closeRequest, findRequest, overturnApproval, type Request } from '../../store/requests.js';
-import { findTask, type Locked, withTask } from '../../store/tasks.js';
+import { findTask, type Locked, mayAct, withTask } from '../../store/tasks.js';
 import { compileValue } from '../../tool-registry/input/compile.js';
 import { rejected, unusedApproval } from '../calls/state.js';
 import type { Services } from '../services.js';
@@ -32,7 +33,7 @@ interface Judged {
 
 const refused = (message: string, closed = false): Judged => ({ receipt: { counted: false, closed, message } });
 
-function whyTooLate(state: RequestState, { body }: Request, { decision }: Vote): string | undefined {
+function whyTooLate(state: RequestState, { kind, body }: Request, { decision }: Vote): string | undefined {
   switch (state.name) {
     case 'open':
     case 'unanswerable':
@@ -44,6 +45,8 @@ function whyTooLate(state: RequestState, { body }: Request, { decision }: Vote):
       return `The request expired at ${body.deadline}.`;
     case 'closed':
       if (state.outcome === 'expired') return `The request expired at ${body.deadline}.`;
+      if (kind === 'approval' && state.outcome === 'approve' && decision.verdict === 'reject')
+        return 'The request was already decided: approve. Its call has been sent, has ended or has a newer request. Cancel the task to stop any further send.';
       if (state.outcome === 'void')
         return 'The request was withdrawn: its facts changed, or its task no longer needs it.';
       return `The request was already decided: ${state.outcome.replace('_', ' ')}.`;
@@ -60,15 +63,16 @@ async function whyNotCounted(
   const { verdict } = decision;
   const rules = rulesFor(body, verdict);
   if (decision.digest !== digestOf(body)) return 'What was signed is not what the request holds. Read it again.';
+  if (verdict === 'edit' && body.undo) return whyNotEditable(body, decision.set);
   if (!rules) return `This request takes ${Object.keys(body.policy).join(', ')}, and not ${verdict}.`;
   const ineligible = whyIneligible(signer, rules, body);
   if (ineligible) return ineligible;
-  if (signersOf(votes, verdict).some(({ subject }) => foldName(subject) === foldName(signer.subject)))
+  if (signersOf(votes, verdict).some(({ subject }) => normalName(subject) === normalName(signer.subject)))
     return `${signer.name} has already signed this.`;
   if ((verdict === 'retry' || verdict === 'not_applied') && body.notBefore && now < new Date(body.notBefore)) {
     return `The lost attempt may still land until ${body.notBefore}. Check with the provider after that, and sign again.`;
   }
-  if (verdict === 'retry' && task.stop)
+  if (verdict === 'retry' && !mayAct(task))
     return 'The task was stopped, so nothing more is sent. Say whether it was applied.';
   if (verdict === 'abort' && task.state !== 'running') return 'The task has ended already. Say whether it was applied.';
   if (verdict === 'edit') return whyNotEditable(body, decision.set);

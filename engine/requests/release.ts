@@ -1,5 +1,6 @@
 import { CountersignError } from '../../protocol/errors.js';
 import type { Activities } from '../../protocol/messages.js';
+import { particularsOf } from '../../protocol/particulars.js';
 import { DEFAULT_EXPIRY_MS, OPERATOR } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { loadCallRows } from '../../store/call-rows.js';
@@ -26,7 +27,7 @@ export function requestRelease(
     }
     const open = requests.find(({ outcome }) => outcome === null);
     if (open) throw new CountersignError('conflict', `Its release is already asked for, as ${open.id}.`);
-    const { tool, args, preview, businessKey, payee, fence } = effect;
+    const { tool, args, preview, fence } = effect;
     const editors = lastApproval({ requests })?.body.editors;
     const rules = effect.rules ?? OPERATOR;
     const id = await openRequest(locked, key, {
@@ -34,7 +35,12 @@ export function requestRelease(
       detail: `Approving says that this was undone, and lets it happen again. ${askedBy ? `Asked for by ${askedBy}. ` : ''}The reason given: ${excerpt(reason)}`,
       ...(askedBy && { askedBy }),
       ...(editors && { editors }),
-      ...{ tool, args, preview, businessKey, payee, fence, definition: call.definition, amount: call.amount },
+      tool,
+      args,
+      preview,
+      fence,
+      definition: call.definition,
+      ...particularsOf({ ...effect, amount: call.amount }),
       policy: { approve: rules, reject: rules },
       expiresInMs: DEFAULT_EXPIRY_MS,
     });

@@ -1,10 +1,10 @@
 // A change of approvers is news to the requests that wait, and no signal brings it. So workers read them all in turn.
 import { countedDecisions } from '../../store/decisions.js';
-import { findRequest, liveRequests, markUnannounced, type Request } from '../../store/requests.js';
+import { findRequest, markUnannounced, openRequests, type Request } from '../../store/requests.js';
 import { withTask } from '../../store/tasks.js';
 import type { Services } from '../services.js';
 import { carryOut } from './judge.js';
-import { carries, noticeOf, requestStateOf, votesOf } from './state.js';
+import { noticeOf, requestStateOf, votesOf } from './state.js';
 
 const PAGE_SIZE = 1000;
 
@@ -26,19 +26,15 @@ function closeIfCarried(services: Services, { id, body }: Request): Promise<void
 export async function reviewRequests(services: Services): Promise<void> {
   const { database, approvers } = services;
   const { sql } = database;
-  for (let page = await liveRequests(sql, '', PAGE_SIZE); page.length > 0; ) {
+  for (let page = await openRequests(sql, '', PAGE_SIZE); page.length > 0; ) {
     const decisions = await countedDecisions(sql, ...page.map(({ id }) => id));
     for (const request of page) {
       const stored = decisions.filter(({ requestId }) => requestId === request.id);
       const votes = await votesOf(approvers, request, stored);
-      const state = requestStateOf(request, { votes, approvers, now: new Date(), unused: true });
-      const stale =
-        state.name === 'approved'
-          ? !carries(request, votes, 'approve')
-          : noticeOf(state, stored, votes) !== request.notice;
+      const state = requestStateOf(request, { votes, approvers, now: new Date() });
       if (state.name === 'carried') await closeIfCarried(services, request);
-      else if (stale) await markUnannounced(sql, request.id);
+      else if (noticeOf(state, stored, votes) !== request.notice) await markUnannounced(sql, request.id);
     }
-    page = page.length < PAGE_SIZE ? [] : await liveRequests(sql, page.at(-1)?.id ?? '', PAGE_SIZE);
+    page = page.length < PAGE_SIZE ? [] : await openRequests(sql, page.at(-1)?.id ?? '', PAGE_SIZE);
   }
 }

@@ -2,9 +2,8 @@
 import { type Decision, verifyDecision } from '../../auth/decision.js';
 import { type Approver, type Approvers, canBeMet, decides, whyIneligible } from '../../auth/quorum.js';
 import type { RequestOutcome } from '../../protocol/events.js';
-import { describeRules, digestOf, type Rule, rulesFor, type Signature, type Verdict } from '../../protocol/request.js';
-import type { Sql } from '../../store/database.js';
-import { type CountedDecision, countedDecisions } from '../../store/decisions.js';
+import { describeRules, digestOf, rulesFor, type Signature, type Verdict } from '../../protocol/request.js';
+import type { CountedDecision } from '../../store/decisions.js';
 import { hasExpired, type Request } from '../../store/requests.js';
 
 export interface Vote {
@@ -20,7 +19,7 @@ export type RequestState =
   | { name: 'carried'; vote: Vote }
   /** Open, and past its deadline. */
   | { name: 'overdue' }
-  /** Approved, and not yet claimed. It can still be rejected. */
+  /** Approved, and nothing may have been applied. It can still be rejected. */
   | { name: 'approved' }
   | { name: 'closed'; outcome: RequestOutcome };
 
@@ -47,18 +46,6 @@ export const signaturesOf = (votes: Vote[]): Signature[] =>
 export function carries({ body }: Request, votes: Vote[], verdict: Verdict): boolean {
   const rules = rulesFor(body, verdict);
   return rules !== undefined && decides(verdict, rules, signersOf(votes, verdict));
-}
-
-/** Whether the signatures on a request carry a verdict now, under its own policy and any further one. */
-export async function stillCarries(
-  sql: Sql,
-  approvers: Approvers,
-  request: Request,
-  verdict: Verdict,
-  further?: Rule[],
-): Promise<boolean> {
-  const votes = await votesOf(approvers, request, await countedDecisions(sql, request.id));
-  return carries(request, votes, verdict) && (!further || decides(verdict, further, signersOf(votes, verdict)));
 }
 
 interface Circumstances {

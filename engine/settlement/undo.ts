@@ -6,7 +6,7 @@ import { limits } from '../../protocol/limits.js';
 import { CANCELLED, isInDoubt, type Stop } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { fingerprintOf } from '../../protocol/work.js';
-import { lockBusinessKey } from '../../store/business-keys.js';
+import { lockKeysOf } from '../../store/business-keys.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import type { NewCall } from '../../store/calls.js';
 import type { Database, Sql } from '../../store/database.js';
@@ -141,7 +141,7 @@ async function plan(services: Services, undo: Undo & { now: Date }): Promise<Pla
 async function takeStep(locked: Locked, undo: Undo, { task, call, effect }: Step): Promise<void> {
   const { sql } = locked;
   // A replay that began before the undo did has finished once its key's lock is free.
-  await lockBusinessKey(locked, effect.businessKey);
+  await lockKeysOf(sql, effect.key);
   const current = (await appliedEffects(sql, undo.taskId)).find(({ key }) => key === effect.key);
   if (!current || isLeftAlone(undo, current)) return;
   const added = await addTask(sql, task);

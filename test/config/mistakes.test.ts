@@ -63,22 +63,31 @@ test('a policy that the approvers can never meet is reported at start-up', async
   expect(warnings).toEqual([expect.stringMatching(/Tool "pay", approval.*2 approver.*never meet/)]);
 });
 
-test('a tenant with no operator, and a tool that no limit covers, are reported at start-up', async () => {
+test('a tool that could move money unchecked, or that no limit names, is refused', async () => {
   const amount = () => ({ value: '1.00', currency: 'EUR' });
-  const [pay] = config(tool({ amount })).tools;
+  const write = (more) => config(tool({ amount, effect: 'write', ...more }));
+  const limit = { currency: 'EUR', max: '9', per: '1h' };
+  await expect(setUp(write())).rejects.toThrow(/Tool "pay", approval.*nobody signing/);
+  for (const allowed of [
+    write({ approval: 'none' }),
+    write({ approval: { role: 'approver' } }),
+    { ...write(), limits: [limit] },
+  ])
+    expect((await setUp(allowed)).catalog.size).toBe(1);
+  const [pay] = write({ approval: 'none' }).tools;
+  const narrow = { ...config(), tools: [pay, { ...pay, name: 'refund' }], limits: [{ ...limit, tools: ['refund'] }] };
+  await expect(setUp(narrow)).rejects.toThrow(/Tool "pay", amount: no limit names this tool/);
+});
+
+test('a tenant with no operator is reported at start-up', async () => {
   const { warnings } = await setUp({
     ...config(),
-    tools: [pay, { ...pay, name: 'refund' }],
-    limits: [{ currency: 'EUR', max: '9', per: '1h', tools: ['refund'] }],
     approvers: [
       testApprover({ subject: 'a', tenants: ['acme'] }).entry,
       testApprover({ subject: 'b', tenants: ['beta'], roles: ['approver'] }).entry,
     ],
   });
-  expect(warnings).toEqual([
-    expect.stringMatching(/of beta needs 1 operator/),
-    expect.stringMatching(/EUR covers pay,/),
-  ]);
+  expect(warnings).toEqual([expect.stringMatching(/of beta needs 1 operator/)]);
 });
 
 test('a worker does not start without identity', async () => {

@@ -23,7 +23,7 @@ const {
     desk.tool({
       name: 'wire',
       effect: 'write',
-      approval: undefined,
+      approval: 'none',
       direct: true,
       run: () => outcome.accepted({}),
       settlement: { check: () => outcome.pending(), expectWithin: '3d', wait: true },

@@ -49,12 +49,12 @@ describe.concurrent('a business key', () => {
     expect([invoice.payments.length, other.payments.length]).toEqual([1, 1]);
   });
 
-  test('lists a replay with the amount that was paid, though the invoice has changed', async () => {
+  test('is a conflict once the invoice has another amount', async () => {
     const [invoice, tenant] = [bank.invoice({ amount: '200.00' }), newTenant()];
     await client.result(await pay('pay_none', invoice, { tenant }));
     invoice.facts.amount = '950.00';
     const { effects } = await client.result(await pay('pay_none', invoice, { tenant }));
-    expect(effects).toMatchObject([{ status: 'replayed', amount: { value: '200.00' } }]);
+    expect(effects).toMatchObject([{ status: 'conflict', amount: { value: '950.00' } }]);
   });
 
   test('holds within one turn', async () => {
@@ -164,7 +164,7 @@ describe.concurrent('a limit', () => {
   });
 
   test.each([
-    ['1.00 USD', 'limit_exceeded', 'No limit is configured for USD'],
+    ['1.00 USD', 'limit_exceeded', 'No limit on USD covers'],
     ['1.005 EUR', 'failed', 'more decimals than EUR'],
     ['1.5 JPY', 'failed', 'more decimals than JPY'],
     ['-5.00 EUR', 'failed', 'is negative'],

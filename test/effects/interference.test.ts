@@ -163,10 +163,10 @@ describe.concurrent('a terminated workflow', () => {
     expect(seconds).toBeLessThan(60);
   });
 
-  test.each(['resend', 'lookup'])('has its effect settled by %s with nobody asking', async (mode) => {
+  test('has its effect found by a lookup with nobody asking', async () => {
     const never = hold('answer');
     const invoice = bank.invoice().on('pay', never, works);
-    const task = await pay(`pay_${mode}`, invoice);
+    const task = await pay('pay_lookup', invoice);
     await never.reached;
     await handleOf(task).terminate();
     await reaches(task, 'applied');

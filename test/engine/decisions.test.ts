@@ -68,12 +68,16 @@ describe('a rejection', () => {
     expect(receipt).toMatchObject({ counted: false, closed: true });
   });
 
-  test('is held against the database itself, for a worker that read the approval before it', async () => {
-    const worker = await paying({ run: () => outcome.rateLimited() });
+  test.each([
+    ['a 429', { run: () => outcome.rateLimited() }],
+    ['a 401', { run: () => outcome.authError('Expired.') }],
+    ['a claim that was given back', {}, { host: { witness: () => Promise.reject(new Error('Away.')) } }],
+  ])('still counts after %s', async (_, more, config) => {
+    const worker = await paying(more, config);
     const call = await worker.startApproved({ id: 'A' }, { tenant });
-    await sql`update requests set outcome = 'reject' where topic = ${call.key}`;
-    const claiming = sql`update effects set state = 'in_flight', fence = 2 where key = ${call.key}`;
-    await expect(claiming).rejects.toThrow('approval was withdrawn');
+    expect(await worker.sign(call.approved, 'reject')).toMatchObject({ counted: true });
+    expect([(await worker.run(call)).status, bank]).toEqual(['rejected', []]);
+    expect((await requestsOf(call)).filter(({ outcome }) => outcome === null)).toEqual([]);
   });
 });
 
@@ -122,7 +126,9 @@ describe('a business key', () => {
     const worker = await paying({ effect: 'write', businessKey: ({ id }) => id });
     await worker.start({ id: 'CAF\u00c9-1' }, { tenant });
     expect(await worker.start({ id }, { tenant })).toMatchObject({ status: 'conflict' });
-    expect(await worker.start({ id: 'caf\u00e9-1' }, { tenant })).toMatchObject({ status: 'ok' });
+    expect(await worker.start({ id: 'caf\u00e9-1' }, { tenant })).toMatchObject({
+      request: { warnings: [expect.stringContaining('only in letter case')] },
+    });
   });
 
   test('that has nothing to see is refused', async () => {

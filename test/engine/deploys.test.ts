@@ -1,10 +1,9 @@
 import { outcome, z } from 'countersign';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { uncoveredSpending } from '../../engine/deployment.js';
 import { puppet } from '../support/desk.js';
 import { first, lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
-const { sql, deploy, pass, told, eventsOf, requestsOf, newTenant } = await openWorkbench();
+const { deploy, pass, told, eventsOf, requestsOf, newTenant } = await openWorkbench();
 let bank;
 let tenant;
 beforeEach(() => {
@@ -154,7 +153,7 @@ describe('with two versions serving at once', () => {
   });
 
   test('a call that nobody signs does not cross from one to the other', async () => {
-    const ungated = (unit) => deploy({ tools: [{ ...counting(unit), effect: 'write' }] });
+    const ungated = (unit) => deploy({ tools: [{ ...counting(unit), effect: 'write', approval: 'none' }] });
     const call = await (await ungated('cents')).propose({ id: 'A', sum: 1250 }, { tenant });
     await (await ungated('euros')).run(call);
     expect([await told(call), bank]).toMatchObject([
@@ -179,19 +178,12 @@ describe('a renamed tool', () => {
     });
   });
 
-  test('is not charged with a name that only its underscore would match', async () => {
-    await (await named('refundsx', ['*'])).start({ id: 'A' }, { tenant, tool: 'refundsx' });
-    expect(
-      await (await named('refund_x', ['refund_*'])).start({ id: 'B' }, { tenant, tool: 'refund_x' }),
-    ).toMatchObject({ status: 'ok' });
-  });
-
-  test('that leaves its spending behind is warned of, until the window has passed', async () => {
-    await (await named('old_name', ['old_name'], 'CHF')).start({ id: 'A' }, { tenant, tool: 'old_name' });
-    const { services } = await named('new_name', ['new_name'], 'CHF');
-    expect(await uncoveredSpending(sql, services)).toEqual([expect.stringMatching(/old_name .* 100\.00 CHF/)]);
+  test('keeps its spending though its limit is renamed with it, until the window has passed', async () => {
+    await (await named('old_name', ['old_name'])).start({ id: 'A' }, { tenant, tool: 'old_name' });
+    const renamed = await named('new_name', ['new_name']);
+    expect((await renamed.start({ id: 'B' }, { tenant, tool: 'new_name' })).status).toBe('limit_exceeded');
     await pass('25 h');
-    expect(await uncoveredSpending(sql, services)).toEqual([]);
+    expect((await renamed.start({ id: 'B' }, { tenant, tool: 'new_name' })).status).toBe('ok');
   });
 });
 

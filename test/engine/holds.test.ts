@@ -2,12 +2,10 @@ import { outcome } from 'countersign';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { readPrivateKey } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
+import { reviewHeldCalls } from '../../engine/gate/review.js';
 import { judgeDecisions } from '../../engine/requests/judge.js';
-import { reviewRequests } from '../../engine/requests/review.js';
 import { revoke } from '../../store/ending.js';
-import { claim } from '../../store/ledger.js';
 import { dueNudges, reportStalls } from '../../store/sweeping.js';
-import { withTask } from '../../store/tasks.js';
 import { first, lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
 const workbench = await openWorkbench();
@@ -54,7 +52,7 @@ describe('a freeze', () => {
     expect((await (await ungated()).start({ id: 'A' }, { tenant })).hold === 'frozen').toBe(held);
   });
 
-  test('lists the sends in flight, and is held by the database against a worker that knows of no freeze', async () => {
+  test('lists the sends in flight', async () => {
     let listed;
     const run = async () => {
       listed = (await freeze()).inFlight;
@@ -63,8 +61,6 @@ describe('a freeze', () => {
     const worker = await ungated({ run });
     const call = await worker.start({ id: 'A' }, { tenant });
     expect(listed).toMatchObject([{ key: call.key }]);
-    const claiming = sql`update effects set state = 'in_flight', fence = fence + 1 where key = ${call.key}`;
-    await expect(claiming).rejects.toThrow('frozen');
   });
 
   test('holds a resend without using up `pollFor`, and the lookup is repeated afterwards', async () => {
@@ -137,12 +133,19 @@ describe('a held call', () => {
     expect((await worker.run(call)).request.detail).toMatch(/lapsed while the call was held/);
   });
 
-  test('is woken when its signer leaves', async () => {
+  test.each([
+    ['its signer leaves', {}, { approvers: [second.entry] }],
+    ['its policy tightens', { approval: { role: 'approver', quorum: 2 } }],
+    ["its policy's function tightens", { approval: () => ({ role: 'cfo' }) }],
+  ])('is woken when %s, and not before', async (_, more, config) => {
+    const isWoken = async ({ services }) => {
+      await reviewHeldCalls(services, true);
+      return (await dueNudges(sql, 1000)).some(({ taskId }) => taskId === call.taskId);
+    };
     await freeze();
     const call = await (await gated()).startApproved({ id: 'A' }, { tenant });
-    const worker = await gated({}, { approvers: [second.entry] });
-    await reviewRequests(worker.services);
-    expect((await requestsOf(call))[0].unannounced).toBe(true);
+    const worker = await gated(more, config);
+    expect([await isWoken(await gated()), await isWoken(worker)]).toEqual([false, true]);
     expect((await worker.run(call)).request.detail).toMatch(/no longer meet/);
   });
 });
@@ -163,16 +166,6 @@ describe('a due date', () => {
     expect(await (await gated()).run(call)).toMatchObject({ hold: 'not_before', until: due.toISOString() });
     await pass('30 days');
     expect(await worker.run(call)).toMatchObject({ status: 'ok' });
-  });
-
-  test('that was signed is held by the database against a worker that knows of no dates', async () => {
-    const due = await inDays(1);
-    const { key, taskId, approved } = await (await gated({ notBefore: () => due })).startApproved(
-      { id: 'A' },
-      { tenant },
-    );
-    const intent = { ...approved, key, argsHash: '', preview: {}, rules: [], terms: {}, approvalId: approved.id };
-    await expect(withTask(database, taskId, (locked) => claim(locked, intent, 1000))).rejects.toThrow('has not come');
   });
 
   test('is asked for again before the claim, as a cut-off needs', async () => {

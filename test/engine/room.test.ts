@@ -61,20 +61,15 @@ test("a key is turned away by its own deployment's approvers, and by no other's"
   expect((await foresee(link, key, [{ deployment: 'other' }])).blind).toContain('another deployment');
 });
 
-test('doctor names each freeze and hold, what ends it, and spending that has left its limit', async () => {
+test('doctor names each freeze and hold, and what ends it', async () => {
   const { id } = await freeze({ tenant: 'globex' });
   await worker.start({ id: 'D', to: 'Alder' }, { tenant: 'globex' });
-  const renamed = await deploy({
-    tools: [payTool([], { name: 'wire' })],
-    limits: [{ ...eur, max: '9.00', tools: ['wire'] }],
-  });
-  const findings = await examineHolds({ sql, settings: { taskQueue: 'engine' } }, renamed.services);
+  const findings = await examineHolds({ sql, settings: { taskQueue: 'engine' } });
   expect(findings.map(({ status, check, detail }) => `${status} ${check} ${detail}`)).toEqual(
     [
       `warning freezes test froze every tool of globex .*unfreeze ${id}`,
       `warning held: frozen 1 of globex for pay.*unfreeze ${id}`,
       'warning held: limit 1 of acme.*when there is room',
-      'warning limits The tool pay is gone',
     ].map((line) => expect.stringMatching(line)),
   );
 });

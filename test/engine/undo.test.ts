@@ -69,6 +69,37 @@ async function checked(worker, call, name, answer) {
 const comesBack = () => outcome.returned('No.');
 
 describe('an undo', () => {
+  test('cannot be edited', async () => {
+    const worker = await deployed({ effect: 'destructive', editable: ['id'] });
+    const task = await paid(worker, 'A');
+    await ask(task);
+    const { request } = await worker.run(await step(worker, task));
+    expect(request.editable).toBeUndefined();
+    expect((await worker.sign(request, 'edit', { set: { id: 'less' } })).message).toContain('undo cannot be edited');
+  });
+
+  test('does not wait for its own task, which has made the same call', async () => {
+    const worker = await deployed({ repeatable: undefined, businessKey: ({ id }) => id }, {}, { tools: ['*'] });
+    const recalled = await worker.start({ id: 'recall A/2' }, { tenant, tool: 'recall' });
+    await worker.run(await worker.proposeIn(recalled, { id: 'A' }));
+    await worker.complete(recalled);
+    await ask(recalled);
+    await runAll(worker, recalled);
+    expect(await eventsOf(recalled, 'undo.stopped')).toHaveLength(1);
+  });
+
+  test('that is released contradicts the effect that it had freed', async () => {
+    const worker = await deployed();
+    const task = await paid(worker, 'A');
+    await ask(task);
+    const call = await step(worker, task);
+    await worker.run(call);
+    await worker.release(call);
+    expect(await eventsOf(task, 'effect.contradicted')).toMatchObject([
+      { reason: expect.stringContaining('stands after all') },
+    ]);
+  });
+
   test('goes newest first, with a tool that no agent has, and paying again takes a signature', async () => {
     const worker = await deployed();
     const task = await paid(worker, 'A', 'B');

@@ -48,6 +48,7 @@ export const payTool = (bank, more = {}) =>
     amount: ({ eur }) => ({ value: eur, currency: 'EUR' }),
     payee: ({ to }) => to,
     run: ({ id }) => outcome.ok({ number: bank.push(id) }),
+    ...(more.effect === 'write' && { approval: 'none' }),
     ...more,
   });
 

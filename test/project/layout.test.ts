@@ -58,3 +58,11 @@ test('the engine knows nothing of Temporal', () => {
 test('the examples use the product as a user would', () => {
   expect(importsOf('examples').filter(({ folder }) => folder && folder !== 'examples')).toEqual([]);
 });
+
+test('one file has every statement that writes the ledger', () => {
+  const sources = ROWS.flat().flatMap((folder) => [...new Set(importsOf(folder).map(({ file }) => file))]);
+  const writing = sources.filter((file) =>
+    /(insert into|update|delete from)\s+effects\b/.test(readFileSync(file, 'utf8')),
+  );
+  expect(writing).toEqual(['store/ledger.ts']);
+});

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { fillsSeats } from '../../auth/quorum.js';
 import { canonicalJson, hashOf } from '../../protocol/hash.js';
 import { formatMoney, fromMinor, toMinor, toMoney } from '../../protocol/money.js';
+import { normalAccount } from '../../protocol/names.js';
 import { codeSpan, summaryText, visible } from '../../protocol/text.js';
 
 const seeded = { seed: 20261225, numRuns: 300 };
@@ -98,4 +99,12 @@ test('seats are filled exactly when some order of the signers fills them', () =>
       people,
     );
   fc.assert(fc.property(rules, signers, agree), seeded);
+});
+
+test.each([
+  ['de89 3704 0044 0532 0130 00', 'DE89370400440532013000'],
+  ['de88 3704 0044 0532 0130 00', 'de88 3704 0044 0532 0130 00'],
+  ['0xAbC 123', '0xAbC 123'],
+])('only a valid IBAN loses its case and spaces: %s', (given, normal) => {
+  expect(normalAccount(given)).toBe(normal);
 });

@@ -13,7 +13,7 @@ const approver = testApprover();
 const [events, recalled, fates] = [[], [], new Map()];
 
 const undo = { tool: 'recall', args: (_, { result }) => result };
-const ungated = { effect: 'write', approval: undefined, undo };
+const ungated = { effect: 'write', approval: 'none', undo };
 const slow = (name, settlement) =>
   desk.tool({
     ...ungated,

@@ -14,7 +14,7 @@ const invoice = z.string();
 // Each tool stands for one kind of change: its first form, then what the deploy makes of it.
 const changes = {
   reworded: [{}, { description: 'Settle a bill.', input: z.object({ invoice: invoice.describe('Its ID') }) }],
-  ungated: [{ effect: 'write' }, { effect: 'write', approval: undefined }],
+  ungated: [{ effect: 'write' }, { effect: 'write', approval: 'none' }],
   widened: [{}, { input: z.object({ invoice, memo: z.string().optional() }) }],
   narrowed: [{}, { input: z.object({ invoice: invoice.refine(() => false, 'no longer payable') }) }],
   stricter: [{}, { approval: { role: 'approver', quorum: 2 } }],

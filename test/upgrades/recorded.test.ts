@@ -27,6 +27,9 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
       `drop schema public cascade; create schema public; set check_function_bodies = off; ${read('database.sql')}; reset search_path`,
     );
     await migrate(stack.databaseUrl);
+    const bare =
+      'select key from effects where business_key is not null and key not in (select effect_key from effect_keys)';
+    expect(await rows(bare)).toEqual([]);
     // Each test file has a namespace of its own, and the first worker binds the ledger to it.
     await rows('update deployment set namespace = null');
     const [parked] = await rows("select body, opened_at from requests where id = 'acme/parked#1'");

@@ -32,6 +32,7 @@ function payTool({ description, schema }: ToolSpec, key: Key): ToolDefinition {
     name: payToolName(key),
     description,
     effect: setup.approval ? 'destructive' : 'write',
+    ...(!setup.approval && { approval: 'none' }),
     direct: true,
     // The fault trials lose the answer to every first send, which would open the breaker.
     breaker: false,

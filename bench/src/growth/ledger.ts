@@ -1,9 +1,9 @@
 import { createHash, randomUUID } from 'node:crypto';
-import { excessesOf } from '../../../dist/engine/holds.js';
-import { lockBusinessKey } from '../../../dist/store/business-keys.js';
+import { lockKeys, saveKeys, sharersOf } from '../../../dist/store/business-keys.js';
 import { type Database, only, openDatabase } from '../../../dist/store/database.js';
 import { claim } from '../../../dist/store/ledger.js';
 import { createDatabase, migrate } from '../../../dist/store/schema.js';
+import { lockLimits, usageOf } from '../../../dist/store/spending.js';
 import { withTask } from '../../../dist/store/tasks.js';
 import type { Arena } from '../arena.js';
 import { PAY } from '../job.js';
@@ -31,6 +31,8 @@ async function fill({ sql }: Database, rows: number): Promise<void> {
       125000, '{}', 'applied', at, at, at
     from calls, lateral (select now() - interval '365 days' * (1 - step::float / greatest(${rows}::int, 1))) as sent (at)
     order by step`;
+  await sql`insert into effect_keys select key, tenant, business_key, business_key from effects`;
+  await sql`insert into key_locks select tenant, business_key from effects`;
   await sql`
     insert into attempts (key, fence, source, event)
     select key, 1, 'send', event from effects, unnest(array['sent', 'applied']) as event`;
@@ -43,19 +45,17 @@ async function timeClaim(database: Database): Promise<number> {
   await database.sql`
     insert into calls (key, task_id, step, position, tool, label, mutating, dispatched, looping, args_hash)
     values (${key}, ${TASK}, 0, 1, ${PAY}, '', true, true, false, '')`;
-  const intent = { key, tool: PAY, businessKey, args: {}, argsHash: '', preview: null, amount };
+  const keyed = { key, tenant: TENANT, businessKey };
+  const unsigned = { rules: null, approvalId: null, undoes: null, terms: { resendWithinMs: 0, lookup: false } };
+  const intent = { ...keyed, ...unsigned, taskId: TASK, tool: PAY, args: {}, argsHash: '', preview: null, amount };
   const ms = await timed(() =>
-    withTask(database, TASK, async (locked) => {
-      const { holder: held } = await lockBusinessKey(locked, businessKey);
-      if (
-        held ||
-        !(await claim(
-          locked,
-          { ...intent, payee: null, rules: null, terms: { resendWithinMs: 0, lookup: false }, approvalId: null },
-          0,
-        ))
-      )
-        throw new Error('A new effect could not be claimed.');
+    withTask(database, TASK, async ({ sql }) => {
+      const [, sharers] = await Promise.all([lockKeys(sql, [keyed]), sharersOf(sql, [keyed])]);
+      const [, claimed] = await Promise.all([
+        saveKeys(sql, [keyed]),
+        claim(sql, [{ ...intent, payee: null, quietInMs: 0 }]),
+      ]);
+      if (sharers.length > 0 || claimed.length === 0) throw new Error('A new effect could not be claimed.');
     }),
   );
   await database.sql`update effects set state = 'not_applied' where key = ${key}`;
@@ -69,12 +69,18 @@ function timeLimitCheck(database: Database, days: number): Promise<number> {
     windowMs: days * DAY_MS,
     per: `${days}d`,
     tools: null,
+    otherTools: [] as string[],
     by: null,
     tenants: null,
     whenExceeded: 'refuse',
   } as const;
   return timed(() =>
-    database.transaction((sql) => excessesOf(sql, [limit], { tenant: TENANT, tool: PAY, amount, payee: null }, '')),
+    database.transaction((sql) =>
+      Promise.all([
+        lockLimits(sql, [{ tenant: TENANT, currency: 'EUR' }]),
+        usageOf(sql, limit, TENANT, { payee: null }),
+      ]),
+    ),
   );
 }
 

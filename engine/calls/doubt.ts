@@ -1,0 +1,115 @@
+// What may be done about a send whose outcome nobody knows, as pure functions. `recovery.ts` does it.
+import { backoff } from '../../protocol/duration.js';
+import { particularsOf } from '../../protocol/particulars.js';
+import { OPERATOR } from '../../protocol/request.js';
+import type { CallRows } from '../../store/call-rows.js';
+import type { LedgerRow, Resend, Terms } from '../../store/ledger.js';
+import type { Asking } from '../../store/requests.js';
+import type { Tool } from '../../tool-registry/catalog.js';
+import type { Verdict } from '../gate/verdict.js';
+import { lastApproval } from './state.js';
+
+/** What a lookup said, if the tool has one and it did not find the effect. */
+export type Finding = 'absent' | 'inconclusive' | undefined;
+
+interface Doubt {
+  effect: Pick<LedgerRow, 'firstSentAt' | 'quietAt' | 'resendRefused'>;
+  tool: Pick<Tool, 'timeoutMs' | 'settleMs' | 'pollForMs'>;
+  terms: Terms;
+  finding: Finding;
+  /** The database's clock from before the lookup began. */
+  now: Date;
+  /** The task was stopped, or has ended. */
+  stopped: boolean;
+}
+
+export type Plan =
+  { next: 'resend'; resend: Resend } | { next: 'not_applied' } | { next: 'wait'; afterMs: number } | { next: 'ask' };
+
+// A lookup that fails once is no reason to wake a person.
+const LOOKUP_GRACE_MS = 10_000;
+const MIN_LOOKUP_WHILE_ASKING_MS = 30_000;
+
+/** A deploy can add `recovery`, but not to a request that has gone out without a key. So the weaker terms hold. */
+export function termsOf({ resendWithinMs = 0, handlers, settlement }: Tool, earlier?: Terms): Terms {
+  return {
+    // JSON has no infinity.
+    resendWithinMs: Math.min(resendWithinMs, earlier?.resendWithinMs ?? Number.MAX_SAFE_INTEGER),
+    lookup: handlers.recovery?.lookup !== undefined && (earlier?.lookup ?? true),
+    settlement: settlement ?? earlier?.settlement,
+  };
+}
+
+/** The last moment for a resend: a tenth of the window is kept back for clocks, and the resend must land inside it. */
+function resendDeadline({ effect, tool, terms }: Doubt): number {
+  if (terms.resendWithinMs === 0) return -Infinity;
+  const lastsMs = tool.timeoutMs + tool.settleMs;
+  return effect.firstSentAt.getTime() + Math.min(terms.resendWithinMs * 0.9 - lastsMs, tool.pollForMs);
+}
+
+export function planRecovery(doubt: Doubt): Plan {
+  const { effect, tool, terms } = doubt;
+  const finding = terms.lookup ? doubt.finding : undefined;
+  const now = doubt.now.getTime();
+  const waitedMs = now - effect.firstSentAt.getTime();
+  const untilQuietMs = effect.quietAt.getTime() - now;
+  const quietInMs = tool.timeoutMs + tool.settleMs;
+  const wanted = !doubt.stopped && !effect.resendRefused && waitedMs < tool.pollForMs;
+
+  if (finding === 'absent' && untilQuietMs <= 0) {
+    return wanted ? { next: 'resend', resend: { quietInMs, absentBy: 'lookup' } } : { next: 'not_applied' };
+  }
+  const deadline = resendDeadline(doubt);
+  if (wanted && now < deadline) return { next: 'resend', resend: { quietInMs, until: new Date(deadline) } };
+  if (finding === 'absent') return { next: 'wait', afterMs: Math.min(backoff(waitedMs), untilQuietMs) };
+  if (finding === 'inconclusive' && untilQuietMs + LOOKUP_GRACE_MS > 0)
+    return { next: 'wait', afterMs: backoff(waitedMs) };
+  return { next: 'ask' };
+}
+
+export interface Puzzle {
+  /** Why the tool's own recovery does not do. */
+  because?: string;
+  /** How the tool differs from the one that sent it. Nothing can be sent again then. */
+  changed?: string;
+  /** A lookup that comes back to life, or a deploy that is rolled back, spares them the trouble. */
+  keepLooking: boolean;
+}
+
+/** Hands a doubt to people. What could make it happen twice needs those who could make it happen once. */
+export function askAboutDoubt(
+  rows: CallRows,
+  effect: LedgerRow,
+  { because, changed, keepLooking }: Puzzle,
+): Extract<Verdict, { next: 'ask' }> {
+  const { call, now } = rows;
+  const { key, tool, args, preview, fence } = effect;
+  const rules = effect.rules ?? OPERATOR;
+  const editors = lastApproval(rows)?.body.editors;
+  const detail = [
+    `Nobody knows whether this happened. Check with the provider, under the key ${key}.`,
+    effect.lastError,
+    because,
+  ];
+  const asking: Asking = {
+    kind: 'unknown_outcome',
+    detail: detail.filter(Boolean).join(' '),
+    tool,
+    args,
+    preview,
+    fence,
+    definition: call.definition,
+    ...particularsOf({ ...effect, amount: call.amount }),
+    policy: {
+      applied: OPERATOR,
+      not_applied: rules,
+      ...(!changed && !effect.stub && { retry: rules }),
+      abort: OPERATOR,
+    },
+    notBefore: effect.quietAt.toISOString(),
+    warnings: changed ? [changed] : [],
+    ...(editors && { editors }),
+  };
+  const lookAgainInMs = Math.max(backoff(now.getTime() - effect.firstSentAt.getTime()), MIN_LOOKUP_WHILE_ASKING_MS);
+  return { next: 'ask', asking, ...(keepLooking && { lookAgainInMs }) };
+}

@@ -1,0 +1,158 @@
+// The gate, as a pure function. Every send passes it: a first send, a resend, a person's retry and a step of an undo.
+import { whyNeverAllowed } from '../../protocol/money-limits.js';
+import { caselessKey } from '../../protocol/names.js';
+import type { CallResult } from '../../protocol/task.js';
+import type { Sharer } from '../../store/business-keys.js';
+import type { Intent } from '../../store/ledger.js';
+import { hasScopes } from '../../tool-registry/catalog.js';
+import { askAboutDoubt, termsOf } from '../calls/doubt.js';
+import { lastApproval, predatesRestore } from '../calls/state.js';
+import { carries } from '../requests/state.js';
+import { type Earlier, excessesOf, frozenBy, holdOn } from './holds.js';
+import { holdersOf, keysInCommon, waitBehindSigned, waitFor, yieldToHolders } from './keys.js';
+import { lackOfSignatures } from './signatures.js';
+import type { Candidate, Ending, Resending, Sending, Snapshot } from './snapshot.js';
+import type { Verdict } from './verdict.js';
+
+const refuse = (status: CallResult['status'], message: string): Verdict => ({
+  next: 'refuse',
+  result: { status, message },
+});
+
+function intentOf(candidate: Candidate<Sending>): Intent {
+  const { task, call, particulars } = candidate;
+  const { tool, facts } = candidate.wish;
+  const approval = lastApproval(candidate);
+  return {
+    ...particulars,
+    key: call.key,
+    taskId: task.id,
+    tenant: task.tenant,
+    undoes: task.undoes,
+    tool: tool.name,
+    args: call.args ?? {},
+    argsHash: call.argsHash,
+    preview: facts.preview,
+    rules: approval?.body.policy.approve ?? null,
+    approvalId: approval?.id ?? null,
+    terms: termsOf(tool),
+    quietInMs: tool.timeoutMs + tool.settleMs,
+  };
+}
+
+function decideSend(candidate: Candidate<Sending>, { limits, approvers }: Snapshot, earlier: Earlier): Verdict {
+  const { task, call, particulars } = candidate;
+  const { amount } = particulars;
+
+  // Never twice.
+  const yielded = yieldToHolders(candidate) ?? waitBehindSigned(candidate);
+  if (yielded) return yielded;
+  if (!candidate.undoable)
+    return refuse('conflict', 'The effect that it undoes is no longer applied. Nothing was done.');
+
+  // Nobody is asked to sign what no signature could allow.
+  const hopeless = amount && whyNeverAllowed(limits, { ...particulars, amount, tenant: task.tenant, tool: call.tool });
+  if (hopeless) return refuse('limit_exceeded', hopeless);
+
+  // Never other than signed.
+  const excesses = excessesOf(candidate, earlier);
+  const unsigned = lackOfSignatures(candidate, approvers, excesses);
+  if (unsigned) return unsigned;
+
+  // Never silently not: a hold ends by itself, and a refusal raises an event.
+  const { holding, probe } = holdOn(candidate, excesses, earlier);
+  const deadline = lastApproval(candidate)?.body.deadline;
+  if (holding) return { next: 'hold', holding, probe, ...(deadline && { wakeAt: new Date(deadline) }) };
+  const refusing = excesses.find(({ limit }) => limit.whenExceeded === 'refuse');
+  return refusing ? refuse('limit_exceeded', refusing.message) : { next: 'claim', intent: intentOf(candidate), probe };
+}
+
+/** A resend is checked under today's config, as a first send is. */
+function whyNoResend(candidate: Candidate<Resending>): string | undefined {
+  const { task, votes } = candidate;
+  const { tool, standsOn } = candidate.wish;
+  const [holder] = holdersOf(candidate);
+  if (holder) return `an effect of ${holder.taskId} holds the same business key`;
+  if (!hasScopes(tool, task.scopes)) return 'the caller is no longer allowed to use this tool';
+  if (!candidate.offered) return `the agent "${task.agent}" no longer has this tool`;
+  if (!candidate.undoable) return 'the effect that it undoes is no longer applied';
+  if (!standsOn) return undefined;
+  if (predatesRestore(candidate, standsOn)) return `the database has been restored since ${standsOn.id} was signed`;
+  const signed = carries(standsOn, votes, standsOn.kind === 'approval' ? 'approve' : 'retry');
+  return signed ? undefined : `the signatures on ${standsOn.id} no longer meet its policy`;
+}
+
+/** Its share of the limits is reserved already, so of all holds only a freeze stops it. */
+function decideResend(candidate: Candidate<Resending>): Verdict {
+  const { freeze, now } = candidate;
+  const { effect, how, terms, keepLooking } = candidate.wish;
+  const [holder] = holdersOf(candidate);
+  // With its own send known to be absent, it is one more call for a key that is taken.
+  if (holder && how.absentBy === 'lookup') return { ...waitFor(candidate, holder), afterMs: 0, absent: true };
+  const why = whyNoResend(candidate);
+  if (why) return askAboutDoubt(candidate, effect, { because: `It is not sent again, because ${why}.`, keepLooking });
+  if (freeze) {
+    // The lost send may yet land, so there is one more lookup when it no longer can.
+    const lookAgain = terms.lookup && effect.quietAt > now;
+    return { next: 'hold', holding: frozenBy(freeze, candidate), ...(lookAgain && { wakeAt: effect.quietAt }) };
+  }
+  if (how.until && now >= how.until) return { next: 'wait', pause: { status: 'recovering' }, afterMs: 0 };
+  return { next: 'claim' };
+}
+
+function decideEnd(candidate: Candidate<Ending>): Verdict {
+  const { result } = candidate.wish;
+  return (result.status !== 'rejected' && yieldToHolders(candidate)) || { next: 'refuse', result };
+}
+
+function asHolder({ task, call, particulars }: Candidate): Sharer {
+  const { key, tool, args, argsHash } = call;
+  const past = { terms: null, undoing: false, signedAt: null, askedAt: null, rejection: null, release: null };
+  return {
+    ...particulars,
+    ...past,
+    key,
+    tool,
+    args,
+    argsHash,
+    taskId: task.id,
+    tenant: task.tenant,
+    state: 'in_flight',
+  };
+}
+
+/** The candidate as it would have been read had the earlier claims of its list been written first. */
+function after(claimed: Candidate[], candidate: Candidate): Candidate {
+  const { task, particulars } = candidate;
+  const rivals = claimed.filter(
+    (other) =>
+      other.task.tenant === task.tenant && keysInCommon(particulars, [other.particulars], caselessKey).length > 0,
+  );
+  const others = candidate.sharers.filter(({ key }) => !rivals.some(({ call }) => call.key === key));
+  const undone = task.undoes !== null && claimed.some((other) => other.task.undoes === task.undoes);
+  return { ...candidate, sharers: [...others, ...rivals.map(asHolder)], undoable: candidate.undoable && !undone };
+}
+
+function decideOne(candidate: Candidate, snapshot: Snapshot, earlier: Earlier): Verdict {
+  const { wish } = candidate;
+  switch (wish.to) {
+    case 'send':
+      return decideSend({ ...candidate, wish }, snapshot, earlier);
+    case 'resend':
+      return decideResend({ ...candidate, wish });
+    case 'end':
+      return decideEnd({ ...candidate, wish });
+  }
+}
+
+/** One verdict for each call, in order. Each sees the claims before it. */
+export function decide(snapshot: Snapshot): Verdict[] {
+  const earlier: Earlier = { claimed: [], held: [], probed: [] };
+  return snapshot.candidates.map((candidate) => {
+    const verdict = decideOne(after(earlier.claimed, candidate), snapshot, earlier);
+    if (verdict.next === 'claim') earlier.claimed.push(candidate);
+    if (verdict.next === 'hold' && verdict.holding.line[0] === 'limit') earlier.held.push(candidate);
+    if ('probe' in verdict && verdict.probe) earlier.probed.push(candidate);
+    return verdict;
+  });
+}

@@ -1,0 +1,119 @@
+// Never twice: what a call gets when another has one of its business keys.
+import { backoff } from '../../protocol/duration.js';
+import { canonicalJson, fieldsThatDiffer } from '../../protocol/hash.js';
+import { formatMoney, type Money } from '../../protocol/money.js';
+import { normalKey } from '../../protocol/names.js';
+import { type AsRow, type Keyed, keysOf, samePayee } from '../../protocol/particulars.js';
+import { isInDoubt } from '../../protocol/task.js';
+import { excerpt } from '../../protocol/text.js';
+import type { Sharer } from '../../store/business-keys.js';
+import { waitedMs } from '../calls/invoke.js';
+import { lastApproval } from '../calls/state.js';
+import type { Candidate } from './snapshot.js';
+import type { Verdict } from './verdict.js';
+
+/** A call is woken when the other one ends, so these only bound the wait for a signal that was lost. */
+const LOOK_AGAIN_MS = { doubt: 60_000, signed: 3_600_000 };
+const KEYS_NAMED = 50;
+
+export function nameKeys(keys: string[]): string {
+  const more = keys.length > KEYS_NAMED ? ` and ${keys.length - KEYS_NAMED} more` : '';
+  return (
+    keys
+      .slice(0, KEYS_NAMED)
+      .map((key) => excerpt(key, 100))
+      .join(', ') + more
+  );
+}
+
+/** Those of the first's keys that any of the others has too. */
+export function keysInCommon(own: AsRow<Keyed>, others: AsRow<Keyed>[], normalise = normalKey): string[] {
+  const theirs = new Set(others.flatMap(keysOf).map(normalise));
+  return keysOf(own).filter((key) => theirs.has(normalise(key)));
+}
+
+export const holds = ({ state }: Sharer): boolean => state === 'applied' || isInDoubt(state);
+
+const onSameKey = ({ sharers, particulars }: Candidate): Sharer[] =>
+  sharers.filter((other) => keysInCommon(particulars, [other]).length > 0);
+
+/** The effects that hold any of its keys. */
+export const holdersOf = (candidate: Candidate): Sharer[] => onSameKey(candidate).filter(holds);
+
+/** Empty if the two are one payment. An account that either lacks makes no difference, since old rows have none. */
+function differences({ call, particulars: own }: Candidate, other: Sharer): string[] {
+  const money = (amount: Money | null): string => (amount ? formatMoney(amount) : 'none');
+  const common = keysInCommon(own, [other]).length;
+  const fields = other.argsHash === call.argsHash ? [] : fieldsThatDiffer(other.args ?? {}, call.args ?? {});
+  return [
+    other.tool !== call.tool && `the tool (it was ${other.tool})`,
+    ...(other.argsHash !== call.argsHash && fields.length === 0 ? ['the arguments'] : fields),
+    (common !== keysOf(own).length || common !== keysOf(other).length) && 'the business keys',
+    canonicalJson(other.amount) !== canonicalJson(own.amount) &&
+      `the amount (it was ${money(other.amount)}, and this is ${money(own.amount)})`,
+    !samePayee(other, own) && `the payee (it was ${other.payee ?? 'none'}, and this is ${own.payee ?? 'none'})`,
+    other.account &&
+      own.account &&
+      other.account !== own.account &&
+      `the account (it was ${excerpt(other.account)}, and this is ${excerpt(own.account)})`,
+  ].filter((difference) => typeof difference === 'string');
+}
+
+export function waitFor(candidate: Candidate, holder: Sharer): Extract<Verdict, { next: 'wait' }> {
+  const why = holder.state === 'applied' ? 'is being undone' : 'is in doubt';
+  const detail = `An effect of ${holder.taskId} holds the same business key, and ${why}.`;
+  return {
+    next: 'wait',
+    pause: { status: 'blocked', detail },
+    afterMs: backoff(waitedMs(candidate), LOOK_AGAIN_MS.doubt),
+  };
+}
+
+function conflictWith(candidate: Candidate, holders: Sharer[], first: Sharer): Verdict {
+  const { particulars } = candidate;
+  const paid = keysInCommon(particulars, holders);
+  const unpaid = keysOf(particulars).filter((key) => !paid.includes(key));
+  const grouped = [particulars, ...holders].some(({ businessKeys }) => businessKeys);
+  const message = [
+    unpaid.length > 0
+      ? 'Part of this was already done, so none of it is done now.'
+      : 'This was already done, and is not done again.',
+    `It differed in: ${differences(candidate, first).join(', ')}.`,
+    grouped && `Paid already: ${nameKeys(paid)}.`,
+    unpaid.length > 0 && `Left unpaid: ${nameKeys(unpaid)}.`,
+  ];
+  return { next: 'refuse', result: { status: 'conflict', message: message.filter(Boolean).join(' ') } };
+}
+
+/** Undefined if no effect holds any of its keys. */
+export function yieldToHolders(candidate: Candidate): Verdict | undefined {
+  const holders = holdersOf(candidate);
+  // An undo never waits for an undo to end: that could be its own.
+  const unsettled = holders.find(({ state, undoing }) => isInDoubt(state) || (undoing && !candidate.task.undoes));
+  if (unsettled) return waitFor(candidate, unsettled);
+  const original = holders.find((holder) => differences(candidate, holder).length === 0);
+  if (original) return { next: 'replay', original };
+  return holders[0] && conflictWith(candidate, holders, holders[0]);
+}
+
+/** Undefined unless an unsent call for one of its keys was signed earlier. Ties go by effect key, so no two wait for each other. */
+export function waitBehindSigned(candidate: Candidate): Verdict | undefined {
+  const approval = lastApproval(candidate);
+  const own = { key: candidate.call.key, signedAt: approval?.outcome === 'approve' ? approval.closedAt : null };
+  const order = (a: typeof own, b: typeof own): number =>
+    (a.signedAt?.getTime() ?? Infinity) - (b.signedAt?.getTime() ?? Infinity) || (a.key < b.key ? -1 : 1);
+  const [ahead] = onSameKey(candidate)
+    .filter((other) => other.signedAt && order(other, own) < 0)
+    .sort(order);
+  if (!ahead) return undefined;
+  const differing = differences(candidate, ahead).join(', ');
+  const clash = differing && `It differs from that call in: ${differing}.`;
+  const detail =
+    `A call of ${ahead.taskId} has the same business key, was signed earlier, and is not sent yet. ${clash}`.trim();
+  return {
+    next: 'wait',
+    pause: { status: 'blocked', behind: ahead.taskId, detail },
+    afterMs: backoff(waitedMs(candidate), LOOK_AGAIN_MS.signed),
+    ...(clash && { clash: detail }),
+  };
+}

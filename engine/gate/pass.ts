@@ -1,0 +1,158 @@
+// Takes calls through the gate in one transaction: it locks, reads a snapshot, decides, and writes the verdicts.
+import { canonicalJson } from '../../protocol/hash.js';
+import { particularsOf } from '../../protocol/particulars.js';
+import type { CallResult } from '../../protocol/task.js';
+import { type CallRows, loadCalls } from '../../store/call-rows.js';
+import { clearDelay, delayCall, describeCalls, finishCall, replayOf, wakeSharers } from '../../store/calls.js';
+import type { Sql } from '../../store/database.js';
+import { publishAbout } from '../../store/events.js';
+import { takeProbe } from '../../store/holds.js';
+import { type Attempt, claim } from '../../store/ledger.js';
+import { recordAbsent, recordResend } from '../../store/outcomes.js';
+import { openRequest } from '../../store/requests.js';
+import { finishAsApplied } from '../../store/settlement.js';
+import { type Locked, lockTasks, mayAct } from '../../store/tasks.js';
+import type { Dispatch } from '../calls/invoke.js';
+import { stateOf } from '../calls/state.js';
+import { labelOf } from '../label.js';
+import type { Services } from '../services.js';
+import { decide } from './decide.js';
+import { type Candidate, loadSnapshot, type Wish } from './snapshot.js';
+import type { Verdict } from './verdict.js';
+
+/** A held call is woken. Its timer is for its signatures' deadline, and this only keeps a timer within bounds. */
+const LONGEST_SLEEP_MS = 30 * 24 * 3_600_000;
+
+/** The wish was made before the lock. Since then a rejection, a stop or another attempt may have come. */
+function stillStands(wish: Wish, then: Dispatch, rows: CallRows): boolean {
+  switch (wish.to) {
+    case 'send':
+      return stateOf(rows, then.dispatchedAt).name === 'ready' && rows.requests.length === then.requests.length;
+    case 'resend':
+      return mayAct(rows.task) && rows.effect?.state === 'unknown' && rows.effect.fence === wish.effect.fence;
+    case 'end':
+      return rows.call.status === null && (rows.effect?.state ?? 'not_applied') === 'not_applied';
+  }
+}
+
+async function writeHold(
+  sql: Sql,
+  { call, now }: Candidate,
+  verdict: Extract<Verdict, { next: 'hold' }>,
+): Promise<void> {
+  const { line, detail, until } = verdict.holding;
+  const [hold] = line;
+  const times = [until, verdict.wakeAt].flatMap((time) => (time ? time.getTime() - now.getTime() : []));
+  const about = { hold, until: until?.toISOString() };
+  const afterMs = Math.min(LONGEST_SLEEP_MS, ...times);
+  await delayCall(sql, call.key, { status: 'blocked', detail, ...about }, afterMs, { line: JSON.stringify(line) });
+  if (!call.line || call.delay?.hold !== hold)
+    await publishAbout(sql, call.key, { type: 'effect.held', reason: detail, ...about });
+}
+
+export async function writeAsk(
+  locked: Locked,
+  { call }: CallRows,
+  verdict: Extract<Verdict, { next: 'ask' }>,
+): Promise<void> {
+  const { sql } = locked;
+  const { asking, lookAgainInMs } = verdict;
+  await openRequest(locked, call.key, asking);
+  if (lookAgainInMs !== undefined) await delayCall(sql, call.key, { status: 'recovering' }, lookAgainInMs);
+  else if (call.delay) await clearDelay(sql, call.key);
+}
+
+/** Writes any verdict but a first claim, which is written with the others of its list. */
+async function write(locked: Locked, services: Services, candidate: Candidate, verdict: Verdict): Promise<Attempt[]> {
+  const { sql, task } = locked;
+  const { call, wish, requests } = candidate;
+  if ('probe' in verdict && verdict.probe) await takeProbe(sql, task.tenant, call.tool);
+  switch (verdict.next) {
+    case 'claim':
+      return wish.to === 'resend' ? [await recordResend(locked, wish.effect, wish.how, wish.terms)] : [];
+    case 'ask':
+      await writeAsk(locked, candidate, verdict);
+      // Whatever waits behind its old signatures may go on.
+      if (requests.length > 0) await wakeSharers(sql, call.key);
+      return [];
+    case 'hold':
+      await writeHold(sql, candidate, verdict);
+      return [];
+    case 'wait':
+      if (verdict.absent && wish.to === 'resend')
+        await recordAbsent(locked, wish.effect, 'lookup', 'The provider confirms that this was not carried out.');
+      await delayCall(sql, call.key, verdict.pause, verdict.afterMs);
+      if (verdict.clash && call.delay?.detail !== verdict.pause.detail)
+        await publishAbout(sql, call.key, { type: 'effect.conflicting', reason: verdict.clash });
+      return [];
+    case 'replay':
+      await replayOf(sql, call.key, verdict.original.key);
+      if (!verdict.original.terms?.settlement?.wait) await finishAsApplied(sql, call.key, verdict.original.key);
+      return [];
+    case 'refuse':
+      if (wish.to === 'send' && verdict.result.status === 'forbidden')
+        services.log.error({ taskId: task.id, tenant: task.tenant, tool: call.tool }, String(verdict.result.message));
+      await finishCall(sql, call.key, verdict.result, wish.to === 'end' ? wish.elapsedMs : 0);
+      return [];
+  }
+}
+
+/** A call is listed with its keys and its amount even if it is refused. */
+function describe(sql: Sql, candidates: Candidate[]): Promise<void> | undefined {
+  const changed = candidates.filter(
+    ({ call, particulars }) => canonicalJson(particularsOf(call)) !== canonicalJson(particulars),
+  );
+  const described = changed.map(({ task, call, particulars }) => ({
+    ...particulars,
+    key: call.key,
+    tenant: task.tenant,
+    label: labelOf(call.tool, call.proposed, particulars.amount),
+  }));
+  return described.length > 0 ? describeCalls(sql, described) : undefined;
+}
+
+export interface Passing {
+  dispatch: Dispatch;
+  wish: Wish;
+}
+
+/** Returns the attempts that it claimed. For each other call, the rows now say why not. `sql` is that of a transaction. */
+export async function passGate(sql: Sql, services: Services, list: Passing[]): Promise<Attempt[]> {
+  const calls = list.map(({ dispatch: { task, call } }) => ({ taskId: task.id, key: call.key }));
+  const [now, fresh] = await Promise.all([
+    lockTasks(
+      sql,
+      calls.map(({ taskId }) => taskId),
+    ),
+    loadCalls(sql, calls),
+  ]);
+  const entries = list.flatMap(({ dispatch, wish }, index) => {
+    const rows = fresh[index];
+    return rows && stillStands(wish, dispatch, rows) ? { ...rows, now, wish } : [];
+  });
+  if (entries.length === 0) return [];
+
+  const snapshot = await loadSnapshot(sql, services, entries, { lock: true });
+  const verdicts = decide(snapshot);
+
+  const intents = verdicts.flatMap((verdict) => (verdict.next === 'claim' && verdict.intent) || []);
+  const [, claimed] = await Promise.all([
+    describe(sql, snapshot.candidates),
+    intents.length > 0 ? claim(sql, intents) : [],
+  ]);
+  const attempts: Attempt[] = [...claimed];
+  for (const [index, candidate] of snapshot.candidates.entries()) {
+    const locked = { sql, task: candidate.task, now: candidate.now };
+    attempts.push(...(await write(locked, services, candidate, verdicts[index] as Verdict)));
+  }
+  return attempts;
+}
+
+/** Ends a call that sent nothing, unless another effect has its business key: then it waits for that, or repeats it. */
+export async function endUnsent(dispatch: Dispatch, result: CallResult, elapsedMs?: number): Promise<void> {
+  const { services, call } = dispatch;
+  if (!call.mutating) return finishCall(services.database.sql, call.key, result, elapsedMs);
+  await services.database.transaction((sql) =>
+    passGate(sql, services, [{ dispatch, wish: { to: 'end', result, elapsedMs } }]),
+  );
+}

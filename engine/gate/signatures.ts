@@ -1,0 +1,131 @@
+// Never other than signed: who must sign a call, and whether what was signed still releases it.
+import { type Approvers, canBeMet, decides } from '../../auth/quorum.js';
+import { bothGates, covers, DEFAULT_EXPIRY_MS, describeRules, type Gate, OPERATOR } from '../../protocol/request.js';
+import { excerpt } from '../../protocol/text.js';
+import { type Asking, hasExpired, type Request } from '../../store/requests.js';
+import { undoOf } from '../../store/tasks.js';
+import { EXPIRED, lastApproval, predatesRestore, TOOL_CHANGED } from '../calls/state.js';
+import { carries, signersOf } from '../requests/state.js';
+import type { Excess } from './holds.js';
+import type { Candidate, Sending } from './snapshot.js';
+import type { Verdict } from './verdict.js';
+import { changesSince, describeChanges, type Subject, warningsOn } from './warnings.js';
+
+interface Demand {
+  subject: Subject;
+  /** Under today's config. Null if nobody has to sign. */
+  gate: Gate | null;
+  /** The limits that add signers, and why. */
+  escalations: { gate: Gate; message: string }[];
+  warnings: string[];
+}
+
+const ANY_OPERATOR: Gate = { rules: OPERATOR, expiresInMs: DEFAULT_EXPIRY_MS };
+
+function gateOfRequest({ body: { policy, openedAt, dueAt, deadline } }: Request): Gate {
+  return { rules: policy.approve ?? [], expiresInMs: Date.parse(deadline ?? '') - Date.parse(dueAt ?? openedAt) };
+}
+
+function demandOf(candidate: Candidate<Sending>, excesses: Excess[], earlier: Request | undefined): Demand {
+  const { call, particulars, wish } = candidate;
+  const { tool, facts } = wish;
+  const escalations = excesses.flatMap(({ limit: { whenExceeded: gate }, message }) =>
+    typeof gate === 'string' ? [] : { gate, message },
+  );
+  const { texts, mustSign } = warningsOn(candidate);
+  const gates = [
+    facts.gate ?? (mustSign ? ANY_OPERATOR : null),
+    // An edit must not be a way round the policy that the call had before it.
+    call.edits && earlier ? gateOfRequest(earlier) : null,
+    ...escalations.map(({ gate }) => gate),
+  ].filter((gate) => gate !== null);
+  return {
+    subject: { tool: tool.name, definition: tool.fingerprint, args: call.args, preview: facts.preview, ...particulars },
+    gate: gates.length > 0 ? gates.reduce(bothGates) : null,
+    escalations,
+    warnings: [...texts, ...facts.warnings],
+  };
+}
+
+/** Why the call's last approval does not release it, or undefined if it does. */
+function whyVoid(candidate: Candidate<Sending>, request: Request, demand: Demand): string | undefined {
+  const { votes, now, wish } = candidate;
+  const { id, body } = request;
+  const { subject, gate, warnings, escalations } = demand;
+  if (wish.editedBy) return `${wish.editedBy.name} edited ${id}, and this takes its place.`;
+  if (predatesRestore(candidate, request))
+    return `The database has been restored since ${id} opened, and may have lost a rejection.`;
+  if (request.outcome !== 'approve') return `${id} was withdrawn.`;
+  const changed = changesSince(body, subject).map(({ field }) => field);
+  if (changed.length > 0) return `Since ${id} was signed, these have changed: ${excerpt(changed.join(', '))}.`;
+  if (warnings.some((warning) => !body.warnings?.includes(warning)))
+    return `Since ${id} opened, there is a new warning.`;
+  if (hasExpired(request, now)) return `The signatures on ${id} lapsed while the call was held.`;
+  const suffice =
+    escalations.every((escalation) => covers(body.policy.approve ?? [], escalation.gate.rules)) &&
+    carries(request, votes, 'approve') &&
+    (!gate || decides('approve', gate.rules, signersOf(votes, 'approve')));
+  return suffice ? undefined : `The signatures on ${id} no longer meet the policy.`;
+}
+
+/** `again` says why an earlier approval does not do. */
+function askFor(candidate: Candidate<Sending>, approvers: Approvers, demand: Demand, again?: string): Verdict {
+  const { task, requests, accounts, now, wish } = candidate;
+  const { tool, facts, editedBy } = wish;
+  const { subject, escalations } = demand;
+  const earlier = lastApproval(candidate);
+  const { rules, expiresInMs } = demand.gate ?? (earlier ? gateOfRequest(earlier) : ANY_OPERATOR);
+  const editors = [...(earlier?.body.editors ?? []), ...(editedBy ? [editedBy.subject] : [])];
+
+  const parties = { tenant: task.tenant, requester: task.subject, editors, undo: undoOf(task) };
+  // A call that has been put to people before keeps its request, since the approvers that left may return.
+  if ((!earlier || editedBy) && !canBeMet(rules, approvers, parties)) {
+    const others = [editors.length > 0 && 'those who edited it', task.askedBy && 'whoever asked for the undo'];
+    const barred = ['the requester', ...others].filter(Boolean).join(' and ');
+    const message = `It needs ${describeRules(rules)}, which the approvers of ${task.tenant} can never meet without ${barred}. Nothing was done.`;
+    return { next: 'refuse', result: { status: 'forbidden', message } };
+  }
+
+  const signed = requests.findLast(({ kind, outcome }) => kind === 'approval' && outcome === 'approve');
+  const dueAt = facts.dueAt && facts.dueAt > now ? facts.dueAt : undefined;
+  const detail = [
+    ...(task.undoes ? [task.goal] : []),
+    again ?? `It needs ${describeRules(rules)} to approve.`,
+    ...escalations.map(({ message }) => message),
+    ...(dueAt ? [`It is not sent before ${dueAt.toISOString()}.`] : []),
+  ];
+  const asking: Asking = {
+    kind: 'approval',
+    detail: detail.join(' '),
+    ...subject,
+    policy: { approve: rules, reject: rules },
+    warnings: [...(signed ? describeChanges(signed.id, changesSince(signed.body, subject)) : []), ...demand.warnings],
+    ...(accounts?.lastAccount === null && { newPayee: true }),
+    ...(dueAt && { dueAt: dueAt.toISOString() }),
+    ...(tool.editable.length > 0 && !task.undoes && { editable: tool.editable }),
+    ...(editors.length > 0 && { editors }),
+    expiresInMs: expiresInMs + ((dueAt ?? now).getTime() - now.getTime()),
+  };
+  return { next: 'ask', asking };
+}
+
+/** Undefined if the call has all the signatures that it needs. A request decides its call even if its rule is gone. */
+export function lackOfSignatures(
+  candidate: Candidate<Sending>,
+  approvers: Approvers,
+  excesses: Excess[],
+): Verdict | undefined {
+  const { call, now, wish } = candidate;
+  const approval = lastApproval(candidate);
+  const demand = demandOf(candidate, excesses, approval);
+  if (!approval) {
+    if (demand.gate) return askFor(candidate, approvers, demand);
+    // With no signer to read them, the same arguments could mean something else to a changed tool.
+    return wish.tool.fingerprint === call.definition ? undefined : { next: 'refuse', result: TOOL_CHANGED };
+  }
+  // A hold, or a wait for another call, is no fault of the signers, so they are asked again.
+  const excused = call.heldAt !== null || (call.delay?.status === 'blocked' && !call.delay.worker);
+  if (hasExpired(approval, now) && !excused) return { next: 'refuse', result: EXPIRED };
+  const problem = whyVoid(candidate, approval, demand);
+  return problem ? askFor(candidate, approvers, demand, problem) : undefined;
+}

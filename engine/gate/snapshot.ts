@@ -1,0 +1,189 @@
+// All that the gate knows when it decides, and the one function that reads it.
+import type { Approver, Approvers } from '../../auth/quorum.js';
+import { toMinor } from '../../protocol/money.js';
+import { type Limit, limitsOn } from '../../protocol/money-limits.js';
+import { caselessKey } from '../../protocol/names.js';
+import { keysOf, type Particulars, particularsOf } from '../../protocol/particulars.js';
+import type { CallResult } from '../../protocol/task.js';
+import { lockKeys, type Memory, memoryOfRepeat, type Sharer, sharersOf } from '../../store/business-keys.js';
+import type { CallRows } from '../../store/call-rows.js';
+import type { Sql } from '../../store/database.js';
+import { countedDecisions } from '../../store/decisions.js';
+import { amountAhead, type Obstacles, obstaclesTo } from '../../store/holds.js';
+import type { LedgerRow, Resend, Terms } from '../../store/ledger.js';
+import { type AccountRecord, accountRecordOf } from '../../store/payees.js';
+import type { Request } from '../../store/requests.js';
+import { lockLimits, type Usage, usageOf } from '../../store/spending.js';
+import { mayUndo } from '../../store/undos.js';
+import type { Tool } from '../../tool-registry/catalog.js';
+import type { Facts } from '../calls/facts.js';
+import { lastApproval } from '../calls/state.js';
+import { type Line, limitLine } from '../holds.js';
+import { type Vote, votesOf } from '../requests/state.js';
+import { type Services, toolOf } from '../services.js';
+
+/** A first send, or another after a refusal. With `editedBy`, the call is an edit that has no row yet. */
+export interface Sending {
+  to: 'send';
+  tool: Tool;
+  facts: Facts;
+  editedBy?: Approver;
+}
+
+export interface Resending {
+  to: 'resend';
+  tool: Tool;
+  effect: LedgerRow;
+  how: Resend;
+  terms: Terms;
+  /** The retry that people signed, or else the effect's approval. */
+  standsOn: Request | undefined;
+  /** The tool has a lookup, which goes on while people are asked. */
+  keepLooking: boolean;
+}
+
+/** A call that sent nothing comes to the gate too, since its model must not hear "failed" of a key that is paid. */
+export interface Ending {
+  to: 'end';
+  result: CallResult;
+  elapsedMs?: number;
+}
+
+export type Wish = Sending | Resending | Ending;
+
+/** A call, and what its worker wants to do with it. */
+export interface Entry<Wanted extends Wish = Wish> extends CallRows {
+  wish: Wanted;
+}
+
+export interface LimitUsage extends Usage {
+  limit: Limit;
+  line: Line;
+  /** What waits before this call for room, in minor units, apart from the other calls of its list. */
+  ahead: bigint;
+}
+
+export interface Candidate<Wanted extends Wish = Wish> extends Entry<Wanted>, Partial<Obstacles> {
+  now: Date;
+  particulars: Particulars;
+  /** The other calls that have one of its business keys, in any letter case. */
+  sharers: Sharer[];
+  /** For a call with no business key. */
+  repeat?: Memory;
+  accounts?: AccountRecord;
+  usages: LimitUsage[];
+  /** The signatures that count today, on the request that it stands on. */
+  votes: Vote[];
+  /** Today's config gives its agent the tool. */
+  offered: boolean;
+  /** False for an undo whose effect is no longer applied, or has another undo. */
+  undoable: boolean;
+}
+
+export interface Snapshot {
+  limits: Limit[];
+  approvers: Approvers;
+  candidates: Candidate[];
+}
+
+const particularsIn = ({ wish, call }: Entry): Particulars => particularsOf(wish.to === 'send' ? wish.facts : call);
+
+function requestOf(entry: Entry): Request | undefined {
+  const { wish } = entry;
+  if (wish.to === 'end') return undefined;
+  const request = wish.to === 'resend' ? wish.standsOn : lastApproval(entry);
+  return request?.outcome ? request : undefined;
+}
+
+function limitsFor({ limits }: Services, { wish, task, call }: Entry): Limit[] {
+  const amount = wish.to === 'send' && wish.facts.amount;
+  return amount ? limitsOn(limits, { tenant: task.tenant, tool: call.tool, amount }) : [];
+}
+
+/** Reads each thing once, however many calls of the list need it. */
+function once(): <Value>(name: unknown[], read: () => Promise<Value>) => Promise<Value> {
+  const known = new Map<string, Promise<unknown>>();
+  return <Value>(name: unknown[], read: () => Promise<Value>) => {
+    const id = JSON.stringify(name);
+    if (!known.has(id)) known.set(id, read());
+    return known.get(id) as Promise<Value>;
+  };
+}
+
+/** The locks come first, in the order that all claims take them: business keys, and then limits. */
+function lockFor(sql: Sql, services: Services, entries: Entry[]): Promise<unknown> {
+  const limited = entries.flatMap((entry) =>
+    limitsFor(services, entry).map(({ max }) => ({ tenant: entry.task.tenant, currency: max.currency })),
+  );
+  const owners = entries.map((entry) => ({ ...particularsIn(entry), tenant: entry.task.tenant }));
+  return Promise.all([lockKeys(sql, owners), limited.length > 0 && lockLimits(sql, limited)]);
+}
+
+/**
+ * With `lock`, `sql` is a transaction that holds the tasks' locks, and all that this reads stays true until it ends.
+ * The statements go out together, and run in the order in which they are started here.
+ */
+export async function loadSnapshot(
+  sql: Sql,
+  services: Services,
+  entries: Entry[],
+  { lock }: { lock: boolean },
+): Promise<Snapshot> {
+  const { limits, approvers } = services;
+  const shared = once();
+  const listed = entries.map(({ call }) => call.key);
+  const locking = lock && lockFor(sql, services, entries);
+  const sharing = sharersOf(
+    sql,
+    entries.map((entry) => ({ ...particularsIn(entry), tenant: entry.task.tenant })),
+  );
+  const requestIds = entries.flatMap((entry) => requestOf(entry)?.id ?? []);
+  const deciding = requestIds.length > 0 ? countedDecisions(sql, ...requestIds) : [];
+
+  async function usageFor({ task, call }: Entry, particulars: Particulars, limit: Limit): Promise<LimitUsage> {
+    const line = limitLine(limit, task.tenant, particulars);
+    const [usage, value] = await Promise.all([
+      shared(line, () => usageOf(sql, limit, task.tenant, particulars)),
+      limit.whenExceeded === 'wait' ? amountAhead(sql, JSON.stringify(line), call.key, listed) : '0',
+    ]);
+    return { ...usage, limit, line, ahead: toMinor({ ...limit.max, value }) };
+  }
+
+  async function candidateOf(entry: Entry): Promise<Candidate> {
+    const { task, call, wish } = entry;
+    const { tenant } = task;
+    const particulars = particularsIn(entry);
+    const { payee, payeeId, account } = particulars;
+    const sends = wish.to === 'send';
+    const [repeat, accounts, usages, undoable, obstacles, sharers, decisions] = await Promise.all([
+      sends && particulars.businessKey === null ? memoryOfRepeat(sql, tenant, call.tool, call.argsHash) : undefined,
+      sends && account
+        ? shared([tenant, payee, payeeId, account], () => accountRecordOf(sql, tenant, particulars))
+        : undefined,
+      Promise.all(limitsFor(services, entry).map((limit) => usageFor(entry, particulars, limit))),
+      wish.to === 'end' || !task.undoes || mayUndo(sql, task.undoes, call.key),
+      wish.to === 'end' ? undefined : shared([tenant, call.tool], () => obstaclesTo(sql, tenant, call.tool)),
+      sharing,
+      deciding,
+    ]);
+    const own = new Set(keysOf(particulars).map(caselessKey));
+    const shares = (other: Sharer): boolean => keysOf(other).some((key) => own.has(caselessKey(key)));
+    const request = requestOf(entry);
+    const stored = decisions.filter(({ requestId }) => requestId === request?.id);
+    return {
+      ...entry,
+      ...obstacles,
+      particulars,
+      repeat,
+      accounts,
+      usages,
+      undoable,
+      sharers: sharers.filter((other) => other.key !== call.key && other.tenant === tenant && shares(other)),
+      votes: request ? await votesOf(approvers, request, stored) : [],
+      offered: toolOf(services, task.agent, call.tool) !== undefined,
+    };
+  }
+
+  const [, ...candidates] = await Promise.all([locking, ...entries.map(candidateOf)]);
+  return { limits, approvers, candidates };
+}
