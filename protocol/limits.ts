@@ -56,11 +56,17 @@ export const limits = {
   refusalsKeptPerTask: 100,
   /** A status lists a task's newest effects. `countersign effects` lists all of them. */
   effectsListed: 1000,
-  /** A statement is streamed as XML, and held whole as CSV. */
+  /** All the files of one `reconcile`, with what its archives unpack to. XML is streamed. */
   statementBytes: 512 * 1024 * 1024,
-  csvStatementBytes: 64 * 1024 * 1024,
-  /** Rows of a CSV file, or transactions of a camt.053. */
+  statementFiles: 10_000,
+  /** A CSV, MT940 or BAI2 file is held whole, as is the text of all transactions. */
+  statementTextBytes: 64 * 1024 * 1024,
+  /** Unpacked: a whole workbook, and all of it but its cells and their strings. */
+  workbookBytes: 128 * 1024 * 1024,
+  workbookOtherBytes: 8 * 1024 * 1024,
+  /** Rows of a table, or transactions of one `reconcile`. */
   tableRows: 200_000,
+  tableCells: 5_000_000,
   tableLineChars: 64 * 1024,
   xmlElementChars: 1024 * 1024,
   auditFileBytes: 256 * 1024 * 1024,

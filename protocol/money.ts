@@ -18,6 +18,8 @@ const DIGITS = new Map<string, number>([
   ...Object.entries(currencies).map(([code, { decimals }]) => [code, decimals] as const),
 ]);
 
+export const isCurrency = (code: string): boolean => DIGITS.has(code);
+
 function digitsOf(currency: string): number {
   const digits = DIGITS.get(currency);
   if (digits === undefined) throw new RangeError(`"${excerpt(currency, 20)}" is not an ISO 4217 currency code`);

@@ -16,6 +16,8 @@ export interface Payment {
   batch: string | null;
   businessKey: string | null;
   payee: string | null;
+  /** The payee's. */
+  account: string | null;
   amount: Money | null;
   state: LedgerState;
   settlement: 'pending' | 'settled' | 'returned' | null;
@@ -25,6 +27,12 @@ export interface Payment {
   releasedAt: Date | null;
   /** The reference of the effect that it undoes. */
   undoes: string | null;
+  rivals: Rival[];
+}
+
+/** Another effect that has one of a payment's business keys. */
+export interface Rival extends Pick<Payment, 'reference' | 'state' | 'sentAt'> {
+  businessKey: string;
 }
 
 /** `from 2026-03-01T00:00:00.000Z, before 2026-04-01T00:00:00.000Z` */

@@ -1,17 +1,25 @@
-// Holds a statement against the ledger: gives each line to its payment, and sorts the payments by what that shows.
-import { type Money, toMinor } from '../protocol/money.js';
+// Holds the bank's record against the ledger, and sorts the payments by what that shows.
+import { formatMoney, type Money } from '../protocol/money.js';
 import type { Payment } from '../protocol/report.js';
-import { compare, type DifferenceKind } from './compare.js';
-import { type BatchBooking, candidatesIn, referencesIn, type Statement, type StatementLine } from './statement.js';
+import { type FilledBatch, fillBatches, type Unbooked } from './batches.js';
+import type { BankRecord } from './combine.js';
+import { compare, type DifferenceKind, type Finding, feesAmong, netOf, withoutArrivals } from './compare.js';
+import { addTo } from './groups.js';
+import { assign, type Line } from './lines.js';
+import type { Coverage } from './period.js';
+import { flawText, type Movement } from './statement.js';
 
 /** A payment of the ledger, as a report names it. */
-type Named = Pick<Payment, 'reference' | 'key' | 'taskId' | 'businessKey' | 'payee' | 'amount' | 'sentAt'>;
+export type Named = Pick<Payment, 'reference' | 'key' | 'taskId' | 'businessKey' | 'payee' | 'amount' | 'sentAt'>;
 
-export interface Difference extends Partial<Named> {
+export type AtBank = Pick<Movement, 'line' | 'direction' | 'amount' | 'booked'> & { file: string };
+
+export interface Difference extends Partial<Omit<Named, 'reference'>> {
   kind: DifferenceKind;
-  reference: string;
+  /** Null if it concerns no single payment. */
+  reference: string | null;
   detail: string;
-  atBank: Pick<StatementLine, 'line' | 'direction' | 'amount' | 'booked'>[];
+  atBank: AtBank[];
 }
 
 export interface Reconciliation {
@@ -20,137 +28,166 @@ export interface Reconciliation {
   differences: Difference[];
   /** Those of them that were sent before the period. The statement before must not have them too. */
   earlier: Named[];
+  /** Sent or returned at the very start of the period, and not here. The statement before must have them. */
+  before: Named[];
   /** They came back, and the ledger knows. */
   reversed: Named[];
   /** Sent and not yet settled when the statement ended. */
   inTransit: Named[];
   /** With the references of the payments that add up to each. */
-  batches: (BatchBooking & { references: string[] })[];
+  batches: { file: string; line: number; amount: Money; count: number | null; references: string[] }[];
+  /** What the bank charged under a payment's reference. */
+  fees: (AtBank & { reference: string })[];
   /** Lines of other business on the account. */
   other: number;
 }
 
-const named = ({ reference, key, taskId, businessKey, payee, amount, sentAt }: Payment): Named => ({
-  ...{ reference, key, taskId, businessKey, payee, amount, sentAt },
-});
-
-const shown = (lines: StatementLine[]): Difference['atBank'] =>
-  lines.map(({ line, direction, amount, booked }) => ({ line, direction, amount, booked }));
-
-function addTo<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
-  if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+export interface Ledger {
+  /** The payments of the period. */
+  expected: Payment[];
+  /** Those that the lines may name, from any time. */
+  mentioned: Payment[];
 }
 
-/** Undefined unless all are in that currency. */
-function totalOf(items: { amount: Money | null }[], currency: string): bigint | undefined {
-  if (items.some(({ amount }) => amount?.currency !== currency)) return undefined;
-  return items.reduce((sum, { amount }) => sum + (amount ? toMinor(amount) : 0n), 0n);
+function named(payment: Payment): Named {
+  const { reference, key, taskId, businessKey, payee, amount, sentAt } = payment;
+  return { reference, key, taskId, businessKey, payee, amount, sentAt };
 }
 
-/** Gives each line to the payments that it names. An undo's line is its original coming back. */
-function assign({ lines, unsigned }: Statement, ledger: Map<string, Payment>) {
-  const linesOf = new Map<Payment, StatementLine[]>();
-  const strangers = new Map<string, StatementLine[]>();
-  let other = 0;
-  for (const line of lines) {
-    const mentioned = [...new Set(candidatesIn(line.text))].flatMap((reference) => ledger.get(reference) ?? []);
-    const payments = [...new Set(mentioned.map((payment) => ledger.get(payment.undoes ?? '') ?? payment))];
-    const direction = unsigned && mentioned.some(({ undoes }) => undoes) ? 'credit' : line.direction;
-    const shared = payments.length > 1 && totalOf(payments, line.amount.currency) === toMinor(line.amount);
-    for (const payment of payments) {
-      addTo(linesOf, payment, { ...line, direction, amount: (shared && payment.amount) || line.amount });
-    }
-    if (payments.length > 0) continue;
-    const [reference] = referencesIn(line.text);
-    if (reference && line.booked) addTo(strangers, reference, line);
-    else other++;
-  }
-  return { linesOf, strangers, other };
+function atBank({ statement, line, direction, amount, booked }: Line): AtBank {
+  return { file: statement.file, line, direction, amount, booked };
 }
 
-/**
- * A booking that names no payments explains the missing ones only if they add up to it exactly: those of one
- * `--batch`, or all that are left in its currency. Any other subset would be a guess.
- */
-function fillBatches(bookings: BatchBooking[], missing: Payment[]): Reconciliation['batches'] {
-  const runs = new Map<string, Payment[]>();
-  for (const payment of missing) addTo(runs, JSON.stringify([payment.amount?.currency, payment.batch]), payment);
-  const byTotal = new Map<string, Payment[][]>();
-  for (const run of runs.values()) {
-    const currency = run[0]?.amount?.currency ?? '';
-    addTo(byTotal, `${totalOf(run, currency)} ${currency}`, run);
-  }
-  const batches = bookings.map((booking) => {
-    const fitting = byTotal.get(`${toMinor(booking.amount)} ${booking.amount.currency}`) ?? [];
-    const at = fitting.findIndex(({ length }) => length === (booking.count ?? length));
-    const [run = []] = at < 0 ? [] : fitting.splice(at, 1);
-    return { ...booking, references: run.map(({ reference }) => reference) };
+const ofStatement = (detail: string): Difference => ({ kind: 'statement', reference: null, detail, atBank: [] });
+
+const inDoubt = ({ state }: Payment): boolean => state === 'in_flight' || state === 'unknown';
+
+/** The payments that the period should debit, and that no line of their own does. */
+function unbookedAmong(due: Payment[], linesOf: Map<Payment, Line[]>, coverage: Coverage): Unbooked[] {
+  return due.flatMap((payment) => {
+    const lines = linesOf.get(payment) ?? [];
+    const debited = lines.some(({ booked, direction }) => booked && direction === 'debit');
+    if (debited || payment.undoes || payment.sentAt < (coverage.since ?? 0)) return [];
+    const { is } = compare(payment, lines, coverage);
+    return { payment, mayBeLater: is !== 'missing' && is !== 'not_at_bank' };
   });
-
-  const placed = new Set(batches.flatMap(({ references }) => references));
-  for (const currency of new Set(bookings.map(({ amount }) => amount.currency))) {
-    const open = batches.filter(({ amount, references }) => amount.currency === currency && references.length === 0);
-    const left = missing.filter(({ amount, reference }) => amount?.currency === currency && !placed.has(reference));
-    const counted =
-      open.some(({ count }) => count === null) ||
-      open.reduce((sum, { count }) => sum + (count ?? 0), 0) === left.length;
-    const [first] = open;
-    if (first && counted && totalOf(open, currency) === totalOf(left, currency)) {
-      first.references = left.map(({ reference }) => reference);
-    }
-  }
-  return batches;
 }
 
-/** `expected` are the payments of the statement's period. `mentioned` are those that its lines name, from any time. */
-export function reconcile(statement: Statement, expected: Payment[], mentioned: Payment[]): Reconciliation {
+/** A debit for a business key that another payment has used too: on this statement, or before it and for good. */
+function paidTwice(payment: Payment, linesOf: Map<string, Line[]>, { since }: Coverage): Finding | undefined {
+  if (netOf(linesOf.get(payment.reference) ?? []) < 1) return undefined;
+  const rival = payment.rivals.find(({ reference, state, sentAt }) => {
+    const lines = linesOf.get(reference);
+    return lines ? netOf(lines) > 0 : state === 'applied' && since && sentAt < since;
+  });
+  return rival && { is: 'twice', detail: `The business key ${rival.businessKey} was also paid as ${rival.reference}.` };
+}
+
+/** Why these files cannot show that a payment is missing, if they cannot. */
+function blindSpot({ statements }: BankRecord, foundAny: boolean, unnamedDebits: number): string | undefined {
+  if (statements.every(({ kind }) => kind === 'notification')) {
+    return 'A camt.054 tells only of some entries. Add the camt.053';
+  }
+  if (foundAny || unnamedDebits === 0) return undefined;
+  return `No reference of a payment was found in ${unnamedDebits} debits. Check that this is the right account, and that the tool gives the bank its ctx.reference`;
+}
+
+function batchDifferences(batches: FilledBatch[]): Difference[] {
+  return batches.flatMap(({ booking, repeats }) => {
+    if (!repeats) return [];
+    const detail = `The bank has a batch of ${formatMoney(booking.amount)} twice, and the ledger has it once.`;
+    return { kind: 'twice', reference: null, detail, atBank: [repeats, booking].map(atBank) };
+  });
+}
+
+export function reconcile(record: BankRecord, { expected, mentioned }: Ledger): Reconciliation {
+  const { coverage } = record;
   const ledger = new Map([...mentioned, ...expected].map((payment) => [payment.reference, payment]));
-  const { linesOf, strangers, other } = assign(statement, ledger);
+  const { linesOf, strangers, unnamed, unclear } = assign(record.statements, ledger.values());
   const result: Reconciliation = {
     matched: 0,
-    differences: [],
+    differences: [...record.flaws, ...unclear].map((flaw) => ofStatement(flawText(flaw))),
     earlier: [],
+    before: [],
     reversed: [],
     inTransit: [],
     batches: [],
-    other: other + statement.unrelated,
+    fees: [],
+    other: unnamed.length,
   };
-  const missing = new Map<Payment, string>();
+  const foundAny = linesOf.size > 0 || strangers.size > 0 || unclear.length > 0;
 
-  const inDoubt = ({ state }: Payment): boolean => state === 'in_flight' || state === 'unknown';
-  const due = expected.filter((payment) => !payment.undoes || inDoubt(payment));
-  for (const payment of new Set([...due, ...linesOf.keys()])) {
-    const lines = linesOf.get(payment) ?? [];
-    const finding = compare(payment, lines, statement.period);
-    if (finding.is === 'missing') missing.set(payment, finding.detail);
-    else if ('detail' in finding)
-      result.differences.push({ kind: finding.is, ...named(payment), detail: finding.detail, atBank: shown(lines) });
-    else if (finding.is === 'matched') result.matched++;
-    else if (finding.is === 'reversed') result.reversed.push(named(payment));
-    else if (finding.is === 'in_transit') result.inTransit.push(named(payment));
-    if (finding.is === 'matched' && payment.sentAt < (statement.period.since ?? 0)) result.earlier.push(named(payment));
+  for (const [payment, lines] of linesOf) {
+    const fees = new Set(feesAmong(lines, payment.amount));
+    for (const fee of fees) if (fee.booked) result.fees.push({ ...atBank(fee), reference: payment.reference });
+    const moving = lines.filter((line) => !fees.has(line));
+    const own = withoutArrivals(moving);
+    result.other += moving.length - own.length;
+    if (own.length > 0) linesOf.set(payment, own);
+    else linesOf.delete(payment);
   }
 
-  result.batches = fillBatches(statement.batches, [...missing.keys()]);
-  const batched = new Set(result.batches.flatMap(({ references }) => references));
+  const cutShort = new Set(unclear.flatMap(({ payments }) => payments));
+  const due = expected.filter((payment) => (!payment.undoes || inDoubt(payment)) && !cutShort.has(payment));
+  const debits = unnamed.filter(({ booked, direction, fee }) => booked && direction === 'debit' && fee !== 'coded');
+  const batches = fillBatches(debits, debits.length > 0 ? unbookedAmong(due, linesOf, coverage) : []);
+  const batched = new Set(batches.flatMap(({ payments }) => payments));
+  for (const { booking, payments } of batches) {
+    const { statement, line, amount, batchOf: count = null } = booking;
+    const references = payments.map(({ reference }) => reference);
+    result.batches.push({ file: statement.file, line, amount, count, references });
+    for (const payment of payments) {
+      addTo(linesOf, payment, { ...booking, amount: payment.amount ?? amount, counterparty: undefined });
+    }
+  }
+  result.other -= batches.length;
+  result.differences = result.differences.concat(batchDifferences(batches));
+
+  const byReference = new Map(Array.from(linesOf, ([{ reference }, lines]) => [reference, lines]));
+  const missing = new Map<Payment, string>();
+  for (const payment of new Set([...due, ...linesOf.keys()])) {
+    const lines = linesOf.get(payment) ?? [];
+    const finding = paidTwice(payment, byReference, coverage) ?? compare(payment, lines, coverage);
+    if (finding.is === 'missing') missing.set(payment, finding.detail);
+    else if ('detail' in finding) {
+      result.differences.push({
+        kind: finding.is,
+        ...named(payment),
+        detail: finding.detail,
+        atBank: lines.map(atBank),
+      });
+    } else if (finding.is === 'reversed') result.reversed.push(named(payment));
+    else if (finding.is === 'in_transit') result.inTransit.push(named(payment));
+    else if (finding.is === 'before') result.before.push(named(payment));
+    else if (finding.is === 'matched' && !batched.has(payment)) {
+      result.matched++;
+      if (payment.sentAt < (coverage.since ?? 0)) result.earlier.push(named(payment));
+    }
+  }
+
+  const blind = blindSpot(record, foundAny || batches.length > 0, debits.length);
+  if (blind && missing.size > 0) {
+    result.differences.push(ofStatement(`${blind}. Payments that could not be checked: ${missing.size}.`));
+    missing.clear();
+  }
   const unexplained = new Set(
     result.batches.flatMap(({ amount, references }) => (references.length > 0 ? [] : amount.currency)),
   );
   for (const [payment, detail] of missing) {
-    if (batched.has(payment.reference)) continue;
-    const hint = unexplained.has(payment.amount?.currency ?? '')
-      ? ' A batch booking may hold it: ask the bank for its details.'
-      : '';
-    result.differences.push({ kind: 'not_at_bank', ...named(payment), detail: detail + hint, atBank: [] });
+    const hints = [
+      unexplained.has(payment.amount?.currency ?? '') && 'A batch booking may hold it: ask the bank for its details.',
+      record.flaws.length > 0 && 'The statement is not whole, so do not pay it again on that evidence.',
+    ];
+    const hinted = [detail, ...hints].filter(Boolean).join(' ');
+    result.differences.push({ kind: 'not_at_bank', ...named(payment), detail: hinted, atBank: [] });
   }
 
   for (const [reference, lines] of strangers) {
     // Money that only comes in, or that came back, under somebody else's reference is not a payment of ours.
-    const debits = lines.filter(({ direction }) => direction === 'debit').length;
     const detail = 'The bank paid it, and the ledger has no effect with this reference.';
-    if (debits > lines.length - debits)
-      result.differences.push({ kind: 'not_in_ledger', reference, detail, atBank: shown(lines) });
-    else result.other += lines.length;
+    if (netOf(withoutArrivals(lines)) > 0) {
+      result.differences.push({ kind: 'not_in_ledger', reference, detail, atBank: lines.map(atBank) });
+    } else result.other += lines.length;
   }
   return result;
 }

@@ -11,12 +11,12 @@ export interface Account {
 
 const REFERENCES_AT_ONCE = 5000;
 
-/** The effects with these references, and those that they undo. */
+/** The effects whose references start with these characters, and those that they undo. */
 async function paymentsWith(sql: Sql, references: string[], tenant: string | undefined): Promise<Payment[]> {
-  // A key is its reference and 32 more hex digits, so the primary key finds it.
+  // A key starts with its reference, so the primary key finds it.
   const rows = await sql<Stored<Payment>>`
     select key, left(key, 32) as reference, task_id, (select batch from tasks where id = task_id), business_key, payee,
-      currency, amount_minor, state, settlement, went_out_at(effect) as sent_at, released_at(effect),
+      null as account, '[]'::json as rivals, currency, amount_minor, state, settlement, went_out_at(effect) as sent_at, released_at(effect),
       left(undoes, 32) as undoes,
       case settlement when 'settled' then settlement_at when 'returned' then (
         select min(created_at) from attempts where key = effect.key and event = 'settled'
@@ -24,20 +24,21 @@ async function paymentsWith(sql: Sql, references: string[], tenant: string | und
     from effects as effect
     where (${tenant}::text is null or tenant = ${tenant}) and key = any(array(
       select unnest(array[key, undoes]) from unnest(${references}::text[]) as wanted, lateral (
-        select key, undoes from effects where key between wanted and wanted || repeat('f', 32) limit 1
+        select key, undoes from effects where key between wanted and rpad(wanted, 64, 'f') limit 10
       ) as found
     ))`;
   return rows.map(withAmount<Payment>);
 }
 
 /**
- * As of one instant: the payments that went out or came back in the period, and those that have one of the references.
+ * As of one instant: the payments that went out or came back in the period, and those that the statement may
+ * name. `mentions` gives how their references start, once it knows the former.
  * Only `tenant` narrows the latter, since a line that names a payment belongs to it, whatever its tool.
  */
 export function readPayments(
   database: Database,
   { since, until, tenant, tool, currency }: Period & Account,
-  references: Iterable<string>,
+  mentions: (expected: Payment[]) => Iterable<string>,
 ): Promise<{ expected: Payment[]; mentioned: Payment[] }> {
   return database.transaction(async (sql) => {
     await sql`set transaction isolation level repeatable read, read only`;
@@ -68,7 +69,8 @@ export function readPayments(
       await flush();
     }
     await load(due.map(({ reference }) => reference));
-    await load(references);
-    return { expected: due.flatMap(({ reference }) => found.get(reference) ?? []), mentioned: [...found.values()] };
+    const expected = due.flatMap(({ reference }) => found.get(reference) ?? []);
+    await load(mentions(expected));
+    return { expected, mentioned: [...found.values()] };
   });
 }

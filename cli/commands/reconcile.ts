@@ -1,24 +1,24 @@
 import { type Command, Option } from 'commander';
 import { messageOf } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
-import { formatMoney, toMoney } from '../../protocol/money.js';
-import { describePeriod, type Period } from '../../protocol/report.js';
-import type { CsvOptions } from '../../reconcile/csv.js';
-import { readStatement } from '../../reconcile/read.js';
-import { type Difference, type Reconciliation, reconcile } from '../../reconcile/reconcile.js';
-import { candidatesOf } from '../../reconcile/statement.js';
+import { toMoney } from '../../protocol/money.js';
+import type { Period } from '../../protocol/report.js';
+import { type ChosenColumns, COLUMN_NAMES } from '../../reconcile/columns.js';
+import { type BankRecord, combine } from '../../reconcile/combine.js';
+import { prefixesToLookUp } from '../../reconcile/lines.js';
+import { readStatements } from '../../reconcile/read.js';
+import { reconcile } from '../../reconcile/reconcile.js';
+import type { TableOptions } from '../../reconcile/rows.js';
+import { flawText, signedValue, totalsOf } from '../../reconcile/statement.js';
 import { type Account, readPayments } from '../../store/payments.js';
 import { withDatabase } from '../database.js';
-import { fields, moneyText, table } from '../format.js';
 import { asList, usageError } from '../options.js';
 import { note, print } from '../output.js';
 import { checkPeriod, sinceOption, untilOption } from '../period.js';
+import { describeRecord, describeResult } from '../reconcile-text.js';
 import { readBytes } from '../signing/files.js';
 
-type Options = Period & Account & CsvOptions;
-
-const HEADING = ['KIND', 'REFERENCE', 'AMOUNT', 'BUSINESS KEY', 'LINE', 'DETAIL'];
-const ROWS_SHOWN = 1000;
+type Options = Period & Account & TableOptions & { read?: true };
 
 function asCurrency(currency: string): string {
   try {
@@ -28,69 +28,62 @@ function asCurrency(currency: string): string {
   }
 }
 
-type Row = (string | null | undefined)[];
-
-function section<Item>(title: string, items: Item[], rowOf: (item: Item) => Row, heading: Row[] = []): string[] {
-  if (items.length === 0) return [];
-  const rows = table([...heading, ...items.slice(0, ROWS_SHOWN).map(rowOf)]);
-  if (items.length > ROWS_SHOWN) rows.push(`and ${items.length - ROWS_SHOWN} more, which --json lists`);
-  return [title, ...rows.map((row) => `  ${row}`), ''];
+/** A heading may hold a comma, so only one before a name and `=` starts the next pair. The option may be repeated. */
+function asColumns(text: string, earlier: ChosenColumns = {}): ChosenColumns {
+  const pairs = text.split(/,(?=\s*\w+\s*=)/).map((pair) => {
+    const [, name = '', column = ''] = /^\s*(\w+)\s*=\s*(.*?)\s*$/.exec(pair) ?? [];
+    if (COLUMN_NAMES.some((known) => known === name) && !/^0*$/.test(column)) return [name, column];
+    throw usageError(`Expected NAME=HEADING or NAME=NUMBER, counted from 1. The names are ${COLUMN_NAMES.join(', ')}.`);
+  });
+  return { ...earlier, ...Object.fromEntries(pairs) };
 }
 
-function differenceRow({ kind, reference, amount, businessKey, atBank, detail }: Difference): Row {
-  const lines = atBank.slice(0, 5).map(({ line }) => line);
-  const where = `${lines.join(',')}${atBank.length > lines.length ? ',…' : ''}`;
-  return [kind, reference, moneyText(amount ?? atBank[0]?.amount), businessKey, where || null, detail];
+async function readRecord(names: string[], options: Options): Promise<BankRecord> {
+  const files = names.map((name) => ({ name, read: () => readBytes(name, name, limits.statementBytes) }));
+  const record = combine(await readStatements(files, options));
+  if (record.statements.some(({ unsigned }) => unsigned)) {
+    note('No amount has a sign or a direction, so each is read as a payment. --debits says otherwise.');
+  }
+  return record;
 }
 
-function paymentRow({ reference, amount, businessKey, sentAt }: Reconciliation['reversed'][number]): Row {
-  return [reference, moneyText(amount), businessKey, sentAt.toISOString()];
+function show(record: BankRecord): void {
+  const { statements, flaws } = record;
+  const entries = statements.flatMap((statement) => statement.entries);
+  const totals = Array.from(totalsOf(entries), ([currency, total]) => [currency, signedValue(total, currency)]);
+  print(
+    {
+      entries: entries.length,
+      totals: Object.fromEntries(totals),
+      balancesAddUp: statements.map(({ balancesAddUp }) => balancesAddUp),
+      problems: flaws.map(flawText),
+    },
+    describeRecord(record),
+  );
 }
 
-function batchRow({ line, amount, references }: Reconciliation['batches'][number]): Row {
-  return [
-    `line ${line}`,
-    formatMoney(amount),
-    references.length > 0 ? `${references.length} payments add up to it` : null,
-  ];
-}
-
-function describe(result: Reconciliation, period: Period): string[] {
-  const { matched, differences, earlier, reversed, inTransit, batches, other } = result;
-  return [
-    ...section('Sent earlier. The statement before this one must not have them too:', earlier, paymentRow),
-    ...section('In transit. Look for them on the next statement:', inTransit, paymentRow),
-    ...section('Came back, as the ledger knows:', reversed, paymentRow),
-    ...section('Batch bookings that name no payments:', batches, batchRow),
-    ...section('Differences:', differences, differenceRow, [HEADING]),
-    ...fields({
-      Period: describePeriod(period),
-      Matched: matched,
-      'Other business': other,
-      Differences: differences.length,
-    }),
-  ];
-}
-
-/** Apart from the printing, so that the statement and the ledger are out of memory by then. */
-async function compareFile(file: string, options: Options): Promise<Reconciliation & Period> {
-  const statement = readStatement(file, await readBytes('the statement', file, limits.statementBytes), options);
-  const { since = statement.period.since, until = statement.period.until } = options;
+/** Apart from the printing, so that the statements and the ledger are out of memory by then. */
+async function compareFiles(names: string[], options: Options) {
+  const record = await readRecord(names, options);
+  const { statements, coverage } = record;
+  const { since = coverage.since, until = coverage.until } = options;
   const period = { since, until };
   checkPeriod(period);
-  const { expected, mentioned } = await withDatabase((database) =>
-    readPayments(database, { ...options, ...period }, candidatesOf(statement)),
+  const ledger = await withDatabase((database) =>
+    readPayments(database, { ...options, ...period }, (expected) => prefixesToLookUp(statements, expected)),
   );
-  if (statement.unsigned)
-    note('No amount has a sign or a direction, so each is read as a payment. --debits says otherwise.');
-  return { ...reconcile({ ...statement, period }, expected, mentioned), ...period };
+  const surelySince = options.since ?? coverage.surelySince;
+  const result = reconcile({ ...record, coverage: { ...period, surelySince } }, ledger);
+  return { result, period, severalFiles: statements.some(({ file }) => file !== statements[0]?.file) };
 }
 
-async function run(file: string, options: Options): Promise<void> {
-  const result = await compareFile(file, options);
-  const { since = null, until = null, differences } = result;
-  print({ ...result, since, until }, describe(result, result));
-  if (!since && !until && differences.some(({ atBank }) => atBank.length === 0)) {
+async function run(names: string[], options: Options): Promise<void> {
+  if (options.read) return show(await readRecord(names, options));
+  const { result, period, severalFiles } = await compareFiles(names, options);
+  const { since = null, until = null } = period;
+  const { differences } = result;
+  print({ ...result, since, until }, describeResult(result, period, severalFiles));
+  if (!since && !until && differences.some(({ kind, atBank }) => kind === 'not_at_bank' && atBank.length === 0)) {
     note('The file does not say which days it covers. --since and --until leave out the payments of other days.');
   }
   if (differences.length > 0) process.exitCode = 1;
@@ -98,12 +91,18 @@ async function run(file: string, options: Options): Promise<void> {
 
 export function define(command: Command): void {
   command
-    .argument('<file>', 'camt.053, or CSV with the columns reference, amount and currency')
+    .argument('<files...>', 'camt.052, camt.053, camt.054, MT940, BAI2, CSV, xlsx, or a ZIP of them')
+    .option('--read', 'only show what was understood, with no ledger')
     .addOption(sinceOption())
     .addOption(untilOption())
     .option('--tenant <tenant>', "the account is this tenant's")
     .option('--tool <tools>', 'only these tools pay from the account', asList)
-    .option('--currency <code>', "the account pays only this currency, which is also a CSV's default", asCurrency)
-    .addOption(new Option('--debits <sign>', 'how a CSV writes money that left').choices(['negative', 'positive']))
+    .option('--currency <code>', "the account pays only this currency, which is also a table's default", asCurrency)
+    .option(
+      '--columns <columns>',
+      "a table's columns by heading or number, such as amount=Betrag,direction=5",
+      asColumns,
+    )
+    .addOption(new Option('--debits <sign>', 'how a table writes money that left').choices(['negative', 'positive']))
     .action(run);
 }

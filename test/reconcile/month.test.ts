@@ -82,7 +82,7 @@ test('an effect is dated by the first send that may have been applied', async ()
 });
 
 test('a statement should hold what went out or came back in its period, and may name any payment', async () => {
-  const references = [ref('february'), ref('undo'), ref('theirs', 'globex'), 'f'.repeat(32)];
+  const references = () => [ref('february').slice(0, 12), ref('undo'), ref('theirs', 'globex'), 'f'.repeat(12)];
   const { expected, mentioned } = await readPayments(database, { ...MARCH, tenant: 'acme' }, references);
   expect(names(expected)).toEqual(['returned', 'absent', 'limited']);
   expect(expected[0]).toMatchObject({
@@ -91,7 +91,7 @@ test('a statement should hold what went out or came back in its period, and may 
   });
   expect(names(mentioned).sort()).toEqual(['absent', 'february', 'limited', 'returned', 'undo', 'undone']);
   for (const account of [{ tool: ['refund'] }, { currency: 'USD' }]) {
-    expect((await readPayments(database, account, [])).expected).toEqual([]);
+    expect((await readPayments(database, account, () => [])).expected).toEqual([]);
   }
 });
 

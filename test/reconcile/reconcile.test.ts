@@ -1,182 +1,30 @@
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { limits } from '../../protocol/limits.js';
-import { readStatement } from '../../reconcile/read.js';
-import { reconcile } from '../../reconcile/reconcile.js';
-import { camt, entry, keyOf, ref, transaction } from './files.js';
+import { sameAccount } from '../../reconcile/accounts.js';
+import { prefixesToLookUp } from '../../reconcile/lines.js';
+import {
+  A,
+  against,
+  B,
+  batch,
+  C,
+  camt,
+  day,
+  entry,
+  HEADER,
+  payment,
+  read,
+  ref,
+  summary,
+  transaction,
+} from './files.js';
 
-const [A, B, C] = ['a', 'b', 'c'].map(ref);
-const day = (text) => new Date(`2026-${text}T12:00:00Z`);
-const MARCH = { since: new Date('2026-03-01'), until: new Date('2026-04-01') };
-const HEADER = 'reference,amount,currency';
-
-const payment = (reference, value, more = {}) => ({
-  ...{ reference, amount: { value, currency: 'EUR' }, state: 'applied', settlement: null, batch: null },
-  ...{ sentAt: day('03-10'), settledAt: null, releasedAt: null, undoes: null, ...more },
-});
-const read = (content, options) => readStatement('file', Buffer.from(content), options);
-const against = (ledger, content, options) => reconcile({ ...read(content, options), period: MARCH }, ledger, []);
-
-/** What is not zero or empty, with each difference as its kind. */
-const summary = ({ differences, ...rest }) =>
-  [
-    ...Object.entries(rest).map(([name, found]) => `${found.length ?? found} ${name}`),
-    ...differences.map(({ kind }) => kind),
-  ]
-    .filter((part) => !part.startsWith('0 '))
-    .join(', ');
-
-describe('a statement in CSV', () => {
-  const ledger = [payment(A, '1250.00'), payment(B, '80.50')];
-  const uuid = B.replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
-
-  test.each([
-    ['clean', `${HEADER}\n${A},1250.00,EUR\n${B},80.50,EUR\n`],
-    ['with negative debits', `${HEADER}\n${A},-1250.00,EUR\n${B},(80.50),eur`],
-    ['with a title and bars', `sep=|\nMarch\n\nCcy|Amount|Ref.\nEUR|1250|${A}\n||\nCcy|Amount|Ref.\nEUR|80.5|${B}`],
-    ['with a debit column', `Description,Paid out,Paid in,Currency\n${A},"1,250.00",,EUR\n${B},80.50,0.00,EUR`],
-    ['with a direction', `${HEADER},D/C\n${A},1250.00,EUR,D\n${B},80.50,EUR,debit`],
-    ['with a suffix', `${HEADER}\n${A},1250.00 DR,EUR\n${B},80.50DR,EUR`],
-    ['with the currency in a heading', `Reference\tAmount (EUR)\n${A}\t1250\n${B}\t80.50`],
-    ['in capitals and longer text', `${HEADER}\nSEPA EREF+${A.toUpperCase()} INV 7,1250,EUR\n${keyOf('b')},80.5,EUR`],
-    ['wrapped or joined', `${HEADER}\n"REF${A.slice(0, 20)}\n${A.slice(20)}DATE",1250,EUR\n${uuid},80.50,EUR`],
-    ['in two columns', `Text,${HEADER}\n${A},NONREF,1250,EUR\n${B},${B},80.50,EUR`],
-    ['as one line for both', `${HEADER}\n${A} ${B},1330.50,EUR`],
-    [
-      'from a German bank',
-      Buffer.from(`Verwendungszweck;Betrag;Währung\r\nMüller ${A};-1.250;EUR\r\n${B};80,50-;EUR\r\n`, 'latin1'),
-    ],
-  ])('reads the same %s', (_, content) => {
-    expect(summary(against(ledger, content))).toBe('2 matched');
-  });
-
-  test('other business and totals are counted, and not read', () => {
-    const content = `${HEADER}\n${A},-1250,EUR\n${B},-80.50,EUR\nRent,-900,EUR\n${C},70,EUR\nTotal,n/a,`;
-    expect(summary(against(ledger, content))).toBe('2 matched, 3 other');
-  });
-
-  test('options say what the file does not', () => {
-    const content = `reference,amount\n${A},1250\n${B},80.50\nRefund,-3`;
-    expect(summary(against(ledger, content, { currency: 'eur', debits: 'positive' }))).toBe('2 matched, 1 other');
-  });
-
-  test.each([
-    ['"1,250",JPY', '1250'],
-    ['1.250,KWD', '1.250'],
-  ])("a currency's decimals explain %s", (cells, value) => {
-    expect(read(`${HEADER}\n${A},${cells}`).lines[0].amount.value).toBe(value);
-  });
-
-  test.each([
-    ['the file is empty', ''],
-    ['no header', `${A},5,EUR`],
-    ['save the file as "CSV UTF-8"', Buffer.from(`${HEADER}\n${A},1,EUR`, 'utf16le').reverse()],
-    ['no column "amount" or "debit"', 'reference,currency'],
-    ['line 2: it names no currency', `reference,amount\n${A},5`],
-    ['line 2: the amount "1.250" could be', `${HEADER}\n${A},1.250,EUR`],
-    ['line 2: "80¹" is not an amount', `${HEADER}\n${A},80¹,EUR`],
-    ['line 2: there are more cells', `${HEADER}\n${A},80,50,EUR`],
-    ['line 2: it has a reference and no amount', `${HEADER}\n${A}`],
-    ['both a debit and a credit', `reference,debit,credit,currency\n${A},5,5,EUR`],
-    ['line 3: a negative debit', `reference,debit,credit,currency\n${A},5,,EUR\n${A},-5,,EUR`],
-    ['neither "debit" nor "credit"', `${HEADER},direction\n${A},5,EUR,north`],
-    ['the status "returned"', `${HEADER},status\n${A},5,EUR,returned`],
-    ['--debits', `${HEADER}\n${A},5,EUR\n${B},6,EUR\n${B},-6,EUR`],
-    [`longer than ${limits.tableLineChars}`, `${HEADER}\n${','.repeat(limits.tableLineChars)}x`],
-  ])('is refused with its cause: %s', (cause, content) => {
-    expect(() => read(content)).toThrow(cause);
-  });
-});
-
-describe('camt.053', () => {
-  const ledger = [payment(A, '10.00'), payment(B, '5.00')];
-  const [a, b] = [entry('10.00', transaction(A)), entry('5', transaction(B, '5.00'))];
-  const batch = (count) => `<Btch><NbOfTxs>${count}</NbOfTxs></Btch>`;
-  const instructed = (currency, value) =>
-    `<AmtDtls><InstdAmt><Amt Ccy="${currency}">${value}</Amt></InstdAmt></AmtDtls>`;
-  const charges = '<Chrgs><Amt Ccy="EUR">2</Amt></Chrgs>';
-  const reversal = entry('10.00', transaction(A), { direction: 'CRDT', more: '<RvslInd>true</RvslInd>' });
-
-  test.each([
-    ['single entries', [a, b], '2 matched'],
-    ['a batch with details', [entry('15', batch(2) + transaction(A, '10') + transaction(B, '5'))], '2 matched'],
-    ['a batch without', [entry('15', batch(2))], '1 batches'],
-    ['a batch with some', [entry('15', batch(2) + transaction(A, '10'))], '1 matched, 1 batches'],
-    ['a batch of another sum', [entry('16', batch(2))], '1 batches, not_at_bank, not_at_bank'],
-    ['a batch of another count', [entry('15', batch(3))], '1 batches, not_at_bank, not_at_bank'],
-    ['charges in the entry', [entry('12', transaction(A, '10')), b], '2 matched'],
-    [
-      'charges in the transaction',
-      [entry('12', transaction(A, '12', instructed('EUR', 10) + charges)), b],
-      '2 matched',
-    ],
-    ['more than was instructed', [entry('12', transaction(A, '12', instructed('EUR', 10))), b], '1 matched, amount'],
-    [
-      'a direct debit',
-      [a, b, entry('7', transaction(C).replace('<Refs>', '<Refs><MndtId>M</MndtId>'))],
-      '2 matched, 1 other',
-    ],
-    ['a batch described as one', [entry('15', batch(2) + transaction('NOTPROVIDED', '15'))], '1 batches'],
-    ['a pending copy', [a, entry('10', transaction(A), { status: 'PDNG' }), b], '2 matched'],
-    ['a reversal and a new booking', [a, reversal, a, b], '2 matched'],
-    ['other business', [a, b, entry('7', transaction('NOTPROVIDED')), entry('1.23456', '')], '2 matched, 2 other'],
-    [
-      'a remittance text',
-      [a, entry('5', transaction('X', '', `<RmtInf><Ustrd>A &amp; ${B}</Ustrd></RmtInf>`))],
-      '2 matched',
-    ],
-  ])('with %s', (_, entries, expected) => {
-    expect(summary(against(ledger, camt(entries)))).toBe(expected);
-  });
-
-  test('a payment in another currency matches by what was instructed', () => {
-    const dollars = payment(A, '', { amount: { value: '11.00', currency: 'USD' } });
-    expect(against([dollars], camt([entry('10', transaction(A, '10', instructed('USD', 11)))])).matched).toBe(1);
-  });
-
-  test("each run's batch booking is found by its sum", () => {
-    const runs = [payment(A, '10.00', { batch: 'one' }), payment(B, '5.00', { batch: 'one' }), payment(C, '3.00')];
-    expect(against(runs, camt([entry('15', batch(2))]))).toMatchObject({
-      batches: [{ references: [A, B] }],
-      differences: [{ kind: 'not_at_bank', reference: C }],
-    });
-  });
-
-  test('prefixes, a byte order mark and an old status read the same', () => {
-    const old = camt([a, b])
-      .replaceAll('<Cd>BOOK</Cd>', 'BOOK')
-      .replace(/<(\/?)(?=[A-Z])/g, '<$1c:');
-    expect(read(`\ufeff${old}`)).toEqual(read(camt([a, b])));
-  });
-
-  const balance = (code, date) =>
-    `<Bal><Tp><CdOrPrtry><Cd>${code}</Cd></CdOrPrtry></Tp><Dt><Dt>${date}</Dt></Dt></Bal>`;
-  const midnights = '<FrToDt><FrDtTm>2026-03-01T00:00:00</FrDtTm><ToDtTm>2026-03-31T00:00:00</ToDtTm></FrToDt>';
-  test.each([
-    undefined,
-    balance('OPBD', '2026-03-01') + balance('CLBD', '2026-03-31'),
-    balance('PRCD', '2026-02-28') + balance('CLBD', '2026-03-31'),
-    midnights + balance('CLBD', '2026-03-31'),
-  ])('gives its period (%#)', (period) => {
-    expect(read(camt([], period)).period).toEqual(MARCH);
-  });
-
-  test.each([
-    ['DOCTYPE', `<!DOCTYPE d [<!ENTITY x "${A}">]><Stmt>&x;</Stmt>`],
-    ['undefined entity', '<Stmt>&x;</Stmt>'],
-    ['cut off', camt([a, b]).slice(0, -40)],
-    ['no camt.053', '<Document><CstmrCdtTrfInitn/></Document>'],
-    ['nested more than', '<a>'.repeat(100)],
-    ['longer than', `<a>${'x'.repeat(limits.xmlElementChars * 2)}</a>`],
-    ['line 3: CdtDbtInd is "X"', camt([a.replace('DBIT', 'X')])],
-    ['Amt has no Ccy', camt([a.replace(' Ccy="EUR"', '')])],
-  ])('is refused with its cause: %s', (cause, content) => {
-    expect(() => read(content)).toThrow(cause);
-  });
-});
+const table = (...rows) => [HEADER, ...rows.map((row) => `${row},EUR`)].join('\n');
 
 describe("a payment's lines in March", () => {
   const returned = { state: 'released', settlement: 'returned', settledAt: day('03-11'), releasedAt: day('03-20') };
   const february = { sentAt: day('02-10') };
+  const noticedEarly = { ...february, settledAt: day('02-11'), releasedAt: day('03-02') };
   const linesOf = (amounts) => [HEADER, ...amounts.map((amount) => `${A},${amount},EUR`)].join('\n');
 
   test.each([
@@ -205,12 +53,17 @@ describe("a payment's lines in March", () => {
     ['returned in April', { ...returned, releasedAt: day('04-03') }, [], 'not_at_bank'],
     ['returned from February', { ...returned, ...february }, [5], '1 reversed'],
     ['returned from February', { ...returned, ...february }, [], 'not_at_bank'],
-  ])('%s %j with %j: %s', (_, more, amounts, expected) => {
-    expect(summary(against([payment(A, '5.00', more)], linesOf(amounts), { debits: 'negative' }))).toBe(expected);
+    ['booked in March, noticed in April', { ...returned, releasedAt: day('04-01') }, [-5, 5], '1 reversed'],
+    ['noticed as March began', { ...returned, ...noticedEarly }, [], '1 before'],
+    ['noticed as March began', { ...returned, ...noticedEarly }, [5], '1 reversed'],
+    ['still settled in March', { ...returned, ...noticedEarly, settledAt: day('03-01') }, [], 'not_at_bank'],
+    ['undone as March began', { state: 'released', ...noticedEarly }, [], 'not_at_bank'],
+  ])('%s %j with %j: %s', async (_, more, amounts, expected) => {
+    expect(await summary([payment(A, '5.00', more)], linesOf(amounts), { debits: 'negative' })).toBe(expected);
   });
 
-  test('a debit that the ledger never heard of is named with its line', () => {
-    expect(against([], linesOf([-5])).differences).toMatchObject([
+  test('a debit that the ledger never heard of is named with its line', async () => {
+    expect((await against([], linesOf([-5]))).differences).toMatchObject([
       { kind: 'not_in_ledger', reference: A, atBank: [{ line: 2, amount: { value: '5.00' } }] },
     ]);
   });
@@ -219,8 +72,175 @@ describe("a payment's lines in March", () => {
     ['its own reference', `${A},-5,EUR\n${B},5,EUR`],
     ["the original's", `${A},-5,EUR\n${A},5,EUR`],
     ['no sign', `${A},5,EUR\n${B},5,EUR`],
-  ])('an undo comes back under %s', (_, rows) => {
+  ])('an undo comes back under %s', async (_, rows) => {
     const undone = payment(A, '5.00', { state: 'released', releasedAt: day('03-12') });
-    expect(summary(against([undone, payment(B, '5.00', { undoes: A })], `${HEADER}\n${rows}`))).toBe('1 reversed');
+    expect(await summary([undone, payment(B, '5.00', { undoes: A })], `${HEADER}\n${rows}`)).toBe('1 reversed');
+  });
+});
+
+describe('a reference', () => {
+  const ledger = [payment(A, '10.00'), payment(B, '5.00')];
+
+  test('is looked up and found from 12 characters on, however it is joined or broken', async () => {
+    const written = fc.record({
+      reference: fc.string().map(ref),
+      length: fc.integer({ min: 12, max: 32 }),
+      gap: fc.integer({ min: 1, max: 40 }),
+      before: fc.constantFrom('', 'REF', 'EREF+', '2026 ', 'Invoice 17/'),
+      after: fc.constantFrom('', ' 2026', '/ACME', ' ACME'),
+    });
+    const property = fc.asyncProperty(written, async ({ reference, length, gap, before, after }) => {
+      const broken = reference.slice(0, length).replace(new RegExp(`^.{${gap}}`), '$& ');
+      const content = table(`${before}${broken.toUpperCase()}${after},-5`);
+      expect(prefixesToLookUp((await read(content)).statements, [])).toContain(reference.slice(0, 12));
+      expect(await summary([payment(reference, '5.00')], content)).toBe('1 matched');
+    });
+    await fc.assert(property, { seed: 27, numRuns: 150 });
+  });
+
+  test.each([
+    ['of 11 characters is none', [`${A},-10`, `${B.slice(0, 11)},-5`], '1 matched, 1 other, not_at_bank'],
+    ['that ends otherwise is another', [`${A},-10`, `${B.slice(0, 31)}0,-5`], '1 matched, not_at_bank, not_in_ledger'],
+    [
+      'is unknown if it is cut like ours',
+      [A, B, C].map((each, at) => `${each.slice(0, 18)},-${at ? 5 : 10}`),
+      '2 matched, not_in_ledger',
+    ],
+    ['of the bank is no payment of ours', [`${A},-10`, `${B},-5`, `${C.slice(0, 18)},-7`], '2 matched, 1 other'],
+    ['is missed once if no debit has one', ['Invoice 1,-10', 'Invoice 2,-5'], '2 other, statement'],
+  ])('%s', async (_, rows, expected) => {
+    expect(await summary(ledger, table(...rows))).toBe(expected);
+  });
+
+  test('that two payments start with is no guess', async () => {
+    const twins = [payment(A, '5.00'), payment(`${A.slice(0, 20)}${'0'.repeat(12)}`, '5.00')];
+    expect(await summary(twins, table(`${A.slice(0, 18)},-5`))).toBe('statement');
+    expect(await summary(twins, table(`${A.slice(0, 24)},-5`))).toBe('1 matched, not_at_bank');
+  });
+
+  test("is not mistaken in a column of the bank's own IDs, and is missed in the column that holds ours", async () => {
+    const rows = [
+      `${ref('1')},${A},Paper,-10`,
+      `${ref('2')},${B},Ink,-5`,
+      `${ref('3')},,Rent,-7`,
+      `${ref('4')},${C},Pens,-1`,
+    ];
+    const { differences } = await against(ledger, `Id,Viite,Text,Amount\n${rows.join('\n')}`, { currency: 'EUR' });
+    expect(differences).toMatchObject([{ kind: 'not_in_ledger', reference: C }]);
+  });
+});
+
+test.each([
+  ['a fee', [`${A},-100`, `Fee for ${A},-0.35`], '1 matched, 1 fees'],
+  ['a payment for a fee', [`Legal fee ${A},-100`], '1 matched'],
+  ['a second payment called a fee', [`${A},-100`, `Fee ${A},-100`], 'twice'],
+  ['a second payment for a fee', [`Legal fee ${A},-100`, `Legal fee ${A},-60`], 'twice'],
+  ['a small debit with no such word', [`${A},-100`, `${A},-0.35`], 'twice'],
+])("%s under a payment's reference", async (_, rows, expected) => {
+  expect(await summary([payment(A, '100.00')], table(...rows))).toBe(expected);
+});
+
+describe("the payee's account", () => {
+  const [ours, theirs] = ['DE89370400440532013000', 'NL91ABNA0417164300'];
+  const ledger = [payment(A, '10.00', { account: ours })];
+  const paidTo = (account, options?) =>
+    entry(
+      '10',
+      transaction(A, '10', `<RltdPties><CdtrAcct><Id><IBAN>${account}</IBAN></Id></CdtrAcct></RltdPties>`),
+      options,
+    );
+  const back = paidTo('GB29NWBK60161331926819', { direction: 'CRDT' });
+
+  test.each([
+    ['is ours', [paidTo(ours)], '1 matched'],
+    ['is not given', [entry('10', transaction(A))], '1 matched'],
+    ['is another', [paidTo(theirs)], 'payee'],
+    ['is ours, whatever a return says', [paidTo(ours), back, paidTo(ours)], '1 matched'],
+    ['is another after a return', [paidTo(ours), back, paidTo(theirs)], 'payee'],
+  ])('%s', async (_, entries, expected) => {
+    expect(await summary(ledger, camt(entries))).toBe(expected);
+  });
+
+  test.each([
+    ['Counterparty IBAN', [theirs, theirs], 'payee, payee'],
+    ['IBAN', [theirs, theirs], '2 matched'],
+    ['IBAN', [ours, theirs], '1 matched, payee'],
+  ])('under the heading %s with %j', async (heading, [first, second], expected) => {
+    const content = `${HEADER},${heading}\n${A},-10,EUR,${first}\n${B},-5,EUR,${second}`;
+    expect(await summary([...ledger, payment(B, '5.00', { account: ours })], content)).toBe(expected);
+  });
+
+  test.each([
+    [ours, 'de89 3704 0044 0532 0130 00', true],
+    [ours, '532013000', true],
+    [ours, '37040044/532013000', true],
+    [ours, '****3000', true],
+    ['021000021/00123456', '123456', true],
+    ['60-16-13 31926819', '60161331926819', true],
+    [ours, '532013001', false],
+    [ours, '****3001', false],
+    ['123456', '9123456', false],
+    ['acct_Ab12', 'acct_aB12', false],
+  ])('%s and %s are one: %s', (one, other, same) => {
+    expect([sameAccount(one, other), sameAccount(other, one)]).toEqual([same, same]);
+  });
+});
+
+describe('one business key', () => {
+  const rivalOf = ({ reference, state, sentAt }) => [{ reference, state, sentAt, businessKey: 'pay:7' }];
+  const returned = { state: 'released', settlement: 'returned', settledAt: day('03-11'), releasedAt: day('03-20') };
+
+  test.each([
+    ['debited under two references', {}, [`${A},-5`, `${B},-5`], 'twice, twice'],
+    ['paid again after a return', returned, [`${A},-5`, `${A},5`, `${B},-5`], '1 matched, 1 reversed'],
+    ['paid again with no money back', returned, [`${A},-5`, `${B},-5`], 'twice, twice'],
+    ['debited once, though the ledger has both', {}, [`${B},-5`], '1 matched, not_at_bank'],
+  ])('%s', async (_, more, rows, expected) => {
+    const [first, second] = [payment(A, '5.00', more), payment(B, '5.00')];
+    const ledger = [
+      { ...first, rivals: rivalOf(second) },
+      { ...second, rivals: rivalOf(first) },
+    ];
+    expect(await summary(ledger, table(...rows))).toBe(expected);
+  });
+
+  test.each([
+    ['applied', 'twice'],
+    ['released', '1 matched'],
+  ])('that a payment of February has too, which is %s', async (state, expected) => {
+    const rivals = rivalOf(payment(A, '5.00', { state, sentAt: day('02-10') }));
+    expect(await summary([payment(B, '5.00', { rivals })], table(`${B},-5`))).toBe(expected);
+  });
+});
+
+describe('a batch booking', () => {
+  const run = (more) => [payment(A, '10.00', { batch: 'one' }), payment(B, '5.00', { batch: 'one', ...more })];
+  const returned = { state: 'released', settlement: 'returned', settledAt: day('03-11'), releasedAt: day('03-20') };
+  const back = entry('5', transaction(B), { direction: 'CRDT' });
+
+  test.each([
+    ['holds a payment whose check lags', { settlement: 'pending' }, camt([entry('15', batch(2))]), '1 batches'],
+    [
+      'leaves out one that is pending',
+      { settlement: 'pending' },
+      camt([entry('10', '<Btch><PmtInfId>1</PmtInfId></Btch>')]),
+      '1 inTransit, 1 batches',
+    ],
+    ['holds one that came back', returned, camt([entry('15', batch(2)), back]), '1 reversed, 1 batches'],
+    ['does not hide a return', {}, camt([entry('15', batch(2)), back]), '1 batches, not_at_bank'],
+    ['may be a plain debit in a table', {}, table('Bulk payment,-15', 'Rent,-10'), '1 batches, 1 other'],
+  ])('%s', async (_, more, content, expected) => {
+    expect(await summary(run(more), content)).toBe(expected);
+  });
+
+  test('is found for each run by its sum', async () => {
+    expect(await against([...run({}), payment(C, '3.00')], camt([entry('15', batch(2))]))).toMatchObject({
+      batches: [{ references: [A, B] }],
+      differences: [{ kind: 'not_at_bank', reference: C }],
+    });
+  });
+
+  test('is no guess from a plain debit and payments of no batch', async () => {
+    expect(await summary([payment(A, '10.00'), payment(B, '5.00')], table('Rent,-15'))).toBe('1 other, statement');
   });
 });

@@ -1,0 +1,182 @@
+// Which column of a bank's table holds what: by its heading, or as `--columns` says.
+import { isCurrency } from '../protocol/money.js';
+import { excerpt } from '../protocol/text.js';
+import { bestRow, type Column, fitting, type Grid, type Row, rowsUnder } from './table.js';
+
+const words = (list: string): string[] => list.split(/,\s+/);
+
+const COLUMNS = {
+  reference: {
+    headings: words(`reference, ref, reference number, reference no, payment reference, payment ref, your reference,
+      our reference, customer reference, transaction reference, end to end id, end to end reference, e2e id,
+      idempotency key, description, transaction description, details, transaction details, payment details, narrative,
+      memo, text, purpose, remittance, remittance information, remittance info, Referenz, Kundenreferenz,
+      Verwendungszweck, Buchungstext, référence, libellé, omschrijving, mededelingen, referencia, concepto`),
+    many: true,
+  },
+  amount: {
+    headings: words('amount, transaction amount, payment amount, Betrag, montant, bedrag, importe, importo'),
+    otherwise: words('value, total, sum, gross, Umsatz'),
+  },
+  debit: {
+    headings: words('debit, debits, debit amount, paid out, money out, out, withdrawal, withdrawals, Soll, débit'),
+  },
+  credit: {
+    headings: words('credit, credits, credit amount, paid in, money in, in, deposit, deposits, Haben, crédit'),
+  },
+  currency: {
+    headings: words('currency, currency code, ccy, cur, Währung, Waehrung, devise, munt, moneda, divisa'),
+    many: true,
+  },
+  direction: {
+    headings: words(`direction, debit/credit, credit/debit, debit or credit, credit or debit, D/C, C/D, Dr/Cr, Cr/Dr,
+      CdtDbtInd, credit debit indicator, debit credit indicator, Soll/Haben, S/H, Af Bij`),
+  },
+  type: { headings: words('type, transaction type'), many: true },
+  status: { headings: words('status'), otherwise: words('state') },
+  date: {
+    headings: words(`date, booking date, posting date, posted date, transaction date, value date, Buchungstag, Datum,
+      fecha, data`),
+    many: true,
+  },
+  balance: { headings: words('balance, running balance, Saldo, Kontostand, solde') },
+  fee: { headings: words('fee, fees') },
+  account: { headings: words('own account, Auftragskonto, IBAN Auftragskonto'), many: true },
+  counterparty: {
+    headings: words(`counterparty account, counterparty IBAN, payee account, payee IBAN, beneficiary account,
+      beneficiary IBAN, creditor account, creditor IBAN, recipient account, recipient IBAN, partner IBAN, tegenrekening`),
+    otherwise: words('IBAN, account, account number, Kontonummer, Kontonummer/IBAN'),
+    many: true,
+  },
+} satisfies Record<string, Column>;
+
+export type ColumnName = keyof typeof COLUMNS;
+export const COLUMN_NAMES = Object.keys(COLUMNS) as ColumnName[];
+
+/** A heading, a number from 1, or `none`. */
+export type ChosenColumns = Partial<Record<ColumnName, string>>;
+
+export interface Layout {
+  /** Empty in a file that has none. */
+  headings: string[];
+  places: Record<ColumnName, number[]>;
+  /** The counterparty's heading could as well mean the statement's own account. */
+  counterpartyUnsure: boolean;
+  rows: Row[];
+}
+
+/** Nothing in the table is known to hold the amounts. */
+export class NoColumns extends Error {}
+
+export const currencyIn = (text: string): string | undefined =>
+  text.match(/(?<![A-Za-z])[A-Z]{3}(?![A-Za-z])/g)?.find(isCurrency) ??
+  (text.includes('€') ? 'EUR' : /(?<![A-Z])£/.test(text) ? 'GBP' : undefined);
+
+/** Digits with no more than signs, separators and a currency around them. A date is none. */
+export const looksLikeAmount = (cell: string): boolean =>
+  /^[^\d]{0,6}\d[\d.,'’ ]*(E\+?\d+)?[^\d]{0,6}$/.test(cell) && !/\p{L}{4}|^\d\d?\.\d\d?\.\d{2,4}$/u.test(cell);
+
+const isNumber = (choice: string): boolean => /^\d+$/.test(choice);
+
+/** `Amount CZK` and `Betrag in EUR` are the column of amounts. */
+const withoutCurrency = (heading: string): string =>
+  heading.replace(/ (?:in )?([A-Z]{3})$/, (all, code) => (isCurrency(code) ? '' : all));
+
+function placesIn(cells: string[], chosen: ChosenColumns): Layout['places'] {
+  const byChoice = (choice: string): number[] => {
+    if (choice === 'none') return [];
+    if (isNumber(choice)) return [Number(choice) - 1];
+    return cells.includes(choice) ? [cells.indexOf(choice)] : fitting({ headings: [choice] }, cells);
+  };
+  const taken = Object.values(chosen).flatMap(byChoice);
+  const headings = cells.map((cell, place) => (taken.includes(place) ? '' : withoutCurrency(cell)));
+  const byHeading = (name: ColumnName): number[] => {
+    // Whoever names one way of writing amounts has ruled out the other.
+    if (name === 'amount' ? chosen.debit || chosen.credit : /^(debit|credit)$/.test(name) && chosen.amount) return [];
+    const places = fitting(COLUMNS[name], headings);
+    // Beside `Betrag (EUR)`, `Betrag (Fremdwährung)` is another amount.
+    const plain = places.filter((place) => !/[([]/.test(cells[place] ?? '') || currencyIn(cells[place] ?? ''));
+    return 'many' in COLUMNS[name] || plain.length === 0 ? places : plain;
+  };
+  const entries = COLUMN_NAMES.map((name) => [name, chosen[name] ? byChoice(chosen[name]) : byHeading(name)]);
+  return Object.fromEntries(entries);
+}
+
+/** How many columns a row names. A header names the amounts, and each heading that was chosen. */
+function scoreAsHeader(cells: string[], chosen: ChosenColumns): number {
+  if (cells.length < 2) return 0;
+  const places = placesIn(cells, chosen);
+  const named = COLUMN_NAMES.filter((name) => !isNumber(chosen[name] ?? '') && places[name].length > 0);
+  const amounts = [...places.amount, ...places.debit];
+  if (amounts.length === 0 || amounts.some((place) => looksLikeAmount(cells[place] ?? ''))) return 0;
+  return named.length > 1 || !cells.some(looksLikeAmount) ? named.length : 0;
+}
+
+/** The first row of the width that most rows have. */
+function widestRow(grids: Grid[]) {
+  const rowsLike = (cells: string[], { top }: Grid): number =>
+    top.filter((row) => row.cells.length === cells.length).length;
+  return bestRow(grids, (cells, grid) => (cells.filter(Boolean).length > 1 ? cells.length * rowsLike(cells, grid) : 0));
+}
+
+export function describeColumns(cells: string[]): string {
+  return cells
+    .slice(0, 30)
+    .map((cell, place) => `${place + 1} "${excerpt(cell, 30)}"`)
+    .join(', ');
+}
+
+function noColumns(grids: Grid[], problem: string): Error {
+  const found = widestRow(grids);
+  if (!found) return new NoColumns('this is no camt, MT940, BAI2 or xlsx, and no table with columns');
+  return new NoColumns(
+    `${problem}. The columns in line ${found.row.line} are ${describeColumns(found.row.cells)}. ` +
+      'Name or number them, as in --columns amount=3,currency=4 or --columns debit=3,credit=4',
+  );
+}
+
+/** The rows start with the first that has an amount where `--columns` says. A full row above it holds headings. */
+function numberedLayout(grids: Grid[], chosen: ChosenColumns): Layout {
+  const places = placesIn([], chosen);
+  const amounts = [...places.amount, ...places.debit, ...places.credit];
+  if (amounts.length === 0) {
+    const named = chosen.amount ?? chosen.debit;
+    throw noColumns(grids, named ? `no column is headed "${named}"` : 'no heading says which column has the amounts');
+  }
+  const { grid, row: widest } = widestRow(grids) ?? {};
+  const start = grid?.top.findIndex(
+    ({ line, cells }) => line >= (widest?.line ?? 0) && amounts.some((place) => looksLikeAmount(cells[place] ?? '')),
+  );
+  const [first, above] = [grid?.top[start ?? -1], grid?.top[(start ?? 0) - 1]];
+  if (!grid || !first) throw noColumns(grids, `column ${(amounts[0] ?? 0) + 1} has no amounts`);
+  const headings = above && above.cells.length >= first.cells.length ? above.cells : [];
+  const header = { line: first.line - 1, cells: headings.length > 0 ? headings : first.cells.map(() => '') };
+  const rows = rowsUnder(grid, above ? { ...header, line: above.line } : { ...header, line: 0 });
+  return { headings, places, counterpartyUnsure: false, rows };
+}
+
+export function layoutOf(grids: Grid[], chosen: ChosenColumns = {}): Layout {
+  const found = bestRow(grids, (cells) => scoreAsHeader(cells, chosen));
+  const layout = found ? headedLayout(found.grid, found.row, chosen) : numberedLayout(grids, chosen);
+  const width = found?.row.cells.length ?? layout.rows[0]?.cells.length ?? 0;
+  for (const name of COLUMN_NAMES) {
+    const [first, rival] = layout.places[name];
+    const choice = chosen[name];
+    if (choice && choice !== 'none' && (first === undefined || first >= width)) {
+      throw noColumns(grids, `there is no column "${choice}"`);
+    }
+    if (first !== undefined && rival !== undefined && !('many' in COLUMNS[name])) {
+      const [one, other] = [layout.headings[first], layout.headings[rival]];
+      throw new Error(
+        `both "${one}" and "${other}" could be the column "${name}": give --columns ${name}=${first + 1} or ${name}=${rival + 1}`,
+      );
+    }
+  }
+  return layout;
+}
+
+function headedLayout(grid: Grid, header: Row, chosen: ChosenColumns): Layout {
+  const sure = chosen.counterparty || fitting({ headings: COLUMNS.counterparty.headings }, header.cells).length > 0;
+  const places = placesIn(header.cells, chosen);
+  return { headings: header.cells, places, counterpartyUnsure: !sure, rows: rowsUnder(grid, header) };
+}
