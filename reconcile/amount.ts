@@ -47,6 +47,10 @@ function withoutExponent(number: string, zero: string): string | undefined {
  * `1.250` reads two ways, and is refused unless `decimal` says which mark the file uses.
  */
 export function readAmount(text: string, currency: string, decimal?: DecimalMark): Money & { negative: boolean } {
+  const [plain, sign, units, cents = '00'] = /^(-?)(\d{1,20})(?:[.,](\d\d))?$/.exec(text) ?? [];
+  // Nearly every amount of a large file is this plain.
+  if (plain)
+    return { ...toMoney({ value: `${units}.${cents}`, currency }), negative: Boolean(sign) && /[1-9]/.test(text) };
   const { value: zero, currency: code } = fromMinor(0n, currency.toUpperCase());
   if (text.length > 60) throw new RangeError(`"${text.slice(0, 20)}…" is too long for an amount`);
   const bare = marksOf(code).reduce(

@@ -3,6 +3,7 @@ import { formatMoney, fromMinor, type Money, toMinor } from '../protocol/money.j
 import { readAmount } from './amount.js';
 import { wholeReferencesIn } from './references.js';
 import { asField, type Direction, type Entry, feeByWord, type Movement, signed, signedText } from './statement.js';
+import { copied } from './text.js';
 import type { Block } from './xml.js';
 
 const PAYERS_TEXT = [
@@ -14,7 +15,7 @@ const PAYERS_TEXT = [
   'AddtlTxInf',
   'AddtlNtryInf',
 ];
-const OTHER_TEXT = /^(Refs|RmtInf|RtrInf)\/|^NtryRef$|^NtryDtls\/Btch\/(MsgId|PmtInfId)$/;
+const OTHER_TEXT = /^((Refs|RmtInf|RtrInf)\/|NtryRef$|NtryDtls\/Btch\/(MsgId|PmtInfId)$)/;
 const AMOUNTS = ['Amt', 'AmtDtls/TxAmt/Amt', 'AmtDtls/CntrValAmt/Amt', 'AmtDtls/InstdAmt/Amt'];
 const CHARGES = ['Chrgs/TtlChrgsAndTaxAmt', 'Chrgs/Rcrd/Amt', 'Chrgs/Amt'];
 const FEE_CODES = ['BkTxCd/Domn/Fmly/Cd', 'BkTxCd/Domn/Fmly/SubFmlyCd', 'BkTxCd/Prtry/Cd'];
@@ -30,7 +31,8 @@ export interface Transaction extends Pick<Movement, 'line' | 'text' | 'fee' | 'c
 
 /** Each amount at the path, since a field may repeat. */
 export function amountsAt({ fields }: Block, path: string): Money[] {
-  const texts = fields.get(path)?.split(' ') ?? [];
+  const texts = fields.get(path)?.split(' ');
+  if (!texts) return [];
   const currencies = fields.get(`${path}@Ccy`)?.split(' ') ?? [];
   return texts.map((text, at) => {
     if (!currencies[at]) throw new Error('an Amt has no Ccy');
@@ -48,15 +50,11 @@ export function directionOf({ fields }: Block): Direction | undefined {
   return code === 'DBIT' ? 'debit' : 'credit';
 }
 
-/** A slice would keep its whole chunk of the file in memory. */
-export const copied = <Text extends string | undefined>(text: Text): Text => (text ? structuredClone(text) : text);
-
 export function transactionOf(block: Block): Transaction {
   const { line, fields } = block;
   const payers = asField(PAYERS_TEXT.map((path) => fields.get(path)));
-  const others = asField(
-    Array.from(fields, ([path, text]) => (OTHER_TEXT.test(path) && !PAYERS_TEXT.includes(path) ? text : undefined)),
-  );
+  const otherPaths = [...fields.keys()].filter((path) => OTHER_TEXT.test(path) && !PAYERS_TEXT.includes(path));
+  const others = asField(otherPaths.map((path) => fields.get(path)));
   return {
     line,
     // A direct debit carries the references of whoever collects it.
@@ -154,6 +152,7 @@ export function entryOf(block: Block, parts: Transaction[]): { entry: Entry; fla
     const addsUp = chargesExplain(signed(stated), signed(entry), currency, own, parts);
     const only = movementOf(part, addsUp ? stated : entry);
     if (part !== own) only.text = entry.text = joinedText([part, own]);
+    entry.counterparty = only.counterparty;
     entry.details = [only];
     return addsUp ? { entry } : { entry, flaw: flawOf(signed(stated)) };
   }

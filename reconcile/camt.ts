@@ -1,10 +1,10 @@
 // ISO 20022's camt.052, camt.053 and camt.054.
 import type { Period } from '../protocol/report.js';
 import type { Budget } from './budget.js';
-import { amountsAt, copied, directionOf, entryOf, type Transaction, transactionOf } from './camt-entry.js';
+import { amountsAt, directionOf, entryOf, type Transaction, transactionOf } from './camt-entry.js';
 import { DAY_MS, timeOf } from './period.js';
 import { type Balance, type Entry, type Flaw, newStatement, type Statement, signed } from './statement.js';
-import { within } from './text.js';
+import { copied, within } from './text.js';
 import { type Block, readBlocks } from './xml.js';
 
 const MESSAGES = {
@@ -44,6 +44,8 @@ function countFlaws({ line, fields }: Block, entries: Entry[]): Flaw[] {
   return [{ line, detail: `Its summary counts ${stated} entries, and it has ${entries.length}.` }];
 }
 
+const sizeOf = ({ text, counterparty = '' }: Entry | Transaction): number => text.length + counterparty.length;
+
 export function readCamt(bytes: Uint8Array, budget: Budget): Statement[] {
   const statements: Statement[] = [];
   const balances = new Map<string, Balance | undefined>();
@@ -58,6 +60,7 @@ export function readCamt(bytes: Uint8Array, budget: Budget): Statement[] {
     budget.spend('statements');
     const { line, fields } = block;
     const account = copied(fields.get('Acct/Id/IBAN') ?? fields.get('Acct/Id/Othr/Id') ?? '');
+    budget.spend('text', account.length);
     const [opening, closing] = [balances.get('OPBD') ?? balances.get('PRCD'), balances.get('CLBD')];
     const period = statedPeriod(block, closing);
     // A report during the day knows nothing of what was booked after it was made.
@@ -82,13 +85,13 @@ export function readCamt(bytes: Uint8Array, budget: Budget): Statement[] {
     TxDtls(block) {
       const part = transactionOf(block);
       if (parts.push(part) > 1) budget.spend('transactions');
-      budget.spend('text', part.text.length + (part.counterparty?.length ?? 0));
+      budget.spend('text', sizeOf(part));
     },
     Ntry(block) {
-      const hasParts = parts.length > 0;
+      const counted = parts.reduce((sum, part) => sum + sizeOf(part), 0);
       const { entry, flaw } = entryOf(block, parts.splice(0));
       budget.spend('transactions');
-      budget.spend('text', hasParts ? (block.fields.get('AddtlNtryInf')?.length ?? 0) : entry.text.length);
+      budget.spend('text', Math.max(sizeOf(entry) - counted, 0) + (entry.bankId?.length ?? 0));
       entries.push(entry);
       if (flaw && entry.booked) flaws.push({ line: block.line, detail: flaw });
     },

@@ -23,6 +23,12 @@ export interface Assignment {
 
 const WHOLE = 32;
 
+/** Field by field, since a spread of movements that differ in shape is slow and large. */
+function lineOf(movement: Movement, statement: Statement): Line {
+  const { line, direction, amount, instructed, booked, text, fee, counterparty, batchOf } = movement;
+  return { line, direction, amount, instructed, booked, text, fee, counterparty, batchOf, statement };
+}
+
 function* movementsOf(statements: Statement[]): Generator<[Movement, Statement]> {
   for (const statement of statements) {
     for (const entry of statement.entries) for (const movement of entry.details ?? [entry]) yield [movement, statement];
@@ -90,15 +96,15 @@ export function assign(statements: Statement[], ledger: Iterable<Payment>): Assi
   const shapes = new Set<string>();
   const left: Line[] = [];
   for (const [movement, statement] of movementsOf(statements)) {
-    const line = { ...movement, statement };
+    const line = lineOf(movement, statement);
     const mentions = payersFirst(index.mentionsIn(line.text), statement);
     for (const mention of mentions) shapes.add(shapeOf(statement, mention));
     const mentioned = mentions.flatMap(({ named }) => (named.length === 1 ? named : []));
     const payments = [...new Set(mentioned.map((payment) => (payment.undoes && index.get(payment.undoes)) || payment))];
-    const direction = statement.unsigned && mentioned.some(({ undoes }) => undoes) ? 'credit' : line.direction;
+    if (statement.unsigned && mentioned.some(({ undoes }) => undoes)) line.direction = 'credit';
     const shared = payments.length > 1 && totalOf(payments, line.amount.currency) === toMinor(line.amount);
     for (const payment of payments) {
-      addTo(linesOf, payment, { ...line, direction, amount: (shared && payment.amount) || line.amount });
+      addTo(linesOf, payment, shared && payment.amount ? { ...line, amount: payment.amount } : line);
     }
     if (payments.length > 0) continue;
     const [cut] = mentions;

@@ -60,7 +60,7 @@ function readPlain(bytes: Buffer, options: TableOptions, budget: Budget): Statem
   if (!head.trim() && bytes.length <= HEAD_BYTES) throw new Error('the file is empty');
   for (const [format, start] of REFUSED) if (start.test(head)) refuse(format);
   if (/^\s*</.test(head)) return readCamt(bytes, budget);
-  if (head.includes('\0')) throw new Error('this is no text in UTF-8: save the file as "CSV UTF-8"');
+  if (/\0[^\0]\0/.test(head)) throw new Error('this is no text in UTF-8: save the file as "CSV UTF-8"');
   if (bytes.length > limits.statementTextBytes) {
     throw new Error(`a CSV, MT940 or BAI2 file may have ${limits.statementTextBytes / 2 ** 20} MiB at most: split it`);
   }

@@ -42,10 +42,15 @@ export const wholeReferencesIn = (text: string): Word[] =>
 /** A cut reference starts a word, or follows letters such as `REF`. A whole one may start anywhere. */
 function* piecesIn(text: string): Generator<Piece> {
   for (const run of text.matchAll(/[0-9a-f][0-9a-f\s\p{Cf}-]{11,}/giu)) {
-    const words = [...run[0].slice(0, LONGEST_RUN).matchAll(/[0-9a-f]+/gi)];
+    const spaced = run[0].slice(0, LONGEST_RUN);
+    const words = spaced.match(/[0-9a-f]+/gi) ?? [];
     const joined = words.join('').toLowerCase();
     let start = 0;
-    for (const { 0: word, index } of words) {
+    let end = 0;
+    for (const word of words) {
+      if (joined.length - start < SHORTEST_PREFIX) break;
+      const index = spaced.indexOf(word, end);
+      end = index + word.length;
       const joinedOn = /\p{L}/u.test(text[run.index + index - 1] ?? '');
       const letters = isWhole(word) && !joinedOn ? -1 : word.search(/\d|$/);
       const starts = Math.min(word.length, joined.length - start - SHORTEST_PREFIX + 1);

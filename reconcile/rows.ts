@@ -19,7 +19,7 @@ import {
   signed,
 } from './statement.js';
 import type { Row } from './table.js';
-import { within } from './text.js';
+import { copied, within } from './text.js';
 
 export interface TableOptions {
   /** For a file that names none. */
@@ -56,7 +56,8 @@ function isTotal(cells: Cells, row: Row, { places }: Layout): boolean {
 /** A row that seems to move money must not pass as a note. */
 function checkNoAmountIsLost(cells: Cells, row: Row, { headings, places }: Layout): void {
   const unread = cells.at(row, 'amount') || cells.at(row, 'debit') || cells.at(row, 'credit');
-  if (/[^-–—]/.test(unread) && isDated(cells, row)) throw new Error(`"${unread}" is not an amount`);
+  const isEntry = isDated(cells, row) || cells.at(row, 'currency');
+  if (isEntry && /[^-–—]/.test(unread)) throw new Error(`"${unread}" is not an amount`);
   if (places.amount.length > 0 || (places.debit.length > 0 && places.credit.length > 0)) return;
   const known = Object.values(places).flat();
   if (!row.cells.some((cell, place) => looksLikeAmount(cell) && !known.includes(place))) return;
@@ -162,8 +163,8 @@ export function readRows(format: string, layout: Layout, options: TableOptions, 
       booked: row.booked,
       text,
       fee: FEE_TYPE.test(cells.at(row, 'type')) ? 'coded' : feeByWord(text),
-      counterparty: cells.at(row, 'counterparty') || undefined,
-      day: cells.at(row, 'date') || undefined,
+      counterparty: copied(cells.at(row, 'counterparty')) || undefined,
+      day: copied(cells.at(row, 'date')) || undefined,
     };
   };
 

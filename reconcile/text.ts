@@ -6,6 +6,9 @@ import { excerpt } from '../protocol/text.js';
 /** UTF-8, or what a byte order mark says. All that is compared is ASCII, so a misread name does no harm. */
 export const decoderOf = (bytes: Uint8Array) => new TextDecoder(getBOMEncoding(bytes) ?? 'utf-8');
 
+/** A slice would keep the whole text that it was cut from in memory. */
+export const copied = <Text extends string | undefined>(text: Text): Text => (text ? structuredClone(text) : text);
+
 /** Puts the place in front of whatever went wrong there. */
 export function errorAt(place: string, error: unknown): Error {
   return new CountersignError('invalid_input', `${excerpt(place)}: ${excerpt(messageOf(error), 1500)}`);

@@ -29,6 +29,19 @@ function extentOf(xml: string): { rows: number; cells: number } {
   return { rows, cells: rows * columns };
 }
 
+/** The library keeps every open element. */
+function checkNesting(xml: string): void {
+  let depth = 0;
+  for (let at = xml.indexOf('<'); at >= 0; at = xml.indexOf('<', at + 1)) {
+    const end = xml.indexOf('>', at);
+    if (end < 0) return;
+    if (xml[at + 1] === '/') depth--;
+    else if (xml[end - 1] !== '/' && xml[at + 1] !== '!' && xml[at + 1] !== '?') depth++;
+    if (depth > limits.nesting) throw new Error(`the workbook's elements are nested more than ${limits.nesting} deep`);
+    at = end;
+  }
+}
+
 async function checkSize(members: Member[]): Promise<void> {
   const parsed = members.filter(({ name }) => /\.(xml|rels)$/.test(name));
   const others = parsed.filter(({ name }) => !SHEET.test(name) && !STRINGS.test(name) && name !== 'xl/calcChain.xml');
@@ -39,7 +52,9 @@ async function checkSize(members: Member[]): Promise<void> {
   }
   const total = { rows: 0, cells: 0 };
   for (const member of parsed) {
-    const { rows, cells } = extentOf((await member.read()).toString('latin1'));
+    const xml = (await member.read()).toString('latin1');
+    checkNesting(xml);
+    const { rows, cells } = extentOf(xml);
     total.rows += rows;
     total.cells += cells;
     checkTableSize(total.rows - HEADER_WITHIN_LINES, total.cells);

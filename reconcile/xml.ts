@@ -19,7 +19,7 @@ export interface Block {
  * of the outer one, so memory holds one of each at a time. Namespace prefixes are dropped, and no entity is expanded.
  */
 export function readBlocks(bytes: Uint8Array, handlers: Map<string, (block: Block) => void>): void {
-  const parser = new SaxesParser();
+  const parser = new SaxesParser({ fragment: true });
   const open: { name: string; block: Block | undefined; path: string; text: string }[] = [];
   const fail = (problem: string): never => {
     throw new Error(`line ${parser.line}: ${problem}`);
@@ -40,7 +40,7 @@ export function readBlocks(bytes: Uint8Array, handlers: Map<string, (block: Bloc
   let tagAt = 0;
   let ended = false;
   parser.on('error', ({ message }) => {
-    // Download tools join a day's documents in one file, and XML allows only one.
+    // Download tools join a day's documents in one file, each with a declaration that only the first may have.
     if (open.length === 0 && !ended) return;
     fail(`the XML is cut off or damaged (${message.replace(/^[\d:]+ |\.$/g, '')})`);
   });
@@ -55,8 +55,7 @@ export function readBlocks(bytes: Uint8Array, handlers: Map<string, (block: Bloc
     const block = starts ? { line: parser.line, parent: parent?.name, fields: new Map() } : parent?.block;
     const path = starts ? '' : parent?.path ? `${parent.path}/${local}` : local;
     open.push({ name: local, block, path, text: '' });
-    if (block)
-      for (const [attribute, value] of Object.entries(attributes)) note(block, `${path}@${attribute}`, value.trim());
+    if (block && typeof attributes.Ccy === 'string') note(block, `${path}@Ccy`, attributes.Ccy.trim());
   });
   parser.on('closetag', () => {
     const { name = '', block, path, text = '' } = open.pop() ?? {};

@@ -9,11 +9,32 @@ export interface Account {
   currency?: string;
 }
 
-const REFERENCES_AT_ONCE = 5000;
+const KEYS_AT_ONCE = 5000;
+/** Hashes do not share 12 characters by chance, but a person may enter any reference. */
+const SHARING_A_PREFIX = 100;
 
-/** The effects whose references start with these characters, and those that they undo. */
-async function paymentsWith(sql: Sql, references: string[], tenant: string | undefined): Promise<Payment[]> {
+function* inChunks(all: Iterable<string>): Generator<string[]> {
+  const chunk: string[] = [];
+  for (const one of all) if (chunk.push(one) === KEYS_AT_ONCE) yield chunk.splice(0);
+  if (chunk.length > 0) yield chunk;
+}
+
+type Keyed = { key: string; undoes: string | null };
+
+const withOriginals = (effects: Keyed[]): string[] =>
+  effects.flatMap(({ key, undoes }) => (undoes ? [key, undoes] : key));
+
+/** Of the effects whose references start with these characters, and of those that they undo. */
+async function keysStartingWith(sql: Sql, prefixes: string[]): Promise<string[]> {
   // A key starts with its reference, so the primary key finds it.
+  const rows = await sql<Keyed>`
+    select key, undoes from unnest(${prefixes}::text[]) as prefix, lateral (
+      select key, undoes from effects where key between prefix and rpad(prefix, 64, 'f') limit ${SHARING_A_PREFIX}
+    ) as found`;
+  return withOriginals(rows);
+}
+
+async function paymentsWith(sql: Sql, keys: string[], tenant: string | undefined): Promise<Payment[]> {
   const rows = await sql<Stored<Payment>>`
     select key, left(key, 32) as reference, task_id, (select batch from tasks where id = task_id), business_key, payee,
       null as account, '[]'::json as rivals, currency, amount_minor, state, settlement, went_out_at(effect) as sent_at, released_at(effect),
@@ -22,11 +43,7 @@ async function paymentsWith(sql: Sql, references: string[], tenant: string | und
         select min(created_at) from attempts where key = effect.key and event = 'settled'
       ) end as settled_at
     from effects as effect
-    where (${tenant}::text is null or tenant = ${tenant}) and key = any(array(
-      select unnest(array[key, undoes]) from unnest(${references}::text[]) as wanted, lateral (
-        select key, undoes from effects where key between wanted and rpad(wanted, 64, 'f') limit 10
-      ) as found
-    ))`;
+    where (${tenant}::text is null or tenant = ${tenant}) and key = any(${keys}::text[])`;
   return rows.map(withAmount<Payment>);
 }
 
@@ -43,8 +60,8 @@ export function readPayments(
   return database.transaction(async (sql) => {
     await sql`set transaction isolation level repeatable read, read only`;
     await sql`set local idle_in_transaction_session_timeout = '10min'`;
-    const due = await sql<{ reference: string }>`
-      select left(key, 32) as reference from (
+    const due = await sql<Keyed>`
+      select key, undoes from (
         select * from effects_sent(${since}, ${until}) where state <> 'not_applied'
         union all
         select * from effects_sent(null, ${since}) as effect
@@ -58,19 +75,14 @@ export function readPayments(
       order by first_sent_at, key`;
 
     const found = new Map<string, Payment>();
-    async function load(wanted: Iterable<string>): Promise<void> {
-      const batch: string[] = [];
-      const flush = async (): Promise<void> => {
-        for (const payment of await paymentsWith(sql, batch.splice(0), tenant)) found.set(payment.reference, payment);
-      };
-      for (const reference of wanted) {
-        if (!found.has(reference) && batch.push(reference) === REFERENCES_AT_ONCE) await flush();
+    async function load(keys: string[]): Promise<void> {
+      for (const chunk of inChunks(keys.filter((key) => !found.has(key)))) {
+        for (const payment of await paymentsWith(sql, chunk, tenant)) found.set(payment.key, payment);
       }
-      await flush();
     }
-    await load(due.map(({ reference }) => reference));
-    const expected = due.flatMap(({ reference }) => found.get(reference) ?? []);
-    await load(mentions(expected));
+    await load(withOriginals(due));
+    const expected = due.flatMap(({ key }) => found.get(key) ?? []);
+    for (const prefixes of inChunks(mentions(expected))) await load(await keysStartingWith(sql, prefixes));
     return { expected, mentioned: [...found.values()] };
   });
 }

@@ -218,6 +218,7 @@ describe('a workbook', () => {
     ['more decimals than EUR', [sheet([HEADER.split(','), [A, { stored: '1.234' }, 'EUR']])]],
     ['the workbook is empty', ['']],
     [`more than ${limits.tableCells} cells`, [`${rows}<row r="9000"><c r="XFD9000"><v>1</v></c></row>`]],
+    ['nested more than', ['<a>'.repeat(100)]],
     ['outside of its sheet', [`${rows}<row r="1e9"></row>`]],
     ['the workbook is damaged', ['<row r="2"></row><row r="1"></row>']],
   ])('is refused with its cause: %s', async (cause, sheets) => {
