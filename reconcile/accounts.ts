@@ -1,4 +1,6 @@
 // Whether two spellings are one account. A bank may give the domestic number of an account that we know by its IBAN.
+import { normalAccount } from '../protocol/names.js';
+
 const IBAN = /^[A-Z]{2}\d\d[A-Z\d]{11,30}$/;
 const MASKED = /^[*•X.]{2,}([A-Z\d]{4,})$/;
 const SHORTEST_NUMBER = 5;
@@ -25,5 +27,5 @@ function holds(whole: string, part: string): boolean {
 
 export function sameAccount(one: string, other: string): boolean {
   const [a, b] = [compact(one), compact(other)];
-  return one === other || (a === b && IBAN.test(a)) || holds(a, b) || holds(b, a);
+  return normalAccount(one) === normalAccount(other) || holds(a, b) || holds(b, a);
 }

@@ -1,4 +1,4 @@
-import type { Payment, Period } from '../protocol/report.js';
+import type { Payment, Period, Rival } from '../protocol/report.js';
 import type { Database, Sql } from './database.js';
 import { type Stored, withAmount } from './effect-list.js';
 
@@ -34,17 +34,30 @@ async function keysStartingWith(sql: Sql, prefixes: string[]): Promise<string[]>
   return withOriginals(rows);
 }
 
+function rivalsOf(sql: Sql, keys: string[]): Promise<(Rival & { of: string })[]> {
+  // The index is on `caseless`, and only the very same key counts.
+  return sql`
+    select distinct on (own.effect_key, rival.key)
+      own.effect_key as of, left(rival.key, 32) as reference, own.business_key, state, went_out_at(rival) as sent_at
+    from effect_keys as own
+      join effect_keys as shared using (caseless, tenant, business_key)
+      join effects as rival on rival.key = shared.effect_key
+    where own.effect_key = any(${keys}::text[]) and shared.effect_key <> own.effect_key and rival.undoes is null`;
+}
+
 async function paymentsWith(sql: Sql, keys: string[], tenant: string | undefined): Promise<Payment[]> {
-  const rows = await sql<Stored<Payment>>`
+  const rows = await sql<Omit<Stored<Payment>, 'rivals'>>`
     select key, left(key, 32) as reference, task_id, (select batch from tasks where id = task_id), business_key, payee,
-      null as account, '[]'::json as rivals, currency, amount_minor, state, settlement, went_out_at(effect) as sent_at, released_at(effect),
+      account, currency, amount_minor, state, settlement, went_out_at(effect) as sent_at, released_at(effect),
       left(undoes, 32) as undoes,
       case settlement when 'settled' then settlement_at when 'returned' then (
         select min(created_at) from attempts where key = effect.key and event = 'settled'
       ) end as settled_at
     from effects as effect
     where (${tenant}::text is null or tenant = ${tenant}) and key = any(${keys}::text[])`;
-  return rows.map(withAmount<Payment>);
+  const payments = new Map(rows.map((row) => [row.key, withAmount<Payment>({ ...row, rivals: [] })]));
+  for (const { of, ...rival } of await rivalsOf(sql, keys)) payments.get(of)?.rivals.push(rival);
+  return [...payments.values()];
 }
 
 /**

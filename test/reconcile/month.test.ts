@@ -95,6 +95,32 @@ test('a statement should hold what went out or came back in its period, and may 
   }
 });
 
+test('a payment comes with its account, and with the other effects that have one of its business keys', async () => {
+  onTestFinished(() => sql`delete from effect_keys`);
+  const keys = { february: ['A', 'B'], absent: ['B', 'C'], limited: ['c'], undo: ['C'] };
+  for (const [name, own] of Object.entries(keys)) {
+    await sql`insert into effect_keys select ${keyOf(name)}, 'acme', key, lower(key) from unnest(${own}::text[]) as key`;
+  }
+  await sql`insert into effect_keys values (${keyOf('theirs', 'globex')}, 'globex', 'C', 'c')`;
+  await sql`update effects set account = '12345678' where key = ${keyOf('absent')}`;
+  const { expected } = await readPayments(database, { ...MARCH, tenant: 'acme' }, () => []);
+  const sentAt = new Date('2026-02-10T12:00Z');
+  expect(expected).toMatchObject([
+    { rivals: [] },
+    { account: '12345678', rivals: [{ reference: ref('february'), businessKey: 'B', state: 'applied', sentAt }] },
+    { account: null, rivals: [] },
+  ]);
+});
+
+test('--read shows several files with no ledger', async () => {
+  const cwd = folderWith({ 'a.xml': camt([entry('200', '')]), 'b.csv': 'Viite;Määrä;Suunta\nx;1,50;C' });
+  const flags = ['--columns', 'amount=Määrä,direction=3', '--currency', 'SEK', '--json'];
+  expect(await cli(['reconcile', 'a.xml', 'b.csv', '--read', ...flags], { cwd })).toMatchObject({
+    code: 0,
+    json: { entries: 2, totals: { EUR: '-200.00', SEK: '1.50' }, balancesAddUp: [null, null], problems: [] },
+  });
+});
+
 test('reconcile takes its period from the file or the options, and exits with 1 on a difference', async () => {
   const lines = ['absent', 'limited'].map((name) => entry('10.00', transaction(ref(name))));
   const back = entry('10.00', transaction(ref('returned')), { direction: 'CRDT' });
