@@ -25,6 +25,9 @@ function holds(whole: string, part: string): boolean {
   return own.join('') === parts.join('') || (parts.length === 1 && own.at(-1) === parts[0]);
 }
 
+/** Banks fill an empty field with a dash or `NOTPROVIDED`. */
+export const isAccount = (text: string | undefined): text is string => /[\d@]/.test(text ?? '');
+
 export function sameAccount(one: string, other: string): boolean {
   const [a, b] = [compact(one), compact(other)];
   return normalAccount(one) === normalAccount(other) || holds(a, b) || holds(b, a);

@@ -1,7 +1,7 @@
 // One `Ntry` of a camt message, held against the transactions that it lists.
 import { formatMoney, fromMinor, type Money, toMinor } from '../protocol/money.js';
 import { readAmount } from './amount.js';
-import { wholeReferencesIn } from './references.js';
+import { wordsIn } from './references.js';
 import { asField, type Direction, type Entry, feeByWord, type Movement, signed, signedText } from './statement.js';
 import { copied } from './text.js';
 import type { Block } from './xml.js';
@@ -50,6 +50,15 @@ export function directionOf({ fields }: Block): Direction | undefined {
   return code === 'DBIT' ? 'debit' : 'credit';
 }
 
+/** A bank may give a counter value to five decimals, or in a withdrawn currency. The entry's own amount then counts. */
+function readableAt(block: Block, path: string): Money[] {
+  try {
+    return amountsAt(block, path);
+  } catch {
+    return [];
+  }
+}
+
 export function transactionOf(block: Block): Transaction {
   const { line, fields } = block;
   const payers = asField(PAYERS_TEXT.map((path) => fields.get(path)));
@@ -62,8 +71,8 @@ export function transactionOf(block: Block): Transaction {
     fee: FEE_CODES.some((path) => FEE_CODE.test(fields.get(path) ?? '')) ? 'coded' : feeByWord(payers),
     counterparty: copied(fields.get('RltdPties/CdtrAcct/Id/IBAN') ?? fields.get('RltdPties/CdtrAcct/Id/Othr/Id')),
     direction: directionOf(block),
-    amounts: AMOUNTS.flatMap((path) => amountsAt(block, path)),
-    charges: amountsAt(block, CHARGES.find((path) => fields.has(path)) ?? ''),
+    amounts: AMOUNTS.flatMap((path) => readableAt(block, path)),
+    charges: readableAt(block, CHARGES.find((path) => fields.has(path)) ?? ''),
   };
 }
 
@@ -73,12 +82,16 @@ function isBooked({ fields }: Block): boolean {
   throw new Error(`the status "${status}" is not BOOK, PDNG, INFO or FUTR`);
 }
 
+const hasReference = ({ text }: Transaction): boolean =>
+  wordsIn(text).some(({ field, hex }) => field === 0 && /[a-f]/.test(hex));
+
 /** Undefined for an entry of one transaction, and null for a batch that does not say how many it has. */
 function batchSizeOf({ fields }: Block, details: Transaction[]): number | null | undefined {
   const stated = (fields.get('NtryDtls/Btch/NbOfTxs') ?? '0').split(' ').reduce((sum, each) => sum + Number(each), 0);
   const size = Math.max(stated || 0, details.length);
   if (size > 1) return size;
-  const isBatch = !stated && !details[0] && [...fields.keys()].some((path) => path.startsWith('NtryDtls/Btch/'));
+  const isBatch =
+    !stated && !details.some(hasReference) && [...fields.keys()].some((path) => path.startsWith('NtryDtls/Btch/'));
   return isBatch ? null : undefined;
 }
 
@@ -115,8 +128,6 @@ function joinedText(transactions: Transaction[]): string {
   const fields = transactions.map(({ text }) => text.split('\t'));
   return [0, 1].map((field) => asField(fields.map((each) => each[field]))).join('\t');
 }
-
-const hasReference = ({ text }: Transaction): boolean => wholeReferencesIn(text).some(({ field }) => field === 0);
 
 /** With what is wrong, if its details and charges do not come to its amount. */
 export function entryOf(block: Block, parts: Transaction[]): { entry: Entry; flaw?: string } {

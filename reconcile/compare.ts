@@ -2,7 +2,7 @@
 import { formatMoney, type Money, toMinor } from '../protocol/money.js';
 import type { Payment } from '../protocol/report.js';
 import { excerpt } from '../protocol/text.js';
-import { sameAccount } from './accounts.js';
+import { isAccount, sameAccount } from './accounts.js';
 import { groupBy } from './groups.js';
 import type { Line } from './lines.js';
 import { type Coverage, DAY_MS } from './period.js';
@@ -57,7 +57,9 @@ function wrongAmounts(lines: Line[], owed: Money | null): string[] {
 /** While money is out, any debit to another account counts: a credit does not say which debit it takes back. */
 function wrongPayee({ account }: Payment, lines: Line[]): Finding | undefined {
   const debits = lines.filter(({ direction }) => direction === 'debit');
-  const wrong = debits.find(({ counterparty }) => account && counterparty && !sameAccount(account, counterparty));
+  const wrong = debits.find(
+    ({ counterparty }) => account && isAccount(counterparty) && !sameAccount(account, counterparty),
+  );
   if (!wrong?.counterparty || netOf(lines) < 1) return undefined;
   const paid = excerpt(wrong.counterparty, 80);
   return { is: 'payee', detail: `The bank paid the account ${paid}, and the ledger has ${account}.` };

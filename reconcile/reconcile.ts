@@ -100,6 +100,34 @@ function batchDifferences(batches: FilledBatch[]): Difference[] {
   });
 }
 
+function missingDifferences(
+  missing: Map<Payment, string>,
+  batches: FilledBatch[],
+  { flaws }: BankRecord,
+): Difference[] {
+  const unexplained = new Set(batches.flatMap(({ booking, payments }) => (payments[0] ? [] : booking.amount.currency)));
+  return Array.from(missing, ([payment, detail]) => {
+    const hints = [
+      unexplained.has(payment.amount?.currency ?? '') && 'A batch booking may hold it: ask the bank for its details.',
+      flaws.length > 0 && 'The statement does not add up, so it may lack lines.',
+    ];
+    return { kind: 'not_at_bank', ...named(payment), detail: [detail, ...hints].filter(Boolean).join(' '), atBank: [] };
+  });
+}
+
+/** Takes out the lines that name a payment and do not move it: its fees, and its arrival on another account of ours. */
+function setAside(linesOf: Map<Payment, Line[]>, result: Reconciliation): void {
+  for (const [payment, lines] of linesOf) {
+    const fees = new Set(feesAmong(lines, payment.amount));
+    for (const fee of fees) if (fee.booked) result.fees.push({ ...atBank(fee), reference: payment.reference });
+    const moving = lines.filter((line) => !fees.has(line));
+    const own = withoutArrivals(moving);
+    result.other += moving.length - own.length;
+    if (own.length > 0) linesOf.set(payment, own);
+    else linesOf.delete(payment);
+  }
+}
+
 export function reconcile(record: BankRecord, { expected, mentioned }: Ledger): Reconciliation {
   const { coverage } = record;
   const ledger = new Map([...mentioned, ...expected].map((payment) => [payment.reference, payment]));
@@ -116,16 +144,7 @@ export function reconcile(record: BankRecord, { expected, mentioned }: Ledger): 
     other: unnamed.length,
   };
   const foundAny = linesOf.size > 0 || strangers.size > 0 || unclear.length > 0;
-
-  for (const [payment, lines] of linesOf) {
-    const fees = new Set(feesAmong(lines, payment.amount));
-    for (const fee of fees) if (fee.booked) result.fees.push({ ...atBank(fee), reference: payment.reference });
-    const moving = lines.filter((line) => !fees.has(line));
-    const own = withoutArrivals(moving);
-    result.other += moving.length - own.length;
-    if (own.length > 0) linesOf.set(payment, own);
-    else linesOf.delete(payment);
-  }
+  setAside(linesOf, result);
 
   const cutShort = new Set(unclear.flatMap(({ payments }) => payments));
   const due = expected.filter((payment) => (!payment.undoes || inDoubt(payment)) && !cutShort.has(payment));
@@ -166,21 +185,11 @@ export function reconcile(record: BankRecord, { expected, mentioned }: Ledger): 
   }
 
   const blind = blindSpot(record, foundAny || batches.length > 0, debits.length);
-  if (blind && missing.size > 0) {
-    result.differences.push(ofStatement(`${blind}. Payments that could not be checked: ${missing.size}.`));
-    missing.clear();
-  }
-  const unexplained = new Set(
-    result.batches.flatMap(({ amount, references }) => (references.length > 0 ? [] : amount.currency)),
+  result.differences = result.differences.concat(
+    blind && missing.size > 0
+      ? ofStatement(`${blind}. Payments that could not be checked: ${missing.size}.`)
+      : missingDifferences(missing, batches, record),
   );
-  for (const [payment, detail] of missing) {
-    const hints = [
-      unexplained.has(payment.amount?.currency ?? '') && 'A batch booking may hold it: ask the bank for its details.',
-      record.flaws.length > 0 && 'The statement is not whole, so do not pay it again on that evidence.',
-    ];
-    const hinted = [detail, ...hints].filter(Boolean).join(' ');
-    result.differences.push({ kind: 'not_at_bank', ...named(payment), detail: hinted, atBank: [] });
-  }
 
   for (const [reference, lines] of strangers) {
     // Money that only comes in, or that came back, under somebody else's reference is not a payment of ours.

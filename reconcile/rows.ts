@@ -1,6 +1,7 @@
 // A statement as a bank's site or a spreadsheet saves it. Its dates give no period: the first and the last row do not
 // say which days the file covers, and a payment that is missing at either end must still be missed.
 
+import { isCurrency } from '../protocol/money.js';
 import type { Budget } from './budget.js';
 import { Cells, type Figures } from './cells.js';
 import { type ChosenColumns, type ColumnName, describeColumns, type Layout, looksLikeAmount } from './columns.js';
@@ -107,6 +108,20 @@ function continuedCells(above: Row, row: Row, { places }: Layout): string[] {
   });
 }
 
+/** `--currency` is for a file that names none, and must not overrule a column whose heading is unknown. */
+function checkCurrencyOption(movements: Figures[], { places }: Layout, { currency, columns }: TableOptions): void {
+  if (!currency || columns?.currency || places.currency.length > 0) return;
+  const codes = (movements[0]?.cells ?? []).findIndex(
+    (_, place) =>
+      movements.every(({ cells }) => isCurrency(cells[place] ?? '')) &&
+      movements.some(({ cells, amount }) => cells[place] !== amount.currency),
+  );
+  if (codes < 0) return;
+  throw new Error(
+    `column ${codes + 1} names other currencies: give --columns currency=${codes + 1}, or currency=none if they are not those of the amounts`,
+  );
+}
+
 /** Undefined if the table has no running balance. Each account has one for each currency. */
 function balanceFlaws(rows: Figures[], directions: Direction[], accountOf: (row: Row) => string): Flaw[] | undefined {
   if (rows.every(({ balance }) => balance === undefined)) return undefined;
@@ -139,6 +154,7 @@ export function readRows(format: string, layout: Layout, options: TableOptions, 
   const cells = new Cells(layout, options.currency);
   const { movements, openings, closings } = sortRows(cells, layout);
   budget.spend('transactions', movements.length);
+  checkCurrencyOption(movements, layout, options);
 
   // Zero has no direction, and must not count as a debit without a minus.
   const moving = movements.filter(({ amount }) => /[1-9]/.test(amount.value));

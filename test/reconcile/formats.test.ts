@@ -64,6 +64,11 @@ describe('camt', () => {
     ["a bank's ID that looks like ours", [a, b, entry('7', inRefs('X', `<TxId>${C}</TxId>`))], '2 matched, 1 other'],
     ["a reference as the order's ID", [a, entry('5', inRefs('X', `<PmtInfId>${B}</PmtInfId>`))], '2 matched'],
     ["another payment's reference as the order's ID", [a, entry('5', inRefs(B, `<MsgId>${A}</MsgId>`))], '2 matched'],
+    [
+      'an odd amount in other business',
+      [a, b, entry('7', transaction('X', '', instructed('DEM', 13.69081)))],
+      '2 matched, 1 other',
+    ],
     ['a pending copy', [a, entry('10', transaction(A), { status: 'PDNG' }), b], '2 matched'],
     ['a reversal and a new booking', [a, reversal, a, b], '2 matched'],
     ['other business', [a, b, entry('7', transaction('NOTPROVIDED')), entry('1.23000', '')], '2 matched, 2 other'],

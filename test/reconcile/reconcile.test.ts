@@ -154,6 +154,7 @@ describe("the payee's account", () => {
   test.each([
     ['is ours', [paidTo(ours)], '1 matched'],
     ['is not given', [entry('10', transaction(A))], '1 matched'],
+    ['is a placeholder', [paidTo('NOTPROVIDED')], '1 matched'],
     ['is another', [paidTo(theirs)], 'payee'],
     ['is ours, whatever a return says', [paidTo(ours), back, paidTo(ours)], '1 matched'],
     ['is another after a return', [paidTo(ours), back, paidTo(theirs)], 'payee'],

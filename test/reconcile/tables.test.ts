@@ -90,6 +90,12 @@ describe('a statement in CSV', () => {
     expect(await summary(ledger, content, { currency: 'eur', ...options })).toBe('2 matched, 1 other');
   });
 
+  test('--currency does not overrule a column of currencies', async () => {
+    const content = `Text,Amount,Valuutta\n${A},-1250,USD`;
+    await expect(read(content, { currency: 'EUR' })).rejects.toThrow('give --columns currency=3');
+    expect(await summary([ledger[0]], content, { currency: 'EUR', columns: { currency: 'none' } })).toBe('1 matched');
+  });
+
   test.each([
     ['"1,250",JPY', '1250'],
     ['1.250,KWD', '1.250'],
