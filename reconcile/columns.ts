@@ -102,13 +102,13 @@ function placesIn(cells: string[], chosen: ChosenColumns): Layout['places'] {
   return Object.fromEntries(entries);
 }
 
-/** How many columns a row names. A header names the amounts, and each heading that was chosen. */
+/** How many columns a row names. A header has a place for the amounts, and holds none itself. */
 function scoreAsHeader(cells: string[], chosen: ChosenColumns): number {
   if (cells.length < 2) return 0;
   const places = placesIn(cells, chosen);
   const named = COLUMN_NAMES.filter((name) => !isNumber(chosen[name] ?? '') && places[name].length > 0);
-  const amounts = [...places.amount, ...places.debit];
-  if (amounts.length === 0 || amounts.some((place) => looksLikeAmount(cells[place] ?? ''))) return 0;
+  if (places.amount.length + places.debit.length === 0) return 0;
+  if (amountPlaces(places).some((place) => looksLikeAmount(cells[place] ?? ''))) return 0;
   return named.length > 1 || !cells.some(looksLikeAmount) ? named.length : 0;
 }
 
@@ -135,30 +135,35 @@ function noColumns(grids: Grid[], problem: string): Error {
   );
 }
 
-/** The rows start with the first that has an amount where `--columns` says. A full row above it holds headings. */
+const amountPlaces = ({ amount, debit, credit }: Layout['places']): number[] => [...amount, ...debit, ...credit];
+
+/** For a table in which no heading is known. Its header, if it has one, is the fullest row of words above amounts. */
 function numberedLayout(grids: Grid[], chosen: ChosenColumns): Layout {
   const places = placesIn([], chosen);
-  const amounts = [...places.amount, ...places.debit, ...places.credit];
+  const amounts = amountPlaces(places);
   if (amounts.length === 0) {
     const named = chosen.amount ?? chosen.debit;
     throw noColumns(grids, named ? `no column is headed "${named}"` : 'no heading says which column has the amounts');
   }
+  const hasAmount = ({ cells }: Row): boolean => amounts.some((place) => looksLikeAmount(cells[place] ?? ''));
   const { grid, row: widest } = widestRow(grids) ?? {};
-  const start = grid?.top.findIndex(
-    ({ line, cells }) => line >= (widest?.line ?? 0) && amounts.some((place) => looksLikeAmount(cells[place] ?? '')),
-  );
-  const [first, above] = [grid?.top[start ?? -1], grid?.top[(start ?? 0) - 1]];
-  if (!grid || !first) throw noColumns(grids, `column ${(amounts[0] ?? 0) + 1} has no amounts`);
-  const headings = above && above.cells.length >= first.cells.length ? above.cells : [];
-  const header = { line: first.line - 1, cells: headings.length > 0 ? headings : first.cells.map(() => '') };
-  const rows = rowsUnder(grid, above ? { ...header, line: above.line } : { ...header, line: 0 });
-  return { headings, places, counterpartyUnsure: false, rows };
+  const last = grid?.top.findLastIndex(hasAmount) ?? -1;
+  if (!grid || !widest || last < 0) throw noColumns(grids, `column ${(amounts[0] ?? 0) + 1} has no amounts`);
+  const isHeader = (cells: string[]): boolean =>
+    cells.length >= widest.cells.length &&
+    amounts.every((place) => cells[place]) &&
+    !cells.some((cell) => /^\W*\d/.test(cell));
+  const header = bestRow([{ ...grid, top: grid.top.slice(0, last) }], (cells) =>
+    isHeader(cells) ? cells.filter(Boolean).length : 0,
+  )?.row;
+  const rows = rowsUnder(grid, header ?? { line: 0, cells: widest.cells.map(() => '') });
+  return { headings: header?.cells ?? [], places, counterpartyUnsure: false, rows };
 }
 
 export function layoutOf(grids: Grid[], chosen: ChosenColumns = {}): Layout {
   const found = bestRow(grids, (cells) => scoreAsHeader(cells, chosen));
   const layout = found ? headedLayout(found.grid, found.row, chosen) : numberedLayout(grids, chosen);
-  const width = found?.row.cells.length ?? layout.rows[0]?.cells.length ?? 0;
+  const width = (found ?? widestRow(grids))?.row.cells.length ?? 0;
   for (const name of COLUMN_NAMES) {
     const [first, rival] = layout.places[name];
     const choice = chosen[name];

@@ -39,10 +39,11 @@ function directionColumn(rows: Signed[], { headings, places }: Layout): number |
     const heading = headings[place]?.toLowerCase() ?? '';
     const isCode = (value: string): boolean =>
       /^\p{L}$/u.test(value) || (value !== '' && heading.includes(value.toLowerCase()));
-    if (values.length === 2 && values.every(isCode)) {
+    const allCredits = values.every((value) => directionIn(value) === 'credit');
+    if (allCredits || (values.length === 2 && values.every(isCode))) {
       throw new Error(
         `no amount has a sign, and column ${place + 1} ("${values.join('", "')}") may give their direction: ` +
-          'write "debit" and "credit" there, or give --debits positive if all of it is money that left',
+          `write "debit" and "credit" there and give --columns direction=${place + 1}, or give --debits positive if all is money that left`,
       );
     }
   }

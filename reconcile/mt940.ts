@@ -9,7 +9,7 @@ import { linesIn, within } from './text.js';
 const MAX_FIELD_LINES = 1000;
 const BALANCE = /^([CD])(\d{6})([A-Z]{3})(\d+(?:[,.]\d*)?)$/;
 /** Value date, booking date, direction, funds code, amount, type and references. */
-const STATEMENT_LINE = /^(\d{6})(\d{4}| {4})?(R?[CD])[A-Z]?(\d+(?:[,.]\d*)?)[A-Z]([A-Z\d ]{3})(.*)$/;
+const STATEMENT_LINE = /^(\d{6})(\d{4}| {4})?(R?[CD])[A-Z ]?(\d+(?:[,.]\d*)?)[A-Z]([A-Z\d ]{0,3})(.*)$/;
 const FEE_TYPE = /^(CHG|COM|BRF)$/;
 const DIRECT_DEBIT = /MREF\+|\/MARF\//;
 const COUNTERPARTY = /\/(?:CNTP|IBAN)\/([A-Z\d]+)\//;
@@ -29,7 +29,7 @@ function* fieldsIn(text: string): Generator<Field> {
     // The rest of a wrapped time, such as `:20:33`, looks like a tag.
     const isTag = tag && (!amongEntries || /^(6\d\w?|86|NS)$/.test(tag));
     if (isTag && /^6[02]/.test(tag)) amongEntries = tag.startsWith('60');
-    if (isTag || /^-(\}.*|\W*)$/.test(content)) {
+    if (isTag || (!amongEntries && /^-(\}.*|\W*)$/.test(content))) {
       if (field) yield field;
       field = isTag ? { line, tag, lines: [rest] } : undefined;
     } else if (field && content.trim()) {
@@ -47,7 +47,8 @@ function balanceOf(text: string): Balance {
   const [, mark, day = '', currency = '', digits = ''] = BALANCE.exec(text) ?? [];
   if (!mark) throw new Error(`"${excerpt(text, 40)}" is not a balance such as C260331EUR1250,00`);
   const minor = signed({ amount: moneyOf(digits, currency), direction: mark === 'D' ? 'debit' : 'credit' });
-  return { minor, currency, day: shortDay(day) };
+  // An account's first statement has no day before it.
+  return { minor, currency, day: day === '000000' ? undefined : shortDay(day) };
 }
 
 /** The booking date has no year, and may lie across New Year from the value date. */
@@ -98,6 +99,7 @@ export function readMt940(text: string, budget: Budget): Statement[] {
   const statements: Statement[] = [];
   let account = '';
   let statedPage = 0;
+  let ended = false;
   let open: Statement | undefined;
   let waiting: { field: Field; narrative: string } | undefined;
 
@@ -111,23 +113,25 @@ export function readMt940(text: string, budget: Budget): Statement[] {
   function read(field: Field): void {
     const { line, tag, lines } = field;
     const value = lines[0]?.trim() ?? '';
-    if (tag.startsWith('25')) account = value;
+    if (tag === '20') ended = false;
+    else if (tag.startsWith('25')) account = value;
     else if (tag.startsWith('28')) statedPage = Number(value.split('/')[1] ?? 0);
-    else if (/^60[FM]$/.test(tag)) {
+    else if (/^60[FM]?$/.test(tag)) {
       if (open) throw new Error('a statement starts, and the one before has no closing balance');
       budget.spend('statements');
-      const number = tag === '60F' ? 1 : statedPage > 1 ? statedPage : (statements.at(-1)?.page?.number ?? 1) + 1;
+      const number = tag !== '60M' ? 1 : statedPage > 1 ? statedPage : (statements.at(-1)?.page?.number ?? 1) + 1;
       const page = { series: account, number, last: false };
       open = newStatement({ line, format: 'MT940', account, page, opening: balanceOf(value) });
     } else if (tag === '61') {
       if (!open) throw new Error('an entry stands outside of an opening and a closing balance');
       budget.spend('transactions');
       waiting = { field, narrative: '' };
-    } else if (/^62[FM]$/.test(tag)) {
+    } else if (/^62[FM]?$/.test(tag)) {
       if (!open?.page) throw new Error('a closing balance has no opening balance');
-      open.page.last = tag === '62F';
+      open.page.last = tag !== '62M';
       statements.push({ ...open, closing: balanceOf(value) });
       open = undefined;
+      ended = true;
     }
   }
 
@@ -137,6 +141,6 @@ export function readMt940(text: string, budget: Budget): Statement[] {
     else if (waiting) waiting.narrative += field.lines.join('');
     within(`line ${field.line}`, () => read(field));
   }
-  if (open || statements.length === 0) throw new Error('the MT940 is cut off: it has no closing balance');
+  if (open || !ended) throw new Error('the MT940 is cut off: it has no closing balance');
   return statements;
 }

@@ -47,11 +47,13 @@ interface Sorted {
 const hasReference = (text: string): boolean => wholeReferencesIn(text).length > 0;
 const isDated = (cells: Cells, row: Row): boolean => /\d/.test(cells.at(row, 'date'));
 
-/** "Total" is also a company, but a payment to it has a date. A row of nothing but figures is a total too. */
+/** Companies are called "Total" too, but a payment has a date. In a table without dates, the word must stand alone. */
 function isTotal(cells: Cells, row: Row, { places }: Layout): boolean {
   if (isDated(cells, row) || hasReference(row.cells.join(' | '))) return false;
   const texts = row.cells.filter((cell, place) => cell && !looksLikeAmount(cell) && !places.currency.includes(place));
-  return texts[0] === undefined ? places.date.length > 0 : TOTAL.test(texts[0]);
+  const [label] = texts;
+  if (places.date.length > 0) return label === undefined || TOTAL.test(label);
+  return label !== undefined && TOTAL.test(label) && !/\p{L}/u.test(label.replace(TOTAL, ''));
 }
 
 /** A row that seems to move money must not pass as a note. */
@@ -153,6 +155,14 @@ export function readRows(format: string, layout: Layout, options: TableOptions, 
   const { places, counterpartyUnsure } = layout;
   const cells = new Cells(layout, options.currency);
   const { movements, openings, closings } = sortRows(cells, layout);
+  if (
+    movements.length === 0 &&
+    layout.rows.filter((row) => isDated(cells, row)).length > 1 + openings.length + closings.length
+  ) {
+    throw new Error(
+      `no row has an amount. The columns are ${describeColumns(layout.headings)}. Give --columns amount=NUMBER`,
+    );
+  }
   budget.spend('transactions', movements.length);
   checkCurrencyOption(movements, layout, options);
 

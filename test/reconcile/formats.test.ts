@@ -147,6 +147,7 @@ describe('MT940', () => {
     ['in field 61, cut to 16 characters', [debit('10,00', `${A.slice(0, 16)}//77`)]],
     ['wrapped', [debit('10,'), `:86:/EREF/${A.slice(0, 7)}`, `${A.slice(7)}/REMI/Paper`]],
     ['in numbered parts', [debit('10,'), `:86:116?00SEPA?20EREF+${A.slice(0, 6)}?2`, `1${A.slice(6)}?22SVWZ+Paper`]],
+    ['after a line of dashes', [debit('10,'), ':86:Paper', '---', A]],
     ['after a wrapped time', [debit('10,'), ':86:Paid at 12', `:20:33 ${A}`]],
     [
       'taken back and booked again',
@@ -185,6 +186,7 @@ describe('MT940', () => {
 
   test.each([
     ['cut off', mt940(second).replace(/:62F.*/s, '')],
+    ['cut off', `${mt940(second)}\r\n:20:APRIL\r\n:25:1111`],
     ['line 5: "2603X" is not a statement line', mt940([':61:2603X'])],
     ['"261340" is not a date', mt940([':61:261340D5,NTRFNONREF'])],
     ['is not a balance', mt940([], 'many')],

@@ -53,6 +53,7 @@ describe('a statement in CSV', () => {
       'Total,,n/a,',
     ];
     expect(await summary(ledger, [DATED, ...rows].join('\n'))).toBe('2 matched, 2 other');
+    expect(await summary([], `${HEADER}\nTotal Energies,-90,EUR\nTotal:,-90,EUR`)).toBe('1 other');
   });
 
   test.each([
@@ -84,6 +85,8 @@ describe('a statement in CSV', () => {
     [{ columns: { amount: 'Сумма' } }, `Скидка;Сумма;Текст\n1;-1250;${A}\n2;-80,50;${B}\n0;3;Refund`],
     [{ columns: { amount: '2', direction: '3' } }, `${A},1250,D\n${B},80.50,D\nRefund,3,C`],
     [{ columns: { debit: '3', credit: '2' } }, `Kontoutdrag\nTekst;Inn;Ut\n${A};;1250\n${B};;80,50\nRefund;3;`],
+    [{ columns: { amount: '2' } }, `${A};-1250\n${B};-80,50;x\nRefund;3;x\nEnd;of;file`],
+    [{ columns: { amount: '2' } }, `Tili;12345;\nViesti;Määrä;Nimi\n${A};-1250;\n${B};-80,50;\nRefund;3;`],
     [{ columns: { amount: 'Net' } }, `Text,Amount,Net\n${A},-1,-1250\n${B},-1,-80.50\nRefund,1,3`],
     [{ columns: { status: 'none' } }, `Text,Amount,State\n${A},-1250,NY\n${B},-80.50,CA\nRefund,3,TX`],
   ])('the options %j say what the file does not', async (options, content) => {
@@ -117,6 +120,7 @@ describe('a statement in CSV', () => {
     ['line 2: the amount "1.250" could be', `${HEADER}\n${A},1.250,EUR`],
     ['line 2: "80¹" is not an amount', `${HEADER}\n${A},80¹,EUR`],
     ['line 2: "####" is not an amount', `${DATED}\n3/10,Rent,####,EUR`],
+    ['no row has an amount', 'Date,Amount,Net\n3/10,,-5\n3/11,,-6'],
     ['line 2: there are more cells', `${HEADER}\n${A},80,50,EUR`],
     ['line 3: it has a reference and no amount', `${HEADER}\n${A},5,EUR\n${B}`],
     ['line 3: it has no debit', `Text,Debit,Kredit,Currency\nx,5,,EUR\ny,,6,EUR`],
@@ -124,6 +128,7 @@ describe('a statement in CSV', () => {
     ['line 3: a negative debit', `reference,debit,credit,currency\n${A},5,,EUR\n${A},-5,,EUR`],
     ['neither "debit" nor "credit"', `${HEADER},direction\n${A},5,EUR,north`],
     ['column 4 ("Д", "К") may give their direction', `${HEADER},Тип\nx,5,EUR,Д\ny,6,EUR,К`],
+    ['column 4 ("H") may give their direction', `${HEADER},\n${A},5,EUR,H`],
     ['line 3: other rows say whether', `${HEADER},Type\nx,5,EUR,deposit\ny,6,EUR,refund`],
     ['the balances do not show their direction', `${HEADER},Balance\n${A},5,EUR,100`],
     ['the status "returned"', `${HEADER},status\n${A},5,EUR,returned`],
