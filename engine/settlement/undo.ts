@@ -74,12 +74,9 @@ async function whyStopped(sql: Sql, { stepId }: Undo, applied: Undoable[]): Prom
   return `${step.id} did not undo ${effect.label}. ${why}`;
 }
 
-async function freeId(sql: Sql, tenant: string, key: string): Promise<string> {
-  for (let number = 1; ; number++) {
-    const id = taskIdOf(tenant, `undo-${key.slice(0, 12)}-${number}`);
-    if (!(await findTask(sql, id))) return id;
-  }
-}
+/** By the clock and not by a count of rows, which a restore would take back to an ID that Temporal has seen. */
+const stepIdOf = (tenant: string, key: string, now: Date): string =>
+  taskIdOf(tenant, `undo-${key.slice(0, 12)}-${now.getTime()}`);
 
 /** It throws what a person should be told. */
 async function planStep(services: Services, undo: Undo, effect: Undoable): Promise<Step | undefined> {
@@ -95,7 +92,7 @@ async function planStep(services: Services, undo: Undo, effect: Undoable): Promi
   const invoked = await invokeAfter({ ...rows, services, tool, dispatchedAt: rows.now }, reversal.args);
   if ('error' in invoked) throw refusal(`Its \`undo.args\` failed: ${invoked.error}`);
 
-  const id = await freeId(database.sql, rows.task.tenant, effect.key);
+  const id = stepIdOf(rows.task.tenant, effect.key, rows.now);
   const call = await planOneCall(id, rows.task, reverser, invoked.value as Json);
   const why = [
     tool.fingerprint !== rows.call.definition && `The tool ${tool.name} has changed since, so check these arguments.`,
