@@ -1,132 +1,159 @@
-// A record of every send, outside PostgreSQL. It is the history of a workflow that no worker ever runs, so a signal is
-// in it the moment that Temporal acknowledges it, and costs no workflow task.
+// A record of every send and every stop, outside PostgreSQL. It is the history of a workflow that no worker ever runs,
+// so a signal is in it the moment that Temporal acknowledges it, and costs no workflow task.
 import { randomUUID } from 'node:crypto';
 import { type Client, defaultPayloadConverter, type Payload } from '@temporalio/client';
-import { z } from 'zod';
-import type { Mark, Send } from '../protocol/witness.js';
-import { describe, hasCode } from './inspect.js';
-
-type HistoryEvent = NonNullable<
-  NonNullable<Awaited<ReturnType<Client['workflowService']['getWorkflowExecutionHistory']>>['history']>['events']
->[number];
+import { byteLength } from '../protocol/json.js';
+import type { Mark, WitnessRecord } from '../protocol/witness.js';
+import { describe, hasCode, isOpen, unlessGone } from './inspect.js';
+import { marksIn, previousRunIn, type Signal, sealedSignal, signalsIn, witnessId } from './witness-signals.js';
 
 export interface Witness {
-  /** The claims in its latest signals. */
+  /** The marks in its latest signals. */
   latest(): Promise<Mark[]>;
-  record(send: Send): Promise<void>;
+  record(record: WitnessRecord): Promise<void>;
 }
 
 const NOT_FOUND = 5;
-const [USE_EXISTING, TERMINATE_EXISTING] = [2, 3];
-const SUMMARY = 'The record of sends that `countersign recover` reads. No worker runs it. Leave it as it is.';
+const USE_EXISTING = 2;
+const SUMMARY = 'The record of sends and stops that `countersign recover` reads. No worker runs it. Leave it as it is.';
 const DEADLINE_MS = 5000;
-/** Each worker has one signal under way, so the newest claim is among these unless so many others overtook it. */
+/** Each worker has one signal under way, so the newest mark is among these unless so many others overtook it. */
 const SIGNALS_READ = 8;
-/** Temporal takes 10,000 signals in a run. */
-const SIGNALS_PER_RUN = 2000;
-const SENDS_PER_SIGNAL = 200;
 
-const witnessId = (taskQueue: string): string => `witness:${taskQueue}`;
+interface Size {
+  count: number;
+  bytes: number;
+}
 
-// Anyone who reaches Temporal can signal. What is no claim is passed over, and a forged one can only add doubt.
-const marks = z.array(z.object({ key: z.string().regex(/^[\da-f]{64}$/), fence: z.int().min(1).max(1_000_000) }));
+/** Temporal takes 2 MB in a signal. A record that is larger than this goes alone, and none is half of that. */
+const SIGNAL: Size = { count: 200, bytes: 128 * 1024 };
+/** Temporal takes 10,000 signals and 50 MB in a run. */
+const RUN: Size = { count: 2000, bytes: 8 * 1024 * 1024 };
+/** A worker measures the run each time that it has added so much. */
+const UNMEASURED: Size = { count: 50, bytes: 512 * 1024 };
 
-/** From the signal's header, which no payload key encrypts, so that retiring a key cannot blind the check. */
-function marksIn({ workflowExecutionSignaledEventAttributes: signal }: HistoryEvent): Mark[] {
-  try {
-    return marks.parse(JSON.parse(Buffer.from(signal?.header?.fields?.marks?.data ?? []).toString()));
-  } catch {
-    return [];
-  }
+const exceeds = (size: Size, most: Size): boolean => size.count > most.count || size.bytes > most.bytes;
+const grown = (size: Size, bytes: number): Size => ({ count: size.count + 1, bytes: size.bytes + bytes });
+
+const inTime = <Answer>(temporal: Client, ask: () => Promise<Answer>): Promise<Answer> =>
+  temporal.withDeadline(Date.now() + DEADLINE_MS, ask);
+
+function unlessNotFound(error: unknown): undefined {
+  if (!hasCode(error, NOT_FOUND)) throw error;
 }
 
 /** One call of `work` at a time. It serves all who came before it began, and nobody who came later. */
-function batched<Item, Result>(work: (items: Item[]) => Promise<Result>): (item: Item) => Promise<Result> {
-  let next: { items: Item[]; result: Promise<Result> } | undefined;
+function batched<Item, Result>(
+  work: (items: Item[]) => Promise<Result>,
+  bytesOf: (item: Item) => number = () => 0,
+): (item: Item) => Promise<Result> {
+  let next: { items: Item[]; size: Size; result: Promise<Result> } | undefined;
   let previous: Promise<unknown> = Promise.resolve();
   return (item) => {
-    if (!next || next.items.length >= SENDS_PER_SIGNAL) {
+    const bytes = bytesOf(item);
+    if (!next || exceeds(grown(next.size, bytes), SIGNAL)) {
       const items: Item[] = [];
       const result = previous.then(() => {
         if (next?.items === items) next = undefined;
         return work(items);
       });
-      [next, previous] = [{ items, result }, result.catch(() => {})];
+      next = { items, size: { count: 0, bytes: 0 }, result };
+      previous = result.catch(() => {});
     }
     next.items.push(item);
+    next.size = grown(next.size, bytes);
     return next.result;
   };
 }
 
-async function encode({ options }: Client, value: unknown): Promise<Payload> {
-  const plain = defaultPayloadConverter.toPayload(value);
+/** A run that has only just begun is read together with the end of the one before it. */
+export async function latestMarks(temporal: Client, name: string): Promise<Mark[]> {
+  const { workflowService, options } = temporal;
+  const signals: Signal[] = [];
+  let runId: string | undefined;
+  do {
+    const request = {
+      namespace: options.namespace,
+      execution: { workflowId: witnessId(name), runId },
+      maximumPageSize: SIGNALS_READ - signals.length + (runId ? 1 : 0),
+    };
+    const reading = inTime(temporal, () => workflowService.getWorkflowExecutionHistoryReverse(request));
+    const page = signalsIn((await reading.catch(unlessNotFound))?.history);
+    signals.push(...page);
+    runId = previousRunIn(page.at(-1));
+  } while (runId && signals.length < SIGNALS_READ);
+  return signals.flatMap(marksIn);
+}
+
+async function encodedSummary({ options }: Client): Promise<Payload> {
+  const plain = defaultPayloadConverter.toPayload(SUMMARY);
   return (await options.loadedDataConverter.payloadCodecs[0]?.encode([plain]))?.[0] ?? plain;
 }
 
-export function openWitness(temporal: Client, taskQueue: string): Witness {
+/** `publicKey` gives the deployment's, to which each signal is sealed. */
+export function openWitness(temporal: Client, name: string, publicKey: () => Promise<string>): Witness {
   const { workflowService, options } = temporal;
-  const { namespace } = options;
-  const workflowId = witnessId(taskQueue);
-  const inTime = <Answer>(ask: () => Promise<Answer>): Promise<Answer> =>
-    temporal.withDeadline(Date.now() + DEADLINE_MS, ask);
-  let full = false;
+  const { namespace, identity } = options;
+  const workflowId = witnessId(name);
+  let unmeasured: Size = { count: Infinity, bytes: 0 };
 
-  async function latest(): Promise<Mark[]> {
-    const request = { namespace, execution: { workflowId }, maximumPageSize: SIGNALS_READ };
-    const answer = await inTime(() => workflowService.getWorkflowExecutionHistoryReverse(request)).catch(
-      (error: unknown) => (hasCode(error, NOT_FOUND) ? undefined : Promise.reject(error)),
-    );
-    const events = answer?.history?.events ?? [];
-    full = Number(events[0]?.eventId) > SIGNALS_PER_RUN;
-    return events.flatMap(marksIn);
+  /** Ends the very run that was measured, so two workers that both find it full do not end its successor. */
+  async function endFullRun(): Promise<void> {
+    const run = await describe(temporal, workflowId);
+    if (run && isOpen(run) && exceeds({ count: run.historyLength, bytes: run.historySize ?? 0 }, RUN))
+      await temporal.workflow.getHandle(workflowId, run.runId).terminate('The run is full.').catch(unlessGone);
+    unmeasured = { count: 0, bytes: 0 };
   }
 
-  async function record(sends: Send[]): Promise<void> {
-    const header = defaultPayloadConverter.toPayload(sends.map(({ key, fence }) => ({ key, fence })));
-    const request = {
-      ...{ namespace, workflowId, requestId: randomUUID(), identity: options.identity },
-      ...{ workflowType: { name: 'witness' }, taskQueue: { name: workflowId }, signalName: 'sent' },
-      workflowIdConflictPolicy: full ? TERMINATE_EXISTING : USE_EXISTING,
-      header: { fields: { marks: header } },
-      signalInput: { payloads: [await encode(temporal, sends)] },
-      userMetadata: { summary: await encode(temporal, SUMMARY) },
-    };
-    full = false;
-    await inTime(() => workflowService.signalWithStartWorkflowExecution(request));
+  async function record(records: WitnessRecord[]): Promise<void> {
+    const { marks, payload } = await sealedSignal(records, await publicKey());
+    const common = { namespace, identity, requestId: randomUUID(), signalName: 'sent' };
+    const input = { payloads: [payload] };
+    await inTime(temporal, async () => {
+      if (exceeds(unmeasured, UNMEASURED)) await endFullRun();
+      unmeasured = grown(unmeasured, payload.data?.length ?? 0);
+      const signal = { ...common, workflowExecution: { workflowId }, header: { fields: { marks } }, input };
+      if (await workflowService.signalWorkflowExecution(signal).catch(unlessNotFound)) return;
+
+      const ended = await describe(temporal, workflowId);
+      const previous = defaultPayloadConverter.toPayload(ended && !isOpen(ended) ? ended.runId : null);
+      await workflowService.signalWithStartWorkflowExecution({
+        ...common,
+        workflowId,
+        workflowType: { name: 'witness' },
+        taskQueue: { name: workflowId },
+        workflowIdConflictPolicy: USE_EXISTING,
+        header: { fields: { marks, previous } },
+        signalInput: input,
+        userMetadata: { summary: await encodedSummary(temporal) },
+      });
+    });
   }
 
-  return { latest: batched<void, Mark[]>(latest), record: batched(record) };
-}
-
-/** A signal's claims, and the means to read what else it says of them, which may take a payload key. */
-interface Testimony {
-  marks: Mark[];
-  details(): Promise<unknown>;
-}
-
-/** Each run that Temporal still keeps, newest first, with its signals in order. */
-export async function* testimonies(
-  temporal: Client,
-  taskQueue: string,
-): AsyncGenerator<{ since: Date; signals: Testimony[] }> {
-  const workflowId = witnessId(taskQueue);
-  // The list can lag behind the newest run.
-  const newest = await describe(temporal, workflowId);
-  const runs = new Map(newest && [[newest.runId, newest.startTime]]);
-  for await (const run of temporal.workflow.list({ query: "WorkflowType = 'witness'" }))
-    if (run.workflowId === workflowId) runs.set(run.runId, run.startTime);
-
-  const [codec] = temporal.options.loadedDataConverter.payloadCodecs;
-  const detailsOf = async ({ workflowExecutionSignaledEventAttributes: signal }: HistoryEvent): Promise<unknown> => {
-    const payloads = signal?.input?.payloads ?? [];
-    const [payload] = (await codec?.decode(payloads)) ?? payloads;
-    return payload && defaultPayloadConverter.fromPayload(payload);
+  return {
+    latest: batched<void, Mark[]>(() => latestMarks(temporal, name)),
+    record: batched(record, (each) => byteLength(JSON.stringify(each))),
   };
-  for (const [runId, since] of [...runs].sort(([, a], [, b]) => b.getTime() - a.getTime())) {
-    const { events } = await temporal.workflow.getHandle(workflowId, runId).fetchHistory();
-    yield {
-      since,
-      signals: (events ?? []).map((event) => ({ marks: marksIn(event), details: () => detailsOf(event) })),
-    };
+}
+
+/** The signals of each run that Temporal still keeps, oldest first. */
+export async function* witnessRuns(
+  temporal: Client,
+  names: string[],
+): AsyncGenerator<{ since: Date; signals: Signal[] }> {
+  const workflowIds = names.map(witnessId);
+  const runs = new Map<string, { workflowId: string; since: Date }>();
+  for await (const { workflowId, runId, startTime } of temporal.workflow.list({ query: "WorkflowType = 'witness'" }))
+    if (workflowIds.includes(workflowId)) runs.set(runId, { workflowId, since: startTime });
+  // The list can lag behind the newest run.
+  for (const workflowId of workflowIds) {
+    const newest = await describe(temporal, workflowId);
+    if (newest) runs.set(newest.runId, { workflowId, since: newest.startTime });
+  }
+  for (const [runId, { workflowId, since }] of [...runs].sort(
+    ([, a], [, b]) => a.since.getTime() - b.since.getTime(),
+  )) {
+    const history = await temporal.workflow.getHandle(workflowId, runId).fetchHistory().catch(unlessGone);
+    yield { since, signals: signalsIn(history) };
   }
 }

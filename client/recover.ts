@@ -3,25 +3,34 @@ import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import { describe, isOpen, unlessGone } from '../activities/inspect.js';
 import { startFromRows, whyClosed } from '../activities/resume.js';
-import { testimonies } from '../activities/witness.js';
-import { isBehind, sendBehind } from '../engine/restore.js';
+import { witnessRuns } from '../activities/witness.js';
+import { marksIn, openSignal } from '../activities/witness-signals.js';
+import { parseDeploymentKeys } from '../auth/deployment-keys.js';
+import { enterLost, isBehind, type Lost } from '../engine/restore.js';
+import { CountersignError } from '../protocol/errors.js';
 import { RECHECK_SIGNAL, SETTLE_WORKFLOW, TASK_WORKFLOW } from '../protocol/messages.js';
-import type { Send } from '../protocol/witness.js';
+import type { Mark, Send, StopDetails } from '../protocol/witness.js';
 import type { Database, Sql } from '../store/database.js';
 import { endTerminated } from '../store/ending.js';
 import { freezeForLoss } from '../store/freezes.js';
-import { enterStub, markRecovered, missingFrom, runningTasks, unrecoveredLoss } from '../store/losses.js';
+import { markRecovered, missingFrom, runningTasks, unrecoveredLoss } from '../store/losses.js';
 import { checkNamespace } from '../store/namespace.js';
 import { markLost } from '../store/sweeping.js';
 import { findTask } from '../store/tasks.js';
+import { allWitnessNames } from '../store/witness.js';
 import type { Link } from './link.js';
 import { addSearchAttributes } from './prepare.js';
 import { recoverSchedules, type ScheduleRecovery } from './recover-schedules.js';
+import { unlessMissing } from './temporal/schedules.js';
 
 export interface Recovery extends ScheduleRecovery {
   /** The sends that the ledger had forgotten, now in it as unknown. */
   entered: Pick<Send, 'key' | 'taskId' | 'tool' | 'businessKey' | 'amount' | 'payee' | 'sentAt'>[];
-  /** Set if the oldest send that Temporal remembers was forgotten too, so earlier ones may be. */
+  /** The stops that the ledger had forgotten, now in force again. `id` is that of what each stops or is. */
+  stops: { kind: Exclude<StopDetails['kind'], 'loss'>; id: string }[];
+  /** Records that could not be read. A send among them holds no business key, and a stop is not in force. */
+  unreadable: Mark[];
+  /** Set if the oldest record that Temporal remembers was forgotten too, so earlier ones may be. */
   blindBefore: string | null;
   /** Tasks that the database has forgotten, and whose workflows now end. They can be started again. */
   forgotten: string[];
@@ -35,21 +44,56 @@ export interface Recovery extends ScheduleRecovery {
 
 const AT_ONCE = 8;
 
-/** Oldest first. The witness's runs are read back to the first of which the ledger has every claim. */
-async function forgottenSends(
+export interface RecoverOptions {
+  /** The operator knows of a restore, which the witness cannot see if it lost no send and no stop. */
+  restored?: boolean;
+  /** A key that some records need is gone for good. */
+  keyLost?: boolean;
+}
+
+/** Oldest first. Every run is read, since what the ledger has made after a loss says nothing of what came before. */
+async function lostRecords(
   temporal: Client,
-  { sql }: Database,
-  taskQueue: string,
-): Promise<{ sends: Send[]; blindBefore: string | null }> {
-  let [sends, blindBefore]: [Send[], string | null] = [[], null];
-  for await (const { since, signals } of testimonies(temporal, taskQueue)) {
-    const claims = signals.flatMap(({ marks, details }) => marks.map((mark) => ({ mark, details, ...mark })));
-    const missing = await missingFrom(sql, claims);
-    blindBefore = missing[0] && missing[0] === claims[0] ? since.toISOString() : null;
-    if (missing.length === 0 && claims.length > 0) break;
-    sends = [...(await pMap(missing, async ({ mark, details }) => sendBehind(mark, await details()))), ...sends];
+  { settings }: Link,
+  sql: Sql,
+): Promise<{ lost: Lost[]; lacking: string[]; blindBefore: string | null }> {
+  const keys = settings.deploymentKeys ? parseDeploymentKeys(settings.deploymentKeys) : [];
+  const lost: Lost[] = [];
+  const lacking = new Set<string>();
+  let blindBefore: string | null | undefined;
+  for await (const { since, signals } of witnessRuns(temporal, await allWitnessNames(sql, settings.taskQueue))) {
+    const marks = signals.map(marksIn);
+    const missing = new Set(await missingFrom(sql, marks.flat()));
+    const [oldest] = marks.flat();
+    if (oldest && blindBefore === undefined) blindBefore = missing.has(oldest) ? since.toISOString() : null;
+    for (const [index, signal] of signals.entries()) {
+      const own = marks[index]?.filter((mark) => missing.has(mark)) ?? [];
+      if (own.length === 0) continue;
+      const { said, lacks } = await openSignal(temporal, signal, keys);
+      if (lacks) lacking.add(lacks);
+      lost.push(...own.map((mark) => ({ ...mark, said })));
+    }
   }
-  return { sends, blindBefore };
+  return { lost, lacking: [...lacking], blindBefore: blindBefore ?? null };
+}
+
+function idOf(stop: Exclude<StopDetails, { kind: 'loss' }>): string {
+  switch (stop.kind) {
+    case 'freeze':
+    case 'schedule':
+      return stop.id;
+    case 'revocation':
+      return `${stop.subject} of ${stop.tenant}`;
+    case 'task':
+      return stop.task.taskId;
+    case 'rejection':
+      return stop.requestId;
+  }
+}
+
+function listed(stops: StopDetails[]): Recovery['stops'] {
+  const all = stops.flatMap((stop) => (stop.kind === 'loss' ? [] : { kind: stop.kind, id: idOf(stop) }));
+  return [...new Map(all.map((stop) => [`${stop.kind} ${stop.id}`, stop])).values()];
 }
 
 /** One that no worker has taken yet has no rows either. It will run, so nobody must be told to start it again. */
@@ -96,26 +140,40 @@ async function matchWorkflows(
   return { ended: ended.sort(), restarted: restarted.sort() };
 }
 
-/** `restored`: the operator knows of a restore, which the witness cannot see if it lost no send. */
-export async function recover(link: Link, database: Database, restored = false): Promise<Recovery> {
+export async function recover(link: Link, database: Database, options: RecoverOptions = {}): Promise<Recovery> {
   const { sql } = database;
   const { taskQueue } = link.settings;
-  await link.use(({ options }) => checkNamespace(sql, options.namespace));
-  if (restored) await freezeForLoss(database);
+  await link.use((temporal) => checkNamespace(sql, temporal.options.namespace));
+  if (options.restored) await freezeForLoss(database);
   await addSearchAttributes(link);
   return link.use(async (temporal) => {
-    const { sends, blindBefore } = await forgottenSends(temporal, database, taskQueue);
-    const behind = await isBehind(database, sends);
-    const entered = new Map<string, Recovery['entered'][number]>();
-    for (const send of sends) {
-      const { key, taskId, tool, businessKey, amount, payee, sentAt } = send;
-      if (await enterStub(database, send)) entered.set(key, { key, taskId, tool, businessKey, amount, payee, sentAt });
+    const { lost, lacking, blindBefore } = await lostRecords(temporal, link, sql);
+    const behind = await isBehind(database, lost);
+    if (lacking.length > 0 && !options.keyLost) {
+      throw new CountersignError(
+        'invalid_config',
+        `Nothing was entered, and payments stay frozen. Reading what the database has lost takes ${lacking.slice(0, 3).join(', and ')}. If that key is gone for good, add --key-lost.`,
+      );
     }
+    const { sends, stops, unreadable } = await enterLost(database, lost);
+    // One that was resumed after its pause is paused again in both stores.
+    for (const stop of stops)
+      if (stop.kind === 'schedule' && !stop.deleted)
+        await temporal.schedule.getHandle(stop.id).pause().catch(unlessMissing);
+    const entered = sends.map(({ key, taskId, tool, businessKey, amount, payee, sentAt }) => ({
+      key,
+      taskId,
+      tool,
+      businessKey,
+      amount,
+      payee,
+      sentAt,
+    }));
     const matched = await matchWorkflows(temporal, database, taskQueue);
     const forgotten = await recheckAll(temporal, database);
     const schedules = await recoverSchedules(link, behind);
     const freeze = (behind && (await unrecoveredLoss(sql))) || null;
     await markRecovered(sql);
-    return { entered: [...entered.values()], blindBefore, forgotten, ...matched, ...schedules, freeze };
+    return { entered, stops: listed(stops), unreadable, blindBefore, forgotten, ...matched, ...schedules, freeze };
   });
 }

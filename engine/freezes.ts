@@ -79,7 +79,7 @@ export async function unfreezingOf(sql: Sql, id: string): Promise<Unfreezing> {
   const freeze = (await freezesInForce(sql)).find((each) => each.id === id);
   if (!freeze) throw notInForce(id);
   if ((await unrecoveredLoss(sql)) === id)
-    throw refused('The ledger still lacks sends. Run `countersign recover` first.');
+    throw refused('The ledger may still lack sends and stops. Run `countersign recover` first.');
   return { ...freeze, kind: 'unfreeze', deployment: await deploymentId(sql), setAt: freeze.setAt.toISOString() };
 }
 

@@ -1,65 +1,126 @@
-// What is done about a ledger that has gone back in time. All that comes from outside it may only add doubt.
-import { z } from 'zod';
+// What is done about a ledger that has gone back in time. All that comes from outside it may only add doubt or stop money.
 import { CountersignError } from '../protocol/errors.js';
 import { hashOf } from '../protocol/hash.js';
-import { belongsTo, checkLabel, taskIdOf } from '../protocol/ids.js';
+import { checkLabel, taskIdOf } from '../protocol/ids.js';
 import { limits } from '../protocol/limits.js';
-import { type Money, toMoney } from '../protocol/money.js';
+import type { Money } from '../protocol/money.js';
 import { normalName } from '../protocol/names.js';
 import { visible } from '../protocol/text.js';
-import type { Mark, Send } from '../protocol/witness.js';
+import type { Mark, Send, StopDetails } from '../protocol/witness.js';
 import type { Database } from '../store/database.js';
 import { listEffects } from '../store/effect-list.js';
-import { freezeForLoss } from '../store/freezes.js';
-import { enterStub, missingFrom, unrecoveredLoss } from '../store/losses.js';
+import { revoke } from '../store/ending.js';
+import { enterFreeze, freezeForLoss } from '../store/freezes.js';
+import { enterStub, hasUnnoticedLoss, missingFrom, unrecoveredLoss } from '../store/losses.js';
+import { enterRejection, enterTaskStop } from '../store/lost-stops.js';
+import { markDeleted, markPaused } from '../store/schedules.js';
+import { anyUnwitnessed, hasStop, markEntered, markWitnessed, takeUnwitnessed } from '../store/stops.js';
+import { rejected } from './calls/state.js';
 import { labelOf } from './label.js';
+import type { Host } from './services.js';
+import { sendIn, stopIn } from './witness-records.js';
 
-/** Whether the ledger lacks sends that `recover` has yet to enter. If that is news, this freezes the deployment. */
+const STOPS_AT_ONCE = 200;
+
+/** Whether the ledger lacks what `recover` has yet to enter. If that is news, this freezes the deployment. */
 export async function isBehind(database: Database, marks: Mark[]): Promise<boolean> {
   if ((await missingFrom(database.sql, marks)).length > 0) await freezeForLoss(database, marks);
   return (await unrecoveredLoss(database.sql)) !== undefined;
 }
 
-const text = z
-  .string()
-  .max(1000)
-  .refine((value) => !value.includes('\0'));
-const time = z.iso.datetime();
-const money = z.custom<Money>((value) => {
-  try {
-    return toMoney(value as Money) !== undefined;
-  } catch {
-    return false;
+/** Empties the outbox of stops. Like a claim it first looks for a loss, which its own marks would otherwise hide. */
+export async function witnessStops(database: Database, host: Pick<Host, 'witnessed' | 'witness'>): Promise<void> {
+  while (await anyUnwitnessed(database.sql)) {
+    const marks = await host.witnessed();
+    const stops = await database.transaction(async (sql) =>
+      (await hasUnnoticedLoss(sql, marks)) ? 'behind' : takeUnwitnessed(sql, STOPS_AT_ONCE),
+    );
+    if (stops === 'behind') {
+      await freezeForLoss(database, marks);
+      continue;
+    }
+    if (stops.length === 0) return;
+    await Promise.all(stops.map((stop) => host.witness(stop)));
+    await markWitnessed(database.sql, stops);
   }
-});
+}
 
-const details = z
-  .object({
-    ...{ taskId: text, tenant: text, subject: text, agent: text, fingerprint: text, step: z.int32().min(1) },
-    ...{ tool: text, label: text, argsHash: text, businessKey: text.nullable(), payee: text.nullable() },
-    ...{ amount: money.nullable(), undoes: text.nullable(), sentAt: time, quietAt: time },
-    ...{
-      businessKeys: z.array(text).max(limits.businessKeys).nullish(),
-      payeeId: text.nullish(),
-      account: text.nullish(),
-    },
-  })
-  .refine(({ taskId, tenant }) => tenant.isWellFormed() && belongsTo(taskId, tenant));
+function stopAgain(database: Database, stop: StopDetails): Promise<unknown> | undefined {
+  switch (stop.kind) {
+    case 'loss':
+      return undefined;
+    case 'freeze':
+      return enterFreeze(database, stop);
+    case 'revocation':
+      return revoke(database, stop.tenant, stop.subject, stop.by ?? undefined, stop.at);
+    case 'task':
+      return enterTaskStop(database, stop.task, stop.stop);
+    case 'rejection':
+      return enterRejection(database, stop, rejected(stop.reason));
+    case 'schedule':
+      return stop.deleted ? markDeleted(database.sql, stop) : markPaused(database.sql, stop, true);
+  }
+}
 
 /** A send of which nothing is known but these facts. */
 function bareSend(key: string, tenant: string, tool: string, facts: Partial<Send>): Send {
   const now = new Date().toISOString();
   return {
-    ...{ key, fence: 1, taskId: taskIdOf(tenant, `recovered-${key.slice(0, 12)}`), tenant, subject: 'recover' },
-    ...{ agent: `call:${tool}`, fingerprint: '', step: 1, tool, label: tool, argsHash: '', businessKey: null },
-    ...{ amount: null, payee: null, undoes: null, sentAt: now, quietAt: now, ...facts },
+    key,
+    fence: 1,
+    taskId: taskIdOf(tenant, `recovered-${key.slice(0, 12)}`),
+    tenant,
+    subject: 'recover',
+    agent: `call:${tool}`,
+    fingerprint: '',
+    step: 1,
+    tool,
+    label: tool,
+    argsHash: '',
+    businessKey: null,
+    amount: null,
+    payee: null,
+    undoes: null,
+    sentAt: now,
+    quietAt: now,
+    ...facts,
   };
 }
 
-/** The send behind a claim, from what its signal said. One whose details make no sense is entered all the same. */
-export function sendBehind(mark: Mark, said: unknown): Send {
-  const own = [said].flat().find((each) => (each as Mark | null)?.key === mark.key);
-  return { ...(details.safeParse(own).data ?? bareSend(mark.key, 'unknown', 'unknown', {})), ...mark };
+/** A mark that the ledger lacks, with all that its signal said. */
+export interface Lost extends Mark {
+  said: unknown;
+}
+
+export interface Entered {
+  sends: Send[];
+  stops: StopDetails[];
+  /** The marks whose records made no sense. Such a send is a doubt all the same. */
+  unreadable: Mark[];
+}
+
+/** Takes them oldest first. The sends go in before the stops, so that no stop calls a payment not made. */
+export async function enterLost(database: Database, lost: Lost[]): Promise<Entered> {
+  const sends = new Map<string, Send>();
+  const stops: StopDetails[] = [];
+  const unreadable: Mark[] = [];
+  for (const { said, ...mark } of lost.filter(({ isStop }) => !isStop)) {
+    const known = sendIn(mark, said);
+    if (!known) unreadable.push(mark);
+    const send = known ?? { ...(sends.get(mark.key) ?? bareSend(mark.key, 'unknown', 'unknown', {})), ...mark };
+    if (await enterStub(database, send)) sends.set(send.key, send);
+  }
+  for (const { said, ...mark } of lost.filter(({ isStop }) => isStop)) {
+    if (!(await hasStop(database.sql, mark))) {
+      const stop = stopIn(mark, said);
+      if (stop) {
+        await stopAgain(database, stop);
+        stops.push(stop);
+      } else unreadable.push(mark);
+    }
+    await markEntered(database.sql, mark);
+  }
+  return { sends: [...sends.values()], stops, unreadable };
 }
 
 /** A payment that a person has found on a statement. */

@@ -6,7 +6,7 @@ import { toolQueueName } from '../config/temporal.js';
 import type { Fault, Reply } from '../models/types.js';
 import type { Logger } from '../protocol/log.js';
 import type { CallRef } from '../protocol/messages.js';
-import type { Mark, Send } from '../protocol/witness.js';
+import type { Mark, WitnessRecord } from '../protocol/witness.js';
 import { oneCallOf } from '../protocol/work.js';
 import type { Database } from '../store/database.js';
 import type { Tool } from '../tool-registry/catalog.js';
@@ -23,10 +23,10 @@ export interface Host {
   isServed(queue: string): Promise<boolean>;
   /** What a task's workflow has been told that the rows may not know yet. `unread`: signals are still to be judged. */
   newsOf(taskId: string): Promise<'cancelled' | 'closed' | 'unread' | 'none'>;
-  /** The latest claims that any worker has left with the witness. */
+  /** The latest marks that any worker has left with the witness. */
   witnessed(): Promise<Mark[]>;
-  /** Resolves once a send is on record outside the database. */
-  witness(send: Send): Promise<void>;
+  /** Resolves once a send or a stop is on record outside the database. */
+  witness(record: WitnessRecord): Promise<void>;
   observeModel<Answer extends Reply | Fault>(taskId: string, agent: Agent, ask: () => Promise<Answer>): Promise<Answer>;
   countCall(status: string): void;
 }

@@ -1,23 +1,76 @@
+// What the witness keeps: every send, and whatever stops money.
+import type { Json, JsonObject } from './json.js';
 import type { AsRow, Particulars } from './particulars.js';
+import type { Stop } from './task.js';
 
-/** One claim. Both parts are in activities' IDs or results anyway, so neither is a secret. */
+/** Names one commit of the ledger: a claim, or the taking of a stop from the outbox. No part is a secret. */
 export interface Mark {
   key: string;
   fence: number;
+  isStop?: true;
 }
 
-/** What the witness keeps of a send: enough to hold its business key and its share of the limits again. */
-export interface Send extends Mark, AsRow<Particulars> {
+/** Enough to keep a forgotten task's ID taken. */
+export interface TaskFacts {
   taskId: string;
   tenant: string;
   subject: string;
   agent: string;
   fingerprint: string;
+  undoes: string | null;
+}
+
+/** Enough to give a forgotten call its business keys and its share of the limits again. */
+export interface WitnessedCall extends AsRow<Particulars> {
+  key: string;
   step: number;
   tool: string;
   label: string;
   argsHash: string;
-  undoes: string | null;
+}
+
+/** All that a tool's `settlement.check` is given, but for the provider's answer to the send. */
+export interface Watched {
+  settlement: { expectWithinMs: number; watchForMs: number; wait: boolean };
+  definition: string | null;
+  proposed: Json;
+  args: JsonObject;
+  preview: Json;
+  input: Json;
+  scopes: string[];
+  scheduledAt: string | null;
+}
+
+export interface Send extends Mark, TaskFacts, WitnessedCall {
   sentAt: string;
   quietAt: string;
+  /** Only if its tool has `settlement`. */
+  watched?: Watched | null;
 }
+
+export interface Rejected {
+  kind: 'rejection';
+  of: 'approval' | 'release';
+  task: TaskFacts;
+  call: WitnessedCall;
+  requestId: string;
+  name: string;
+  reason: string | null;
+  at: string;
+}
+
+export type StopDetails =
+  | { kind: 'freeze'; id: string; tenant: string | null; tool: string | null; reason: string; setBy: string }
+  /** The freeze for a loss. `recover` sets its own, so this one is only there to be missed. */
+  | { kind: 'loss' }
+  | { kind: 'revocation'; tenant: string; subject: string; by: string | null; at: string }
+  | { kind: 'task'; task: TaskFacts; stop: Stop }
+  | { kind: 'schedule'; id: string; grantId: string; deleted: boolean }
+  | Rejected;
+
+export interface WitnessedStop extends Mark {
+  isStop: true;
+  details: StopDetails;
+}
+
+export type WitnessRecord = Send | WitnessedStop;

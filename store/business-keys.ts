@@ -111,14 +111,14 @@ export async function sharersOf(sql: Sql, owners: Owner[]): Promise<Sharer[]> {
       exists (select from undos where task_id = calls.task_id and ended_at is null) as undoing,
       case when approvals.outcomes[1] = 'approve' and status is null and replays is null and tasks.state = 'running'
         and stop is null and coalesce(effects.state = 'not_applied', true) then approvals.closed_at end as signed_at,
-      approvals.asked_at, case when status = 'rejected' then (
+      approvals.asked_at, coalesce(recovered_rejection, case when status = 'rejected' then (
         select to_json(rejection) from (
           select request_id, name, reason, decisions.created_at as happened_at
           from requests join decisions on decisions.task_id = calls.task_id and request_id = requests.id and verdict = 'reject'
           where requests.task_id = calls.task_id and topic = key and kind = 'approval' and outcome = 'reject'
           order by decisions.id desc limit 1
         ) as rejection
-      ) end as rejection, case when effects.state = 'released' then (
+      ) end) as rejection, case when effects.state = 'released' then (
         select to_json(release) from (
           select calls.task_id, created_at as happened_at, detail as reason, contradicted,
             bool_or(event <> 'released') over () as returned
@@ -134,7 +134,7 @@ export async function sharersOf(sql: Sql, owners: Owner[]): Promise<Sharer[]> {
         select effect_key from json_to_recordset(${wantedBy(owners)}) as wanted (tenant text, caseless text), lateral (
           select effect_key from effect_keys where tenant = wanted.tenant and caseless = wanted.caseless offset 0
         ) as found
-      )) and (effects.state is not null or outcomes && array['approve', 'reject'])
+      )) and (effects.state is not null or outcomes && array['approve', 'reject'] or recovered_rejection is not null)
     order by key`;
   return rows.map(withMemory<Sharer>);
 }
@@ -156,10 +156,14 @@ export async function memoryOfRepeat(sql: Sql, tenant: string, tool: string, arg
         and event in ('returned', 'undone')
       order by attempts.id desc limit 1
     )
-    select (array_agg(memory) filter (where part = 'rejection'))[1] as rejection,
+    select (array_agg(memory order by happened_at desc) filter (where part = 'rejection'))[1] as rejection,
       (array_agg(memory) filter (where part = 'release'))[1] as release
     from (
       select 'rejection' as part, to_json(rejection) as memory, happened_at from rejection
+      union all select 'rejection', recovered_rejection, (recovered_rejection ->> 'happened_at')::timestamptz
+      from calls join tasks on tasks.id = task_id
+      where recovered_rejection is not null and business_key is null and args_hash = ${argsHash} and tool = ${tool}
+        and tenant = ${tenant}
       union all select 'release', to_json(release), happened_at from release
     ) as parts
     where not exists (

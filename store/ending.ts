@@ -2,10 +2,11 @@ import type { Json } from '../protocol/json.js';
 import { isInDoubt, type LedgerState, type ResultStatus, type Stop, TERMINATED } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
 import { type Call, finishCall } from './calls.js';
-import { type Database, json, type Sql } from './database.js';
+import { type Database, json, only, type Sql } from './database.js';
 import { publish, publishAbout } from './events.js';
 import { voidRequests } from './requests.js';
 import { finishAsApplied } from './settlement.js';
+import { noteStop } from './stops.js';
 import { nudge } from './sweeping.js';
 import { type Locked, stopTask, type Task, withTask } from './tasks.js';
 
@@ -80,20 +81,32 @@ export function endTerminated(database: Database, taskId: string, how: Stop = TE
   });
 }
 
-/** Revokes all that a subject has been granted so far. Returns the tasks that could still have acted. */
-export async function revoke(database: Database, tenant: string, subject: string, by?: string): Promise<string[]> {
+/**
+ * Revokes all that a subject has been granted so far, or up to `at` for a revocation that the ledger had forgotten.
+ * Returns the tasks that could still have acted.
+ */
+export async function revoke(
+  database: Database,
+  tenant: string,
+  subject: string,
+  by?: string,
+  at?: string,
+): Promise<string[]> {
   const stop: Stop = { code: 'revoked', message: `The grant of ${subject} was revoked.`, by };
   const ids = await database.transaction(async (sql) => {
     await sql`select pg_advisory_xact_lock(hashtextextended(${`subject ${tenant} ${subject}`}, 0))`;
-    await sql`
+    const revoked = await sql<{ upTo: string }>`
       insert into revocations (tenant, subject, revoked_at, revoked_by)
-      values (${tenant}, ${subject}, clock_timestamp(), ${by})
-      on conflict (tenant, subject) do update set revoked_at = excluded.revoked_at, revoked_by = excluded.revoked_by`;
+      values (${tenant}, ${subject}, least(${at}, clock_timestamp()), ${by})
+      on conflict (tenant, subject) do update
+      set revoked_at = greatest(revocations.revoked_at, excluded.revoked_at), revoked_by = excluded.revoked_by
+      returning to_json(revoked_at) as up_to`;
+    await noteStop(sql, { kind: 'revocation', tenant, subject, by: by ?? null, at: only(revoked).upTo });
     const running = await sql<{ id: string }>`
       select id from tasks where tenant = ${tenant} and subject = ${subject} and id in (
         select id from tasks where tenant = ${tenant} and subject = ${subject} and state = 'running'
         union select task_id from effects where tenant = ${tenant} and state in ('in_flight', 'unknown')
-      ) order by id`;
+      ) and coalesce(least(granted_at, created_at) <= ${at}, true) order by id`;
     for (const { id } of running) {
       await stopTask(sql, id, stop);
       // A held call has no open request to withdraw, and would sleep until its hold ends.

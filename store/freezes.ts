@@ -1,7 +1,9 @@
+import { randomUUID } from 'node:crypto';
 import type { Mark } from '../protocol/witness.js';
 import { type Database, json, only, type Sql } from './database.js';
 import { publishForTenant } from './events.js';
 import { missingFrom, unrecoveredLoss } from './losses.js';
+import { noteStop } from './stops.js';
 
 export interface Freeze {
   id: string;
@@ -39,19 +41,34 @@ const announce = (
   by: string,
 ): Promise<void> => publishForTenant(sql, tenant ?? '*', { type, freeze: { id, tool, reason }, by });
 
+const newFreezeId = (): string => `freeze-${randomUUID().slice(0, 8)}`;
+
 /** Waits for the claims that are being made. */
 async function lockFreezes(sql: Sql): Promise<void> {
   await sql`select pg_advisory_xact_lock(hashtextextended('freezes ' || current_schema(), 0))`;
 }
 
-async function addFreeze(sql: Sql, { tenant, tool, reason, setBy }: Order, loss: boolean): Promise<Freeze> {
+/** `id` is that of a freeze which the ledger had forgotten. */
+async function addFreeze(sql: Sql, order: Order, loss: boolean, id = newFreezeId()): Promise<Freeze> {
+  const { tenant, tool, reason, setBy } = order;
   const freeze = only(
     await sql<Freeze>`
-      insert into freezes (tenant, tool, reason, set_by, loss) values (${tenant}, ${tool}, ${reason}, ${setBy}, ${loss})
+      insert into freezes (id, tenant, tool, reason, set_by, loss)
+      values (${id}, ${tenant}, ${tool}, ${reason}, ${setBy}, ${loss})
       returning id, tenant, tool, reason, set_by, set_at`,
   );
+  await noteStop(sql, loss ? { kind: 'loss' } : { kind: 'freeze', id, tenant, tool, reason, setBy }, id);
   await announce(sql, 'freeze.set', freeze, setBy);
   return freeze;
+}
+
+/** Sets a freeze again that the ledger has forgotten. One that it has stays as it is, lifted or not. */
+export function enterFreeze(database: Database, freeze: Omit<Freeze, 'setAt'>): Promise<void> {
+  return database.transaction(async (sql) => {
+    await lockFreezes(sql);
+    const known = await sql`select from freezes where id = ${freeze.id}`;
+    if (known.length === 0) await addFreeze(sql, freeze, false, freeze.id);
+  });
 }
 
 /** Once it returns, only the sends that it lists can still go out. */
@@ -68,9 +85,9 @@ export function insertFreeze(database: Database, order: Order): Promise<Freeze &
   });
 }
 
-const LOSS = 'The database has gone back in time, and may lack sends and rejections. Run `countersign recover`.';
+const LOSS = 'The database has gone back in time, and may lack sends and stops. Run `countersign recover`.';
 
-/** Freezes everything, unless that has been done, or these `missing` sends have been entered since. */
+/** Freezes everything, unless that has been done, or these `missing` marks have been entered since. */
 export function freezeForLoss(database: Database, missing?: Mark[]): Promise<void> {
   return database.transaction(async (sql) => {
     await lockFreezes(sql);

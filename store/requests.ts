@@ -2,9 +2,11 @@ import type { RequestFacts, RequestOutcome } from '../protocol/events.js';
 import { requestIdOf } from '../protocol/ids.js';
 import { limits } from '../protocol/limits.js';
 import type { RequestBody, RequestKind } from '../protocol/request.js';
+import { FORGOTTEN } from '../protocol/task.js';
 import { clip, excerpt } from '../protocol/text.js';
 import { fromRow, json, only, type Sql } from './database.js';
 import { publish } from './events.js';
+import { noteRejection } from './stops.js';
 import { type Locked, type Task, undoOf } from './tasks.js';
 
 export interface Request {
@@ -114,7 +116,9 @@ interface Closing {
 
 /** Closes the request that is open on a topic, if one is. */
 export async function closeRequest({ sql, task }: Locked, topic: string, closing: Closing): Promise<void> {
-  const { outcome, reason, unannounced = false } = closing;
+  const { outcome, reason } = closing;
+  // A task that `recover` has ended may still have its own workflow, beside the one that looks after its doubt.
+  const unannounced = closing.unannounced === true || task.error?.code === FORGOTTEN.code;
   const [closed] = await sql<{ body: RequestBody }>`
     with closed as (
       update requests set outcome = ${outcome}, reason = ${json(reason)}, closed_at = now(), unannounced = ${unannounced}
@@ -128,6 +132,7 @@ export async function closeRequest({ sql, task }: Locked, topic: string, closing
       update tasks set progress_at = now() where id = ${task.id} and exists (select from closed)
     )
     select body from closed`;
+  if (closed && outcome === 'reject') await noteRejection(sql, closed.body.id);
   if (closed) await publish(sql, task.id, { type: 'request.closed', request: factsOf(closed.body, task), outcome });
 }
 
@@ -139,6 +144,7 @@ export async function overturnApproval({ sql, task }: Locked, { id, body }: Requ
   await sql`
     update requests set outcome = 'reject', reason = ${json(reason)}, closed_at = now(), unannounced = true
     where id = ${id}`;
+  await noteRejection(sql, id);
   await publish(sql, task.id, { type: 'request.closed', request: factsOf(body, task), outcome: 'reject' });
 }
 

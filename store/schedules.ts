@@ -45,11 +45,22 @@ export function insertSchedule(database: Database, grant: NewSchedule): Promise<
 }
 
 /** Resuming moves `active_at`, so that nobody can make up for the firings of a pause. */
-export async function markPaused(sql: Sql, { grantId }: Schedule, paused: boolean): Promise<void> {
+export async function markPaused(sql: Sql, { grantId }: Pick<Schedule, 'grantId'>, paused: boolean): Promise<void> {
   await sql`
-    update schedules set paused = ${paused}, active_at = now() where grant_id = ${grantId} and paused <> ${paused}`;
+    with changed as (
+      update schedules set paused = ${paused}, active_at = now() where grant_id = ${grantId} and paused <> ${paused}
+      returning id, grant_id, paused
+    )
+    insert into stops (details)
+    select json_build_object('kind', 'schedule', 'id', id, 'grantId', grant_id, 'deleted', false) from changed where paused`;
 }
 
-export async function markDeleted(sql: Sql, { grantId }: Schedule): Promise<void> {
-  await sql`update schedules set deleted_at = now(), work = null where grant_id = ${grantId}`;
+export async function markDeleted(sql: Sql, { grantId }: Pick<Schedule, 'grantId'>): Promise<void> {
+  await sql`
+    with deleted as (
+      update schedules set deleted_at = now(), work = null where grant_id = ${grantId} and deleted_at is null
+      returning id, grant_id
+    )
+    insert into stops (details)
+    select json_build_object('kind', 'schedule', 'id', id, 'grantId', grant_id, 'deleted', true) from deleted`;
 }

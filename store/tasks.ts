@@ -133,7 +133,9 @@ export async function stopTask(sql: Sql, id: string, stop: Stop): Promise<void> 
         or stop ->> 'code' = ${stop.code} and stop ->> 'by' is null and ${stop.by !== undefined})
         and (state = 'running' or exists (
         select from effects where task_id = tasks.id and state in ('in_flight', 'unknown')
-      )) returning id
+      )) returning id, task_facts(tasks) as facts
+    ), noted as (
+      insert into stops (details) select json_build_object('kind', 'task', 'task', facts, 'stop', ${json(stop)}::json) from stopped
     )
     update calls set retry_at = now() where task_id in (select id from stopped) and retry_at > now()`;
 }

@@ -2,7 +2,7 @@ import { Client } from '@temporalio/client';
 import { NativeConnection, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
 import { temporalHost } from '../activities/host.js';
 import { loopActivities, toolActivities } from '../activities/index.js';
-import { openWitness } from '../activities/witness.js';
+import { openWitness, type Witness } from '../activities/witness.js';
 import { parseDeploymentKeys } from '../auth/deployment-keys.js';
 import { createTokenVerifier, type IdentityConfig } from '../auth/identity.js';
 import { parsePayloadKeys } from '../auth/payload-codec.js';
@@ -13,10 +13,11 @@ import { rememberDefinitions } from '../engine/deployment.js';
 import type { LoopServices, Services } from '../engine/services.js';
 import { Learner } from '../engine/turns/learning.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
-import { openDatabase } from '../store/database.js';
-import { bindNamespace } from '../store/namespace.js';
+import { openDatabase, type Sql } from '../store/database.js';
+import { bindNamespace, checkNamespace } from '../store/namespace.js';
 import { checkSchema } from '../store/schema.js';
 import { loadVectors, saveVectors } from '../store/vectors.js';
+import { bindWitness, publishedPublicKey, publishPublicKey } from '../store/witness.js';
 import { LOOP_QUEUE } from '../tool-registry/catalog.js';
 import { createRetriever } from '../tool-registry/retrieval/retriever.js';
 import { workflowBundle } from './bundle.js';
@@ -50,6 +51,14 @@ async function withLoop(services: Services, settings: Settings, issuers: Identit
     retriever,
     learner: services.learn ? new Learner(sql, retriever, services.embedder) : undefined,
   };
+}
+
+/** A worker that serves only tools' queues has no deployment secret, and seals to the key that the others publish. */
+async function witnessFor(temporal: Client, sql: Sql, settings: Settings, runsLoop: boolean): Promise<Witness> {
+  const own = runsLoop ? parseDeploymentKeys(settings.deploymentKeys)[0].publicKey : undefined;
+  await checkNamespace(sql, temporal.options.namespace);
+  if (own) await publishPublicKey(sql, own);
+  return openWitness(temporal, await bindWitness(sql, settings.taskQueue), async () => own ?? publishedPublicKey(sql));
 }
 
 function optionsFor(queue: string, services: Services, loop: LoopServices | undefined): TemporalOptions {
@@ -112,15 +121,15 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
         : temporalUnreachable(target, error);
     });
     const temporal = new Client({ connection, namespace, dataConverter });
+    const queues = [...new Set(options.queues ?? [LOOP_QUEUE, ...setup.queues.keys()])];
     const services = {
       ...setup,
       database,
       log,
       taskQueue: settings.taskQueue,
-      host: temporalHost(openWitness(temporal, settings.taskQueue)),
+      host: temporalHost(await witnessFor(temporal, database.sql, settings, queues.includes(LOOP_QUEUE))),
     };
     await rememberDefinitions(services);
-    const queues = [...new Set(options.queues ?? [LOOP_QUEUE, ...setup.queues.keys()])];
     const loop = queues.includes(LOOP_QUEUE) ? await withLoop(services, settings, issuers) : undefined;
     const perQueue = queues.map((queue) => optionsFor(queue, services, loop));
 

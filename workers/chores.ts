@@ -6,7 +6,7 @@ import { Runtime } from '@temporalio/worker';
 import { publishSetup } from '../engine/deployment.js';
 import { reviewHeldCalls } from '../engine/gate/review.js';
 import { reviewRequests } from '../engine/requests/review.js';
-import { isBehind } from '../engine/restore.js';
+import { isBehind, witnessStops } from '../engine/restore.js';
 import type { Services } from '../engine/services.js';
 import { updateGauges } from './gauges.js';
 import { deliverEvents } from './notifier.js';
@@ -26,6 +26,8 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
     ...WAKERS.map((waker) => every(500, waker)),
     every(1000, afterTheSend),
     every(10_000, noticingTerminations()),
+    // Often, because a stop that is lost before this has run is lost for good.
+    { everyMs: 250, run: () => witnessStops(database, host) },
     // Each claim checks too. This is so that people hear of a loss before anything is to be sent.
     { everyMs: 5000, run: async () => void (await isBehind(database, await host.witnessed())) },
     // Repeated, because a worker with another config may have been the last to speak before it stopped.

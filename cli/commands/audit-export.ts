@@ -12,6 +12,7 @@ import type { Mark } from '../../protocol/witness.js';
 import { readTaskRecord, tasksOfPeriod } from '../../store/audit.js';
 import type { Database } from '../../store/database.js';
 import { checkWhole } from '../../store/losses.js';
+import { witnessName } from '../../store/witness.js';
 import { withDatabase } from '../database.js';
 import { withLink } from '../link.js';
 import { usageError } from '../options.js';
@@ -69,11 +70,11 @@ async function exportPeriod(database: Database, key: DeploymentKey, options: Opt
 }
 
 /** An export needs no Temporal, so it goes on without the witness. */
-function witnessed(): Promise<Mark[]> {
+function witnessed({ sql }: Database): Promise<Mark[]> {
   return withLink(async ({ settings, use }) => {
     if (!settings.env.TEMPORAL_ADDRESS) return [];
-    const { openWitness } = await import('../../activities/witness.js');
-    return use((temporal) => openWitness(temporal, settings.taskQueue).latest());
+    const { latestMarks } = await import('../../activities/witness.js');
+    return use(async (temporal) => latestMarks(temporal, await witnessName(sql, settings.taskQueue)));
   }).catch((error: unknown) => {
     note(`warning: A restore of the database could go unnoticed. ${messageOf(error)}`);
     return [];
@@ -83,7 +84,7 @@ function witnessed(): Promise<Mark[]> {
 /** Until a worker has seen a restore, the rows would say that a paid task has no effects. */
 function withWholeLedger<Result>(work: (database: Database) => Promise<Result>): Promise<Result> {
   return withDatabase(async (database) => {
-    await checkWhole(database.sql, await witnessed());
+    await checkWhole(database.sql, await witnessed(database));
     return work(database);
   });
 }

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { type Recovery, recover } from '../../client/recover.js';
+import { type RecoverOptions, type Recovery, recover } from '../../client/recover.js';
 import { enterFound } from '../../engine/restore.js';
 import { messageOf } from '../../protocol/errors.js';
 import { referenceOf } from '../../protocol/ids.js';
@@ -15,7 +15,7 @@ const HOW_TO_RESOLVE =
   'Hold each against the bank, and sign what became of it: countersign pending --kind unknown_outcome';
 
 function describe(recovery: Recovery): string[] {
-  const { entered, blindBefore, forgotten, ended, restarted, freeze } = recovery;
+  const { entered, stops, unreadable, blindBefore, forgotten, ended, restarted, freeze } = recovery;
   const sends = entered.map(({ key, tool, businessKey, amount, taskId, sentAt }) => [
     referenceOf(key),
     tool,
@@ -26,6 +26,14 @@ function describe(recovery: Recovery): string[] {
   ]);
   const found = [
     ...section('Sends that the ledger had forgotten, now in it as unknown', table(sends)),
+    ...section(
+      'Stops that the ledger had forgotten, now in force again',
+      table(stops.map(({ kind, id }) => [kind, id])),
+    ),
+    ...section(
+      'Records that cannot be read. Reconcile the statements for each send, and ask what each stop was',
+      table(unreadable.map(({ key, isStop }) => [isStop ? 'stop' : 'send', referenceOf(key)])),
+    ),
     ...section('Tasks whose end the database had forgotten, now failed', ended),
     ...section('Tasks that the database has forgotten. Start them again', forgotten),
     ...section('Workflows started again', restarted),
@@ -41,11 +49,11 @@ function describe(recovery: Recovery): string[] {
     ...section('Next', [
       ...(entered.length > 0 ? [HOW_TO_RESOLVE] : []),
       ...(blindBefore
-        ? [`Temporal remembers no send before ${blindBefore}. Reconcile the statements since the backup.`]
+        ? [`Temporal remembers nothing before ${blindBefore}. Reconcile the statements since the backup.`]
         : []),
       ...(freeze
         ? [
-            'Repeat any freeze, revocation, release or undo that is newer than the backup.',
+            'Repeat any release or undo that is newer than the backup, and any stop that was made while no worker ran.',
             `Then let payments go: countersign unfreeze ${freeze} --key FILE`,
           ]
         : []),
@@ -79,9 +87,10 @@ async function found(options: FoundOptions): Promise<void> {
 }
 
 export function define(command: Command): void {
-  command.option('--restored', 'the database has gone back in time: freeze it even if it lacks no send');
-  command.action(async ({ restored }: { restored?: boolean }) => {
-    const recovery = await withDatabase((database) => withLink((link) => recover(link, database, restored)));
+  command.option('--restored', 'the database has gone back in time: freeze it even if it lacks no send or stop');
+  command.option('--key-lost', "go on without the witness's records whose key is gone for good");
+  command.action(async (options: RecoverOptions) => {
+    const recovery = await withDatabase((database) => withLink((link) => recover(link, database, options)));
     print(recovery, describe(recovery));
   });
   command

@@ -1,5 +1,5 @@
 import { lastPolls } from '../../activities/inspect.js';
-import { openWitness } from '../../activities/witness.js';
+import { latestMarks } from '../../activities/witness.js';
 import type { Link } from '../../client/link.js';
 import { missingSearchAttributes } from '../../client/prepare.js';
 import { temporalTarget, toolQueueName } from '../../config/temporal.js';
@@ -7,6 +7,7 @@ import { ATTENTION } from '../../protocol/messages.js';
 import { checkWhole, lostTasks } from '../../store/losses.js';
 import { checkNamespace } from '../../store/namespace.js';
 import { checkSchema, type ServerFacts, serverFacts } from '../../store/schema.js';
+import { witnessName } from '../../store/witness.js';
 import { LOOP_QUEUE } from '../../tool-registry/catalog.js';
 import { fairness } from './fairness.js';
 import { after, examine, type Finding, type Verdict } from './finding.js';
@@ -86,7 +87,8 @@ export async function examineDatabase(link: Link): Promise<Finding[]> {
 
 /** Whether either store lacks what the other has. */
 export async function storesAgree(link: Link): Promise<Verdict> {
-  const marks = await link.use((temporal) => openWitness(temporal, link.settings.taskQueue).latest());
+  const witness = await witnessName(link.sql, link.settings.taskQueue);
+  const marks = await link.use((temporal) => latestMarks(temporal, witness));
   await checkWhole(link.sql, marks);
   const lost = await lostTasks(link.sql);
   if (lost > 0) throw new Error(`Temporal has lost the workflows of ${lost} tasks. Run \`countersign recover\`.`);

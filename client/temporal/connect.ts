@@ -12,6 +12,9 @@ import type { Settings } from '../../config/settings.js';
 import { noSuchNamespace, temporalTarget, temporalUnreachable } from '../../config/temporal.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 
+/** A page of the witness's history can exceed gRPC's default of 4 MB. A worker's own connection takes this much too. */
+const LARGE_ANSWERS = { 'grpc.max_receive_message_length': 128 * 1024 * 1024 };
+
 type Interceptor = NonNullable<ConnectionOptions['interceptors']>[number];
 type Call = ReturnType<Parameters<Interceptor>[1]>;
 
@@ -51,7 +54,12 @@ export async function connectTo(settings: Settings, closed: AbortSignal): Promis
   const { connectionOptions, namespace, dataConverter } = target;
   try {
     const interceptors = [retryingUntil(closed)];
-    const connection = await Connection.connect({ ...connectionOptions, interceptors, connectTimeout: '3s' });
+    const connection = await Connection.connect({
+      ...connectionOptions,
+      interceptors,
+      channelArgs: LARGE_ANSWERS,
+      connectTimeout: '3s',
+    });
     return new Client({ connection, namespace, dataConverter });
   } catch (error) {
     throw temporalUnreachable(target, (await whyUnreachable(connectionOptions)) ?? error);

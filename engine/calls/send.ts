@@ -9,7 +9,7 @@ import { delayCall, finishCall } from '../../store/calls.js';
 import { endTerminated } from '../../store/ending.js';
 import { freezeForLoss } from '../../store/freezes.js';
 import type { Attempt } from '../../store/ledger.js';
-import { missingFrom, sendOf, unrecoveredLoss } from '../../store/losses.js';
+import { hasUnnoticedLoss, sendOf } from '../../store/losses.js';
 import { recordApplied, recordFailure } from '../../store/outcomes.js';
 import { storable } from '../../store/results.js';
 import { type Locked, stopTask, withTask } from '../../store/tasks.js';
@@ -119,8 +119,7 @@ export async function claimAndSend(job: Job, wish: Sending | Resending): Promise
   const [marks, mayGoOn] = await Promise.all([host.witnessed(), catchUp(job)]);
   if (!mayGoOn) return;
   const claimed = await database.transaction(async (sql) => {
-    // In the claim's transaction, so that both are put to the same server.
-    if ((await missingFrom(sql, marks)).length > 0 && !(await unrecoveredLoss(sql))) return 'behind';
+    if (await hasUnnoticedLoss(sql, marks)) return 'behind';
     const [attempt] = await passGate(sql, job.services, [{ dispatch: job, wish }]);
     if (!attempt) return undefined;
     // The wait for the gate's locks is not the handler's time. The stopwatch starts before the database reads the

@@ -1,6 +1,7 @@
 // Asking the provider what became of an effect that it took. A check sends nothing, so no hold stops it.
 import { parseDuration } from '../../protocol/duration.js';
 import { CountersignError } from '../../protocol/errors.js';
+import type { Json } from '../../protocol/json.js';
 import type { Activities, CheckInput } from '../../protocol/messages.js';
 import { excerpt } from '../../protocol/text.js';
 import { loadCallRows } from '../../store/call-rows.js';
@@ -9,8 +10,8 @@ import { listEffects } from '../../store/effect-list.js';
 import { recordReturned, recordSettled } from '../../store/settlement.js';
 import { withTask } from '../../store/tasks.js';
 import { dueWatches, FIRST_CHECK_MS, findWatch, hint, scheduleCheck } from '../../store/watches.js';
-import { isOutcome, type Outcome } from '../../tool-registry/outcome.js';
-import { type Dispatch, invokeAfter, stillParses } from '../calls/invoke.js';
+import { isOutcome, isSuccess, type Outcome } from '../../tool-registry/outcome.js';
+import { type Dispatch, type Handler, invokeAfter, type Job, stillParses } from '../calls/invoke.js';
 import { queueOf } from '../calls/placement.js';
 import { success } from '../calls/send.js';
 import { toolMessage } from '../calls/setbacks.js';
@@ -27,6 +28,14 @@ const LONGEST_PAUSE_MS = 24 * 3_600_000;
 const pauseAt = (ageMs: number): number =>
   Math.max(Math.min(ageMs / 2, LONGEST_PAUSE_MS) * (1 - Math.random() / 10), FIRST_CHECK_MS);
 
+/** The provider's answer to a forgotten send is lost. Unless a person gave it, the tool's lookup fetches it again. */
+function withLookedUpResult({ tool }: Job, check: Handler<{ result: Json }>): Handler<{ result: Json }> {
+  return async (args, ctx) => {
+    const found = ctx.result === null ? await tool.handlers.recovery?.lookup?.(structuredClone(args), ctx) : undefined;
+    return check(args, isSuccess(found) ? { ...ctx, result: success(found.data).data ?? null } : ctx);
+  };
+}
+
 async function ask(dispatch: Dispatch): Promise<Finding> {
   const failed = (message: string): Finding => ({ status: 'failed', message: excerpt(message) });
   const tool = dispatch.services.catalog.get(dispatch.call.tool);
@@ -34,7 +43,7 @@ async function ask(dispatch: Dispatch): Promise<Finding> {
   if (!tool || !check) return failed(`the config has no tool ${dispatch.call.tool} with \`settlement\`.`);
   const job = { ...dispatch, tool };
   if (!(await stillParses(job))) return failed('its tool has changed, and reads its arguments differently.');
-  const invoked = await invokeAfter(job, check);
+  const invoked = await invokeAfter(job, job.effect?.stub ? withLookedUpResult(job, check) : check);
   if ('error' in invoked) return failed(invoked.error);
   const { value } = invoked;
   return isOutcome(value) ? findingOf(value) : failed('the check returned none of outcome.ok, pending and returned.');
@@ -107,9 +116,13 @@ export async function requestCheck({ sql }: Database, key: string): Promise<void
   if (effect?.key !== key) throw new CountersignError('not_found', `The ledger has no effect ${excerpt(key)}.`);
   if (effect.settlement === 'returned') return;
   if (effect.settlement) return hint(sql, key);
-  const why =
-    effect.status === 'applied' || effect.status === 'released'
-      ? 'its tool had no `settlement` when it was sent'
-      : `it is ${effect.status.replace('_', ' ')}`;
-  throw new CountersignError('refused', `There is nothing to check, because ${why}.`);
+  const refuse = (why: string): Error => new CountersignError('refused', `There is nothing to check, because ${why}.`);
+  if (effect.status !== 'applied' && effect.status !== 'released')
+    throw refuse(`it is ${effect.status.replace('_', ' ')}`);
+  const rows = await loadCallRows(sql, effect.taskId, key);
+  throw refuse(
+    rows.effect?.stub
+      ? '`recover` entered it from a record with no `settlement`. Reconcile the statement instead'
+      : 'its tool had no `settlement` when it was sent',
+  );
 }

@@ -82,7 +82,7 @@ export function faultsOf(world, clerk, records, signal) {
 
     /** As docs/recovery.md has it. The round's first tasks have run since the backup. */
     async restore({ downMs }) {
-      // A loss with no send in it is one that nothing can notice.
+      // With no send in it, the loss would test little.
       await persist(signal, async () => {
         const sent = new Set((await bank.ask('books')).arrivals.map(({ reference }) => reference));
         return (await readClaims(rows)).some(({ key, fence, at }) => fence === 1 && at > backedUpAt && sent.has(key));
@@ -105,6 +105,9 @@ export function faultsOf(world, clerk, records, signal) {
         await Promise.all(workers.map(async (old, index) => (workers[index] = await startWorker(old.version))));
         await sleep(downMs);
       });
+      // The witness keeps no lifting, so a freeze of this round is in force again.
+      for (const { kind, id } of recovery.stops)
+        if (kind === 'freeze') await must('unfreeze', id, '--key', world.keyFile, '--yes');
       clerk.afterLoss(recovery);
     },
     /** The workers run on through it. */

@@ -1,37 +1,69 @@
 import { outcome } from 'countersign';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { unfreezingOf } from '../../engine/freezes.js';
-import { enterFound, isBehind, sendBehind } from '../../engine/restore.js';
+import { enterFound, enterLost, isBehind, witnessStops } from '../../engine/restore.js';
+import { requestCheck } from '../../engine/settlement/check.js';
+import { CANCELLED } from '../../protocol/task.js';
+import { revoke } from '../../store/ending.js';
 import { freezeForLoss, freezesInForce } from '../../store/freezes.js';
-import { enterStub, markRecovered } from '../../store/losses.js';
+import { markRecovered, missingFrom } from '../../store/losses.js';
+import { findSchedules, insertSchedule, markDeleted, markPaused } from '../../store/schedules.js';
+import { findTask, stopTask } from '../../store/tasks.js';
 import { lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
-const { database, sql, deploy, pass, told, eventsOf, newTenant, unfreeze } = await openWorkbench();
+const { database, sql, deploy, pass, told, eventsOf, newTenant, freeze, unfreeze } = await openWorkbench();
 let bank;
 let tenant;
 let witness;
 beforeEach(() => {
   [bank, tenant, witness] = [[], newTenant(), []];
 });
-afterEach(() => markRecovered(sql).then(unfreeze));
+afterEach(async () => {
+  await markRecovered(sql);
+  await unfreeze();
+  await sql`delete from stops`;
+});
 
-const host = { witnessed: async () => witness, witness: async (send) => void witness.push(send) };
+const host = {
+  witnessed: async () => witness,
+  witness: async (record) => void witness.push(JSON.parse(JSON.stringify(record))),
+};
 const deployed = (more, config) => deploy({ tools: [payTool(bank, { effect: 'write', ...more })], host, ...config });
 
 /** As if the backup had been taken before the claim, or before the task began. */
 async function forget({ taskId, key }, wholeTask) {
-  await sql`with logged as (delete from attempts where key = ${key}) delete from effects where key = ${key}`;
+  await sql`
+    with logged as (delete from attempts where key = ${key}), watched as (delete from watches where key = ${key})
+    delete from effects where key = ${key}`;
   await sql`update calls set status = null where key = ${key}`;
   if (!wholeTask) return;
   await sql`
-    with turned as (delete from turns where task_id = ${taskId}), called as (delete from calls where key = ${key})
+    with turned as (delete from turns where task_id = ${taskId}), called as (delete from calls where key = ${key}),
+      decided as (delete from decisions where task_id = ${taskId}), asked as (delete from requests where task_id = ${taskId}),
+      told as (delete from events where task_id = ${taskId})
     delete from tasks where id = ${taskId}`;
 }
-async function recover() {
+async function enterMissing() {
   await isBehind(database, witness);
-  for (const send of witness) await enterStub(database, sendBehind({ key: send.key, fence: send.fence }, [send]));
+  const missing = await missingFrom(sql, witness);
+  const entered = await enterLost(
+    database,
+    missing.map(({ key, fence, isStop }) => ({
+      key,
+      fence,
+      isStop,
+      said: missing.filter((each) => each.fence === fence),
+    })),
+  );
   await markRecovered(sql);
-  await unfreeze();
+  return entered;
+}
+const recover = () => enterMissing().then(unfreeze);
+
+/** The witness takes the stops, and the ledger forgets that it had any. */
+async function forgetStops() {
+  await witnessStops(database, host);
+  await sql`delete from stops`;
 }
 
 test('a ledger that is behind the witness freezes before anything is sent, until it has been recovered', async () => {
@@ -166,4 +198,140 @@ test('a payment from a statement holds its business key, and is entered once', a
     'conflict',
     [],
   ]);
+});
+
+test('a forgotten payment is watched, and its return frees its business key', async () => {
+  const checked = [];
+  const check = (args, { preview, input, result }) => {
+    checked.push({ id: args.id, preview, input, result });
+    return outcome.returned('AC04');
+  };
+  const recovery = { lookup: () => outcome.ok({ number: 7 }) };
+  const worker = await deployed({ preview: () => ({ iban: 'DE89' }), recovery, settlement: { check } });
+  const call = await worker.start({ id: 'A' }, { tenant, input: { run: 3 } });
+  await forget(call, true);
+  await recover();
+  await worker.run(call);
+  await worker.sign(call, 'applied');
+  await pass('1 min');
+  expect(await worker.check(call)).toBe('returned');
+  expect(checked).toEqual([{ id: 'A', preview: { iban: 'DE89' }, input: { run: 3 }, result: { number: 7 } }]);
+  expect((await worker.start({ id: 'A' }, { tenant })).request.warnings).toEqual([
+    expect.stringContaining('came back'),
+  ]);
+});
+
+test('a payment from a statement cannot be checked, and the refusal says why', async () => {
+  const amount = { value: '100.00', currency: 'EUR' };
+  const stub = await enterFound(database, { tenant, tool: 'pay', businessKey: 'pay:A', amount });
+  const worker = await deployed({ settlement: { check: () => outcome.ok() } });
+  await worker.run(stub);
+  await worker.sign(stub, 'applied');
+  await expect(requestCheck(database, stub.key)).rejects.toThrow('`recover` entered it');
+});
+
+describe('a stop that the ledger has lost', () => {
+  test('a freeze still holds every payment, and comes back under its own ID', async () => {
+    const worker = await deployed();
+    const { id } = await freeze({ tenant });
+    await witnessStops(database, host);
+    await sql`delete from freezes where id = ${id}`;
+    expect([(await worker.start({ id: 'A' }, { tenant })).hold, bank]).toEqual(['frozen', []]);
+    await enterMissing();
+    expect(await freezesInForce(sql)).toContainEqual(expect.objectContaining({ id, tenant, reason: 'Fraud.' }));
+    expect(await isBehind(database, witness)).toBe(false);
+  });
+
+  test('is noticed before newer stops can hide it', async () => {
+    const { id } = await freeze({ tenant });
+    await witnessStops(database, host);
+    await sql`delete from freezes where id = ${id}`;
+    await freeze({ tenant: 'other' });
+    await witnessStops(database, host);
+    expect(await isBehind(database, witness.slice(1))).toBe(true);
+  });
+
+  test('a revocation stops the grants that it had covered, and no later one', async () => {
+    const worker = await deployed();
+    const earlier = await worker.propose({ id: 'A' }, { tenant });
+    await revoke(database, tenant, 'clerk', 'security');
+    await forgetStops();
+    witness = witness.filter(({ details }) => details.kind === 'revocation');
+    await sql`with gone as (delete from revocations) update tasks set stop = null where tenant = ${tenant}`;
+    await pass('1 min');
+    const [{ now: grantedAt }] = await sql`select now()`;
+    const later = await worker.propose({ id: 'B' }, { tenant, grantedAt });
+    await recover();
+    for (const call of [earlier, later]) await worker.run(call);
+    expect([(await findTask(sql, earlier.taskId)).stop, bank]).toMatchObject([
+      { code: 'revoked', by: 'security' },
+      ['B'],
+    ]);
+    expect(await sql`select subject from revocations where tenant = ${tenant}`).toEqual([{ subject: 'clerk' }]);
+  });
+
+  test.each([
+    ['running', false],
+    ['cancelled', true],
+  ])('a cancellation stops its task, which is then %s', async (state, wholeTask) => {
+    const call = await (await deployed()).propose({ id: 'A' }, { tenant });
+    await stopTask(sql, call.taskId, { ...CANCELLED, by: 'first' });
+    await forgetStops();
+    await sql`update tasks set stop = null where id = ${call.taskId}`;
+    await forget(call, wholeTask);
+    await recover();
+    expect(await findTask(sql, call.taskId)).toMatchObject({ state, stop: { code: 'cancelled', by: 'first' } });
+  });
+
+  describe.each([
+    ['a business key', {}],
+    ['the same arguments', { businessKey: undefined, repeatable: true }],
+  ])('a rejection is remembered for %s', (_, keyed) => {
+    test.each([
+      ['its task is forgotten', true, false],
+      ['its request is open again', false, false],
+      ['it had overturned an approval', false, true],
+    ])('when %s', async (_, wholeTask, late) => {
+      const strict = await deployed({ ...keyed, effect: 'destructive' });
+      const call = await strict.start({ id: 'A' }, { tenant });
+      if (late) await strict.sign(call);
+      await strict.sign(call, 'reject', { by: second, reason: 'A forged invoice.' });
+      await forgetStops();
+      await sql`
+        with gone as (delete from decisions where task_id = ${call.taskId} and verdict = 'reject')
+        update requests set outcome = ${late ? 'approve' : null} where topic = ${call.key}`;
+      await forget(call, wholeTask);
+      await recover();
+      const again = await (await deployed(keyed)).start({ id: 'A' }, { tenant });
+      expect([(await told(call)).status, bank]).toEqual(['rejected', []]);
+      expect(again.request.warnings).toEqual([expect.stringMatching(/second rejected .*A forged invoice/)]);
+    });
+  });
+
+  test.each([
+    ['pause', (schedule) => markPaused(sql, schedule, true), ['paused']],
+    ['deletion', (schedule) => markDeleted(sql, schedule), []],
+  ])("a schedule's %s comes back", async (_, stop, states) => {
+    const id = `${tenant}/rent`;
+    const grant = { grantId: id, id, name: 'rent', tenant, subject: 'clerk', scopes: [], grantedAt: new Date() };
+    await stop(await insertSchedule(database, { ...grant, work: {}, cron: '0 0 1 * *', timeZone: 'UTC' }));
+    await forgetStops();
+    await sql`update schedules set paused = false, deleted_at = null where id = ${id}`;
+    await recover();
+    expect((await findSchedules(sql, id)).map(({ state }) => state)).toEqual(states);
+  });
+
+  test('one that makes no sense is reported, and freezes only once', async () => {
+    witness.push({ key: 'a'.repeat(64), fence: 1, isStop: true, details: { kind: 'freeze', id: '\0' } });
+    expect((await enterMissing()).unreadable).toMatchObject([{ key: witness[0].key, isStop: true }]);
+    expect(await isBehind(database, witness)).toBe(false);
+  });
+});
+
+test('a stop stays in the outbox while the witness is away', async () => {
+  const { id } = await freeze({ tenant });
+  await expect(witnessStops(database, { ...host, witness: async () => lost() })).rejects.toThrow('504');
+  await witnessStops(database, host);
+  await witnessStops(database, host);
+  expect(witness).toMatchObject([{ details: { kind: 'freeze', id } }]);
 });

@@ -1,11 +1,14 @@
 import { defineTool, outcome, z } from 'countersign';
 import { beforeEach, describe, expect, test } from 'vitest';
+import { enterLost } from '../../engine/restore.js';
 import { advanceUndos, requestUndo } from '../../engine/settlement/undo.js';
 import { finish } from '../../engine/tasks/finish.js';
+import { CANCELLED } from '../../protocol/task.js';
 import { readTaskRecord } from '../../store/audit.js';
 import { revoke } from '../../store/ending.js';
 import { statusOf } from '../../store/status.js';
-import { findTask } from '../../store/tasks.js';
+import { takeUnwitnessed } from '../../store/stops.js';
+import { findTask, stopTask } from '../../store/tasks.js';
 import { puppet } from '../support/desk.js';
 import { first, lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
@@ -132,6 +135,39 @@ describe('an undo', () => {
 
     await ask(task);
     expect((await step(worker, task)).taskId, 'another may follow').not.toBe(call.taskId);
+  });
+
+  describe('whose step a restore has taken away', () => {
+    async function forgetStep(worker) {
+      const task = await paid(worker, 'A');
+      await ask(task);
+      const call = await step(worker, task);
+      await stopTask(sql, call.taskId, CANCELLED);
+      const stops = (await takeUnwitnessed(sql, 1000)).filter(({ details }) => details.task?.taskId === call.taskId);
+      await sql`
+        with unstepped as (update undos set step_id = null where step_id = ${call.taskId}), unstopped as (delete from stops),
+          turned as (delete from turns where task_id = ${call.taskId}), called as (delete from calls where key = ${call.key})
+        delete from tasks where id = ${call.taskId}`;
+      return { task, call, lost: stops.map((stop) => ({ ...stop, said: stop })) };
+    }
+
+    test('takes it again under an ID that Temporal has not seen', async () => {
+      const worker = await deployed();
+      const { task, call } = await forgetStep(worker);
+      await pass('1 min');
+      expect((await step(worker, task)).taskId).not.toBe(call.taskId);
+    });
+
+    test('stops if that step had been cancelled', async () => {
+      const worker = await deployed();
+      const { task, lost } = await forgetStep(worker);
+      await enterLost(database, lost);
+      await runAll(worker, task);
+      expect([await eventsOf(task, 'undo.stopped'), bank]).toMatchObject([
+        [{ reason: expect.stringContaining('cancelled') }],
+        ['A'],
+      ]);
+    });
   });
 
   test('holds a replay back, and releases its effect only once it has settled', async () => {

@@ -64,6 +64,7 @@ if (effects[0]?.status !== 'applied') throw new Error('The payment was not made.
 
 const temporal = new Client({ connection: await Connection.connect({ address: direct }) });
 const { events } = await temporal.workflow.getHandle(taskId).fetchHistory();
+const witness = await temporal.workflow.getHandle('witness:countersign').fetchHistory();
 const inHistory = (kind) => events.flatMap((event) => event[`${kind}EventAttributes`] ?? []);
 const called = (method) => calls.filter((each) => each === method).length;
 const localActivities = inHistory('markerRecorded').filter(({ markerName }) => markerName === 'core_local_activity');
@@ -75,7 +76,7 @@ const actions = {
   'Activity attempts': inHistory('activityTaskStarted').reduce((sum, { attempt }) => sum + attempt, 0),
   Timers: inHistory('timerStarted').length,
   Signals: inHistory('workflowExecutionSignaled').length,
-  'Signals to the witness': called('SignalWithStartWorkflowExecution'),
+  'Signals to the witness': witness.events.filter((event) => event.workflowExecutionSignaledEventAttributes).length,
   Upserts: upserts.filter(({ searchAttributes }) => !searchAttributes.indexedFields.TemporalChangeVersion).length,
   Queries: called('QueryWorkflow'),
   Heartbeats: called('RecordActivityTaskHeartbeat'),

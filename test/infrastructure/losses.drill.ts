@@ -51,6 +51,9 @@ test.concurrent('a database restored from an older dump pays nothing again', asy
   await follow(backUp, stack.env);
   await client.decide({ request, verdict: 'approve', key: first.key });
   await Promise.all([client.result(parked), client.result(await pay(forgotten)), requestOf(await pay(ghost, 'ghost'))]);
+  const freezing = ['freeze', '--tenant', 'globex', '--reason', 'Suspected fraud.', '--json'];
+  const fraud = JSON.parse((await cli(freezing, { cwd, env: stack.env })).stdout);
+  await eventually(async () => (await restoring.rows('select from stops where details is not null')).length === 0);
   await worker.shutdown();
 
   const DATABASE_URL = await createDatabase(inject('servers').databaseUrl, `${stack.env.TEMPORAL_NAMESPACE}_restored`);
@@ -58,11 +61,13 @@ test.concurrent('a database restored from an older dump pays nothing again', asy
   const [load, ...mend] = restore.trim().split('\n');
   await follow(load, env);
   expect((await cli(['audit', 'export', parked.taskId], { cwd, env })).stderr).toContain('gone back in time');
+  const keyless = await cli(['recover'], { cwd, env: { ...env, COUNTERSIGN_DEPLOYMENT_KEYS: '' } });
+  expect(keyless.stderr).toMatch(/Nothing was entered.*COUNTERSIGN_DEPLOYMENT_KEYS/);
   const queued = { workflowId: 'acme/queued', taskQueue: 'unserved' };
   await restoring.temporal.workflow.start(TASK_WORKFLOW, queued);
   const report = await follow([...mend, enterPayment.replace('INV-7', onPaper.id)].join('\n'), env);
   expect(report, 'no worker has taken it, so it is not forgotten').not.toContain(queued.workflowId);
-  for (const text of [signedLate.id, forgotten.id, 'acme/ghost']) expect(report).toContain(text);
+  for (const text of [signedLate.id, forgotten.id, 'acme/ghost', fraud.id]) expect(report).toContain(text);
   await deploy({ DATABASE_URL });
   const again = await Promise.all([signedLate, forgotten, onPaper].map((invoice) => pay(invoice)));
   const doubts = await eventually(async () => {
