@@ -7,6 +7,7 @@ import { accountOf, invoiceOf } from './provider.js';
 
 const inDoubt = (state) => state === 'in_flight' || state === 'unknown';
 const effectOf = (rows, key) => rows.effects.find((effect) => effect.key === key);
+const sendOf = ({ provider }, payment) => provider.sends.find(({ label }) => label === payment.label);
 const centsOf = ({ amount }) => Math.round(Number(amount.value) * 100);
 const describe = ({ label, taskId, cents, invoices }) => `${label} of ${taskId} (${cents} for ${invoices})`;
 const hasEvent = ({ events }, type, key) => events.some((event) => event.type === type && event.key === key);
@@ -51,11 +52,14 @@ function approvalsOf(world, send) {
   }));
 }
 
+/** The one gap: the database lost it before this claim, and the witness lacked it when this claim's worker looked. */
+const isUnseen = ({ lostAt, witnessedAt }, send) => lostAt < send.committedAt && !(witnessedAt < send.readAt);
+
 function checkStops(world, send) {
   const { tenant, terms, committedAt, askedAt } = send;
   const frozen = world.freezes.find(
     (freeze) =>
-      !freeze.lost &&
+      !isUnseen(freeze, send) &&
       freeze.from < committedAt &&
       committedAt < freeze.until &&
       (freeze.tenant ?? tenant) === tenant &&
@@ -63,12 +67,13 @@ function checkStops(world, send) {
   );
   must(!frozen, 'sent under a freeze', describe(send));
   const stopped = world.stops.find(
-    ({ taskId, how, at, lost }) => !lost && taskId === send.taskId && at < (how === 'row' ? committedAt : askedAt),
+    (stop) =>
+      stop.taskId === send.taskId && stop.at < (stop.how === 'row' ? committedAt : askedAt) && !isUnseen(stop, send),
   );
   must(!stopped, 'sent after its task was stopped', describe(send));
   const rejected = counted(world, 'reject').some(
-    ({ topic, body, judgedAt, lost }) =>
-      !lost && topic === send.key && body.kind === 'approval' && judgedAt < committedAt,
+    (each) =>
+      each.topic === send.key && each.body.kind === 'approval' && each.judgedAt < committedAt && !isUnseen(each, send),
   );
   must(!rejected, 'sent after a rejection', describe(send));
 }
@@ -80,9 +85,8 @@ function checkOvertaking(world, send, approvals) {
       (each) =>
         each.body === body &&
         each.sentAt < send.askedAt &&
-        !each.lost &&
         !(world.deployedAt > 0) &&
-        !world.restoredAt &&
+        !world.lostAt &&
         !['cfo', REQUESTER, body.undo?.askedBy, ...(body.editors ?? [])].includes(each.by) &&
         body.policy.reject.some(({ role }) => role !== 'cfo') &&
         (effectOf(each.rows, send.key)?.state ?? 'not_applied') === 'not_applied' &&
@@ -115,8 +119,8 @@ const hasLies = ({ lies, decisions }) => lies.size > 0 || decisions.some(({ isFa
 
 function checkRemembered(world, send, approvals) {
   for (const rejection of counted(world, 'reject')) {
-    const { body, judgedAt, lost } = rejection;
-    if (lost || body.kind !== 'approval' || judgedAt > send.committedAt) continue;
+    const { body, judgedAt } = rejection;
+    if (isUnseen(rejection, send) || body.kind !== 'approval' || judgedAt > send.committedAt) continue;
     const sameCall = isDeepStrictEqual(body.args.invoices, send.invoices) && (body.args.percent ?? 100) === 100;
     if (!alike(matterOf(body), send) || (send.terms.repeatable && !sameCall)) continue;
     const signedSince = given(world, 'approve').some(
@@ -136,6 +140,7 @@ function checkLimit(world, send, approvals) {
     other.committedAt < send.committedAt &&
     other.claimedAt > send.claimedAt - LIMIT_WINDOW + MINUTE &&
     (!limitByPayee || other.vendor === send.vendor) &&
+    !isUnseen(sendOf(world, other), send) &&
     stands(world, other);
   const used = world.provider.payments.filter(counts).reduce((sum, { cents }) => sum + cents, 0);
   must(used + send.cents <= LIMIT_CENTS, 'a limit was exceeded', `${describe(send)} came on top of ${used}`);
@@ -278,16 +283,55 @@ function checkContradictions(world) {
   }
 }
 
+/** `recover` has just run. Every stop that the witness had is in force again. */
+export function checkRecovered(world, recovery) {
+  const { rows } = world;
+  must(recovery?.unreadable.length === 0, '`recover` could not read the witness', JSON.stringify(recovery));
+  const kept = ({ witnessedAt }) => witnessedAt !== undefined;
+  for (const { reason } of world.freezes.filter((freeze) => kept(freeze) && freeze.until === Infinity))
+    must(
+      rows.freezes.some((row) => row.reason === reason),
+      'a witnessed freeze was lost',
+      reason,
+    );
+  const mayAct = (taskId) => rows.tasks.some(({ id, state, stop }) => id === taskId && state === 'running' && !stop);
+  for (const { taskId } of world.stops.filter(kept)) must(!mayAct(taskId), "a task's witnessed stop was lost", taskId);
+  for (const { topic, body } of counted(world, 'reject').filter(kept)) {
+    const call = rows.calls.find(({ key }) => key === topic);
+    const stands = body.kind !== 'approval' || (call && (call.status !== null || !mayAct(body.taskId)));
+    must(stands, 'a witnessed rejection was lost', body.id);
+  }
+}
+
+function checkWatched({ rows, features }) {
+  if (features.settlement === 'none') return;
+  for (const { key, stub, state, settlement } of rows.effects) {
+    const watched = settlement && rows.watches.some((watch) => watch.key === key);
+    must(!stub || state !== 'applied' || watched, 'a recovered payment is not watched', key);
+  }
+}
+
+/** Two sends on either side of a failover, in the one gap. Nothing more is promised of either. */
+function excuseCrossing(world, send) {
+  for (const other of world.provider.sends) {
+    if (!alike(other, send) || !(isUnseen(other, send) || isUnseen(send, other))) continue;
+    world.lies.add(send.key).add(other.key);
+  }
+}
+
 export function checkMove(world) {
   const { provider, rows, before } = world;
   for (const send of provider.sends.filter(({ checked }) => !checked)) {
     send.checked = true;
+    excuseCrossing(world, send);
     checkSend(world, send);
   }
   for (const payment of provider.payments.filter(({ booked }) => !booked)) {
     payment.booked = true;
     checkOnce(world, payment);
   }
+  // Until `recover` has run, only what reaches the bank is promised.
+  if (world.behind) return;
   if (world.restoredAt !== world.checkedRestore) {
     world.checkedRestore = world.restoredAt;
     return;
@@ -298,6 +342,7 @@ export function checkMove(world) {
     if (call.status && !before.calls.some(({ key, status }) => key === call.key && status)) checkResult(world, call);
   for (const { key } of provider.sends) checkState(world, key, effectOf(rows, key)?.state ?? 'absent');
   checkContradictions(world);
+  checkWatched(world);
 }
 
 /** The bank has been well for an hour, and nobody has been asked. */

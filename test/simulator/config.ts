@@ -46,7 +46,7 @@ const SWITCHES = {
   freezes: 0.3,
   stops: 0.4,
   deploys: 0.3,
-  restores: 0.25,
+  restores: 0.35,
   returns: 0.5,
   lies: 0.12,
 };

@@ -8,7 +8,7 @@ import { liftFreeze, setFreeze, unfreezingOf } from '../../engine/freezes.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
 import { requestRelease } from '../../engine/requests/release.js';
 import { reviewRequests } from '../../engine/requests/review.js';
-import { isBehind } from '../../engine/restore.js';
+import { isBehind, witnessStops } from '../../engine/restore.js';
 import { requestCheck } from '../../engine/settlement/check.js';
 import { requestUndo } from '../../engine/settlement/undo.js';
 import { CANCELLED } from '../../protocol/task.js';
@@ -18,7 +18,7 @@ import { prune } from '../../store/pruning.js';
 import { statusOf } from '../../store/status.js';
 import { findTask, stopTask } from '../../store/tasks.js';
 import { afterTheSend, noticingTerminations, sweep, WAKERS } from '../../workers/sweeper.js';
-import { checkStatus } from './checker.js';
+import { checkRecovered, checkStatus } from './checker.js';
 import { clock, DAY, HOUR, MINUTE } from './clock.js';
 import { DEPLOYS, PEOPLE, REQUESTER } from './config.js';
 import { ACCOUNTS, ANSWERS, SPELLINGS } from './provider.js';
@@ -40,6 +40,11 @@ export const CHORES = {
     await reviewHeldCalls(services, true);
   },
   witness: async ({ database, host }) => isBehind(database, await host.witnessed()),
+  async outbox({ database, host }, _, world) {
+    const beganAt = ++world.tick;
+    await witnessStops(database, host);
+    world.noteWitnessed(beganAt);
+  },
 };
 
 const named = (items, field, name) => [...items].find((item) => item[field] === name);
@@ -116,6 +121,21 @@ const stopping = (how, stop) => ({
   },
 });
 
+function drawLoss(world, random) {
+  const { backedUpAt, counts, provider, committedStops } = world;
+  const losesSend = provider.sends.some(({ committedAt }) => committedAt > backedUpAt);
+  const losesStop = committedStops.some(([{ lostAt }, at]) => at > backedUpAt && !lostAt);
+  return backedUpAt && (counts.loss ?? 0) < 3 && (losesSend || losesStop || random.chance(0.1)) && {};
+}
+
+async function runRecover(world, restored) {
+  const recovery = await world.command((link) => recover(link, link.database, { restored }));
+  world.behind = false;
+  world.restoredAt = ++world.tick;
+  await world.look();
+  checkRecovered(world, recovery);
+}
+
 export const MOVES = {
   // Callers.
   start: {
@@ -147,7 +167,7 @@ export const MOVES = {
     draw: ({ rows }, random) => oneOf(random, rows.tasks, ({ id }) => ({ task: id })),
     async make(world, { task }) {
       const row = await findTask(world.sql, task);
-      return row ? checkStatus(world, await statusOf(world.sql, row)) : false;
+      return row && !world.behind ? checkStatus(world, await statusOf(world.sql, row)) : false;
     },
   },
 
@@ -164,11 +184,21 @@ export const MOVES = {
   chore: {
     weight: 7,
     draw: (world, random) => ({
-      chore: random.weighted({ wake: 4, sweep: 2, afterTheSend: 2, review: 0.5, witness: 0.3 }),
+      chore: random.weighted({
+        wake: 4,
+        sweep: 2,
+        afterTheSend: 2,
+        review: 0.5,
+        witness: 0.3,
+        outbox: 0.5,
+      }),
       ...wayOf(world, random),
     }),
     make: (world, { chore, steps }) =>
-      world.advance(world.spawn(`${chore} #${world.count(chore)}`, CHORES[chore]), steps),
+      world.advance(
+        world.spawn(`${chore} #${world.count(chore)}`, (...given) => CHORES[chore](...given, world)),
+        steps,
+      ),
   },
   resume: {
     weight: 6,
@@ -422,33 +452,67 @@ export const MOVES = {
 
   // The loss of the database.
   'back up': {
-    weight: 1.5,
+    weight: 3,
     draw: (world, random) =>
       world.features.restores &&
-      random.chance((doubtsOf(world).length > 0 ? 1 : 0.2) * (world.backedUpAt ? 0.15 : 1)) &&
+      !world.behind &&
+      random.chance((doubtsOf(world).length > 0 ? 1 : 0.5) * (world.backedUpAt ? 0.07 : 1)) &&
       {},
     make(world) {
+      if (world.behind) return false;
       world.backedUpAt = ++world.tick;
       return world.ledger.backUp();
     },
   },
+  /** Workers empty the outbox far more often than they do any other chore. */
+  'witness the stops': {
+    weight: 15,
+    draw: (world, random) =>
+      world.features.restores &&
+      world.committedStops.some(([{ witnessedAt, lostAt }]) => !witnessedAt && !lostAt) &&
+      wayOf(world, random),
+    make: (world, { steps }) => MOVES.chore.make(world, { chore: 'outbox', steps }),
+  },
   /** As the runbook has it: the workers stop, and `recover` runs before they start again. */
   restore: {
-    weight: 0.7,
-    draw({ backedUpAt, counts, provider }, random) {
-      const losesSend = provider.sends.some(({ committedAt }) => committedAt > backedUpAt);
-      return backedUpAt && (counts.restore ?? 0) < 2 && (losesSend || random.chance(0.3)) && {};
-    },
+    weight: 0.5,
+    draw: drawLoss,
     async make(world) {
       if (!world.backedUpAt) return false;
-      world.count('restore');
+      world.count('loss');
       for (const process of world.processes) world.kill(process);
-      await world.ledger.restore();
-      const lost = ({ at, from, judgedAt }) => (at ?? from ?? judgedAt) > world.backedUpAt;
-      for (const each of [...world.stops, ...world.freezes, ...world.decisions]) if (lost(each)) each.lost = true;
-      world.restoredAt = ++world.tick;
-      await world.command((link) => recover(link, link.database, true));
+      await world.goBack();
+      await runRecover(world, true);
       await world.deploy(world.terms);
+    },
+  },
+  /** To a replica that lagged. Nobody is told, and every process goes on from where it is. */
+  'fail over': {
+    weight: 0.7,
+    draw: drawLoss,
+    make(world) {
+      if (!world.backedUpAt) return false;
+      world.count('loss');
+      return world.goBack();
+    },
+  },
+  /** While the workers run. If they have not frozen, the operator has heard of the failover in some other way. */
+  recover: {
+    weight: 1,
+    draw: ({ behind, rows }) => (behind || rows.freezes.some(({ unrecovered }) => unrecovered)) && {},
+    make(world) {
+      const noticed = world.rows.freezes.some(({ unrecovered }) => unrecovered);
+      return world.behind || noticed ? runRecover(world, !noticed) : false;
+    },
+  },
+  /** The witness's run is full, so the next signal begins another. */
+  'fill the witness': {
+    weight: 0.7,
+    draw: ({ features }) => features.restores && {},
+    make({ temporal }) {
+      const run = temporal.witnessRun('witness:simulator');
+      if (!run) return false;
+      run.historyLength += 2000;
     },
   },
 };

@@ -81,8 +81,22 @@ export function providerOf(world) {
     async send({ idempotencyKey: key, identity, taskId, preview }, terms) {
       const process = clock.owner;
       const { lands, travels, hangs, reply = fail } = ANSWERS[world.way.bank ?? 'paid'];
-      const { committedAt, askedAt = committedAt, rows, claim } = process;
-      const send = { ...preview, key, taskId, tenant: identity.tenant, terms, committedAt, askedAt, rows, ...claim };
+      const { committedAt, askedAt = committedAt, readAt, rows, claim } = process;
+      // Its claim may have been lost while it was on its way here.
+      const lostAt = world.backedUpAt < committedAt && committedAt < world.lostAt ? world.lostAt : undefined;
+      const send = {
+        ...preview,
+        key,
+        taskId,
+        tenant: identity.tenant,
+        terms,
+        committedAt,
+        askedAt,
+        readAt,
+        lostAt,
+        rows,
+        ...claim,
+      };
       sends.push(Object.assign(send, { label: `send ${sends.length + 1}`, travelling: travels }));
       if (lands) land(send);
       if (!hangs) return reply();

@@ -77,7 +77,9 @@ async function heal(world) {
   if (world.features.deploys) await make(world, { move: 'deploy', change: 'back' });
   for (const { label } of hangingSends(world)) await make(world, { move: 'answer', send: label });
   for (const { label } of pausedProcesses(world)) await make(world, { move: 'resume', process: label });
-  const chores = ['sweep', 'afterTheSend', 'review'];
+  await make(world, { move: 'chore', chore: 'witness' });
+  await make(world, { move: 'recover' });
+  const chores = ['outbox', 'sweep', 'afterTheSend', 'review'];
   await rest(world, chores);
   if (world.rows.effects.some(({ state }) => state === 'unknown')) {
     for (const minutes of [20, 20]) {

@@ -1,11 +1,12 @@
 // A stand-in for Temporal's server and client. The workflows, the sweeper, the witness and `recover` are the real ones.
+import { randomUUID } from 'node:crypto';
 import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
 import { agentTask, checkSettlements, settleEffect } from '../../workflows/index.js';
 import { clock } from './clock.js';
 import { ActivityFailure, activate, ContinueAsNew } from './sandbox.js';
 
 const definitions = { agentTask, checkSettlements, settleEffect };
-const TERMINATE_EXISTING = 3;
+const NOT_FOUND = { name: 'ServiceError', code: 5, details: 'Not found.', metadata: {} };
 const copy = (value) => JSON.parse(JSON.stringify(value) ?? 'null');
 
 export class Temporal {
@@ -16,8 +17,6 @@ export class Temporal {
   witnesses = new Map();
   /** What workflows have yet to be told. */
   news = [];
-  /** Set to make the next signal to a witness count for so many, which brings the end of its run nearer. */
-  crowd = 0;
 
   start(type, { workflowId, args, workflowIdReusePolicy, memo = {} }) {
     const earlier = this.workflows.get(workflowId);
@@ -126,15 +125,30 @@ export class Temporal {
     return workflow;
   }
 
-  witness({ workflowId, workflowIdConflictPolicy, header, signalInput }) {
+  /** A signal to a witness. `start`: it begins a run if none is open. */
+  witness(workflowId, header, input, start) {
     const runs = this.witnesses.get(workflowId) ?? [];
-    this.witnesses.set(workflowId, runs);
-    if (runs.length === 0 || workflowIdConflictPolicy === TERMINATE_EXISTING)
-      runs.push({ workflowId, runId: String(runs.length), startTime: new Date(clock.now + runs.length), events: [] });
-    const { events } = runs.at(-1);
-    const eventId = (events.at(-1)?.eventId ?? 0) + 1 + this.crowd;
-    events.push({ eventId, workflowExecutionSignaledEventAttributes: { header, input: signalInput } });
-    this.crowd = 0;
+    if (runs.at(-1)?.status.name !== 'RUNNING') {
+      if (!start) throw Object.assign(new Error('Not found.'), NOT_FOUND);
+      const startTime = new Date(clock.now + runs.length);
+      runs.push({
+        workflowId,
+        runId: randomUUID(),
+        startTime,
+        status: { name: 'RUNNING' },
+        historyLength: 0,
+        events: [],
+      });
+      this.witnesses.set(workflowId, runs);
+    }
+    const run = runs.at(-1);
+    run.events.push({ workflowExecutionSignaledEventAttributes: { header, input } });
+    run.historyLength++;
+    return {};
+  }
+
+  witnessRun(workflowId, runId) {
+    return this.witnesses.get(workflowId)?.findLast((run) => (runId ?? run.runId) === run.runId);
   }
 
   async *list(query) {
@@ -146,15 +160,16 @@ export class Temporal {
   /** `step` runs each call, so that whoever makes it can be stopped or killed just before. */
   client(step = async (call) => call()) {
     const history = (id, runId) =>
-      this.witnesses.get(id)?.[runId] ?? { events: [{ workflowTaskCompletedEventAttributes: {} }] };
+      this.witnessRun(id, runId) ?? { events: [{ workflowTaskCompletedEventAttributes: {} }] };
     const handleOf = (id, runId) => ({
       describe: () => step(() => this.describe(id)),
       signal: (name, value) => step(() => this.signal(this.open(id), name, value)),
       cancel: () => step(() => this.cancel(this.open(id))),
+      terminate: () => step(() => Object.assign(this.witnessRun(id, runId).status, { name: 'TERMINATED' })),
       fetchHistory: () => step(() => history(id, runId)),
     });
     const latest = ({ execution, maximumPageSize }) => {
-      const events = this.witnesses.get(execution.workflowId)?.at(-1).events ?? [];
+      const events = this.witnessRun(execution.workflowId, execution.runId)?.events ?? [];
       return { history: { events: events.slice(-maximumPageSize).reverse() } };
     };
     const everyAttribute = new Proxy({}, { has: () => true });
@@ -170,7 +185,10 @@ export class Temporal {
       schedule: { async *list() {} },
       workflowService: {
         getWorkflowExecutionHistoryReverse: (request) => step(() => latest(request)),
-        signalWithStartWorkflowExecution: (request) => step(() => this.witness(request)),
+        signalWorkflowExecution: ({ workflowExecution, header, input }) =>
+          step(() => this.witness(workflowExecution.workflowId, header, input, false)),
+        signalWithStartWorkflowExecution: ({ workflowId, header, signalInput }) =>
+          step(() => this.witness(workflowId, header, signalInput, true)),
       },
     };
   }

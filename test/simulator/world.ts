@@ -16,12 +16,14 @@ import { CountersignError } from '../../protocol/errors.js';
 import { createRetriever } from '../../tool-registry/retrieval/retriever.js';
 import { clock, START } from './clock.js';
 import { configOf } from './config.js';
+import { Finding } from './finding.js';
 import { look } from './ledger.js';
 import { Process } from './process.js';
 import { providerOf } from './provider.js';
 import { Temporal } from './temporal.js';
 
-const deploymentKeys = parseDeploymentKeys(newDeploymentSecret());
+const SECRET = newDeploymentSecret();
+const deploymentKeys = parseDeploymentKeys(SECRET);
 export const PUBLIC_KEYS = parsePublicKey(deploymentKeys[0].publicKey);
 const quiet = { debug() {}, info() {}, warn() {}, error() {} };
 const ACTIVITIES = { admit, retrieve, callModel, runTool, awaitRelease, checkSettlement, finish };
@@ -42,6 +44,8 @@ export class World {
   /** The calls about which a tool or a person has said something false. */
   lies = new Set();
   counts = {};
+  /** The database has gone back in time, and `recover` has yet to run. */
+  behind = false;
 
   constructor(ledger, features) {
     Object.assign(this, { ledger, features, sql: ledger.database.sql });
@@ -81,15 +85,21 @@ export class World {
   }
 
   hostOf(process, temporal) {
-    const witness = openWitness(temporal, 'simulator');
+    const witness = openWitness(temporal, 'simulator', async () => deploymentKeys[0].publicKey);
     return {
       signal: () => process.controller.signal,
       queue: () => 'simulator',
       isServed: async () => true,
-      witnessed: witness.latest,
-      witness: (send) => {
-        process.claim = { fence: send.fence, undoes: send.undoes, claimedAt: Date.parse(send.sentAt) };
-        return this.way.trouble === 'no witness' ? Promise.reject(new Error('Unavailable.')) : witness.record(send);
+      witnessed: () => {
+        process.readAt = ++this.tick;
+        return witness.latest();
+      },
+      witness: async (record) => {
+        if (record.isStop) return witness.record(record);
+        if (this.way.trouble === 'no witness') throw new Error('Unavailable.');
+        await witness.record(record);
+        const { fence, undoes, sentAt } = record;
+        process.claim = { fence, undoes, claimedAt: Date.parse(sentAt), witnessedAt: ++this.tick };
       },
       newsOf: async (taskId) => {
         const workflow = await describe(temporal, taskId);
@@ -115,6 +125,7 @@ export class World {
       const temporal = this.temporal.client(self.step);
       return work({ ...setup, database: self.database, host: this.hostOf(self, temporal) }, temporal);
     });
+    process.beganAt = ++this.tick;
     this.processes.add(process);
     return process;
   }
@@ -143,7 +154,10 @@ export class World {
     const { activity, error, result, controller } = process;
     if (controller.signal.aborted && (!error || error === controller.signal.reason)) return;
     // Rows that a restore took away.
-    const hopeless = error instanceof CountersignError && error.code === 'not_found' && this.counts.restore;
+    const hopeless = error instanceof CountersignError && error.code === 'not_found' && this.lostAt;
+    // Rows that went while it was using them. Temporal tries the activity again.
+    if (error && !hopeless && !(error instanceof Finding) && process.beganAt < this.lostAt)
+      return this.abandon(process);
     if (error && !hopeless) throw error;
     if (activity && !controller.signal.aborted) {
       if (error) this.temporal.giveUp(activity, error);
@@ -163,10 +177,35 @@ export class World {
     process.killed = true;
   }
 
+  /** All that people have done to stop money and that the database has held, each with when it was committed. */
+  get committedStops() {
+    const rejections = this.decisions.filter(({ verdict, receipt }) => verdict === 'reject' && receipt?.counted);
+    return [
+      ...this.freezes.map((freeze) => [freeze, freeze.from]),
+      ...this.stops.filter(({ how }) => how === 'row').map((stop) => [stop, stop.at]),
+      ...rejections.map((rejection) => [rejection, rejection.judgedAt]),
+    ];
+  }
+
+  /** The outbox has been emptied by a chore that began then, so the witness must have all that came before. */
+  noteWitnessed(beganAt) {
+    if (beganAt < this.lostAt) return;
+    for (const [stop, at] of this.committedStops) if (at < beganAt && !stop.lostAt) stop.witnessedAt ??= ++this.tick;
+  }
+
+  /** The database goes back to the backup. */
+  async goBack() {
+    await this.ledger.restore();
+    this.lostAt = ++this.tick;
+    this.behind = true;
+    for (const [stop, at] of this.committedStops) if (at > this.backedUpAt) stop.lostAt ??= this.lostAt;
+    for (const send of this.provider.sends) if (send.committedAt > this.backedUpAt) send.lostAt ??= this.lostAt;
+  }
+
   /** Runs a person's command to its end. Undefined if it is refused. */
   async command(work) {
     const process = this.spawn('a command', (services, temporal) => {
-      const settings = { taskQueue: 'simulator' };
+      const settings = { taskQueue: 'simulator', deploymentKeys: SECRET };
       const { database } = services;
       return work({ settings, database, sql: database.sql, use: (use) => use(temporal) }, services);
     });
