@@ -26,13 +26,20 @@ const dayOf = (time: Date): string => time.toISOString().slice(0, 10);
 export const netOf = (lines: Line[]): number =>
   lines.reduce((sum, { booked, direction }) => sum + (booked ? (direction === 'debit' ? 1 : -1) : 0), 0);
 
-/** An invoice may be for a fee too. So a word makes one only of a smaller amount, beside a line without such a word. */
+/**
+ * An invoice may be for a fee too. So the payment's own amount is never one, and a word makes one only of a smaller
+ * amount, beside a line without such a word. A credit must refund such a fee, or it is a return "less charges".
+ */
 export function feesAmong(lines: Line[], owed: Money | null): Line[] {
   const isSmaller = ({ amount }: Line): boolean =>
     owed?.currency === amount.currency && toMinor(amount) < toMinor(owed);
-  return lines.filter(
-    (line) => line.fee === 'coded' || (line.fee === 'worded' && isSmaller(line) && lines.some(({ fee }) => !fee)),
+  const fees = lines.filter((line) =>
+    line.fee === 'coded'
+      ? !owed || !same(line.amount, owed)
+      : line.fee === 'worded' && isSmaller(line) && lines.some(({ fee }) => !fee),
   );
+  const charged = new Set(fees.flatMap(({ direction, amount }) => (direction === 'debit' ? formatMoney(amount) : [])));
+  return fees.filter(({ fee, amount }) => fee === 'coded' || charged.has(formatMoney(amount)));
 }
 
 /** Each account is netted by itself: money that arrives on another account of ours has not come back. */

@@ -135,6 +135,8 @@ test.each([
   ['a payment for a fee', [`Legal fee ${A},-100`], '1 matched'],
   ['a second payment called a fee', [`${A},-100`, `Fee ${A},-100`], 'twice'],
   ['a second payment for a fee', [`Legal fee ${A},-100`, `Legal fee ${A},-60`], 'twice'],
+  ['a return less charges', [`${A},-100`, `Return less charges ${A},85`], 'amount'],
+  ['a fee and its refund', [`${A},-100`, `Fee ${A},-2`, `Fee refund ${A},2`], '1 matched, 2 fees'],
   ['a small debit with no such word', [`${A},-100`, `${A},-0.35`], 'twice'],
 ])("%s under a payment's reference", async (_, rows, expected) => {
   expect(await summary([payment(A, '100.00')], table(...rows))).toBe(expected);
@@ -244,4 +246,13 @@ describe('a batch booking', () => {
   test('is no guess from a plain debit and payments of no batch', async () => {
     expect(await summary([payment(A, '10.00'), payment(B, '5.00')], table('Rent,-15'))).toBe('1 other, statement');
   });
+});
+
+test.each([
+  [['Commission,-100'], '1 matched'],
+  [['Transfer,-100', 'Commission,-100'], 'twice'],
+  [['Transfer,-100', 'Commission,-3'], '1 matched, 1 fees'],
+])("the payment's own amount is no fee, whatever its code: %j", async (rows, expected) => {
+  const content = ['type,amount,reference,currency', ...rows.map((row) => `${row},${A},EUR`)].join('\n');
+  expect(await summary([payment(A, '100.00')], content)).toBe(expected);
 });
