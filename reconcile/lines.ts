@@ -1,5 +1,5 @@
 // Gives each line of the statements to the payments that it names.
-import { type Money, toMinor } from '../protocol/money.js';
+import { formatMoney, type Money, toMinor } from '../protocol/money.js';
 import type { Payment } from '../protocol/report.js';
 import { sameAccount } from './accounts.js';
 import { addTo } from './groups.js';
@@ -17,7 +17,7 @@ export interface Assignment {
   strangers: Map<string, Line[]>;
   /** Lines that name no payment. */
   unnamed: Line[];
-  /** Lines whose reference is cut to where several payments agree. */
+  /** Lines that could be any one of several payments. */
   unclear: (PlacedFlaw & { payments: Payment[] })[];
 }
 
@@ -84,6 +84,13 @@ function dropUnsureCounterparties(linesOf: Map<Payment, Line[]>): void {
   }
 }
 
+/** The payments that the line would match by itself. */
+function paidInFull({ amount, instructed = amount }: Line, payments: Payment[]): Payment[] {
+  return payments.filter((payment) =>
+    [amount, instructed].some((moved) => totalOf([payment], moved.currency) === toMinor(moved)),
+  );
+}
+
 /** An undo's line is its original coming back. */
 export function assign(statements: Statement[], ledger: Iterable<Payment>): Assignment {
   const index = new ReferenceIndex(ledger);
@@ -103,6 +110,13 @@ export function assign(statements: Statement[], ledger: Iterable<Payment>): Assi
     const payments = [...new Set(mentioned.map((payment) => (payment.undoes && index.get(payment.undoes)) || payment))];
     if (statement.unsigned && mentioned.some(({ undoes }) => undoes)) line.direction = 'credit';
     const shared = payments.length > 1 && totalOf(payments, line.amount.currency) === toMinor(line.amount);
+    const rivals = payments.length > 1 && !shared && line.booked ? paidInFull(line, payments) : [];
+    if (rivals.length > 1) {
+      const references = rivals.slice(0, 3).map(({ reference }) => reference);
+      const detail = `One ${line.direction} of ${formatMoney(line.amount)} names ${rivals.length} payments of that amount, and can only be one of them: ${references.join(', ')}.`;
+      unclear.push({ file: statement.file, line: line.line, detail, payments: rivals });
+      continue;
+    }
     for (const payment of payments) {
       addTo(linesOf, payment, shared && payment.amount ? { ...line, amount: payment.amount } : line);
     }

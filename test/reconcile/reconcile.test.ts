@@ -256,3 +256,11 @@ test.each([
   const content = ['type,amount,reference,currency', ...rows.map((row) => `${row},${A},EUR`)].join('\n');
   expect(await summary([payment(A, '100.00')], content)).toBe(expected);
 });
+
+test.each([
+  ['-200', '2 matched'],
+  ['-100', 'statement'],
+  ['-150', 'amount, amount'],
+])('one debit of %s that names two payments of 100', async (amount, expected) => {
+  expect(await summary([payment(A, '100.00'), payment(B, '100.00')], table(`${A} ${B},${amount}`))).toBe(expected);
+});
