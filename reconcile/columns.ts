@@ -1,6 +1,7 @@
 // Which column of a bank's table holds what: by its heading, or as `--columns` says.
 import { isCurrency } from '../protocol/money.js';
 import { excerpt } from '../protocol/text.js';
+import { mayHoldReference } from './references.js';
 import { bestRow, type Column, fitting, type Grid, type Row, rowsUnder } from './table.js';
 
 const words = (list: string): string[] => list.split(/,\s+/);
@@ -137,6 +138,17 @@ function noColumns(grids: Grid[], problem: string): Error {
 
 const amountPlaces = ({ amount, debit, credit }: Layout['places']): number[] => [...amount, ...debit, ...credit];
 
+/** What stands above the header is passed over as a title, so it must not be another table of payments. */
+function rowsBelow(grid: Grid, header: Row): Row[] {
+  const lost = grid.top.find(
+    ({ line, cells }) => line < header.line && cells.some(looksLikeAmount) && mayHoldReference(cells.join(' | ')),
+  );
+  if (!lost) return rowsUnder(grid, header);
+  throw new Error(
+    `line ${lost.line}: it looks like a payment, and stands above the header in line ${header.line}: give each table a file of its own`,
+  );
+}
+
 /** For a table in which no heading is known. Its header, if it has one, is the fullest row of words above amounts. */
 function numberedLayout(grids: Grid[], chosen: ChosenColumns): Layout {
   const places = placesIn([], chosen);
@@ -156,7 +168,7 @@ function numberedLayout(grids: Grid[], chosen: ChosenColumns): Layout {
   const header = bestRow([{ ...grid, top: grid.top.slice(0, last) }], (cells) =>
     isHeader(cells) ? cells.filter(Boolean).length : 0,
   )?.row;
-  const rows = rowsUnder(grid, header ?? { line: 0, cells: widest.cells.map(() => '') });
+  const rows = rowsBelow(grid, header ?? { line: 0, cells: widest.cells.map(() => '') });
   return { headings: header?.cells ?? [], places, counterpartyUnsure: false, rows };
 }
 
@@ -183,5 +195,5 @@ export function layoutOf(grids: Grid[], chosen: ChosenColumns = {}): Layout {
 function headedLayout(grid: Grid, header: Row, chosen: ChosenColumns): Layout {
   const sure = chosen.counterparty || fitting({ headings: COLUMNS.counterparty.headings }, header.cells).length > 0;
   const places = placesIn(header.cells, chosen);
-  return { headings: header.cells, places, counterpartyUnsure: !sure, rows: rowsUnder(grid, header) };
+  return { headings: header.cells, places, counterpartyUnsure: !sure, rows: rowsBelow(grid, header) };
 }

@@ -5,7 +5,7 @@ import { Budget } from './budget.js';
 import { readCamt } from './camt.js';
 import { layoutOf, NoColumns } from './columns.js';
 import { readMt940 } from './mt940.js';
-import { wholeReferencesIn } from './references.js';
+import { mayHoldReference } from './references.js';
 import { readRows, type TableOptions } from './rows.js';
 import type { Statement } from './statement.js';
 import { type Grid, gridsOf } from './table.js';
@@ -84,7 +84,7 @@ function readSheets(file: string, sheets: { name: string; grid: Grid }[], option
     try {
       return inFile(place, readRows('xlsx', layoutOf([grid], options.columns), options, budget));
     } catch (error) {
-      const hasReference = grid.rowsFrom(1).some(({ cells }) => wholeReferencesIn(cells.join(' ')).length > 0);
+      const hasReference = grid.rowsFrom(1).some(({ cells }) => mayHoldReference(cells.join(' ')));
       if (!(error instanceof NoColumns) || hasReference) throw errorAt(place, error);
       passedOver.push(errorAt(place, error));
       return [];

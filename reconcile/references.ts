@@ -39,6 +39,12 @@ export function wordsIn(text: string): Word[] {
 export const wholeReferencesIn = (text: string): Word[] =>
   wordsIn(text).filter(({ hex }) => hex.length === REFERENCE_CHARS);
 
+/** With no ledger at hand: whether a word is a whole reference, or mixes digits and letters as a cut one does. */
+export function mayHoldReference(text: string): boolean {
+  const withoutUuids = text.replace(/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/gi, ' ');
+  return wordsIn(withoutUuids).some(({ hex }) => hex.length === REFERENCE_CHARS || /\d[a-f]+\d/.test(hex));
+}
+
 /** A cut reference starts a word, or follows letters such as `REF`. A whole one may start anywhere. */
 function* piecesIn(text: string): Generator<Piece> {
   for (const run of text.matchAll(/[0-9a-f][0-9a-f\s\p{Cf}-]{11,}/giu)) {

@@ -7,7 +7,7 @@ import { Cells, type Figures } from './cells.js';
 import { type ChosenColumns, type ColumnName, describeColumns, type Layout, looksLikeAmount } from './columns.js';
 import { type Debits, directionsOf } from './directions.js';
 import { groupBy } from './groups.js';
-import { wholeReferencesIn } from './references.js';
+import { mayHoldReference, wholeReferencesIn } from './references.js';
 import { runningBalanceFlaws } from './running-balance.js';
 import {
   type Balance,
@@ -49,7 +49,7 @@ const isDated = (cells: Cells, row: Row): boolean => /\d/.test(cells.at(row, 'da
 
 /** Companies are called "Total" too, but a payment has a date. In a table without dates, the word must stand alone. */
 function isTotal(cells: Cells, row: Row, { places }: Layout): boolean {
-  if (isDated(cells, row) || hasReference(row.cells.join(' | '))) return false;
+  if (isDated(cells, row)) return false;
   const texts = row.cells.filter((cell, place) => cell && !looksLikeAmount(cell) && !places.currency.includes(place));
   const [label] = texts;
   if (places.date.length > 0) return label === undefined || TOTAL.test(label);
@@ -78,9 +78,11 @@ function sortRows(cells: Cells, layout: Layout): Sorted {
     within(`line ${row.line}`, () => {
       const continued = above;
       above = undefined;
-      if (row.cells.some((cell) => OPENING.test(cell))) sorted.openings.push(row);
-      else if (row.cells.some((cell) => CLOSING.test(cell))) sorted.closings.push(row);
-      else if (!isTotal(cells, row, layout)) {
+      // A payment may be for an invoice's "final balance".
+      const mayBePayment = mayHoldReference(row.cells.join(' | '));
+      if (!mayBePayment && row.cells.some((cell) => OPENING.test(cell))) sorted.openings.push(row);
+      else if (!mayBePayment && row.cells.some((cell) => CLOSING.test(cell))) sorted.closings.push(row);
+      else if (mayBePayment || !isTotal(cells, row, layout)) {
         const column = cells.amountColumn(row);
         if (column) {
           above = cells.read(row, column);
@@ -96,7 +98,9 @@ function sortRows(cells: Cells, layout: Layout): Sorted {
           above = continued;
           above.cells = continuedCells(above, row, layout);
           above.written = cells.written(above);
-        } else if (hasReference(cells.written(row))) throw new Error('it has a reference and no amount');
+        } else if (isDated(cells, row) ? mayBePayment : mayHoldReference(cells.written(row))) {
+          throw new Error('it has a reference and no amount');
+        }
       }
     });
   }

@@ -106,6 +106,14 @@ function rowsIn(text: string, options: Options): Row[] {
     skip_empty_lines: true,
     on_record: (cells, { lines: line }) => {
       if (!cells.some(Boolean)) return null;
+      // The parser keeps the opening quote of a value that no quote closes properly.
+      const runaway = cells.find((cell) => cell.startsWith('"') && cell.includes('\n'));
+      if (runaway && !options.skip_records_with_error && runaway.split('\n')[1]?.includes(`${options.delimiter}`)) {
+        throw new CountersignError(
+          'invalid_input',
+          `line ${line - runaway.split('\n').length + 1}: a quote is not closed, and takes in the next row: remove or close it`,
+        );
+      }
       cellCount += cells.length;
       within(`line ${line}`, () => checkTableSize(rows.length + 1, cellCount));
       rows.push({ line, cells: cells.map(plainCell) });

@@ -264,3 +264,33 @@ test.each([
 ])('one debit of %s that names two payments of 100', async (amount, expected) => {
   expect(await summary([payment(A, '100.00'), payment(B, '100.00')], table(`${A} ${B},${amount}`))).toBe(expected);
 });
+
+describe('a second debit in a table', () => {
+  const cut = A.slice(0, 18);
+  const first = `date,amount EUR,note,reference\n2026-03-10,-100,,${A}`;
+
+  test.each([
+    ['for a "final balance"', `2026-03-11,-100,Final balance,${A}`],
+    ['to a firm called Total, with no date and a cut reference', `,-100,Total Energies,${cut}`],
+  ])('%s counts', async (_, row) => {
+    expect(await summary([payment(A, '100.00')], `${first}\n${row}`)).toBe('twice');
+  });
+
+  test.each([
+    ['with a cut reference and no amount', `2026-03-11,,,${cut}`, 'line 3: it has a reference and no amount'],
+    ['with its reference in a note and no amount', `2026-03-11,,${A},`, 'line 3: it has a reference and no amount'],
+    [
+      'under a fuller header',
+      `date,amount EUR,balance,reference\n2026-03-11,-100,5,${A}`,
+      'line 2: it looks like a payment',
+    ],
+    ['inside an open quote', `2026-03-10,-5,,"Rent\n2026-03-11,-100,,"${A}`, 'line 3: a quote is not closed'],
+  ])('%s is refused', async (_, rows, message) => {
+    await expect(read(`${first}\n${rows}`)).rejects.toThrow(message);
+  });
+
+  test('is not seen in a closing balance beside an IBAN', async () => {
+    const closing = '2026-03-31,900,Closing balance,DE89370400440532013000';
+    expect(await summary([payment(A, '100.00')], `${first}\n${closing}`)).toBe('1 matched');
+  });
+});
