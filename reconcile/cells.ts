@@ -1,7 +1,7 @@
 // What the cells of one row say, by the habits of their table.
 import { fromMinor, type Money, toMinor } from '../protocol/money.js';
 import { type DecimalMark, decimalMarkOf, readAmount } from './amount.js';
-import { type ColumnName, currencyIn, type Layout } from './columns.js';
+import { type ChosenColumns, type ColumnName, currencyIn, type Layout } from './columns.js';
 import { directionIn, type Signed } from './directions.js';
 import type { Direction } from './statement.js';
 import type { Row } from './table.js';
@@ -10,6 +10,8 @@ const BOOKED =
   /^(|book|booked|posted|cleared|settled|complete|completed|executed|paid|succeeded|success|successful|ok|(umsatz )?gebucht)$/i;
 const NOT_BOOKED =
   /^(pdng|pending|processing|scheduled|(umsatz )?vorgemerkt|failed|declined|denied|rejected|reverted|cancell?ed|void(ed)?)$/i;
+
+const PENDING = /^(pdng|pending|(umsatz )?vorgemerkt)$/i;
 
 /** A row with an amount. */
 export interface Figures extends Signed {
@@ -35,9 +37,11 @@ function withoutSuffix(cell: string): [string, Direction | undefined] {
 export class Cells {
   readonly #layout: Layout;
   readonly #currency: string | undefined;
+  readonly #typesAreBooked: boolean;
   readonly #decimal: DecimalMark | undefined;
 
-  constructor(layout: Layout, currency: string | undefined) {
+  constructor(layout: Layout, currency: string | undefined, chosen: ChosenColumns = {}) {
+    this.#typesAreBooked = chosen.status === 'none';
     this.#layout = layout;
     this.#currency = currency;
     const figures = (['amount', 'debit', 'credit', 'balance'] as const).flatMap((name) => layout.places[name]);
@@ -58,7 +62,15 @@ export class Cells {
   currencyOf(row: Row, column: ColumnName): string | undefined {
     const { headings, places } = this.#layout;
     const [cell, named] = [this.at(row, column), this.at(row, 'currency')];
-    if (named) return currencyIn(named) ?? named.toUpperCase();
+    const codeIn = (text = ''): string => currencyIn(text) ?? text.toUpperCase();
+    const [first = 0, ...others] = places.currency.filter((place) => row.cells[place]);
+    const rival = others.find((place) => codeIn(row.cells[place]) !== codeIn(named));
+    if (rival !== undefined) {
+      throw new Error(
+        `it names two currencies, "${named}" and "${row.cells[rival]}": give that of the amount, with --columns currency=${first + 1} or currency=${rival + 1}`,
+      );
+    }
+    if (named) return codeIn(named);
     // `£` is also the pound of Egypt and Gibraltar, so the option outranks a sign.
     const text = `${cell} ${headings[places[column][0] ?? -1] ?? ''}`;
     return currencyIn(text.replace(/[€£]/g, '')) ?? this.#currency?.toUpperCase() ?? currencyIn(text);
@@ -76,7 +88,10 @@ export class Cells {
     return amount.negative || direction === 'debit' ? -toMinor(amount) : toMinor(amount);
   }
 
-  /** Any cell may say that the money did not move. The payer's own words do not. */
+  /**
+   * Any cell may say that the money did not move. The payer's own words do not, and a type leaves it open: "Scheduled"
+   * may be how a payment was ordered, and "Rejected" its return.
+   */
   isBooked(row: Row): boolean {
     const status = this.at(row, 'status');
     if (!BOOKED.test(status) && !NOT_BOOKED.test(status)) {
@@ -84,7 +99,15 @@ export class Cells {
         `the status "${status}" does not say whether the money moved: write "booked" or "pending", or give --columns status=none`,
       );
     }
-    return !row.cells.some((cell, place) => NOT_BOOKED.test(cell) && !this.#layout.places.reference.includes(place));
+    const { reference, type } = this.#layout.places;
+    const says = (cell: string, place: number): boolean =>
+      !reference.includes(place) && (type.includes(place) ? PENDING : NOT_BOOKED).test(cell);
+    if (row.cells.some(says)) return false;
+    const open = type.map((place) => row.cells[place] ?? '').find((cell) => NOT_BOOKED.test(cell));
+    if (!open || status || this.#typesAreBooked) return true;
+    throw new Error(
+      `the type "${open}" does not say whether the money moved: give --columns status=none if it did, or type=none if it did not`,
+    );
   }
 
   written({ cells }: Row): string {

@@ -157,7 +157,7 @@ function statedBalance(cells: Cells, [row, another]: Row[], entries: Entry[]): B
 
 export function readRows(format: string, layout: Layout, options: TableOptions, budget: Budget): Statement[] {
   const { places, counterpartyUnsure } = layout;
-  const cells = new Cells(layout, options.currency);
+  const cells = new Cells(layout, options.currency, options.columns);
   const { movements, openings, closings } = sortRows(cells, layout);
   if (
     movements.length === 0 &&

@@ -294,3 +294,27 @@ describe('a second debit in a table', () => {
     expect(await summary([payment(A, '100.00')], `${first}\n${closing}`)).toBe('1 matched');
   });
 });
+
+describe('a table that leaves it open', () => {
+  const ledger = [payment(A, '100.00')];
+
+  test.each([
+    ['Scheduled', '-100', 'twice'],
+    ['Rejected', '100', 'not_at_bank'],
+  ])('whether a row of the type %s moved money', async (type, amount, ifBooked) => {
+    const rows = ['type,amount EUR,reference', `Transfer,-100,${A}`, `${type},${amount},${A}`];
+    const content = rows.join('\n');
+    await expect(read(content)).rejects.toThrow(`line 3: the type "${type}" does not say whether the money moved`);
+    expect(await summary(ledger, content, { columns: { status: 'none' } })).toBe(ifBooked);
+    expect(await summary(ledger, content, { columns: { type: 'none' } })).toBe('1 matched');
+    expect(await summary(ledger, rows.map((row, at) => `${row},${at ? 'booked' : 'status'}`).join('\n'))).toBe(
+      ifBooked,
+    );
+  });
+
+  test("which of two currencies is the amount's", async () => {
+    const content = `reference,original,currency,amount,currency\n${A},92,EUR,-100,USD`;
+    await expect(read(content)).rejects.toThrow('--columns currency=3 or currency=5');
+    expect(await summary(ledger, content, { columns: { currency: '5' } })).toBe('amount');
+  });
+});
