@@ -15,8 +15,8 @@ export interface Unbooked {
 export interface FilledBatch {
   booking: Line;
   payments: Payment[];
-  /** An earlier booking of the same sum holds all that the ledger has. */
-  repeats?: Line;
+  /** Other debits of the same sum hold all that the ledger has. */
+  repeats?: Line[];
 }
 
 const sumKey = (amount: Money): string => `${toMinor(amount)} ${amount.currency}`;
@@ -34,9 +34,31 @@ function fits({ batchOf }: Line, run: Payment[]): boolean {
   return batchOf === undefined ? run.length > 1 && Boolean(run[0]?.batch) : run.length === (batchOf ?? run.length);
 }
 
+const runOf = ({ amount, batch }: Payment): string => JSON.stringify([amount?.currency, batch]);
+
+/** The debits of each run whose payments the statements name one by one, by its sum. A camt.054 only itemises a booking. */
+function namedRuns(linesOf: Map<Payment, Line[]>): Map<string, Line[][]> {
+  const debited = [...linesOf].flatMap(([payment, lines]) => {
+    const debit = lines.find(
+      ({ booked, direction, statement }) => booked && direction === 'debit' && statement.kind === 'statement',
+    );
+    return debit ? { payment, debit } : [];
+  });
+  const runs = [...groupBy(debited, ({ payment }) => runOf(payment)).values()].map((run) =>
+    run.map(({ debit }) => debit),
+  );
+  return groupBy(
+    runs.filter((run) => run.length > 1),
+    (run) => {
+      const currency = run[0]?.amount.currency ?? '';
+      return `${totalOf(run, currency)} ${currency}`;
+    },
+  );
+}
+
 /** `debits` are the booked ones that name no payment. All that the bank marks as batches are returned, filled or not. */
-export function fillBatches(debits: Line[], unbooked: Unbooked[]): FilledBatch[] {
-  const runs = groupBy(unbooked, ({ payment }) => JSON.stringify([payment.amount?.currency, payment.batch]));
+export function fillBatches(debits: Line[], unbooked: Unbooked[], linesOf: Map<Payment, Line[]>): FilledBatch[] {
+  const runs = groupBy(unbooked, ({ payment }) => runOf(payment));
   const bySum = new Map<string, Payment[][]>();
   for (const run of [...runs.values()].flatMap(readingsOf)) {
     const currency = run[0]?.amount?.currency ?? '';
@@ -51,10 +73,11 @@ export function fillBatches(debits: Line[], unbooked: Unbooked[]): FilledBatch[]
     for (const payment of payments) placed.add(payment);
     if (payments.length > 0) filled.set(key, { booking, payments });
     const earlier = payments.length === 0 ? filled.get(key) : undefined;
-    const repeats = earlier && fits(booking, earlier.payments) ? earlier.booking : undefined;
+    const repeats = earlier && fits(booking, earlier.payments) ? [earlier.booking] : undefined;
     return payments.length > 0 || repeats || booking.batchOf !== undefined ? [{ booking, payments, repeats }] : [];
   });
 
+  let named: Map<string, Line[][]> | undefined;
   const unfilled = batches.filter(({ payments, repeats }) => payments.length === 0 && !repeats);
   for (const [currency, open] of groupBy(unfilled, ({ booking }) => booking.amount.currency)) {
     const bookings = open.map(({ booking }) => booking);
@@ -64,6 +87,14 @@ export function fillBatches(debits: Line[], unbooked: Unbooked[]): FilledBatch[]
       (run) => (Number.isNaN(count) || count === run.length) && totalOf(run, currency) === totalOf(bookings, currency),
     );
     if (open[0] && payments) open[0].payments = payments;
+    else {
+      named ??= namedRuns(linesOf);
+      for (const batch of open) {
+        const { amount, batchOf, statement } = batch.booking;
+        if (statement.kind !== 'statement') continue;
+        batch.repeats = named.get(sumKey(amount))?.find(({ length }) => length === (batchOf ?? length));
+      }
+    }
   }
   return batches;
 }

@@ -86,12 +86,14 @@ const hasReference = ({ text }: Transaction): boolean =>
   wordsIn(text).some(({ field, hex }) => field === 0 && /[a-f]/.test(hex));
 
 /** Undefined for an entry of one transaction, and null for a batch that does not say how many it has. */
-function batchSizeOf({ fields }: Block, details: Transaction[]): number | null | undefined {
+function batchSizeOf({ fields }: Block, own: Transaction, details: Transaction[]): number | null | undefined {
   const stated = (fields.get('NtryDtls/Btch/NbOfTxs') ?? '0').split(' ').reduce((sum, each) => sum + Number(each), 0);
   const size = Math.max(stated || 0, details.length);
   if (size > 1) return size;
   const isBatch =
-    !stated && !details.some(hasReference) && [...fields.keys()].some((path) => path.startsWith('NtryDtls/Btch/'));
+    !stated &&
+    ![own, ...details].some(hasReference) &&
+    [...fields.keys()].some((path) => path.startsWith('NtryDtls/Btch/'));
   return isBatch ? null : undefined;
 }
 
@@ -156,7 +158,7 @@ export function entryOf(block: Block, parts: Transaction[]): { entry: Entry; fla
   const flawOf = (sum: bigint): string =>
     `The entry is a ${direction} of ${formatMoney(amount)}, and its details come to ${signedText(direction === 'debit' ? -sum : sum, currency)}. No charges explain that.`;
 
-  const size = batchSizeOf(block, parts);
+  const size = batchSizeOf(block, own, parts);
   if (size === undefined) {
     const [part = own] = parts;
     const stated = { amount: inCurrency(part) ?? amount, direction: part.direction ?? direction };

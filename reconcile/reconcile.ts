@@ -96,7 +96,7 @@ function batchDifferences(batches: FilledBatch[]): Difference[] {
   return batches.flatMap(({ booking, repeats }) => {
     if (!repeats) return [];
     const detail = `The bank has a batch of ${formatMoney(booking.amount)} twice, and the ledger has it once.`;
-    return { kind: 'twice', reference: null, detail, atBank: [repeats, booking].map(atBank) };
+    return { kind: 'twice', reference: null, detail, atBank: [...repeats, booking].map(atBank) };
   });
 }
 
@@ -149,7 +149,7 @@ export function reconcile(record: BankRecord, { expected, mentioned }: Ledger): 
   const cutShort = new Set(unclear.flatMap(({ payments }) => payments));
   const due = expected.filter((payment) => (!payment.undoes || inDoubt(payment)) && !cutShort.has(payment));
   const debits = unnamed.filter(({ booked, direction, fee }) => booked && direction === 'debit' && fee !== 'coded');
-  const batches = fillBatches(debits, debits.length > 0 ? unbookedAmong(due, linesOf, coverage) : []);
+  const batches = fillBatches(debits, debits.length > 0 ? unbookedAmong(due, linesOf, coverage) : [], linesOf);
   const batched = new Set(batches.flatMap(({ payments }) => payments));
   for (const { booking, payments } of batches) {
     const { statement, line, amount, batchOf: count = null } = booking;

@@ -236,6 +236,20 @@ describe('a batch booking', () => {
     expect(await summary(run(more), content)).toBe(expected);
   });
 
+  test('that repeats payments which other entries name is a second debit', async () => {
+    const named = entry('15', transaction(A, '10') + transaction(B, '5'));
+    const bulk = entry('15', batch(2));
+    expect(await summary(run({}), camt([named, bulk]))).toBe('2 matched, 1 batches, twice');
+    expect(await summary(run({}), camt([named, entry('15', batch(3))]))).toBe('2 matched, 1 batches');
+    const itemised = camt([entry('10', transaction(A)), entry('5', transaction(B))], '', { type: 54 });
+    expect(await summary(run({}), [camt([bulk]), itemised])).toBe('2 matched, 1 batches');
+  });
+
+  test('of no stated size is the payment that its own text names', async () => {
+    const again = entry('10', '<Btch><PmtInfId>1</PmtInfId></Btch>', { more: `<AddtlNtryInf>${A}</AddtlNtryInf>` });
+    expect(await summary([payment(A, '10.00')], camt([entry('10', transaction(A)), again]))).toBe('twice');
+  });
+
   test('is found for each run by its sum', async () => {
     expect(await against([...run({}), payment(C, '3.00')], camt([entry('15', batch(2))]))).toMatchObject({
       batches: [{ references: [A, B] }],
