@@ -41,7 +41,7 @@ const COLUMNS = {
     many: true,
   },
   balance: { headings: words('balance, running balance, Saldo, Kontostand, solde') },
-  fee: { headings: words('fee, fees') },
+  fee: { headings: words('fee, fees, total fees') },
   account: { headings: words('own account, Auftragskonto, IBAN Auftragskonto'), many: true },
   counterparty: {
     headings: words(`counterparty account, counterparty IBAN, payee account, payee IBAN, beneficiary account,

@@ -1,7 +1,7 @@
 // A statement as a bank's site or a spreadsheet saves it. Its dates give no period: the first and the last row do not
 // say which days the file covers, and a payment that is missing at either end must still be missed.
 
-import { isCurrency } from '../protocol/money.js';
+import { fromMinor, isCurrency, type Money, toMinor } from '../protocol/money.js';
 import type { Budget } from './budget.js';
 import { Cells, type Figures } from './cells.js';
 import { type ChosenColumns, type ColumnName, describeColumns, type Layout, looksLikeAmount } from './columns.js';
@@ -155,6 +155,18 @@ function statedBalance(cells: Cells, [row, another]: Row[], entries: Entry[]): B
   });
 }
 
+/** Some banks debit a payment and its fee as one amount. */
+function withoutFee({ amount, fee }: Figures, direction: Direction | undefined): Money | undefined {
+  if (direction !== 'debit' || fee === 0n || fee >= toMinor(amount)) return undefined;
+  return fromMinor(toMinor(amount) - fee, amount.currency);
+}
+
+/** Our own accounts are few and recur, so a column in which most rows differ is the other side's. */
+function namesPayees(entries: Entry[]): boolean {
+  const accounts = entries.flatMap(({ counterparty }) => counterparty ?? []);
+  return new Set(accounts).size > Math.max(2, accounts.length / 2);
+}
+
 export function readRows(format: string, layout: Layout, options: TableOptions, budget: Budget): Statement[] {
   const { places, counterpartyUnsure } = layout;
   const cells = new Cells(layout, options.currency, options.columns);
@@ -190,6 +202,7 @@ export function readRows(format: string, layout: Layout, options: TableOptions, 
       line: row.line,
       direction: directionOf.get(row) ?? 'credit',
       amount: row.amount,
+      instructed: withoutFee(row, directionOf.get(row)),
       booked: row.booked,
       text,
       fee: FEE_TYPE.test(cells.at(row, 'type')) ? 'coded' : feeByWord(text),
@@ -207,7 +220,14 @@ export function readRows(format: string, layout: Layout, options: TableOptions, 
       accounts.length === 1 ? statedBalance(cells, stated, entries) : undefined,
     );
     const found = { balancesAddUp: flaws ? flaws.length === 0 : null, flaws: at === 0 ? (flaws ?? []) : [] };
-    const read = { entries, opening, closing, payersFields, unsigned, counterpartyUnsure };
+    const read = {
+      entries,
+      opening,
+      closing,
+      payersFields,
+      unsigned,
+      counterpartyUnsure: counterpartyUnsure && !namesPayees(entries),
+    };
     return newStatement({ line: rows[0]?.line ?? 1, format, account, ...read, ...found });
   });
 }

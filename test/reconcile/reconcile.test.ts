@@ -173,6 +173,11 @@ describe("the payee's account", () => {
     expect(await summary([...ledger, payment(B, '5.00', { account: ours })], content)).toBe(expected);
   });
 
+  test('is known under a vague heading where most rows differ', async () => {
+    const rows = [`${A},-10,EUR,${theirs}`, 'Rent,-5,EUR,GB29NWBK60161331926819', 'Tax,-7,EUR,LT601010012345678901'];
+    expect(await summary(ledger, [`${HEADER},IBAN`, ...rows].join('\n'))).toBe('2 other, payee');
+  });
+
   test.each([
     [ours, 'de89 3704 0044 0532 0130 00', true],
     [ours, '532013000', true],
@@ -331,4 +336,12 @@ describe('a table that leaves it open', () => {
     await expect(read(content)).rejects.toThrow('--columns currency=3 or currency=5');
     expect(await summary(ledger, content, { columns: { currency: '5' } })).toBe('amount');
   });
+});
+
+test.each([
+  ['-100.50', '1 matched'],
+  ['-100', '1 matched'],
+  ['-101', 'amount'],
+])('a debit of %s beside a fee of 0.50 in its own column', async (amount, expected) => {
+  expect(await summary([payment(A, '100.00')], `${HEADER},fee\n${A},${amount},EUR,0.50`)).toBe(expected);
 });
