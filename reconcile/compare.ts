@@ -6,6 +6,7 @@ import { isAccount, sameAccount } from './accounts.js';
 import { groupBy } from './groups.js';
 import type { Line } from './lines.js';
 import { type Coverage, DAY_MS } from './period.js';
+import { isTable } from './statement.js';
 
 export type DifferenceKind = 'not_at_bank' | 'not_in_ledger' | 'amount' | 'payee' | 'twice' | 'in_doubt' | 'statement';
 
@@ -27,15 +28,15 @@ export const netOf = (lines: Line[]): number =>
   lines.reduce((sum, { booked, direction }) => sum + (booked ? (direction === 'debit' ? 1 : -1) : 0), 0);
 
 /**
- * An invoice may be for a fee too. So the payment's own amount is never one, and a word makes one only of a smaller
- * amount, beside a line without such a word. A credit must refund such a fee, or it is a return "less charges".
+ * An invoice may be for a fee too. So a table's type makes none of the payment's own amount, and a word makes one only
+ * of a smaller amount, beside a line without such a word. A credit must refund that, or it is a return "less charges".
  */
 export function feesAmong(lines: Line[], owed: Money | null): Line[] {
   const isSmaller = ({ amount }: Line): boolean =>
     owed?.currency === amount.currency && toMinor(amount) < toMinor(owed);
   const fees = lines.filter((line) =>
     line.fee === 'coded'
-      ? !owed || !same(line.amount, owed)
+      ? !(isTable(line.statement) && owed && same(line.amount, owed))
       : line.fee === 'worded' && isSmaller(line) && lines.some(({ fee }) => !fee),
   );
   const charged = new Set(fees.flatMap(({ direction, amount }) => (direction === 'debit' ? formatMoney(amount) : [])));

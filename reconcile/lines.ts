@@ -4,7 +4,7 @@ import type { Payment } from '../protocol/report.js';
 import { sameAccount } from './accounts.js';
 import { addTo } from './groups.js';
 import { type Mention, ReferenceIndex, type Word, wordsIn } from './references.js';
-import type { Movement, PlacedFlaw, Statement } from './statement.js';
+import { isTable, type Movement, type PlacedFlaw, type Statement } from './statement.js';
 
 /** A movement, and where it stands. */
 export interface Line extends Movement {
@@ -60,12 +60,11 @@ const shapeOf = ({ format }: Statement, { field, hex }: Word): string => `${form
 
 /** A word is a reference if it is a whole one where the payer writes, or stands and is cut like those that were found. */
 function strangeReference({ text, statement }: Line, shapes: Set<string>): string | undefined {
-  const { payersFields, format } = statement;
-  const isTable = format === 'CSV' || format === 'xlsx';
+  const { payersFields } = statement;
   return wordsIn(text).find((word) => {
     const written = payersFields.includes(word.field);
     if (word.hex.length === WHOLE && (written || (payersFields.length === 0 && shapes.size === 0))) return true;
-    return (written || isTable) && shapes.has(shapeOf(statement, word)) && /[a-f]/.test(word.hex);
+    return (written || isTable(statement)) && shapes.has(shapeOf(statement, word)) && /[a-f]/.test(word.hex);
   })?.hex;
 }
 

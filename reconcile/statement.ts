@@ -94,6 +94,8 @@ export function newStatement(known: Pick<Statement, 'line' | 'format'> & Partial
   };
 }
 
+export const isTable = ({ format }: Statement): boolean => format === 'CSV' || format === 'xlsx';
+
 const FEE_WORD =
   /(?<!\p{L})(fees?|charges?|chrg|commission|geb(ü|ue|\ufffd)hr(en)?|entgelte?|spesen|frais|kosten)(?!\p{L})/iu;
 

@@ -271,7 +271,7 @@ test.each([
   [['Commission,-100'], '1 matched'],
   [['Transfer,-100', 'Commission,-100'], 'twice'],
   [['Transfer,-100', 'Commission,-3'], '1 matched, 1 fees'],
-])("the payment's own amount is no fee, whatever its code: %j", async (rows, expected) => {
+])("the payment's own amount is no fee, whatever a table's type: %j", async (rows, expected) => {
   const content = ['type,amount,reference,currency', ...rows.map((row) => `${row},${A},EUR`)].join('\n');
   expect(await summary([payment(A, '100.00')], content)).toBe(expected);
 });
