@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { fromBufferPromise } from 'yauzl';
+import { fromBufferPromise, getFileNameLowLevel } from 'yauzl';
 import { messageOf } from '../protocol/errors.js';
 import type { Budget } from './budget.js';
 
@@ -19,7 +19,7 @@ function damaged(error: unknown): never {
 
 /** Nothing is unpacked until all sizes are known to fit the budget, and nothing is written to disk. */
 export async function membersOf(bytes: Buffer, budget: Budget): Promise<Member[]> {
-  const zip = await fromBufferPromise(bytes, { autoClose: false }).catch(damaged);
+  const zip = await fromBufferPromise(bytes, { autoClose: false, decodeStrings: false }).catch(damaged);
   budget.spend('files', zip.entryCount);
   const members: Member[] = [];
   try {
@@ -33,9 +33,13 @@ export async function membersOf(bytes: Buffer, budget: Budget): Promise<Member[]
       };
       const read = async (): Promise<Buffer> => {
         if (entry.isEncrypted()) throw new Error('the ZIP has a password: unpack it first');
+        if (!entry.canDecodeFileData())
+          throw new Error('the ZIP is packed with another method than Deflate: unpack it first');
         return unpack().catch(damaged);
       };
-      members.push({ name: entry.fileName, size: entry.uncompressedSize, read });
+      // The library's own decoding refuses a name such as `/out/march.xml`, which harms only those who write it to disk.
+      const name = getFileNameLowLevel(entry.generalPurposeBitFlag, entry.fileNameRaw, entry.extraFields, false);
+      members.push({ name, size: entry.uncompressedSize, read });
     }
   } catch (error) {
     damaged(error);

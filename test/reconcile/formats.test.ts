@@ -288,3 +288,17 @@ test.each([
 ])('%s is refused by its name', async (name, content) => {
   await expect(read(content)).rejects.toThrow(`this is ${name}`);
 });
+
+describe('a sound ZIP is not called damaged', () => {
+  const statement = camt([entry('10', transaction(A))]);
+
+  test.each(['/out/märz.xml', '../march.xml'])('for the name %s', async (name) => {
+    expect((await read([zip({ [name]: statement })])).statements).toMatchObject([{ file: `file1/${name}` }]);
+  });
+
+  test('for Deflate64, which Windows uses on large files', async () => {
+    const bytes = Buffer.from(zip({ 'march.xml': statement }));
+    bytes.writeUInt16LE(9, bytes.indexOf('PK\x01\x02') + 10);
+    await expect(read([bytes])).rejects.toThrow('another method than Deflate: unpack it first');
+  });
+});
