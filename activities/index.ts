@@ -1,43 +1,41 @@
-import { ApplicationFailure, activityInfo, Context } from '@temporalio/activity';
-import { runTool } from '../engine/calls/run.js';
-import { judgeDecisions } from '../engine/requests/judge.js';
-import { awaitRelease } from '../engine/requests/release.js';
+import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { LoopServices, Services } from '../engine/services.js';
-import { checkSettlement } from '../engine/settlement/check.js';
-import { admit } from '../engine/tasks/admit.js';
-import { finish } from '../engine/tasks/finish.js';
-import { grantSchedule } from '../engine/tasks/grant-schedule.js';
-import { retrieve } from '../engine/turns/retrieve.js';
-import { callModel } from '../engine/turns/step.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { tenantOf } from '../protocol/ids.js';
-import type { Activities } from '../protocol/messages.js';
+import { type Activities, type Report, TROUBLE } from '../protocol/messages.js';
+import { excerpt } from '../protocol/text.js';
+import { delayTask } from '../store/tasks.js';
+import { loopSteps, type ToolActivities, toolSteps } from './engine.js';
 import { observeCall } from './telemetry.js';
-import { failOnTrouble, flagging } from './trouble.js';
+
+type Activity = (input: { taskId: string; step?: number }) => Promise<object>;
 
 /** How late a heartbeat may be. Temporal Cloud bills each, so they are as rare as an activity's timeout allows. */
 const HEARTBEAT_SLACK_MS = 4000;
+/** The longest that Temporal waits before it tries an activity again. */
+const RETRY_MS = 5000;
 
 /** Heartbeats while an activity runs, logs its end, and lets only one clean line of an error into history. */
-function supervised<Input extends { taskId: string; step?: number }, Output extends object>(
-  { log }: Services,
-  activity: (input: Input) => Promise<Output>,
-): (input: Input) => Promise<Output> {
+function supervised({ log, database }: Services, activity: Activity): Activity {
   return async (input) => {
     const context = Context.current();
     const { taskId, step } = input;
-    const fields = { taskId, tenant: tenantOf(taskId), step, activity: context.info.activityType };
-    const everyMs = Math.max((context.info.heartbeatTimeoutMs ?? 0) - HEARTBEAT_SLACK_MS, 1000);
-    const heartbeat = setInterval(() => context.heartbeat(), everyMs);
+    const { activityType: label, attempt, heartbeatTimeoutMs, isLocal } = context.info;
+    const fields = { taskId, tenant: tenantOf(taskId), step, activity: label };
+    const everyMs = Math.max((heartbeatTimeoutMs ?? 0) - HEARTBEAT_SLACK_MS, 1000);
+    const heartbeat = isLocal ? undefined : setInterval(() => context.heartbeat(), everyMs);
     try {
       const output = await activity(input);
       log.info({ ...fields, status: 'status' in output ? output.status : undefined }, 'An activity ended.');
       return output;
     } catch (error) {
       const message = messageOf(error);
-      log.warn({ ...fields, attempt: context.info.attempt, cause: message }, 'An activity failed.');
+      log.warn({ ...fields, attempt, cause: message }, 'An activity failed.');
       const hopeless =
         error instanceof CountersignError ? error.code === 'not_found' : error instanceof ApplicationFailure;
+      // For `status`. The cause may be the database itself, and then the log and the Temporal UI have it.
+      if (!hopeless)
+        delayTask(database.sql, taskId, { status: 'retry', label, detail: excerpt(message) }, RETRY_MS).catch(() => {});
       throw Object.assign(ApplicationFailure.create({ message, nonRetryable: hopeless }), { stack: '' });
     } finally {
       clearInterval(heartbeat);
@@ -45,31 +43,41 @@ function supervised<Input extends { taskId: string; step?: number }, Output exte
   };
 }
 
-/** An edit is judged on its tool's queue, since that takes the tool's preview. */
-export function toolActivities(services: Services): Pick<Activities, 'runTool' | 'judgeDecisions' | 'checkSettlement'> {
-  const flag = flagging();
-  const run: Activities['runTool'] = supervised(services, (call) =>
-    observeCall(call.taskId, call.key, () => runTool(services)(call)).then(flag),
-  );
-  return {
-    runTool: (call) => (call.failOnTrouble ? run(call).then(failOnTrouble) : run(call)),
-    checkSettlement: supervised(services, checkSettlement(services)),
-    judgeDecisions: supervised(services, ({ taskId, decisions }) => {
-      const { workflowExecution, activityId } = activityInfo();
-      return judgeDecisions(services, taskId, decisions, `${workflowExecution?.runId}/${activityId}`);
-    }),
-  };
+function allSupervised<Steps extends object>(services: Services, steps: Steps): Steps {
+  return Object.fromEntries(Object.entries(steps).map(([name, step]) => [name, supervised(services, step)])) as Steps;
+}
+
+/** A wait that ends by itself or with a signature is no trouble, and neither is a result that was wanted. */
+const UNTROUBLED = [
+  'ok',
+  'empty',
+  'edited',
+  'stopped',
+  'awaiting_approval',
+  'rate_limited',
+  'pending',
+  'blocked',
+  'held',
+  'settlement',
+  'worker',
+];
+
+/** A call in trouble fails its activity, so that it is not green in the Temporal UI. The workflow takes the report out again. */
+function failOnTrouble(report: Report): Report {
+  const { status = '', label } = report;
+  if (UNTROUBLED.includes(status)) return report;
+  const message = [status.replace('_', ' '), excerpt(report.wait?.detail ?? report.excerpt ?? label ?? '')];
+  const failure = { type: TROUBLE, message: message.filter(Boolean).join(': '), details: [report], nonRetryable: true };
+  throw Object.assign(ApplicationFailure.create(failure), { stack: '' });
+}
+
+export function toolActivities(services: Services): ToolActivities {
+  const steps = toolSteps(services);
+  const observed: Activities['runTool'] = (call) => observeCall(call.taskId, call.key, () => steps.runTool(call));
+  const activities = allSupervised(services, { ...steps, runTool: observed });
+  return { ...activities, runTool: (call) => activities.runTool(call).then(failOnTrouble) };
 }
 
 export function loopActivities(services: LoopServices): Activities {
-  const flag = flagging();
-  return {
-    ...toolActivities(services),
-    admit: supervised(services, admit(services)),
-    grantSchedule: supervised(services, grantSchedule(services)),
-    retrieve: supervised(services, retrieve(services)),
-    callModel: supervised(services, (turn) => callModel(services)(turn).then(flag)),
-    awaitRelease: supervised(services, awaitRelease(services)),
-    finish: supervised(services, finish(services)),
-  };
+  return { ...toolActivities(services), ...allSupervised(services, loopSteps(services)) };
 }

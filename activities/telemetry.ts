@@ -4,7 +4,7 @@ import { type Attributes, context, type Span, SpanKind, SpanStatusCode, TraceFla
 import { Context } from '@temporalio/activity';
 import type { Agent } from '../config/agents.js';
 import type { Fault, Reply, Tokens } from '../models/types.js';
-import type { CallReport } from '../protocol/messages.js';
+import type { Report } from '../protocol/messages.js';
 
 function inSpan<Result>(
   taskId: string,
@@ -93,16 +93,17 @@ export function observeModel<Answer extends Reply | Fault>(
   });
 }
 
-const FAILURES = new Set<CallReport['status']>(['failed', 'unknown', 'auth_error', 'rate_limited']);
+const FAILURES = new Set(['failed', 'unknown', 'auth_error', 'rate_limited']);
 
-export function observeCall(taskId: string, key: string, run: () => Promise<CallReport>): Promise<CallReport> {
+export function observeCall(taskId: string, key: string, run: () => Promise<Report>): Promise<Report> {
   const [tool = ''] = Context.current().info.activityId.split(`:${key}`);
   const attributes = { 'gen_ai.tool.name': tool, 'gen_ai.tool.call.id': key };
   return inSpan(taskId, ['execute_tool', tool], { kind: SpanKind.INTERNAL, attributes }, async (span) => {
     const report = await run();
-    span.setAttribute('countersign.status', report.status);
-    if (FAILURES.has(report.status)) markFailed(span, report.status);
-    countCall(report.status);
+    const { status = '' } = report;
+    span.setAttribute('countersign.status', status);
+    if (FAILURES.has(status)) markFailed(span, status);
+    countCall(status);
     return report;
   });
 }

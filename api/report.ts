@@ -5,8 +5,7 @@ import { resolve } from 'node:path';
 import { Extractor, ExtractorConfig, ExtractorLogLevel } from '@microsoft/api-extractor';
 import { Command } from 'commander';
 import { COMMANDS } from '../cli/commands.js';
-import { createApp } from '../server/app.js';
-import type { Context } from '../server/context.js';
+import { openApiDocument } from '../server/openapi.js';
 
 function typesReport(): string {
   const [reportTempFolder, entry] = [resolve('node_modules/.cache/api'), resolve('api/entries.d.ts')];
@@ -82,22 +81,16 @@ async function cliReport(): Promise<string> {
   return `${linesOf(program, []).join('\n')}\n`;
 }
 
-async function httpReport(): Promise<string> {
-  // This route reads nothing of the context.
-  const response = await createApp({} as Context).request('/openapi.json');
-  return `${JSON.stringify(await response.json(), null, 2)}\n`;
-}
-
 const reports = {
   'api/types.api.md': typesReport(),
   'api/cli.txt': await cliReport(),
-  'api/openapi.json': await httpReport(),
+  'api/openapi.json': `${JSON.stringify(openApiDocument(), null, 2)}\n`,
 };
 for (const [file, report] of Object.entries(reports)) {
   if (process.argv.includes('--update')) writeFileSync(file, report);
   else if (readFileSync(file, 'utf8') !== report) {
     console.error(
-      `Error: the package differs from ${file}. Run \`npm run api:update\` and read the diff: nothing may be removed or narrowed.`,
+      `Error: the package differs from ${file}. Run \`npm run api:update\` and read the diff: whatever is removed or narrowed needs its step in CHANGELOG.md.`,
     );
     process.exitCode = 1;
   }

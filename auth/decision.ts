@@ -1,5 +1,5 @@
 import { type KeyObject, randomUUID } from 'node:crypto';
-import { CompactSign, compactVerify, decodeProtectedHeader } from 'jose';
+import { CompactSign, compactVerify, decodeJwt, decodeProtectedHeader } from 'jose';
 import { CountersignError } from '../protocol/errors.js';
 import { byteLength, isObject, type Json, type JsonObject } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
@@ -77,5 +77,15 @@ export async function verifyDecision<Signer extends { key: KeyObject }>(
     return isDecision(decision) ? { decision, signer } : malformed;
   } catch {
     return malformed;
+  }
+}
+
+/** The request that a decision names, only so as to find its row. Nothing is verified here. */
+export function requestIn(jws: string): string | undefined {
+  try {
+    const { request } = decodeJwt(jws);
+    return /^[\w.-]+$/.test(jws) && typeof request === 'string' && !request.includes('\0') ? request : undefined;
+  } catch {
+    return undefined;
   }
 }

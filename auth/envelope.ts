@@ -4,12 +4,10 @@ import type { Calendar } from '../protocol/schedule.js';
 import type { Work } from '../protocol/work.js';
 import type { DeploymentKey, PublicKeys } from './deployment-keys.js';
 
-/** Sealed together, so that history holds no usable token and a copied envelope fits no other task. */
+/** Sealed together, so that no store holds a usable token and a copied envelope fits no other task. */
 export interface Envelope extends Work {
   taskId: string;
   token: string;
-  /** The payload keys that the caller holds. */
-  payloadKeyIds?: string[];
   /** Asks for a standing grant, and not for a task. */
   schedule?: Calendar & { name: string };
   /** A schedule's work, started by hand. */

@@ -121,3 +121,13 @@ export function mintToken(
     .setSubject(subject)
     .sign(Buffer.from(secret));
 }
+
+/** For the task's ID. Admission verifies it. */
+export function tenantIn(token: string, claim: string): string {
+  const claims = peekClaims(token);
+  if (claimIn(claims, claim) !== undefined) return nameIn(claims, claim);
+  throw new CountersignError(
+    'refused',
+    `The token has no "${claim}" claim. If another names the tenant, set COUNTERSIGN_TENANT_CLAIM.`,
+  );
+}

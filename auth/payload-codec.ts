@@ -70,7 +70,7 @@ function decrypt(payload: Payload, keys: PayloadKeys): Payload {
   }
 }
 
-export function missingPayloadKey(id: string): CountersignError {
+function missingPayloadKey(id: string): CountersignError {
   return new CountersignError(
     'invalid_config',
     `Temporal's data is encrypted with the key "${excerpt(id, 32)}", which COUNTERSIGN_PAYLOAD_KEYS does not hold. Add it: what is sent without it is not encrypted.`,

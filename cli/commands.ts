@@ -31,6 +31,7 @@ export const COMMANDS: Entry[] = [
   // Holds
   ['freeze', 'stop every send, or those of a tenant or a tool', () => import('./commands/freeze.js')],
   ['unfreeze', "lift a freeze, with an operator's key", () => import('./commands/unfreeze.js')],
+  ['upcoming', 'add up the payments that wait, by day', () => import('./commands/upcoming.js')],
   ['limits', 'show what each money limit has left', () => import('./commands/limits.js')],
 
   // Records

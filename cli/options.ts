@@ -10,7 +10,10 @@ export function usageError(message: string): Error {
 export const configOption = (): Option => new Option('--config <file>', 'instead of countersign.config.ts');
 
 export const byOption = (): Option =>
-  new Option('--by <name>', 'who goes on record for this').default(localUser(), 'your user and host');
+  new Option('--by <name>', 'who goes on record for this, where no door verifies a token').default(
+    localUser(),
+    'your user and host',
+  );
 
 export function asCount(text: string): number {
   if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);

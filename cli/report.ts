@@ -1,10 +1,11 @@
 // `effects --csv`
 import { stringify } from 'csv-stringify/sync';
-import { describePeriod } from '../protocol/report.js';
+import { type Item, pagesOf } from '../client/calls.js';
+import { describePeriod, type Period } from '../protocol/report.js';
 import { visible } from '../protocol/text.js';
-import { type EffectFilter, type ReportedEffect, reportEffects } from '../store/effect-list.js';
-import { withDatabase } from './database.js';
+import type { Input } from '../service/table.js';
 import { note } from './output.js';
+import { withService } from './service.js';
 
 /** Where a formula could start. A spreadsheet that splits at semicolons starts a cell after each, quotes or not. */
 const FORMULA = /(?<=^|;)(?=[\s"]*[=+\-@＝＋－＠])/g;
@@ -17,9 +18,9 @@ export const asCell = (text: string | null): string =>
     .replace(FORMULA, "'")
     .replace(NUMBER, "'");
 
-const COLUMNS: Record<string, (effect: ReportedEffect) => string | null | undefined> = {
+const COLUMNS: Record<string, (effect: Item<'listEffects'>) => string | null | undefined> = {
   key: ({ key }) => key,
-  sent_at: ({ sentAt }) => sentAt.toISOString(),
+  sent_at: ({ sentAt }) => sentAt,
   tenant: ({ tenant }) => asCell(tenant),
   tool: ({ tool }) => asCell(tool),
   business_key: ({ businessKey }) => asCell(businessKey),
@@ -30,13 +31,13 @@ const COLUMNS: Record<string, (effect: ReportedEffect) => string | null | undefi
   state: ({ status }) => status,
   contradicted: ({ contradicted }) => String(contradicted),
   settlement: ({ settlement }) => settlement,
-  settlement_at: ({ settlementAt }) => settlementAt?.toISOString(),
-  released_at: ({ releasedAt }) => releasedAt?.toISOString(),
+  settlement_at: ({ settlementAt }) => settlementAt,
+  released_at: ({ releasedAt }) => releasedAt,
   undoes: ({ undoes }) => undoes,
-  requester: ({ requester }) => asCell(requester),
-  signers: ({ signers }) => asCell(signers.join('; ')),
-  requested_at: ({ requestedAt }) => requestedAt.toISOString(),
-  approved_at: ({ approvedAt }) => approvedAt?.toISOString(),
+  requester: ({ people }) => asCell(people?.requester ?? null),
+  signers: ({ people }) => asCell(people?.signers.join('; ') ?? null),
+  requested_at: ({ people }) => people?.requestedAt,
+  approved_at: ({ people }) => people?.approvedAt,
   task: ({ taskId }) => asCell(taskId),
 };
 
@@ -44,28 +45,28 @@ const COLUMNS: Record<string, (effect: ReportedEffect) => string | null | undefi
 const write = (text: string): Promise<void> =>
   new Promise((resolve, reject) => process.stdout.write(text, (error) => (error ? reject(error) : resolve())));
 
-export async function printReport(filter: EffectFilter): Promise<void> {
+export async function printReport(filter: Input<'listEffects'>, period: Period, limit: number): Promise<void> {
   const cells = Object.values(COLUMNS);
   let count = 0;
   try {
-    await withDatabase(async (database) => {
-      // Without a byte order mark, Excel misreads every accent.
-      await write(stringify([Object.keys(COLUMNS)], { bom: true }));
-      await reportEffects(database, filter, (page) => {
+    await withService(async (service) => {
+      for await (const page of pagesOf(service, 'listEffects', { ...filter, report: 'true' }, limit)) {
+        // Without a byte order mark, Excel misreads every accent.
+        if (count === 0) await write(stringify([Object.keys(COLUMNS)], { bom: true }));
         count += page.length;
-        return write(
+        await write(
           stringify(
             page.map((effect) => cells.map((cell) => cell(effect))),
             { quoted_match: ';' },
           ),
         );
-      });
+      }
     });
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'EPIPE') return;
     throw error;
   }
   note(
-    `Effects: ${count}, ${describePeriod(filter)}.${count === filter.limit ? ' --limit may have left later ones out.' : ''}`,
+    `Effects: ${count}, ${describePeriod(period)}.${count === limit ? ' --limit may have left later ones out.' : ''}`,
   );
 }

@@ -4,11 +4,21 @@ import { type Environment, loadSettings } from '../config/settings.js';
 import type { Json } from '../protocol/json.js';
 import type { OpenRequest, Receipt } from '../protocol/request.js';
 import type { TaskStatus } from '../protocol/task.js';
+import {
+  cancelTask,
+  type DirectCall,
+  decide,
+  openService,
+  pendingRequests,
+  type RequestFilter,
+  type Signing,
+  type Submission,
+  showRequest,
+  startTask,
+  taskResult,
+  taskStatus,
+} from './calls.js';
 import type { TokenSource } from './http.js';
-import { createLink } from './link.js';
-import { decide, pendingRequests, type RequestFilter, type Signing, showRequest } from './requests.js';
-import { type DirectCall, type Submission, startTask } from './start.js';
-import { cancelTask, taskResult, taskStatus } from './task.js';
 
 export type AgentOf<Of extends Config> = Of['agents'][number];
 export type AgentNamed<Of extends Config, Name> = string extends AgentOf<Of>['name']
@@ -43,7 +53,7 @@ export interface Client<Of extends Config = Config> {
   status<Output = OutputOf<AgentOf<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
   /** Waits for the end. A failed or cancelled task is a result too. */
   result<Output = OutputOf<AgentOf<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
-  /** Starts nothing new, and lets a begun send end. `by` goes on record. Default: this process's user and host. */
+  /** Starts nothing new, and lets a begun send end. With no door to verify a token, `by` goes on record. */
   cancel<Output = OutputOf<AgentOf<Of>>>(task: TaskRef<Output>, options?: { by?: string }): Promise<TaskStatus<Output>>;
   /** The same, in a form that `tasks.map(client.cancel)` accepts. */
   cancel<Output = OutputOf<AgentOf<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
@@ -66,18 +76,18 @@ export interface ClientOptions {
 
 /** Connects on first use. */
 export function createClient<Of extends Config = Config>(options: ClientOptions = {}): Client<Of> {
-  const link = createLink(loadSettings(options.env), options.token);
+  const service = openService(loadSettings(options.env), options.token);
   const idOf = (task: string | { taskId: string }): string => (typeof task === 'string' ? task : task.taskId);
   const client = {
-    start: (submission: Submission) => startTask(link, submission),
-    call: (call: DirectCall) => startTask(link, call),
-    status: (task: TaskRef<unknown>) => taskStatus(link, idOf(task)),
-    result: (task: TaskRef<unknown>) => taskResult(link, idOf(task)),
-    cancel: (task: TaskRef<unknown>, options?: { by?: string }) => cancelTask(link, idOf(task), options?.by),
-    pending: (filter?: RequestFilter) => pendingRequests(link, filter),
-    show: (requestId: string) => showRequest(link, requestId),
-    decide: (signing: Signing) => decide(link, signing),
-    close: () => link.close(),
+    start: (submission: Submission) => startTask(service, submission),
+    call: (call: DirectCall) => startTask(service, call),
+    status: (task: TaskRef<unknown>) => taskStatus(service, idOf(task)),
+    result: (task: TaskRef<unknown>) => taskResult(service, idOf(task)),
+    cancel: (task: TaskRef<unknown>, options?: { by?: string }) => cancelTask(service, idOf(task), options?.by),
+    pending: (filter?: RequestFilter) => pendingRequests(service, filter),
+    show: (requestId: string) => showRequest(service, requestId),
+    decide: (signing: Signing) => decide(service, signing),
+    close: () => service.close(),
   };
   // The worker validates inputs and outputs against the schemas that these types come from.
   return client as Client<Of>;

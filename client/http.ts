@@ -1,39 +1,28 @@
 // A client's side of the HTTP door.
+
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { peekClaims } from '../auth/identity.js';
+import type { Settings } from '../config/settings.js';
 import { within } from '../protocol/deadline.js';
 import { backoff } from '../protocol/duration.js';
 import { CountersignError, type ErrorCode, messageOf } from '../protocol/errors.js';
-import { tenantOf } from '../protocol/ids.js';
 import { isObject } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import { excerpt } from '../protocol/text.js';
+import type { Service } from '../service/local.js';
+import { type Name, OPERATIONS, placesOf } from '../service/table.js';
 
 /** A function is asked before each request, so it can renew a token that expires. */
 export type TokenSource = string | undefined | (() => string | undefined | Promise<string | undefined>);
 
-type Query = Record<string, string | number | boolean | Date | undefined>;
-
 interface Exchange {
-  path: string;
-  query?: Query;
-  /** With one, it is a POST. */
+  target: URL;
+  /** Of a POST. */
   body?: object;
   /** In place of the client's own. */
   token?: string;
-  /** Doing it twice would not be the same as doing it once. */
   once?: true;
-}
-
-export interface Http {
-  send<Answer>(exchange: Exchange): Promise<Answer>;
-  /** Follows `next` until it has `count` items. */
-  list<Item>(path: string, query: Query, count?: number): Promise<Item[]>;
-  /** Addresses a task, or a request of it, by its whole ID. */
-  about(kind: 'tasks' | 'requests', id: string, taskId?: string): Required<Pick<Exchange, 'path' | 'query'>> & Exchange;
-  /** Has a task read with the token that started it, for as long as that is valid. */
-  remember(taskId: string, token: string): void;
-  tokenOf(taskId: string): string | undefined;
 }
 
 const TOKENS_KEPT = 10_000;
@@ -70,16 +59,30 @@ async function answerOf(response: Response, origin: string): Promise<unknown> {
   );
 }
 
-export function openHttp(url: string, source: TokenSource, closed: AbortSignal): Http {
+/** Puts each field of an operation's input where its route takes it. */
+function exchangeFor(base: string, name: Name, input: object): Exchange {
+  const { method, path, placeOf } = placesOf(OPERATIONS[name]);
+  const fields = Object.entries(input).filter(([, value]) => value !== undefined);
+  const placed = (place: string): Record<string, string> =>
+    Object.fromEntries(fields.filter(([field]) => placeOf(field) === place));
+  const target = new URL(
+    base + path.replace(/\{(\w+)\}/g, (_, field) => encodeURIComponent(placed('path')[field]?.toWellFormed() ?? '')),
+  );
+  target.search = new URLSearchParams(placed('query')).toString();
+  return { target, body: method === 'POST' ? placed('body') : undefined, once: OPERATIONS[name].once };
+}
+
+export function serviceOverHttp(settings: Settings, url: string, source: TokenSource): Service {
   const { origin, pathname } = baseOf(url);
+  const closing = new AbortController();
+  const closed = closing.signal;
+  // Every open request listens for it.
+  setMaxListeners(0, closed);
+  /** A task is read with the token that started it, for as long as that is valid. */
   const tokens = new Map<string, string>();
   let reached = false;
 
-  async function attempt({ path, query = {}, body, token, once }: Exchange): Promise<unknown> {
-    const target = new URL(`${origin}${pathname.replace(/\/$/, '')}/v1/${path}`);
-    for (const [name, value] of Object.entries(query)) {
-      if (value !== undefined) target.searchParams.set(name, value instanceof Date ? value.toISOString() : `${value}`);
-    }
+  async function attempt({ target, body, token, once }: Exchange): Promise<unknown> {
     const authorization = bearer(token ?? (typeof source === 'function' ? await source() : source));
     const request: RequestInit = body
       ? { method: 'POST', headers: { authorization, 'content-type': 'application/json' }, body: JSON.stringify(body) }
@@ -119,30 +122,21 @@ export function openHttp(url: string, source: TokenSource, closed: AbortSignal):
     return token && (!source || Number(peekClaims(token).exp) * 1000 > Date.now()) ? token : undefined;
   }
 
+  function remember(taskId: string, token: string): void {
+    tokens.delete(taskId);
+    tokens.set(taskId, token);
+    const [oldest] = tokens.keys();
+    if (oldest && tokens.size > TOKENS_KEPT) tokens.delete(oldest);
+  }
+
   return {
-    send,
-    tokenOf,
-    async list<Item>(path: string, query: Query, count = Infinity) {
-      const found: Item[] = [];
-      for (let cursor: string | null | undefined; cursor !== null && found.length < count; ) {
-        const limit = Math.min(count - found.length, limits.pageItems);
-        const page = await send<{ items: Item[]; next: string | null }>({ path, query: { ...query, limit, cursor } });
-        found.push(...page.items);
-        cursor = page.next;
-      }
-      return found;
+    settings,
+    async call(name, input, { token, taskId = '' } = {}) {
+      const exchange = exchangeFor(origin + pathname.replace(/\/$/, ''), name, input);
+      const answer = await send<{ taskId: string }>({ ...exchange, token: token ?? tokenOf(taskId) });
+      if (name === 'startTask' && token) remember(answer.taskId, token);
+      return answer as never;
     },
-    // The tenant goes along, or another tenant's ID would reach the token's own task of the same name.
-    about: (kind, id, taskId = id) => ({
-      path: `${kind}/${encodeURIComponent(id.slice(id.indexOf('/') + 1).toWellFormed())}`,
-      query: { tenant: tenantOf(id) },
-      token: tokenOf(taskId),
-    }),
-    remember(taskId, token) {
-      tokens.delete(taskId);
-      tokens.set(taskId, token);
-      const [oldest] = tokens.keys();
-      if (oldest && tokens.size > TOKENS_KEPT) tokens.delete(oldest);
-    },
+    close: async () => closing.abort(),
   };
 }

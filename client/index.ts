@@ -25,11 +25,13 @@ export type {
   ResultStatus,
   Settlement,
   TaskError,
+  TaskErrorCode,
   TaskState,
   TaskStatus,
   Usage,
   Wait,
 } from '../protocol/task.js';
+export type { DirectCall, RequestFilter, Signing, Submission } from './calls.js';
 export {
   type AgentNamed,
   type AgentOf,
@@ -41,5 +43,3 @@ export {
   type TaskRef,
 } from './client.js';
 export type { TokenSource } from './http.js';
-export type { RequestFilter, Signing } from './requests.js';
-export type { DirectCall, Submission } from './start.js';

@@ -18,13 +18,15 @@ export function readDevSettings(): Environment | undefined {
 export interface Settings {
   /** Every variable, for Temporal's own environment configuration. */
   env: Record<string, string>;
-  /** The HTTP door, through which a client then goes for all that has a route. */
+  /** The HTTP door, through which a client then goes. */
   url: string | undefined;
   taskQueue: string;
   database: DatabaseTarget | undefined;
   publicKey: string | undefined;
   deploymentKeys: string | undefined;
   payloadKeys: string | undefined;
+  /** Whether Temporal gets excerpts of content: under a payload key, and from `dev`. */
+  excerpts: boolean;
   /** The token's claim that names the tenant, which a client needs for the task ID. */
   tenantClaim: string;
 }
@@ -52,6 +54,7 @@ export function loadSettings(given?: Environment): Settings {
     publicKey: env.COUNTERSIGN_PUBLIC_KEY,
     deploymentKeys: env.COUNTERSIGN_DEPLOYMENT_KEYS,
     payloadKeys: env.COUNTERSIGN_PAYLOAD_KEYS,
+    excerpts: env.COUNTERSIGN_PAYLOAD_KEYS !== undefined || env.COUNTERSIGN_DEV !== undefined,
     tenantClaim: env.COUNTERSIGN_TENANT_CLAIM ?? 'tenant_id',
   };
 }

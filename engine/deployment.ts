@@ -4,13 +4,16 @@ import type { JsonObject } from '../protocol/json.js';
 import { publishConfig, saveDefinitions } from '../store/configs.js';
 import type { Services } from './services.js';
 
-/** For `unfreeze` and `limits`, which have the database and no config. */
-export function publishSetup({ database, taskQueue, approvers, limits }: Services): Promise<void> {
+/** For the service, which has the database and no config. */
+export function publishSetup({ database, taskQueue, approvers, limits, catalog }: Services): Promise<void> {
   const entries = [...approvers.values()].map(({ key, keyId, ...approver }) => ({
     ...approver,
     publicKey: String(key.export({ type: 'spki', format: 'pem' })),
   }));
-  return publishConfig(database.sql, taskQueue, { approvers: entries, limits });
+  const tools = [...catalog.values()].flatMap(({ direct, name, description, effect, scopes, schema }) =>
+    direct ? { name, description, effect, scopes, input: schema as JsonObject } : [],
+  );
+  return publishConfig(database.sql, taskQueue, { approvers: entries, limits, tools });
 }
 
 export function rememberDefinitions({ database, catalog }: Services): Promise<void> {

@@ -21,8 +21,8 @@ export interface Host {
   queue(): string;
   /** Whether any worker takes work from a task queue. */
   isServed(queue: string): Promise<boolean>;
-  /** What a task's workflow has been told that the rows may not know yet. `unread`: signals are still to be judged. */
-  newsOf(taskId: string): Promise<'cancelled' | 'closed' | 'unread' | 'none'>;
+  /** What has been done to a task's workflow in Temporal, which the rows may not know yet. */
+  newsOf(taskId: string): Promise<'cancelled' | 'closed' | 'none'>;
   /** The latest marks that any worker has left with the witness. */
   witnessed(): Promise<Mark[]>;
   /** Resolves once a send or a stop is on record outside the database. */
@@ -35,6 +35,8 @@ export interface Host {
 export interface Services extends Setup {
   database: Database;
   taskQueue: string;
+  /** Whether Temporal gets excerpts of content. */
+  excerpts: boolean;
   log: Logger;
   host: Host;
 }
@@ -42,8 +44,6 @@ export interface Services extends Setup {
 /** What only a worker that runs the loop has. */
 export interface LoopServices extends Services {
   deploymentKeys: DeploymentKey[];
-  /** The key that encrypts payloads, if any does. */
-  payloadKeyId: string | undefined;
   verifyToken: VerifyToken;
   retriever: Retriever;
   /** Only under `retrieval.learn`. */

@@ -21,6 +21,9 @@ export function editKey(oldKey: string, argsHash: string): string {
 /** What a bank knows an effect by. Banks take 35 characters. */
 export const referenceOf = (key: string): string => key.slice(0, 32);
 
+/** Enough of an effect's key to name it. */
+export const KEY_START = /^[\da-fA-F]{12,64}$/;
+
 /** Refuses a name that people could not read back exactly, or that Temporal could not index. */
 export function checkLabel(what: string, text: unknown): asserts text is string {
   const refuse = (problem: string): never => {
@@ -83,10 +86,6 @@ export function taskOfRequest(requestId: string): string {
 }
 
 /** No task ID starts like this, because a tenant's colon is percent-encoded. */
-export function settlementPrefix(taskId: string): string {
-  return `settle:${taskId}:`;
-}
-
-export function settlementId(taskId: string, key: string): string {
-  return settlementPrefix(taskId) + key.slice(0, 16);
+export function effectWorkflowId(taskId: string, key: string): string {
+  return `settle:${taskId}:${key.slice(0, 16)}`;
 }

@@ -1,6 +1,5 @@
 /** Every fixed limit of the product. Sizes are bytes of UTF-8. */
 export const limits = {
-  /** Goal and input travel encrypted in the workflow's first event, which Temporal caps at 2 MiB. */
   goalBytes: 256 * 1024,
   inputBytes: 256 * 1024,
   /** Goal and input together as JSON, in which a control character takes six bytes. */
@@ -12,7 +11,6 @@ export const limits = {
   outputBytes: 256 * 1024,
   /** One reply of a model, with its thinking. */
   replyBytes: 8 * 1024 * 1024,
-  /** Arguments and preview reach approvers through Temporal. */
   argumentBytes: 64 * 1024,
   previewBytes: 64 * 1024,
   resultBytes: 16 * 1024 * 1024,
@@ -28,10 +26,10 @@ export const limits = {
   evalListItems: 1000,
   callsPerTurn: 32,
   businessKeyBytes: 512,
-  /** Of one call. Its request lists them all, and reaches approvers through Temporal. */
+  /** Of one call. Its request lists them all. */
   businessKeys: 1000,
   businessKeyListBytes: 128 * 1024,
-  /** Some Temporal servers cap IDs at 255, and a settling workflow's ID adds to the task's. */
+  /** Some Temporal servers cap IDs at 255, and the ID of an effect's own workflow adds to the task's. */
   taskIdBytes: 200,
   labelBytes: 200,
   decisionBytes: 16 * 1024,
@@ -40,6 +38,7 @@ export const limits = {
   bodyBytes: 2 * 1024 * 1024,
   pageItems: 1000,
   decisionsPerPost: 100,
+  referencesPerPost: 5000,
   waitMs: 60_000,
   /** Each `serve` counts these for itself. */
   openWaits: 5000,
@@ -50,8 +49,6 @@ export const limits = {
   warningsPerCall: 20,
   /** Of a task's input, in a request's trail. */
   inputCharsShown: 16_000,
-  /** Temporal Cloud refuses a memo over 40 KB. */
-  memoBytes: 32_000,
   /** Further refused decisions are counted and not kept. */
   refusalsKeptPerTask: 100,
   /** A status lists a task's newest effects. `countersign effects` lists all of them. */

@@ -1,19 +1,10 @@
+import type { z } from 'zod';
 import type { Money } from './money.js';
 import { normalName } from './names.js';
+import type * as shapes from './shapes.js';
 
-export interface Keyed {
-  /** The first, where there are several. */
-  businessKey: string | null;
-  /** Absent unless there are several. */
-  businessKeys?: string[];
-}
-
-export interface Payee {
-  /** The name. */
-  payee: string | null;
-  payeeId?: string;
-  account?: string;
-}
+export type Keyed = z.output<typeof shapes.keyed>;
+export type Payee = z.output<typeof shapes.payee>;
 
 /** What a mutating call pays for, how much, and to whom. */
 export interface Particulars extends Keyed, Payee {

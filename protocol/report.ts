@@ -8,6 +8,13 @@ export interface Period {
   until?: Date;
 }
 
+/** Which effects an account pays. */
+export interface Account {
+  tenant?: string;
+  tool?: string[];
+  currency?: string;
+}
+
 /** An effect, as far as a statement can bear it out. */
 export interface Payment {
   key: string;

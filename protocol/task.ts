@@ -1,7 +1,7 @@
+import type { z } from 'zod';
 import type { Json } from './json.js';
-import type { Money } from './money.js';
-import { type Keyed, keysOf } from './particulars.js';
-import type { RequestKind } from './request.js';
+import { keysOf } from './particulars.js';
+import type * as shapes from './shapes.js';
 
 /** What the model can be told about a call. Every call gets exactly one. */
 export type ResultStatus =
@@ -37,86 +37,56 @@ export type Settlement = 'pending' | 'settled' | 'returned';
 export type LedgerState = 'in_flight' | 'unknown' | 'applied' | 'not_applied' | 'released';
 
 /** A mutating call, as the ledger has it. Only `applied` means that this call changed something. */
-export interface Effect extends Keyed {
-  key: string;
-  tool: string;
-  amount: Money | null;
-  /** An open set: a ledger state, or why the call never reached the ledger. */
-  status: LedgerState | 'proposed' | 'replayed' | Exclude<ResultStatus, 'ok' | 'empty'>;
-  /** Null for a tool with no `settlement`, and until it is applied. Absent from what release 1 reported. */
-  settlement?: Settlement | null;
-}
+export type Effect = z.output<typeof shapes.effect>;
 
 export type DelayStatus = 'rate_limited' | 'pending' | 'recovering' | 'blocked' | 'model_unavailable';
 
 /** A reason not to send yet. A held call is sent when its hold ends. */
 export type Hold = 'frozen' | 'not_before' | 'limit' | 'breaker';
 
-export interface Wait {
-  /** An open set: a request's kind, the reason for a timer, a hold, a missing `worker` or workflow, or an activity's `retry`. */
-  what: RequestKind | DelayStatus | 'held' | 'settlement' | 'worker' | 'lost' | 'retry';
-  /** The call or step that waits. */
-  label: string;
-  since: string;
-  requestId?: string;
-  nextAttempt?: string;
-  lastError?: string;
-  hold?: Hold;
-  /** Why it is held and what ends that, or what is amiss with its request. */
-  detail?: string;
-  /** When a hold ends, if that is known. */
-  until?: string;
-  /** The approval that it waits under. Until the call is first sent, that can still be rejected. */
-  approvedAs?: string;
-}
+/** Why a call or a step waits, unless it is for a person. */
+export type Pause = { detail?: string } & (
+  | { status: 'held'; hold: Hold; until?: string }
+  /** For another call with its business key, or for a decision to be judged. `behind` is the other call's task. */
+  | { status: 'blocked'; behind?: string }
+  | { status: 'worker' | 'settlement' }
+  /** On a timer of its own. */
+  | { status: Exclude<DelayStatus, 'blocked'> | 'retry'; label?: string }
+);
 
-export interface Usage {
-  steps: number;
-  tokens: number;
-  /** These three are absent until the model has answered, and leave out the turns that release 1 took. */
-  inputTokens?: number;
-  outputTokens?: number;
-  /** The part of `inputTokens` that the provider read from its cache. */
-  cachedTokens?: number;
-  /** Time in the model and in tools. Waiting for people and polling do not count. */
-  workingMs: number;
-}
+/** Such a wait ends when something else does, so its timer is only a net. */
+export const dependsOnOthers = (pause: Pause | null): boolean =>
+  pause !== null && ['held', 'blocked', 'worker', 'settlement'].includes(pause.status);
+
+export type Wait = z.output<typeof shapes.wait>;
+export type Usage = z.output<typeof shapes.usage>;
 
 export const NO_USAGE: Usage = { steps: 0, tokens: 0, workingMs: 0 };
 
-export interface TaskError {
-  /** An open set. A task of one call fails with its result's status. */
-  code:
-    | 'refused'
-    | 'aborted'
-    | 'revoked'
-    | 'terminated'
-    | 'forgotten'
-    | 'model_failed'
-    | 'unverified'
-    | 'internal'
-    | Exclude<ResultStatus, 'ok' | 'edited' | 'cancelled'>;
-  message: string;
-}
+/** An open set. A task of one call fails with its result's status. */
+export type TaskErrorCode =
+  | 'refused'
+  | 'aborted'
+  | 'revoked'
+  | 'terminated'
+  | 'forgotten'
+  | 'model_failed'
+  | 'unverified'
+  | 'internal'
+  | Exclude<ResultStatus, 'ok' | 'edited' | 'cancelled'>;
+
+export type TaskError = z.output<typeof shapes.taskError>;
 
 export type TaskState = 'running' | 'waiting' | 'completed' | 'failed' | 'cancelled';
 
-export interface TaskStatus<Output = Json> {
-  taskId: string;
-  /** An open set. `completed` does not mean paid: `effects` says what happened. */
-  status: TaskState;
-  effects: Effect[];
-  usage: Usage;
+/** `completed` does not mean paid: `effects` says what happened. */
+export interface TaskStatus<Output = Json> extends Omit<z.output<typeof shapes.taskStatus>, 'output'> {
   output?: Output;
-  error?: TaskError;
-  waitingFor?: Wait[];
-  /** Why `effects` may be behind or leave some out. An empty list then does not mean that there are none. */
-  incomplete?: string;
 }
 
 /** Why a task must start nothing new. */
 export type Stop = (TaskError | { code: 'cancelled'; message: string }) & {
-  /** Who cancelled or revoked, in their own words. */
+  /** Who cancelled or revoked. */
   by?: string;
 };
 

@@ -42,3 +42,7 @@ export function summaryText(text: string): string {
 export function globMatcher(glob: string): RegExp {
   return new RegExp(`^${glob.replace(/[^\w*]/g, '\\$&').replaceAll('*', '.*')}$`);
 }
+
+/** What a freeze covers. */
+export const describeScope = ({ tenant, tool }: { tenant: string | null; tool: string | null }): string =>
+  `${tool ?? 'every tool'} of ${tenant ?? 'every tenant'}`;

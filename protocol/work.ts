@@ -64,6 +64,24 @@ export function checkWork(work: { [Field in keyof Work]?: unknown }): asserts wo
   }
 }
 
+type Asked = { id?: string; batch?: string } & (
+  | { agent: string; goal: string; input?: unknown }
+  | { tool: string; args?: unknown }
+);
+
+/** Refuses what no worker would admit, whatever its config. */
+export function workOf(asked: Asked): Work {
+  const { id, batch } = asked;
+  const work =
+    'tool' in asked ? directWork(asked) : { agent: asked.agent, goal: asked.goal, input: asked.input, batch };
+  checkWork(work);
+  if (id !== undefined) checkLabel('task ID', id);
+  // By its agent, since the name that lists show for a direct call starts one too.
+  else if (oneCallOf(work.agent)?.kind === 'call')
+    refuse('A direct call needs an "id", so that a retry cannot make it twice.');
+  return work;
+}
+
 export function reusedId(taskId: string): CountersignError {
   return new CountersignError('conflict', `The task ${taskId} exists with another agent, goal or input. Use a new ID.`);
 }

@@ -1,49 +1,113 @@
-import { createRequire } from 'node:module';
-import { OpenAPIHono, z } from '@hono/zod-openapi';
+// A route for each row of the service's table. It verifies the token before it reads the body.
+import { Hono, type HonoRequest, type MiddlewareHandler } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
+import { z } from 'zod';
+import { checkExact } from '../models/arguments.js';
+import { messageOf } from '../protocol/errors.js';
+import { isObject, type JsonObject, nestsBeyond } from '../protocol/json.js';
+import { limits } from '../protocol/limits.js';
+import type { Logger } from '../protocol/log.js';
 import { excerpt } from '../protocol/text.js';
-import type { Context } from './context.js';
-import { misfit, Problem, problemOf, responseOf } from './problem.js';
-import { answering } from './route.js';
-import { LEDGER_ROUTES } from './routes/ledger.js';
-import { REQUEST_ROUTES } from './routes/requests.js';
-import { TASK_ROUTES } from './routes/tasks.js';
+import type { Caller } from '../service/caller.js';
+import type { GuardedService } from '../service/guarded.js';
+import type { Operation } from '../service/operation.js';
+import { type Name, OPERATIONS, placesOf } from '../service/table.js';
+import { openApiDocument } from './openapi.js';
+import { Problem, problemOf, responseOf } from './problem.js';
 
-const { version, description } = createRequire(import.meta.url)('countersign/package.json');
+type Env = { Variables: { caller: Caller } };
 
-/** The routes that take no token. */
-function addOpenRoutes(app: OpenAPIHono, { probes }: Context): void {
-  const about = (path: string, operationId: string, summary: string, answer: z.ZodType) =>
-    ({ method: 'get', path, operationId, summary, responses: answering('The answer.', answer) }) as const;
+const misfit = (message: string, status = 400): Problem => new Problem(status, 'invalid_input', message);
 
-  app.openapi(
-    about('/healthz', 'getHealth', 'Say whether both stores answer', z.object({ ok: z.boolean() })),
-    async (c) => {
-      await Promise.all([probes.postgres(), probes.temporal()]);
-      return c.json({ ok: true });
-    },
-  );
-  let document: object | undefined;
-  app.openapi(about('/openapi.json', 'getOpenApi', 'Describe these routes', z.looseObject({})), (c) => {
-    document ??= app.getOpenAPI31Document({ openapi: '3.1.0', info: { title: 'Countersign', version, description } });
-    return c.json(document);
-  });
+const bounded = bodyLimit({
+  maxSize: limits.bodyBytes,
+  onError() {
+    throw misfit(`The body is over the limit of ${limits.bodyBytes} bytes.`, 413);
+  },
+});
+
+/** `JSON.parse` alone would round an account number, and take the last of two amounts. */
+async function exactBody(request: HonoRequest): Promise<JsonObject> {
+  if (!/^application\/json\s*(;|$)/i.test(request.header('content-type') ?? ''))
+    throw misfit('Send the body with "Content-Type: application/json".', 415);
+  try {
+    const text = new TextDecoder('utf-8', { fatal: true }).decode(await request.arrayBuffer());
+    const body: unknown = JSON.parse(text);
+    // Before the exact parser, which goes down by recursion. The body itself is one level.
+    if (nestsBeyond(body, limits.nesting + 1))
+      throw new Error(`It is nested too deeply: the limit is ${limits.nesting} levels.`);
+    checkExact(text);
+    if (isObject(body)) return body;
+    throw new Error('It must be an object.');
+  } catch (error) {
+    throw error instanceof Problem ? error : misfit(`The body cannot be used as JSON. ${excerpt(messageOf(error))}`);
+  }
 }
 
-export function createApp(context: Context): OpenAPIHono {
-  const app = new OpenAPIHono({
-    defaultHook: (result) => (result.success ? undefined : responseOf(misfit(result.error))),
-  });
-  app.onError((error) => responseOf(problemOf(error, context.log)));
+/** The header's value is a quoted string, though most clients send it bare. */
+function withIdempotencyKey(body: JsonObject, header: string | undefined): JsonObject {
+  const id = header?.replace(/^"(.*)"$/, (_, quoted: string) => quoted.replace(/\\(["\\])/g, '$1'));
+  if (id === undefined) return body;
+  // Clients encode other characters in different ways, so a retry might name another task.
+  if (/[^ -~]/.test(id)) throw misfit('Idempotency-Key takes only ASCII. Send this one as "id".');
+  if ((body.id ?? id) !== id) throw misfit('"id" and Idempotency-Key differ. Send one of them.');
+  return { ...body, id };
+}
+
+async function inputOf(request: HonoRequest, operation: Operation): Promise<object> {
+  const { placeOf } = placesOf(operation);
+  const { input } = operation;
+  const takesBody =
+    !(input instanceof z.ZodObject) || Object.keys(input.shape).some((field) => placeOf(field) === 'body');
+  const body = takesBody ? await exactBody(request) : {};
+  const query = Object.entries(request.queries());
+  const misplaced = [
+    ...Object.keys(body).filter((field) => placeOf(field) !== 'body'),
+    ...query.flatMap(([field, values]) => (placeOf(field) !== 'query' || values.length > 1 ? field : [])),
+  ];
+  if (misplaced[0] !== undefined) throw misfit(`"${excerpt(misplaced[0])}" does not go there, or is given twice.`);
+  const fields =
+    operation === OPERATIONS.startTask ? withIdempotencyKey(body, request.header('idempotency-key')) : body;
+  return { ...fields, ...request.query(), ...request.param() };
+}
+
+/** `closing` aborts when the server stops, which ends every wait. */
+export function createApp(service: GuardedService, log: Logger, closing: AbortSignal): Hono<Env> {
+  const app = new Hono<Env>();
+  app.onError((error) => responseOf(problemOf(error, log)));
   app.notFound(({ req }) => {
     const detail = `There is no route ${req.method} ${excerpt(req.path, 100)}. An ID in a path is percent-encoded, and has no tenant in it.`;
     return responseOf(new Problem(404, 'not_found', detail));
   });
-  app.openAPIRegistry.registerComponent('securitySchemes', 'token', {
-    type: 'http',
-    scheme: 'bearer',
-    bearerFormat: 'JWT',
+
+  const identify: MiddlewareHandler<Env> = async (c, next) => {
+    const left = new AbortController();
+    const leave = (): void => left.abort();
+    // `AbortSignal.any` would keep each request in memory for as long as `closing` lives.
+    for (const signal of [closing, c.req.raw.signal]) signal.addEventListener('abort', leave);
+    if (closing.aborted) leave();
+    try {
+      c.set(
+        'caller',
+        await service.authenticate(/^Bearer +(\S+)$/i.exec(c.req.header('authorization') ?? '')?.[1], left.signal),
+      );
+      await next();
+    } finally {
+      closing.removeEventListener('abort', leave);
+    }
+  };
+  for (const [name, operation] of Object.entries(OPERATIONS) as [Name, Operation][]) {
+    const { method, path } = placesOf(operation);
+    app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), identify, bounded, async (c) =>
+      c.json((await service.perform(c.get('caller'), name, await inputOf(c.req, operation))) as object),
+    );
+  }
+
+  app.get('/healthz', (c) => service.checkHealth().then(() => c.json({ ok: true })));
+  let document: object | undefined;
+  app.get('/openapi.json', (c) => {
+    document ??= openApiDocument();
+    return c.json(document);
   });
-  for (const add of [...TASK_ROUTES, ...REQUEST_ROUTES, ...LEDGER_ROUTES]) add(app, context);
-  addOpenRoutes(app, context);
   return app;
 }

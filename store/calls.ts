@@ -1,7 +1,7 @@
 import type { Json, JsonObject } from '../protocol/json.js';
-import type { CallRef, Pause } from '../protocol/messages.js';
+import type { CallRef } from '../protocol/messages.js';
 import { type AsRow, keyedBy, keysOf, type Particulars } from '../protocol/particulars.js';
-import type { CallResult, Effect, LedgerState, ResultStatus, Settlement } from '../protocol/task.js';
+import type { CallResult, Effect, LedgerState, Pause, ResultStatus, Settlement } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
 import { saveKeys } from './business-keys.js';
 import { json, only, type Sql } from './database.js';
@@ -37,6 +37,8 @@ export interface Call extends NewCall, AsRow<Particulars> {
   /** The line that it stands in while it is held, and its place, which it keeps until it is sent. */
   line: string | null;
   heldAt: Date | null;
+  /** As its tool last said. */
+  dueAt: Date | null;
   throws: number;
   /** The effect whose result it repeats, or waits for. */
   replays: string | null;
@@ -87,9 +89,7 @@ export async function delayCall(
   await sql`
     update calls
     set delay = ${json(delay)}, delayed_at = clock_timestamp(), retry_at = clock_timestamp() + ${afterMs} * interval '1 ms',
-      first_delayed_at = coalesce(case
-        when (delay ->> 'status' = 'blocked', delay ->> 'worker' is not null) = (${delay.status === 'blocked'}, ${delay.worker === true})
-        then first_delayed_at end, now()),
+      first_delayed_at = coalesce(case when clock_of(delay) = clock_of(${json(delay)}) then first_delayed_at end, now()),
       throws = case when ${threw} then throws + 1 else 0 end,
       line = ${line}, woken_at = null, held_at = coalesce(held_at, case when ${line}::text is not null then clock_timestamp() end)
     where key = ${key} and status is null`;
@@ -108,13 +108,13 @@ export async function wakeSharers(sql: Sql, key: string): Promise<void> {
 /** Notes what each of these mutating calls pays for, how much, and to whom. */
 export async function describeCalls(
   sql: Sql,
-  calls: (AsRow<Particulars> & { key: string; tenant: string; label: string })[],
+  calls: (AsRow<Particulars> & { key: string; tenant: string; label: string; dueAt?: Date | null })[],
 ): Promise<void> {
   const describing = sql`
-    update calls set (label, business_key, business_keys, amount, payee, payee_id, account) =
-      (given.label, "businessKey", "businessKeys", given.amount, given.payee, "payeeId", given.account)
+    update calls set (label, business_key, business_keys, amount, payee, payee_id, account, due_at) =
+      (given.label, "businessKey", "businessKeys", given.amount, given.payee, "payeeId", given.account, "dueAt")
     from json_to_recordset(${json(calls)}) as given (key text, label text, "businessKey" text, "businessKeys" json,
-      amount json, payee text, "payeeId" text, account text)
+      amount json, payee text, "payeeId" text, account text, "dueAt" timestamptz)
     where calls.key = any(${calls.map(({ key }) => key)}) and calls.key = given.key`;
   await Promise.all([describing, saveKeys(sql, calls)]);
 }

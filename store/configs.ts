@@ -1,4 +1,4 @@
-// What workers have said of their config, for whoever has the database and no config.
+// What workers have said of their config, and that they are there, for the service, which has no config.
 import type { JsonObject } from '../protocol/json.js';
 import type { Limit } from '../protocol/money-limits.js';
 import { json, only, type Sql } from './database.js';
@@ -6,6 +6,15 @@ import { json, only, type Sql } from './database.js';
 interface PublishedConfig {
   approvers: { subject: string; name: string; publicKey: string; roles: string[]; tenants: string[] }[];
   limits: Limit[];
+}
+
+/** A tool that can be called with no model. */
+export interface PublishedTool {
+  name: string;
+  description: string;
+  effect: string;
+  scopes: string[];
+  input: JsonObject;
 }
 
 interface Definition {
@@ -17,12 +26,33 @@ interface Definition {
 export async function publishConfig(
   sql: Sql,
   taskQueue: string,
-  { approvers, limits }: PublishedConfig,
+  { approvers, limits, tools }: PublishedConfig & { tools: PublishedTool[] },
 ): Promise<void> {
   await sql`
-    insert into configs (task_queue, approvers, limits) values (${taskQueue}, ${json(approvers)}, ${json(limits)})
+    insert into configs (task_queue, approvers, limits, tools)
+    values (${taskQueue}, ${json(approvers)}, ${json(limits)}, ${json(tools)})
     on conflict (task_queue) do update
-    set (approvers, limits, published_at) = (excluded.approvers, excluded.limits, now())`;
+    set (approvers, limits, tools, published_at) = (excluded.approvers, excluded.limits, excluded.tools, now())`;
+}
+
+export async function publishedTools(sql: Sql, taskQueue: string): Promise<PublishedTool[]> {
+  const [config] = await sql<{ tools: PublishedTool[] }>`select tools from configs where task_queue = ${taskQueue}`;
+  return config?.tools ?? [];
+}
+
+export async function noteWorker(sql: Sql, id: string, queues: string[]): Promise<void> {
+  await sql`insert into workers (id, queues) values (${id}, ${queues}) on conflict (id) do update set seen_at = now()`;
+}
+
+/** Those that died without a word go too. */
+export async function forgetWorker(sql: Sql, id: string): Promise<void> {
+  await sql`delete from workers where id = ${id} or seen_at < now() - interval '1 day'`;
+}
+
+export async function isServed(sql: Sql, queue: string): Promise<boolean> {
+  const rows = await sql<{ served: boolean }>`
+    select exists (select from workers where ${queue} = any(queues) and seen_at > now() - interval '10 s') as served`;
+  return only(rows).served;
 }
 
 /** That of the task queue's workers, or else the latest of any. */

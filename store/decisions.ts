@@ -1,6 +1,5 @@
 import { limits } from '../protocol/limits.js';
 import type { Receipt, Verdict } from '../protocol/request.js';
-import { excerpt } from '../protocol/text.js';
 import { json, type Sql } from './database.js';
 
 export interface CountedDecision {
@@ -12,41 +11,30 @@ export interface CountedDecision {
   /** Kept so that an audit can check the signature after the key has left the config. */
   publicKey: string;
   verdict: Verdict;
-  delivery: string;
   receipt: Receipt;
 }
 
 /** Oldest first. */
 export function countedDecisions(sql: Sql, ...requestIds: string[]): Promise<CountedDecision[]> {
   return sql<CountedDecision>`
-    select request_id, jws, nonce, subject, name, public_key, verdict, delivery, receipt
+    select request_id, jws, nonce, subject, name, public_key, verdict, receipt
     from decisions where request_id = any(${requestIds}) and counted order by id`;
 }
 
 export async function recordDecision(sql: Sql, taskId: string, decision: CountedDecision): Promise<void> {
-  const { requestId, jws, nonce, subject, name, publicKey, verdict, delivery, receipt } = decision;
+  const { requestId, jws, nonce, subject, name, publicKey, verdict, receipt } = decision;
   await sql`
-    insert into decisions (task_id, request_id, jws, counted, receipt, nonce, subject, name, public_key, verdict, delivery)
+    insert into decisions (task_id, request_id, jws, counted, receipt, nonce, subject, name, public_key, verdict)
     values (${taskId}, ${requestId}, ${jws}, true, ${json(receipt)}, ${nonce}, ${subject}, ${name}, ${publicKey},
-      ${verdict}, ${delivery})`;
+      ${verdict})`;
 }
 
-/** Counts every refusal and keeps a task's first ones, so that a flood of signals cannot fill the database. */
-export async function recordRefusals(
-  sql: Sql,
-  taskId: string,
-  refusals: { jws: string; receipt: Receipt }[],
-): Promise<void> {
+/** Counts every refusal and keeps a task's first ones, so that a flood of decisions cannot fill the database. */
+export async function recordRefusal(sql: Sql, taskId: string, jws: string, receipt: Receipt): Promise<void> {
   await sql`
     with counted as (
-      update tasks set refused_decisions = refused_decisions + ${refusals.length} where id = ${taskId}
-      returning refused_decisions - ${refusals.length} as earlier
+      update tasks set refused_decisions = refused_decisions + 1 where id = ${taskId} returning refused_decisions
     )
     insert into decisions (task_id, jws, counted, receipt)
-    select ${taskId}, jws, false, receipt
-    from counted, unnest(
-      ${refusals.map(({ jws }) => excerpt(jws, limits.decisionBytes))}::text[],
-      ${refusals.map(({ receipt }) => json(receipt))}::json[]
-    ) with ordinality as refusal (jws, receipt, position)
-    where earlier + position <= ${limits.refusalsKeptPerTask}`;
+    select ${taskId}, ${jws}, false, ${json(receipt)} from counted where refused_decisions <= ${limits.refusalsKeptPerTask}`;
 }

@@ -2,8 +2,8 @@ import { fromMinor, type Money } from '../protocol/money.js';
 import { caselessKey, normalKey } from '../protocol/names.js';
 import { type AsRow, type Particulars, particularsOf } from '../protocol/particulars.js';
 import type { LedgerState } from '../protocol/task.js';
-import type { Database, Sql } from './database.js';
-import { LATEST, limitOf, type Placed, type Slice } from './pages.js';
+import { fromRow, type Sql } from './database.js';
+import { EARLIEST, LATEST, limitOf, type Placed, type Slice } from './pages.js';
 
 export interface EffectFilter {
   /** The start of a key, in hex. */
@@ -18,6 +18,8 @@ export interface EffectFilter {
   /** By when it went out, which a refused attempt does not date. */
   since?: Date;
   until?: Date;
+  /** Oldest first, and with the people behind each effect. */
+  report?: boolean;
   limit?: number;
 }
 
@@ -39,9 +41,10 @@ export interface ListedEffect extends Particulars {
   releasedAt: Date | null;
   /** The key of the effect that it undoes. */
   undoes: string | null;
+  people?: People;
 }
 
-export interface ReportedEffect extends ListedEffect {
+interface People {
   requester: string;
   /** The subjects who approved it, in the order of their signatures. */
   signers: string[];
@@ -60,27 +63,37 @@ export function withAmount<Row extends { amount: Money | null }>({ currency, amo
 }
 
 /** Without the particulars that it does not have. */
-function listed<Row extends ListedEffect>(stored: Stored<Row>): Row {
-  const row: AsRow<ListedEffect> = withAmount<Row>(stored);
+function listed({ people, ...stored }: Stored<Omit<ListedEffect, 'people'>> & { people: object | null }): ListedEffect {
+  const row: AsRow<ListedEffect> = withAmount<ListedEffect>(stored);
   const { businessKeys, payeeId, account, ...rest } = row;
-  return { ...rest, ...particularsOf(row) } as Row;
+  return { ...rest, ...particularsOf(row), people: people ? fromRow<People>(people) : undefined };
 }
 
 /** The ledger, newest first. The planner drops each filter that is absent, and has an index for each of the rest. */
 export async function effectRows(
   sql: Sql,
   filter: EffectFilter,
-  { after = LATEST, count }: Slice,
+  { after = filter.report ? EARLIEST : LATEST, count }: Slice,
 ): Promise<Placed<ListedEffect>[]> {
-  const { key, tenant, subject, task, state, tool, businessKey, since, until } = filter;
-  const rows = await sql<Stored<ListedEffect> & { micros: string }>`
+  const { key, tenant, subject, task, state, tool, businessKey, since, until, report = false } = filter;
+  const rows = await sql<Stored<ListedEffect> & { micros: string; people: object | null }>`
     select key, task_id, tenant, tool, business_key, business_keys, state as status, currency, amount_minor, payee,
       payee_id, account, contradicted,
       last_error, first_sent_at, went_out_at(effect) as sent_at, left(key, 32) as reference, settlement, settlement_at,
-      released_at(effect), undoes, micros_of(first_sent_at) as micros
+      released_at(effect), undoes, micros_of(first_sent_at) as micros,
+      case when ${report} then (
+        select json_build_object('requester', concat_ws('; ', subject, asked_by), 'requested_at', created_at,
+          'approved_at', (select closed_at from requests where id = approval_id),
+          'signers', array(
+            select subject from decisions where request_id = approval_id and counted and verdict = 'approve'
+            group by subject order by min(id)))
+        from tasks where id = effect.task_id
+      ) end as people
     from effects_sent(${since}, ${until}) as effect
-    where first_sent_at <= moment_of(${after.micros}) and (first_sent_at, key) < (moment_of(${after.micros}), ${after.id})
-      and (${subject}::text is null or (select subject from tasks where id = task_id) = ${subject})
+    where case when ${report}
+        then first_sent_at >= moment_of(${after.micros}) and (first_sent_at, key) > (moment_of(${after.micros}), ${after.id})
+        else first_sent_at <= moment_of(${after.micros}) and (first_sent_at, key) < (moment_of(${after.micros}), ${after.id}) end
+      and (${subject}::text is null or requester = ${subject})
       and (${key}::text is null or key between ${key} and ${key?.padEnd(64, 'f')})
       and (${tenant}::text is null or tenant = ${tenant})
       and (${task}::text is null or task_id = ${task})
@@ -89,50 +102,13 @@ export async function effectRows(
       and (${businessKey}::text is null or key = any(array(
         select effect_key from effect_keys
         where caseless = ${caselessKey(businessKey ?? '')} and business_key = ${normalKey(businessKey ?? '')})))
-    order by first_sent_at desc, key desc limit ${limitOf(count)}`;
-  return rows.map(({ micros, ...row }) => ({ item: listed<ListedEffect>(row), position: { micros, id: row.key } }));
+    order by case when ${report} then first_sent_at end, case when ${report} then key end, first_sent_at desc, key desc
+    limit ${limitOf(count)}`;
+  return rows.map(({ micros, ...row }) => ({ item: listed(row), position: { micros, id: row.key } }));
 }
 
 export const latestFirst = (a: ListedEffect, b: ListedEffect): number => b.sentAt.getTime() - a.sentAt.getTime();
 
 export async function listEffects(sql: Sql, { limit = Infinity, ...filter }: EffectFilter): Promise<ListedEffect[]> {
   return (await effectRows(sql, filter, { count: limit })).map(({ item }) => item).sort(latestFirst);
-}
-
-/** The ledger as of one instant, oldest first and a page at a time, with the people behind each effect. */
-export function reportEffects(
-  database: Database,
-  filter: Omit<EffectFilter, 'key' | 'subject'>,
-  use: (page: ReportedEffect[]) => Promise<void>,
-): Promise<void> {
-  const { tenant, task, state, tool, businessKey, since, until, limit } = filter;
-  return database.transaction(async (sql) => {
-    // The reader sets the pace, and this transaction locks no row.
-    await sql`set local idle_in_transaction_session_timeout = '10min'`;
-    await sql`
-      declare report no scroll cursor for
-      select key, effect.task_id, effect.tenant, tool, business_key, business_keys, effect.state as status, currency,
-        amount_minor, payee, payee_id, account, contradicted, last_error, first_sent_at, went_out_at(effect) as sent_at, left(key, 32) as reference,
-        settlement, settlement_at, released_at(effect), effect.undoes,
-        concat_ws('; ', tasks.subject, tasks.asked_by) as requester,
-        tasks.created_at as requested_at, (select closed_at from requests where id = approval_id) as approved_at,
-        array(
-          select subject from decisions where request_id = approval_id and counted and verdict = 'approve'
-          group by subject order by min(id)
-        ) as signers
-      from effects_sent(${since}, ${until}) as effect join tasks on tasks.id = effect.task_id
-      where (${tenant}::text is null or effect.tenant = ${tenant})
-        and (${task}::text is null or effect.task_id = ${task})
-        and (${state}::text is null or effect.state = ${state})
-        and (${tool}::text is null or tool = ${tool})
-        and (${businessKey}::text is null or key = any(array(
-        select effect_key from effect_keys
-        where caseless = ${caselessKey(businessKey ?? '')} and business_key = ${normalKey(businessKey ?? '')})))
-      order by went_out_at(effect), key limit ${limit}`;
-    for (;;) {
-      const page = await sql<Stored<ReportedEffect>>`fetch 1000 from report`;
-      if (page.length === 0) return;
-      await use(page.map(listed<ReportedEffect>));
-    }
-  });
 }

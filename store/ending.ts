@@ -7,8 +7,9 @@ import { publish, publishAbout } from './events.js';
 import { voidRequests } from './requests.js';
 import { finishAsApplied } from './settlement.js';
 import { noteStop } from './stops.js';
+import { stopSubmission } from './submissions.js';
 import { nudge } from './sweeping.js';
-import { type Locked, stopTask, type Task, withTask } from './tasks.js';
+import { findTask, type Locked, stopTask, type Task, withTask } from './tasks.js';
 
 export type OpenCall = Pick<Call, 'key' | 'step' | 'tool' | 'label'> & {
   state: LedgerState | null;
@@ -68,6 +69,21 @@ export async function endTask(locked: Locked, stop: Stop, calls: OpenCall[]): Pr
   const error = { code: stop.code, message: stop.message };
   await publish(sql, task.id, { type: 'task.failed', error });
   return saveEnd(sql, { ...task, state: 'failed', error });
+}
+
+/** Stops a task under its lock, withdraws its requests, and has its workflow told. */
+export async function interrupt(locked: Locked, stop: Stop): Promise<void> {
+  const { sql, task } = locked;
+  await stopTask(sql, task.id, stop);
+  if (task.state !== 'running') return;
+  await voidRequests(locked);
+  await nudge(sql, task.id, 'recheck');
+}
+
+/** In the order in which admission moves a task, so that it is not missed in between. */
+export async function cancel(database: Database, taskId: string, stop: Stop): Promise<void> {
+  await stopSubmission(database.sql, taskId, stop);
+  if (await findTask(database.sql, taskId)) await withTask(database, taskId, (locked) => interrupt(locked, stop));
 }
 
 /** For a task whose workflow has closed without ending it. False if it had ended after all. */

@@ -1,4 +1,6 @@
 import type { CallFacts, EventDetails, TaskEvent } from '../protocol/events.js';
+import { tenantOf } from '../protocol/ids.js';
+import type { TaskError } from '../protocol/task.js';
 import { json, type Sql } from './database.js';
 
 /** An event dated in the future is delivered then, unless its request closes first. */
@@ -23,6 +25,13 @@ export async function publishForTenant(sql: Sql, tenant: string, details: EventD
   await sql`
     insert into events (tenant, details, happens_at, due_at)
     values (${tenant}, ${json(details)}, clock_timestamp(), clock_timestamp())`;
+}
+
+/** For a task that will never be admitted, and so has no row to give its tenant. */
+export async function publishUnadmitted(sql: Sql, taskId: string, error: TaskError): Promise<void> {
+  await sql`
+    insert into events (task_id, tenant, details, happens_at, due_at)
+    values (${taskId}, ${tenantOf(taskId)}, ${json({ type: 'task.failed', error })}, clock_timestamp(), clock_timestamp())`;
 }
 
 export interface Delivery {

@@ -1,7 +1,9 @@
-// The part of a migration that SQL cannot do, because only TypeScript normalises. Each runs in its migration's transaction.
+// The part of a migration that SQL cannot do, such as to normalise. Each runs in its migration's transaction.
+
 import { normalName } from '../protocol/names.js';
+import type { RequestBody } from '../protocol/request.js';
 import { saveKeys } from './business-keys.js';
-import type { Sql } from './database.js';
+import { json, type Sql } from './database.js';
 import { fillNormalPayees } from './ledger.js';
 
 const PAGE_SIZE = 10_000;
@@ -24,5 +26,15 @@ async function fillKeysAndPayees(sql: Sql): Promise<void> {
   await sql`close old_calls`;
 }
 
+/** PostgreSQL reads no field of JSON that holds a NUL anywhere, as arguments may. */
+async function fillDueDates(sql: Sql): Promise<void> {
+  const open = await sql<{ topic: string; body: RequestBody }>`select topic, body from requests where outcome is null`;
+  const dated = open.flatMap(({ topic, body: { dueAt } }) => (dueAt ? { topic, due: dueAt } : []));
+  await sql`update calls set due_at = due from json_to_recordset(${json(dated)}) as dated (topic text, due timestamptz) where key = topic`;
+}
+
 /** By the name of the migration that each follows. */
-export const FILLS: Record<string, (sql: Sql) => Promise<void>> = { '011_one_gate': fillKeysAndPayees };
+export const FILLS: Record<string, (sql: Sql) => Promise<void>> = {
+  '011_one_gate': fillKeysAndPayees,
+  '012_rows_only': fillDueDates,
+};

@@ -100,7 +100,7 @@ export function takeFromLine(
 /** A page of the calls that are held, or wait behind another. */
 export function heldCalls(sql: Sql, afterKey: string, count: number): Promise<{ taskId: string; key: string }[]> {
   return sql`
-    select task_id, key from calls where status is null and delay ->> 'status' = 'blocked' and key > ${afterKey}
+    select task_id, key from calls where status is null and delay ->> 'status' in ('held', 'blocked') and key > ${afterKey}
     order by key limit ${count}`;
 }
 

@@ -87,10 +87,11 @@ export function claim(sql: Sql, intents: Intent[], forgotten?: { fence: number; 
   return sql<Attempt>`
     with claimed as (
       insert into effects as effect (key, task_id, tenant, tool, business_key, business_keys, args, args_hash, preview,
-        currency, amount_minor, payee, payee_id, account, normal_payee, rules, approval_id, terms, undoes, state, stub,
-        in_doubt, fence, first_sent_at, sent_at, quiet_at)
+        currency, amount_minor, payee, payee_id, account, normal_payee, rules, approval_id, terms, undoes, requester, state,
+        stub, in_doubt, fence, first_sent_at, sent_at, quiet_at)
       select key, task_id, tenant, tool, business_key, business_keys::json, args::json, args_hash, preview::json,
         currency, amount_minor, payee, payee_id, account, normal_payee, rules::json, approval_id, terms::json, undoes,
+        (select subject from tasks where id = intent.task_id),
         ${stub ? 'unknown' : 'in_flight'}, ${stub}, ${stub}, ${forgotten?.fence ?? 1}, now, now,
         now + quiet_in_ms * interval '1 ms'
       from json_to_recordset(${json(intents.map(columnsOf))}) as intent (key text, task_id text, tenant text, tool text,
@@ -108,11 +109,12 @@ export function claim(sql: Sql, intents: Intent[], forgotten?: { fence: number; 
       where effect.state = 'not_applied' or excluded.stub
       returning key, fence, sent_at
     ), out_of_line as (
-      update calls set delay = case when delay ->> 'status' <> 'blocked' then delay end, line = null, held_at = null,
-        first_delayed_at = case when delay ->> 'status' <> 'blocked' then first_delayed_at end
+      update calls set delay = case when clock_of(delay) = 'own' then delay end, line = null, held_at = null,
+        first_delayed_at = case when clock_of(delay) = 'own' then first_delayed_at end
       where key in (select key from claimed) and (delay is not null or held_at is not null)
     )
-    insert into attempts (key, fence, source, event, created_at) select key, fence, 'send', 'sent', sent_at from claimed
+    insert into attempts (key, fence, source, event, created_at, gated)
+    select key, fence, 'send', 'sent', sent_at, true from claimed
     returning key, fence`;
 }
 

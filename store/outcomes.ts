@@ -29,8 +29,8 @@ export async function logAttempt(
   detail?: unknown,
 ): Promise<void> {
   await sql`
-    insert into attempts (key, fence, source, event, detail)
-    values (${attempt.key}, ${attempt.fence}, ${source}, ${event}, ${json(detail)})`;
+    insert into attempts (key, fence, source, event, detail, gated)
+    values (${attempt.key}, ${attempt.fence}, ${source}, ${event}, ${json(detail)}, true)`;
 }
 
 export async function recordResend(locked: Locked, after: Attempt, resend: Resend, terms: Terms): Promise<Attempt> {

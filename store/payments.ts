@@ -1,23 +1,9 @@
-import type { Payment, Period, Rival } from '../protocol/report.js';
-import type { Database, Sql } from './database.js';
+import type { Account, Payment, Period, Rival } from '../protocol/report.js';
+import type { Sql } from './database.js';
 import { type Stored, withAmount } from './effect-list.js';
 
-/** Which effects an account pays. */
-export interface Account {
-  tenant?: string;
-  tool?: string[];
-  currency?: string;
-}
-
-const KEYS_AT_ONCE = 5000;
 /** Hashes do not share 12 characters by chance, but a person may enter any reference. */
 const SHARING_A_PREFIX = 100;
-
-function* inChunks(all: Iterable<string>): Generator<string[]> {
-  const chunk: string[] = [];
-  for (const one of all) if (chunk.push(one) === KEYS_AT_ONCE) yield chunk.splice(0);
-  if (chunk.length > 0) yield chunk;
-}
 
 type Keyed = { key: string; undoes: string | null };
 
@@ -60,42 +46,31 @@ async function paymentsWith(sql: Sql, keys: string[], tenant: string | undefined
   return [...payments.values()];
 }
 
-/**
- * As of one instant: the payments that went out or came back in the period, and those that the statement may
- * name. `mentions` gives how their references start, once it knows the former.
- * Only `tenant` narrows the latter, since a line that names a payment belongs to it, whatever its tool.
- */
-export function readPayments(
-  database: Database,
-  { since, until, tenant, tool, currency }: Period & Account,
-  mentions: (expected: Payment[]) => Iterable<string>,
-): Promise<{ expected: Payment[]; mentioned: Payment[] }> {
-  return database.transaction(async (sql) => {
-    await sql`set transaction isolation level repeatable read, read only`;
-    await sql`set local idle_in_transaction_session_timeout = '10min'`;
-    const due = await sql<Keyed>`
-      select key, undoes from (
-        select * from effects_sent(${since}, ${until}) where state <> 'not_applied'
-        union all
-        select * from effects_sent(null, ${since}) as effect
-        where state = 'released' and released_at(effect) >= ${since}
-          and released_at(effect) < coalesce(${until}::timestamptz, 'infinity')
-      ) as effect
-      where currency is not null
-        and (${currency}::text is null or currency = ${currency})
-        and (${tenant}::text is null or tenant = ${tenant})
-        and (${tool}::text[] is null or tool = any(${tool}))
-      order by first_sent_at, key`;
+export async function paymentsStartingWith(
+  sql: Sql,
+  prefixes: string[],
+  tenant: string | undefined,
+): Promise<Payment[]> {
+  return paymentsWith(sql, await keysStartingWith(sql, prefixes), tenant);
+}
 
-    const found = new Map<string, Payment>();
-    async function load(keys: string[]): Promise<void> {
-      for (const chunk of inChunks(keys.filter((key) => !found.has(key)))) {
-        for (const payment of await paymentsWith(sql, chunk, tenant)) found.set(payment.key, payment);
-      }
-    }
-    await load(withOriginals(due));
-    const expected = due.flatMap(({ key }) => found.get(key) ?? []);
-    for (const prefixes of inChunks(mentions(expected))) await load(await keysStartingWith(sql, prefixes));
-    return { expected, mentioned: [...found.values()] };
-  });
+/** Of the payments that went out or came back in the period, oldest first. */
+export async function keysOfPeriod(
+  sql: Sql,
+  { since, until, tenant, tool, currency }: Period & Account,
+): Promise<string[]> {
+  const due = await sql<{ key: string }>`
+    select key from (
+      select * from effects_sent(${since}, ${until}) where state <> 'not_applied'
+      union all
+      select * from effects_sent(null, ${since}) as effect
+      where state = 'released' and released_at(effect) >= ${since}
+        and released_at(effect) < coalesce(${until}::timestamptz, 'infinity')
+    ) as effect
+    where currency is not null
+      and (${currency}::text is null or currency = ${currency})
+      and (${tenant}::text is null or tenant = ${tenant})
+      and (${tool}::text[] is null or tool = any(${tool}))
+    order by first_sent_at, key`;
+  return due.map(({ key }) => key);
 }

@@ -36,7 +36,6 @@ export interface Asking
 }
 
 const TRAIL_LENGTH = 12;
-const WARNING = ' WARNING: ';
 const MAX_EXPIRY_WARNING_MS = 24 * 3_600_000;
 
 function factsOf(
@@ -87,8 +86,7 @@ export async function openRequest({ sql, task, now }: Locked, topic: string, ask
     fence: null,
     ...asked,
     ...(task.undoes && { undo: undoOf(task) }),
-    // Release 1's CLI shows `detail`, and knows of no warnings.
-    ...(warnings.length > 0 && { warnings, detail: [asked.detail, ...warnings].join(WARNING) }),
+    ...(warnings.length > 0 && { warnings }),
     openedAt: now.toISOString(),
     deadline: expiresInMs === undefined ? null : new Date(now.getTime() + expiresInMs).toISOString(),
   };
@@ -121,13 +119,15 @@ export async function closeRequest({ sql, task }: Locked, topic: string, closing
   const unannounced = closing.unannounced === true || task.error?.code === FORGOTTEN.code;
   const [closed] = await sql<{ body: RequestBody }>`
     with closed as (
-      update requests set outcome = ${outcome}, reason = ${json(reason)}, closed_at = now(), unannounced = ${unannounced}
+      update requests set outcome = ${outcome}, reason = ${json(reason)}, closed_at = now()
       where task_id = ${task.id} and topic = ${topic} and outcome is null returning id, body
     ), unwarned as (
       delete from events where request_id in (select id from closed) and happens_at > clock_timestamp()
     ), woken as (
       update calls set delay = null, retry_at = null, first_delayed_at = null, line = null
       where key = ${topic} and exists (select from closed)
+    ), announced as (
+      insert into nudges (task_id, what, call_key) select ${task.id}, 'recheck', ${topic} from closed where ${unannounced}
     ), progressed as (
       update tasks set progress_at = now() where id = ${task.id} and exists (select from closed)
     )
@@ -136,14 +136,9 @@ export async function closeRequest({ sql, task }: Locked, topic: string, closing
   if (closed) await publish(sql, task.id, { type: 'request.closed', request: factsOf(closed.body, task), outcome });
 }
 
-/**
- * Turns an approval into a rejection. The signatures of both stay on record.
- * The sweeper tells its workflow too: one that last heard from a worker of release 1 does not listen for this request.
- */
+/** Turns an approval into a rejection. The signatures of both stay on record. */
 export async function overturnApproval({ sql, task }: Locked, { id, body }: Request, reason?: string): Promise<void> {
-  await sql`
-    update requests set outcome = 'reject', reason = ${json(reason)}, closed_at = now(), unannounced = true
-    where id = ${id}`;
+  await sql`update requests set outcome = 'reject', reason = ${json(reason)}, closed_at = now() where id = ${id}`;
   await noteRejection(sql, id);
   await publish(sql, task.id, { type: 'request.closed', request: factsOf(body, task), outcome: 'reject' });
 }
@@ -161,9 +156,12 @@ export async function saveNotice(
     await publish(sql, task.id, { type: 'request.unanswerable', request: factsOf(body, task), reason: notice });
 }
 
-/** Has the sweeper tell the request's workflow to look at its rows again. */
-export async function markUnannounced(sql: Sql, id: string): Promise<void> {
-  await sql`update requests set unannounced = true where id = ${id}`;
+/** Of these requests of a task, those that are no longer open. */
+export async function closedAmong(sql: Sql, taskId: string, ids: string[]): Promise<string[]> {
+  const rows = await sql<{
+    id: string;
+  }>`select id from requests where id = any(${ids}) and task_id = ${taskId} and outcome is not null`;
+  return rows.map(({ id }) => id);
 }
 
 export async function openRequests(sql: Sql, afterId: string, count: number): Promise<Request[]> {

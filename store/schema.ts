@@ -84,8 +84,6 @@ export async function migrate(given: string | DatabaseTarget): Promise<string[]>
       ],
       noLock: true,
       singleTransaction: true,
-      // An older release finds migrations that it has no file for, and must leave them be.
-      checkOrder: false,
       log: () => {},
     }).catch((error: unknown) => Promise.reject(explained(error)));
     return ran.map(({ name }) => name);
@@ -98,6 +96,16 @@ export async function hasTable(sql: Sql, name: string): Promise<boolean> {
 
 export const hasLedger = (sql: Sql): Promise<boolean> => hasTable(sql, MIGRATIONS_TABLE);
 
+/** Whether an older release's workflows may still be running. The column that says so is as new as their end. */
+export async function hasOldWorkflows(sql: Sql): Promise<boolean> {
+  if (!(await hasLedger(sql))) return false;
+  return only(
+    await sql<{
+      old: boolean;
+    }>`select coalesce(to_json(deployment) ->> 'old_workflows', 'true')::bool as old from deployment`,
+  ).old;
+}
+
 /** Refuses a schema that this release cannot serve. */
 export async function checkSchema(sql: Sql): Promise<void> {
   const known = readdirSync(MIGRATIONS).map((file) => parse(file).name);
@@ -109,7 +117,7 @@ export async function checkSchema(sql: Sql): Promise<void> {
   }
   const [schema] = await sql<{ applied: string[]; oldestSchemaServed: number }>`
     select array(select name from countersign_migrations) as applied, oldest_schema_served from deployment`;
-  if (!schema || !known.every((name) => schema.applied.includes(name))) {
+  if (!schema || !known.every((name) => schema.applied.includes(name)) || (await hasOldWorkflows(sql))) {
     throw new CountersignError('schema_mismatch', "The database's schema is out of date. Run `countersign migrate`.");
   }
   if (schema.oldestSchemaServed > known.length) {

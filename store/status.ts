@@ -1,28 +1,92 @@
+// What a task has done and what it waits for. Every reader gets it from here.
 import type { Json } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
-import type { Effect, TaskStatus } from '../protocol/task.js';
+import type { RequestBody } from '../protocol/request.js';
+import type { Effect, Pause, TaskStatus, Wait } from '../protocol/task.js';
 import { type Call, effectOf, type Standing } from './calls.js';
 import type { Sql } from './database.js';
 import { type Task, usageOf } from './tasks.js';
 
-/** A task's newest mutating calls, oldest first. */
-export async function effectsOfTask(sql: Sql, taskId: string, count: number | null): Promise<Effect[]> {
-  const rows = await sql<Call & Standing>`
-    select calls.key, calls.tool, calls.business_key, calls.business_keys, amount, status, replayed, replays, state, settlement
-    from calls left join effects on effects.key = coalesce(replays, calls.key)
-    where calls.task_id = ${taskId} and mutating order by step desc, position desc, settled_at desc limit ${count}`;
-  return rows.reverse().map((row) => effectOf(row, row));
+export type MutatingCall = Call & Standing & { taskId: string; approvedAs: string | null };
+
+/** Each task's newest mutating calls, oldest first. */
+export function mutatingCalls(sql: Sql, taskIds: string[], count: number | null): Promise<MutatingCall[]> {
+  return sql<MutatingCall>`
+    select newest.* from unnest(${taskIds}::text[]) as wanted, lateral (
+      select calls.task_id, calls.key, calls.tool, calls.business_key, calls.business_keys, amount, calls.payee, status,
+        replayed, replays, state, settlement, step, position, settled_at,
+        case when status is null then approved_as(calls) end as approved_as
+      from calls left join effects on effects.key = coalesce(replays, calls.key)
+      where calls.task_id = wanted and mutating order by step desc, position desc, settled_at desc limit ${count}
+    ) as newest order by step, position, settled_at`;
 }
 
-export async function statusOf(sql: Sql, task: Task): Promise<TaskStatus> {
+export const effectIn = (call: MutatingCall): Effect => ({
+  ...effectOf(call, call),
+  ...(call.approvedAs && { approved: true }),
+});
+
+export async function effectsOfTask(sql: Sql, taskId: string, count: number | null): Promise<Effect[]> {
+  return (await mutatingCalls(sql, [taskId], count)).map(effectIn);
+}
+
+export interface WaitRow {
+  taskId: string;
+  what: Wait['what'];
+  label: string;
+  since: Date;
+  delay: Pause | null;
+  retryAt: Date | null;
+  requestId: string | null;
+  /** Of a request whose detail is an error. */
+  body: RequestBody | null;
+  notice: string | null;
+  approvedAs: string | null;
+}
+
+/** What each of these tasks waits for, if it runs. */
+export function waitRows(sql: Sql, taskIds: string[]): Promise<WaitRow[]> {
+  return sql<WaitRow>`
+    select tasks.id as task_id, what, label, since, wait.delay, wait.retry_at, request_id, notice,
+      case when what in ('unknown_outcome', 'auth_error') then body end as body,
+      (select approved_as(calls) from calls where key = wait.key) as approved_as
+    from tasks, waits_of(tasks) as wait left join requests on requests.id = request_id
+    where tasks.id = any(${taskIds}) and state = 'running' order by number, since`;
+}
+
+const LOST = 'Temporal has no workflow for it. `countersign recover` starts it again from the database.';
+
+export function waitIn({ what, label, since, delay, retryAt, requestId, body, notice, approvedAs }: WaitRow): Wait {
+  const wait = { what, label, since: since.toISOString(), ...(approvedAs && { approvedAs }) };
+  if (requestId) return { ...wait, requestId, lastError: body?.detail, detail: notice ?? undefined };
+  if (!delay) return { ...wait, lastError: LOST };
+  if (delay.status === 'held') return { ...wait, hold: delay.hold, until: delay.until, detail: delay.detail };
+  if (delay.status === 'settlement') return { ...wait, detail: delay.detail };
+  return { ...wait, nextAttempt: retryAt?.toISOString(), lastError: delay.detail };
+}
+
+export type Summary = Pick<Task, 'id' | 'state' | 'error' | keyof TaskStatus['usage']> & { output?: Json };
+
+/** `calls` are one more than a status lists, if the task has so many. */
+export function statusFrom(task: Summary, calls: MutatingCall[], waitingFor: Wait[] = []): TaskStatus {
+  const cut = calls.length > limits.effectsListed;
   return {
     taskId: task.id,
-    status: task.state,
-    effects: await effectsOfTask(sql, task.id, limits.effectsListed),
+    status: waitingFor.length > 0 ? 'waiting' : task.state,
+    effects: calls.slice(-limits.effectsListed).map(effectIn),
     usage: usageOf(task),
-    ...(task.state === 'completed' && { output: task.output }),
+    ...(task.state === 'completed' && task.output !== undefined && { output: task.output }),
     ...(task.error && { error: task.error }),
+    ...(waitingFor.length > 0 && { waitingFor }),
+    ...(cut && {
+      incomplete: `These are the newest ${limits.effectsListed}. \`countersign effects --task\` lists all.`,
+    }),
   };
+}
+
+/** With no waits, as for a task that has ended. */
+export async function statusOf(sql: Sql, task: Task): Promise<TaskStatus> {
+  return statusFrom(task, await mutatingCalls(sql, [task.id], limits.effectsListed + 1));
 }
 
 export interface StepCall extends Pick<Call, 'key' | 'tool' | 'proposed' | 'args' | 'status'> {

@@ -63,26 +63,16 @@ export function takeReleases(sql: Sql, count: number): Promise<(CallRef & { task
     select id as request_id, task_id, key, step, tool, label from due join calls on key = topic`;
 }
 
-export function unannouncedRequests(
-  sql: Sql,
-  count: number,
-): Promise<{ id: string; taskId: string; topic: string; outcome: string | null }[]> {
-  return sql`select id, task_id, topic, outcome from requests where unannounced limit ${count}`;
-}
-
-/** Unless it has closed since it was read, which its workflow has yet to hear. */
-export async function markAnnounced(sql: Sql, id: string, outcome: string | null): Promise<void> {
-  await sql`update requests set unannounced = false where id = ${id} and outcome is not distinct from ${outcome}`;
-}
-
 export interface Nudge {
   id: string;
   taskId: string;
   what: 'start' | 'recheck';
+  /** The workflow that may be looking after this call's effect is woken too. */
+  callKey: string | null;
 }
 
-export async function nudge(sql: Sql, taskId: string, what: Nudge['what']): Promise<void> {
-  await sql`insert into nudges (task_id, what) values (${taskId}, ${what})`;
+export async function nudge(sql: Sql, taskId: string, what: Nudge['what'], callKey?: string): Promise<void> {
+  await sql`insert into nudges (task_id, what, call_key) values (${taskId}, ${what}, ${callKey})`;
 }
 
 export const dueNudges = (sql: Sql, count: number): Promise<Nudge[]> =>
@@ -116,7 +106,7 @@ export function reportStalls(database: Database, afterMs: number, count: number)
           and (stalled_at is null or stalled_at < progress_at)
           and not exists (select from requests where task_id = tasks.id and outcome is null)
           and not exists (select from calls where task_id = tasks.id and status is null
-            and (line is not null or delay ->> 'settlement' is not null or delay ->> 'behind' is not null))
+            and (line is not null or delay ->> 'status' = 'settlement' or delay ->> 'behind' is not null))
         limit ${count} for no key update skip locked
       ) returning id, progress_at`;
     for (const { id, progressAt } of stalled) {

@@ -2,7 +2,7 @@ import { CountersignError } from '../protocol/errors.js';
 import type { Identity } from '../protocol/identity.js';
 import type { Json } from '../protocol/json.js';
 import type { RequestBody } from '../protocol/request.js';
-import type { Stop, TaskError, TaskState, Usage } from '../protocol/task.js';
+import type { Pause, Stop, TaskError, TaskState, Usage } from '../protocol/task.js';
 import { type Database, fromRow, json, only, type Sql } from './database.js';
 
 export interface NewTask extends Identity {
@@ -25,12 +25,13 @@ export interface Offer {
 export interface Undoing {
   undoes: string | null;
   askedBy: string | null;
+  askerVerified: boolean;
   /** Why it takes a signature even if its tool asks for none. */
   mustSign: string | null;
 }
 
-export const undoOf = ({ undoes, askedBy }: Undoing): RequestBody['undo'] =>
-  undoes ? { of: undoes, askedBy } : undefined;
+export const undoOf = ({ undoes, askedBy, askerVerified }: Undoing): RequestBody['undo'] =>
+  undoes ? { of: undoes, askedBy, ...(askedBy && !askerVerified && { unverified: true }) } : undefined;
 
 export interface Task extends NewTask, Undoing, Required<Usage> {
   /** Replies that were billed and could not be used. */
@@ -69,10 +70,10 @@ export async function addTask(sql: Sql, task: NewTask & Partial<Undoing>): Promi
       where tenant = ${task.tenant} and subject = ${task.subject} and revoked_at >= ${task.grantedAt}
     ), inserted as (
       insert into tasks (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, batch, scheduled_at,
-        undoes, asked_by, must_sign)
+        undoes, asked_by, asker_verified, must_sign)
       select ${task.id}, ${task.tenant}, ${task.subject}, ${json(task.scopes)}, ${task.grantedAt}, ${task.agent},
         ${json(task.goal)}, ${json(task.input)}, ${task.fingerprint}, ${task.batch}, ${task.scheduledAt},
-        ${task.undoes}, ${task.askedBy}, ${task.mustSign}
+        ${task.undoes}, ${task.askedBy}, ${task.askerVerified ?? false}, ${task.mustSign}
       where not exists (select from revoked)
       on conflict do nothing returning id
     )
@@ -84,6 +85,12 @@ export async function addTask(sql: Sql, task: NewTask & Partial<Undoing>): Promi
 
 export const insertTask = (database: Database, task: NewTask): Promise<Stored> =>
   database.transaction((sql) => addTask(sql, task));
+
+export async function isRevoked(sql: Sql, tenant: string, subject: string, grantedAt: Date): Promise<boolean> {
+  const rows = await sql`
+    select revoked_at from revocations where tenant = ${tenant} and subject = ${subject} and revoked_at >= ${grantedAt}`;
+  return rows.length > 0;
+}
 
 export async function findTask(sql: Sql, id: string): Promise<Task | undefined> {
   const [row] = await sql<{ task: object }>`select to_json(tasks) as task from tasks where id = ${id}`;
@@ -142,6 +149,13 @@ export async function stopTask(sql: Sql, id: string, stop: Stop): Promise<void> 
 
 export async function noteProgress(sql: Sql, id: string): Promise<void> {
   await sql`update tasks set progress_at = now() where id = ${id}`;
+}
+
+/** Only for whoever reads the task's status. Its workflow has the timer. */
+export async function delayTask(sql: Sql, id: string, delay: Pause, afterMs: number): Promise<void> {
+  await sql`
+    update tasks set delay = ${json(delay)}, delayed_at = clock_timestamp(), retry_at = now() + ${afterMs} * interval '1 ms'
+    where id = ${id}`;
 }
 
 export async function saveOffer(sql: Sql, id: string, step: number, offer: Offer): Promise<void> {

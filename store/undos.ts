@@ -1,4 +1,5 @@
 import type { CallFacts } from '../protocol/events.js';
+import type { Someone } from '../protocol/identity.js';
 import { type AsRow, keyedBy, keysOf } from '../protocol/particulars.js';
 import type { LedgerState } from '../protocol/task.js';
 import { json, only, type Sql } from './database.js';
@@ -10,6 +11,7 @@ export interface Undo {
   taskId: string;
   /** Null for an agent's `onFailure`. */
   askedBy: string | null;
+  askerVerified: boolean;
   reason: string;
   /** The task of its latest step. */
   stepId: string | null;
@@ -26,14 +28,10 @@ export interface Undoable extends AsRow<CallFacts> {
 }
 
 /** Undefined if the task is being undone already. */
-export async function insertUndo(
-  sql: Sql,
-  taskId: string,
-  reason: string,
-  askedBy: string | null,
-): Promise<Undo | undefined> {
+export async function insertUndo(sql: Sql, taskId: string, reason: string, asker?: Someone): Promise<Undo | undefined> {
   const [undo] = await sql<Undo>`
-    insert into undos (task_id, asked_by, reason) values (${taskId}, ${askedBy}, ${json(reason)})
+    insert into undos (task_id, asked_by, asker_verified, reason)
+    values (${taskId}, ${asker?.subject}, ${asker?.verified ?? false}, ${json(reason)})
     on conflict do nothing returning *`;
   return undo;
 }

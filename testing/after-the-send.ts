@@ -37,7 +37,7 @@ export async function fastForward(stack: Stack, by: Duration): Promise<void> {
 /** Does what `countersign undo` does, and gives the task of the first step, to sign for and to follow. */
 export function undoTask(stack: Stack, taskId: string, reason = 'A test.'): Promise<{ taskId: string }> {
   return using(stack, async (database) => {
-    const { id } = await requestUndo(database, taskId, reason, 'test-operator');
+    const { id } = await requestUndo(database, taskId, reason, { subject: 'test-operator', verified: false });
     return until('begun the undo', async () => {
       const { stepId, endedAt, problem } = await findUndo(database.sql, id);
       if (endedAt && !stepId)

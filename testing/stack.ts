@@ -9,13 +9,13 @@ import { DefaultLogger, makeTelemetryFilterString, Runtime } from '@temporalio/w
 import { newDeploymentSecret, parseDeploymentKeys } from '../auth/deployment-keys.js';
 import { mintToken } from '../auth/identity.js';
 import { type Client, createClient } from '../client/client.js';
-import { createLink } from '../client/link.js';
-import { addSearchAttributes } from '../client/prepare.js';
 import type { Config } from '../config/define.js';
 import { loadSettings } from '../config/settings.js';
 import { type LocalServices, startServices } from '../local/services.js';
 import type { Identity } from '../protocol/identity.js';
 import { createDatabase, migrate } from '../store/schema.js';
+import { addSearchAttributes } from '../temporal/attributes.js';
+import { createLink } from '../temporal/link.js';
 import { createWorker } from '../workers/create.js';
 import type { Worker, WorkerOptions } from '../workers/worker.js';
 

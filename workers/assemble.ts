@@ -1,23 +1,25 @@
+import { randomUUID } from 'node:crypto';
 import { Client } from '@temporalio/client';
 import { NativeConnection, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
 import { temporalHost } from '../activities/host.js';
 import { loopActivities, toolActivities } from '../activities/index.js';
-import { openWitness, type Witness } from '../activities/witness.js';
 import { parseDeploymentKeys } from '../auth/deployment-keys.js';
 import { createTokenVerifier, type IdentityConfig } from '../auth/identity.js';
-import { parsePayloadKeys } from '../auth/payload-codec.js';
 import { loadSettings, requireDatabase, type Settings } from '../config/settings.js';
 import { setUp } from '../config/setup.js';
 import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } from '../config/temporal.js';
-import { rememberDefinitions } from '../engine/deployment.js';
+import { publishSetup, rememberDefinitions } from '../engine/deployment.js';
 import type { LoopServices, Services } from '../engine/services.js';
 import { Learner } from '../engine/turns/learning.js';
+import { within } from '../protocol/deadline.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
+import { forgetWorker, noteWorker } from '../store/configs.js';
 import { openDatabase, type Sql } from '../store/database.js';
 import { bindNamespace, checkNamespace } from '../store/namespace.js';
 import { checkSchema } from '../store/schema.js';
 import { loadVectors, saveVectors } from '../store/vectors.js';
 import { bindWitness, publishedPublicKey, publishPublicKey } from '../store/witness.js';
+import { openWitness, type Witness } from '../temporal/witness.js';
 import { LOOP_QUEUE } from '../tool-registry/catalog.js';
 import { createRetriever } from '../tool-registry/retrieval/retriever.js';
 import { workflowBundle } from './bundle.js';
@@ -46,7 +48,6 @@ async function withLoop(services: Services, settings: Settings, issuers: Identit
   return {
     ...services,
     deploymentKeys: parseDeploymentKeys(settings.deploymentKeys),
-    payloadKeyId: [...parsePayloadKeys(settings.payloadKeys).keys()][0],
     verifyToken: createTokenVerifier(issuers),
     retriever,
     learner: services.learn ? new Learner(sql, retriever, services.embedder) : undefined,
@@ -61,7 +62,12 @@ async function witnessFor(temporal: Client, sql: Sql, settings: Settings, runsLo
   return openWitness(temporal, await bindWitness(sql, settings.taskQueue), async () => own ?? publishedPublicKey(sql));
 }
 
-function optionsFor(queue: string, services: Services, loop: LoopServices | undefined): TemporalOptions {
+function optionsFor(
+  queue: string,
+  services: Services,
+  loop: LoopServices | undefined,
+  encrypts: boolean,
+): TemporalOptions {
   const { taskQueue, queues, catalog } = services;
   // Long enough for any handler that has begun to end and be recorded.
   const shutdownGraceTime = [...catalog.values()].reduce(
@@ -70,7 +76,6 @@ function optionsFor(queue: string, services: Services, loop: LoopServices | unde
   );
   const shared = { ...TUNING, shutdownGraceTime, shutdownForceTime: shutdownGraceTime + 10_000 };
   if (loop && queue === LOOP_QUEUE) {
-    const encrypts = loop.payloadKeyId !== undefined;
     return { ...shared, taskQueue, activities: loopActivities(loop), workflowBundle: workflowBundle(encrypts) };
   }
   if (!queues.has(queue)) {
@@ -127,11 +132,12 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
       database,
       log,
       taskQueue: settings.taskQueue,
+      excerpts: settings.excerpts,
       host: temporalHost(await witnessFor(temporal, database.sql, settings, queues.includes(LOOP_QUEUE))),
     };
     await rememberDefinitions(services);
     const loop = queues.includes(LOOP_QUEUE) ? await withLoop(services, settings, issuers) : undefined;
-    const perQueue = queues.map((queue) => optionsFor(queue, services, loop));
+    const perQueue = queues.map((queue) => optionsFor(queue, services, loop, settings.payloadKeys !== undefined));
 
     await bindNamespace(database.sql, namespace);
     const watchdog = startWatchdog(target, log);
@@ -140,8 +146,13 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
     const workers = await Promise.all(
       perQueue.map((each) => TemporalWorker.create({ ...each, connection, namespace, dataConverter, interceptors })),
     );
-    const chores = loop ? choresOf(services, temporal) : [];
-    return serving(services, connection, workers, chores, close);
+    const id = randomUUID();
+    const served = perQueue.map(({ taskQueue }) => taskQueue);
+    const presence = { everyMs: 2000, run: () => noteWorker(database.sql, id, served) };
+    // Before it is ready, so that no client finds it missing.
+    await Promise.all([presence.run(), loop && publishSetup(services)]);
+    const leave = (): Promise<void> => within(2000, () => forgetWorker(database.sql, id)).then(close, close);
+    return serving(services, connection, workers, [presence, ...(loop ? choresOf(services, temporal) : [])], leave);
   } catch (error) {
     await close();
     throw error;

@@ -25,7 +25,7 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
     every(1000, sweep),
     ...WAKERS.map((waker) => every(500, waker)),
     every(1000, afterTheSend),
-    every(10_000, noticingTerminations()),
+    every(3000, noticingTerminations()),
     // Often, because a stop that is lost before this has run is lost for good.
     { everyMs: 250, run: () => witnessStops(database, host) },
     // Each claim checks too. This is so that people hear of a loss before anything is to be sent.

@@ -2,39 +2,41 @@
 
 import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
-import { describe, isOpen, unlessGone } from '../activities/inspect.js';
-import { startFromRows, unlessStarted, whyClosed } from '../activities/resume.js';
-import { takeEndedHolds } from '../engine/holds.js';
+import { referenceTo } from '../activities/references.js';
+import { takeEndedHolds } from '../engine/holds/lines.js';
+import { judgeDecisions } from '../engine/requests/judge.js';
 import { isBehind } from '../engine/restore.js';
 import { refTo, type Services } from '../engine/services.js';
 import { dueChecks } from '../engine/settlement/check.js';
 import { advanceUndos } from '../engine/settlement/undo.js';
-import { settlementId } from '../protocol/ids.js';
+import { effectWorkflowId } from '../protocol/ids.js';
 import {
   type CallRef,
   CHECK_WORKFLOW,
-  RECHECK_SIGNAL,
-  SETTLE_WORKFLOW,
-  type SettleInput,
+  EFFECT_WORKFLOW,
+  type EffectInput,
   TASK_WORKFLOW,
 } from '../protocol/messages.js';
 import { startOptions, URGENT } from '../protocol/workflow-options.js';
+import { takeOverdueDeliveries } from '../store/deliveries.js';
 import { endTerminated } from '../store/ending.js';
+import { abandonSubmission, removeSubmission, type Submission, takeSubmissionsToCheck } from '../store/submissions.js';
 import {
   checkSoon,
   dueNudges,
-  markAnnounced,
   markLost,
   markNudged,
   type Nudge,
+  nudge,
   reportStalls,
   takeOrphans,
   takeReleases,
   takeTasksToCheck,
-  unannouncedRequests,
 } from '../store/sweeping.js';
 import { findTask, type Task } from '../store/tasks.js';
 import { reportOverdue } from '../store/watches.js';
+import { describe, isOpen } from '../temporal/inspect.js';
+import { signalDecision, startTask, unlessStarted, wake, whyClosed } from '../temporal/start.js';
 
 const BATCH_SIZE = 20;
 const MOST_BATCHES = 10;
@@ -53,21 +55,27 @@ async function lookAfter(
 ): Promise<void> {
   const task = await findTask(services.database.sql, taskId);
   if (!task) return;
-  const options = startOptions(`${release ? 'release' : 'resolve'} ${call.label}`, task);
-  const starting = temporal.workflow.start(SETTLE_WORKFLOW, {
+  const reference = referenceTo(refTo(services, call), services.excerpts);
+  const options = startOptions(`${release ? 'release' : 'resolve'} ${reference.label}`, task);
+  const starting = temporal.workflow.start(EFFECT_WORKFLOW, {
     ...options,
     priority: { ...options.priority, ...URGENT },
-    workflowId: settlementId(taskId, call.key),
+    workflowId: effectWorkflowId(taskId, call.key),
     taskQueue: services.taskQueue,
-    args: [{ taskId, call: refTo(services, call), release } satisfies SettleInput],
+    args: [{ taskId, call: reference, release } satisfies EffectInput],
   });
   await starting.catch(unlessStarted);
 }
 
-/** Whichever of the two workflows waits for the call. */
-async function wake(temporal: Client, taskId: string, key: string): Promise<void> {
-  for (const workflowId of [taskId, settlementId(taskId, key)])
-    await temporal.workflow.getHandle(workflowId).signal(RECHECK_SIGNAL).catch(unlessGone);
+/** Whoever submitted it may have stopped before its workflow began, and that may have ended before admitting it. */
+async function checkSubmission(services: Services, temporal: Client, submission: Submission): Promise<void> {
+  const { database } = services;
+  if (await findTask(database.sql, submission.id)) return void (await removeSubmission(database.sql, submission.id));
+  const workflow = await describe(temporal, submission.id);
+  if (!workflow) await startTask(temporal, services, submission, 'ifMissing');
+  else if (workflow.closeTime && workflow.closeTime < submission.createdAt)
+    await startTask(temporal, services, submission, 'afresh');
+  else if (!isOpen(workflow)) await abandonSubmission(database, submission, whyClosed(workflow));
 }
 
 /**
@@ -123,6 +131,8 @@ export async function sweep(services: Services, temporal: Client): Promise<void>
     routine = found.includes(true) ? BATCH_SIZE : 0;
   }
   for (const orphan of await takeOrphans(sql, BATCH_SIZE)) await lookAfter(services, temporal, orphan.taskId, orphan);
+  for (const submission of await takeSubmissionsToCheck(sql, BATCH_SIZE))
+    await checkSubmission(services, temporal, submission);
   await reportStalls(database, services.stalledAfterMs, BATCH_SIZE);
 }
 
@@ -130,33 +140,45 @@ export async function sweep(services: Services, temporal: Client): Promise<void>
 export async function afterTheSend(services: Services, temporal: Client): Promise<void> {
   const { database, taskQueue, stalledAfterMs } = services;
   for (const due of await dueChecks(services, CHECKS_PER_ROUND)) {
-    const options = { workflowId: `checks:${due.queue}`, taskQueue, args: [due], workflowTaskTimeout: 6000 };
+    const watches = due.watches.map((watch) => (services.excerpts ? watch : { ...watch, label: watch.taskId }));
+    const options = {
+      workflowId: `checks:${due.queue}`,
+      taskQueue,
+      args: [{ ...due, watches }],
+      workflowTaskTimeout: 6000,
+    };
     await temporal.workflow.start(CHECK_WORKFLOW, options).catch(unlessStarted);
   }
   await reportOverdue(database, stalledAfterMs, WAKE_BATCH_SIZE);
   await advanceUndos(services);
 }
 
-async function deliver({ database: { sql }, taskQueue }: Services, temporal: Client, nudge: Nudge): Promise<void> {
-  const task = nudge.what === 'start' && (await findTask(sql, nudge.taskId));
-  if (task) await startFromRows(temporal, sql, taskQueue, task);
-  else await temporal.workflow.getHandle(nudge.taskId).signal(RECHECK_SIGNAL).catch(unlessGone);
-  await markNudged(sql, nudge.id);
+async function deliver(services: Services, temporal: Client, { id, taskId, what, callKey }: Nudge): Promise<void> {
+  const { sql } = services.database;
+  const task = what === 'start' && (await findTask(sql, taskId));
+  await (task ? startTask(temporal, services, task, 'ifMissing') : wake(temporal, taskId, callKey));
+  await markNudged(sql, id);
 }
 
 const AT_ONCE = { concurrency: SIGNALS_AT_ONCE, stopOnError: false };
 
-async function announceRequests({ database: { sql } }: Services, temporal: Client): Promise<void> {
+/** A decision whose signal was lost is signalled again. One that no workflow waits for is judged here. */
+async function redeliverDecisions(services: Services, temporal: Client): Promise<void> {
+  const { sql } = services.database;
   await pMap(
-    await unannouncedRequests(sql, WAKE_BATCH_SIZE),
-    ({ id, taskId, topic, outcome }) => wake(temporal, taskId, topic).then(() => markAnnounced(sql, id, outcome)),
+    await takeOverdueDeliveries(sql, WAKE_BATCH_SIZE),
+    async (delivery) => {
+      if (await signalDecision(temporal, delivery)) return;
+      await judgeDecisions(services, { taskId: delivery.taskId, requestIds: [], unserved: true });
+      await nudge(sql, delivery.taskId, 'recheck', delivery.topic);
+    },
     AT_ONCE,
   );
 }
 
 async function deliverNudges(services: Services, temporal: Client): Promise<void> {
   const nudges = await dueNudges(services.database.sql, WAKE_BATCH_SIZE);
-  await pMap(nudges, (nudge) => deliver(services, temporal, nudge), AT_ONCE);
+  await pMap(nudges, (each) => deliver(services, temporal, each), AT_ONCE);
 }
 
 async function endHolds(services: Services, temporal: Client): Promise<void> {
@@ -165,4 +187,4 @@ async function endHolds(services: Services, temporal: Client): Promise<void> {
 }
 
 /** Each tells workflows that their rows have changed. They are chores apart, so that one's failure delays no other. */
-export const WAKERS = [announceRequests, deliverNudges, endHolds];
+export const WAKERS = [redeliverDecisions, deliverNudges, endHolds];

@@ -1,7 +1,6 @@
 import {
   ActivityFailure,
   type ActivityOptions,
-  patched,
   scheduleActivity,
   scheduleLocalActivity,
   TimeoutFailure,
@@ -51,9 +50,6 @@ export function admit(input: Input<'admit'>): Promise<Output<'admit'>> {
     execute('admit', input, { summary }),
   );
 }
-
-/** False only while the part of a history that release 1 made is replayed. It guards every command that is new since. */
-export const isFormat2 = (): boolean => patched('format-2');
 
 /** How long an activity first waits on a tool's queue, which a deploy may have renamed or removed. */
 export const QUEUE_PATIENCE_MS = 10_000;

@@ -1,22 +1,19 @@
-import type { CallReport, CheckInput, SettleInput } from '../protocol/messages.js';
-import { NO_USAGE } from '../protocol/task.js';
+import type { CheckInput, EffectInput, Report } from '../protocol/messages.js';
 import { execute } from './activities.js';
 import { Run } from './run.js';
 
 /** Looks after one effect apart from its task: resolves its doubt if the task is gone, or waits for its release to be signed. */
-export async function settleEffect(input: SettleInput): Promise<CallReport> {
+export async function settleEffect(input: EffectInput): Promise<Report> {
   const { taskId, call, release } = input;
-  const run = new Run(taskId, input.handover);
-  run.display.admitted = true;
-
-  const work = (): Promise<CallReport> =>
+  const run = new Run(taskId);
+  const work = (): Promise<Report> =>
     release === undefined
       ? run.finishCall(call)
       : run.outwait(call.key, `release ${call.label}`, (summary) =>
           run.execute('awaitRelease', { taskId, requestId: release }, { summary }),
         );
-  const report = await run.host(work, (handover) => ({ ...input, handover }));
-  run.display.end({ taskId, status: 'completed', effects: report.effect ? [report.effect] : [], usage: NO_USAGE });
+  const report = await run.host(work, input);
+  run.display.end({ status: 'completed' });
   return report;
 }
 

@@ -4,94 +4,90 @@ import {
   CancellationScope,
   CancelledFailure,
   condition,
-  defineSignal,
-  setHandler,
-  upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
 import { messageOf } from '../protocol/errors.js';
-import { limits } from '../protocol/limits.js';
-import {
-  type Admitted,
-  CANCEL_SIGNAL,
-  CANCELLER_SIGNAL,
-  type CallRef,
-  type CallReport,
-  type Position,
-  type TaskInput,
-} from '../protocol/messages.js';
-import { CANCELLED, NO_USAGE, type TaskStatus } from '../protocol/task.js';
-import { excerpt } from '../protocol/text.js';
-import { admit, isFormat2 } from './activities.js';
-import { converse, STOPPED_BY_ROWS } from './conversation.js';
-import { endMemoOf } from './memo.js';
+import { MODEL_NODE, RETRIEVE_NODE, stepKey } from '../protocol/ids.js';
+import { type Ending, FORMAT, type Report } from '../protocol/messages.js';
+import { CANCELLED, type Stop } from '../protocol/task.js';
+import { admit } from './activities.js';
+import { route } from './router.js';
 import { Run } from './run.js';
 
-type Entry = Omit<Admitted, 'status'> & { result?: TaskStatus };
+/** A placeholder: when an activity reports a stop, the rows hold the real reason, and theirs stands. */
+const STOPPED_BY_ROWS: Stop = { code: 'internal', message: 'An activity reported a stop with no reason.' };
 
-export async function agentTask(input: TaskInput = {}): Promise<TaskStatus> {
-  const resumed = 'handover' in input ? input : undefined;
-  const run = new Run(workflowInfo().workflowId, resumed?.handover);
-  const position = resumed?.position ?? { step: 1, retrieve: true };
-
+/** Takes no input but its ID. Every run begins from the rows, so a reset or a new run repeats nothing. */
+export async function agentTask(): Promise<Ending> {
+  const run = new Run(workflowInfo().workflowId);
   // A cancellation interrupts no activity. It becomes a row, which lets started sends end and stops new ones.
-  let by: string | undefined;
-  const cancel = (): void => {
-    run.stop ??= { ...CANCELLED, by };
-  };
-  setHandler(defineSignal<[unknown]>(CANCELLER_SIGNAL), (name) => {
-    by = excerpt(String(name), limits.labelBytes);
-  });
-  setHandler(defineSignal(CANCEL_SIGNAL), cancel);
-  CancellationScope.current().cancelRequested.catch(cancel);
+  CancellationScope.current().cancelRequested.catch(() => run.halt(CANCELLED));
 
-  const work = async (): Promise<TaskStatus> => {
-    const entry: Entry = 'handover' in input ? {} : await enter(run, input.envelope);
-    if (entry.allToolsFit && isFormat2()) position.retrieve = false;
-    return entry.result ?? (await proceed(run, position, entry.call)) ?? windDown(run);
+  const work = async (): Promise<Ending> => {
+    const admission = run.display.note(await admit({ taskId: run.taskId }));
+    return admission.ended ?? (await proceed(run, admission)) ?? windDown(run);
   };
-  const result = await CancellationScope.nonCancellable(() => run.host(work, (handover) => ({ position, handover })));
+  const ending = await CancellationScope.nonCancellable(() => run.host(work, FORMAT));
 
-  run.display.end(result);
-  if (result.status === 'completed') return result;
-  upsertMemo({ ...endMemoOf(result) });
-  if (!result.error) throw new CancelledFailure(CANCELLED.message);
-  throw ApplicationFailure.nonRetryable(result.error.message, result.error.code);
+  run.display.end(ending);
+  if (ending.status === 'completed') return ending;
+  if (!ending.error) throw new CancelledFailure(CANCELLED.message);
+  throw ApplicationFailure.nonRetryable(ending.error.message, ending.error.code);
 }
 
-/** `result` is the task's end, if it is refused or has ended under an earlier workflow. */
-async function enter({ taskId, display }: Run, envelope?: string): Promise<Entry> {
-  const asked = { taskId, envelope, startedAt: workflowInfo().startTime.getTime() };
-  const admission = await admit(asked);
-  if (admission.status === 'refused') {
-    return { result: { taskId, status: 'failed', error: admission.error, effects: [], usage: NO_USAGE } };
+/** The agent's loop. It returns nothing if the task has to stop. */
+async function converse(run: Run, { step = 1, retrieve = false, calls = [] }: Report): Promise<Ending | undefined> {
+  const { taskId } = run;
+  // A task of one call needs no loop, though the loop would see it through as well.
+  const ended = calls[0] && (await run.finishCall(calls[0])).ended;
+  if (ended) return ended;
+
+  while (!run.stop) {
+    const idOf = (node: string): string => `${node}:${stepKey(taskId, node, step)}`;
+    if (retrieve) {
+      const summary = step === 1 ? 'find tools for the goal' : 'find other tools';
+      await run.execute('retrieve', { taskId, step }, { activityId: idOf(RETRIEVE_NODE), summary });
+    }
+
+    const turn = await run.outwait(MODEL_NODE, `ask the model, step ${step}`, (summary) =>
+      run.execute('callModel', { taskId, step }, { activityId: idOf(MODEL_NODE), summary }),
+    );
+    if (turn.ended || route(turn) === 'stop') return turn.ended;
+
+    const routes = await Promise.all(
+      (turn.calls ?? []).map(async (call) => {
+        const next = route(await run.finishCall(call));
+        if (next === 'stop') run.halt(STOPPED_BY_ROWS);
+        return next;
+      }),
+    );
+    if (turn.status !== 'proposed') continue;
+    step++;
+    retrieve = turn.retrieve ?? routes.includes('retrieve');
   }
-  display.admitted = true;
-  return admission;
+  return undefined;
 }
-
-const endOf = (report: CallReport): TaskStatus | undefined => ('ended' in report ? report.ended : undefined);
 
 /** Gives up on the loop the moment that the task must stop, whatever the loop is waiting for. */
-async function proceed(run: Run, position: Position, call?: CallRef): Promise<TaskStatus | undefined> {
-  // A direct call needs no loop, though the loop would see it through as well.
-  const work = async (): Promise<TaskStatus | undefined> =>
-    (call && endOf(await run.finishCall(call))) || converse(run, position);
+async function proceed(run: Run, admission: Report): Promise<Ending | undefined> {
   try {
-    return (await Promise.race([work(), condition(() => run.stop !== undefined)])) ?? undefined;
+    return (await Promise.race([converse(run, admission), condition(() => run.stop !== undefined)])) ?? undefined;
   } catch (error) {
     if (!(error instanceof ActivityFailure)) throw error;
-    run.stop ??= { code: 'internal', message: `${error.activityType} failed: ${messageOf(error.cause)}` };
+    run.halt({ code: 'internal', message: `${error.activityType} failed: ${messageOf(error.cause)}` });
     return undefined;
   }
 }
 
-async function windDown(run: Run): Promise<TaskStatus> {
-  run.stop ??= STOPPED_BY_ROWS;
+async function windDown(run: Run): Promise<Ending> {
+  const stop = run.halt(STOPPED_BY_ROWS);
   for (;;) {
-    const end = await run.execute('finish', { taskId: run.taskId, stop: run.stop }, { summary: 'end the task' });
-    if (end.status === 'ended') return end.result;
+    const report = run.display.note(
+      await run.execute('finish', { taskId: run.taskId, stop }, { summary: 'end the task' }),
+    );
+    if (report.ended) return report.ended;
+    run.stopIsInRows = true;
     run.recheck();
-    await Promise.race((end.calls ?? []).map((call) => run.finishCall(call)));
+    if (report.calls) await Promise.race(report.calls.map((call) => run.finishCall(call)));
   }
 }

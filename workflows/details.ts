@@ -1,60 +1,45 @@
-import type { Parked } from '../protocol/messages.js';
+import type { Ending, Waiting } from '../protocol/messages.js';
 import { formatMoney } from '../protocol/money.js';
-import { describeRules, type OpenRequest, type RequestKind, type Verdict } from '../protocol/request.js';
-import type { Effect, Wait } from '../protocol/task.js';
+import { type Effect, notDone } from '../protocol/task.js';
 import { codeSpan, shellWord } from '../protocol/text.js';
+
+export type Parked = Waiting & { label: string };
 
 const EFFECTS_SHOWN = 20;
 
-const readable = (time: string): string => time.replace(/T(.{8}).*/, ' $1 UTC');
+const HEADINGS: Partial<Record<Waiting['what'], string>> = {
+  unknown_outcome: 'IN DOUBT: nobody knows what became of',
+  question: 'Waiting for an answer to',
+  settlement: 'Waiting for the bank to settle',
+  worker: 'Waiting for a worker that can run',
+  blocked: 'Waiting for another call, or for a decision to be judged, before',
+};
 
-function commandFor(requestId: string, verdict: Verdict): string {
+function commandFor(requestId: string, verdict: string): string {
   const id = shellWord(requestId);
   if (verdict === 'answer') return `countersign answer ${id} --value JSON --key FILE`;
   if (verdict === 'approve' || verdict === 'reject') return `countersign ${verdict} ${id} --key FILE`;
   return `countersign resolve ${id} --${verdict.replace('_', '-')} --key FILE`;
 }
 
-const HEADINGS: Partial<Record<RequestKind, string>> = {
-  unknown_outcome: 'IN DOUBT: nobody knows what became of',
-  question: 'Waiting for an answer to',
-};
-
-function describeRequest({ label, detail }: Wait, request: OpenRequest): string[] {
-  const signed = request.signatures.map(({ name }) => codeSpan(name)).join(', ');
-  return [
-    `### ${HEADINGS[request.kind] ?? 'Waiting for a signature on'} ${codeSpan(label)}`,
-    ...(detail ? [`- Note: ${codeSpan(detail)}`] : []),
-    `- Why: ${codeSpan(request.detail)}`,
-    ...(request.payee ? [`- Payee: ${codeSpan(request.payee)}`] : []),
-    `- Open since ${readable(request.openedAt)}${request.deadline ? `, until ${readable(request.deadline)}` : ''}`,
-    `- Signed so far by ${signed || 'nobody'}`,
-    `- To read it: ${codeSpan(`countersign show ${shellWord(request.id)}`)}`,
-    ...Object.entries(request.policy).map(([verdict, rules]) => {
-      const signers = verdict === 'reject' ? 'Any one of them' : codeSpan(describeRules(rules));
-      return `- ${signers} can run ${codeSpan(commandFor(request.id, verdict as Verdict))}`;
-    }),
-  ];
+function headingOf({ what, hold, requestId }: Parked): string {
+  if (hold) return `HELD (${hold.replace('_', ' ')}):`;
+  return HEADINGS[what] ?? (requestId ? 'Waiting for a signature on' : 'Waiting on a timer, with nobody needed, for');
 }
 
-function describeWait({ wait, request }: Parked): string[] {
-  if (request) return describeRequest(wait, request);
-  const rejecting = wait.approvedAs
-    ? [`- It is approved. Until it is sent, this stops it: ${codeSpan(commandFor(wait.approvedAs, 'reject'))}`]
-    : [];
-  if (wait.what === 'settlement')
-    return [`### Waiting for the bank to settle ${codeSpan(wait.label)}`, `- Since ${readable(wait.since)}`];
-  if (wait.hold) {
-    const heading = `### HELD (${wait.hold.replace('_', ' ')}): ${codeSpan(wait.label)}`;
-    return [heading, `- ${codeSpan(wait.detail ?? '')}`, `- Held since ${readable(wait.since)}`, ...rejecting];
-  }
-  return [
-    `### Waiting ${wait.what === 'worker' ? 'for a worker that can run' : 'on a timer for'} ${codeSpan(wait.label)}`,
-    `- Why: ${wait.what.replace('_', ' ')}, since ${readable(wait.since)}`,
-    ...(wait.lastError ? [`- Last error: ${codeSpan(wait.lastError)}`] : []),
-    `- Next attempt at ${readable(wait.nextAttempt ?? '')}.${wait.what === 'worker' ? '' : ' Nobody needs to act.'}`,
-    ...rejecting,
+function describeWait(parked: Parked): string[] {
+  const { what, label, detail, until, requestId = '', needs = {}, approvedAs } = parked;
+  const lines = [
+    `Why: ${codeSpan(detail ?? what.replace('_', ' '))}`,
+    until && `Until ${until.replace(/T(.{8}).*/, ' $1 UTC')}`,
+    requestId && `To read it: ${codeSpan(`countersign show ${shellWord(requestId)}`)}`,
+    ...Object.entries(needs).map(
+      ([verdict, signers]) =>
+        `${verdict === 'reject' ? 'Any one of them' : codeSpan(signers)} can run ${codeSpan(commandFor(requestId, verdict))}`,
+    ),
+    approvedAs && `It is approved. Until it is sent, this stops it: ${codeSpan(commandFor(approvedAs, 'reject'))}`,
   ];
+  return [`### ${headingOf(parked)} ${codeSpan(label)}`, ...lines.flatMap((line) => (line ? `- ${line}` : []))];
 }
 
 function describeEffect({ tool, businessKey, amount, status, settlement }: Effect): string {
@@ -62,9 +47,17 @@ function describeEffect({ tool, businessKey, amount, status, settlement }: Effec
   return `- ${codeSpan(what)}: ${status.replace('_', ' ')}${settlement ? `, ${settlement}` : ''}`;
 }
 
+function headlineOf(ending: Ending | undefined, effects: Effect[]): string {
+  if (!ending) return 'Working';
+  const { status, error } = ending;
+  const undone = notDone(effects).length;
+  const why = error ? `: ${codeSpan(`${error.code}. ${error.message}`)}` : '';
+  return `Ended as ${status}${undone > 0 ? `, with ${undone} NOT DONE` : ''}${why}`;
+}
+
 /** The Markdown of the Temporal UI's current details. Whatever a model or a tool wrote stays inside a code span. */
-export function describeTask(headline: string, parked: Parked[], effects: Effect[]): string {
-  const sections = parked.length > 0 ? parked.map(describeWait) : [[`### ${headline}`]];
+export function describeTask(ending: Ending | undefined, parked: Parked[], effects: Effect[]): string {
+  const sections = parked.length > 0 ? parked.map(describeWait) : [[`### ${headlineOf(ending, effects)}`]];
   if (effects.length > 0) sections.push(['### Effects', ...effects.slice(-EFFECTS_SHOWN).map(describeEffect)]);
   return sections.map((lines) => lines.join('\n')).join('\n\n');
 }

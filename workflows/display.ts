@@ -1,158 +1,66 @@
-import { defineQuery, setCurrentDetails, setHandler, upsertMemo, upsertSearchAttributes } from '@temporalio/workflow';
+// What an operator reads of a workflow in the Temporal UI: its search attributes and its current details. Nothing acts on it.
+import { setCurrentDetails, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import { limits } from '../protocol/limits.js';
-import {
-  ATTENTION,
-  ATTRIBUTES,
-  type Attention,
-  type Handover,
-  type Judgement,
-  NEEDS_SIGNATURE,
-  type Parked,
-  REQUEST_QUERY,
-  STATUS_QUERY,
-  type StatusAnswer,
-} from '../protocol/messages.js';
-import type { OpenRequest } from '../protocol/request.js';
-import { type Effect, isInDoubt, NO_USAGE, notDone, type TaskStatus, type Usage } from '../protocol/task.js';
-import { codeSpan } from '../protocol/text.js';
-import { isFormat2 } from './activities.js';
-import { describeTask } from './details.js';
-import { inboxOf, MEMO_CHARS, memoOf, notesOf } from './memo.js';
+import { ATTENTION, ATTRIBUTES, type Attention, type Ending, type Report } from '../protocol/messages.js';
+import { type Effect, isInDoubt, notDone } from '../protocol/task.js';
+import { describeTask, type Parked } from './details.js';
 
-/** What a workflow shows of itself: its queries, memo, search attributes and current details. Nothing acts on it. */
+const STATE = { name: ATTRIBUTES.state, type: 'KEYWORD' } as const;
+const FLAGS = { name: ATTENTION, type: 'KEYWORD_LIST' } as const;
+
 export class Display {
-  admitted: boolean;
-  usage: Usage;
-  /** The namespace is known to have the `ATTENTION` attribute. */
-  mayFlag: boolean;
-  private readonly effects: Map<string, Effect>;
-  private readonly parked: Map<string, Parked>;
-  /** By their call's key, the approvals that can still be rejected. */
-  private readonly approved = new Map<string, OpenRequest>();
-  private result: TaskStatus | undefined;
-  private shown: { state: string; inbox: string; notes: string; attention: string };
+  /** Whether any activity has reported. */
+  begun = false;
+  private readonly effects = new Map<string, Effect>();
+  private readonly parked = new Map<string, Parked>();
+  private ending: Ending | undefined;
 
-  constructor(
-    private readonly taskId: string,
-    handover?: Handover,
-  ) {
-    this.admitted = handover !== undefined;
-    this.usage = handover?.usage ?? NO_USAGE;
-    this.mayFlag = handover?.mayFlag ?? false;
-    this.effects = new Map(handover?.effects.map((effect) => [effect.key, effect]));
-    this.parked = new Map(handover?.parked);
-    // A new run inherits whatever the last one showed, so it shows its own state afresh.
-    const fresh = {
-      state: 'running',
-      inbox: JSON.stringify(inboxOf([])),
-      notes: JSON.stringify(notesOf([])),
-      attention: '',
-    };
-    this.shown = handover ? { ...fresh, state: '', inbox: '', attention: this.mayFlag ? '?' : '' } : fresh;
-    setHandler(defineQuery<StatusAnswer>(STATUS_QUERY), () => ({ ...this.status(), admitted: this.admitted }));
-    setHandler(defineQuery<OpenRequest | undefined, [string]>(REQUEST_QUERY), (id) =>
-      [...this.requests(), ...this.approved.values()].find((request) => request.id === id),
-    );
-  }
-
-  noteEffect(effect: Effect): void {
-    this.effects.set(effect.key, effect);
+  note(report: Report): Report {
+    this.begun = true;
+    for (const effect of report.effects ?? []) this.effects.set(effect.key, effect);
     const [oldest] = this.effects.keys();
     if (oldest && this.effects.size > limits.effectsListed) this.effects.delete(oldest);
+    return report;
   }
 
   isInDoubt(key: string): boolean {
     return isInDoubt(this.effects.get(key)?.status);
   }
 
-  noteApproved(key: string, approval: OpenRequest | undefined): void {
-    if (approval) this.approved.set(key, approval);
-    else this.approved.delete(key);
-  }
-
-  park(key: string, parked: Parked): void {
-    const earlier = this.parked.get(key)?.wait;
-    const same = earlier?.what === parked.wait.what && earlier.hold === parked.wait.hold && !parked.request;
-    this.parked.set(key, { ...parked, wait: { ...parked.wait, since: same ? earlier.since : parked.wait.since } });
+  /** Shows what a call or a step waits for, or that it no longer waits. */
+  park(key: string, parked: Parked | undefined): void {
+    if (parked) this.parked.set(key, parked);
+    else this.parked.delete(key);
     this.publish();
   }
 
-  unpark(key: string): void {
-    this.parked.delete(key);
-    this.publish();
-  }
-
-  noteSignatures({ id, signatures, closed, approved }: Judgement['changed'][number]): void {
-    for (const [key, request] of this.approved) if (request.id === id && !approved) this.approved.delete(key);
-    for (const [key, { wait, request }] of this.parked) {
-      if (request?.id !== id) continue;
-      if (approved) this.approved.set(key, { ...request, signatures });
-      if (closed) this.unpark(key);
-      else this.park(key, { wait, request: { ...request, signatures } });
-    }
-  }
-
-  end(result: TaskStatus): void {
-    this.result = result;
+  end(ending: Ending): void {
+    this.ending = ending;
     this.parked.clear();
-    this.approved.clear();
     this.publish();
-  }
-
-  handover(): Pick<Handover, 'effects' | 'usage' | 'parked' | 'mayFlag'> {
-    // A larger request would risk the payload limit. It shows again as soon as its activity has run.
-    const parked = [...this.parked].filter((entry) => JSON.stringify(entry).length <= MEMO_CHARS);
-    return { effects: [...this.effects.values()], usage: this.usage, parked, mayFlag: this.mayFlag };
-  }
-
-  private requests(): OpenRequest[] {
-    return [...this.parked.values()].flatMap(({ request }) => request ?? []);
-  }
-
-  private status(): TaskStatus {
-    const waitingFor = [...this.parked.values()].map(({ wait }) => wait);
-    const progress = { taskId: this.taskId, effects: [...this.effects.values()], usage: this.usage };
-    return (
-      this.result ??
-      (waitingFor.length ? { ...progress, status: 'waiting', waitingFor } : { ...progress, status: 'running' })
-    );
-  }
-
-  private attention({ effects, waitingFor = [] }: TaskStatus): Attention[] {
-    const needs: Record<Attention, boolean> = {
-      in_doubt: effects.some(({ status }) => isInDoubt(status)),
-      held: waitingFor.some(({ hold }) => hold),
-      not_done: notDone(effects).length > 0,
-    };
-    return this.mayFlag ? (Object.keys(needs) as Attention[]).filter((name) => needs[name]) : [];
   }
 
   private publish(): void {
-    const task = this.status();
-    const { status, effects, error } = task;
-    const [parked, requests, attention] = [[...this.parked.values()], this.requests(), this.attention(task)];
-    const showing = {
-      state: requests.length > 0 ? NEEDS_SIGNATURE : status,
-      inbox: JSON.stringify(inboxOf(requests)),
-      notes: JSON.stringify(notesOf(parked)),
-      attention: attention.join(),
+    const parked = [...this.parked.values()];
+    const effects = [...this.effects.values()];
+    const waiting = parked.some(({ requestId }) => requestId) ? 'needs_signature' : 'waiting';
+    const state = this.ending?.status ?? (parked.length > 0 ? waiting : 'running');
+    const needs: Record<Attention, boolean> = {
+      in_doubt: effects.some(({ status }) => isInDoubt(status)),
+      held: parked.some(({ hold }) => hold),
+      not_done: notDone(effects).length > 0,
     };
-    const changed = (part: keyof typeof showing): boolean => showing[part] !== this.shown[part];
-    if (changed('inbox') || (changed('notes') && isFormat2()))
-      upsertMemo({ ...memoOf(parked, [...this.approved.values()]) });
-    const attributes = [
-      ...(changed('state')
-        ? [{ key: { name: ATTRIBUTES.state, type: 'KEYWORD' as const }, value: showing.state }]
-        : []),
-      ...(changed('attention') && isFormat2()
-        ? [{ key: { name: ATTENTION, type: 'KEYWORD_LIST' as const }, value: attention.length > 0 ? attention : null }]
-        : []),
+    const flags = (Object.keys(needs) as Attention[]).filter((name) => needs[name]);
+
+    // Each change is an event in history.
+    const shown = workflowInfo().typedSearchAttributes;
+    const changes = [
+      ...(state === shown.get(STATE) ? [] : [{ key: STATE, value: state }]),
+      ...(flags.join() === (shown.get(FLAGS) ?? []).join()
+        ? []
+        : [{ key: FLAGS, value: flags.length > 0 ? flags : null }]),
     ];
-    if (attributes.length > 0) upsertSearchAttributes(attributes);
-    this.shown = showing;
-    const undone = notDone(effects).length;
-    const ending = `Ended as ${status}${undone > 0 ? `, with ${undone} NOT DONE` : ''}`;
-    const headline = this.result ? ending : `Working on step ${this.usage.steps}`;
-    setCurrentDetails(describeTask(error ? `${headline}: ${codeSpan(error.message)}` : headline, parked, effects));
+    if (changes.length > 0) upsertSearchAttributes(changes);
+    setCurrentDetails(describeTask(this.ending, parked, effects));
   }
 }

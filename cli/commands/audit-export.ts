@@ -1,20 +1,23 @@
 import { mkdir, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Command } from 'commander';
-import { signAudit, signManifest } from '../../auth/audit-file.js';
-import { MANIFEST_FILE, type Manifest, TASK_FILE_ENDING } from '../../auth/audit-record.js';
+import { signAudit, signManifest } from '../../audit/file.js';
+import { MANIFEST_FILE, type Manifest, TASK_FILE_ENDING } from '../../audit/record.js';
 import { type DeploymentKey, parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import { loadSettings, noRoute } from '../../config/settings.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { hashOf } from '../../protocol/hash.js';
 import { describePeriod, type Period } from '../../protocol/report.js';
 import type { Mark } from '../../protocol/witness.js';
-import { readTaskRecord, tasksOfPeriod } from '../../store/audit.js';
-import type { Database } from '../../store/database.js';
-import { checkWhole } from '../../store/losses.js';
-import { witnessName } from '../../store/witness.js';
-import { withDatabase } from '../database.js';
-import { withLink } from '../link.js';
+import {
+  checkWhole,
+  type Database,
+  type Link,
+  readTaskRecord,
+  tasksOfPeriod,
+  withLedger,
+  witnessed,
+} from '../../service/maintenance/index.js';
 import { usageError } from '../options.js';
 import { note, print } from '../output.js';
 import { checkPeriod, sinceOption, untilOption } from '../period.js';
@@ -70,12 +73,9 @@ async function exportPeriod(database: Database, key: DeploymentKey, options: Opt
 }
 
 /** An export needs no Temporal, so it goes on without the witness. */
-function witnessed({ sql }: Database): Promise<Mark[]> {
-  return withLink(async ({ settings, use }) => {
-    if (!settings.env.TEMPORAL_ADDRESS) return [];
-    const { latestMarks } = await import('../../activities/witness.js');
-    return use(async (temporal) => latestMarks(temporal, await witnessName(sql, settings.taskQueue)));
-  }).catch((error: unknown) => {
+async function marksOf(link: Link): Promise<Mark[]> {
+  if (!link.settings.env.TEMPORAL_ADDRESS) return [];
+  return witnessed(link).catch((error: unknown) => {
     note(`warning: A restore of the database could go unnoticed. ${messageOf(error)}`);
     return [];
   });
@@ -83,8 +83,8 @@ function witnessed({ sql }: Database): Promise<Mark[]> {
 
 /** Until a worker has seen a restore, the rows would say that a paid task has no effects. */
 function withWholeLedger<Result>(work: (database: Database) => Promise<Result>): Promise<Result> {
-  return withDatabase(async (database) => {
-    await checkWhole(database.sql, await witnessed(database));
+  return withLedger(async (database, link) => {
+    await checkWhole(database.sql, await marksOf(link));
     return work(database);
   });
 }

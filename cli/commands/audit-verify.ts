@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
 import type { Command } from 'commander';
-import { problemsIn } from '../../auth/audit-checks.js';
-import { openAudit } from '../../auth/audit-file.js';
-import type { AuditRecord } from '../../auth/audit-record.js';
+import { problemsIn } from '../../audit/checks.js';
+import { openAudit } from '../../audit/file.js';
+import type { AuditRecord } from '../../audit/record.js';
 import { loadSettings } from '../../config/settings.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';

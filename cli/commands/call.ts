@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { withLink } from '../link.js';
+import { withService } from '../service.js';
 import { runOne } from '../tasks/follow.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
 
@@ -13,8 +13,8 @@ interface Options {
 
 function call(tool: string, { id, batch, token, wait, ...options }: Options): Promise<void> {
   const args = parseInput(options.args, '--args');
-  return withLink(
-    async (link) => runOne(link, { tool, args, id, batch, token: await tokenFor(link, token) }, wait === true),
+  return withService(
+    async (service) => runOne(service, { tool, args, id, batch, token: await tokenFor(service, token) }, wait === true),
     token,
   );
 }

@@ -7,6 +7,8 @@ import { choosePort, LOOPBACK } from '../../local/ports.js';
 import { type LocalServices, startServices } from '../../local/services.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { prepareDoor } from '../../server/door.js';
+import { withLink } from '../../service/maintenance/index.js';
+import { migrateBoth } from '../../service/maintenance/migrate.js';
 import { assembleWorker } from '../../workers/assemble.js';
 import { createLogger } from '../../workers/log.js';
 import { installRuntime } from '../../workers/runtime.js';
@@ -14,11 +16,9 @@ import { lasting, makeDevFolder, openDevIssuer, writeDevSettings } from '../dev/
 import { checkOwnership, recordOwnership } from '../dev/ownership.js';
 import { loadProject, type Project, scopesOf, withApprover } from '../dev/project.js';
 import { fields } from '../format.js';
-import { withLink } from '../link.js';
 import { configOption } from '../options.js';
 import { note, print } from '../output.js';
 import { listen, listenForStop, type Stopping, serveUntil } from '../serving.js';
-import { migrateBoth } from './migrate.js';
 
 interface Options {
   config?: string;
@@ -51,6 +51,7 @@ function settingsFor({ temporalAddress, databaseUrl, uiUrl }: LocalServices): En
     COUNTERSIGN_UI_URL: uiUrl ?? configured.COUNTERSIGN_UI_URL,
     COUNTERSIGN_TASK_QUEUE: configured.COUNTERSIGN_TASK_QUEUE,
     COUNTERSIGN_TENANT_CLAIM: configured.COUNTERSIGN_TENANT_CLAIM,
+    COUNTERSIGN_DEV: 'true',
     COUNTERSIGN_DEPLOYMENT_KEYS: ownSecret,
     COUNTERSIGN_PUBLIC_KEY: parseDeploymentKeys(ownSecret ?? configured.COUNTERSIGN_DEPLOYMENT_KEYS)[0].publicKey,
   };

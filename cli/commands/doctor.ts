@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
-import type { Link } from '../../client/link.js';
 import type { Setup } from '../../config/setup.js';
+import { examine, type Finding } from '../../service/doctor/finding.js';
+import { examineHolds } from '../../service/doctor/holds.js';
+import { schedulesFire } from '../../service/doctor/schedules.js';
+import { examineDatabase, examineTemporal, storesAgree } from '../../service/doctor/servers.js';
+import type { Link } from '../../service/maintenance/index.js';
+import { withLink } from '../../service/maintenance/index.js';
 import { examineConfig, examineKeys } from '../doctor/config.js';
-import { examine, type Finding } from '../doctor/finding.js';
-import { examineHolds } from '../doctor/holds.js';
-import { schedulesFire } from '../doctor/schedules.js';
-import { examineDatabase, examineTemporal, storesAgree } from '../doctor/servers.js';
 import { table } from '../format.js';
-import { withLink } from '../link.js';
 import { configOption } from '../options.js';
 import { print } from '../output.js';
 

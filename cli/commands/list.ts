@@ -1,21 +1,23 @@
 import { type Command, Option } from 'commander';
-import { listTasks, type TaskFilter } from '../../client/list.js';
-import { table } from '../format.js';
-import { withLink } from '../link.js';
+import { listTasks, type TaskFilter } from '../../client/calls.js';
+import { excerpt } from '../../protocol/text.js';
+import { moneyText, table } from '../format.js';
 import { limitOption } from '../options.js';
 import { note, print } from '../output.js';
+import { withService } from '../service.js';
+import { waitsInBrief } from '../tasks/status-text.js';
+
+const HEADING = ['TASK', 'STATUS', 'WAITS FOR', 'AMOUNT', 'PAYEE', 'AGENT', 'BATCH', 'STARTED'];
+const PAYEE_CHARS = 28;
 
 async function list({ limit, ...filter }: TaskFilter & { limit: number }): Promise<void> {
-  const found = await withLink((link) => listTasks(link, { ...filter, limit: limit + 1 }, note));
+  const found = await withService((service) => listTasks(service, filter, limit + 1));
   const tasks = found.slice(0, limit);
-  const rows = tasks.map(({ taskId, status, lost, agent, batch, startedAt }) => [
-    taskId,
-    lost ? `${status} (lost)` : status,
-    agent,
-    batch,
-    startedAt,
+  const rows = tasks.map(({ taskId, status, amount, payee, waitingFor, agent, batch, startedAt }) => [
+    ...[taskId, status, waitsInBrief(waitingFor) || null, moneyText(amount), payee && excerpt(payee, PAYEE_CHARS)],
+    ...[agent, batch, startedAt],
   ]);
-  print(tasks, rows.length > 0 ? table([['TASK', 'STATUS', 'AGENT', 'BATCH', 'STARTED'], ...rows]) : ['No tasks.']);
+  print(tasks, rows.length > 0 ? table([HEADING, ...rows], [3]) : ['No tasks.']);
   if (found.length > limit) note(`There are more than ${limit}. Add a filter, or raise --limit.`);
 }
 

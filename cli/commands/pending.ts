@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
-import { pendingRequests, type RequestFilter } from '../../client/requests.js';
+import { pendingRequests, type RequestFilter } from '../../client/calls.js';
 import type { OpenRequest } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { table } from '../format.js';
-import { withLink } from '../link.js';
-import { print } from '../output.js';
+import { note, print } from '../output.js';
 import { addFilter } from '../selection.js';
+import { withService } from '../service.js';
 import { ageOf, amountCell, noticesOf, timeLeft } from '../signing/request-view.js';
 
 const HEADING = ['REQUEST', 'KIND', 'TOOL', 'AMOUNT', 'PAYEE', 'AGE', 'LEFT', 'SIGNED', 'NOTES'];
@@ -43,7 +43,13 @@ export function define(command: Command): void {
   addFilter(command)
     .option('--batch <label>', "only this batch's requests")
     .action(async (filter: RequestFilter) => {
-      const requests = await withLink((link) => pendingRequests(link, filter));
-      print(requests, requests.length > 0 ? table([HEADING, ...requests.map(rowOf)]) : ['No open requests.']);
+      await withService(async (service) => {
+        const requests = await pendingRequests(service, filter);
+        print(requests, requests.length > 0 ? table([HEADING, ...requests.map(rowOf)]) : ['No open requests.']);
+        if (requests.length > 0) return;
+        const { days } = await service.call('getUpcoming', { tenant: filter.tenant, batch: filter.batch });
+        if (days.length > 0)
+          note('Some payments need no signature, and wait to be sent. `countersign upcoming` adds them up.');
+      });
     });
 }

@@ -1,8 +1,9 @@
 import { type Command, Option } from 'commander';
+import { readPayments } from '../../client/payments.js';
 import { messageOf } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
 import { toMoney } from '../../protocol/money.js';
-import type { Period } from '../../protocol/report.js';
+import type { Account, Period } from '../../protocol/report.js';
 import { type ChosenColumns, COLUMN_NAMES } from '../../reconcile/columns.js';
 import { type BankRecord, combine } from '../../reconcile/combine.js';
 import { prefixesToLookUp } from '../../reconcile/lines.js';
@@ -10,12 +11,11 @@ import { readStatements } from '../../reconcile/read.js';
 import { reconcile } from '../../reconcile/reconcile.js';
 import type { TableOptions } from '../../reconcile/rows.js';
 import { flawText, signedValue, totalsOf } from '../../reconcile/statement.js';
-import { type Account, readPayments } from '../../store/payments.js';
-import { withDatabase } from '../database.js';
 import { asList, usageError } from '../options.js';
 import { note, print } from '../output.js';
 import { checkPeriod, sinceOption, untilOption } from '../period.js';
 import { describeRecord, describeResult } from '../reconcile-text.js';
+import { withService } from '../service.js';
 import { readBytes } from '../signing/files.js';
 
 type Options = Period & Account & TableOptions & { read?: true };
@@ -69,8 +69,8 @@ async function compareFiles(names: string[], options: Options) {
   const { since = coverage.since, until = coverage.until } = options;
   const period = { since, until };
   checkPeriod(period);
-  const ledger = await withDatabase((database) =>
-    readPayments(database, { ...options, ...period }, (expected) => prefixesToLookUp(statements, expected)),
+  const ledger = await withService((service) =>
+    readPayments(service, { ...options, ...period }, (expected) => prefixesToLookUp(statements, expected)),
   );
   const surelySince = options.since ?? coverage.surelySince;
   const result = reconcile({ ...record, coverage: { ...period, surelySince } }, ledger);

@@ -1,12 +1,10 @@
 import type { Command } from 'commander';
-import { type RecoverOptions, type Recovery, recover } from '../../client/recover.js';
-import { enterFound } from '../../engine/restore.js';
 import { messageOf } from '../../protocol/errors.js';
 import { referenceOf } from '../../protocol/ids.js';
 import { type Money, toMoney } from '../../protocol/money.js';
-import { withDatabase } from '../database.js';
+import { enterFound, withLedger } from '../../service/maintenance/index.js';
+import { type RecoverOptions, type Recovery, recover } from '../../service/maintenance/recover.js';
 import { moneyText, table } from '../format.js';
-import { withLink } from '../link.js';
 import { usageError } from '../options.js';
 import { print } from '../output.js';
 import { section } from '../tasks/status-text.js';
@@ -82,7 +80,7 @@ function moneyIn({ amount, currency }: FoundOptions): Money {
 
 async function found(options: FoundOptions): Promise<void> {
   const amount = moneyIn(options);
-  const { key, taskId } = await withDatabase((database) => enterFound(database, { ...options, amount }));
+  const { key, taskId } = await withLedger((database) => enterFound(database, { ...options, amount }));
   print({ key, taskId }, [`Entered as unknown in ${taskId}. It holds its business key from now on.`, HOW_TO_RESOLVE]);
 }
 
@@ -90,7 +88,7 @@ export function define(command: Command): void {
   command.option('--restored', 'the database has gone back in time: freeze it even if it lacks no send or stop');
   command.option('--key-lost', "go on without the witness's records whose key is gone for good");
   command.action(async (options: RecoverOptions) => {
-    const recovery = await withDatabase((database) => withLink((link) => recover(link, database, options)));
+    const recovery = await withLedger((database, link) => recover(link, database, options));
     print(recovery, describe(recovery));
   });
   command

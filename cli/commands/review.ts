@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander';
-import type { RequestFilter } from '../../client/requests.js';
-import { withLink } from '../link.js';
+import type { RequestFilter } from '../../client/calls.js';
 import { usageError } from '../options.js';
 import { addFilter } from '../selection.js';
+import { withService } from '../service.js';
 import { reviewBatch } from '../signing/batch.js';
 import { keyOption, unlockKey } from '../signing/key.js';
 import type { SignOptions } from '../signing/sign.js';
@@ -16,8 +16,10 @@ async function review({ key: keyFile, yes, reason, ...filter }: SignOptions & Re
     requireTerminal('In a script, use `approve`, `reject`, `resolve` or `review --batch`, with --yes.');
   }
   const key = await unlockKey(keyFile);
-  await withLink((link) =>
-    batch === undefined ? walkInbox(link, filter, key) : reviewBatch(link, { ...filter, batch }, key, { yes, reason }),
+  await withService((service) =>
+    batch === undefined
+      ? walkInbox(service, filter, key)
+      : reviewBatch(service, { ...filter, batch }, key, { yes, reason }),
   );
 }
 

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import { withLink } from '../link.js';
 import { usageError } from '../options.js';
+import { withService } from '../service.js';
 import { runOne } from '../tasks/follow.js';
 import { runFile } from '../tasks/run-file.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
@@ -19,12 +19,15 @@ function run(agent: string | undefined, goal: string | undefined, options: Optio
   if (file !== undefined) {
     if (agent !== undefined) throw usageError('With --file, each line names its own agent and goal');
     if (batch === undefined) throw usageError('--file needs --batch, a label such as 2026-03-payments');
-    return withLink(async (link) => runFile(link, { file, batch, wait, token: await tokenFor(link, token) }), token);
+    return withService(
+      async (service) => runFile(service, { file, batch, wait, token: await tokenFor(service, token) }),
+      token,
+    );
   }
   if (agent === undefined || goal === undefined) throw usageError('Name an agent and a goal, or pass --file');
   const input = options.input === undefined ? undefined : parseInput(options.input);
-  return withLink(
-    async (link) => runOne(link, { agent, goal, input, id, batch, token: await tokenFor(link, token) }, wait),
+  return withService(
+    async (service) => runOne(service, { agent, goal, input, id, batch, token: await tokenFor(service, token) }, wait),
     token,
   );
 }

@@ -1,20 +1,9 @@
 import type { Command } from 'commander';
-import type { Link } from '../../client/link.js';
-import {
-  createSchedule,
-  deleteForgotten,
-  deleteSchedule,
-  findSchedule,
-  listSchedules,
-  pauseSchedule,
-  type ScheduleListing,
-  triggerSchedule,
-} from '../../client/schedules.js';
 import { excerpt } from '../../protocol/text.js';
-import type { Schedule } from '../../store/schedules.js';
+import type { Output } from '../../service/table.js';
 import { table } from '../format.js';
-import { withLink } from '../link.js';
 import { print } from '../output.js';
+import { withService } from '../service.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
 
 interface Options {
@@ -27,43 +16,50 @@ interface Options {
 const SCHEDULE = ['<schedule>', 'its name, or its ID such as acme/daily'] as const;
 const TOKEN = ['--token <jwt>', "the caller's token (default: COUNTERSIGN_TOKEN, or one from dev)"] as const;
 
-function lines(schedules: ScheduleListing[]): string[] {
+type Listing = Output<'pauseSchedule'>;
+
+function lines(schedules: Listing[]): string[] {
   if (schedules.length === 0) return ['There are no schedules.'];
   return table([
     ['SCHEDULE', 'STATE', 'CRON', 'TIME ZONE', 'NEXT', 'AGENT', 'GOAL'],
     ...schedules.map(({ id, state, cron, timeZone, nextFiring, agent, goal }) => [
       ...[id, state, cron, timeZone, nextFiring, agent],
-      excerpt(goal, 60),
+      goal && excerpt(goal, 60),
     ]),
   ]);
 }
 
-const show = (schedule: ScheduleListing): void => print(schedule, lines([schedule]));
+const show = (schedule: Listing): void => print(schedule, lines([schedule]));
 
 async function create(name: string, agent: string, goal: string, options: Options): Promise<void> {
   const { cron, timeZone } = options;
   const input = options.input === undefined ? undefined : parseInput(options.input);
-  const schedule = await withLink(async (link) =>
-    createSchedule(link, { name, agent, goal, input, cron, timeZone, token: await tokenFor(link, options.token) }),
+  const asked = { name, agent, goal, input, cron, timeZone };
+  show(
+    await withService(async (service) =>
+      service.call('createSchedule', asked, { token: await tokenFor(service, options.token) }),
+    ),
   );
-  show(schedule);
 }
 
 async function list(): Promise<void> {
-  const schedules = await withLink(listSchedules);
+  const { schedules } = await withService((service) => service.call('listSchedules', {}));
   print(schedules, lines(schedules));
 }
 
-async function trigger(link: Link, schedule: Schedule, { token }: Pick<Options, 'token'>): Promise<void> {
-  const { taskId, status } = await triggerSchedule(link, schedule, await tokenFor(link, token));
+async function trigger(name: string, { token }: Pick<Options, 'token'>): Promise<void> {
+  const { taskId, status } = await withService(async (service) =>
+    service.call('triggerSchedule', { name }, { token: await tokenFor(service, token) }),
+  );
   print({ taskId, status }, [`${taskId}  ${status}`]);
 }
 
-async function remove(link: Link, name: string): Promise<void> {
-  const schedule = (await deleteForgotten(link, name)) ? undefined : await findSchedule(link, name);
-  if (schedule) await deleteSchedule(link, schedule);
-  const id = schedule?.id ?? name;
-  print({ id, state: 'deleted' }, [`Deleted ${id}. Tasks that it has started run on.`]);
+const change = (operation: 'pauseSchedule' | 'resumeSchedule') => (name: string) =>
+  withService((service) => service.call(operation, { name })).then(show);
+
+async function remove(name: string): Promise<void> {
+  const deleted = await withService((service) => service.call('deleteSchedule', { name }));
+  print(deleted, [`Deleted ${deleted.id}. Tasks that it has started run on.`]);
 }
 
 export function define(command: Command): void {
@@ -85,15 +81,9 @@ export function define(command: Command): void {
       .command(verb)
       .description(summary)
       .argument(...SCHEDULE)
-      .action((name: string, options: Options) =>
-        withLink(async (link) => act(link, await findSchedule(link, name), options)),
-      );
-  onSchedule('pause', 'skip firings until it is resumed', (link, each) => pauseSchedule(link, each, true).then(show));
-  onSchedule('resume', 'fire again from now on', (link, each) => pauseSchedule(link, each, false).then(show));
+      .action(act);
+  onSchedule('pause', 'skip firings until it is resumed', change('pauseSchedule'));
+  onSchedule('resume', 'fire again from now on', change('resumeSchedule'));
   onSchedule('trigger', "run its work now, under the caller's own token", trigger).option(...TOKEN);
-  command
-    .command('delete')
-    .description('end it and its grant')
-    .argument(...SCHEDULE)
-    .action((name: string) => withLink((link) => remove(link, name)));
+  onSchedule('delete', 'end it and its grant', remove);
 }

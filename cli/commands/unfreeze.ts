@@ -1,10 +1,8 @@
 import type { Command } from 'commander';
 import { signDecision } from '../../auth/decision.js';
-import { loadSettings } from '../../config/settings.js';
-import { callsHeldBy, describeScope, liftFreeze, unfreezingOf } from '../../engine/freezes.js';
-import { freezesInForce } from '../../store/freezes.js';
-import { withDatabase } from '../database.js';
+import { describeScope } from '../../protocol/text.js';
 import { print } from '../output.js';
+import { withService } from '../service.js';
 import { keyOption, unlockKey } from '../signing/key.js';
 import { labelled } from '../signing/request-view.js';
 import type { SignOptions } from '../signing/sign.js';
@@ -12,9 +10,8 @@ import { confirm, display } from '../signing/terminal.js';
 
 async function unfreeze(id: string, { key: keyFile, reason, yes }: SignOptions): Promise<void> {
   const key = await unlockKey(keyFile);
-  await withDatabase(async (database) => {
-    const unfreezing = await unfreezingOf(database.sql, id);
-    const held = await callsHeldBy(database.sql, unfreezing);
+  await withService(async (service) => {
+    const { unfreezing, held } = await service.call('getUnfreezing', { id });
     display(
       labelled([
         ['Freeze', id],
@@ -28,11 +25,10 @@ async function unfreeze(id: string, { key: keyFile, reason, yes }: SignOptions):
     );
     await confirm('Lift it?', yes);
     const jws = await signDecision(unfreezing, { verdict: 'approve', reason }, key);
-    const { subject } = await liftFreeze(database, loadSettings().taskQueue, id, jws);
-    const remaining = await freezesInForce(database.sql);
-    print({ id, liftedBy: subject, held, remaining }, [
+    const lifted = await service.call('unfreeze', { id, decision: jws });
+    print(lifted, [
       `Lifted ${id}.`,
-      ...remaining.map((other) => `Still frozen as ${other.id}: ${describeScope(other)}.`),
+      ...lifted.remaining.map((other) => `Still frozen as ${other.id}: ${describeScope(other)}.`),
     ]);
   });
 }

@@ -1,13 +1,19 @@
 // `dev` mints tokens for anyone and holds an operator's key. So on servers that the environment names, it works only
 // with a ledger and a task queue that it began itself.
-import { lastPolls } from '../../activities/inspect.js';
-import { createLink, type Link } from '../../client/link.js';
+
 import type { Config } from '../../config/define.js';
 import { type Environment, loadSettings, readDevSettings, type Settings } from '../../config/settings.js';
 import { temporalTarget } from '../../config/temporal.js';
 import { CountersignError } from '../../protocol/errors.js';
-import { deploymentId, publishedConfig } from '../../store/configs.js';
-import { hasLedger, hasTable } from '../../store/schema.js';
+import {
+  deploymentId,
+  hasLedger,
+  hasTable,
+  isQueueUnused,
+  type Link,
+  publishedConfig,
+  withLink,
+} from '../../service/maintenance/index.js';
 import { DEV_APPROVER, readDevFile, writeDevFile } from './folder.js';
 
 /** One line for each ledger and task queue. */
@@ -43,19 +49,15 @@ async function isOwnLedger(link: Link, config: Config | undefined): Promise<bool
 }
 
 /** On another deployment's queue, `dev` would take its tasks and fail them. */
-async function isOwnQueue({ settings, use }: Link): Promise<boolean> {
-  const [name, before] = [queueName(settings), lastRun()];
+async function isOwnQueue(link: Link): Promise<boolean> {
+  const [name, before] = [queueName(link.settings), lastRun()];
   if (owned()?.includes(name) || (before && queueName(before) === name)) return true;
-  return use(async (temporal) => {
-    const { count } = await temporal.workflow.count(`TaskQueue = ${JSON.stringify(settings.taskQueue)}`);
-    return count === 0 && (await lastPolls(temporal, settings.taskQueue, 'workflow')).length === 0;
-  });
+  return isQueueUnused(link);
 }
 
 /** Only reads, so that a refusal leaves the servers and the folder as they were. */
 export async function checkOwnership(configured: Environment, config: Config | undefined): Promise<void> {
-  const link = createLink(loadSettings(configured));
-  try {
+  await withLink(async (link) => {
     if (configured.DATABASE_URL && !(await isOwnLedger(link, config))) {
       throw new CountersignError(
         'refused',
@@ -68,9 +70,7 @@ export async function checkOwnership(configured: Environment, config: Config | u
         `Another deployment uses the task queue "${link.settings.taskQueue}" at TEMPORAL_ADDRESS, and \`dev\` would take its tasks. Unset TEMPORAL_ADDRESS, or set TEMPORAL_NAMESPACE to an empty namespace.`,
       );
     }
-  } finally {
-    await link.close();
-  }
+  }, loadSettings(configured));
 }
 
 export async function recordOwnership(link: Link, configured: Environment): Promise<void> {

@@ -4,9 +4,9 @@ import type { Agent } from '../../config/agents.js';
 import type { Settings } from '../../config/settings.js';
 import type { Setup } from '../../config/setup.js';
 import { ask } from '../../models/ask.js';
+import { after, examine, type Finding, type Verdict } from '../../service/doctor/finding.js';
 import { mintDevToken } from '../dev/folder.js';
 import { withSetup } from '../tools/setup.js';
-import { after, examine, type Finding, type Verdict } from './finding.js';
 
 const MODEL_DEADLINE_MS = 30_000;
 

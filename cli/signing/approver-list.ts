@@ -1,6 +1,6 @@
 // `audit verify --approvers`: the config's entries, past and present.
 import { z } from 'zod';
-import type { PinnedApprover } from '../../auth/audit-record.js';
+import type { PinnedApprover } from '../../audit/record.js';
 import type { ApproverEntry } from '../../config/define.js';
 import { compileApprovers } from '../../config/people.js';
 import { CountersignError } from '../../protocol/errors.js';

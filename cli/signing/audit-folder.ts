@@ -1,8 +1,8 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { problemsIn } from '../../auth/audit-checks.js';
-import { openAudit, openManifest } from '../../auth/audit-file.js';
-import { MANIFEST_FILE, type Manifest, type PinnedApprover, TASK_FILE_ENDING } from '../../auth/audit-record.js';
+import { problemsIn } from '../../audit/checks.js';
+import { openAudit, openManifest } from '../../audit/file.js';
+import { MANIFEST_FILE, type Manifest, type PinnedApprover, TASK_FILE_ENDING } from '../../audit/record.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
 import { readBytes } from './files.js';

@@ -1,56 +1,50 @@
 // A payment run, as a treasurer reads and signs it.
 
 import type { KeyObject } from 'node:crypto';
-import type { Link } from '../../client/link.js';
-import { listTasks } from '../../client/list.js';
-import { isForRole, pendingRequests, type RequestFilter } from '../../client/requests.js';
+import { pendingRequests, type RequestFilter, tasksWithEffects } from '../../client/calls.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { keysOf } from '../../protocol/particulars.js';
-import type { OpenRequest } from '../../protocol/request.js';
-import { hasEnded, type TaskStatus } from '../../protocol/task.js';
+import { isForRole, type OpenRequest } from '../../protocol/request.js';
+import { hasEnded } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
-import { statusesOf } from '../tasks/statuses.js';
+import type { Service } from '../../service/local.js';
+import { waitsInBrief } from '../tasks/status-text.js';
 import { foresee } from './foresight.js';
 import { choose, setApart, signChosen, sortOut } from './many.js';
 import { gapLines, gapsIn } from './not-done.js';
 import { requestTable, tally, totalFields, totalsOf } from './request-table.js';
-import { type Field, labelled, whyOf } from './request-view.js';
+import { type Field, labelled } from './request-view.js';
 import type { SignOptions } from './sign.js';
 import { display } from './terminal.js';
-
-function describeWaiting({ taskId, status, waitingFor = [] }: TaskStatus): string {
-  const waits = new Set(waitingFor.map(({ what, hold }) => (hold ? `held: ${hold}` : what).replace('_', ' ')));
-  return `${taskId} (${[...waits].join(', ') || status})`;
-}
 
 function originsOf(requests: OpenRequest[]): Field[] {
   const keys = requests.flatMap((request) => keysOf(request).map((key) => `${key} of ${request.tenant}`));
   return [
     ['Done once', tally(keys).filter((line) => !line.startsWith('1 x'))],
-    ['Why', tally(requests.map(whyOf))],
+    ['Why', tally(requests.map(({ detail }) => detail))],
     ['Asked by', tally(requests.map(({ requester, tenant }) => `${requester} of ${tenant}`))],
   ];
 }
 
 /** Signs the list as it was displayed. A request that opens meanwhile waits for the next review. */
 export async function reviewBatch(
-  link: Link,
+  service: Service,
   { batch, tenant, role }: RequestFilter & { batch: string },
   key: KeyObject,
   { yes, reason }: Omit<SignOptions, 'key'>,
 ): Promise<void> {
-  const approvals = await pendingRequests(link, { batch, tenant, kind: 'approval' });
-  const listed = await listTasks(link, { batch, tenant, limit: Infinity });
-  if (listed.length + approvals.length === 0) {
-    const which = link.http ? 'that this token can see ' : '';
+  const approvals = await pendingRequests(service, { batch, tenant, kind: 'approval' });
+  const tasks = await tasksWithEffects(service, { batch, tenant }, 'all');
+  if (tasks.length + approvals.length === 0) {
+    const which = service.settings.url ? 'that this token can see ' : '';
     throw new CountersignError('not_found', `No task ${which}is in the batch "${excerpt(batch)}". Check the label.`);
   }
   // The HTTP door shows an approver the inbox, and not the tasks behind it.
-  const seen = new Set(listed.map(({ taskId }) => taskId));
-  const tasksHidden = link.http !== undefined && approvals.some(({ taskId }) => !seen.has(taskId));
+  const seen = new Set(tasks.map(({ taskId }) => taskId));
+  const tasksHidden = service.settings.url !== undefined && approvals.some(({ taskId }) => !seen.has(taskId));
   const forRole = approvals.filter((request) => isForRole(request, role));
-  const [foresight, tasks] = await Promise.all([foresee(link, key, forRole), statusesOf(link, listed)]);
-  const sorted = sortOut(forRole, 'approve', foresight);
+  let foresight = await foresee(service, key, forRole, 'approve');
+  const sorted = sortOut(forRole, foresight);
   const { offered, warned } = sorted;
 
   const asking = new Set(approvals.map(({ taskId }) => taskId));
@@ -66,7 +60,12 @@ export async function reviewBatch(
     ...labelled([
       ...setApart(sorted),
       ['Other roles', forOtherRoles > 0 ? `${forOtherRoles} more, not listed` : null],
-      ['Not ready', notReady.filter((task) => !hasEnded(task)).map(describeWaiting)],
+      [
+        'Not ready',
+        notReady
+          .filter((task) => !hasEnded(task))
+          .map(({ taskId, status, waitingFor }) => `${taskId} (${waitsInBrief(waitingFor) || status})`),
+      ],
       ['Not done', gapLines(gaps)],
       ...originsOf(offered),
       ['Batch', `${batch}: ${counts}${tasksHidden ? '' : `, ${others}`}`],
@@ -74,14 +73,12 @@ export async function reviewBatch(
     ]),
   ]);
 
-  const { blind, shortfalls } = foresight;
-  const chosen = await choose(offered, 'approve', yes, (kept) => [
-    ...totalFields(kept),
-    ['Over a limit', shortfalls(kept)],
-    ['Not known', blind && `Whether this fits the limits, and whether your key can sign each row. ${blind}`],
-  ]);
+  const chosen = await choose(offered, 'approve', yes, async (kept) => {
+    if (kept !== offered) foresight = await foresee(service, key, kept, 'approve');
+    return [...totalFields(kept), ['Over a limit', foresight.overLimits]];
+  });
   await signChosen(
-    link,
+    service,
     { ...sorted, chosen },
     { verdict: 'approve', reason, key },
     {
@@ -91,7 +88,7 @@ export async function reviewBatch(
         ...(tasksHidden && { tasksHidden }),
         ...gaps,
         forOtherRoles,
-        overLimits: blind ? null : shortfalls(chosen),
+        overLimits: foresight.overLimits,
       },
     },
   );

@@ -2,10 +2,10 @@
 import type { KeyObject } from 'node:crypto';
 import pMap from 'p-map';
 import type { Choice } from '../../auth/decision.js';
-import type { Link } from '../../client/link.js';
 import { CountersignError } from '../../protocol/errors.js';
-import type { OpenRequest, Verdict } from '../../protocol/request.js';
-import { AT_ONCE } from '../tasks/statuses.js';
+import type { OpenRequest } from '../../protocol/request.js';
+import type { Service } from '../../service/local.js';
+import { AT_ONCE } from '../service.js';
 import type { Foresight } from './foresight.js';
 import { tally } from './request-table.js';
 import { type Field, headline, labelled } from './request-view.js';
@@ -21,14 +21,11 @@ interface Sorted {
   cannotSign: { id: string; reason: string }[];
 }
 
-export function sortOut(requests: OpenRequest[], verdict: Verdict, { whyCannotSign }: Foresight): Sorted {
-  const sorted: Sorted = { offered: [], warned: [], cannotSign: [] };
-  for (const request of requests) {
-    const reason = whyCannotSign(request, verdict);
-    if (reason) sorted.cannotSign.push({ id: request.id, reason });
-    else sorted[request.warnings?.length ? 'warned' : 'offered'].push(request);
-  }
-  return sorted;
+export function sortOut(requests: OpenRequest[], { cannotSign }: Foresight): Sorted {
+  const barred = new Set(cannotSign.map(({ id }) => id));
+  const signable = requests.filter(({ id }) => !barred.has(id));
+  const isWarned = ({ warnings = [] }: OpenRequest): boolean => warnings.length > 0;
+  return { offered: signable.filter((request) => !isWarned(request)), warned: signable.filter(isWarned), cannotSign };
 }
 
 export function setApart({ warned, cannotSign }: Sorted): Field[] {
@@ -59,9 +56,9 @@ export async function choose(
   offered: OpenRequest[],
   word: string,
   yes: boolean | undefined,
-  sumUp: (kept: OpenRequest[]) => Field[],
+  sumUp: (kept: OpenRequest[]) => Field[] | Promise<Field[]>,
 ): Promise<OpenRequest[]> {
-  display(labelled(sumUp(offered)));
+  display(labelled(await sumUp(offered)));
   if (yes || offered.length === 0) return offered;
   requireYes('signed');
   return withQuestions(async (ask) => {
@@ -78,14 +75,14 @@ export async function choose(
       const struck = offered.flatMap((request, place) =>
         kept.includes(request) ? [] : `${place + 1}: ${headline(request)}`,
       );
-      display(['', ...labelled([['Struck', struck], ...sumUp(kept)])]);
+      display(['', ...labelled([['Struck', struck], ...(await sumUp(kept))])]);
     }
     throw notConfirmed('signed');
   });
 }
 
 /** In order. After Ctrl-C it starts no more and waits for those under way, because the signer must hear what was sent. */
-async function signEach(link: Link, requests: OpenRequest[], choice: Choice, key: KeyObject): Promise<Signed[]> {
+async function signEach(service: Service, requests: OpenRequest[], choice: Choice, key: KeyObject): Promise<Signed[]> {
   let [sent, interrupted] = [0, false];
   process.once('SIGINT', () => {
     interrupted = true;
@@ -94,7 +91,7 @@ async function signEach(link: Link, requests: OpenRequest[], choice: Choice, key
   if (requests.length > 0) display([`Signing ${requests.length}.`]);
   const signNext = async (request: OpenRequest): Promise<Signed[]> => {
     if (interrupted) return [];
-    const signed = await trySign(link, request, choice, key);
+    const signed = await trySign(service, request, choice, key);
     if (++sent % PROGRESS_EVERY === 0) display([`Sent ${sent} of ${requests.length}.`]);
     return [signed];
   };
@@ -103,12 +100,12 @@ async function signEach(link: Link, requests: OpenRequest[], choice: Choice, key
 
 /** Signs those that were chosen, as they were displayed, and prints the command's result with `summary` in it. */
 export async function signChosen(
-  link: Link,
+  service: Service,
   { offered, warned, cannotSign, chosen }: Sorted & { chosen: OpenRequest[] },
   { key, ...choice }: Choice & { key: KeyObject },
   summary: object,
 ): Promise<void> {
-  const decisions = await signEach(link, chosen, choice, key);
+  const decisions = await signEach(service, chosen, choice, key);
   const notSent = chosen.slice(decisions.length).map(({ id }) => id);
   const kept = new Set(chosen);
   const struck = offered.flatMap((request) => (kept.has(request) ? [] : request.id));

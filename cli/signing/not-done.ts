@@ -3,6 +3,9 @@ import { formatMoney } from '../../protocol/money.js';
 import { type Effect, hasEnded, isInDoubt, notDone, type TaskState, type TaskStatus } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 
+/** A status, or a row of a list. */
+export type Task = Omit<TaskStatus, 'usage'>;
+
 interface Gaps {
   /** The calls that were proposed and are not known to be done. */
   notDone: (Effect & { taskId: string })[];
@@ -10,23 +13,22 @@ interface Gaps {
   tasksNotDone: { taskId: string; status: TaskState; reason: string }[];
 }
 
-function undoneCalls(task: TaskStatus): Effect[] {
+function undoneCalls(task: Task): Effect[] {
   const stuck = ({ status }: Effect): boolean =>
     hasEnded(task) ? isInDoubt(status) || status === 'proposed' : status === 'unknown';
   return [...notDone(task.effects), ...task.effects.filter(stuck)];
 }
 
-function whyListed(task: TaskStatus, isPaymentRun: boolean): string | undefined {
-  const { status, error, effects, incomplete } = task;
+function whyListed(task: Task, isPaymentRun: boolean): string | undefined {
+  const { status, error, effects } = task;
   if (status === 'failed' || status === 'cancelled') return error ? `${status}: ${excerpt(error.message)}` : status;
-  if (incomplete && effects.length === 0) return `its calls are not known. ${incomplete}`;
   if (status !== 'completed' || undoneCalls(task).length > 0) return undefined;
   if (effects.length === 0) return 'completed, and changed nothing';
   if (!isPaymentRun || effects.some(({ amount }) => amount)) return undefined;
   return `completed, and moved no money (${[...new Set(effects.map(({ tool }) => tool))].join(', ')})`;
 }
 
-export function gapsIn(tasks: TaskStatus[]): Gaps {
+export function gapsIn(tasks: Task[]): Gaps {
   const isPaymentRun = tasks.some(({ effects }) => effects.some(({ amount }) => amount));
   return {
     notDone: tasks.flatMap((task) => undoneCalls(task).map((effect) => ({ taskId: task.taskId, ...effect }))),

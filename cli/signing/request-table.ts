@@ -4,17 +4,7 @@ import { formatMoney, fromMinor, type Money, toMinor } from '../../protocol/mone
 import type { OpenRequest } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { table } from '../format.js';
-import {
-  accountOf,
-  amountCell,
-  cellsOf,
-  type Field,
-  folded,
-  labelled,
-  noticesOf,
-  signersOf,
-  whyOf,
-} from './request-view.js';
+import { accountOf, amountCell, cellsOf, type Field, folded, labelled, noticesOf, signersOf } from './request-view.js';
 import { screen } from './terminal.js';
 
 const PAYEE_CHARS = 36;
@@ -53,7 +43,7 @@ function remarksOn(request: OpenRequest): Field[] {
   const { kind, payee, editors } = request;
   return [
     // Approvals mostly share one reason. A doubt's has the key to look for at the provider.
-    ['  Why', kind === 'approval' ? null : whyOf(request)],
+    ['  Why', kind === 'approval' ? null : request.detail],
     ['  Whole payee', payee && excerpt(payee, PAYEE_CHARS) !== payee ? payee : null],
     ['  Account', accountOf(request)],
     ['  Keys', request.businessKeys?.join(', ')],

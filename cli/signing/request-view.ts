@@ -43,12 +43,6 @@ export function amountCell({ kind, amount }: OpenRequest): string | null {
   return amount && (kind === 'release' ? `(was ${formatMoney(amount)})` : formatMoney(amount));
 }
 
-/** `detail` repeats the warnings for release 1's CLI. Here they have lines of their own. */
-export function whyOf({ detail, warnings = [] }: OpenRequest): string {
-  const repeated = warnings.map((warning) => ` WARNING: ${warning}`).join('');
-  return detail.endsWith(repeated) ? detail.slice(0, detail.length - repeated.length) : detail;
-}
-
 /** What is amiss with a request stands in its trail, before the task's own story. */
 export function noticesOf({ trail = [] }: OpenRequest): string[] {
   return trail.slice(0, 1).filter((line) => !line.startsWith('Goal: '));
@@ -101,19 +95,22 @@ export const signersOf = ({ signatures }: OpenRequest): string[] =>
 export const accountOf = ({ account, newPayee }: OpenRequest): string | undefined =>
   newPayee ? `${account} (NEW: this payee has no account on record)` : account;
 
+const askerOf = ({ askedBy, unverified }: { askedBy?: string | null; unverified?: true }): string | null | undefined =>
+  unverified ? `${askedBy} (unverified)` : askedBy;
+
 /** What is asked, in the terms of its kind. */
 function matterOf(request: OpenRequest): Field[] {
-  const { kind, amount, payee, dueAt, answer, askedBy } = request;
+  const { kind, amount, payee, dueAt, answer } = request;
   if (kind === 'question') {
     return [
-      ['Question', whyOf(request)],
+      ['Question', request.detail],
       ['Answer fits', jsonLines(answer ?? null)],
     ];
   }
   if (kind === 'release') {
     return [
       ['Done earlier', headline({ ...request, kind: 'approval' })],
-      ['Asked for by', askedBy],
+      ['Asked for by', askerOf(request)],
       ['RELEASE', 'This pays nothing. Approve only if the above was undone: it can then happen a second time.'],
     ];
   }
@@ -134,14 +131,14 @@ export function describeRequest(request: OpenRequest): string[] {
   return labelled([
     ['Request', request.id],
     ['Kind', kind],
-    ['Why', kind === 'question' ? null : whyOf(request)],
+    ['Why', kind === 'question' ? null : request.detail],
     ['Tenant', request.tenant],
     ['Requester', request.requester],
-    ['Undoes', undo && `the effect ${undo.of.slice(0, 12)}${undo.askedBy ? `, as ${undo.askedBy} asked` : ''}`],
+    ['Undoes', undo && `the effect ${undo.of.slice(0, 12)}${undo.askedBy ? `, as ${askerOf(undo)} asked` : ''}`],
     ['Edited by', editors && `${editors.join(', ')}, who cannot sign it`],
     ['Deployment', request.deployment],
     ['Batch', request.batch],
-    ['Task so far', story.length > 0 ? story : 'not known, because no worker answered'],
+    ['Task so far', story],
     ['Opened', `${request.openedAt}, ${ageOf(request)} ago`],
     ['Deadline', deadline && `${deadline}, ${timeLeft(request)} left`],
     ['Attempt', request.fence?.toString()],

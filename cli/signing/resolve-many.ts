@@ -1,11 +1,10 @@
 import pMap from 'p-map';
-import type { Link } from '../../client/link.js';
-import { pendingRequests, showRequest } from '../../client/requests.js';
+import { pendingRequests, showRequest } from '../../client/calls.js';
 import { CountersignError } from '../../protocol/errors.js';
 import type { OpenRequest, RequestKind, Verdict } from '../../protocol/request.js';
-import { withLink } from '../link.js';
+import type { Service } from '../../service/local.js';
 import { isOfTool, type Selection } from '../selection.js';
-import { AT_ONCE } from '../tasks/statuses.js';
+import { AT_ONCE, withService } from '../service.js';
 import { foresee } from './foresight.js';
 import { unlockKey } from './key.js';
 import { choose, setApart, signChosen, sortOut } from './many.js';
@@ -16,9 +15,9 @@ import { display } from './terminal.js';
 
 export type ResolveOptions = SignOptions & Selection & { kind?: RequestKind };
 
-async function matching(link: Link, verdict: Verdict, options: ResolveOptions): Promise<OpenRequest[]> {
+async function matching(service: Service, verdict: Verdict, options: ResolveOptions): Promise<OpenRequest[]> {
   const { batch, tenant, kind } = options;
-  const inbox = await pendingRequests(link, { batch, tenant, kind });
+  const inbox = await pendingRequests(service, { batch, tenant, kind });
   const requests = inbox.filter(({ policy, tool }) => policy[verdict] && isOfTool(options, tool));
   const kinds = [...new Set(requests.map((request) => request.kind))];
   if (kinds.length === 1) return requests;
@@ -31,13 +30,13 @@ async function matching(link: Link, verdict: Verdict, options: ResolveOptions): 
 export async function resolveMany(ids: string[], verdict: Verdict, options: ResolveOptions): Promise<void> {
   const { yes, reason } = options;
   const key = await unlockKey(options.key);
-  await withLink(async (link) => {
+  await withService(async (service) => {
     const requests =
       ids.length > 0
-        ? await pMap(new Set(ids), (id) => showRequest(link, id), { concurrency: AT_ONCE })
-        : await matching(link, verdict, options);
+        ? await pMap(new Set(ids), (id) => showRequest(service, id), { concurrency: AT_ONCE })
+        : await matching(service, verdict, options);
     for (const request of requests) await checkChoice(request, { verdict });
-    const sorted = sortOut(requests, verdict, await foresee(link, key, requests));
+    const sorted = sortOut(requests, await foresee(service, key, requests, verdict));
     const { offered } = sorted;
     const mayLand = offered.flatMap(({ notBefore }) => notBefore ?? []).sort();
     display([
@@ -50,7 +49,7 @@ export async function resolveMany(ids: string[], verdict: Verdict, options: Reso
       ]),
     ]);
     const chosen = await choose(offered, wordFor(verdict), yes, totalFields);
-    await signChosen(link, { ...sorted, chosen }, { verdict, reason, key }, { totals: totalsOf(chosen) });
+    await signChosen(service, { ...sorted, chosen }, { verdict, reason, key }, { totals: totalsOf(chosen) });
     if (offered.length < requests.length) process.exitCode = 1;
   });
 }

@@ -1,12 +1,12 @@
 import type { KeyObject } from 'node:crypto';
 import type { Command } from 'commander';
 import type { Choice } from '../../auth/decision.js';
-import type { Link } from '../../client/link.js';
-import { decide, showRequest } from '../../client/requests.js';
+import { decide, showRequest } from '../../client/calls.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { digestOf, type OpenRequest, type Receipt, type Verdict } from '../../protocol/request.js';
-import { withLink } from '../link.js';
+import type { Service } from '../../service/local.js';
 import { print } from '../output.js';
+import { withService } from '../service.js';
 import { whyMisfit } from './choice.js';
 import { keyOption, unlockKey } from './key.js';
 import { describeChoice, describeRequest, labelled, wordFor } from './request-view.js';
@@ -27,14 +27,14 @@ export interface Signed extends Omit<Receipt, 'counted'> {
 }
 
 /** `request` must be the very object that was displayed, never one that was read again. */
-async function sign(link: Link, request: OpenRequest, choice: Choice, key: KeyObject): Promise<Signed> {
-  const receipt = await decide(link, { request, key, ...choice });
+async function sign(service: Service, request: OpenRequest, choice: Choice, key: KeyObject): Promise<Signed> {
+  const receipt = await decide(service, { request, key, ...choice });
   return { id: request.id, verdict: choice.verdict, digest: digestOf(request), ...receipt };
 }
 
 /** For one of many: an error is this request's outcome, and must not hide what became of the others. */
-export function trySign(link: Link, request: OpenRequest, choice: Choice, key: KeyObject): Promise<Signed> {
-  return sign(link, request, choice, key).catch((error: unknown) => {
+export function trySign(service: Service, request: OpenRequest, choice: Choice, key: KeyObject): Promise<Signed> {
+  return sign(service, request, choice, key).catch((error: unknown) => {
     const unsigned = error instanceof CountersignError && error.code === 'invalid_input';
     const receipt = { counted: unsigned ? false : null, closed: false, message: messageOf(error) };
     return { id: request.id, verdict: choice.verdict, digest: digestOf(request), ...receipt };
@@ -78,12 +78,12 @@ export async function checkChoice(request: OpenRequest, choice: Choice): Promise
 export async function signOne(id: string, given: Omit<Choice, 'reason'>, options: SignOptions): Promise<void> {
   const choice = { ...given, reason: options.reason };
   const key = await unlockKey(options.key);
-  const signed = await withLink(async (link) => {
-    const request = await showRequest(link, id);
+  const signed = await withService(async (service) => {
+    const request = await showRequest(service, id);
     await checkChoice(request, choice);
     display([...describeRequest(request), '', ...describeChoice(request, choice)]);
     await confirm(`Sign "${wordFor(choice.verdict)}"?`, options.yes);
-    return sign(link, request, choice, key);
+    return sign(service, request, choice, key);
   });
   if (!signed.counted) throw new CountersignError('refused', `The decision did not count. ${signed.message}`);
   print(signed, [signed.message]);

@@ -1,10 +1,10 @@
 import type { KeyObject } from 'node:crypto';
 import type { Choice } from '../../auth/decision.js';
-import type { Link } from '../../client/link.js';
-import { pendingRequests, type RequestFilter, showRequest } from '../../client/requests.js';
+import { pendingRequests, type RequestFilter, showRequest } from '../../client/calls.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import type { JsonObject } from '../../protocol/json.js';
-import type { OpenRequest, Verdict } from '../../protocol/request.js';
+import { type OpenRequest, type Verdict, verdictsOf } from '../../protocol/request.js';
+import type { Service } from '../../service/local.js';
 import { asChange, asValue, whyMisfit } from './choice.js';
 import { foresee } from './foresight.js';
 import { describeRequest, wordFor } from './request-view.js';
@@ -13,11 +13,6 @@ import { type Ask, display, withQuestions } from './terminal.js';
 
 // The others are typed in full: "n" must not come to mean "not applied", which frees a business key.
 const SHORTENED = ['approve', 'reject', 'skip', 'quit'];
-
-const verdictsOf = ({ policy, editable }: OpenRequest): Verdict[] => [
-  ...(Object.keys(policy) as Verdict[]),
-  ...(editable ? (['edit'] as const) : []),
-];
 
 /** An empty line skips. */
 async function askVerdict(ask: Ask, request: OpenRequest): Promise<Verdict | 'skip' | 'quit'> {
@@ -83,24 +78,24 @@ const unlessClosed = (error: unknown): undefined => {
 };
 
 /** Oldest first. Each request is read again as its turn comes, because others sign too. */
-export async function walkInbox(link: Link, filter: RequestFilter, key: KeyObject): Promise<void> {
+export async function walkInbox(service: Service, filter: RequestFilter, key: KeyObject): Promise<void> {
   const decisions: Signed[] = [];
   await withQuestions(async (ask) => {
-    const open = await pendingRequests(link, filter);
-    const { whyCannotSign } = await foresee(link, key, open);
-    const inbox = open.filter((request) => verdictsOf(request).some((verdict) => !whyCannotSign(request, verdict)));
+    const open = await pendingRequests(service, filter);
+    const barred = new Set((await foresee(service, key, open)).cannotSign.map(({ id }) => id));
+    const inbox = open.filter(({ id }) => !barred.has(id));
     if (open.length === 0) display(['No open requests.']);
     if (inbox.length < open.length)
       display([`Left out, since your key cannot sign them: ${open.length - inbox.length}.`]);
     for (const [index, { id }] of inbox.entries()) {
-      const request = await showRequest(link, id).catch(unlessClosed);
+      const request = await showRequest(service, id).catch(unlessClosed);
       display(['', `--- ${index + 1} of ${inbox.length} ---`]);
       display(request ? describeRequest(request) : [`${id} has closed meanwhile.`]);
       if (!request) continue;
       const choice = await askChoice(ask, request);
       if (choice === 'quit') return;
       if (choice === 'skip') continue;
-      const signed = await trySign(link, request, choice, key);
+      const signed = await trySign(service, request, choice, key);
       decisions.push(signed);
       display([signed.counted ? signed.message : `${troubleWith(signed)}. ${signed.message}`]);
     }

@@ -1,15 +1,15 @@
 import pMap from 'p-map';
 import { z } from 'zod';
-import type { Link } from '../../client/link.js';
-import { listTasks } from '../../client/list.js';
-import { type Submission, startTask, tenantIn, workOf } from '../../client/start.js';
+import { tenantIn } from '../../auth/identity.js';
+import { listTasks, type Submission, startTask } from '../../client/calls.js';
 import { checkExact } from '../../models/arguments.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { canonicalJson, hashOf } from '../../protocol/hash.js';
 import { checkLabel, taskIdOf } from '../../protocol/ids.js';
-import { FORGOTTEN, hasEnded, isInDoubt, type TaskState, type TaskStatus, type Wait } from '../../protocol/task.js';
+import { FORGOTTEN, hasEnded, isInDoubt, type TaskState, type TaskStatus } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';
-import type { Work } from '../../protocol/work.js';
+import { type Work, workOf } from '../../protocol/work.js';
+import type { Service } from '../../service/local.js';
 import { readLines } from '../jsonl.js';
 import { note } from '../output.js';
 import { paced } from './pace.js';
@@ -94,26 +94,28 @@ export const paidNothing = (task: TaskStatus): boolean =>
   task.error?.code !== FORGOTTEN.code &&
   !task.effects.some(({ status }) => status === 'applied' || status === 'replayed' || isInDoubt(status));
 
-/** Asked before the file starts them again, after which they look like any other. Only the rows can say. */
-async function lostIn(link: Link, batch: string): Promise<Set<string>> {
-  const waiting =
-    link.http || link.database ? await listTasks(link, { batch, status: 'waiting', limit: Infinity }) : [];
+/** Asked before the file starts them again, after which they look like any other. */
+async function lostIn(service: Service, batch: string): Promise<Set<string>> {
+  const waiting = await listTasks(service, { batch, status: 'waiting' });
   return new Set(waiting.flatMap(({ taskId, lost }) => (lost ? taskId : [])));
 }
 
 /** Starts a file's tasks. A task that an earlier run started is reported as it stands. */
-export async function startBatch(link: Link, file: string, batch: string, token: string): Promise<BatchReport> {
+export async function startBatch(service: Service, file: string, batch: string, token: string): Promise<BatchReport> {
   checkLabel('batch', batch);
   // Only the door knows which claim names the tenant there.
-  const lines = await readTasks(file, batch, link.http ? undefined : tenantIn(token, link.settings.tenantClaim));
+  const lines = await readTasks(
+    file,
+    batch,
+    service.settings.url ? undefined : tenantIn(token, service.settings.tenantClaim),
+  );
   const { tasks, refused }: Pick<BatchReport, 'tasks' | 'refused'> = { tasks: [], refused: [] };
-  const [lost, unpaid] = [await lostIn(link, batch), new Set<string>()];
-  let absent: Wait | undefined;
+  const [lost, unpaid] = [await lostIn(service, batch), new Set<string>()];
 
   const start = async ({ line, id, text }: Line): Promise<TaskStatus | undefined> => {
     const submission: Submission = { ...JSON.parse(text), batch, id, token };
     try {
-      const task = await startTask(link, submission, absent !== undefined);
+      const task = await startTask(service, submission);
       if (paidNothing(task)) unpaid.add(task.taskId);
       tasks.push({ line, taskId: task.taskId, status: task.status });
       return task;
@@ -132,7 +134,7 @@ export async function startBatch(link: Link, file: string, batch: string, token:
 
   // The first goes alone, so that a bad token or a missing worker is met once and not on every line.
   const [first] = await pMap(lines.slice(0, 1), start);
-  absent = first && missingWorker(first);
+  const absent = first && missingWorker(first);
   if (absent) note(`${absent.lastError} The tasks stay queued, and are checked then.`);
   const progress = setInterval(() => note(`${tasks.length + refused.length} of ${lines.length}`), PROGRESS_EVERY_MS);
   const rest = lines.slice(1);

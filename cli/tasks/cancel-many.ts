@@ -1,56 +1,45 @@
 import pMap from 'p-map';
-import type { Link } from '../../client/link.js';
-import { listTasks, type TaskListing } from '../../client/list.js';
-import { cancelTask, taskStatus } from '../../client/task.js';
+import { cancelTask, taskStatus, tasksWithEffects } from '../../client/calls.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { type Effect, hasEnded, isInDoubt, type TaskStatus } from '../../protocol/task.js';
+import type { Service } from '../../service/local.js';
 import { moneyText, table } from '../format.js';
 import { print } from '../output.js';
 import { isOfTool, type Selection } from '../selection.js';
+import { AT_ONCE } from '../service.js';
+import type { Task } from '../signing/not-done.js';
 import { confirm, display } from '../signing/terminal.js';
-import { AT_ONCE, statusesOf } from './statuses.js';
 
 export type CancelOptions = Selection & { by: string; yes?: true };
 
-const unfinished = ({ effects }: TaskStatus): Effect[] =>
+const unfinished = ({ effects }: Task): Effect[] =>
   effects.filter(({ status }) => status === 'proposed' || isInDoubt(status));
 
-async function matching(link: Link, selection: Selection): Promise<TaskStatus[]> {
+async function matching(service: Service, selection: Selection): Promise<Task[]> {
   const { batch, tenant, tool } = selection;
-  const open = new Map<string, TaskListing>();
-  // A task that changes its state between two of these lists is in the third.
-  for (const status of ['running', 'waiting', 'running'] as const) {
-    for (const task of await listTasks(link, { batch, tenant, status, limit: Infinity })) open.set(task.taskId, task);
-  }
-  const tasks = (await statusesOf(link, [...open.values()])).filter((task) => !hasEnded(task));
-  if (tool === undefined) return tasks;
-  const unread = tasks.find(({ incomplete, effects }) => incomplete && effects.length === 0);
-  if (!unread) return tasks.filter((task) => unfinished(task).some((call) => isOfTool(selection, call.tool)));
-  throw new CountersignError(
-    'unavailable',
-    `Nothing was cancelled, since --tool needs the calls of ${unread.taskId}. ${unread.incomplete} \`freeze --tool\` needs no worker.`,
-  );
+  const tasks = await tasksWithEffects(service, { batch, tenant }, 'open');
+  return tasks.filter((task) => tool === undefined || unfinished(task).some((call) => isOfTool(selection, call.tool)));
 }
 
-function rowOf(task: TaskStatus): (string | undefined)[] {
+function rowOf(task: Task): (string | undefined)[] {
   const calls = unfinished(task).map(({ tool, amount, status }) =>
     [tool, moneyText(amount), isInDoubt(status) && '(sent, and in doubt)'].filter(Boolean).join(' '),
   );
-  return [task.taskId, task.status, calls.join('; ') || (task.incomplete && 'not known')];
+  return [task.taskId, task.status, calls.join('; ') || undefined];
 }
 
-export async function cancelMany(link: Link, ids: string[], options: CancelOptions): Promise<void> {
+export async function cancelMany(service: Service, ids: string[], options: CancelOptions): Promise<void> {
   const chosen =
     ids.length > 0
-      ? await pMap(new Set(ids), (id) => taskStatus(link, id), { concurrency: AT_ONCE })
-      : await matching(link, options);
+      ? await pMap(new Set(ids), (id) => taskStatus(service, id), { concurrency: AT_ONCE })
+      : await matching(service, options);
   if (chosen.length === 0) throw new CountersignError('not_found', 'No open task matches, so nothing was cancelled.');
   display(table([['TASK', 'STATUS', 'UNFINISHED CALLS'], ...chosen.map(rowOf)]));
   await confirm(`Cancel these ${chosen.length}?`, options.yes, 'cancelled');
 
   const failed: { taskId: string; message: string }[] = [];
-  const cancel = ({ taskId }: TaskStatus): Promise<TaskStatus | never[]> =>
-    cancelTask(link, taskId, options.by).catch((error: unknown) => {
+  const cancel = ({ taskId }: Task): Promise<TaskStatus | never[]> =>
+    cancelTask(service, taskId, options.by).catch((error: unknown) => {
       failed.push({ taskId, message: messageOf(error) });
       return [];
     });

@@ -1,5 +1,4 @@
 // How `--wait` tells a script what became of its tasks. `completed` does not mean paid.
-import { limits } from '../../protocol/limits.js';
 import type { TaskError, TaskStatus } from '../../protocol/task.js';
 import { gapLines, gapsIn } from '../signing/not-done.js';
 
@@ -20,7 +19,7 @@ const CALL_RESULTS: (TaskError['code'] | undefined)[] = [
 /** The mutating calls of a task that are not known to be done, in words. */
 export function undoneLines(task: TaskStatus): string[] {
   const lines = gapLines({ ...gapsIn([task]), tasksNotDone: [] });
-  const unlisted = task.incomplete !== undefined || task.effects.length >= limits.effectsListed;
+  const unlisted = task.incomplete !== undefined;
   return unlisted ? [...lines, `${task.taskId}: not all of its calls could be read`] : lines;
 }
 

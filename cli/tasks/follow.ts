@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Link } from '../../client/link.js';
-import { type DirectCall, type Submission, startTask } from '../../client/start.js';
-import { taskStatus } from '../../client/task.js';
+import { type DirectCall, type Submission, startTask, taskStatus } from '../../client/calls.js';
 import { backoff } from '../../protocol/duration.js';
 import { hasEnded, type TaskStatus } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';
+import type { Service } from '../../service/local.js';
 import { note, print } from '../output.js';
 import { exitCodeOf, undoneLines } from './ending.js';
 import { effectCells, missingWorker, section, statusLines, waitLines } from './status-text.js';
@@ -20,11 +19,11 @@ function newsOf({ usage, effects, waitingFor = [] }: TaskStatus): string[][] {
 }
 
 /** Waits for a task's end, and tells each change on stderr. */
-export async function follow(link: Link, taskId: string): Promise<TaskStatus> {
+export async function follow(service: Service, taskId: string): Promise<TaskStatus> {
   const started = Date.now();
   let told = new Set<string>();
   for (;;) {
-    const status = await taskStatus(link, taskId);
+    const status = await taskStatus(service, taskId);
     if (hasEnded(status)) return status;
     const news = newsOf(status);
     note(...news.filter((lines) => !told.has(lines.join())).flat());
@@ -33,13 +32,13 @@ export async function follow(link: Link, taskId: string): Promise<TaskStatus> {
   }
 }
 
-export async function runOne(link: Link, submission: Submission | DirectCall, wait: boolean): Promise<void> {
-  const task = await startTask(link, submission);
+export async function runOne(service: Service, submission: Submission | DirectCall, wait: boolean): Promise<void> {
+  const task = await startTask(service, submission);
   const { taskId, status } = task;
   if (wait) {
     note(`Following ${taskId}. Ctrl-C leaves it running.`);
-    const ended = await follow(link, taskId);
-    print(ended, [...statusLines(link.settings, ended), ...section('Not done', undoneLines(ended))]);
+    const ended = await follow(service, taskId);
+    print(ended, [...statusLines(service.settings, ended), ...section('Not done', undoneLines(ended))]);
     process.exitCode = exitCodeOf(ended);
     return;
   }

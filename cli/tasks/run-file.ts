@@ -1,13 +1,13 @@
 import pMap from 'p-map';
-import type { Link } from '../../client/link.js';
-import { taskResult } from '../../client/task.js';
+import { taskResult } from '../../client/calls.js';
 import type { TaskStatus } from '../../protocol/task.js';
+import type { Service } from '../../service/local.js';
 import { note, print } from '../output.js';
+import { AT_ONCE } from '../service.js';
 import { gapsIn } from '../signing/not-done.js';
 import { paidNothing, reportLines, startBatch } from './batch.js';
 import { exitCodeOfAll, undoneLines } from './ending.js';
 import { section } from './status-text.js';
-import { AT_ONCE } from './statuses.js';
 
 interface FileRun {
   file: string;
@@ -20,11 +20,11 @@ function failureLines({ taskId, status, error }: TaskStatus): string[] {
   return status === 'completed' ? [] : [`${taskId}: ${[status, error?.message].filter(Boolean).join(': ')}`];
 }
 
-export async function runFile(link: Link, { file, batch, token, wait }: FileRun): Promise<void> {
-  const report = await startBatch(link, file, batch, token);
+export async function runFile(service: Service, { file, batch, token, wait }: FileRun): Promise<void> {
+  const report = await startBatch(service, file, batch, token);
   if (wait) {
     note(...reportLines(file, report), 'Waiting for them to end. Ctrl-C leaves them running.');
-    const ended = await pMap(report.tasks, ({ taskId }) => taskResult(link, taskId), { concurrency: AT_ONCE });
+    const ended = await pMap(report.tasks, ({ taskId }) => taskResult(service, taskId), { concurrency: AT_ONCE });
     const tasks = report.tasks.map((task, index) => ({ ...task, status: ended[index]?.status }));
     const completed = ended.filter(({ status }) => status === 'completed');
     print(

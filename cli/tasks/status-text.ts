@@ -29,6 +29,14 @@ export function answerLines(kind: Wait['what'], requestId: string): string[] {
   ];
 }
 
+/** `approval, held: limit` */
+export function waitsInBrief(waits: Wait[] = []): string {
+  const briefs = waits.map(({ what, hold, until }) =>
+    hold === 'not_before' ? `due ${until}` : hold ? `held: ${hold}` : what,
+  );
+  return [...new Set(briefs)].join(', ').replaceAll('_', ' ');
+}
+
 export function waitLines(wait: Wait): string[] {
   const { what, hold, label, since, requestId, approvedAs, nextAttempt, lastError, detail } = wait;
   if (what === 'lost' || (what === 'worker' && !nextAttempt)) return [lastError ?? 'No worker is answering.'];
@@ -43,7 +51,8 @@ export function waitLines(wait: Wait): string[] {
   ];
 }
 
-export function effectCells({ status, tool, businessKey, amount, settlement }: Effect): (string | undefined)[] {
+export function effectCells({ tool, businessKey, amount, settlement, ...effect }: Effect): (string | undefined)[] {
+  const status = effect.approved ? 'approved' : effect.status;
   return [settlement ? `${status} (${settlement})` : status, tool, businessKey ?? undefined, moneyText(amount)];
 }
 

@@ -1,8 +1,8 @@
-import type { Link } from '../../client/link.js';
 import { checkExact } from '../../models/arguments.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { excerpt } from '../../protocol/text.js';
 import { checkInput } from '../../protocol/work.js';
+import type { Service } from '../../service/local.js';
 import { mintDevToken } from '../dev/folder.js';
 import { usageError } from '../options.js';
 
@@ -21,7 +21,7 @@ export function parseInput(text: string, option = '--input'): unknown {
   }
 }
 
-export async function tokenFor({ settings }: Link, given: string | undefined): Promise<string> {
+export async function tokenFor({ settings }: Service, given: string | undefined): Promise<string> {
   const token = given ?? settings.env.COUNTERSIGN_TOKEN ?? (await mintDevToken());
   if (token !== undefined) return token.trim();
   throw new CountersignError(

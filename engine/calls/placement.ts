@@ -1,16 +1,16 @@
 // Where a call's handlers may run. A worker that lacks its agent, its tool or its queue knows nothing about it.
 import { toolQueueName } from '../../config/temporal.js';
 import { backoff } from '../../protocol/duration.js';
-import type { Delay } from '../../protocol/messages.js';
 import { clearDelay, delayCall } from '../../store/calls.js';
 import type { Tool } from '../../tool-registry/catalog.js';
 import { endUnsent } from '../gate/pass.js';
+import type { Delay } from '../reports.js';
 import { type Services, toolOf } from '../services.js';
 import type { Dispatch, Job } from './invoke.js';
 import { askWhatHappened, signedRetry } from './recovery.js';
 import { lastApproval } from './state.js';
 
-/** For a workflow of release 1, which cannot change a call's queue and can only ask again. */
+/** For a call that two versions of a config each send to the other's queue. */
 const ASK_AGAIN_MS = 5000;
 
 export const queueOf = ({ taskQueue }: Services, { queue }: Tool): string =>
@@ -19,11 +19,11 @@ export const queueOf = ({ taskQueue }: Services, { queue }: Tool): string =>
 /** Waits until the call's approval lapses, or else for `stalledAfter`. False once that time is over. */
 async function awaitWorker(dispatch: Dispatch, detail: string): Promise<boolean> {
   const { services, call, effect, now } = dispatch;
-  const waitedMs = call.delay?.worker ? now.getTime() - (call.firstDelayedAt ?? now).getTime() : 0;
+  const waitedMs = call.delay?.status === 'worker' ? now.getTime() - (call.firstDelayedAt ?? now).getTime() : 0;
   const deadline = effect?.state === 'unknown' ? null : lastApproval(dispatch)?.body.deadline;
   const leftMs = deadline ? Date.parse(deadline) - now.getTime() : services.stalledAfterMs - waitedMs;
   if (leftMs <= 0) return false;
-  const pause = { status: 'blocked', worker: true, detail } as const;
+  const pause = { status: 'worker', detail } as const;
   await delayCall(services.database.sql, call.key, pause, Math.min(backoff(waitedMs), leftMs));
   return true;
 }
@@ -58,10 +58,10 @@ export async function withTool(dispatch: Dispatch, work: (job: Job) => Promise<v
     return undefined;
   }
   if (await host.isServed(queue)) {
-    if (call.delay?.worker) await clearDelay(database.sql, call.key);
+    if (call.delay?.status === 'worker') await clearDelay(database.sql, call.key);
     return { status: 'pending', queue, retryAfterMs: ASK_AGAIN_MS };
   }
   const detail = `No worker is answering on the task queue "${queue}". Start one with \`countersign worker\`.`;
   const waits = await doWithout(dispatch, detail);
-  return waits ? { status: 'blocked', worker: true, detail, queue, retryAfterMs: ASK_AGAIN_MS } : undefined;
+  return waits ? { status: 'worker', detail, queue, retryAfterMs: ASK_AGAIN_MS } : undefined;
 }

@@ -1,8 +1,7 @@
 // Each state's next step. A step either reports to the workflow, or changes the rows and has them read again.
 
 import { hashOf } from '../../protocol/hash.js';
-import type { Activities, CallReport, Delay, Pause } from '../../protocol/messages.js';
-import type { CallResult } from '../../protocol/task.js';
+import type { CallResult, Pause } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { oneCallOf } from '../../protocol/work.js';
 import { loadCallRows } from '../../store/call-rows.js';
@@ -13,7 +12,8 @@ import { finishAsApplied } from '../../store/settlement.js';
 import { mayAct, noteProgress, withTask } from '../../store/tasks.js';
 import { hasScopes } from '../../tool-registry/catalog.js';
 import { endUnsent } from '../gate/pass.js';
-import { approvalOf, questionOf, RETRY_OR_ABORT } from '../requests/question.js';
+import type { CallReport, Delay } from '../reports.js';
+import { questionOf, RETRY_OR_ABORT } from '../requests/question.js';
 import { refTo, type Services } from '../services.js';
 import { endOneCall } from '../tasks/one-call.js';
 import { factsOf } from './facts.js';
@@ -29,8 +29,7 @@ type Step<State> = (dispatch: Dispatch, state: State) => Promise<CallReport | un
 const LOST = 'The worker that sent it was lost before it could say how that ended.';
 
 const SETTLING: Pause = {
-  status: 'blocked',
-  settlement: true,
+  status: 'settlement',
   detail: 'The provider has taken it, and it has yet to settle.',
 };
 /** A call that waits for a settlement is woken, so its timer is only a net. */
@@ -50,7 +49,6 @@ const NEXT: { [State in CallState as State['name']]: Step<State> } = {
   },
   stopped: async () => ({ status: 'stopped' }),
   asking: (dispatch, { request, lookAgainAt }) => questionOf(dispatch.services, dispatch, request, lookAgainAt),
-  held: delayOf,
   waiting: delayOf,
 
   async abandoned({ services, task }, { effect }) {
@@ -59,7 +57,7 @@ const NEXT: { [State in CallState as State['name']]: Step<State> } = {
   in_doubt: (dispatch, { effect }) => withTool(dispatch, (job) => recover(job, effect)),
   forgotten: (dispatch, { effect }) => askWhatHappened(dispatch, effect, { keepLooking: false }),
   async settling({ services, call }) {
-    if (!call.delay?.settlement) await delayCall(services.database.sql, call.key, SETTLING, null);
+    if (call.delay?.status !== 'settlement') await delayCall(services.database.sql, call.key, SETTLING, null);
     return { ...SETTLING, retryAfterMs: DAY_MS };
   },
   landed: ({ services, task, call }) =>
@@ -110,18 +108,21 @@ async function attempt(job: Job): Promise<void> {
   await claimAndSend(job, { to: 'send', tool, facts });
 }
 
-async function withFacts(dispatch: Dispatch, report: CallReport): Promise<CallReport> {
-  const { services, task, call, effect, original } = dispatch;
+function withFacts(dispatch: Dispatch, report: CallReport): CallReport {
+  const { call, effect, original } = dispatch;
   if (!call.mutating) return report;
-  const approval = unusedApproval(dispatch);
-  const approved = approval && (await approvalOf(services, task, approval));
-  return { ...report, label: call.label, effect: effectOf(call, original ?? effect), ...(approved && { approved }) };
+  return {
+    ...report,
+    label: call.label,
+    effect: effectOf(call, original ?? effect),
+    approved: unusedApproval(dispatch)?.body,
+  };
 }
 
 /** Takes a call as far as it can go now. It may run any number of times, on any worker, even at once. */
 export const runTool =
-  (services: Services): Activities['runTool'] =>
-  async ({ taskId, key }) => {
+  (services: Services) =>
+  async ({ taskId, key }: { taskId: string; key: string }): Promise<CallReport> => {
     let [dispatchedAt, before]: [Date?, string?] = [];
     for (;;) {
       const rows = await loadCallRows(services.database.sql, taskId, key);

@@ -18,10 +18,8 @@ import { passGate } from '../gate/pass.js';
 import type { Resending, Sending } from '../gate/snapshot.js';
 import { type Invoked, invoke, type Job, waitedMs } from './invoke.js';
 import { handleSetback, toolMessage } from './setbacks.js';
-import { unusedApproval } from './state.js';
 
 const RECORD_FOR_MS = 3_600_000;
-const AWAIT_DECISIONS_MS = 2000;
 const DEFINITE = ['ok', 'accepted', 'failed', 'rate_limited', 'auth_error'];
 
 /** A success stays a success, whatever is wrong with its data. */
@@ -82,25 +80,13 @@ function stopwatch(): () => number {
 }
 
 /**
- * Someone who can reach only Temporal cancels, terminates or rejects there, and a queued call can run before the rows
- * have heard. So each claim asks first. False if it must not go on. If Temporal does not answer, this throws.
+ * An operator can cancel or terminate in the Temporal UI, and a queued call can run before the rows have heard. So each
+ * claim asks first. If Temporal does not answer, this throws.
  */
-async function catchUp(job: Job): Promise<boolean> {
-  const { services, task, call } = job;
-  const { database, host } = services;
-  for (const started = Date.now(); ; await sleep(50)) {
-    const news = await host.newsOf(task.id);
-    if (news === 'cancelled') await stopTask(database.sql, task.id, CANCELLED);
-    if (news === 'closed') await endTerminated(database, task.id);
-    if (news !== 'unread' || !unusedApproval(job)) return true;
-    // Not for long: judging the decisions may need this activity's slot.
-    if (Date.now() - started > AWAIT_DECISIONS_MS) break;
-  }
-  const detail = 'Signals have arrived that may be rejections, and they are read first.';
-  await delayCall(database.sql, call.key, { status: 'pending', detail }, backoff(waitedMs(job), 5000), {
-    line: call.line,
-  });
-  return false;
+async function catchUp({ services: { database, host }, task }: Job): Promise<void> {
+  const news = await host.newsOf(task.id);
+  if (news === 'cancelled') await stopTask(database.sql, task.id, CANCELLED);
+  if (news === 'closed') await endTerminated(database, task.id);
 }
 
 /** The claim is given back, since its handler was never called. */
@@ -116,8 +102,7 @@ function withhold(job: Job, attempt: Attempt, why: string): Promise<void> {
 export async function claimAndSend(job: Job, wish: Sending | Resending): Promise<void> {
   const { preview } = wish.to === 'send' ? wish.facts : wish.effect;
   const { database, host } = job.services;
-  const [marks, mayGoOn] = await Promise.all([host.witnessed(), catchUp(job)]);
-  if (!mayGoOn) return;
+  const [marks] = await Promise.all([host.witnessed(), catchUp(job)]);
   const claimed = await database.transaction(async (sql) => {
     if (await hasUnnoticedLoss(sql, marks)) return 'behind';
     const [attempt] = await passGate(sql, job.services, [{ dispatch: job, wish }]);

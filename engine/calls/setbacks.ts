@@ -3,7 +3,7 @@ import { backoff, formatDuration, parseDuration } from '../../protocol/duration.
 import { messageOf, redact } from '../../protocol/errors.js';
 import type { JsonObject } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
-import type { CallResult } from '../../protocol/task.js';
+import { type CallResult, dependsOnOthers } from '../../protocol/task.js';
 import { clip, excerpt } from '../../protocol/text.js';
 import { clearDelay, delayCall, finishCall } from '../../store/calls.js';
 import { type Asking, openRequest } from '../../store/requests.js';
@@ -54,7 +54,7 @@ export async function handleSetback(locked: Locked, job: Job, setback: Setback):
   switch (setback.status) {
     case 'rate_limited':
     case 'pending': {
-      const polledMs = call.delay?.status === 'blocked' ? 0 : waitedMs(job);
+      const polledMs = dependsOnOthers(call.delay) ? 0 : waitedMs(job);
       const leftMs = tool.pollForMs - polledMs;
       const afterMs = parseDuration(setback.retryAfter) ?? Math.min(backoff(polledMs), leftMs);
       if (leftMs > 0 && afterMs <= tool.pollForMs)
@@ -89,7 +89,7 @@ export async function handleSetback(locked: Locked, job: Job, setback: Setback):
 /** A read or a preview threw. It is tried a few times, or for as long as `pollFor` if signatures would go to waste. */
 function handleThrow(job: Job, error: string, elapsedMs: number): Promise<void> {
   const { call, tool, requests, services } = job;
-  const triedMs = call.delay?.status === 'blocked' ? 0 : waitedMs(job);
+  const triedMs = dependsOnOthers(call.delay) ? 0 : waitedMs(job);
   const approved = requests.some(({ outcome }) => outcome === 'approve');
   const again = approved ? triedMs < tool.pollForMs : call.throws + 1 < TRIES_AFTER_THROW;
   if (!again) return endUnsent(job, { status: 'failed', message: error }, elapsedMs);

@@ -1,6 +1,5 @@
 // The state of a call, from its rows alone. `run.ts` has each state's next step.
-import type { Pause } from '../../protocol/messages.js';
-import type { CallResult, ResultStatus } from '../../protocol/task.js';
+import { type CallResult, dependsOnOthers, type Pause, type ResultStatus } from '../../protocol/task.js';
 import type { CallRows } from '../../store/call-rows.js';
 import type { Call, Standing } from '../../store/calls.js';
 import type { LedgerRow } from '../../store/ledger.js';
@@ -14,9 +13,7 @@ export type CallState =
   | { name: 'stopped' }
   /** A request is open. For a doubt, a lookup may be due meanwhile. */
   | { name: 'asking'; request: Request; lookAgainAt: Date | null }
-  /** It will be sent when its hold ends. */
-  | { name: 'held'; pause: Pause; retryAt: Date }
-  /** For a timer, for the holder of its business key, or for a worker. */
+  /** For a timer, a hold, another call or a worker. */
   | { name: 'waiting'; pause: Pause; retryAt: Date }
   /** It was claimed, and not by whoever is looking: a sender records its outcome before it looks again. */
   | { name: 'abandoned'; effect: LedgerRow }
@@ -73,13 +70,13 @@ function resultOf({ kind, outcome, reason }: Request): CallResult | undefined {
 /** A call's own timer must run out, and null is no timer. What waits for something else looks again at each dispatch. */
 function isDue({ delay, retryAt, delayedAt }: Call, dispatchedAt: Date): boolean {
   if (retryAt === null) return false;
-  return retryAt <= dispatchedAt || (delay?.status === 'blocked' && (delayedAt === null || delayedAt < dispatchedAt));
+  return retryAt <= dispatchedAt || (dependsOnOthers(delay) && (delayedAt === null || delayedAt < dispatchedAt));
 }
 
 function paused(call: Call, dispatchedAt: Date): CallState | undefined {
   const { delay: pause, retryAt } = call;
   if (!pause || !retryAt || isDue(call, dispatchedAt)) return undefined;
-  return pause.hold ? { name: 'held', pause, retryAt } : { name: 'waiting', pause, retryAt };
+  return { name: 'waiting', pause, retryAt };
 }
 
 /** A stopped task still sees its doubts resolved, unless it was aborted: then they get a workflow of their own. */

@@ -19,6 +19,13 @@ const refuse = (status: CallResult['status'], message: string): Verdict => ({
   result: { status, message },
 });
 
+/** The judge wakes the call, so the timer is only a net. */
+const AWAIT_JUDGEMENT: Verdict = {
+  next: 'wait',
+  pause: { status: 'blocked', detail: 'A decision has arrived that may be a rejection, and it is judged first.' },
+  afterMs: 2000,
+};
+
 function intentOf(candidate: Candidate<Sending>): Intent {
   const { task, call, particulars } = candidate;
   const { tool, facts } = candidate.wish;
@@ -64,7 +71,8 @@ function decideSend(candidate: Candidate<Sending>, { limits, approvers }: Snapsh
   const deadline = lastApproval(candidate)?.body.deadline;
   if (holding) return { next: 'hold', holding, probe, ...(deadline && { wakeAt: new Date(deadline) }) };
   const refusing = excesses.find(({ limit }) => limit.whenExceeded === 'refuse');
-  return refusing ? refuse('limit_exceeded', refusing.message) : { next: 'claim', intent: intentOf(candidate), probe };
+  if (refusing) return refuse('limit_exceeded', refusing.message);
+  return candidate.unjudged ? AWAIT_JUDGEMENT : { next: 'claim', intent: intentOf(candidate), probe };
 }
 
 /** A resend is checked under today's config, as a first send is. */
@@ -97,7 +105,7 @@ function decideResend(candidate: Candidate<Resending>): Verdict {
     return { next: 'hold', holding: frozenBy(freeze, candidate), ...(lookAgain && { wakeAt: effect.quietAt }) };
   }
   if (how.until && now >= how.until) return { next: 'wait', pause: { status: 'recovering' }, afterMs: 0 };
-  return { next: 'claim' };
+  return candidate.unjudged ? AWAIT_JUDGEMENT : { next: 'claim' };
 }
 
 function decideEnd(candidate: Candidate<Ending>): Verdict {

@@ -5,7 +5,7 @@ import { samePayee } from '../../protocol/particulars.js';
 import { excerpt } from '../../protocol/text.js';
 import type { Freeze } from '../../store/freezes.js';
 import { lastApproval } from '../calls/state.js';
-import type { Line } from '../holds.js';
+import type { Line } from '../holds/lines.js';
 import type { Candidate, LimitUsage, Sending } from './snapshot.js';
 import type { Holding } from './verdict.js';
 

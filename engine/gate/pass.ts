@@ -45,8 +45,8 @@ async function writeHold(
   const times = [until, verdict.wakeAt].flatMap((time) => (time ? time.getTime() - now.getTime() : []));
   const about = { hold, until: until?.toISOString() };
   const afterMs = Math.min(LONGEST_SLEEP_MS, ...times);
-  await delayCall(sql, call.key, { status: 'blocked', detail, ...about }, afterMs, { line: JSON.stringify(line) });
-  if (!call.line || call.delay?.hold !== hold)
+  await delayCall(sql, call.key, { status: 'held', detail, ...about }, afterMs, { line: JSON.stringify(line) });
+  if (!call.line || call.delay?.status !== 'held' || call.delay.hold !== hold)
     await publishAbout(sql, call.key, { type: 'effect.held', reason: detail, ...about });
 }
 
@@ -99,15 +99,13 @@ async function write(locked: Locked, services: Services, candidate: Candidate, v
 
 /** A call is listed with its keys and its amount even if it is refused. */
 function describe(sql: Sql, candidates: Candidate[]): Promise<void> | undefined {
-  const changed = candidates.filter(
-    ({ call, particulars }) => canonicalJson(particularsOf(call)) !== canonicalJson(particulars),
-  );
-  const described = changed.map(({ task, call, particulars }) => ({
-    ...particulars,
-    key: call.key,
-    tenant: task.tenant,
-    label: labelOf(call.tool, call.proposed, particulars.amount),
-  }));
+  const described = candidates.flatMap(({ task, call, particulars, wish }) => {
+    const dueAt = wish.to === 'send' ? wish.facts.dueAt : call.dueAt;
+    const known =
+      canonicalJson(particularsOf(call)) === canonicalJson(particulars) && dueAt?.getTime() === call.dueAt?.getTime();
+    const label = labelOf(call.tool, call.proposed, particulars.amount);
+    return known ? [] : { ...particulars, key: call.key, tenant: task.tenant, label, dueAt };
+  });
   return described.length > 0 ? describeCalls(sql, described) : undefined;
 }
 

@@ -124,7 +124,7 @@ export function lackOfSignatures(
     return wish.tool.fingerprint === call.definition ? undefined : { next: 'refuse', result: TOOL_CHANGED };
   }
   // A hold, or a wait for another call, is no fault of the signers, so they are asked again.
-  const excused = call.heldAt !== null || (call.delay?.status === 'blocked' && !call.delay.worker);
+  const excused = call.heldAt !== null || call.delay?.status === 'blocked';
   if (hasExpired(approval, now) && !excused) return { next: 'refuse', result: EXPIRED };
   const problem = whyVoid(candidate, approval, demand);
   return problem ? askFor(candidate, approvers, demand, problem) : undefined;

@@ -1,4 +1,5 @@
 // All that the gate knows when it decides, and the one function that reads it.
+
 import type { Approver, Approvers } from '../../auth/quorum.js';
 import { toMinor } from '../../protocol/money.js';
 import { type Limit, limitsOn } from '../../protocol/money-limits.js';
@@ -9,6 +10,7 @@ import { lockKeys, type Memory, memoryOfRepeat, type Sharer, sharersOf } from '.
 import type { CallRows } from '../../store/call-rows.js';
 import type { Sql } from '../../store/database.js';
 import { countedDecisions } from '../../store/decisions.js';
+import { topicsUnjudged } from '../../store/deliveries.js';
 import { amountAhead, type Obstacles, obstaclesTo } from '../../store/holds.js';
 import type { LedgerRow, Resend, Terms } from '../../store/ledger.js';
 import { type AccountRecord, accountRecordOf } from '../../store/payees.js';
@@ -18,7 +20,7 @@ import { mayUndo } from '../../store/undos.js';
 import type { Tool } from '../../tool-registry/catalog.js';
 import type { Facts } from '../calls/facts.js';
 import { lastApproval } from '../calls/state.js';
-import { type Line, limitLine } from '../holds.js';
+import { type Line, limitLine } from '../holds/lines.js';
 import { type Vote, votesOf } from '../requests/state.js';
 import { type Services, toolOf } from '../services.js';
 
@@ -74,6 +76,8 @@ export interface Candidate<Wanted extends Wish = Wish> extends Entry<Wanted>, Pa
   usages: LimitUsage[];
   /** The signatures that count today, on the request that it stands on. */
   votes: Vote[];
+  /** A decision on one of its requests has yet to be judged, and may be a rejection. */
+  unjudged: boolean;
   /** Today's config gives its agent the tool. */
   offered: boolean;
   /** False for an undo whose effect is no longer applied, or has another undo. */
@@ -139,6 +143,8 @@ export async function loadSnapshot(
   );
   const requestIds = entries.flatMap((entry) => requestOf(entry)?.id ?? []);
   const deciding = requestIds.length > 0 ? countedDecisions(sql, ...requestIds) : [];
+  const asked = entries.flatMap(({ task, requests }) => (requests.length > 0 ? task.id : []));
+  const judging: string[] | Promise<string[]> = asked.length > 0 ? topicsUnjudged(sql, asked) : [];
 
   async function usageFor({ task, call }: Entry, particulars: Particulars, limit: Limit): Promise<LimitUsage> {
     const line = limitLine(limit, task.tenant, particulars);
@@ -155,7 +161,7 @@ export async function loadSnapshot(
     const particulars = particularsIn(entry);
     const { payee, payeeId, account } = particulars;
     const sends = wish.to === 'send';
-    const [repeat, accounts, usages, undoable, obstacles, sharers, decisions] = await Promise.all([
+    const [repeat, accounts, usages, undoable, obstacles, sharers, decisions, unjudged] = await Promise.all([
       sends && particulars.businessKey === null ? memoryOfRepeat(sql, tenant, call.tool, call.argsHash) : undefined,
       sends && account
         ? shared([tenant, payee, payeeId, account], () => accountRecordOf(sql, tenant, particulars))
@@ -165,6 +171,7 @@ export async function loadSnapshot(
       wish.to === 'end' ? undefined : shared([tenant, call.tool], () => obstaclesTo(sql, tenant, call.tool)),
       sharing,
       deciding,
+      judging,
     ]);
     const own = new Set(keysOf(particulars).map(caselessKey));
     const shares = (other: Sharer): boolean => keysOf(other).some((key) => own.has(caselessKey(key)));
@@ -180,6 +187,7 @@ export async function loadSnapshot(
       undoable,
       sharers: sharers.filter((other) => other.key !== call.key && other.tenant === tenant && shares(other)),
       votes: request ? await votesOf(approvers, request, stored) : [],
+      unjudged: unjudged.includes(call.key),
       offered: toolOf(services, task.agent, call.tool) !== undefined,
     };
   }

@@ -1,9 +1,8 @@
-import type { Pause } from '../../protocol/messages.js';
-import type { CallResult } from '../../protocol/task.js';
+import type { CallResult, Pause } from '../../protocol/task.js';
 import type { Sharer } from '../../store/business-keys.js';
 import type { Intent } from '../../store/ledger.js';
 import type { Asking } from '../../store/requests.js';
-import type { Line } from '../holds.js';
+import type { Line } from '../holds/lines.js';
 
 export interface Holding {
   line: Line;

@@ -27,8 +27,7 @@ export interface Edit {
   facts: Facts;
 }
 
-/** With a `queue`, the problem is only that this worker may not run the tool's handlers. */
-type Problem = { problem: string; queue?: string };
+type Problem = { problem: string };
 
 export function whyNotEditable({ editable = [], undo }: RequestBody, set: unknown): string | undefined {
   if (undo) return 'An undo cannot be edited, since it frees the whole of its effect. Reject it instead.';
@@ -49,20 +48,22 @@ async function previewOf(job: Job): Promise<{ data: unknown } | Problem> {
   };
 }
 
-/** Runs the tool's schema and preview on the edited arguments. No lock is held, since handlers may be slow. */
+/**
+ * Runs the tool's schema and preview on the edited arguments. No lock is held, since handlers may be slow.
+ * It gives a `queue` if only that queue's workers may run them.
+ */
 export async function prepareEdit(
   services: Services,
   { topic, body }: Request,
   { decision }: Vote,
-): Promise<Edit | Problem> {
+): Promise<Edit | Problem | { queue: string }> {
   const rows = await loadCallRows(services.database.sql, body.taskId, topic);
   const { task, call: old } = rows;
   const tool = toolOf(services, task.agent, old.tool);
   if (!tool || tool.fingerprint !== body.definition)
     return { problem: 'The tool has changed since this request opened, so its call cannot be edited.' };
   const queue = queueOf(services, tool);
-  if (queue !== services.host.queue())
-    return { problem: `No worker of the task queue "${queue}" answered, so the edit could not be checked.`, queue };
+  if (queue !== services.host.queue()) return { queue };
   const fixed = whyNotEditable({ ...body, editable: tool.editable }, decision.set);
   if (fixed) return { problem: fixed };
 
@@ -101,7 +102,9 @@ export async function planEdit(
   return {
     async apply() {
       await insertEdit(sql, call);
-      await describeCalls(sql, [{ ...particularsOf(facts), key: call.key, label: call.label, tenant: task.tenant }]);
+      await describeCalls(sql, [
+        { ...particularsOf(facts), key: call.key, label: call.label, tenant: task.tenant, dueAt: facts.dueAt },
+      ]);
       await finishCall(sql, request.topic, { status: 'edited', message: `${signer.name} edited this call.` });
       await writeAsk(locked, job, verdict);
     },

@@ -1,37 +1,32 @@
-// Counts the decisions that came by signal, and carries out the verdicts that they complete.
+// Counts the decisions that have been delivered, and carries out the verdicts that they complete.
+
 import { verifyDecision } from '../../auth/decision.js';
 import { whyIneligible } from '../../auth/quorum.js';
-import type { Judgement } from '../../protocol/messages.js';
+import type { Judgement, Judging } from '../../protocol/messages.js';
 import { normalName } from '../../protocol/names.js';
 import { describeRules, digestOf, type Receipt, rulesFor } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import { finishCall } from '../../store/calls.js';
-import { countedDecisions, recordDecision, recordRefusals } from '../../store/decisions.js';
+import { countedDecisions, recordDecision, recordRefusal } from '../../store/decisions.js';
+import { receiptsOf, saveReceipt, unjudgedOf } from '../../store/deliveries.js';
 import { recordApplied, recordNotApplied, recordReleased } from '../../store/outcomes.js';
-import { closeRequest, findRequest, overturnApproval, type Request } from '../../store/requests.js';
-import { findTask, type Locked, mayAct, withTask } from '../../store/tasks.js';
+import { closedAmong, closeRequest, findRequest, overturnApproval, type Request } from '../../store/requests.js';
+import { type Locked, mayAct, withTask } from '../../store/tasks.js';
 import { compileValue } from '../../tool-registry/input/compile.js';
 import { rejected, unusedApproval } from '../calls/state.js';
 import type { Services } from '../services.js';
 import { failTask } from '../settlement/undo.js';
 import { type Edit, planEdit, prepareEdit, whyNotEditable } from './edit.js';
-import { carries, type RequestState, requestStateOf, signaturesOf, signersOf, type Vote, votesOf } from './state.js';
+import { carries, type RequestState, requestStateOf, signersOf, type Vote, votesOf } from './state.js';
 
 interface Signed extends Vote {
   jws: string;
-  /** The same when a retried activity brings the same signal again. */
-  delivery: string;
 }
 
-interface Judged {
-  receipt: Receipt;
-  change?: Judgement['changed'][number];
-  /** The queue whose workers can judge it. */
-  queue?: string;
-}
+const refused = (message: string, closed = false): Receipt => ({ counted: false, closed, message });
 
-const refused = (message: string, closed = false): Judged => ({ receipt: { counted: false, closed, message } });
+const UNSERVED = "No worker of its tool's task queue answered, so the edit could not be checked.";
 
 function whyTooLate(state: RequestState, { kind, body }: Request, { decision }: Vote): string | undefined {
   switch (state.name) {
@@ -124,35 +119,26 @@ export async function carryOut(
 }
 
 /** Counts one decision whose signature is good, or says why not. An edit that is not prepared yet gets its request back. */
-async function judge(locked: Locked, services: Services, signed: Signed, edit?: Edit): Promise<Judged | Request> {
+async function judge(locked: Locked, services: Services, signed: Signed, edit?: Edit): Promise<Receipt | Request> {
   const { approvers } = services;
   const { sql, task, now } = locked;
-  const { jws, decision, signer, delivery } = signed;
+  const { jws, decision, signer } = signed;
   const { verdict } = decision;
   const nonce = excerpt(decision.nonce);
   const request = await findRequest(sql, task.id, excerpt(decision.request));
   if (!request) return refused(`The task ${task.id} has no request ${excerpt(decision.request)}.`);
-  const { id, kind, outcome, topic, body } = request;
+  const { id, outcome, topic, body } = request;
 
   const stored = await countedDecisions(sql, id);
   const votes = await votesOf(approvers, request, stored);
   const unused = outcome === 'approve' && unusedApproval(await loadCallRows(sql, task.id, topic))?.id === id;
   const state = requestStateOf(request, { votes, approvers, now, unused });
   const closed = outcome !== null || state.name === 'overdue';
-  const changeTo = (isClosed: boolean, approved: boolean): Judged['change'] => ({
-    id,
-    signatures: signaturesOf(votes),
-    closed: isClosed,
-    ...(approved && { approved }),
-  });
 
-  const earlier = stored.find((counted) => counted.nonce === nonce);
-  // After a reset or a retry the workflow may not have heard yet, so it is told how the request stands.
-  const change = changeTo(closed, unused);
-  if (earlier?.delivery === delivery) return { receipt: earlier.receipt, change };
   const tooLate = whyTooLate(state, request, signed);
-  if (earlier) return { ...refused(`This decision was already used. ${tooLate ?? ''}`.trim(), closed), change };
-  if (tooLate) return { ...refused(tooLate, closed), change };
+  if (stored.some((counted) => counted.nonce === nonce))
+    return refused(`This decision was already used. ${tooLate ?? ''}`.trim(), closed);
+  if (tooLate) return refused(tooLate, closed);
   const problem = await whyNotCounted(locked, request, votes, signed);
   if (problem) return refused(problem, closed);
   if (verdict === 'edit' && !edit) return request;
@@ -167,54 +153,47 @@ async function judge(locked: Locked, services: Services, signed: Signed, edit?: 
   const receipt = { counted: true, closed: decided, message };
   const publicKey = String(signer.key.export({ type: 'spki', format: 'pem' }));
   const { subject, name } = signer;
-  await recordDecision(sql, task.id, {
-    requestId: id,
-    jws,
-    nonce,
-    subject,
-    name,
-    publicKey,
-    verdict,
-    delivery,
-    receipt,
-  });
+  await recordDecision(sql, task.id, { requestId: id, jws, nonce, subject, name, publicKey, verdict, receipt });
   if (decided) await carryOut(locked, services, request, signed);
   await plan?.apply();
-  return { receipt, change: changeTo(decided, decided && kind === 'approval' && verdict === 'approve') };
+  return receipt;
 }
 
-async function judgeSigned(services: Services, taskId: string, signed: Signed, edit?: Edit): Promise<Judged> {
-  const judged = await withTask(services.database, taskId, (locked) => judge(locked, services, signed, edit));
-  if ('receipt' in judged) return judged;
-  const prepared = await prepareEdit(services, judged, signed);
-  if ('problem' in prepared) return { ...refused(prepared.problem), queue: prepared.queue };
-  return judgeSigned(services, taskId, signed, prepared);
-}
-
-/** `delivery` names this batch of signals. A bad signature costs no transaction. */
-export async function judgeDecisions(
+/** Gives a delivery its receipt, in the transaction that counts it. For an edit that is not for this worker, it names the queue. */
+async function judgeDelivery(
   services: Services,
-  taskId: string,
-  decisions: string[],
-  delivery: string,
-): Promise<Judgement> {
-  const { database, approvers } = services;
-  const admitted = await findTask(database.sql, taskId);
-  const judged: (Judged & { jws: string })[] = [];
-  for (const [index, jws] of decisions.entries()) {
-    const vote = admitted ? await verifyDecision(jws, approvers) : { problem: 'The task has no requests yet.' };
-    const result =
-      'problem' in vote
-        ? refused(vote.problem)
-        : await judgeSigned(services, taskId, { ...vote, jws, delivery: `${delivery}/${index}` });
-    judged.push({ ...result, jws });
-  }
-  const refusals = judged.filter(({ receipt, queue }) => !receipt.counted && !queue);
-  if (refusals.length > 0) await recordRefusals(database.sql, taskId, refusals);
-  const elsewhere = judged.flatMap(({ queue }, index) => (queue ? { index, queue } : []));
+  { taskId, unserved }: Judging,
+  { id, jws }: { id: string; jws: string },
+): Promise<string | undefined> {
+  const vote = await verifyDecision(jws, services.approvers);
+  const conclude = (prepared?: Edit | { problem: string }): Promise<Request | undefined> =>
+    withTask(services.database, taskId, async (locked) => {
+      const { sql } = locked;
+      if ((await receiptsOf(sql, [id])).has(id)) return undefined;
+      let judged: Receipt | Request;
+      if ('problem' in vote) judged = refused(vote.problem);
+      else if (prepared && 'problem' in prepared) judged = refused(prepared.problem);
+      else judged = await judge(locked, services, { ...vote, jws }, prepared);
+      if ('body' in judged) return judged;
+      await Promise.all([saveReceipt(sql, id, judged), !judged.counted && recordRefusal(sql, taskId, jws, judged)]);
+      return undefined;
+    });
+
+  const toEdit = await conclude();
+  if (!toEdit || 'problem' in vote) return undefined;
+  const prepared = unserved ? { problem: UNSERVED } : await prepareEdit(services, toEdit, vote);
+  return 'queue' in prepared ? prepared.queue : void (await conclude(prepared));
+}
+
+/** Judges a task's decisions in the order in which they came. Any number of workers may do so at once. */
+export async function judgeDecisions(services: Services, judging: Judging): Promise<Judgement> {
+  const { sql } = services.database;
+  const { taskId, requestIds } = judging;
+  const deliveries = await unjudgedOf(sql, taskId);
+  let queue: string | undefined;
+  for (const delivery of deliveries) queue ??= await judgeDelivery(services, judging, delivery);
   return {
-    receipts: judged.map(({ receipt }) => receipt),
-    changed: judged.flatMap(({ change }) => change ?? []),
-    ...(elsewhere.length > 0 && { elsewhere }),
+    closed: await closedAmong(sql, taskId, [...requestIds, ...deliveries.map(({ requestId }) => requestId)]),
+    queue,
   };
 }

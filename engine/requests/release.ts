@@ -1,23 +1,24 @@
 import { CountersignError } from '../../protocol/errors.js';
-import type { Activities } from '../../protocol/messages.js';
+import type { Someone } from '../../protocol/identity.js';
 import { particularsOf } from '../../protocol/particulars.js';
 import { DEFAULT_EXPIRY_MS, OPERATOR } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import type { Database } from '../../store/database.js';
-import { closeRequest, findRequest, hasExpired, markUnannounced, openRequest } from '../../store/requests.js';
+import { closeRequest, findRequest, hasExpired, openRequest } from '../../store/requests.js';
 import { withTask } from '../../store/tasks.js';
 import { lastApproval } from '../calls/state.js';
+import type { CallReport } from '../reports.js';
 import type { Services } from '../services.js';
 import { questionOf } from './question.js';
 
-/** Opens the request that frees an applied effect's business key, and returns its ID. A worker puts it in the inbox. */
+/** Opens the request that frees an applied effect's business key, and returns its ID. */
 export function requestRelease(
   database: Database,
   taskId: string,
   key: string,
   reason: string,
-  askedBy?: string,
+  { subject: askedBy, verified }: Someone,
 ): Promise<string> {
   return withTask(database, taskId, async (locked) => {
     const { call, effect, requests } = await loadCallRows(locked.sql, taskId, key);
@@ -30,10 +31,11 @@ export function requestRelease(
     const { tool, args, preview, fence } = effect;
     const editors = lastApproval({ requests })?.body.editors;
     const rules = effect.rules ?? OPERATOR;
-    const id = await openRequest(locked, key, {
+    return openRequest(locked, key, {
       kind: 'release',
-      detail: `Approving says that this was undone, and lets it happen again. ${askedBy ? `Asked for by ${askedBy}. ` : ''}The reason given: ${excerpt(reason)}`,
-      ...(askedBy && { askedBy }),
+      detail: `Approving says that this was undone, and lets it happen again. Asked for by ${askedBy}. The reason given: ${excerpt(reason)}`,
+      askedBy,
+      ...(!verified && { unverified: true }),
       ...(editors && { editors }),
       tool,
       args,
@@ -44,16 +46,13 @@ export function requestRelease(
       policy: { approve: rules, reject: rules },
       expiresInMs: DEFAULT_EXPIRY_MS,
     });
-    // It is how a worker of release 1 hears of it.
-    await markUnannounced(locked.sql, id);
-    return id;
   });
 }
 
 /** Says how a release request stands. The signature that decides it is what frees the business key. */
 export const awaitRelease =
-  (services: Services): Activities['awaitRelease'] =>
-  async ({ taskId, requestId }) => {
+  (services: Services) =>
+  async ({ taskId, requestId }: { taskId: string; requestId: string }): Promise<CallReport> => {
     const { request, ...moment } = await withTask(services.database, taskId, async (locked) => {
       const { sql, task, now } = locked;
       const found = await findRequest(sql, taskId, requestId);

@@ -1,6 +1,8 @@
 // A change of approvers is news to the requests that wait, and no signal brings it. So workers read them all in turn.
+
 import { countedDecisions } from '../../store/decisions.js';
-import { findRequest, markUnannounced, openRequests, type Request } from '../../store/requests.js';
+import { findRequest, openRequests, type Request } from '../../store/requests.js';
+import { nudge } from '../../store/sweeping.js';
 import { withTask } from '../../store/tasks.js';
 import type { Services } from '../services.js';
 import { carryOut } from './judge.js';
@@ -18,7 +20,7 @@ function closeIfCarried(services: Services, { id, body }: Request): Promise<void
     const state = requestStateOf(request, { votes, approvers, now });
     if (state.name !== 'carried') return;
     await carryOut(locked, services, request, state.vote);
-    await markUnannounced(sql, id);
+    await nudge(sql, body.taskId, 'recheck', request.topic);
   });
 }
 
@@ -33,7 +35,8 @@ export async function reviewRequests(services: Services): Promise<void> {
       const votes = await votesOf(approvers, request, stored);
       const state = requestStateOf(request, { votes, approvers, now: new Date() });
       if (state.name === 'carried') await closeIfCarried(services, request);
-      else if (noticeOf(state, stored, votes) !== request.notice) await markUnannounced(sql, request.id);
+      else if (noticeOf(state, stored, votes) !== request.notice)
+        await nudge(sql, request.body.taskId, 'recheck', request.topic);
     }
     page = page.length < PAGE_SIZE ? [] : await openRequests(sql, page.at(-1)?.id ?? '', PAGE_SIZE);
   }

@@ -1,6 +1,7 @@
 // Undoing a task's effects, newest first. Each undo is a task of one call, so it passes the gate like any other.
 import { CountersignError, messageOf } from '../../protocol/errors.js';
-import { checkLabel, taskIdOf } from '../../protocol/ids.js';
+import type { Someone } from '../../protocol/identity.js';
+import { taskIdOf } from '../../protocol/ids.js';
 import type { Json } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
 import { CANCELLED, isInDoubt, type Stop } from '../../protocol/task.js';
@@ -10,7 +11,7 @@ import { lockKeysOf } from '../../store/business-keys.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import type { NewCall } from '../../store/calls.js';
 import type { Database, Sql } from '../../store/database.js';
-import { voidRequests } from '../../store/requests.js';
+import { interrupt } from '../../store/ending.js';
 import { effectsOfTask } from '../../store/status.js';
 import { nudge } from '../../store/sweeping.js';
 import { addTask, findTask, type Locked, type NewTask, stopTask, type Undoing, withTask } from '../../store/tasks.js';
@@ -35,8 +36,7 @@ type Plan = { next: 'step'; step: Step } | { next: 'end'; problem?: string } | {
 const UNDOS_PER_ROUND = 20;
 
 /** A running task is stopped first. Workers do the rest, once nothing of the task is in doubt. */
-export async function requestUndo(database: Database, taskId: string, reason: string, askedBy: string): Promise<Undo> {
-  checkLabel('name of whoever asks', askedBy);
+export async function requestUndo(database: Database, taskId: string, reason: string, asker: Someone): Promise<Undo> {
   if (!reason.trim() || reason.length > limits.reasonChars)
     throw new CountersignError('invalid_input', `An undo needs a reason, of at most ${limits.reasonChars} characters.`);
   return withTask(database, taskId, async (locked) => {
@@ -46,12 +46,9 @@ export async function requestUndo(database: Database, taskId: string, reason: st
       ({ status }) => status === 'applied' || isInDoubt(status),
     );
     if (!sent) throw new CountersignError('refused', `${taskId} has no applied effect, so there is nothing to undo.`);
-    const undo = await insertUndo(sql, taskId, reason, askedBy);
+    const undo = await insertUndo(sql, taskId, reason, asker);
     if (!undo) throw new CountersignError('conflict', `${taskId} is being undone already.`);
-    if (task.state !== 'running') return undo;
-    await stopTask(sql, taskId, { ...CANCELLED, by: askedBy });
-    await voidRequests(locked);
-    await nudge(sql, taskId, 'recheck');
+    if (task.state === 'running') await interrupt(locked, { ...CANCELLED, by: asker.subject });
     return undo;
   });
 }
@@ -62,7 +59,7 @@ export async function requestUndo(database: Database, taskId: string, reason: st
  */
 export async function failTask({ sql, task }: Locked, { agents }: Services, stop: Stop): Promise<void> {
   await stopTask(sql, task.id, stop);
-  if (!task.stop && agents.get(task.agent)?.onFailure) await insertUndo(sql, task.id, stop.message, null);
+  if (!task.stop && agents.get(task.agent)?.onFailure) await insertUndo(sql, task.id, stop.message);
 }
 
 /** Why the latest step stops the rest. It does not if its effect is no longer applied, however that came about. */
@@ -103,7 +100,12 @@ async function planStep(services: Services, undo: Undo, effect: Undoable): Promi
     agent: `undo:${reverser.name}`,
     goal: `It undoes ${effect.label} of ${undo.taskId}. ${asker}: ${excerpt(undo.reason, 500)}`,
   };
-  const undoing = { undoes: effect.key, askedBy: undo.askedBy, mustSign: why.filter(Boolean).join(' ') || null };
+  const undoing = {
+    undoes: effect.key,
+    askedBy: undo.askedBy,
+    askerVerified: undo.askerVerified,
+    mustSign: why.filter(Boolean).join(' ') || null,
+  };
   return {
     task: { ...rows.task, ...work, ...undoing, id, fingerprint: fingerprintOf(work), batch: null },
     call,

@@ -2,20 +2,27 @@ import { isOnCalendar, isRepeatedTime } from '../../auth/calendar.js';
 import type { Grant } from '../../auth/identity.js';
 import { formatDuration } from '../../protocol/duration.js';
 import { belongsTo, reservedId, tenantOf } from '../../protocol/ids.js';
-import type { Activities, Admission } from '../../protocol/messages.js';
+import { limits } from '../../protocol/limits.js';
 import { CATCH_UP_MS, firingOf } from '../../protocol/schedule.js';
+import { FORGOTTEN, NO_USAGE, type TaskError } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { fingerprintOf, oneCallOf, reusedId, type Work } from '../../protocol/work.js';
 import type { NewCall } from '../../store/calls.js';
 import type { Sql } from '../../store/database.js';
-import { publishForTenant } from '../../store/events.js';
+import { publishForTenant, publishUnadmitted } from '../../store/events.js';
 import { findSchedules, type Schedule } from '../../store/schedules.js';
-import { statusOf } from '../../store/status.js';
-import { addTask, findTask, type Task } from '../../store/tasks.js';
+import { effectsOfTask, statusOf } from '../../store/status.js';
+import { findSubmission, refuseSubmission, removeSubmission } from '../../store/submissions.js';
+import { addTask, findTask, stopTask, type Task } from '../../store/tasks.js';
+import { callsOfStep } from '../../store/transcript.js';
+import type { Admitted, Ended } from '../reports.js';
 import { type LoopServices, refTo, toolOf } from '../services.js';
 import { allFit } from '../turns/offer.js';
 import { asRefused, checkScopes, openEnvelope, parseInput, refusal, revoked } from './caller.js';
 import { planOneCall, recordOneCall } from './one-call.js';
+
+type Admission = Admitted | Ended;
+type Firing = { scheduleId: string; scheduledAt: Date };
 
 /** How far Temporal's clock may run ahead of the database's. */
 const CLOCK_TOLERANCE_MS = 30_000;
@@ -37,13 +44,11 @@ async function scheduleOf(sql: Sql, { scheduleId }: { scheduleId: string }): Pro
 /** Anyone with access to Temporal can start a firing. All that they choose is its ID, so that is checked in full. */
 async function checkFiring(
   { database }: LoopServices,
-  taskId: string,
+  firing: Firing,
 ): Promise<{ schedule: Schedule; scheduledAt: Date }> {
-  const firing = firingOf(taskId);
-  const schedule = firing && (await scheduleOf(database.sql, firing));
-  if (!firing || !schedule) {
+  const schedule = await scheduleOf(database.sql, firing);
+  if (!schedule)
     throw refusal('The task has neither a token nor a schedule. Start tasks through the client or `countersign run`.');
-  }
   const { scheduledAt } = firing;
   const objection = objectionTo(schedule, scheduledAt);
   if (objection) throw refusal(`The schedule ${schedule.id} cannot fire at ${scheduledAt.toJSON()}: ${objection}.`);
@@ -56,11 +61,27 @@ interface Verified {
   scheduledAt: Date | null;
 }
 
-async function again({ database }: LoopServices, first: Task): Promise<Admission> {
-  return first.state === 'running'
-    ? { status: 'admitted' }
-    : { status: 'ended', result: await statusOf(database.sql, first) };
+const needsRetrieval = ({ agents }: LoopServices, { agent, scopes }: Pick<Task, 'agent' | 'scopes'>): boolean =>
+  !oneCallOf(agent) && !allFit(agents.get(agent), scopes);
+
+/** Where a new run of its workflow takes a task up. The last turn is read again, which repeats nothing. */
+async function resume(services: LoopServices, task: Task): Promise<Admission> {
+  const { sql } = services.database;
+  if (task.state !== 'running') return { status: 'ended', result: await statusOf(sql, task) };
+  const calls = oneCallOf(task.agent) ? await callsOfStep(sql, task.id, 1) : [];
+  return {
+    status: 'admitted',
+    step: Math.max(task.steps, 1),
+    retrieve: task.steps === 0 && needsRetrieval(services, task),
+    calls: calls.filter(({ status }) => status !== 'edited').map((call) => refTo(services, call)),
+    effects: await effectsOfTask(sql, task.id, limits.effectsListed),
+  };
 }
+
+const turnedAway = (taskId: string, error: TaskError): Ended => ({
+  status: 'ended',
+  result: { taskId, status: 'failed', error, effects: [], usage: NO_USAGE },
+});
 
 /** A direct call's arguments are no input of its task, since tools trust that an agent's schema has checked that. */
 async function planDirect(services: LoopServices, id: string, { grant, work }: Verified): Promise<NewCall | undefined> {
@@ -78,17 +99,22 @@ async function store(services: LoopServices, id: string, verified: Verified): Pr
   const call = await planDirect(services, id, verified);
   const [input, fingerprint] = [call ? null : await parseInput(services, work), fingerprintOf(work)];
   const stored = await database.transaction(async (sql) => {
-    const added = await addTask(sql, { ...grant, id, agent, goal, input, fingerprint, batch, scheduledAt });
+    const [stop, added] = await Promise.all([
+      removeSubmission(sql, id),
+      addTask(sql, { ...grant, id, agent, goal, input, fingerprint, batch, scheduledAt }),
+    ]);
+    if (added === 'revoked') throw revoked(grant.subject);
     if (added === 'inserted' && call) await recordOneCall(sql, id, call);
+    if (stop) await stopTask(sql, id, stop);
     return added;
   });
-  if (stored === 'inserted' && call) return { status: 'admitted', call: refTo(services, call) };
-  if (stored === 'inserted')
-    return { status: 'admitted', ...(allFit(services.agents.get(agent), grant.scopes) && { allToolsFit: true }) };
-  if (stored === 'revoked') throw revoked(grant.subject);
+  if (stored === 'inserted') {
+    const retrieve = needsRetrieval(services, { ...grant, agent });
+    return { status: 'admitted', step: 1, retrieve, calls: call ? [refTo(services, call)] : [], effects: [] };
+  }
   const first = await findTask(database.sql, id);
   if (first?.fingerprint !== fingerprint) throw reusedId(id);
-  return again(services, first);
+  return resume(services, first);
 }
 
 async function admitCaller(services: LoopServices, taskId: string, sealed: string, asOf: Date): Promise<Admission> {
@@ -100,29 +126,27 @@ async function admitCaller(services: LoopServices, taskId: string, sealed: strin
     );
   }
   const reserved = reservedId(taskId, envelope.triggered);
-  // A task that has the ID already stays admitted when it is reset or submitted again.
-  if (reserved && !(await findTask(services.database.sql, taskId))) throw reserved;
+  if (reserved) throw reserved;
   checkScopes(services, taskId, envelope.agent, grant);
   return store(services, taskId, { grant, work: envelope, scheduledAt: envelope.triggered ? asOf : null });
 }
 
-async function admitFiring(services: LoopServices, taskId: string): Promise<Admission> {
-  // A firing that is reset stays admitted, whatever has become of its schedule.
-  const first = await findTask(services.database.sql, taskId);
-  if (first?.scheduledAt) return again(services, first);
-  const { schedule, scheduledAt } = await checkFiring(services, taskId);
-  if (first) throw refusal(`A task of ${first.subject} has its ID. Use \`countersign schedule trigger\`.`);
+async function admitFiring(services: LoopServices, taskId: string, firing: Firing): Promise<Admission> {
+  const { schedule, scheduledAt } = await checkFiring(services, firing);
   return store(services, taskId, { grant: schedule, work: { ...schedule.work, batch: schedule.name }, scheduledAt });
 }
 
 /** No caller waits to hear of a firing, so people are told. */
-async function reportRefusal({ database, log }: LoopServices, taskId: string, reason: string): Promise<void> {
-  const firing = firingOf(taskId);
-  const schedule = firing && (await scheduleOf(database.sql, firing));
+async function reportRefusal(
+  { database, log }: LoopServices,
+  taskId: string,
+  firing: Firing,
+  reason: string,
+): Promise<void> {
+  const schedule = await scheduleOf(database.sql, firing);
   // Its work ran an hour before, and an alarm would invite someone to run it again.
-  if (firing && schedule && isRepeatedTime(schedule, firing.scheduledAt)) return;
+  if (schedule && isRepeatedTime(schedule, firing.scheduledAt)) return;
   log.error({ taskId, cause: reason }, "A schedule's firing was refused.");
-  if (!firing) return;
   await publishForTenant(database.sql, schedule?.tenant ?? excerpt(tenantOf(taskId)), {
     type: 'schedule.refused',
     schedule: excerpt(firing.scheduleId),
@@ -131,12 +155,31 @@ async function reportRefusal({ database, log }: LoopServices, taskId: string, re
   });
 }
 
-/** Verifies the caller as of the task's start and stores the grant. A refusal stores nothing, so the ID stays free. */
+/** Verifies the caller as of the task's submission, and stores the grant. A refusal leaves the ID free. */
 export const admit =
-  (services: LoopServices): Activities['admit'] =>
-  async ({ taskId, envelope, startedAt }) => {
-    if (envelope) return admitCaller(services, taskId, envelope, new Date(startedAt)).catch(asRefused);
-    const admission = await admitFiring(services, taskId).catch(asRefused);
-    if (admission.status === 'refused') await reportRefusal(services, taskId, admission.error.message);
-    return admission;
+  (services: LoopServices) =>
+  async ({ taskId }: { taskId: string }): Promise<Admission> => {
+    const { sql } = services.database;
+    const submission = await findSubmission(sql, taskId);
+    if (submission?.envelope) {
+      const admission = await admitCaller(services, taskId, submission.envelope, submission.createdAt).catch(asRefused);
+      if (admission.status !== 'refused') return admission;
+      await refuseSubmission(sql, submission, admission.error);
+      return turnedAway(taskId, admission.error);
+    }
+
+    const task = await findTask(sql, taskId);
+    const firing = firingOf(taskId);
+    if (task && (!firing || task.scheduledAt || task.state === 'running')) return resume(services, task);
+    if (submission?.error) return turnedAway(taskId, submission.error);
+    if (!firing) {
+      await publishUnadmitted(sql, taskId, FORGOTTEN);
+      return turnedAway(taskId, FORGOTTEN);
+    }
+    const taken =
+      task && Promise.reject(refusal(`A task of ${task.subject} has its ID. Use \`countersign schedule trigger\`.`));
+    const admission = await (taken ?? admitFiring(services, taskId, firing)).catch(asRefused);
+    if (admission.status !== 'refused') return admission;
+    await reportRefusal(services, taskId, firing, admission.error.message);
+    return turnedAway(taskId, admission.error);
   };

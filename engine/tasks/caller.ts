@@ -1,6 +1,5 @@
 import { type Envelope, unseal } from '../../auth/envelope.js';
 import type { Grant } from '../../auth/identity.js';
-import { missingPayloadKey } from '../../auth/payload-codec.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { isObject, type Json } from '../../protocol/json.js';
 import type { Refused } from '../../protocol/messages.js';
@@ -24,9 +23,6 @@ export async function openEnvelope(services: LoopServices, taskId: string, seale
   if (!isObject(envelope) || envelope.taskId !== taskId || typeof envelope.token !== 'string') {
     throw refusal('The envelope was sealed for another task. Start tasks through the client or `countersign run`.');
   }
-  // Otherwise the task would run, while its caller saw only an error and tried again.
-  const { payloadKeyId } = services;
-  if (payloadKeyId && ![envelope.payloadKeyIds].flat().includes(payloadKeyId)) throw missingPayloadKey(payloadKeyId);
   const work: object = envelope;
   checkWork(work);
   return { ...work, taskId, token: envelope.token };

@@ -1,14 +1,14 @@
 import { CountersignError } from '../../protocol/errors.js';
-import type { Activities } from '../../protocol/messages.js';
-import { isInDoubt, NO_USAGE, type TaskStatus } from '../../protocol/task.js';
+import { isInDoubt, NO_USAGE, type Stop } from '../../protocol/task.js';
 import { endTask, openCalls } from '../../store/ending.js';
 import { voidRequests } from '../../store/requests.js';
 import { statusOf } from '../../store/status.js';
 import { stopTask, withTask } from '../../store/tasks.js';
+import type { Ended, Unfinished } from '../reports.js';
 import { refTo, type Services } from '../services.js';
 
 /** It counts as a refusal, which leaves its ID free. */
-function unknownTask(taskId: string, error: unknown): { status: 'ended'; result: TaskStatus } {
+function unknownTask(taskId: string, error: unknown): Ended {
   if (!(error instanceof CountersignError && error.code === 'not_found')) throw error;
   const message = `${error.message} If it has been restored, run \`countersign recover\`, and start the task again.`;
   const incomplete = 'They were lost with its rows. `countersign recover` enters any that was sent.';
@@ -20,9 +20,9 @@ function unknownTask(taskId: string, error: unknown): { status: 'ended'; result:
 
 /** Stops a task, and ends it once no effect is in doubt. An abort waits only for what is being sent right now. */
 export const finish =
-  (services: Services): Activities['finish'] =>
-  ({ taskId, stop: asked }) =>
-    withTask<Awaited<ReturnType<Activities['finish']>>>(services.database, taskId, async (locked) => {
+  (services: Services) =>
+  ({ taskId, stop: asked }: { taskId: string; stop: Stop }): Promise<Ended | Unfinished> =>
+    withTask<Ended | Unfinished>(services.database, taskId, async (locked) => {
       const { sql, task } = locked;
       if (task.state !== 'running') return { status: 'ended', result: await statusOf(sql, task) };
       const stop = task.stop ?? asked;
@@ -35,5 +35,5 @@ export const finish =
       if (awaited.length === 0)
         return { status: 'ended', result: await statusOf(sql, await endTask(locked, stop, calls)) };
       await voidRequests(locked);
-      return { status: 'unsettled', calls: awaited.map((call) => refTo(services, call)) };
+      return { status: 'unfinished', calls: awaited.map((call) => refTo(services, call)) };
     }).catch((error: unknown) => unknownTask(taskId, error));

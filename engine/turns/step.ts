@@ -1,11 +1,11 @@
 import { CountersignError } from '../../protocol/errors.js';
 import { MODEL_NODE } from '../../protocol/ids.js';
-import type { Activities, TurnReport } from '../../protocol/messages.js';
 import { oneCallOf } from '../../protocol/work.js';
 import { openRequest } from '../../store/requests.js';
 import { statusOf } from '../../store/status.js';
-import { mayAct, usageOf, withTask } from '../../store/tasks.js';
+import { mayAct, withTask } from '../../store/tasks.js';
 import { callsOfStep, loadTranscript, type Transcript } from '../../store/transcript.js';
+import type { TurnReport } from '../reports.js';
 import { questionOf, RETRY_OR_ABORT } from '../requests/question.js';
 import { type LoopServices, refTo } from '../services.js';
 import { endOneCall } from '../tasks/one-call.js';
@@ -21,11 +21,11 @@ async function recorded(services: LoopServices, transcript: Transcript, step: nu
   const { task, calls, requests } = transcript;
   if (task.state !== 'running') return { status: 'ended', result: await statusOf(sql, task) };
   if (task.stop) return { status: 'stopped' };
-  if (step <= task.steps) return turnReport(services, await callsOfStep(sql, task.id, step), usageOf(task));
+  if (step <= task.steps) return turnReport(services, await callsOfStep(sql, task.id, step));
   if (step > task.steps + 1) throw new CountersignError('not_found', `The model has not taken step ${task.steps + 1}.`);
 
-  const unsettled = calls.filter(({ status, dispatched }) => dispatched && status === null);
-  if (unsettled.length > 0) return { status: 'unsettled', calls: unsettled.map((call) => refTo(services, call)) };
+  const unfinished = calls.filter(({ status, dispatched }) => dispatched && status === null);
+  if (unfinished.length > 0) return { status: 'unfinished', calls: unfinished.map((call) => refTo(services, call)) };
   const open = requests.find(({ outcome }) => outcome === null);
   return open && questionOf(services, transcript, open);
 }
@@ -55,8 +55,8 @@ async function advance(services: LoopServices, transcript: Transcript, step: num
 }
 
 export const callModel =
-  (services: LoopServices): Activities['callModel'] =>
-  async ({ taskId, step }) => {
+  (services: LoopServices) =>
+  async ({ taskId, step }: { taskId: string; step: number }): Promise<TurnReport> => {
     for (;;) {
       const transcript = await loadTranscript(services.database.sql, taskId);
       const report = (await recorded(services, transcript, step)) ?? (await advance(services, transcript, step));

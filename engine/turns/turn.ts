@@ -4,15 +4,15 @@ import { within } from '../../protocol/deadline.js';
 import { backoff } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
 import { MODEL_NODE } from '../../protocol/ids.js';
-import type { TurnReport } from '../../protocol/messages.js';
 import type { Stop } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { completeTask } from '../../store/ending.js';
 import { openRequest } from '../../store/requests.js';
 import { effectsOfTask, statusOf } from '../../store/status.js';
-import { type Locked, mayAct, type Task, withTask } from '../../store/tasks.js';
+import { delayTask, type Locked, mayAct, type Task, withTask } from '../../store/tasks.js';
 import { type NewTurn, recordLostReply, recordTurn, type Transcript } from '../../store/transcript.js';
 import { toolMessage } from '../calls/setbacks.js';
+import type { TurnReport } from '../reports.js';
 import { RETRY_OR_ABORT } from '../requests/question.js';
 import type { LoopServices } from '../services.js';
 import { failTask } from '../settlement/undo.js';
@@ -25,7 +25,6 @@ import { turnReport } from './report.js';
 const MAX_BACKOFF_MS = 60_000;
 const VERIFY_TIMEOUT_MS = 30_000;
 
-/** One kind serves every refusal by a provider, because release 1's workers would overlook a request of a new kind. */
 async function askOperator(locked: Locked, detail: string): Promise<void> {
   if (mayAct(locked.task))
     await openRequest(locked, MODEL_NODE, { kind: 'auth_error', detail, policy: RETRY_OR_ABORT });
@@ -41,7 +40,13 @@ async function handleFault(
   if (usage) await recordLostReply(database.sql, task.id, { ...usage, workingMs });
   if (fault === 'transient') {
     const waitMs = retryAfterMs ?? backoff(now.getTime() - task.progressAt.getTime(), MAX_BACKOFF_MS);
-    return { status: 'model_unavailable', retryAfterMs: waitMs, detail: message };
+    const pause = {
+      status: 'model_unavailable',
+      label: `ask the model, step ${task.steps + 1}`,
+      detail: message,
+    } as const;
+    await delayTask(database.sql, task.id, pause, waitMs);
+    return { ...pause, retryAfterMs: waitMs };
   }
   await withTask(database, task.id, (locked) => askOperator(locked, message));
   return undefined;
@@ -75,7 +80,7 @@ async function record(
 ): Promise<TurnReport | undefined> {
   const { database } = services;
   if (!output && !stop && !forOperator) {
-    return (await recordTurn(database.sql, taskId, turn)) ? turnReport(services, turn.calls, turn.usage) : undefined;
+    return (await recordTurn(database.sql, taskId, turn)) ? turnReport(services, turn.calls) : undefined;
   }
   // With the turn, so that a task is never left with a last word and no end.
   return withTask(database, taskId, async (locked) => {

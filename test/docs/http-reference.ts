@@ -1,4 +1,4 @@
-import { createApp } from '../../server/app.js';
+import { openApiDocument } from '../../server/openapi.js';
 
 /** A schema on one line, much as TypeScript would write it. */
 function shapeOf({ $ref, anyOf, type, items, properties, required = [] }) {
@@ -14,9 +14,13 @@ function shapeOf({ $ref, anyOf, type, items, properties, required = [] }) {
 
 const bodyOf = (message) => message && `\`${shapeOf(message.content['application/json'].schema)}\``;
 
-function routeOf(path, [method, { summary, security, parameters = [], requestBody, responses }]) {
+function routeOf(
+  path,
+  [method, { summary, description = 'Anyone, with no token.', parameters = [], requestBody, responses }],
+) {
   const named = (place) => parameters.flatMap((each) => (each.in === place ? `\`${each.name}\`` : [])).join(', ');
   const parts = {
+    For: description,
     Query: named('query'),
     Header: named('header'),
     Body: bodyOf(requestBody),
@@ -24,16 +28,16 @@ function routeOf(path, [method, { summary, security, parameters = [], requestBod
   };
   return [
     `### \`${method.toUpperCase()} ${path}\``,
-    `${summary}.${security ? '' : ' It needs no token.'}`,
+    `${summary}.`,
     Object.entries(parts)
       .flatMap(([label, text]) => (text ? `- ${label}: ${text}` : []))
       .join('\n'),
   ];
 }
 
-/** Every route and named shape of the OpenAPI document. Serving that needs neither store. */
+/** Every route and named shape of the OpenAPI document. */
 export async function httpReference() {
-  const { paths, components } = await (await createApp({}).request('/openapi.json')).json();
+  const { paths, components } = openApiDocument();
   return [
     ...Object.entries(paths).flatMap(([path, methods]) =>
       Object.entries(methods).flatMap((each) => routeOf(path, each)),

@@ -1,12 +1,12 @@
 // Bad input, pages, waits and quotas. No worker runs here: the rows are written by hand.
 import { describe, expect, test } from 'vitest';
-import { createLink } from '../../client/link.js';
 import { listTasks } from '../../client/list.js';
 import { loadSettings } from '../../config/settings.js';
 import { limits } from '../../protocol/limits.js';
 import { Quota } from '../../server/quota.js';
 import { openDatabase } from '../../store/database.js';
 import { inboxRows } from '../../store/inbox.js';
+import { createLink } from '../../temporal/link.js';
 import { folderWith, startCli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 import { ask } from './office.js';

@@ -1,13 +1,13 @@
 // Holds with real workers and workflows. Their rules are tested on PostgreSQL alone, in test/engine/.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { examineTemporal } from '../../cli/doctor/servers.js';
-import { createLink } from '../../client/link.js';
 import { loadSettings } from '../../config/settings.js';
-import { setFreeze } from '../../engine/freezes.js';
+import { setFreeze } from '../../engine/holds/freezes.js';
 import { requestRelease } from '../../engine/requests/release.js';
 import { settlementId } from '../../protocol/ids.js';
 import { ATTENTION } from '../../protocol/messages.js';
+import { examineTemporal } from '../../service/doctor/servers.js';
 import { openDatabase } from '../../store/database.js';
+import { createLink } from '../../temporal/link.js';
 import { answers, lostRequest, works } from '../support/bank.js';
 import { cli, folderWith } from '../support/cli.js';
 import { eventually } from '../support/stack.js';

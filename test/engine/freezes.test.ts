@@ -2,7 +2,7 @@ import { testApprover } from 'countersign/testing';
 import { afterEach, expect, test } from 'vitest';
 import { readPrivateKey } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
-import { lacksOperator, liftFreeze, setFreeze, unfreezingOf } from '../../engine/freezes.js';
+import { lacksOperator, liftFreeze, setFreeze, unfreezingOf } from '../../engine/holds/freezes.js';
 import { coversAnyCall, freezesInForce } from '../../store/freezes.js';
 import { cli, folderWith } from '../support/cli.js';
 import { cfo, first, openWorkbench, payTool } from './workbench.js';

@@ -1,6 +1,6 @@
 import { outcome } from 'countersign';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
-import { unfreezingOf } from '../../engine/freezes.js';
+import { unfreezingOf } from '../../engine/holds/freezes.js';
 import { enterFound, enterLost, isBehind, witnessStops } from '../../engine/restore.js';
 import { requestCheck } from '../../engine/settlement/check.js';
 import { CANCELLED } from '../../protocol/task.js';

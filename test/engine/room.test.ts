@@ -1,9 +1,9 @@
 import { testApprover } from 'countersign/testing';
 import { expect, test } from 'vitest';
 import { readPrivateKey } from '../../auth/approver-keys.js';
-import { examineHolds } from '../../cli/doctor/holds.js';
 import { foresee } from '../../cli/signing/foresight.js';
-import { roomOf, shortfallsOf } from '../../engine/room.js';
+import { roomOf, shortfallsOf } from '../../engine/holds/headroom.js';
+import { examineHolds } from '../../service/doctor/holds.js';
 import { cli } from '../support/cli.js';
 import { lost, openWorkbench, payTool } from './workbench.js';
 

@@ -7,15 +7,18 @@ import pg from 'pg';
 import { afterAll, inject } from 'vitest';
 import { readPrivateKey } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
+import { loadSettings } from '../../config/settings.js';
 import { setUp } from '../../config/setup.js';
 import { runTool } from '../../engine/calls/run.js';
 import { publishSetup, rememberDefinitions } from '../../engine/deployment.js';
-import { takeEndedHolds } from '../../engine/holds.js';
+import { takeEndedHolds } from '../../engine/holds/lines.js';
 import { judgeDecisions } from '../../engine/requests/judge.js';
 import { requestRelease } from '../../engine/requests/release.js';
 import { checkSettlement } from '../../engine/settlement/check.js';
 import { rowFor } from '../../engine/turns/proposals.js';
+import { localService } from '../../service/local.js';
 import { openDatabase } from '../../store/database.js';
+import { addDelivery, receiptsOf } from '../../store/deliveries.js';
 import { completeTask } from '../../store/ending.js';
 import { freezesInForce, insertFreeze, markLifted } from '../../store/freezes.js';
 import { createDatabase, migrate } from '../../store/schema.js';
@@ -75,7 +78,8 @@ export async function openWorkbench() {
   await migrate(url);
   const database = openDatabase(url);
   const { sql } = database;
-  afterAll(database.close);
+  const service = localService(loadSettings({ DATABASE_URL: url, COUNTERSIGN_TASK_QUEUE: 'engine' }));
+  afterAll(() => Promise.all([database.close(), service.close()]));
 
   /** A worker with this config. `host` overrides what Temporal would say. */
   async function deploy({ host, ...config }) {
@@ -107,7 +111,12 @@ export async function openWorkbench() {
     async function sign(about, verdict = 'approve', { by = first, ...choice } = {}) {
       const request = 'policy' in about ? about : (await requestsOf(about)).at(-1).body;
       const jws = await signDecision(request, { verdict, ...choice }, readPrivateKey(by.key));
-      return (await judgeDecisions(services, request.taskId, [jws], randomUUID())).receipts[0];
+      return judge(await addDelivery(sql, request.id, jws));
+    }
+
+    async function judge({ id, taskId }) {
+      const { queue } = await judgeDecisions(services, { taskId, requestIds: [] });
+      return (await receiptsOf(sql, [id])).get(id) ?? { queue };
     }
 
     /** A new task whose model has made one call. */
@@ -155,6 +164,7 @@ export async function openWorkbench() {
       services,
       run,
       sign,
+      judge,
       propose,
       proposeIn,
       start,
@@ -165,7 +175,7 @@ export async function openWorkbench() {
         return { taskId, key, ...(await run({ taskId, key })) };
       },
       async release(call, reason = 'It came back.') {
-        await requestRelease(database, call.taskId, call.key, reason, 'treasurer');
+        await requestRelease(database, call.taskId, call.key, reason, { subject: 'treasurer', verified: true });
         return sign(call);
       },
       /** Runs a settlement's check, if one is due. */
@@ -186,6 +196,7 @@ export async function openWorkbench() {
     url,
     database,
     sql,
+    service,
     deploy,
     requestsOf,
     freeze: (scope) => insertFreeze(database, { tenant: null, tool: null, reason: 'Fraud.', setBy: 'test', ...scope }),

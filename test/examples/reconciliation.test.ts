@@ -4,9 +4,9 @@ import { createServer } from 'node:http';
 import { defineAgent } from 'countersign';
 import { scriptedModel, testApprover } from 'countersign/testing';
 import { afterAll, expect, onTestFinished, test, vi } from 'vitest';
-import { createLink } from '../../client/link.js';
-import { createSchedule, findSchedule, triggerSchedule } from '../../client/schedules.js';
 import { loadSettings } from '../../config/settings.js';
+import { createSchedule, findSchedule, triggerSchedule } from '../../service/calendars.js';
+import { createLink } from '../../temporal/link.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
 const { stack, client, rows, requestOf } = await sharedStack();

@@ -1,12 +1,12 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { defaultPayloadConverter } from '@temporalio/client';
 import { afterAll, expect, test } from 'vitest';
-import { latestMarks, openWitness, witnessRuns } from '../../activities/witness.js';
-import { marksIn, openSignal } from '../../activities/witness-signals.js';
 import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-keys.js';
-import { createLink } from '../../client/link.js';
 import { loadSettings } from '../../config/settings.js';
 import { allWitnessNames, bindWitness } from '../../store/witness.js';
+import { createLink } from '../../temporal/link.js';
+import { latestMarks, openWitness, witnessRuns } from '../../temporal/witness.js';
+import { marksIn, openSignal } from '../../temporal/witness-signals.js';
 import { openWorkbench } from '../engine/workbench.js';
 import { sharedStack } from '../support/stack.js';
 

@@ -1,7 +1,7 @@
 import { TestWorkflowEnvironment } from '@temporalio/testing';
 import { expect, onTestFinished, test } from 'vitest';
-import { fairness } from '../../cli/doctor/fairness.js';
 import { findTemporalCli } from '../../local/temporal.js';
+import { fairness } from '../../service/doctor/fairness.js';
 
 async function serverWith(isOn, partitions) {
   const extraArgs = [

@@ -3,9 +3,10 @@ import { scriptedModel, testApprover } from 'countersign/testing';
 import { afterAll, expect, test } from 'vitest';
 import { isOnCalendar, isRepeatedTime, nextFiring } from '../../auth/calendar.js';
 import { newDeploymentSecret } from '../../auth/deployment-keys.js';
-import { schedulesFire } from '../../cli/doctor/schedules.js';
-import { createLink } from '../../client/link.js';
-import { forgottenSchedules, recoverSchedules } from '../../client/recover-schedules.js';
+import { sealFor } from '../../client/temporal/start.js';
+import { loadSettings } from '../../config/settings.js';
+import { setUp } from '../../config/setup.js';
+import { fingerprintOf } from '../../protocol/work.js';
 import {
   createSchedule,
   deleteSchedule,
@@ -13,13 +14,12 @@ import {
   listSchedules,
   pauseSchedule,
   renewSchedules,
-} from '../../client/schedules.js';
-import { sealFor } from '../../client/temporal/start.js';
-import { loadSettings } from '../../config/settings.js';
-import { setUp } from '../../config/setup.js';
-import { fingerprintOf } from '../../protocol/work.js';
+} from '../../service/calendars.js';
+import { schedulesFire } from '../../service/doctor/schedules.js';
+import { forgottenSchedules, recoverSchedules } from '../../service/maintenance/recover-schedules.js';
 import { revoke } from '../../store/ending.js';
 import { insertTask } from '../../store/tasks.js';
+import { createLink } from '../../temporal/link.js';
 import { cli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 

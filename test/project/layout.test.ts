@@ -7,9 +7,9 @@ const ROWS = [
   ['protocol'],
   ['workflows'],
   ['tool-registry', 'models', 'store', 'auth', 'reconcile'],
-  ['config'],
-  ['engine'],
-  ['activities'],
+  ['config', 'audit'],
+  ['engine', 'temporal'],
+  ['activities', 'service'],
   ['workers', 'client', 'local'],
   ['server'],
   ['cli', 'testing'],
@@ -46,9 +46,16 @@ test('what runs in the workflow sandbox does no I/O', () => {
   expect(
     packages.filter(
       ({ to }) =>
-        !/^(@temporalio\/(workflow|common)|@noble\/hashes\/.*|canonicalize|countries-list\/currencies|ms)$/.test(to),
+        !/^(@temporalio\/(workflow|common)|@noble\/hashes\/.*|canonicalize|countries-list\/currencies|ms|zod)$/.test(
+          to,
+        ),
     ),
   ).toEqual([]);
+});
+
+test('a front reaches the stores only through the service', () => {
+  const inner = ['store', 'engine', 'temporal', 'activities', 'workflows'];
+  expect(['cli', 'server', 'client'].flatMap(importsOf).filter(({ folder }) => inner.includes(folder))).toEqual([]);
 });
 
 test('the engine knows nothing of Temporal', () => {

@@ -3,18 +3,18 @@ import { copyFileSync, cpSync, readdirSync, rmSync, truncateSync } from 'node:fs
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { afterAll, expect, inject, onTestFinished, test } from 'vitest';
-import { signAudit } from '../../auth/audit-file.js';
+import { signAudit } from '../../audit/file.js';
 import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import { asCell } from '../../cli/report.js';
 import { checkFolder } from '../../cli/signing/audit-folder.js';
 import { readBytes } from '../../cli/signing/files.js';
+import { readPayments } from '../../client/payments.js';
 import { hashOf } from '../../protocol/hash.js';
 import { stepKey } from '../../protocol/ids.js';
 import { limits } from '../../protocol/limits.js';
 import { readTaskRecord } from '../../store/audit.js';
 import { openDatabase } from '../../store/database.js';
 import { listEffects } from '../../store/effect-list.js';
-import { readPayments } from '../../store/payments.js';
 import { createDatabase, migrate } from '../../store/schema.js';
 import { cli, folderWith } from '../support/cli.js';
 import { camt, entry, transaction } from './files.js';
@@ -83,7 +83,7 @@ test('an effect is dated by the first send that may have been applied', async ()
 
 test('a statement should hold what went out or came back in its period, and may name any payment', async () => {
   const references = () => [ref('february').slice(0, 12), ref('undo'), ref('theirs', 'globex'), 'f'.repeat(12)];
-  const { expected, mentioned } = await readPayments(database, { ...MARCH, tenant: 'acme' }, references);
+  const { expected, mentioned } = await readPayments(service, { ...MARCH, tenant: 'acme' }, references);
   expect(names(expected)).toEqual(['returned', 'absent', 'limited']);
   expect(expected[0]).toMatchObject({
     settledAt: new Date('2026-02-12T12:00Z'),
@@ -91,7 +91,7 @@ test('a statement should hold what went out or came back in its period, and may 
   });
   expect(names(mentioned).sort()).toEqual(['absent', 'february', 'limited', 'returned', 'undo', 'undone']);
   for (const account of [{ tool: ['refund'] }, { currency: 'USD' }]) {
-    expect((await readPayments(database, account, () => [])).expected).toEqual([]);
+    expect((await readPayments(service, account, () => [])).expected).toEqual([]);
   }
 });
 
@@ -103,7 +103,7 @@ test('a payment comes with its account, and with the other effects that have one
   }
   await sql`insert into effect_keys values (${keyOf('theirs', 'globex')}, 'globex', 'C', 'c')`;
   await sql`update effects set account = '12345678' where key = ${keyOf('absent')}`;
-  const { expected } = await readPayments(database, { ...MARCH, tenant: 'acme' }, () => []);
+  const { expected } = await readPayments(service, { ...MARCH, tenant: 'acme' }, () => []);
   const sentAt = new Date('2026-02-10T12:00Z');
   expect(expected).toMatchObject([
     { rivals: [] },

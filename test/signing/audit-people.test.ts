@@ -1,13 +1,13 @@
 // Edits, answers, late rejections and freezes in an audit file, on PostgreSQL alone.
 import { defineTool, outcome, z } from 'countersign';
 import { expect, test } from 'vitest';
+import { problemsIn } from '../../audit/checks.js';
+import { openAudit, signAudit } from '../../audit/file.js';
 import { readPrivateKey } from '../../auth/approver-keys.js';
-import { problemsIn } from '../../auth/audit-checks.js';
-import { openAudit, signAudit } from '../../auth/audit-file.js';
 import { signDecision } from '../../auth/decision.js';
 import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import { parseApproverList } from '../../cli/signing/approver-list.js';
-import { liftFreeze, unfreezingOf } from '../../engine/freezes.js';
+import { liftFreeze, unfreezingOf } from '../../engine/holds/freezes.js';
 import { readTaskRecord } from '../../store/audit.js';
 import { revoke } from '../../store/ending.js';
 import { prune } from '../../store/pruning.js';

@@ -104,9 +104,9 @@ export async function openDesk(config = {}) {
     ...config,
   });
   const cwd = folderWith(Object.fromEntries(Object.entries(people).map(([name, { key }]) => [`${name}.pem`, key])));
-  // All that an approver has: no database, no config and no deployment key.
-  const { TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE } = shared.stack.env;
-  const place = (env) => ({ cwd, env: { TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, ...env } });
+  // No config and no deployment key.
+  const { TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, DATABASE_URL } = shared.stack.env;
+  const place = (env) => ({ cwd, env: { TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, DATABASE_URL, ...env } });
 
   /** Starts a task, and returns its first request once the inbox lists them all. */
   async function ask(invoices, submission = {}) {

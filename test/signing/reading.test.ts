@@ -6,8 +6,8 @@ import { gapLines, gapsIn } from '../../cli/signing/not-done.js';
 import { requestTable } from '../../cli/signing/request-table.js';
 import { describeChoice, describeRequest } from '../../cli/signing/request-view.js';
 import { decisionLines, trySign } from '../../cli/signing/sign.js';
-import { createLink } from '../../client/link.js';
 import { loadSettings } from '../../config/settings.js';
+import { createLink } from '../../temporal/link.js';
 import { people } from './desk.js';
 
 const amount = { value: '1250.00', currency: 'EUR' };

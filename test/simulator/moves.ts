@@ -3,9 +3,8 @@
 
 import { signDecision } from '../../auth/decision.js';
 import { seal } from '../../auth/envelope.js';
-import { recover } from '../../client/recover.js';
-import { liftFreeze, setFreeze, unfreezingOf } from '../../engine/freezes.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
+import { liftFreeze, setFreeze, unfreezingOf } from '../../engine/holds/freezes.js';
 import { requestRelease } from '../../engine/requests/release.js';
 import { reviewRequests } from '../../engine/requests/review.js';
 import { isBehind, witnessStops } from '../../engine/restore.js';
@@ -13,6 +12,7 @@ import { requestCheck } from '../../engine/settlement/check.js';
 import { requestUndo } from '../../engine/settlement/undo.js';
 import { CANCELLED } from '../../protocol/task.js';
 import { directWork } from '../../protocol/work.js';
+import { recover } from '../../service/maintenance/recover.js';
 import { revoke } from '../../store/ending.js';
 import { prune } from '../../store/pruning.js';
 import { statusOf } from '../../store/status.js';

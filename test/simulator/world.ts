@@ -1,6 +1,5 @@
 // The real engine, between a stand-in for Temporal and a bank. It keeps what people did and were told, for the checker.
-import { describe, isOpen } from '../../activities/inspect.js';
-import { openWitness } from '../../activities/witness.js';
+
 import { newDeploymentSecret, parseDeploymentKeys, parsePublicKey } from '../../auth/deployment-keys.js';
 import { setUp } from '../../config/setup.js';
 import { runTool } from '../../engine/calls/run.js';
@@ -13,6 +12,8 @@ import { finish } from '../../engine/tasks/finish.js';
 import { retrieve } from '../../engine/turns/retrieve.js';
 import { callModel } from '../../engine/turns/step.js';
 import { CountersignError } from '../../protocol/errors.js';
+import { describe, isOpen } from '../../temporal/inspect.js';
+import { openWitness } from '../../temporal/witness.js';
 import { createRetriever } from '../../tool-registry/retrieval/retriever.js';
 import { clock, START } from './clock.js';
 import { configOf } from './config.js';

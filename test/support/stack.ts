@@ -4,7 +4,7 @@ import { Client, Connection } from '@temporalio/client';
 import { startStack } from 'countersign/testing';
 import pg from 'pg';
 import { afterAll, expect, inject, vi } from 'vitest';
-import { describe } from '../../activities/inspect.js';
+import { describe } from '../../temporal/inspect.js';
 
 /**
  * Polls until `read` neither throws nor returns something falsy, and returns that. It asks less often as it waits, or

@@ -1,0 +1,104 @@
+// The parts of an audit file that are checked or summarised. It holds more, for people to read.
+
+import type { Approver } from '../auth/quorum.js';
+import type { RequestOutcome } from '../protocol/events.js';
+import type { Json } from '../protocol/json.js';
+import type { RequestBody, Signature } from '../protocol/request.js';
+import type { LedgerState, Stop, TaskState } from '../protocol/task.js';
+
+export interface AuditedDecision extends Signature {
+  countedAt: string;
+  publicKey: string;
+  jws: string;
+}
+
+export interface AuditedRequest {
+  /** The key of the call that it is about. */
+  topic: string;
+  body: RequestBody;
+  outcome: RequestOutcome | null;
+  reason: string | null;
+  decisions: AuditedDecision[];
+  /** Of an answered question: what its call gave the model, unless that has been pruned. */
+  result?: Json;
+}
+
+/** A call that an edit made of the call `edits`, with the arguments of both before the tool's schema parsed them. */
+export interface AuditedEdit {
+  key: string;
+  edits: string;
+  proposedBefore: Json;
+  proposed: Json;
+}
+
+export interface AuditedFreeze {
+  id: string;
+  tenant: string | null;
+  tool: string | null;
+  reason: string;
+  setBy: string;
+  setAt: string;
+  liftedAt: string | null;
+  lifting: Omit<AuditedDecision, 'verdict' | 'countedAt'> | null;
+}
+
+/** What an approval covers of the effect that it releases. */
+export const APPROVED_FIELDS = ['tool', 'args', 'preview', 'businessKey', 'amount', 'payee'] as const;
+/** These too, where the request has them. */
+export const APPROVED_IF_NAMED = ['businessKeys', 'payeeId', 'account'] as const;
+
+export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS | typeof APPROVED_IF_NAMED)[number]> {
+  key: string;
+  step: number;
+  tool: string;
+  approvalId: string | null;
+  state: LedgerState;
+  contradicted: boolean;
+  /** These four are there from version 2 on. `stub`: `recover` entered it. */
+  stub?: boolean;
+  undoes?: string | null;
+  sentAt?: string | null;
+  settlement?: 'pending' | 'settled' | 'returned' | null;
+  attempts: { fence: number; source: string; event: string; detail: Json }[];
+}
+
+export interface AuditRecord {
+  signedBy: string;
+  signature: string;
+  task: Pick<RequestBody, 'id' | 'deployment' | 'tenant' | 'requester'> & {
+    state: TaskState;
+    /** From version 2 on. */
+    stop?: Stop | null;
+    refusedDecisions: number;
+    prunedAt: string | null;
+    exportedAt: string;
+  };
+  requests: AuditedRequest[];
+  effects: AuditedEffect[];
+  /** These three are there from version 2 on. */
+  undos?: { askedBy: string | null; reason: string; problem: string | null }[];
+  edits?: AuditedEdit[];
+  freezes?: AuditedFreeze[];
+}
+
+export const MANIFEST_FILE = 'manifest.json';
+export const TASK_FILE_ENDING = '.audit.json';
+
+/** Every task of a period, so that one cannot be left out unseen. */
+export interface Manifest {
+  signedBy: string;
+  signature: string;
+  deployment: string;
+  /** Null for all. */
+  tenant: string | null;
+  since: string | null;
+  until: string;
+  exportedAt: string;
+  tasks: { id: string; file: string; signature: string }[];
+}
+
+/** An approver whom the auditor vouches for, from one time up to another, in milliseconds. */
+export interface PinnedApprover extends Approver {
+  from: number;
+  until: number;
+}

@@ -1,0 +1,196 @@
+// What the client and the CLI both do with the service, be it behind a door or in this process.
+import { type KeyObject, randomUUID } from 'node:crypto';
+import { readPrivateKey } from '../auth/approver-keys.js';
+import { type Choice, signDecision } from '../auth/decision.js';
+import type { Settings } from '../config/settings.js';
+import { CountersignError } from '../protocol/errors.js';
+import { taskOfRequest, tenantOf } from '../protocol/ids.js';
+import { limits } from '../protocol/limits.js';
+import { isForRole, type OpenRequest, type Receipt, type RequestKind } from '../protocol/request.js';
+import { hasEnded, type TaskState, type TaskStatus } from '../protocol/task.js';
+import { excerpt } from '../protocol/text.js';
+import { workOf } from '../protocol/work.js';
+import { localService, type Service } from '../service/local.js';
+import type { Context } from '../service/operation.js';
+import { unknownTask } from '../service/status.js';
+import type { Input, Output } from '../service/table.js';
+import { serviceOverHttp, type TokenSource } from './http.js';
+
+export interface Submission {
+  agent: string;
+  goal: string;
+  input?: unknown;
+  /** Unique within the tenant. Submitting it again returns the first task. Default: a random one. */
+  id?: string;
+  /** The caller's JWT. */
+  token: string;
+  /** A label by which a payment run is listed and reviewed. */
+  batch?: string;
+}
+
+/** One call of a tool that has `direct: true`, with no model. */
+export interface DirectCall extends Pick<Submission, 'token' | 'batch'> {
+  tool: string;
+  args?: unknown;
+  /** Unique within the tenant. Calling with it again returns the first task, so take it from what is being paid. */
+  id: string;
+}
+
+export interface RequestFilter {
+  tenant?: string;
+  batch?: string;
+  kind?: RequestKind;
+  /** Requests on which this role can sign some verdict. */
+  role?: string;
+}
+
+export interface Signing extends Choice {
+  /** As `pending` or `show` returned it. The signature covers exactly this, so pass what the approver has seen. */
+  request: OpenRequest;
+  /** An Ed25519 private key, or its unencrypted PKCS#8 PEM text. */
+  key: KeyObject | string;
+}
+
+/** Under the 30 s after which many proxies give up. */
+const WAIT = '25s';
+
+/** It connects on first use. `token` is whom it acts as at a door. */
+export function openService(
+  settings: Settings,
+  token: TokenSource = settings.env.COUNTERSIGN_TOKEN,
+  log?: Context['log'],
+): Service {
+  return settings.url === undefined ? localService(settings, log) : serviceOverHttp(settings, settings.url, token);
+}
+
+type Lists = 'listTasks' | 'listRequests' | 'listEffects';
+export type Item<List extends Lists> = Output<List>['items'][number];
+
+/** Follows `next` until there is none, or it has given `count` items. */
+export async function* pagesOf<List extends Lists>(
+  service: Service,
+  list: List,
+  filter: Input<List>,
+  count = Infinity,
+): AsyncGenerator<Item<List>[]> {
+  for (let left = count, cursor: string | null | undefined; cursor !== null && left > 0; ) {
+    const page: Output<List> = await service.call(list, { ...filter, limit: Math.min(left, limits.pageItems), cursor });
+    yield page.items;
+    left -= page.items.length;
+    cursor = page.next;
+  }
+}
+
+export async function listAll<List extends Lists>(
+  service: Service,
+  list: List,
+  filter: Input<List>,
+  count?: number,
+): Promise<Item<List>[]> {
+  const items: Item<List>[] = [];
+  for await (const page of pagesOf(service, list, filter, count)) items.push(...page);
+  return items;
+}
+
+/**
+ * A task's or a request's whole ID, as an operation takes it. The tenant goes along, or another tenant's ID would reach
+ * the token's own task of the same name. An ID that a URL would take for a step in its path names no task.
+ */
+export function about(wholeId: string): { id: string; tenant: string } {
+  if (!/^[^/]+\/(?!\.{0,2}$)/.test(wholeId)) throw unknownTask(wholeId);
+  return { id: wholeId.slice(wholeId.indexOf('/') + 1).toWellFormed(), tenant: tenantOf(wholeId) };
+}
+
+export async function startTask(service: Service, asked: Submission | DirectCall): Promise<TaskStatus> {
+  // Checked here too, since JSON would drop or alter what it cannot carry.
+  const { agent, goal, input, batch } = workOf(asked);
+  // The ID is chosen here, so that a request which is sent again starts no second task.
+  const { id = randomUUID() } = asked;
+  const work = 'tool' in asked ? { tool: asked.tool, args: asked.args } : { agent, goal, input };
+  return service.call('startTask', { ...work, id, batch }, { token: asked.token && String(asked.token).trim() });
+}
+
+export async function taskStatus(service: Service, taskId: string, wait?: string): Promise<TaskStatus> {
+  return service.call('getTask', { ...about(taskId), wait }, { taskId });
+}
+
+/** Waits for a task's end. A failed or cancelled task is a result too, and not an exception. So is a lost one. */
+export async function taskResult(service: Service, taskId: string): Promise<TaskStatus> {
+  for (;;) {
+    // With more waits than a door keeps open, the rest go on trying for a place.
+    const status = await taskStatus(service, taskId, WAIT).catch((error: CountersignError) =>
+      error.code === 'rate_limited' ? taskStatus(service, taskId) : Promise.reject(error),
+    );
+    if (hasEnded(status) || status.waitingFor?.some(({ what }) => what === 'lost')) return status;
+  }
+}
+
+export async function cancelTask(service: Service, taskId: string, by?: string): Promise<TaskStatus> {
+  return service.call('cancelTask', about(taskId), { taskId, by });
+}
+
+export interface TaskFilter {
+  tenant?: string;
+  agent?: string;
+  batch?: string;
+  status?: TaskState;
+}
+
+/** Open tasks first, and the newest first. The open ones are read first, so that one which ends in between is not missed. */
+export async function listTasks(
+  service: Service,
+  filter: TaskFilter & { effects?: 'true' },
+  count = Infinity,
+): Promise<Item<'listTasks'>[]> {
+  const open = await listAll(service, 'listTasks', { ...filter, ended: 'false' }, count);
+  const ended = await listAll(service, 'listTasks', { ...filter, ended: 'true' }, count - open.length);
+  return [...new Map([...open, ...ended].map((task) => [task.taskId, task])).values()];
+}
+
+export async function tasksWithEffects(
+  service: Service,
+  filter: TaskFilter,
+  which: 'open' | 'all',
+): Promise<Omit<TaskStatus, 'usage'>[]> {
+  const asked = { ...filter, effects: 'true' } as const;
+  const tasks = await (which === 'all'
+    ? listTasks(service, asked)
+    : listAll(service, 'listTasks', { ...asked, ended: 'false' }));
+  return tasks.map(({ effects = [], ...task }) => ({ ...task, effects }));
+}
+
+/** The inbox, oldest first. */
+export async function pendingRequests(
+  service: Service,
+  { tenant, batch, kind, role }: RequestFilter = {},
+): Promise<OpenRequest[]> {
+  // A server is not taken at its word: the request itself must say so.
+  const wanted = (request: OpenRequest): boolean =>
+    (tenant === undefined || request.tenant === tenant) &&
+    (batch === undefined || request.batch === batch) &&
+    (kind === undefined || request.kind === kind) &&
+    isForRole(request, role);
+  const listed = await listAll(service, 'listRequests', { tenant, batch, kind, role });
+  return [...new Map(listed.filter(wanted).map((request) => [request.id, request])).values()];
+}
+
+/** One open request, or an approved one that can still be rejected. */
+export async function showRequest(service: Service, id: string): Promise<OpenRequest> {
+  const taskId = taskOfRequest(id);
+  const request = await service.call('getRequest', about(id), { taskId });
+  // With `--yes`, nobody reads what is displayed before it is signed.
+  if (request.id === id) return request;
+  throw new CountersignError(
+    'refused',
+    `The server was asked for ${excerpt(id)}, and answered with ${excerpt(String(request.id))}. Check COUNTERSIGN_URL.`,
+  );
+}
+
+/** Signs a request here, sends the signature, and reads back whether it counted. */
+export async function decide(service: Service, { request, key, ...choice }: Signing): Promise<Receipt> {
+  const jws = await signDecision(request, choice, typeof key === 'string' ? readPrivateKey(key) : key);
+  const { receipts } = await service.call('sendDecisions', { decisions: [jws] }, { taskId: request.taskId });
+  const [receipt] = receipts;
+  if (typeof receipt?.counted === 'boolean') return { ...receipt, counted: receipt.counted };
+  throw new CountersignError('unavailable', receipt?.message ?? 'The server gave no receipt.');
+}

@@ -1,0 +1,136 @@
+// The service as a front with callers of its own has it. Each is verified by their token, and confined to its tenant.
+import { parsePublicKey } from '../auth/deployment-keys.js';
+import { createTokenVerifier, type Grant, type IdentityConfig } from '../auth/identity.js';
+import type { ApproverEntry } from '../config/define.js';
+import { compileApprovers } from '../config/people.js';
+import { requireDatabase, type Settings } from '../config/settings.js';
+import { temporalTarget } from '../config/temporal.js';
+import { revoked } from '../engine/tasks/caller.js';
+import { within } from '../protocol/deadline.js';
+import { CountersignError, messageOf } from '../protocol/errors.js';
+import type { Logger } from '../protocol/log.js';
+import { openDatabase } from '../store/database.js';
+import { checkNamespace } from '../store/namespace.js';
+import { checkSchema } from '../store/schema.js';
+import { isRevoked } from '../store/tasks.js';
+import { createLink } from '../temporal/link.js';
+import { type Caller, Denied, OPERATE, READ } from './caller.js';
+import { contextOf } from './operation.js';
+import { Quota } from './quota.js';
+import { type Name, OPERATIONS, perform } from './table.js';
+
+const PROBE_DEADLINE_MS = 4000;
+const PROBE_TRUSTED_MS = 1000;
+
+/** A store is away. Unlike other such errors, its message names no host or setting, and is meant for the caller. */
+export class Away extends CountersignError {}
+
+/** Whether a store answers, sooner than its own client would say. Requests share a probe, and its success for a moment. */
+function probeOf(store: string, log: Logger, ask: () => Promise<unknown>): () => Promise<void> {
+  let asking: Promise<void> | undefined;
+  let answeredAt = -Infinity;
+  async function probe(): Promise<void> {
+    try {
+      await within(PROBE_DEADLINE_MS, ask);
+      answeredAt = performance.now();
+    } catch (error) {
+      log.error({ cause: messageOf(error) }, `${store} is not answering.`);
+      throw new Away('unavailable', `The server cannot use ${store}. Try again. Its log has the cause.`);
+    } finally {
+      asking = undefined;
+    }
+  }
+  return async () => {
+    if (performance.now() - answeredAt < PROBE_TRUSTED_MS) return;
+    asking ??= probe();
+    await asking;
+  };
+}
+
+export interface GuardedService {
+  /** `left` aborts when the caller hangs up. */
+  authenticate(token: string | undefined, left: AbortSignal): Promise<Caller>;
+  perform(caller: Caller, name: Name, input: unknown): Promise<unknown>;
+  /** Throws unless both stores answer. */
+  checkHealth(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export async function guardedService(
+  settings: Settings,
+  issuers: IdentityConfig[],
+  entries: ApproverEntry[],
+  log: Logger,
+): Promise<GuardedService> {
+  const approvers = compileApprovers(entries);
+  parsePublicKey(settings.publicKey);
+  const { namespace } = temporalTarget(settings);
+  const link = createLink(settings);
+  const database = link.database ?? openDatabase(requireDatabase(settings));
+  try {
+    await checkSchema(database.sql);
+    await checkNamespace(database.sql, namespace);
+  } catch (error) {
+    await link.close();
+    throw error;
+  }
+
+  const context = contextOf(link, database, log, approvers);
+  const verifyToken = createTokenVerifier(issuers);
+  const quota = new Quota();
+  const postgres = probeOf('PostgreSQL', log, () => checkSchema(database.sql));
+  const temporal = probeOf('Temporal', log, () =>
+    link.use((client) =>
+      client.withDeadline(Date.now() + PROBE_DEADLINE_MS, () => client.workflowService.getSystemInfo({})),
+    ),
+  );
+
+  async function checkRevocation({ tenant, subject, grantedAt }: Grant): Promise<void> {
+    if (await isRevoked(database.sql, tenant, subject, grantedAt))
+      throw new Denied('invalid_token', revoked(subject).message);
+  }
+
+  return {
+    async authenticate(token, left) {
+      if (!token) throw new Denied('no_token', 'There is no token. Send one as "Authorization: Bearer TOKEN".');
+      const grant = await verifyToken(token, new Date()).catch((error: unknown) => {
+        throw error instanceof CountersignError && error.code === 'refused'
+          ? new Denied('invalid_token', error.message)
+          : error;
+      });
+      const { tenant, subject, scopes } = grant;
+      const key = JSON.stringify([tenant, subject]);
+      quota.spend(key);
+      await postgres();
+      await checkRevocation(grant);
+      return {
+        tenant,
+        subject,
+        scopes,
+        verified: true,
+        token,
+        reads: scopes.includes(READ),
+        operates: scopes.includes(OPERATE),
+        approves: [...approvers.values()].some(
+          (approver) =>
+            approver.subject === subject && approver.tenants.some((each) => each === tenant || each === '*'),
+        ),
+        left,
+        async waiting(wait) {
+          const result = await quota.waiting(key, wait);
+          await checkRevocation(grant);
+          return result;
+        },
+        spend: (requests) => quota.spend(key, requests),
+      };
+    },
+    async perform(caller, name, input) {
+      if (OPERATIONS[name].needsTemporal) await temporal();
+      return perform(context, caller, name, input);
+    },
+    async checkHealth() {
+      await Promise.all([postgres(), temporal()]);
+    },
+    close: () => link.close(),
+  };
+}

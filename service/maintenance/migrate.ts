@@ -1,0 +1,33 @@
+import { requireDatabase } from '../../config/settings.js';
+import { temporalTarget } from '../../config/temporal.js';
+import type { Database } from '../../store/database.js';
+import { checkNamespace, moveNamespace } from '../../store/namespace.js';
+import { hasOldWorkflows, migrate } from '../../store/schema.js';
+import { addSearchAttributes } from '../../temporal/attributes.js';
+import type { Link } from '../../temporal/link.js';
+import { renewSchedules } from '../calendars.js';
+import { refuseOlderWorkers, restartWorkflows } from './restart.js';
+
+export interface Migrated {
+  migrations: string[];
+  searchAttributes: string[];
+  /** How many workflows of an older release were started again from their rows. */
+  restarted: number;
+  moved?: { from: string; to: string; runningTasks: number };
+}
+
+/** Brings both stores up to this release. `from` moves the ledger out of that namespace. It is safe to run twice. */
+export async function migrateBoth(link: Link, from?: string): Promise<Migrated> {
+  const { namespace: to } = temporalTarget(link.settings);
+  const target = requireDatabase(link.settings);
+  const upgrading = await hasOldWorkflows(link.sql);
+  if (upgrading) await refuseOlderWorkers(link);
+  const migrations = await migrate(target);
+  if (from === undefined) await checkNamespace(link.sql, to);
+  // Before a move, because it also shows that the new namespace exists.
+  const searchAttributes = await addSearchAttributes(link);
+  await renewSchedules(link);
+  const moved = from === undefined ? undefined : { from, to, runningTasks: await moveNamespace(link.sql, from, to) };
+  const restarted = upgrading ? await restartWorkflows(link, link.database as Database) : 0;
+  return { migrations, searchAttributes, restarted, moved };
+}

@@ -1,0 +1,175 @@
+// After the loss of either store: each is brought up to what the other still has. It can be run any number of times.
+
+import type { Client } from '@temporalio/client';
+import pMap from 'p-map';
+import { parseDeploymentKeys } from '../../auth/deployment-keys.js';
+import { enterLost, isBehind, type Lost } from '../../engine/restore.js';
+import { CountersignError } from '../../protocol/errors.js';
+import { EFFECT_WORKFLOW, RECHECK_SIGNAL, TASK_WORKFLOW } from '../../protocol/messages.js';
+import type { Mark, Send, StopDetails } from '../../protocol/witness.js';
+import type { Database, Sql } from '../../store/database.js';
+import { endTerminated } from '../../store/ending.js';
+import { freezeForLoss } from '../../store/freezes.js';
+import { markRecovered, missingFrom, runningTasks, unrecoveredLoss } from '../../store/losses.js';
+import { checkNamespace } from '../../store/namespace.js';
+import { queuedSubmissions } from '../../store/submissions.js';
+import { markLost } from '../../store/sweeping.js';
+import { findTask } from '../../store/tasks.js';
+import { allWitnessNames } from '../../store/witness.js';
+import { addSearchAttributes } from '../../temporal/attributes.js';
+import { describe, isOpen, unlessGone } from '../../temporal/inspect.js';
+import type { Link } from '../../temporal/link.js';
+import { startTask, whyClosed } from '../../temporal/start.js';
+import { unlessMissing } from '../../temporal/timers.js';
+import { witnessRuns } from '../../temporal/witness.js';
+import { marksIn, openSignal } from '../../temporal/witness-signals.js';
+import { findTaskOrSubmission } from '../status.js';
+import { recoverSchedules, type ScheduleRecovery } from './recover-schedules.js';
+
+export interface Recovery extends ScheduleRecovery {
+  /** The sends that the ledger had forgotten, now in it as unknown. */
+  entered: Pick<Send, 'key' | 'taskId' | 'tool' | 'businessKey' | 'amount' | 'payee' | 'sentAt'>[];
+  /** The stops that the ledger had forgotten, now in force again. `id` is that of what each stops or is. */
+  stops: { kind: Exclude<StopDetails['kind'], 'loss'>; id: string }[];
+  /** Records that could not be read. A send among them holds no business key, and a stop is not in force. */
+  unreadable: Mark[];
+  /** Set if the oldest record that Temporal remembers was forgotten too, so earlier ones may be. */
+  blindBefore: string | null;
+  /** Tasks that the database has forgotten, and whose workflows now end. They can be started again. */
+  forgotten: string[];
+  /** Tasks whose workflows had ended, which the database had forgotten. */
+  ended: string[];
+  /** Tasks whose workflows Temporal had lost. */
+  restarted: string[];
+  /** The freeze that the loss set. An operator can lift it now. */
+  freeze: string | null;
+}
+
+const AT_ONCE = 8;
+
+export interface RecoverOptions {
+  /** The operator knows of a restore, which the witness cannot see if it lost no send and no stop. */
+  restored?: boolean;
+  /** A key that some records need is gone for good. */
+  keyLost?: boolean;
+}
+
+/** Oldest first. Every run is read, since what the ledger has made after a loss says nothing of what came before. */
+async function lostRecords(
+  temporal: Client,
+  { settings }: Link,
+  sql: Sql,
+): Promise<{ lost: Lost[]; lacking: string[]; blindBefore: string | null }> {
+  const keys = settings.deploymentKeys ? parseDeploymentKeys(settings.deploymentKeys) : [];
+  const lost: Lost[] = [];
+  const lacking = new Set<string>();
+  let blindBefore: string | null | undefined;
+  for await (const { since, signals } of witnessRuns(temporal, await allWitnessNames(sql, settings.taskQueue))) {
+    const marks = signals.map(marksIn);
+    const missing = new Set(await missingFrom(sql, marks.flat()));
+    const [oldest] = marks.flat();
+    if (oldest && blindBefore === undefined) blindBefore = missing.has(oldest) ? since.toISOString() : null;
+    for (const [index, signal] of signals.entries()) {
+      const own = marks[index]?.filter((mark) => missing.has(mark)) ?? [];
+      if (own.length === 0) continue;
+      const { said, lacks } = await openSignal(temporal, signal, keys);
+      if (lacks) lacking.add(lacks);
+      lost.push(...own.map((mark) => ({ ...mark, said })));
+    }
+  }
+  return { lost, lacking: [...lacking], blindBefore: blindBefore ?? null };
+}
+
+function idOf(stop: Exclude<StopDetails, { kind: 'loss' }>): string {
+  switch (stop.kind) {
+    case 'freeze':
+    case 'schedule':
+      return stop.id;
+    case 'revocation':
+      return `${stop.subject} of ${stop.tenant}`;
+    case 'task':
+      return stop.task.taskId;
+    case 'rejection':
+      return stop.requestId;
+  }
+}
+
+function listed(stops: StopDetails[]): Recovery['stops'] {
+  const all = stops.flatMap((stop) => (stop.kind === 'loss' ? [] : { kind: stop.kind, id: idOf(stop) }));
+  return [...new Map(all.map((stop) => [`${stop.kind} ${stop.id}`, stop])).values()];
+}
+
+/** Has every open workflow look at its rows again, which also takes forgotten requests out of the inbox. */
+async function recheckAll(temporal: Client, { sql }: Database): Promise<string[]> {
+  const query = `WorkflowType IN ('${TASK_WORKFLOW}', '${EFFECT_WORKFLOW}') AND ExecutionStatus = 'Running'`;
+  const open = await pMap(temporal.workflow.list({ query }), (workflow) => workflow);
+  const forgotten: string[] = [];
+  await pMap(
+    open,
+    async ({ workflowId, type }) => {
+      if (type === TASK_WORKFLOW && !(await findTaskOrSubmission(sql, workflowId))) forgotten.push(workflowId);
+      await temporal.workflow.getHandle(workflowId).signal(RECHECK_SIGNAL).catch(unlessGone);
+    },
+    { concurrency: AT_ONCE },
+  );
+  return forgotten.sort();
+}
+
+async function matchWorkflows(
+  temporal: Client,
+  database: Database,
+  { settings }: Link,
+): Promise<Pick<Recovery, 'ended' | 'restarted'>> {
+  const { sql } = database;
+  const [ended, restarted]: [string[], string[]] = [[], []];
+  async function match(taskId: string): Promise<void> {
+    const workflow = await describe(temporal, taskId);
+    if (workflow && !isOpen(workflow) && (await endTerminated(database, taskId, whyClosed(workflow))))
+      ended.push(taskId);
+    const task = workflow ? undefined : await findTask(sql, taskId);
+    if (task?.state !== 'running') return;
+    if (await startTask(temporal, settings, task, 'ifMissing')) restarted.push(taskId);
+    await markLost(database, taskId, false);
+  }
+  await pMap(await runningTasks(sql), match, { concurrency: AT_ONCE });
+  for (const queued of await queuedSubmissions(sql))
+    if (await startTask(temporal, settings, queued, 'ifMissing')) restarted.push(queued.id);
+  return { ended: ended.sort(), restarted: restarted.sort() };
+}
+
+export async function recover(link: Link, database: Database, options: RecoverOptions = {}): Promise<Recovery> {
+  const { sql } = database;
+  await link.use((temporal) => checkNamespace(sql, temporal.options.namespace));
+  if (options.restored) await freezeForLoss(database);
+  await addSearchAttributes(link);
+  return link.use(async (temporal) => {
+    const { lost, lacking, blindBefore } = await lostRecords(temporal, link, sql);
+    const behind = await isBehind(database, lost);
+    if (lacking.length > 0 && !options.keyLost) {
+      throw new CountersignError(
+        'invalid_config',
+        `Nothing was entered, and payments stay frozen. Reading what the database has lost takes ${lacking.slice(0, 3).join(', and ')}. If that key is gone for good, add --key-lost.`,
+      );
+    }
+    const { sends, stops, unreadable } = await enterLost(database, lost);
+    // One that was resumed after its pause is paused again in both stores.
+    for (const stop of stops)
+      if (stop.kind === 'schedule' && !stop.deleted)
+        await temporal.schedule.getHandle(stop.id).pause().catch(unlessMissing);
+    const entered = sends.map(({ key, taskId, tool, businessKey, amount, payee, sentAt }) => ({
+      key,
+      taskId,
+      tool,
+      businessKey,
+      amount,
+      payee,
+      sentAt,
+    }));
+    const matched = await matchWorkflows(temporal, database, link);
+    const forgotten = await recheckAll(temporal, database);
+    const schedules = await recoverSchedules(link, behind);
+    const freeze = (behind && (await unrecoveredLoss(sql))) || null;
+    await markRecovered(sql);
+    return { entered, stops: listed(stops), unreadable, blindBefore, forgotten, ...matched, ...schedules, freeze };
+  });
+}

@@ -1,0 +1,205 @@
+import pMap from 'p-map';
+import { z } from 'zod';
+import { requestIn } from '../../auth/decision.js';
+import { type Approver, type Approvers, whyIneligible } from '../../auth/quorum.js';
+import { roomOf, shortfallsOf } from '../../engine/holds/headroom.js';
+import { signaturesOf, votesOf } from '../../engine/requests/state.js';
+import { CountersignError } from '../../protocol/errors.js';
+import { limits } from '../../protocol/limits.js';
+import { normalName } from '../../protocol/names.js';
+import {
+  isForRole,
+  type OpenRequest,
+  REQUEST_KINDS,
+  rulesFor,
+  VERDICTS,
+  type Verdict,
+  verdictsOf,
+} from '../../protocol/request.js';
+import * as shapes from '../../protocol/shapes.js';
+import { excerpt } from '../../protocol/text.js';
+import { isServed, publishedConfig } from '../../store/configs.js';
+import type { Sql } from '../../store/database.js';
+import { countedDecisions } from '../../store/decisions.js';
+import { addDelivery, receiptsOf } from '../../store/deliveries.js';
+import { type InboxRow, inboxRows, requestsNamed } from '../../store/inbox.js';
+import { type Asker, reaches } from '../caller.js';
+import {
+  type Context,
+  operation,
+  PAGING,
+  pageOf,
+  readPage,
+  scopeOf,
+  tellTemporal,
+  tenant,
+  text,
+} from '../operation.js';
+
+type Receipt = z.input<typeof shapes.receipt>;
+
+const RECEIPT_DEADLINE_MS = 30_000;
+const SIGNALS_AT_ONCE = 8;
+const UNJUDGED: Receipt = {
+  counted: null,
+  closed: false,
+  message:
+    'The decision is stored, and will be judged when a worker can do so. None has yet: check `countersign status`.',
+};
+
+const notOpen = (id: string): string =>
+  `The request ${excerpt(id)} is not open: it was already decided, has expired, or does not exist. \`countersign pending\` lists the open ones.`;
+
+/** With the signatures that count under today's approvers. */
+async function shown(sql: Sql, approvers: Approvers, rows: InboxRow[]): Promise<OpenRequest[]> {
+  const decisions = await countedDecisions(sql, ...rows.map(({ id }) => id));
+  const signed = new Set(decisions.map(({ requestId }) => requestId));
+  return pMap(rows, async (row) => {
+    const stored = signed.has(row.id) ? decisions.filter(({ requestId }) => requestId === row.id) : [];
+    const trail = row.notice ? [row.notice, ...row.trail] : row.trail;
+    const signatures = signaturesOf(await votesOf(approvers, row, stored));
+    return { ...row.body, batch: row.batch, signatures, ...(trail.length > 0 && { trail }) };
+  });
+}
+
+async function deliver(context: Context, caller: Asker, decisions: string[]): Promise<Receipt[]> {
+  const { sql } = context.database;
+  const ids = decisions.map(requestIn);
+  const known = new Set(
+    (
+      await requestsNamed(
+        sql,
+        scopeOf(caller),
+        ids.filter((id) => id !== undefined),
+      )
+    ).map(({ id }) => id),
+  );
+  // One after another, so that they are judged in the order in which they were given.
+  const deliveries = await pMap(
+    ids,
+    (id, index) => (id && known.has(id) ? addDelivery(sql, id, decisions[index] ?? '') : undefined),
+    { concurrency: 1 },
+  );
+  const stored = deliveries.filter((delivery) => delivery !== undefined);
+  if (stored.length > 0) {
+    await tellTemporal(context, ({ signalDecision }, temporal) =>
+      pMap(stored, (delivery) => signalDecision(temporal, delivery), { concurrency: SIGNALS_AT_ONCE }),
+    );
+    if (await isServed(sql, context.link.settings.taskQueue))
+      await Promise.all(stored.map(({ id }) => context.receipts.until(id, RECEIPT_DEADLINE_MS, caller.left)));
+  }
+  const receipts = await receiptsOf(
+    sql,
+    stored.map(({ id }) => id),
+  );
+  return ids.map((id, index): Receipt => {
+    const delivery = deliveries[index];
+    if (delivery) return receipts.get(delivery.id) ?? UNJUDGED;
+    return { counted: false, closed: id !== undefined, message: id ? notOpen(id) : 'This is not a signed decision.' };
+  });
+}
+
+function whyCannotSign(signer: Approver, request: OpenRequest, verdict: Verdict): string | undefined {
+  const signed = request.signatures.some(
+    (signature) => signature.verdict === verdict && normalName(signature.subject) === normalName(signer.subject),
+  );
+  return signed
+    ? `${signer.name} has already signed this.`
+    : whyIneligible(signer, rulesFor(request, verdict) ?? [], request);
+}
+
+export const REQUEST_OPERATIONS = {
+  listRequests: operation({
+    summary: 'List the requests that wait for a signature, oldest first',
+    route: 'GET /v1/requests',
+    who: 'approvers',
+    input: z.strictObject({
+      batch: text.optional(),
+      kind: z.enum(REQUEST_KINDS).optional(),
+      role: text
+        .optional()
+        .describe('Those that this role can sign. A page may then be short, or empty, before the last.'),
+      ...PAGING,
+    }),
+    output: pageOf(shapes.openRequest),
+    async run({ database: { sql }, approvers }, caller, query) {
+      const page = await readPage(caller, query, (scope, slice) => inboxRows(sql, { ...query, ...scope }, slice));
+      const rows = page.items.filter(({ body }) => isForRole(body, query.role));
+      return { ...page, items: await shown(sql, await approvers(), rows) };
+    },
+  }),
+
+  getRequest: operation({
+    summary: 'Read an open request, or an approved one that can still be rejected',
+    route: 'GET /v1/requests/{id}',
+    who: 'approvers',
+    input: z.strictObject({
+      id: text.describe("The request's ID, with or without its tenant, percent-encoded."),
+      tenant,
+    }),
+    output: shapes.openRequest,
+    async run({ database: { sql }, approvers }, caller, { id, tenant: named }) {
+      const whole = `${encodeURIComponent((named ?? caller.tenant ?? '').toWellFormed())}/${id}`;
+      const rows = reaches(caller, named)
+        ? await requestsNamed(sql, scopeOf(caller, named), [whole, id], { trails: true })
+        : [];
+      const row = rows.find((each) => each.id === whole) ?? rows[0];
+      const [request] = row?.live ? await shown(sql, await approvers(), [row]) : [];
+      if (request) return request;
+      throw new CountersignError('not_found', notOpen(whole));
+    },
+  }),
+
+  checkSigning: operation({
+    summary: 'Say which of these requests a key cannot sign, and what the limits would make of the rest',
+    route: 'POST /v1/requests/check',
+    who: 'approvers',
+    input: z.strictObject({
+      keyId: text.describe("The `kid` of the approver's key."),
+      verdict: z.enum(VERDICTS).optional().describe('By default, any that a request takes.'),
+      requests: z.array(text).max(limits.jsonlLines),
+    }),
+    output: z.object({
+      cannotSign: z.array(z.object({ id: z.string(), reason: z.string() })),
+      overLimits: z.array(z.string()).describe('Of the approvals that it can sign and that have no warning.'),
+    }),
+    async run({ database: { sql }, approvers, link }, caller, { keyId, verdict, requests: ids }) {
+      const known = await approvers();
+      const signer = known.get(keyId);
+      if (!signer)
+        throw new CountersignError('refused', 'The key belongs to no configured approver. Nothing was signed.');
+      const requests = await shown(sql, known, await requestsNamed(sql, scopeOf(caller), ids));
+      const reasons = requests.map((request) => {
+        const all = (verdict ? [verdict] : verdictsOf(request)).map((each) => whyCannotSign(signer, request, each));
+        return all.every(Boolean) ? all[0] : undefined;
+      });
+      const calls = requests.flatMap(({ kind, tool, amount, warnings, ...request }, index) =>
+        kind === 'approval' && tool && amount && !warnings && !reasons[index] ? { ...request, tool, amount } : [],
+      );
+      const config = await publishedConfig(sql, link.settings.taskQueue);
+      const rooms = await roomOf(sql, config?.limits ?? [], [...new Set(calls.map((call) => call.tenant))]);
+      return {
+        cannotSign: requests.flatMap(({ id }, index) => (reasons[index] ? { id, reason: reasons[index] } : [])),
+        overLimits: shortfallsOf(config?.limits ?? [], rooms, calls),
+      };
+    },
+  }),
+
+  sendDecisions: operation({
+    summary: 'Send signed decisions, and hear of each whether it counted',
+    route: 'POST /v1/decisions',
+    who: 'approvers',
+    once: true,
+    input: z.strictObject({
+      decisions: z
+        .array(z.string().max(limits.decisionBytes).describe('A compact JWS.'))
+        .min(1)
+        .max(limits.decisionsPerPost),
+    }),
+    output: z.object({ receipts: z.array(shapes.receipt).describe('One for each decision, in order.') }),
+    async run(context, caller, { decisions }) {
+      caller.spend(decisions.length - 1);
+      return { receipts: await deliver(context, caller, decisions) };
+    },
+  }),
+};

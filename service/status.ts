@@ -1,0 +1,98 @@
+// A task as every front shows it.
+import { CountersignError } from '../protocol/errors.js';
+import { limits } from '../protocol/limits.js';
+import { NO_USAGE, type TaskStatus, type Wait } from '../protocol/task.js';
+import { excerpt } from '../protocol/text.js';
+import { isServed } from '../store/configs.js';
+import type { Sql } from '../store/database.js';
+import { type MutatingCall, mutatingCalls, type Summary, statusFrom, waitIn, waitRows } from '../store/status.js';
+import { findSubmission } from '../store/submissions.js';
+import { findTask } from '../store/tasks.js';
+import { type Asker, reaches, sees } from './caller.js';
+import type { Context } from './operation.js';
+
+export interface Found {
+  id: string;
+  /** Null for a task that is not admitted, and whose token nobody has verified. */
+  owner: string | null;
+  admitted: boolean;
+  row: Summary & { fingerprint: string };
+}
+
+export const unknownTask = (taskId: string): CountersignError =>
+  new CountersignError(
+    'not_found',
+    `There is no task ${excerpt(taskId)} that you may read. \`countersign list\` shows IDs, which start with their tenant.`,
+  );
+
+export async function findTaskOrSubmission(sql: Sql, id: string): Promise<Found | undefined> {
+  // In the order in which admission moves it, so that it is not missed in between.
+  const submission = await findSubmission(sql, id);
+  const task = await findTask(sql, id);
+  if (task) return { id, owner: task.subject, admitted: true, row: task };
+  if (!submission) return undefined;
+  const { subject, error, fingerprint } = submission;
+  const usage = { ...NO_USAGE, inputTokens: 0, outputTokens: 0, cachedTokens: 0 };
+  return {
+    id,
+    owner: subject,
+    admitted: false,
+    row: { id, error, fingerprint, state: error ? 'failed' : 'running', ...usage },
+  };
+}
+
+/** `id` has no tenant in it. */
+export async function findFor(
+  { database }: Context,
+  caller: Asker,
+  { id, tenant }: { id: string; tenant?: string },
+): Promise<Found> {
+  const taskId = `${encodeURIComponent((tenant ?? caller.tenant ?? '').toWellFormed())}/${id}`;
+  const found = reaches(caller, tenant) ? await findTaskOrSubmission(database.sql, taskId) : undefined;
+  if (found && sees(caller, found.owner)) return found;
+  throw unknownTask(taskId);
+}
+
+export function noWorker(taskQueue: string): Wait & { lastError: string } {
+  const lastError = `No worker is answering on the task queue "${taskQueue}". Start one with \`countersign worker\` or \`countersign dev\`.`;
+  return { what: 'worker', label: taskQueue, since: new Date().toISOString(), lastError };
+}
+
+function byTask<Row extends { taskId: string }>(rows: Row[]): Map<string, Row[]> {
+  const groups = new Map<string, Row[]>();
+  for (const row of rows)
+    groups
+      .set(row.taskId, groups.get(row.taskId) ?? [])
+      .get(row.taskId)
+      ?.push(row);
+  return groups;
+}
+
+/** Each with the calls that it was made from. `served`: whether any worker runs the loop. */
+export async function readStatuses(
+  { database: { sql }, link }: Context,
+  tasks: Summary[],
+  served: boolean,
+): Promise<{ status: TaskStatus; calls: MutatingCall[] }[]> {
+  const open = tasks.flatMap(({ id, state }) => (state === 'running' ? id : []));
+  // Read before the calls, which are then never behind the request that names them.
+  const waits = byTask(open.length > 0 ? await waitRows(sql, open) : []);
+  const callsOf = byTask(
+    await mutatingCalls(
+      sql,
+      tasks.map(({ id }) => id),
+      limits.effectsListed + 1,
+    ),
+  );
+  return tasks.map((task) => {
+    const calls = callsOf.get(task.id) ?? [];
+    const absent = task.state === 'running' && !served ? [noWorker(link.settings.taskQueue)] : [];
+    return { status: statusFrom(task, calls, [...(waits.get(task.id) ?? []).map(waitIn), ...absent]), calls };
+  });
+}
+
+export async function readStatus(context: Context, task: Summary): Promise<TaskStatus> {
+  const served = task.state !== 'running' || (await isServed(context.database.sql, context.link.settings.taskQueue));
+  const [read] = await readStatuses(context, [task], served);
+  return read?.status as TaskStatus;
+}

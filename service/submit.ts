@@ -1,0 +1,98 @@
+// Starting a task: a row first, and then its workflow.
+import { parsePublicKey } from '../auth/deployment-keys.js';
+import { type Envelope, seal } from '../auth/envelope.js';
+import { tenantIn } from '../auth/identity.js';
+import { CountersignError } from '../protocol/errors.js';
+import { reservedId, taskIdOf } from '../protocol/ids.js';
+import type { TaskStatus } from '../protocol/task.js';
+import { fingerprintOf, reusedId, type Work } from '../protocol/work.js';
+import { isServed } from '../store/configs.js';
+import { addSubmission, refuseSubmission } from '../store/submissions.js';
+import { markLost } from '../store/sweeping.js';
+import type { Caller } from './caller.js';
+import type { Context } from './operation.js';
+import { type Found, findTaskOrSubmission, readStatus } from './status.js';
+
+/** After this long a busy worker is no longer waited for, and the task is reported as it stands. */
+const ADMISSION_DEADLINE_MS = 10_000;
+
+export function tokenOf({ token }: Caller): string {
+  if (token) return token;
+  throw new CountersignError(
+    'refused',
+    'There is no token. Pass --token, set COUNTERSIGN_TOKEN, or run this beside `countersign dev`.',
+  );
+}
+
+export const tenantOfCaller = ({ link }: Context, caller: Caller): string =>
+  caller.tenant ?? tenantIn(tokenOf(caller), link.settings.tenantClaim);
+
+export const sealFor = ({ link }: Context, envelope: Envelope): Promise<string> =>
+  seal(envelope, parsePublicKey(link.settings.publicKey));
+
+/** Throws unless this is the same work, sent again by the same caller. */
+function checkRepeat({ id, owner, row }: Found, caller: Caller, fingerprint: string): void {
+  // It may be this very caller's, so a new ID could pay twice.
+  const unclaimed = `The task ${id} was started with the database, and only a worker can say by whom. Keep the ID, and send it again once one runs.`;
+  if (caller.verified && owner === null) throw new CountersignError('conflict', unclaimed);
+  if (caller.verified && owner !== caller.subject)
+    throw new CountersignError('conflict', `The task ${id} is another caller's. Use a new ID.`);
+  if (row.fingerprint !== fingerprint) throw reusedId(id);
+}
+
+/** Waits until a worker has admitted the task, so that a bad token or an unknown agent throws. With no worker it stays queued. */
+export async function submit(
+  context: Context,
+  caller: Caller,
+  name: string,
+  work: Work,
+  triggered?: true,
+): Promise<TaskStatus> {
+  const { database, link } = context;
+  const { sql } = database;
+  const tenant = tenantOfCaller(context, caller);
+  const id = taskIdOf(tenant, name);
+  const fingerprint = fingerprintOf(work);
+  const envelope = await sealFor(context, { ...work, taskId: id, token: tokenOf(caller), triggered });
+  const submission = { id, tenant, agent: work.agent, batch: work.batch ?? null, fingerprint, envelope };
+  const start = (when: 'afresh' | 'ifMissing'): Promise<boolean> =>
+    link.use(async (temporal) =>
+      (await import('../temporal/start.js')).startTask(
+        temporal,
+        link.settings,
+        { ...submission, goal: work.goal },
+        when,
+      ),
+    );
+
+  // Admission would be too late for a reserved ID, since Temporal starts no firing under one that any workflow has had.
+  const reserved = reservedId(id, triggered);
+  if (
+    !reserved &&
+    (await addSubmission(database, { ...submission, subject: caller.verified ? caller.subject : null }))
+  ) {
+    await start('afresh').catch(async (error: Error) => {
+      // Whoever is told that it failed may try again under another ID, so it must not run later after all.
+      await refuseSubmission(sql, submission, {
+        code: 'refused',
+        message: 'Temporal did not answer, so it was not started. Send it again.',
+      });
+      throw error;
+    });
+  } else {
+    const first = await findTaskOrSubmission(sql, id);
+    if (!first || (reserved && !first.admitted))
+      throw reserved ?? new CountersignError('unavailable', `Send ${id} again.`);
+    checkRepeat(first, caller, fingerprint);
+    if (first.admitted && first.row.state === 'running' && (await start('ifMissing')))
+      await markLost(database, id, false);
+  }
+
+  if (await isServed(sql, link.settings.taskQueue))
+    await context.admissions.until(id, ADMISSION_DEADLINE_MS, caller.left);
+  const found = await findTaskOrSubmission(sql, id);
+  if (!found) throw new CountersignError('unavailable', `The database has lost ${id}. Send it again.`);
+  const refusal = !found.admitted && found.row.error;
+  if (refusal) throw new CountersignError(refusal.code === 'conflict' ? 'conflict' : 'refused', refusal.message);
+  return readStatus(context, found.row);
+}

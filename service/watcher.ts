@@ -1,0 +1,60 @@
+const TICK_MS = 10;
+const LONGEST_PAUSE_MS = 320;
+
+interface Waiter {
+  id: string;
+  since: number;
+  dueAt: number;
+  wake(): void;
+}
+
+/** Waits for rows to get somewhere. However many wait, it takes one statement at a time, and holds no connection. */
+export class Watcher {
+  private readonly waiters = new Set<Waiter>();
+  private timer: NodeJS.Timeout | undefined;
+  private reading = false;
+
+  /** `arrived` says which of these IDs are no longer to be waited for. */
+  constructor(private readonly arrived: (ids: string[]) => Promise<string[]>) {}
+
+  /** Also resolves when the time is up, the caller leaves or the database fails. So read the row again afterwards. */
+  until(id: string, waitMs: number, left: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      if (left.aborted) return resolve();
+      const wake = (): void => {
+        clearTimeout(deadline);
+        left.removeEventListener('abort', wake);
+        this.waiters.delete(waiter);
+        resolve();
+      };
+      const deadline = setTimeout(wake, waitMs);
+      const waiter = { id, wake, since: performance.now(), dueAt: 0 };
+      left.addEventListener('abort', wake);
+      this.waiters.add(waiter);
+      this.timer ??= setInterval(() => this.look(), TICK_MS);
+    });
+  }
+
+  private async look(): Promise<void> {
+    if (this.waiters.size === 0) {
+      clearInterval(this.timer);
+      this.timer = undefined;
+    }
+    const now = performance.now();
+    const due = this.reading ? [] : [...this.waiters].filter(({ dueAt }) => dueAt <= now);
+    if (due.length === 0) return;
+    this.reading = true;
+    const ids = due.map(({ id }) => id);
+    const over = new Set(await this.arrived(ids).catch(() => ids));
+    this.reading = false;
+    for (const waiter of due) {
+      if (over.has(waiter.id)) waiter.wake();
+      // Pauses double with a wait's age, and end on their own multiples, so that long waits share their statements.
+      const pauseMs = Math.min(
+        TICK_MS * 2 ** Math.ceil(Math.log2(1 + (now - waiter.since) / (8 * TICK_MS))),
+        LONGEST_PAUSE_MS,
+      );
+      waiter.dueAt = (Math.floor(now / pauseMs) + 1) * pauseMs;
+    }
+  }
+}

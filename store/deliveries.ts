@@ -1,0 +1,64 @@
+// Decisions between their arrival and their receipts.
+import type { Receipt } from '../protocol/request.js';
+import { json, only, type Sql } from './database.js';
+
+export interface Delivery {
+  id: string;
+  taskId: string;
+  requestId: string;
+  /** The key of the call that the request is about. */
+  topic: string;
+  /** The request is waited for by an effect's own workflow, and not by its task's. */
+  apart: boolean;
+}
+
+/** The task's lock orders this with a claim: either the gate sees the decision, or the decision comes too late. */
+export async function addDelivery(sql: Sql, requestId: string, jws: string): Promise<Delivery> {
+  const rows = await sql<Delivery>`
+    with locked as (
+      select task_id, topic, kind = 'release' or kind = 'unknown_outcome' and state <> 'running' as apart
+      from requests join tasks on tasks.id = task_id where requests.id = ${requestId} for no key update of tasks
+    ), added as (
+      insert into deliveries (task_id, request_id, jws) select task_id, ${requestId}, ${jws} from locked returning id, request_id
+    )
+    select * from locked, added`;
+  return only(rows);
+}
+
+/** Oldest first. */
+export function unjudgedOf(sql: Sql, taskId: string): Promise<{ id: string; requestId: string; jws: string }[]> {
+  return sql`select id, request_id, jws from deliveries where task_id = ${taskId} and receipt is null order by id limit 1000`;
+}
+
+/** The keys of these tasks' calls on whose requests a decision has yet to be judged. */
+export async function topicsUnjudged(sql: Sql, taskIds: string[]): Promise<string[]> {
+  const rows = await sql<{ topic: string }>`
+    select distinct (select topic from requests where id = request_id) from deliveries
+    where task_id = any(${taskIds}) and receipt is null`;
+  return rows.map(({ topic }) => topic);
+}
+
+export async function receiptsOf(sql: Sql, ids: string[]): Promise<Map<string, Receipt>> {
+  const rows = await sql<{ id: string; receipt: Receipt }>`
+    select id, receipt from deliveries where id = any(${ids}) and receipt is not null`;
+  return new Map(rows.map(({ id, receipt }) => [id, receipt]));
+}
+
+export async function saveReceipt(sql: Sql, id: string, receipt: Receipt): Promise<void> {
+  await sql`update deliveries set receipt = ${json(receipt)}, touched_at = now() where id = ${id}`;
+}
+
+/** Those that are still unjudged seconds after their signal, which may have been lost. It also drops old receipts. */
+export function takeOverdueDeliveries(sql: Sql, count: number): Promise<Delivery[]> {
+  return sql<Delivery>`
+    with dropped as (
+      delete from deliveries where (receipt is null) = false and touched_at < now() - interval '1 h'
+    ), due as (
+      update deliveries set touched_at = now() where id in (
+        select id from deliveries where (receipt is null) = true and touched_at < now() - interval '2 s'
+        order by touched_at limit ${count} for no key update skip locked
+      ) returning id, task_id, request_id
+    )
+    select distinct on (request_id) due.*, topic, kind = 'release' or kind = 'unknown_outcome' and state <> 'running' as apart
+    from due join requests on requests.id = request_id join tasks on tasks.id = due.task_id`;
+}

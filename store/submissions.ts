@@ -1,0 +1,105 @@
+// Tasks that are queued, or were refused. Admission turns a submission into a task.
+
+import type { Stop, TaskError } from '../protocol/task.js';
+import { type Database, json, type Sql } from './database.js';
+import { publishUnadmitted } from './events.js';
+
+export interface NewSubmission {
+  id: string;
+  tenant: string;
+  /** Null unless the HTTP door has verified the token. */
+  subject: string | null;
+  agent: string;
+  batch: string | null;
+  fingerprint: string;
+  envelope: string;
+  /** Default: now. */
+  createdAt?: Date;
+}
+
+export interface Submission extends Omit<NewSubmission, 'envelope'> {
+  /** Null once it is refused. */
+  envelope: string | null;
+  error: TaskError | null;
+  createdAt: Date;
+}
+
+/** False if its ID is taken. A refusal does not use up an ID. */
+export function addSubmission(database: Database, submission: NewSubmission): Promise<boolean> {
+  const { id, tenant, subject, agent, batch, fingerprint, envelope, createdAt } = submission;
+  return database.transaction(async (sql) => {
+    const adding = sql`
+      insert into submissions as old (task_id, tenant, subject, agent, batch, fingerprint, envelope, created_at)
+      values (${id}, ${tenant}, ${subject}, ${agent}, ${batch}, ${fingerprint}, ${envelope}, coalesce(${createdAt}, now()))
+      on conflict (task_id) do update
+      set (subject, agent, batch, fingerprint, envelope, stop, error, created_at, checked_at) = (excluded.subject,
+        excluded.agent, excluded.batch, excluded.fingerprint, excluded.envelope, null, null, excluded.created_at, now())
+      where old.error is not null returning task_id`;
+    // A statement of its own, so that it sees a task whose admission the insert has waited for.
+    const undoing = sql`
+      delete from submissions where task_id = ${id} and exists (select from tasks where id = ${id}) returning task_id`;
+    const [added, undone] = await Promise.all([adding, undoing]);
+    return added.length > undone.length;
+  });
+}
+
+export async function findSubmission(sql: Sql, id: string): Promise<Submission | undefined> {
+  return (await sql<Submission>`select task_id as id, * from submissions where task_id = ${id}`)[0];
+}
+
+/** In the transaction that adds its task. Returns the cancellation that came while it was queued. */
+export async function removeSubmission(sql: Sql, id: string): Promise<Stop | null> {
+  const [removed] = await sql<{ stop: Stop | null }>`delete from submissions where task_id = ${id} returning stop`;
+  return removed?.stop ?? null;
+}
+
+/** False if it was admitted meanwhile, or another submission has taken its place. */
+export async function refuseSubmission(
+  sql: Sql,
+  { id, envelope }: Pick<Submission, 'id' | 'envelope'>,
+  error: TaskError,
+): Promise<boolean> {
+  const rows = await sql`
+    update submissions set error = ${json(error)}, envelope = null where task_id = ${id} and envelope = ${envelope} returning task_id`;
+  return rows.length > 0;
+}
+
+/** For one whose workflow has ended without admitting it. Its caller was told that it is queued, so people hear of it. */
+export function abandonSubmission(database: Database, submission: Submission, error: TaskError): Promise<void> {
+  return database.transaction(async (sql) => {
+    if (await refuseSubmission(sql, submission, error)) await publishUnadmitted(sql, submission.id, error);
+  });
+}
+
+export async function stopSubmission(sql: Sql, id: string, stop: Stop): Promise<void> {
+  await sql`update submissions set stop = ${json(stop)} where task_id = ${id} and stop is null`;
+}
+
+/** Queued ones whose workflow is due a check, the longest unchecked first. */
+export function takeSubmissionsToCheck(sql: Sql, count: number): Promise<Submission[]> {
+  return sql<Submission>`
+    update submissions set checked_at = now() where task_id in (
+      select task_id from submissions where error is null and checked_at < now() - interval '5 s'
+      order by checked_at limit ${count} for no key update skip locked
+    ) returning task_id as id, *`;
+}
+
+export function queuedSubmissions(sql: Sql): Promise<Omit<Submission, 'envelope'>[]> {
+  return sql`select task_id as id, tenant, agent, batch from submissions where error is null`;
+}
+
+/** Of these IDs, those that are no longer queued. */
+export async function notQueued(sql: Sql, ids: string[]): Promise<string[]> {
+  const rows = await sql<{ id: string }>`
+    select id from unnest(${ids}::text[]) as id where not exists (select from submissions where task_id = id and error is null)`;
+  return rows.map(({ id }) => id);
+}
+
+/** Of these IDs, those that are neither queued nor running, or whose workflow is lost. */
+export async function atAnEnd(sql: Sql, ids: string[]): Promise<string[]> {
+  const rows = await sql<{ wanted: string }>`
+    select wanted from unnest(${ids}::text[]) as wanted
+    where not exists (select from submissions where task_id = wanted and error is null)
+      and not exists (select from tasks where id = wanted and state = 'running' and lost_at is null)`;
+  return rows.map(({ wanted }) => wanted);
+}
