@@ -1,11 +1,36 @@
 // Holds the built package against the reports in this folder. With `--update`, it writes them instead.
 import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
-import { Extractor, ExtractorConfig, ExtractorLogLevel } from '@microsoft/api-extractor';
+import { CompilerState, Extractor, ExtractorConfig, ExtractorLogLevel } from '@microsoft/api-extractor';
 import { Command } from 'commander';
 import { COMMANDS } from '../cli/commands.js';
 import { openApiDocument } from '../server/openapi.js';
+
+/** API Extractor prints a type that comes from a zod shape as its formula, which hides a change of its fields. */
+function fieldsReport({ program }: CompilerState, entry: string): string {
+  // The compiler that made the program is API Extractor's own.
+  const ts = createRequire(import.meta.resolve('@microsoft/api-extractor'))('typescript');
+  const checker = (program as ReturnType<typeof ts.createProgram>).getTypeChecker();
+  const exportsOf = (module: unknown) =>
+    checker
+      .getExportsOfModule(module)
+      .map((each: { flags: number }) => (each.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(each) : each));
+  const source = (program as ReturnType<typeof ts.createProgram>).getSourceFile(entry);
+  const exported = new Set(exportsOf(checker.getSymbolAtLocation(source)).flatMap(exportsOf));
+  const blocks: string[] = [];
+  for (const symbol of exported as Set<ReturnType<typeof checker.getAliasedSymbol>>) {
+    if (!symbol.declarations[0].getText().includes('typeof shapes.')) continue;
+    const fields: string[] = [];
+    for (const field of checker.getPropertiesOfType(checker.getDeclaredTypeOfSymbol(symbol))) {
+      const type = checker.typeToString(checker.getTypeOfSymbol(field), undefined, ts.TypeFormatFlags.NoTruncation);
+      fields.push(`    ${field.name}${field.flags & ts.SymbolFlags.Optional ? '?' : ''}: ${type};`);
+    }
+    blocks.push([`interface ${symbol.name} {`, ...fields.sort(), '}'].join('\n'));
+  }
+  return `\n## Fields of the types that come from shapes\n\n\`\`\`ts\n${blocks.sort().join('\n\n')}\n\`\`\`\n`;
+}
 
 function typesReport(): string {
   const [reportTempFolder, entry] = [resolve('node_modules/.cache/api'), resolve('api/entries.d.ts')];
@@ -25,9 +50,13 @@ function typesReport(): string {
       },
     },
   });
+  const compilerState = CompilerState.create(config);
   const { succeeded } = Extractor.invoke(config, {
+    compilerState,
     localBuild: true,
     messageCallback(message) {
+      // The shapes are not public, and `fieldsReport` spells out the types that are made from them.
+      if (message.text.startsWith('The symbol "shapes" ')) message.logLevel = ExtractorLogLevel.None;
       message.handled = message.logLevel !== ExtractorLogLevel.Error;
     },
   });
@@ -37,7 +66,7 @@ function typesReport(): string {
     console.error(`Error: "${name}" is public, and has no doc comment.`);
     process.exitCode = 1;
   }
-  return report;
+  return report + fieldsReport(compilerState, entry);
 }
 
 /** What a script can depend on. The wording of the help is free to change. */

@@ -25,7 +25,9 @@ const HEAVY = [/@temporalio\/worker\//, /\.node$/m];
 const heavyIn = (files) => HEAVY.filter((pattern) => pattern.test(files));
 
 test('countersign/client loads no worker, bundler or native code, even once it talks to Temporal', async () => {
-  const later = readdirSync('client/temporal').map((name) => `./dist/client/temporal/${name.replace(/ts$/, 'js')}`);
+  const later = ['service/calendars.ts', ...readdirSync('temporal').map((name) => `temporal/${name}`)].map(
+    (file) => `./dist/${file.replace(/ts$/, 'js')}`,
+  );
   const files = await loadedBy(
     ['countersign/client', ...later].map((specifier) => `await import('${specifier}')`).join(';'),
   );

@@ -1,5 +1,6 @@
 // Compiled by samples.test.ts, never run.
 import { createClient, defineAgent, defineConfig, defineTool, outcome, type ToolContext, z } from 'countersign';
+import type { Effect, OpenRequest, Receipt, TaskStatus, Wait } from 'countersign/client';
 import { scriptedModel } from 'countersign/testing';
 import { expectTypeOf } from 'vitest';
 
@@ -20,7 +21,7 @@ const pay = defineTool({
   },
 });
 
-// A test of a tool makes a context by hand, with the fields that release 1 had.
+// A test of a tool makes a context by hand, with no `reference`.
 const context: ToolContext = {
   identity: { tenant: 'acme', subject: 'ana', scopes: [] },
   input: null,
@@ -68,3 +69,17 @@ client.start({ ...task, agent: 'other' });
 client.start({ ...task, agent: 'typed', input: { invoice: 1 } });
 // @ts-expect-error The input is missing.
 client.start({ ...task, agent: 'typed' });
+
+// The types that come from shapes can be named, extended and made by hand.
+interface Row extends Effect {
+  note: string;
+}
+const row: Row = { key: '', tool: 'pay', businessKey: null, amount: null, status: 'applied', note: '' };
+const wait: Wait = { what: 'held', label: 'pay', since: '', hold: 'frozen' };
+const usage = { steps: 0, tokens: 0, workingMs: 0 };
+const status: TaskStatus<string> = { taskId: 'acme/1', status: 'waiting', effects: [row], usage, waitingFor: [wait] };
+expectTypeOf(status.output).toEqualTypeOf<string | undefined>();
+expectTypeOf<OpenRequest['policy']['approve']>().toEqualTypeOf<{ role: string; quorum: number }[] | undefined>();
+expectTypeOf<Receipt['counted']>().toEqualTypeOf<boolean>();
+// @ts-expect-error There is no such status.
+row.status = 'paid';
