@@ -100,7 +100,10 @@ services:
     build: .
     init: true
     command: [migrate]
-    environment: *connections
+    environment:
+      <<: *connections
+      # An upgrade reads the histories of running workflows.
+      COUNTERSIGN_PAYLOAD_KEYS:
     depends_on:
       postgres: { condition: service_healthy }
       temporal-namespace: { condition: service_completed_successfully }
