@@ -1,6 +1,8 @@
 import type { z } from 'zod';
 import { hashOf } from './hash.js';
+import { isObject } from './json.js';
 import type * as shapes from './shapes.js';
+import { excerpt } from './text.js';
 
 export const REQUEST_KINDS = [
   'approval',
@@ -54,6 +56,13 @@ export const verdictsOf = ({ policy, editable }: RequestBody): Verdict[] => [
 
 export const isForRole = ({ policy }: RequestBody, role: string | undefined): boolean =>
   role === undefined || Object.values(policy).some((rules) => rules.some((rule) => rule.role === role));
+
+export function whyNotEditable({ editable = [], undo }: RequestBody, set: unknown): string | undefined {
+  if (undo) return 'An undo cannot be edited, since it frees the whole of its effect. Reject it instead.';
+  if (!isObject(set) || Object.keys(set).length === 0) return 'The edit sets no field.';
+  const fixed = Object.keys(set).find((field) => !editable.includes(field));
+  return fixed === undefined ? undefined : `"${excerpt(fixed)}" cannot be edited. These can: ${editable.join(', ')}.`;
+}
 
 const seatsOf = (rules: Rule[], wanted: string): number =>
   rules.reduce((seats, { role, quorum }) => seats + (role === wanted ? quorum : 0), 0);

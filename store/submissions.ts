@@ -43,6 +43,19 @@ export function addSubmission(database: Database, submission: NewSubmission): Pr
   });
 }
 
+/** A firing is never queued, and gets a row only to show why it did not run. */
+export async function addRefusedFiring(
+  sql: Sql,
+  firing: Pick<NewSubmission, 'id' | 'tenant'> & Partial<NewSubmission>,
+  error: TaskError,
+): Promise<void> {
+  const { id, tenant, subject, agent = '', batch } = firing;
+  await sql`
+    insert into submissions (task_id, tenant, subject, agent, batch, fingerprint, error)
+    select ${id}, ${tenant}, ${subject}, ${agent}, ${batch}, '', ${json(error)} where not exists (select from tasks where id = ${id})
+    on conflict (task_id) do update set error = excluded.error`;
+}
+
 export async function findSubmission(sql: Sql, id: string): Promise<Submission | undefined> {
   return (await sql<Submission>`select task_id as id, * from submissions where task_id = ${id}`)[0];
 }

@@ -3,7 +3,7 @@
 import type { Choice } from '../../auth/decision.js';
 import { parseExactly } from '../../models/arguments.js';
 import type { Json, JsonObject } from '../../protocol/json.js';
-import { type OpenRequest, rulesFor } from '../../protocol/request.js';
+import { type OpenRequest, rulesFor, whyNotEditable } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { usageError } from '../options.js';
 import { wordFor } from './request-view.js';
@@ -40,9 +40,9 @@ export async function whyMisfit(request: OpenRequest, { verdict, result, set }: 
     const what = verdict === 'edit' ? 'has nothing that can be edited' : `is of the kind ${kind}`;
     return `${id} ${what}. Answer it with ${wayToAnswer(request)}.`;
   }
-  // These load much that the other verdicts do without.
-  if (verdict === 'edit') return (await import('../../engine/requests/edit.js')).whyNotEditable(request, set);
+  if (verdict === 'edit') return whyNotEditable(request, set);
   if (verdict !== 'answer') return undefined;
+  // It loads much that the other verdicts do without.
   const parsed = await (await import('../../tool-registry/input/compile.js')).compileValue(answer).parse(result);
   return parsed.ok ? undefined : `The answer does not fit the question: ${parsed.problem}`;
 }

@@ -3,8 +3,7 @@ import { hashOf } from '../../protocol/hash.js';
 import { editKey } from '../../protocol/ids.js';
 import { isObject } from '../../protocol/json.js';
 import { keysOf, particularsOf } from '../../protocol/particulars.js';
-import type { RequestBody } from '../../protocol/request.js';
-import { excerpt } from '../../protocol/text.js';
+import { whyNotEditable } from '../../protocol/request.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import { describeCalls, finishCall, insertEdit } from '../../store/calls.js';
 import type { Request } from '../../store/requests.js';
@@ -28,13 +27,6 @@ export interface Edit {
 }
 
 type Problem = { problem: string };
-
-export function whyNotEditable({ editable = [], undo }: RequestBody, set: unknown): string | undefined {
-  if (undo) return 'An undo cannot be edited, since it frees the whole of its effect. Reject it instead.';
-  if (!isObject(set) || Object.keys(set).length === 0) return 'The edit sets no field.';
-  const fixed = Object.keys(set).find((field) => !editable.includes(field));
-  return fixed === undefined ? undefined : `"${excerpt(fixed)}" cannot be edited. These can: ${editable.join(', ')}.`;
-}
 
 async function previewOf(job: Job): Promise<{ data: unknown } | Problem> {
   const { preview } = job.tool.handlers;

@@ -4,7 +4,7 @@ import { verifyDecision } from '../../auth/decision.js';
 import { whyIneligible } from '../../auth/quorum.js';
 import type { Judgement, Judging } from '../../protocol/messages.js';
 import { normalName } from '../../protocol/names.js';
-import { describeRules, digestOf, type Receipt, rulesFor } from '../../protocol/request.js';
+import { describeRules, digestOf, type Receipt, rulesFor, whyNotEditable } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import { finishCall } from '../../store/calls.js';
@@ -17,7 +17,7 @@ import { compileValue } from '../../tool-registry/input/compile.js';
 import { rejected, unusedApproval } from '../calls/state.js';
 import type { Services } from '../services.js';
 import { failTask } from '../settlement/undo.js';
-import { type Edit, planEdit, prepareEdit, whyNotEditable } from './edit.js';
+import { type Edit, planEdit, prepareEdit } from './edit.js';
 import { carries, type RequestState, requestStateOf, signersOf, type Vote, votesOf } from './state.js';
 
 interface Signed extends Vote {

@@ -12,7 +12,7 @@ import type { Sql } from '../../store/database.js';
 import { publishForTenant, publishUnadmitted } from '../../store/events.js';
 import { findSchedules, type Schedule } from '../../store/schedules.js';
 import { effectsOfTask, statusOf } from '../../store/status.js';
-import { findSubmission, refuseSubmission, removeSubmission } from '../../store/submissions.js';
+import { addRefusedFiring, findSubmission, refuseSubmission, removeSubmission } from '../../store/submissions.js';
 import { addTask, findTask, stopTask, type Task } from '../../store/tasks.js';
 import { callsOfStep } from '../../store/transcript.js';
 import type { Admitted, Ended } from '../reports.js';
@@ -141,13 +141,24 @@ async function reportRefusal(
   { database, log }: LoopServices,
   taskId: string,
   firing: Firing,
-  reason: string,
+  error: TaskError,
 ): Promise<void> {
+  const { message: reason } = error;
   const schedule = await scheduleOf(database.sql, firing);
   // Its work ran an hour before, and an alarm would invite someone to run it again.
   if (schedule && isRepeatedTime(schedule, firing.scheduledAt)) return;
   log.error({ taskId, cause: reason }, "A schedule's firing was refused.");
-  await publishForTenant(database.sql, schedule?.tenant ?? excerpt(tenantOf(taskId)), {
+  const tenant = schedule?.tenant ?? excerpt(tenantOf(taskId));
+  await addRefusedFiring(
+    database.sql,
+    {
+      id: taskId,
+      tenant,
+      ...(schedule && { subject: schedule.subject, agent: schedule.work.agent, batch: schedule.name }),
+    },
+    error,
+  );
+  await publishForTenant(database.sql, tenant, {
     type: 'schedule.refused',
     schedule: excerpt(firing.scheduleId),
     scheduledAt: firing.scheduledAt.toISOString(),
@@ -171,15 +182,14 @@ export const admit =
     const task = await findTask(sql, taskId);
     const firing = firingOf(taskId);
     if (task && (!firing || task.scheduledAt || task.state === 'running')) return resume(services, task);
-    if (submission?.error) return turnedAway(taskId, submission.error);
     if (!firing) {
-      await publishUnadmitted(sql, taskId, FORGOTTEN);
-      return turnedAway(taskId, FORGOTTEN);
+      if (!submission) await publishUnadmitted(sql, taskId, FORGOTTEN);
+      return turnedAway(taskId, submission?.error ?? FORGOTTEN);
     }
     const taken =
       task && Promise.reject(refusal(`A task of ${task.subject} has its ID. Use \`countersign schedule trigger\`.`));
     const admission = await (taken ?? admitFiring(services, taskId, firing)).catch(asRefused);
     if (admission.status !== 'refused') return admission;
-    await reportRefusal(services, taskId, firing, admission.error.message);
+    await reportRefusal(services, taskId, firing, admission.error);
     return turnedAway(taskId, admission.error);
   };

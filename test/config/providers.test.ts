@@ -4,8 +4,7 @@ import { createServer } from 'node:http';
 import { runInThisContext } from 'node:vm';
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { afterAll, expect, test } from 'vitest';
-import { createTokenVerifier } from '../../auth/identity.js';
-import { tenantIn } from '../../client/start.js';
+import { createTokenVerifier, tenantIn } from '../../auth/identity.js';
 import { checkIdentity } from '../../config/identity.js';
 
 const [, printed] = /export const recipes = (.*?) satisfies/s.exec(readFileSync('docs/identity.md', 'utf8'));

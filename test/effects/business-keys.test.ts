@@ -33,7 +33,10 @@ async function spend(tenant, tool, ...amounts) {
 }
 
 async function release(task, verdict, by) {
-  await requestRelease(database, task.taskId, (await effectOf(task)).key, 'The transfer came back.');
+  await requestRelease(database, task.taskId, (await effectOf(task)).key, 'The transfer came back.', {
+    subject: 'treasurer',
+    verified: true,
+  });
   return sign(await requestOf(task, 'release'), verdict, { by });
 }
 

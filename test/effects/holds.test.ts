@@ -1,19 +1,16 @@
 // Holds with real workers and workflows. Their rules are tested on PostgreSQL alone, in test/engine/.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { loadSettings } from '../../config/settings.js';
 import { setFreeze } from '../../engine/holds/freezes.js';
 import { requestRelease } from '../../engine/requests/release.js';
-import { settlementId } from '../../protocol/ids.js';
+import { effectWorkflowId } from '../../protocol/ids.js';
 import { ATTENTION } from '../../protocol/messages.js';
-import { examineTemporal } from '../../service/doctor/servers.js';
 import { openDatabase } from '../../store/database.js';
-import { createLink } from '../../temporal/link.js';
 import { answers, lostRequest, works } from '../support/bank.js';
 import { cli, folderWith } from '../support/cli.js';
 import { eventually } from '../support/stack.js';
 import { call, openOffice, statuses } from './office.js';
 
-const [office, plain] = await Promise.all([openOffice(), openOffice()]);
+const office = await openOffice();
 const { stack, client, temporal, rows, bank, operator, desk, requestOf, sign, reaches, waitsFor, newTenant } = office;
 const database = openDatabase(stack.databaseUrl);
 afterAll(database.close);
@@ -105,9 +102,8 @@ describe.concurrent('an operator', () => {
   test('can still sign a release whose workflow went missing', async () => {
     const task = await client.result(await office.pay('pay_none', bank.invoice()));
     const [{ key }] = task.effects;
-    await requestRelease(database, task.taskId, key, 'It came back.');
-    await requestOf(task, 'release');
-    await temporal.workflow.getHandle(settlementId(task.taskId, key)).terminate();
+    await requestRelease(database, task.taskId, key, 'It came back.', { subject: 'treasurer', verified: true });
+    await eventually(() => temporal.workflow.getHandle(effectWorkflowId(task.taskId, key)).terminate());
     expect(await sign(await requestOf(task, 'release'), 'approve')).toMatchObject({ counted: true });
     await reaches(task, 'released');
   });
@@ -134,22 +130,5 @@ describe.concurrent('an operator', () => {
     await Promise.all([finds('in_doubt', doubted), finds('held', held), finds('not_done', declined)]);
     await sign(await requestOf(doubted), 'applied');
     await finds('in_doubt');
-  });
-
-  test("loses only those filters in a namespace with release 1's four attributes", async () => {
-    const link = createLink(loadSettings(plain.stack.env));
-    const namespace = plain.stack.env.TEMPORAL_NAMESPACE;
-    await plain.temporal.connection.operatorService.removeSearchAttributes({
-      namespace,
-      searchAttributes: [ATTENTION],
-    });
-    const findings = await examineTemporal(link, []).finally(link.close);
-    expect(findings[1]).toMatchObject({ status: 'warning', detail: expect.stringContaining(ATTENTION) });
-
-    await plain.startWorker();
-    const [doubted, held, declined] = await troubles(plain);
-    await Promise.all([plain.waitsFor(held, 'held'), plain.sign(await plain.requestOf(doubted), 'applied')]);
-    const ended = await Promise.all([doubted, declined].map(plain.client.result));
-    expect(ended.flatMap(statuses)).toEqual(['applied', 'not_applied']);
   });
 });

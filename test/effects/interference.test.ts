@@ -184,7 +184,8 @@ describe.concurrent('a deploy that adds recovery', () => {
     await requestOf(task);
     await old.shutdown();
     // As if the old worker had died before it could ask.
-    await office.rows("update requests set outcome = 'void', unannounced = true where task_id = $1", task.taskId);
+    await office.rows("update requests set outcome = 'void' where task_id = $1", task.taskId);
+    await handleOf(task).signal('recheck');
     await office.age(task, '1h');
     await office.startWorker(version(mode), queue);
     expect(await requestOf(task)).toMatchObject({ id: `${task.taskId}#2`, fence: 1 });

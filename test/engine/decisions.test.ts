@@ -1,6 +1,7 @@
 import { outcome } from 'countersign';
 import { testApprover } from 'countersign/testing';
 import { beforeEach, describe, expect, test } from 'vitest';
+import { showRequest } from '../../client/calls.js';
 import { requestRelease } from '../../engine/requests/release.js';
 import { reviewRequests } from '../../engine/requests/review.js';
 import { loadBacklog } from '../../store/backlog.js';
@@ -9,7 +10,7 @@ import { takeReleases } from '../../store/sweeping.js';
 import { findTask } from '../../store/tasks.js';
 import { first, lost, openWorkbench, payTool, second, third } from './workbench.js';
 
-const { database, sql, deploy, pass, told, eventsOf, requestsOf, newTenant } = await openWorkbench();
+const { database, service, sql, deploy, pass, told, eventsOf, requestsOf, newTenant } = await openWorkbench();
 let bank;
 let tenant;
 beforeEach(() => {
@@ -42,16 +43,22 @@ describe('a rejection', () => {
     expect([(await worker.run(call)).status, bank]).toEqual(['rejected', []]);
   });
 
-  test('that Temporal holds unread keeps the claim back', async () => {
-    const news = [];
-    const worker = await paying({}, { host: { newsOf: async () => (await news.shift()?.()) ?? 'none' } });
+  test('that has yet to be judged keeps the claim back', async () => {
+    const worker = await paying();
     const call = await worker.start({ id: 'A' }, { tenant });
     await worker.sign(call.request);
-    news.push(
-      () => 'unread',
-      async () => void (await worker.sign(call.request, 'reject', { by: second })),
-    );
+    const delivery = await worker.deliver(call.request, 'reject', { by: second });
+    expect([(await worker.run(call)).status, bank]).toEqual(['blocked', []]);
+    await worker.judge(delivery);
     expect([(await worker.run(call)).status, bank]).toEqual(['rejected', []]);
+  });
+
+  test('is counted once, however many workers judge it at the same moment', async () => {
+    const worker = await paying();
+    const delivery = await worker.deliver(await worker.start({ id: 'A' }, { tenant }), 'reject');
+    const receipts = await Promise.all([1, 2, 3].map(() => worker.judge(delivery)));
+    expect(receipts.map(({ counted }) => counted)).toEqual([true, true, true]);
+    expect(await sql`select counted from decisions where task_id = ${delivery.taskId}`).toEqual([{ counted: true }]);
   });
 
   test('does not count after the claim, nor from someone who could not approve', async () => {
@@ -82,16 +89,15 @@ describe('a rejection', () => {
 });
 
 describe('a business key', () => {
-  test('that was rejected comes back with a warning, out of its batch, however it is spelt', async () => {
+  test('that was rejected comes back with a warning, however it is spelt', async () => {
     const worker = await paying();
     await worker.sign(await worker.start({ id: 'CAF\u00c9' }, { tenant }), 'reject', {
       reason: 'The account is forged.',
     });
-    const { request } = await worker.start({ id: 'CAFE\u0301 ' }, { tenant, batch: 'run' });
-    expect(request).toMatchObject({ batch: null, warnings: [expect.stringMatching(/first rejected .*forged/)] });
-    expect(request.detail).toMatch(/WARNING: .*forged/);
-    const elsewhere = await worker.start({ id: 'CAF\u00c9' }, { tenant: newTenant(), batch: 'run' });
-    expect([elsewhere.request.batch, elsewhere.request.warnings]).toEqual(['run', undefined]);
+    const { request } = await worker.start({ id: 'CAFE\u0301 ' }, { tenant });
+    expect(request).toMatchObject({ warnings: [expect.stringMatching(/first rejected .*forged/)] });
+    const elsewhere = await worker.start({ id: 'CAF\u00c9' }, { tenant: newTenant() });
+    expect(elsewhere.request.warnings).toBeUndefined();
   });
 
   test.each([
@@ -180,7 +186,8 @@ describe('a business key', () => {
 describe('approvers who come and go', () => {
   const withOnly = (...present) =>
     paying({ approval: { role: 'approver', quorum: 2 } }, { approvers: present.map(({ entry }) => entry) });
-  const isAnnounced = async (call) => !(await requestsOf(call)).at(-1).unannounced;
+  const isAnnounced = async ({ key }) =>
+    (await sql`delete from nudges where call_key = ${key} returning id`).length === 0;
 
   test('a signer who has left is shown as not counting, and a request that they complete on returning closes', async () => {
     const all = await withOnly(first, second, third);
@@ -192,9 +199,10 @@ describe('approvers who come and go', () => {
     const fewer = await withOnly(second, third);
     await reviewRequests(fewer.services);
     expect(await isAnnounced(call)).toBe(false);
-    expect(await fewer.run(call)).toMatchObject({
-      request: { signatures: [] },
-      notice: 'The signature of first no longer counts.',
+    await fewer.run(call);
+    expect(await showRequest(service, call.request.id)).toMatchObject({
+      signatures: [],
+      trail: expect.arrayContaining(['The signature of first no longer counts.']),
     });
     expect(await fewer.sign(call, 'approve', { by: second })).toMatchObject({ counted: true, closed: false });
 
@@ -266,7 +274,7 @@ test("the record names who revoked and who asked for a release, and approvers se
   });
 
   const call = await worker.start({ id: 'B' }, { tenant, input: { iban: 'XX99' } });
-  expect(call.request.trail).toContain('Input: {"iban":"XX99"}');
+  expect((await showRequest(service, call.request.id)).trail).toContain('Input: {"iban":"XX99"}');
   await revoke(database, tenant, 'clerk', 'security');
   expect((await findTask(sql, call.taskId)).stop).toMatchObject({ code: 'revoked', by: 'security' });
 });
@@ -274,7 +282,7 @@ test("the record names who revoked and who asked for a release, and approvers se
 test('a NUL in a request stops neither the metrics nor the sweeper', async () => {
   const worker = await deploy({ tools: [payTool(bank, { preview: () => ({ memo: '\0' }) })] });
   const call = await worker.startApproved({ id: 'A' }, { tenant });
-  await requestRelease(database, call.taskId, call.key, 'It came back.');
+  await requestRelease(database, call.taskId, call.key, 'It came back.', { subject: 'treasurer', verified: true });
   for (const span of ['0 s', '2 min']) {
     await pass(span);
     expect(await takeReleases(sql, 100)).toContainEqual(expect.objectContaining({ key: call.key }));

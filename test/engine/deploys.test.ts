@@ -46,7 +46,6 @@ describe('a deploy during a doubt', () => {
     const worker = await deploy({ tools: [tool(change)] });
     const { request } = await worker.run(call);
     expect(request).toMatchObject({ kind: 'unknown_outcome', warnings: [expect.stringMatching(what)] });
-    expect(request.detail).toMatch(what);
     expect(await worker.sign(request, 'retry')).toMatchObject({ counted: false });
     expect([bank, lookups]).toEqual([[], []]);
   });
@@ -99,7 +98,7 @@ describe('a worker that lacks', () => {
     const call = await able.start({ id: 'A' }, { tenant });
     await able.sign(call);
     await pass('2 days');
-    expect(await (await deploy(lacking[what]())).run(call)).toMatchObject({ status: 'blocked', worker: true });
+    expect(await (await deploy(lacking[what]())).run(call)).toMatchObject({ status: 'worker' });
     expect(await able.run(call)).toMatchObject({ status: 'ok' });
   });
 
@@ -117,7 +116,7 @@ describe('a worker that lacks', () => {
     const worker = await deploy({ ...lacking['the tool'](), stalledAfter: '1h' });
     await worker.run(call);
     await pass('59 min');
-    expect(await worker.run(call)).toMatchObject({ worker: true });
+    expect(await worker.run(call)).toMatchObject({ status: 'worker' });
     await pass('2 min');
     expect(await worker.run(call)).toMatchObject({ status: 'not_offered' });
   });

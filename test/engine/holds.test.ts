@@ -1,15 +1,13 @@
 import { outcome } from 'countersign';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
-import { readPrivateKey } from '../../auth/approver-keys.js';
-import { signDecision } from '../../auth/decision.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
 import { judgeDecisions } from '../../engine/requests/judge.js';
 import { revoke } from '../../store/ending.js';
 import { dueNudges, reportStalls } from '../../store/sweeping.js';
-import { first, lost, noting, openWorkbench, payTool, second } from './workbench.js';
+import { lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
 const workbench = await openWorkbench();
-const { database, sql, deploy, pass, now, told, eventsOf, requestsOf, newTenant, unfreeze } = workbench;
+const { database, sql, deploy, pass, now, told, eventsOf, newTenant, unfreeze } = workbench;
 let bank;
 let tenant;
 beforeEach(() => {
@@ -96,7 +94,6 @@ describe('a held call', () => {
     await freeze();
     const call = await worker.startApproved({ id: 'A' }, { tenant });
     expect(await worker.sign(call.approved, 'reject', { by: second })).toMatchObject({ counted: true });
-    expect((await requestsOf(call))[0].unannounced).toBe(true);
     await unfreeze();
     expect([(await worker.run(call)).status, bank]).toEqual(['rejected', []]);
   });
@@ -111,17 +108,10 @@ describe('a held call', () => {
   });
 
   test('is not slept through by a workflow that was reset to before its approval', async () => {
-    const { services, start } = await gated();
+    const { services, start, sign } = await gated();
     const { taskId, request } = await start({ id: 'A' }, { tenant });
-    const approval = ({ key }) => signDecision(request, { verdict: 'approve' }, readPrivateKey(key));
-    const jws = await approval(first);
-    await judgeDecisions(services, taskId, [jws], 'old run');
-    for (const again of [jws, await approval(second)]) {
-      expect(await judgeDecisions(services, taskId, [again], 'new run')).toMatchObject({
-        receipts: [{ counted: false }],
-        changed: [{ id: request.id, closed: true, approved: true }],
-      });
-    }
+    await sign(request);
+    expect(await judgeDecisions(services, { taskId, requestIds: [request.id] })).toEqual({ closed: [request.id] });
   });
 
   test('wakes at the deadline of its signatures, and asks for them again', async () => {

@@ -84,7 +84,6 @@ describe('an edit', () => {
       preview: { eur: '90' },
       amount: { value: '90.00' },
       editors: ['first'],
-      signatures: [],
     });
     expect((await worker.sign(edited)).message).toMatch(/edited this call/);
     expect(await worker.sign(call.request, 'approve', { by: second })).toMatchObject({ counted: false });

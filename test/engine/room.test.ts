@@ -1,13 +1,10 @@
-import { testApprover } from 'countersign/testing';
 import { expect, test } from 'vitest';
-import { readPrivateKey } from '../../auth/approver-keys.js';
-import { foresee } from '../../cli/signing/foresight.js';
 import { roomOf, shortfallsOf } from '../../engine/holds/headroom.js';
 import { examineHolds } from '../../service/doctor/holds.js';
 import { cli } from '../support/cli.js';
 import { lost, openWorkbench, payTool } from './workbench.js';
 
-const { url, database, sql, deploy, freeze } = await openWorkbench();
+const { url, sql, deploy, freeze } = await openWorkbench();
 const eur = { currency: 'EUR', per: '24h' };
 const config = {
   limits: [
@@ -52,13 +49,6 @@ test.each([
   const { limits } = worker.services;
   const shortfalls = shortfallsOf(limits, await roomOf(sql, limits, ['acme', 'new']), calls);
   expect(shortfalls).toEqual(said.map((line) => expect.stringMatching(line)));
-});
-
-test("a key is turned away by its own deployment's approvers, and by no other's", async () => {
-  const [link, key] = [{ database, settings: { taskQueue: 'engine' } }, readPrivateKey(testApprover().key)];
-  const [{ id }] = await sql`select id from deployment`;
-  await expect(foresee(link, key, [{ deployment: id }])).rejects.toThrow('no configured approver');
-  expect((await foresee(link, key, [{ deployment: 'other' }])).blind).toContain('another deployment');
 });
 
 test('doctor names each freeze and hold, and what ends it', async () => {

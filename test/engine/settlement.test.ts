@@ -149,7 +149,7 @@ describe('a return', () => {
     const worker = await slow();
     const call = await pay(worker);
     await checkAfter('1 min', worker, call, outcome.ok);
-    await requestRelease(database, call.taskId, call.key, 'It came back.');
+    await requestRelease(database, call.taskId, call.key, 'It came back.', { subject: 'treasurer', verified: true });
     expect(await checkAfter('90 days', worker, call, comesBack)).toBe('skipped');
     await requestCheck(database, call.key);
     expect([await worker.check(call), (await requestsOf(call))[0].outcome]).toEqual(['returned', 'void']);
@@ -186,7 +186,7 @@ describe('with `wait`', () => {
   ])('the call and its replay read the end, and are no stall meanwhile', async (answer, result) => {
     const worker = await slow({ wait: true });
     const calls = [await pay(worker), await pay(worker)];
-    expect(calls).toMatchObject([{ settlement: true }, { settlement: true }]);
+    expect(calls).toMatchObject([{ status: 'settlement' }, { status: 'settlement' }]);
     await pass('1 day');
     await reportStalls(database, 60_000, 1000);
     await checkAfter('1 min', worker, calls[0], answer);

@@ -48,7 +48,8 @@ async function paid(worker, id, ...more) {
   await worker.complete(calls[0]);
   return calls[0];
 }
-const ask = ({ taskId }, by = 'treasurer') => requestUndo(database, taskId, 'Wrong run.', by);
+const ask = ({ taskId }, by = 'treasurer') =>
+  requestUndo(database, taskId, 'Wrong run.', { subject: by, verified: true });
 
 /** Lets the undo take a step, and gives that step's call unless it has finished. */
 async function step(worker, { taskId }) {
@@ -194,7 +195,7 @@ describe('an undo', () => {
     const task = await worker.start({ id: 'A' }, { tenant });
     await ask(task);
     const end = () => finish(worker.services)({ taskId: task.taskId, stop: { code: 'internal', message: '' } });
-    expect([(await end()).status, await step(worker, task)]).toEqual(['unsettled', undefined]);
+    expect([(await end()).status, await step(worker, task)]).toEqual(['unfinished', undefined]);
     await worker.sign(task, 'applied', { result: { number: 9 } });
     expect((await end()).result.status).toBe('cancelled');
     await runAll(worker, task);

@@ -107,12 +107,15 @@ export async function openWorkbench() {
     /** One dispatch of a call, and its report. */
     const run = ({ taskId, key }) => runTool(services)({ taskId, key, step: 1 });
 
-    /** Signs a request, or else the latest of a call, and returns the receipt. */
-    async function sign(about, verdict = 'approve', { by = first, ...choice } = {}) {
+    /** Signs a request, or else the latest of a call, and stores the decision. */
+    async function deliver(about, verdict = 'approve', { by = first, ...choice } = {}) {
       const request = 'policy' in about ? about : (await requestsOf(about)).at(-1).body;
       const jws = await signDecision(request, { verdict, ...choice }, readPrivateKey(by.key));
-      return judge(await addDelivery(sql, request.id, jws));
+      return addDelivery(sql, request.id, jws);
     }
+
+    /** The same, and then it is judged. Returns the receipt. */
+    const sign = async (...decision) => judge(await deliver(...decision));
 
     async function judge({ id, taskId }) {
       const { queue } = await judgeDecisions(services, { taskId, requestIds: [] });
@@ -164,6 +167,7 @@ export async function openWorkbench() {
       services,
       run,
       sign,
+      deliver,
       judge,
       propose,
       proposeIn,

@@ -3,13 +3,10 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { defineAgent } from 'countersign';
 import { scriptedModel, testApprover } from 'countersign/testing';
-import { afterAll, expect, onTestFinished, test, vi } from 'vitest';
-import { loadSettings } from '../../config/settings.js';
-import { createSchedule, findSchedule, triggerSchedule } from '../../service/calendars.js';
-import { createLink } from '../../temporal/link.js';
+import { afterAll, expect, test, vi } from 'vitest';
 import { eventually, sharedStack } from '../support/stack.js';
 
-const { stack, client, rows, requestOf } = await sharedStack();
+const { stack, client, service, rows, requestOf } = await sharedStack();
 
 /** Sold as 50.00, 20.00 and 300.00. The second settled short, and the third not at all. */
 const lines = [
@@ -59,12 +56,14 @@ await stack.startWorker({
 });
 
 async function fireSchedule() {
-  const link = createLink(loadSettings(stack.env));
-  onTestFinished(() => link.close());
   const token = await stack.token({ scopes: ['books:read', 'books:write'] });
   const calendar = { cron: '0 6 1 7 *', timeZone: 'UTC' };
-  await createSchedule(link, { name: 'yearly', agent: 'reconciler', goal: 'Reconcile.', token, ...calendar });
-  return triggerSchedule(link, await findSchedule(link, 'yearly'), token);
+  await service.call(
+    'createSchedule',
+    { name: 'yearly', agent: 'reconciler', goal: 'Reconcile.', ...calendar },
+    { token },
+  );
+  return service.call('triggerSchedule', { name: 'yearly' }, { token });
 }
 
 test('a scheduled run waits for the settlement, and books each difference once through a lost answer', async () => {

@@ -37,14 +37,16 @@ function clientWith(env) {
 async function expectServed(env) {
   const worker = await stack.startWorker(config, { env });
   const client = clientWith(env);
-  const task = await client.start({ agent: 'clerk', goal: 'Answer.', token: await stack.token() });
+  const task = await client.start(submission);
   expect((await client.result(task)).output).toBe('Done.');
   await worker.shutdown();
 }
 
+const submission = { agent: 'clerk', goal: 'Answer.', token: await stack.token() };
+
 const expectRefused = (env, message) =>
   Promise.all([
-    expect(clientWith(env).pending()).rejects.toThrow(message),
+    expect(clientWith(env).start(submission)).rejects.toThrow(message),
     expect(stack.startWorker(config, { env })).rejects.toThrow(message),
   ]);
 
@@ -84,7 +86,7 @@ test('where a host keeps search attributes to itself, they are found, or named f
     workflowExecutionRetentionPeriod: { seconds: 86_400 },
   });
   await expect(prepare(namespace)).rejects.toThrow(
-    'add CountersignTenant, CountersignAgent, CountersignState, CountersignBatch',
+    /add CountersignTenant as Keyword, .*CountersignAttention as KeywordList/,
   );
 });
 
@@ -102,8 +104,8 @@ test('closing a client ends a call that is being retried, and not the process', 
   });
   await once(busy.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void busy.close());
-  const client = createClient({ env: { TEMPORAL_ADDRESS: `127.0.0.1:${busy.address().port}` } });
-  const failing = expect(client.pending()).rejects.toThrow('closed');
+  const client = createClient({ env: { ...stack.env, TEMPORAL_ADDRESS: `127.0.0.1:${busy.address().port}` } });
+  const failing = expect(client.start(submission)).rejects.toThrow('closed');
   await once(busy, 'refused');
   await client.close();
   await failing;

@@ -20,7 +20,8 @@ const config = {
       effect: 'destructive',
       input: z.object({ invoice: z.string() }),
       preview: () => ({ iban: 'PRIVATE-iban' }),
-      businessKey: ({ invoice }) => invoice,
+      businessKey: ({ invoice }) => invoice.replace('PRIVATE', 'pay'),
+      payee: () => ({ name: 'PRIVATE-payee', account: 'PRIVATE-account' }),
       run: () => outcome.ok({ receipt: 'PRIVATE-receipt' }),
     }),
   ],
@@ -65,6 +66,14 @@ async function storedText(taskId) {
   );
 }
 
+async function closedText(taskId) {
+  await temporal.workflow
+    .getHandle(taskId)
+    .result()
+    .catch(() => {});
+  return storedText(taskId);
+}
+
 async function park(client, goal) {
   const task = await client.start({ agent: 'clerk', goal, input: { note: 'PRIVATE-input' }, token });
   const request = await eventually(() => client.show(`${task.taskId}#1`));
@@ -76,10 +85,19 @@ async function approve(client, { task, request }) {
   return client.result(task);
 }
 
-test('without keys, history shows the content that the next test looks for', async () => {
+test('under `dev`, history shows the content that the next tests look for', async () => {
+  const env = { COUNTERSIGN_TASK_QUEUE: 'dev', COUNTERSIGN_DEV: 'true' };
+  await stack.startWorker(config, { env });
+  const dev = clientWith('', env);
+  const { taskId } = await approve(dev, await park(dev, 'PRIVATE-goal-dev'));
+  expect(await closedText(taskId)).toMatch(/PRIVATE-goal.*PRIVATE-receipt.*PRIVATE-answer/);
+});
+
+test('without keys, history holds the tool and the business key, and no content', async () => {
   await stack.startWorker(config, { env: { COUNTERSIGN_TASK_QUEUE: 'plain' } });
-  const { taskId } = await approve(plain, await park(plain, 'PRIVATE-goal-0'));
-  expect(await storedText(taskId)).toMatch(/PRIVATE-goal.*PRIVATE-iban.*PRIVATE-receipt.*PRIVATE-answer/);
+  const text = await closedText((await approve(plain, await park(plain, 'PRIVATE-goal-0'))).taskId);
+  expect(text).toContain('pay pay-goal-0');
+  expect(text).not.toMatch(/PRIVATE/i);
 });
 
 test('with keys, history holds no goal, argument, preview, result or failure message', async () => {
@@ -87,12 +105,11 @@ test('with keys, history holds no goal, argument, preview, result or failure mes
   expect(parked.request.preview).toEqual({ iban: 'PRIVATE-iban' });
   expect(await storedText(parked.task.taskId)).not.toContain('PRIVATE');
   expect(await approve(client, parked)).toMatchObject({ status: 'completed', output: 'PRIVATE-answer' });
-  expect(await storedText(parked.task.taskId)).not.toContain('PRIVATE');
+  expect(await closedText(parked.task.taskId)).not.toContain('PRIVATE');
 
   const refused = client.start({ agent: 'picky', goal: 'PRIVATE-goal', input: 'x', id: 'refused', token });
   await expect(refused).rejects.toThrow('PRIVATE-refusal');
-  await client.result('acme/refused');
-  expect(await storedText('acme/refused')).toContain('Encoded failure');
+  expect(await closedText('acme/refused')).toContain('Encoded failure');
   expect(await storedText('acme/refused')).not.toContain('PRIVATE');
 });
 
@@ -105,17 +122,10 @@ test("status shows an activity's last error, which Temporal holds encrypted", as
   await client.cancel('acme/stuck');
 });
 
-test('a client without the key is told so, and starts nothing', async () => {
-  const missing = 'the key "k1", which COUNTERSIGN_PAYLOAD_KEYS does not hold';
-  const submission = { agent: 'clerk', goal: 'Pay.', id: 'keyless', token };
-  await expect(keyless.start(submission)).rejects.toThrow(missing);
-  expect(await rows(`select from tasks where id = 'acme/keyless'`)).toEqual([]);
-
-  await client.result('acme/keyless');
-  await client.start(submission);
-  await eventually(async () => (await client.pending()).some(({ taskId }) => taskId === 'acme/keyless'));
-  await expect(keyless.status('acme/keyless')).rejects.toThrow(missing);
-  await expect(keyless.pending()).rejects.toThrow(missing);
+test('a client needs no key, and puts no content into Temporal without one', async () => {
+  const { taskId, output } = await approve(keyless, await park(keyless, 'PRIVATE-goal-keyless'));
+  expect(output).toBe('PRIVATE-answer');
+  expect(await closedText(taskId)).not.toContain('PRIVATE');
 });
 
 test('a task parked under one key ends under the next', async () => {
@@ -123,7 +133,6 @@ test('a task parked under one key ends under the next', async () => {
   await worker.shutdown();
   worker = await stack.startWorker(config, { env: { COUNTERSIGN_PAYLOAD_KEYS: `${k2},${k1}` } });
   expect((await approve(rotated, parked)).status).toBe('completed');
-  await expect(client.result(parked.task)).rejects.toThrow('the key "k2"');
 });
 
 test('a wrong or malformed key is named, and never printed', async () => {

@@ -3,30 +3,25 @@ import { scriptedModel, testApprover } from 'countersign/testing';
 import { afterAll, expect, test } from 'vitest';
 import { isOnCalendar, isRepeatedTime, nextFiring } from '../../auth/calendar.js';
 import { newDeploymentSecret } from '../../auth/deployment-keys.js';
-import { sealFor } from '../../client/temporal/start.js';
 import { loadSettings } from '../../config/settings.js';
 import { setUp } from '../../config/setup.js';
 import { fingerprintOf } from '../../protocol/work.js';
-import {
-  createSchedule,
-  deleteSchedule,
-  findSchedule,
-  listSchedules,
-  pauseSchedule,
-  renewSchedules,
-} from '../../service/calendars.js';
+import { renewSchedules } from '../../service/calendars.js';
 import { schedulesFire } from '../../service/doctor/schedules.js';
 import { forgottenSchedules, recoverSchedules } from '../../service/maintenance/recover-schedules.js';
 import { revoke } from '../../store/ending.js';
+import { findSchedules } from '../../store/schedules.js';
 import { insertTask } from '../../store/tasks.js';
 import { createLink } from '../../temporal/link.js';
 import { cli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
-const { stack, client, temporal, rows } = await sharedStack();
+const { stack, client, service, temporal, rows } = await sharedStack();
 const link = createLink(loadSettings(stack.env));
+const listed = async () => (await service.call('listSchedules', {})).schedules;
+const remove = (name) => service.call('deleteSchedule', { name });
 afterAll(async () => {
-  for (const { id } of await listSchedules(link)) await deleteSchedule(link, await findSchedule(link, id));
+  for (const { id } of await listed()) await remove(id);
   await link.close();
 });
 
@@ -66,8 +61,8 @@ const worker = await stack.startWorker(config, { log });
 const token = await stack.token({ scopes: ['books:read'] });
 const schedule = (...args) => cli(['schedule', ...args, '--json'], { env: { ...stack.env, COUNTERSIGN_TOKEN: token } });
 // It fires on New Year's Day alone, so the tests say when it fires.
-const create = (name, more = {}) =>
-  createSchedule(link, { name, agent: 'clerk', goal: 'look', cron: '0 0 1 1 *', timeZone: 'UTC', token, ...more });
+const create = (name, { token: own = token, ...more } = {}) =>
+  service.call('createSchedule', { name, agent: 'clerk', goal: 'look', cron: '0 0 1 1 *', ...more }, { token: own });
 const seen = async (task) => JSON.parse((await client.result(task)).output);
 
 const hourly = async (name, more = {}) => {
@@ -81,7 +76,7 @@ const hoursAgo = (hours) => new Date((thisHour - hours) * 3_600_000);
 /** Starts a firing as anyone with access to Temporal can. */
 async function fire(name, time, args = []) {
   const workflowId = `acme/${name}-${time.toJSON().replace('.000', '')}`;
-  await temporal.workflow.start('agentTask', { workflowId, taskQueue: 'countersign', args });
+  await temporal.workflow.execute('agentTask', { workflowId, taskQueue: 'countersign', args }).catch(() => {});
   return client.result(workflowId);
 }
 const doctor = async (changes) => schedulesFire(link, await setUp({ ...config, ...changes }, log));
@@ -101,7 +96,7 @@ test('firings go on while earlier ones wait for a signature, each as a task of i
   });
   expect((await schedule('list')).json).toMatchObject([{ id: 'acme/often', state: 'paused', nextFiring: null }]);
   expect((await schedule('delete', 'often')).json.state).toBe('deleted');
-  expect(await listSchedules(link)).toEqual([]);
+  expect(await listed()).toEqual([]);
 });
 
 test('a firing runs the granted work as the granting caller, whatever it is started with', async () => {
@@ -120,7 +115,7 @@ test('the grant covers no other time', async () => {
   expect(await refusalOf('strict', hoursAgo(8 * 24))).toContain('more than 7d ago');
   expect(await refusalOf('nobody', hoursAgo(1))).toContain('neither a token nor a schedule');
 
-  await pauseSchedule(link, await findSchedule(link, 'strict'), true);
+  await service.call('pauseSchedule', { name: 'strict' });
   expect(await refusalOf('strict', hoursAgo(1))).toContain('it is paused');
   expect((await schedule('resume', 'acme/strict')).json.state).toBe('active');
   expect(await refusalOf('strict', hoursAgo(1))).toContain('before it was created or last resumed');
@@ -140,13 +135,13 @@ async function firingsInTemporal(scheduleId, from) {
     seconds: ms / 1000,
   }));
   const { namespace } = temporal.options;
-  const listed = await temporal.workflowService.listScheduleMatchingTimes({
+  const matching = await temporal.workflowService.listScheduleMatchingTimes({
     namespace,
     scheduleId,
     startTime,
     endTime,
   });
-  return listed.startTime.map(({ seconds }) => new Date(Number(seconds) * 1000));
+  return matching.startTime.map(({ seconds }) => new Date(Number(seconds) * 1000));
 }
 
 test.each([
@@ -179,9 +174,9 @@ test('migrating gives an older schedule its skipped times, and leaves it paused'
   expect(await handle.describe()).toMatchObject({ state: { paused: true }, action });
 });
 
-test("no caller can take a firing's ID, by the client, the door or an envelope of their own", async () => {
+test("no caller can take a firing's ID, by the client or the door", async () => {
   await hourly('wages');
-  const [id, other] = [1, 2].map((hours) => `wages-${hoursAgo(hours).toJSON().replace('.000', '')}`);
+  const id = `wages-${hoursAgo(1).toJSON().replace('.000', '')}`;
   const work = { agent: 'clerk', goal: 'look' };
   await expect(client.start({ ...work, id, token })).rejects.toThrow('keeps for each firing');
   const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json', 'idempotency-key': id };
@@ -193,9 +188,6 @@ test("no caller can take a firing's ID, by the client, the door or an envelope o
   expect(atDoor.status).toBe(409);
   await expect(temporal.workflow.getHandle(`acme/${id}`).describe()).rejects.toThrow('not found');
   expect((await fire('wages', hoursAgo(1))).status).toBe('completed');
-
-  const envelope = await sealFor(link.settings, { ...work, taskId: `acme/${other}`, token, triggered: true });
-  expect((await fire('wages', hoursAgo(2), [{ envelope }])).error.message).toContain('keeps for each firing');
 });
 
 test("an earlier release's task with a firing's ID is still found by its caller, and the firing is reported", async () => {
@@ -205,8 +197,7 @@ test("an earlier release's task with a firing's ID is still found by its caller,
   const fingerprint = fingerprintOf(work);
   const caller = { tenant: 'acme', subject: 'test-user', scopes: [], grantedAt: new Date() };
   await insertTask(link.database, { ...caller, ...work, id: workflowId, input: null, fingerprint });
-  const args = [{ envelope: await sealFor(link.settings, { ...work, taskId: workflowId, token }) }];
-  await temporal.workflow.execute('agentTask', { workflowId, taskQueue: 'countersign', args, memo: { fingerprint } });
+  await temporal.workflow.execute('agentTask', { workflowId, taskQueue: 'countersign' });
   expect((await client.start({ ...work, id, token })).status).toBe('completed');
 
   await fire('squatted', hoursAgo(1));
@@ -234,8 +225,8 @@ test('creating is refused for a bad token or agent, and is safe to repeat', asyn
 
 test('deleting ends the grant, and its request cannot be replayed', async () => {
   await hourly('gone');
-  const granted = await findSchedule(link, 'gone');
-  await deleteSchedule(link, granted);
+  const [granted] = await findSchedules(link.sql, 'gone');
+  await remove('gone');
   const { events } = await temporal.workflow.getHandle(granted.grantId).fetchHistory();
   const envelope = JSON.parse(Buffer.from(events[0].workflowExecutionStartedEventAttributes.input.payloads[0].data));
   const replay = { workflowId: granted.grantId, taskQueue: 'countersign' };
@@ -274,11 +265,11 @@ test('doctor finds a schedule that a deploy has broken or Temporal has lost, and
 });
 
 test('after a restore no schedule is revived, and those that either store lacks are reported', async () => {
-  for (const { id } of await listSchedules(link)) await deleteSchedule(link, await findSchedule(link, id));
+  for (const { id } of await listed()) await remove(id);
   for (const name of ['kept', 'deleted', 'replaced', 'halted']) await create(name);
   await rows('create table backup as select * from schedules');
-  for (const name of ['deleted', 'replaced']) await deleteSchedule(link, await findSchedule(link, name));
-  await pauseSchedule(link, await findSchedule(link, 'halted'), true);
+  for (const name of ['deleted', 'replaced']) await remove(name);
+  await service.call('pauseSchedule', { name: 'halted' });
   for (const name of ['replaced', 'newer']) await create(name, { goal: 'pay' });
   await rows('delete from schedules');
   await rows('insert into schedules select * from backup');
@@ -291,13 +282,13 @@ test('after a restore no schedule is revived, and those that either store lacks 
     forgottenSchedules: ['acme/newer', 'acme/replaced'],
   });
   expect((await recoverSchedules(link, false)).schedules, 'nor by a second run').toEqual([]);
-  const active = (await listSchedules(link)).filter(({ state }) => state === 'active');
+  const active = (await listed()).filter(({ state }) => state === 'active');
   expect(active).toMatchObject([{ id: 'acme/kept' }]);
 
   await expect(doctor()).rejects.toThrow('acme/newer cannot fire: the database has forgotten it');
   expect((await schedule('delete', 'acme/newer')).json.state).toBe('deleted');
   for (const name of ['deleted', 'replaced'])
-    expect((await pauseSchedule(link, await findSchedule(link, name), false)).state).toBe('active');
+    expect((await service.call('resumeSchedule', { name })).state).toBe('active');
   expect(await doctor()).toBe('3 can fire');
 });
 

@@ -54,7 +54,7 @@ async function record(name, story, { tenant = 'acme', state = 'applied', settlem
   let fence = 0;
   for (const { at, event } of attempts) {
     if (event === 'sent') fence++;
-    await sql`insert into attempts (key, fence, source, event, created_at) values (${key}, ${fence}, 'send', ${event}, ${at})`;
+    await sql`insert into attempts (key, fence, source, event, created_at, gated) values (${key}, ${fence}, 'send', ${event}, ${at}, true)`;
   }
 }
 

@@ -4,6 +4,8 @@ import { Client, Connection } from '@temporalio/client';
 import { startStack } from 'countersign/testing';
 import pg from 'pg';
 import { afterAll, expect, inject, vi } from 'vitest';
+import { loadSettings } from '../../config/settings.js';
+import { localService } from '../../service/local.js';
 import { describe } from '../../temporal/inspect.js';
 
 /**
@@ -34,7 +36,9 @@ export async function sharedStack() {
   const connection = await Connection.connect({ address: stack.env.TEMPORAL_ADDRESS });
   const temporal = new Client({ connection, namespace: stack.env.TEMPORAL_NAMESPACE });
   const pool = new pg.Pool({ connectionString: stack.databaseUrl, max: 2 });
+  const service = localService(loadSettings(stack.env));
   afterAll(async () => {
+    await service.close();
     await stack.stop();
     await Promise.all([connection.close(), pool.end()]);
   });
@@ -52,6 +56,7 @@ export async function sharedStack() {
   return {
     stack,
     client,
+    service,
     temporal,
     rows: async (text, ...values) => (await pool.query(text, values)).rows,
     /** Starts a task as `test-user` of `acme`, unless `caller` says otherwise. */

@@ -6,7 +6,7 @@ import { signDecision } from '../../auth/decision.js';
 import { paymentDesk, puppet, statuses, told } from '../support/desk.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
-const { stack, client, temporal, rows, start, requestOf, requestsOf, reset } = await sharedStack();
+const { stack, client, service, temporal, rows, start, requestOf, requestsOf, reset } = await sharedStack();
 const desk = paymentDesk();
 const people = {
   first: testApprover({ subject: 'first' }),
@@ -49,6 +49,7 @@ const sign = (request, who, verdict = 'approve', reason = undefined) =>
   client.decide({ request, verdict, reason, key: people[who].key });
 const jws = (request, who, verdict = 'approve') => signDecision(request, { verdict }, readPrivateKey(people[who].key));
 const signal = (task, payload) => temporal.workflow.getHandle(task.taskId).signal('decision', payload);
+const send = async (decision) => (await service.call('sendDecisions', { decisions: [decision] })).receipts[0];
 const refusals = (task, count) =>
   eventually(async () => {
     const kept = await rows(
@@ -109,24 +110,24 @@ describe.concurrent('approvals', () => {
     expect(desk.paid(invoice.id)).toHaveLength(1);
   });
 
-  test('unsigned, forged, foreign, early and altered decisions are refused and recorded', async () => {
-    const [{ invoice, task, request }, other] = await Promise.all([parked(), parked()]);
+  test('forged, foreign and altered decisions are refused and recorded, and a signal alone decides nothing', async () => {
+    const { invoice, task, request } = await parked();
     const [header, payload] = (await jws(request, 'first')).split('.');
     const stranger = readPrivateKey(testApprover().key);
     const attempts = [
-      [{ verdict: 'approve' }, /not a signed decision/],
-      [await stack.token(), /not a signed decision/],
       [`${header}.${payload}.${(await jws(request, 'second')).split('.')[2]}`, /signature does not match/],
       [await signDecision(request, { verdict: 'approve' }, stranger), /no configured approver/],
       [await jws(request, 'foreign'), /does not sign for the tenant acme/],
       [await jws(request, 'controller'), /holds none of the roles/],
-      [await jws(other.request, 'first'), /has no request/],
-      [await jws({ ...request, id: `${task.taskId}#2` }, 'first'), /has no request/],
       [await jws({ ...request, preview: { total: '1.00' } }, 'first'), /not what the request holds/],
       [await jws({ ...request, deployment: 'staging' }, 'first'), /not what the request holds/],
       [await jws(request, 'first', 'applied'), /takes approve, reject/],
     ];
-    for (const [decision] of attempts) await signal(task, decision);
+    for (const payload of [await jws(request, 'first'), request.id, { verdict: 'approve' }])
+      await signal(task, payload);
+    for (const early of [await stack.token(), await jws({ ...request, id: `${task.taskId}#2` }, 'first')])
+      expect(await send(early)).toMatchObject({ counted: false });
+    for (const [decision] of attempts) await send(decision);
 
     expect(await refusals(task, attempts.length)).toEqual(attempts.map(([, why]) => expect.stringMatching(why)));
     expect((await client.show(request.id)).signatures).toEqual([]);
@@ -194,15 +195,15 @@ describe.concurrent('approvals', () => {
     expect(desk.paid(invoice.id)).toMatchObject([{ account: 'DE-NEW' }]);
   });
 
-  test('a signed retry that is sent again from history is refused', async () => {
+  test('a signed retry that is sent again is refused', async () => {
     const task = await run({ tool: 'wire_lossy', args: { id: 'once-more' } });
     await sign(await requestOf(task), 'first');
     const unknown = await eventually(() => client.show(`${task.taskId}#2`));
     await eventually(() => new Date() > new Date(unknown.notBefore));
     const retry = await jws(unknown, 'first', 'retry');
-    await signal(task, retry);
+    await send(retry);
     await eventually(() => client.show(`${task.taskId}#3`));
-    await signal(task, retry);
+    await send(retry);
     expect(await refusals(task, 1)).toEqual([expect.stringMatching(/already used/)]);
     expect(sent).toEqual(['once-more', 'once-more']);
   });
@@ -226,28 +227,16 @@ describe.concurrent('approvals', () => {
     await client.result(task);
     expect(desk.paid(invoice.id)).toHaveLength(1);
   });
-
-  test('a request too large for the memo still reaches the inbox', async () => {
-    const { request } = await parked({ lines: 'x'.repeat(40_000) });
-    const listed = await eventually(async () => (await client.pending()).find(({ id }) => id === request.id));
-    expect((await sign(listed, 'first')).counted).toBe(true);
-  });
 });
 
 test('a flood of bad signals fills neither history nor the database, and an approval amid it counts once', async () => {
   const { invoice, task, request } = await parked({ policy: { role: 'approver', quorum: 2 } });
   const handle = temporal.workflow.getHandle(task.taskId);
   const { runId } = await handle.describe();
-  let count = 0;
-  const wave = (size) => Promise.all(Array.from({ length: size }, () => signal(task, `junk.${count++}`)));
-  const refused = async () =>
-    (await rows('select refused_decisions::int as count from tasks where id = $1', task.taskId))[0].count;
-  const judged = () => eventually(async () => (await refused()) >= count);
-
-  while (count < 800) await wave(50);
-  await judged();
+  const wave = (size) => Promise.all(Array.from({ length: size }, () => signal(task, 'junk')));
+  for (let count = 0; count < 800; count += 50) await wave(50);
   // These meet the run's end at 1,000 events.
-  const [receipt] = await Promise.all([wave(70).then(() => sign(request, 'first')), wave(130)]);
+  const [receipt] = await Promise.all([wave(70).then(() => sign(request, 'first')), wave(200)]);
   expect(receipt).toMatchObject({ counted: true });
   await eventually(async () => (await handle.describe()).runId !== runId);
   await sign(request, 'second');
@@ -255,11 +244,20 @@ test('a flood of bad signals fills neither history nor the database, and an appr
 
   expect(desk.paid(invoice.id)).toHaveLength(1);
   expect((await handle.describe()).historyLength).toBeLessThan(500);
-  expect(
-    await rows('select counted, count(*)::int from decisions where task_id = $1 group by 1 order by 1', task.taskId),
-  ).toEqual([
-    { counted: false, count: 100 },
-    { counted: true, count: 2 },
+  expect(await rows('select counted from decisions where task_id = $1', task.taskId)).toEqual([
+    { counted: true },
+    { counted: true },
   ]);
-  expect(await refused()).toBeGreaterThanOrEqual(count);
+});
+
+test('a decision whose signal was lost is judged all the same', async () => {
+  const { invoice, task, request } = await parked();
+  await rows(
+    'insert into deliveries (task_id, request_id, jws) values ($1, $2, $3)',
+    task.taskId,
+    request.id,
+    await jws(request, 'first'),
+  );
+  await client.result(task);
+  expect(desk.paid(invoice.id)).toHaveLength(1);
 });

@@ -7,6 +7,8 @@ import { seal } from '../../auth/envelope.js';
 import { mintToken } from '../../auth/identity.js';
 import { openDatabase } from '../../store/database.js';
 import { revoke } from '../../store/ending.js';
+import { addSubmission } from '../../store/submissions.js';
+import { startTask } from '../../temporal/start.js';
 import { paymentDesk, puppet, statuses, told } from '../support/desk.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
@@ -38,12 +40,6 @@ await stack.startWorker({ tools, agents: [puppet(), strict], approvers: [approve
 
 const run = (steps, options) => start('puppet', { input: { steps }, ...options });
 const approve = (request) => client.decide({ request, verdict: 'approve', key: approver.key });
-
-/** Starts a workflow straight in Temporal, as anyone with access to it can, and returns why it failed. */
-async function startDirectly(workflowId, input) {
-  const handle = await temporal.workflow.start('agentTask', { workflowId, taskQueue: 'countersign', args: [input] });
-  return (await handle.result().catch((error) => error.cause.cause ?? error.cause)).message;
-}
 
 describe.concurrent('identity', () => {
   test("another tenant's ID from the model is replaced and recorded, at the top and nested", async () => {
@@ -107,12 +103,25 @@ describe.concurrent('identity', () => {
       { ...work, taskId: 'acme/rightful', token: await stack.token({ tenant: 'globex' }) },
       key,
     );
-    const handover = { effects: [], parked: [], receipts: [] };
+    async function refusalOf(envelope) {
+      const submission = {
+        id: 'acme/rightful',
+        tenant: 'acme',
+        subject: null,
+        agent: 'puppet',
+        batch: null,
+        fingerprint: '',
+      };
+      await addSubmission(database, { ...submission, envelope });
+      await startTask(temporal, { taskQueue: 'countersign' }, submission, 'afresh');
+      return (await client.result(submission.id)).error.message;
+    }
 
-    expect(await startDirectly('acme/rightful', { envelope: copied })).toMatch(/sealed for another task/);
-    expect(await startDirectly('acme/rightful', { envelope: foreign })).toMatch(/for the tenant globex/);
-    expect(await startDirectly('acme/rightful', { envelope: 'junk' })).toMatch(/not sealed to this deployment/);
-    expect(await startDirectly('acme/rightful', { position: { step: 1 }, handover })).toMatch(/has no task/);
+    const bare = temporal.workflow.execute('agentTask', { workflowId: 'acme/rightful', taskQueue: 'countersign' });
+    await expect(bare).rejects.toMatchObject({ cause: { type: 'forgotten' } });
+    expect(await refusalOf(copied)).toMatch(/sealed for another task/);
+    expect(await refusalOf(foreign)).toMatch(/for the tenant globex/);
+    expect(await refusalOf('junk')).toMatch(/not sealed to this deployment/);
     expect(await rows("select from tasks where id = 'acme/rightful'")).toEqual([]);
     expect((await client.result(await run([], { id: 'rightful' }))).status).toBe('completed');
   });

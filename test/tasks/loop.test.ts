@@ -132,7 +132,9 @@ describe.concurrent('a turn', () => {
     await requestOf(task);
     await client.cancel(task);
     expect(await client.result(task)).toMatchObject({ status: 'cancelled', effects: [{ status: 'cancelled' }] });
-    expect((await temporal.workflow.getHandle(task.taskId).describe()).status.name).toBe('CANCELLED');
+    await eventually(
+      async () => (await temporal.workflow.getHandle(task.taskId).describe()).status.name === 'CANCELLED',
+    );
     expect(await rows('select outcome from requests where task_id = $1', task.taskId)).toEqual([{ outcome: 'void' }]);
   });
 });
