@@ -89,7 +89,7 @@ function whyUnapproved(effect: AuditedEffect, requests: AuditedRequest[]): strin
   const approval = approvals.find(({ body, outcome }) => body.id === effect.approvalId && stands(outcome));
   if (!approval) return 'It was sent without the approval that it needed.';
   const changed = [...APPROVED_FIELDS, ...APPROVED_IF_NAMED.filter((field) => field in approval.body)].filter(
-    (field) => canonicalJson(effect[field]) !== canonicalJson(approval.body[field]),
+    (field) => canonicalJson(effect[field] ?? null) !== canonicalJson(approval.body[field] ?? null),
   );
   const { id, dueAt } = approval.body;
   if (changed.length > 0) return `It differs from what ${id} approved in: ${changed.join(', ')}.`;

@@ -42,9 +42,9 @@ export interface AuditedFreeze {
 }
 
 /** What an approval covers of the effect that it releases. */
-export const APPROVED_FIELDS = ['tool', 'args', 'preview', 'businessKey', 'amount', 'payee'] as const;
+export const APPROVED_FIELDS = ['tool', 'args', 'preview', 'businessKey', 'businessKeys', 'amount', 'payee'] as const;
 /** These too, where the request has them. */
-export const APPROVED_IF_NAMED = ['businessKeys', 'payeeId', 'account'] as const;
+export const APPROVED_IF_NAMED = ['payeeId', 'account'] as const;
 
 export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS | typeof APPROVED_IF_NAMED)[number]> {
   key: string;

@@ -191,3 +191,14 @@ export async function findRequest(sql: Sql, taskId: string, id: string): Promise
 export function hasExpired({ body }: Pick<Request, 'body'>, now: Date): boolean {
   return body.deadline !== null && now >= new Date(body.deadline);
 }
+
+/** The latest approval that was signed for this call, or for any that it took the place of by an edit. */
+export async function lastSignedAlongEdits(sql: Sql, taskId: string, key: string): Promise<Request | undefined> {
+  const [request] = await sql<Request>`
+    with recursive chain (topic) as (
+      select ${key}::text union select edits from chain join calls on key = topic where edits is not null
+    )
+    select requests.* from chain join requests using (topic)
+    where task_id = ${taskId} and kind = 'approval' and outcome = 'approve' order by number desc limit 1`;
+  return request;
+}

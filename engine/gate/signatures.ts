@@ -86,7 +86,8 @@ function askFor(candidate: Candidate<Sending>, approvers: Approvers, demand: Dem
     return { next: 'refuse', result: { status: 'forbidden', message } };
   }
 
-  const signed = requests.findLast(({ kind, outcome }) => kind === 'approval' && outcome === 'approve');
+  const signed =
+    requests.findLast(({ kind, outcome }) => kind === 'approval' && outcome === 'approve') ?? candidate.signedBefore;
   const dueAt = facts.dueAt && facts.dueAt > now ? facts.dueAt : undefined;
   const detail = [
     ...(task.undoes ? [task.goal] : []),

@@ -12,7 +12,7 @@ import { countedDecisions } from '../../store/decisions.js';
 import { amountAhead, type Obstacles, obstaclesTo } from '../../store/holds.js';
 import type { LedgerRow, Resend, Terms } from '../../store/ledger.js';
 import { type AccountRecord, accountRecordOf } from '../../store/payees.js';
-import type { Request } from '../../store/requests.js';
+import { lastSignedAlongEdits, type Request } from '../../store/requests.js';
 import { lockLimits, type Usage, usageOf } from '../../store/spending.js';
 import { mayUndo } from '../../store/undos.js';
 import type { Tool } from '../../tool-registry/catalog.js';
@@ -74,6 +74,8 @@ export interface Candidate<Wanted extends Wish = Wish> extends Entry<Wanted>, Pa
   usages: LimitUsage[];
   /** The signatures that count today, on the request that it stands on. */
   votes: Vote[];
+  /** For an edit: what was last signed for the calls that it replaces. */
+  signedBefore?: Request;
   /** Today's config gives its agent the tool. */
   offered: boolean;
   /** False for an undo whose effect is no longer applied, or has another undo. */
@@ -155,7 +157,7 @@ export async function loadSnapshot(
     const particulars = particularsIn(entry);
     const { payee, payeeId, account } = particulars;
     const sends = wish.to === 'send';
-    const [repeat, accounts, usages, undoable, obstacles, sharers, decisions] = await Promise.all([
+    const [repeat, accounts, usages, undoable, obstacles, signedBefore, sharers, decisions] = await Promise.all([
       sends && particulars.businessKey === null ? memoryOfRepeat(sql, tenant, call.tool, call.argsHash) : undefined,
       sends && account
         ? shared([tenant, payee, payeeId, account], () => accountRecordOf(sql, tenant, particulars))
@@ -163,6 +165,7 @@ export async function loadSnapshot(
       Promise.all(limitsFor(services, entry).map((limit) => usageFor(entry, particulars, limit))),
       wish.to === 'end' || !task.undoes || mayUndo(sql, task.undoes, call.key),
       wish.to === 'end' ? undefined : shared([tenant, call.tool], () => obstaclesTo(sql, tenant, call.tool)),
+      sends && call.edits ? lastSignedAlongEdits(sql, task.id, call.edits) : undefined,
       sharing,
       deciding,
     ]);
@@ -178,6 +181,7 @@ export async function loadSnapshot(
       accounts,
       usages,
       undoable,
+      signedBefore,
       sharers: sharers.filter((other) => other.key !== call.key && other.tenant === tenant && shares(other)),
       votes: request ? await votesOf(approvers, request, stored) : [],
       offered: toolOf(services, task.agent, call.tool) !== undefined,

@@ -132,17 +132,16 @@ function changesIn(field: string, was: unknown, is: unknown): Change[] {
   return Object.keys({ ...was, ...is }).flatMap((name) => changesIn(`${field}.${name}`, was[name], is[name]));
 }
 
-/** The money first. A field that an old request lacks has not changed. */
+/** The money first. An account or an ID that an old request lacks has not changed. */
 export function changesSince(signed: RequestBody, today: Subject): Change[] {
   const money = (amount: Money | null): string | null => amount && formatMoney(amount);
-  const sameFirst = signed.businessKey === today.businessKey;
   return [
     ...changesIn('amount', money(signed.amount), money(today.amount)),
     ...changesIn('payee', signed.payee, today.payee),
     ...(['account', 'payeeId'] as const).flatMap((field) =>
       signed[field] ? changesIn(field, signed[field], today[field]) : [],
     ),
-    ...(signed.businessKeys || !sameFirst ? changesIn('businessKey', keysOf(signed), keysOf(today)) : []),
+    ...changesIn('businessKey', keysOf(signed), keysOf(today)),
     ...(['preview', 'args', 'tool', 'definition'] as const).flatMap((field) =>
       changesIn(field, signed[field], today[field]),
     ),

@@ -1,9 +1,11 @@
 import { outcome, z } from 'countersign';
 import { beforeEach, describe, expect, test } from 'vitest';
+import { problemsIn } from '../../auth/audit-checks.js';
 import { factsOf } from '../../engine/calls/facts.js';
 import { passGate } from '../../engine/gate/pass.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
 import { CANCELLED } from '../../protocol/task.js';
+import { loadAuditRecord } from '../../store/audit.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import { listEffects } from '../../store/effect-list.js';
 import { endTerminated } from '../../store/ending.js';
@@ -148,6 +150,33 @@ test('a request that replaces a signed one warns of each change, with both value
   expect((await worker.run(call)).request.warnings).toEqual([
     `Since ${call.request.id} was signed, preview.iban has changed from "${IBAN}" to "${OTHER_IBAN}".`,
   ]);
+});
+
+test('a change since it was signed stays a warning through any number of edits', async () => {
+  let iban = IBAN;
+  const worker = await paying({ preview: () => ({ iban }), editable: ['to'] });
+  const call = await worker.start({ id: 'A' }, { tenant, batch: 'run' });
+  iban = OTHER_IBAN;
+  await worker.sign(call);
+  let { request } = await worker.run(call);
+  for (const to of ['Acme', 'Acme Ltd']) {
+    expect(await worker.sign(request, 'edit', { set: { to } })).toMatchObject({ counted: true });
+    [{ body: request }] = await sql`select body from requests where task_id = ${call.taskId} and outcome is null`;
+    expect(request.warnings).toContainEqual(expect.stringMatching(`${call.request.id} was signed, preview.iban`));
+  }
+});
+
+test('a signed key that grows into a list is asked for again, and fails its audit if it was not', async () => {
+  const call = await (await paying()).start({ id: 'A' }, { tenant });
+  const worker = await paying({ businessKey: () => ['pay:A', 'pay:B'] });
+  await worker.sign(call);
+  expect([(await worker.run(call)).request.warnings, bank]).toEqual([[expect.stringContaining('businessKey')], []]);
+
+  const paid = await (await paying()).startApproved({ id: 'C' }, { tenant });
+  const record = await loadAuditRecord(database, paid.taskId);
+  expect(await problemsIn(record)).toEqual([]);
+  record.effects[0].businessKeys = ['pay:C', 'pay:D'];
+  expect(await problemsIn(record)).toEqual([expect.stringContaining('approved in: businessKeys')]);
 });
 
 test.each([[{}], [{ businessKey: undefined, repeatable: true }]])(
