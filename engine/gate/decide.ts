@@ -1,6 +1,7 @@
 // The gate, as a pure function. Every send passes it: a first send, a resend, a person's retry and a step of an undo.
 import { whyNeverAllowed } from '../../protocol/money-limits.js';
 import { caselessKey } from '../../protocol/names.js';
+import { samePayee } from '../../protocol/particulars.js';
 import type { CallResult } from '../../protocol/task.js';
 import type { Sharer } from '../../store/business-keys.js';
 import type { Intent } from '../../store/ledger.js';
@@ -121,6 +122,15 @@ function asHolder({ task, call, particulars }: Candidate): Sharer {
   };
 }
 
+function accountsAfter(claimed: Candidate[], { task, particulars, accounts }: Candidate): Candidate['accounts'] {
+  if (!accounts || accounts.vouched) return accounts;
+  const elsewhere = claimed.findLast(
+    ({ task: { tenant }, particulars: other }) =>
+      tenant === task.tenant && other.account && other.account !== particulars.account && samePayee(other, particulars),
+  );
+  return { ...accounts, accountInDoubt: elsewhere?.particulars.account ?? accounts.accountInDoubt };
+}
+
 /** The candidate as it would have been read had the earlier claims of its list been written first. */
 function after(claimed: Candidate[], candidate: Candidate): Candidate {
   const { task, particulars } = candidate;
@@ -130,7 +140,12 @@ function after(claimed: Candidate[], candidate: Candidate): Candidate {
   );
   const others = candidate.sharers.filter(({ key }) => !rivals.some(({ call }) => call.key === key));
   const undone = task.undoes !== null && claimed.some((other) => other.task.undoes === task.undoes);
-  return { ...candidate, sharers: [...others, ...rivals.map(asHolder)], undoable: candidate.undoable && !undone };
+  return {
+    ...candidate,
+    accounts: accountsAfter(claimed, candidate),
+    sharers: [...others, ...rivals.map(asHolder)],
+    undoable: candidate.undoable && !undone,
+  };
 }
 
 function decideOne(candidate: Candidate, snapshot: Snapshot, earlier: Earlier): Verdict {

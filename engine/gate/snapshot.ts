@@ -11,7 +11,7 @@ import type { Sql } from '../../store/database.js';
 import { countedDecisions } from '../../store/decisions.js';
 import { amountAhead, type Obstacles, obstaclesTo } from '../../store/holds.js';
 import type { LedgerRow, Resend, Terms } from '../../store/ledger.js';
-import { type AccountRecord, accountRecordOf } from '../../store/payees.js';
+import { type AccountRecord, accountRecordOf, lockPayees } from '../../store/payees.js';
 import { lastSignedAlongEdits, type Request } from '../../store/requests.js';
 import { lockLimits, type Usage, usageOf } from '../../store/spending.js';
 import { mayUndo } from '../../store/undos.js';
@@ -112,13 +112,18 @@ function once(): <Value>(name: unknown[], read: () => Promise<Value>) => Promise
   };
 }
 
-/** The locks come first, in the order that all claims take them: business keys, and then limits. */
+/** The locks come first, in the order that all claims take them: business keys, payees, and then limits. */
 function lockFor(sql: Sql, services: Services, entries: Entry[]): Promise<unknown> {
   const limited = entries.flatMap((entry) =>
     limitsFor(services, entry).map(({ max }) => ({ tenant: entry.task.tenant, currency: max.currency })),
   );
   const owners = entries.map((entry) => ({ ...particularsIn(entry), tenant: entry.task.tenant }));
-  return Promise.all([lockKeys(sql, owners), limited.length > 0 && lockLimits(sql, limited)]);
+  const payees = owners.filter(({ account }, index) => account && entries[index]?.wish.to === 'send');
+  return Promise.all([
+    lockKeys(sql, owners),
+    payees.length > 0 && lockPayees(sql, payees),
+    limited.length > 0 && lockLimits(sql, limited),
+  ]);
 }
 
 /**

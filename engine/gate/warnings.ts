@@ -84,14 +84,16 @@ function ofLetterCase({ sharers, particulars }: Candidate): Warning[] {
   });
 }
 
+/** The first text stays the same when a payment in doubt is applied, so that this voids no signature. */
 function ofAccount({ accounts, particulars: { payee, account = '' } }: Candidate): Warning[] {
-  if (!accounts?.lastAccount || accounts.vouched) return [];
+  const other = accounts?.lastAccount ?? accounts?.accountInDoubt;
+  if (!other || accounts?.vouched) return [];
   return [
-    {
-      text: `${payee} was last paid at ${excerpt(accounts.lastAccount)}, and never at ${excerpt(account)}.`,
-      mustSign: true,
-    },
-  ];
+    `${payee} was last paid at ${excerpt(other)}, and never at ${excerpt(account)}.`,
+    ...(accounts?.lastAccount
+      ? []
+      : [`The payment to ${excerpt(other)} is not confirmed yet, so check both accounts.`]),
+  ].map((text) => ({ text, mustSign: true }));
 }
 
 /** What the ledger knows against a call. Those that are too many to show still make it take a signature. */

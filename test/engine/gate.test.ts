@@ -108,6 +108,28 @@ describe('a payee with an account', () => {
     expect((await worker.start({ id: 'D', to: acme(OTHER_IBAN) }, { tenant })).request.warnings).toHaveLength(1);
   });
 
+  test('takes a signature while its first payment, to another account, is in doubt, and keeps it after that', async () => {
+    const doubt = await (await unsigned({ ...withAccounts, run: lost })).start({ id: 'A', to: acme(IBAN) }, { tenant });
+    const worker = await unsigned(withAccounts);
+    const call = await worker.start({ id: 'B', to: acme(OTHER_IBAN) }, { tenant });
+    expect(call.request.warnings).toEqual([expect.stringContaining(IBAN), expect.stringContaining('not confirmed')]);
+    await worker.sign(doubt, 'applied');
+    await worker.sign(call);
+    expect([(await worker.run(call)).status, bank]).toEqual(['ok', ['B']]);
+  });
+
+  test.each([
+    ['name', (index) => acme(`${index}`)],
+    ['ID', (index) => acme(`${index}`, { id: 'V1', name: `Acme ${index}` })],
+  ])('is paid unsigned at one account only when first payments race, by its %s', async (_, to) => {
+    const worker = await unsigned(withAccounts);
+    const calls = await Promise.all(
+      [1, 2, 3, 4, 5, 6].map((id) => worker.propose({ id: `${id}`, to: to(id) }, { tenant })),
+    );
+    await Promise.all(calls.map(worker.run));
+    expect(bank).toHaveLength(1);
+  });
+
   test('voids no signature on a request that had none', async () => {
     const call = await (await paying({ payee: () => 'Acme' })).start({ id: 'A' }, { tenant });
     const worker = await paying({ payee: () => acme(IBAN, { id: 'V1' }) });
@@ -336,10 +358,11 @@ test('a step that neither reports nor changes a row throws', async () => {
 
 test('in a list, each verdict sees the claims before it', async () => {
   const limits = [{ currency: 'EUR', max: '250.00', per: '24h' }];
-  const { services, propose } = await unsigned({}, { limits });
+  const payee = ({ id }) => ({ name: 'Acme', account: id === 'X' ? OTHER_IBAN : IBAN });
+  const { services, propose } = await unsigned({ payee }, { limits });
   const tool = services.catalog.get('pay');
   const list = [];
-  for (const id of ['A', 'A', 'a', 'B', 'C']) {
+  for (const id of ['A', 'A', 'a', 'X', 'B', 'C']) {
     const { taskId, key } = await propose({ id }, { tenant });
     const rows = await loadCallRows(sql, taskId, key);
     const job = { ...rows, services, tool, dispatchedAt: rows.now };
@@ -353,7 +376,7 @@ test('in a list, each verdict sees the claims before it', async () => {
       claimed.some(({ key }) => key === call.key) ? 'claimed' : (call.status ?? call.delay?.status ?? requests[0].kind),
     );
   }
-  expect(outcomes).toEqual(['claimed', 'blocked', 'approval', 'claimed', 'limit_exceeded']);
+  expect(outcomes).toEqual(['claimed', 'blocked', 'approval', 'approval', 'claimed', 'limit_exceeded']);
 });
 
 test('a limit on one tool does not open its currency to another', async () => {
