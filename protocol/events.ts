@@ -14,6 +14,12 @@ export interface CallFacts extends Keyed {
   amount: Money | null;
 }
 
+/** For a conflict that involves a list: all of the call's business keys, by whether another effect has paid them. */
+export interface Overlap {
+  unpaidKeys: string[];
+  paidKeys: string[];
+}
+
 export type EventDetails =
   | { type: 'request.opened' | 'request.expiring'; request: RequestFacts }
   | { type: 'request.closed'; request: RequestFacts; outcome: RequestOutcome }
@@ -30,7 +36,8 @@ export type EventDetails =
       reason: string;
       approved: boolean;
       madeLater?: boolean;
-    } & CallFacts)
+    } & Partial<Overlap> &
+      CallFacts)
   | ({ type: 'effect.held'; hold: Hold; reason: string; until?: string } & CallFacts)
   | { type: 'freeze.set' | 'freeze.lifted'; freeze: { id: string; tool: string | null; reason: string }; by: string }
   | ({ type: 'effect.settled' } & CallFacts)

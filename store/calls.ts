@@ -1,3 +1,4 @@
+import type { Overlap } from '../protocol/events.js';
 import type { Json, JsonObject } from '../protocol/json.js';
 import type { CallRef, Pause } from '../protocol/messages.js';
 import { type AsRow, keyedBy, keysOf, type Particulars } from '../protocol/particulars.js';
@@ -49,7 +50,13 @@ export interface Call extends NewCall, AsRow<Particulars> {
  * Every call ends here, so this is also where one that changed nothing raises `effect.not_done`, and where the calls
  * that wait for its business keys are woken.
  */
-export async function finishCall(sql: Sql, key: string, result: CallResult, workingMs = 0): Promise<void> {
+export async function finishCall(
+  sql: Sql,
+  key: string,
+  result: CallResult,
+  workingMs = 0,
+  overlap?: Overlap,
+): Promise<void> {
   const { status, replayed, shown, whole } = show(key, result);
   await sql`
     with finished as (
@@ -62,7 +69,7 @@ export async function finishCall(sql: Sql, key: string, result: CallResult, work
       returning key, task_id, status, mutating, dispatched, call_facts(calls) as facts
     ), told as (
       insert into events (task_id, details, happens_at, due_at)
-      select task_id, (facts || jsonb_build_object('type', 'effect.not_done', 'status', status,
+      select task_id, (facts || ${json(overlap ?? {})}::jsonb || jsonb_build_object('type', 'effect.not_done', 'status', status,
         'reason', ${excerpt(result.message ?? '', 500)}::text, 'approved', exists (
           select from requests where task_id = finished.task_id and topic = key and kind = 'approval' and outcome = 'approve'
         )))::json, clock_timestamp(), clock_timestamp()

@@ -26,10 +26,33 @@ export function nameKeys(keys: string[]): string {
   );
 }
 
-/** Those of the first's keys that any of the others has too. */
+type Places = Map<string, number[]>;
+const indexed = new WeakMap<AsRow<Keyed>, Map<typeof normalKey, Places>>();
+
+/** Where each normal form stands in a list. It is worked out once, since 1,000 keys may have 1,000 sharers. */
+export function placesOfKeys(owner: AsRow<Keyed>, normalise: typeof normalKey): Places {
+  const known = indexed.get(owner) ?? new Map<typeof normalKey, Places>();
+  let places = known.get(normalise);
+  if (!places) {
+    places = new Map();
+    for (const [place, form] of keysOf(owner).map(normalise).entries())
+      if (!places.get(form)?.push(place)) places.set(form, [place]);
+    indexed.set(owner, known.set(normalise, places));
+  }
+  return places;
+}
+
+/** Those of the first's keys that any of the others has too, in the first's order. */
 export function keysInCommon(own: AsRow<Keyed>, others: AsRow<Keyed>[], normalise = normalKey): string[] {
-  const theirs = new Set(others.flatMap(keysOf).map(normalise));
-  return keysOf(own).filter((key) => theirs.has(normalise(key)));
+  const ours = placesOfKeys(own, normalise);
+  const common = new Set<number>();
+  for (const other of others) {
+    const theirs = placesOfKeys(other, normalise);
+    for (const form of (ours.size < theirs.size ? ours : theirs).keys())
+      if (theirs.has(form)) for (const place of ours.get(form) ?? []) common.add(place);
+  }
+  const keys = keysOf(own);
+  return [...common].sort((a, b) => a - b).map((place) => keys[place] as string);
 }
 
 export const holds = ({ state }: Sharer): boolean => state === 'applied' || isInDoubt(state);
@@ -72,17 +95,23 @@ export function waitFor(candidate: Candidate, holder: Sharer): Extract<Verdict, 
 function conflictWith(candidate: Candidate, holders: Sharer[], first: Sharer): Verdict {
   const { particulars } = candidate;
   const paid = keysInCommon(particulars, holders);
-  const unpaid = keysOf(particulars).filter((key) => !paid.includes(key));
+  const isPaid = new Set(paid);
+  const unpaid = keysOf(particulars).filter((key) => !isPaid.has(key));
   const grouped = [particulars, ...holders].some(({ businessKeys }) => businessKeys);
   const message = [
     unpaid.length > 0
       ? 'Part of this was already done, so none of it is done now.'
       : 'This was already done, and is not done again.',
-    `It differed in: ${differences(candidate, first).join(', ')}.`,
-    grouped && `Paid already: ${nameKeys(paid)}.`,
+    // An event's reason is cut short, so what is still owed comes first.
     unpaid.length > 0 && `Left unpaid: ${nameKeys(unpaid)}.`,
+    grouped && `Paid already: ${nameKeys(paid)}.`,
+    `It differed in: ${differences(candidate, first).join(', ')}.`,
   ];
-  return { next: 'refuse', result: { status: 'conflict', message: message.filter(Boolean).join(' ') } };
+  return {
+    next: 'refuse',
+    result: { status: 'conflict', message: message.filter(Boolean).join(' ') },
+    ...(grouped && { overlap: { unpaidKeys: unpaid, paidKeys: paid } }),
+  };
 }
 
 /** Undefined if no effect holds any of its keys. */

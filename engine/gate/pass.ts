@@ -92,7 +92,7 @@ async function write(locked: Locked, services: Services, candidate: Candidate, v
     case 'refuse':
       if (wish.to === 'send' && verdict.result.status === 'forbidden')
         services.log.error({ taskId: task.id, tenant: task.tenant, tool: call.tool }, String(verdict.result.message));
-      await finishCall(sql, call.key, verdict.result, wish.to === 'end' ? wish.elapsedMs : 0);
+      await finishCall(sql, call.key, verdict.result, wish.to === 'end' ? wish.elapsedMs : 0, verdict.overlap);
       return [];
   }
 }

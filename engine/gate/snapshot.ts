@@ -3,7 +3,7 @@ import type { Approver, Approvers } from '../../auth/quorum.js';
 import { toMinor } from '../../protocol/money.js';
 import { type Limit, limitsOn } from '../../protocol/money-limits.js';
 import { caselessKey } from '../../protocol/names.js';
-import { keysOf, type Particulars, particularsOf } from '../../protocol/particulars.js';
+import { type Particulars, particularsOf } from '../../protocol/particulars.js';
 import type { CallResult } from '../../protocol/task.js';
 import { lockKeys, type Memory, memoryOfRepeat, type Sharer, sharersOf } from '../../store/business-keys.js';
 import type { CallRows } from '../../store/call-rows.js';
@@ -21,6 +21,7 @@ import { lastApproval } from '../calls/state.js';
 import { type Line, limitLine } from '../holds.js';
 import { type Vote, votesOf } from '../requests/state.js';
 import { type Services, toolOf } from '../services.js';
+import { keysInCommon } from './keys.js';
 
 /** A first send, or another after a refusal. With `editedBy`, the call is an edit that has no row yet. */
 export interface Sending {
@@ -174,8 +175,7 @@ export async function loadSnapshot(
       sharing,
       deciding,
     ]);
-    const own = new Set(keysOf(particulars).map(caselessKey));
-    const shares = (other: Sharer): boolean => keysOf(other).some((key) => own.has(caselessKey(key)));
+    const shares = (other: Sharer): boolean => keysInCommon(particulars, [other], caselessKey).length > 0;
     const request = requestOf(entry);
     const stored = decisions.filter(({ requestId }) => requestId === request?.id);
     return {

@@ -1,3 +1,4 @@
+import type { Overlap } from '../../protocol/events.js';
 import type { Pause } from '../../protocol/messages.js';
 import type { CallResult } from '../../protocol/task.js';
 import type { Sharer } from '../../store/business-keys.js';
@@ -23,4 +24,4 @@ export type Verdict =
   /** `clash` says how it differs from the call that it waits behind. `absent`: its own doubt is over, and nothing was done. */
   | { next: 'wait'; pause: Pause; afterMs: number; clash?: string; absent?: boolean }
   | { next: 'replay'; original: Sharer }
-  | { next: 'refuse'; result: CallResult };
+  | { next: 'refuse'; result: CallResult; overlap?: Overlap };

@@ -7,7 +7,7 @@ import { keysOf } from '../../protocol/particulars.js';
 import type { RequestBody } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import type { Memory, Rejection, Release, Sharer } from '../../store/business-keys.js';
-import { holds, keysInCommon, nameKeys } from './keys.js';
+import { holds, keysInCommon, nameKeys, placesOfKeys } from './keys.js';
 import type { Candidate } from './snapshot.js';
 
 export interface Warning {
@@ -46,13 +46,19 @@ function latest({ sharers, particulars }: Candidate, part: keyof Memory): { shar
 }
 
 function ofRejections(candidate: Candidate): Warning[] {
+  const lastAsked = new Map<string, Date>();
+  for (const sharer of candidate.sharers) {
+    const { askedAt } = sharer;
+    if (!askedAt) continue;
+    for (const key of keysInCommon(candidate.particulars, [sharer], caselessKey))
+      if (askedAt > (lastAsked.get(key) ?? 0)) lastAsked.set(key, askedAt);
+  }
   return latest(candidate, 'rejection').flatMap(({ sharer: { rejection }, keys }) => {
     if (!rejection) return [];
     // Only a request that opened after the rejection has shown it to its signers.
-    const signedSince = candidate.sharers.filter(({ askedAt }) => askedAt && askedAt > rejection.at);
-    const cleared = keysInCommon(candidate.particulars, signedSince, caselessKey);
+    const isCleared = (key: string): boolean => (lastAsked.get(key) ?? 0) > rejection.at;
     const text = rejected(rejection, candidate.particulars.businessKeys && nameKeys(keys));
-    return { text, mustSign: keys.some((key) => !cleared.includes(key)) };
+    return { text, mustSign: !keys.every(isCleared) };
   });
 }
 
@@ -84,6 +90,17 @@ function ofLetterCase({ sharers, particulars }: Candidate): Warning[] {
   });
 }
 
+/** An invoice that is listed in two spellings may be in the amount twice. */
+function ofTwins({ particulars }: Candidate): Warning[] {
+  const keys = keysOf(particulars);
+  return [...placesOfKeys(particulars, caselessKey).values()]
+    .filter((places) => places.length > 1)
+    .map((places) => ({
+      text: `Its business keys ${nameKeys(places.map((place) => keys[place] as string))} differ only in letter case.`,
+      mustSign: true,
+    }));
+}
+
 /** The first text stays the same when a payment in doubt is applied, so that this voids no signature. */
 function ofAccount({ accounts, particulars: { payee, account = '' } }: Candidate): Warning[] {
   const other = accounts?.lastAccount ?? accounts?.accountInDoubt;
@@ -99,7 +116,7 @@ function ofAccount({ accounts, particulars: { payee, account = '' } }: Candidate
 /** What the ledger knows against a call. Those that are too many to show still make it take a signature. */
 export function warningsOn(candidate: Candidate): { texts: string[]; mustSign: boolean } {
   const { mustSign: ofUndo } = candidate.task;
-  const kinds = [ofRejections, ofReleases, ofRepeat, ofLetterCase, ofAccount].map((kind) => kind(candidate));
+  const kinds = [ofRejections, ofReleases, ofRepeat, ofLetterCase, ofTwins, ofAccount].map((kind) => kind(candidate));
   const texts = kinds.flatMap((warnings) => warnings.slice(0, MOST_OF_A_KIND).map(({ text }) => text));
   return {
     texts: [...new Set(texts), ...(ofUndo ? [ofUndo] : [])],

@@ -1,9 +1,11 @@
 import { outcome, z } from 'countersign';
-import { beforeEach, describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { problemsIn } from '../../auth/audit-checks.js';
 import { factsOf } from '../../engine/calls/facts.js';
+import { keysInCommon } from '../../engine/gate/keys.js';
 import { passGate } from '../../engine/gate/pass.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
+import { keyedBy } from '../../protocol/particulars.js';
 import { CANCELLED } from '../../protocol/task.js';
 import { loadAuditRecord } from '../../store/audit.js';
 import { loadCallRows } from '../../store/call-rows.js';
@@ -38,11 +40,36 @@ describe('a list of business keys', () => {
     expect(first.effect).toMatchObject({ businessKey: 'A', businessKeys: ['A', 'B'], status: 'applied' });
     expect(await told(await worker.start({ id: 'A B' }, { tenant }))).toMatchObject({ replayed: true });
     const overlap = await worker.start({ id: 'C B' }, { tenant });
-    expect((await told(overlap)).message).toMatch(/Paid already: B\. Left unpaid: C\./);
+    expect((await told(overlap)).message).toMatch(/Left unpaid: C\. Paid already: B\./);
     expect(await eventsOf(overlap, 'effect.not_done')).toMatchObject([
       { status: 'conflict', businessKeys: ['C', 'B'] },
     ]);
     expect([bank, await listEffects(sql, { tenant, businessKey: 'B' })]).toMatchObject([['A B'], [{ key: first.key }]]);
+  });
+
+  test('that overlaps a long one tells people all that is left unpaid', async () => {
+    const keys = Array.from({ length: 200 }, (_, index) => `INV-2027-${index}`);
+    const worker = await unsigned({ businessKey: ({ id }) => keys.slice(0, Number(id)) });
+    await worker.start({ id: '100' }, { tenant });
+    expect(await eventsOf(await worker.start({ id: '200' }, { tenant }), 'effect.not_done')).toMatchObject([
+      {
+        reason: expect.stringContaining('Left unpaid: INV-2027-100'),
+        unpaidKeys: keys.slice(100),
+        paidKeys: keys.slice(0, 100),
+      },
+    ]);
+  });
+
+  test('takes a signature if two of its own differ only in letter case', async () => {
+    const { request } = await (await unsigned(grouped)).start({ id: 'INV-1 B inv-1' }, { tenant });
+    expect([request.warnings, bank]).toEqual([['Its business keys INV-1, inv-1 differ only in letter case.'], []]);
+  });
+
+  test('is normalised once, however many calls share it', () => {
+    const keys = Array.from({ length: 1000 }, (_, index) => `K${index}`);
+    const [own, normalise] = [keyedBy(keys), vi.fn((key) => key)];
+    expect(keys.flatMap((key) => keysInCommon(own, [keyedBy([key])], normalise))).toEqual(keys);
+    expect(normalise).toHaveBeenCalledTimes(2000);
   });
 
   test('waits for a doubt on any key, and is released as one', async () => {
