@@ -8,21 +8,24 @@ import { policyFor } from '../calls/facts.js';
 import { unusedApproval } from '../calls/state.js';
 import { type Services, toolOf } from '../services.js';
 import { decide } from './decide.js';
+import { gateOfRequest } from './signatures.js';
 import { type Entry, loadSnapshot } from './snapshot.js';
 
 const PAGE_SIZE = 100;
 
 /** The call as it was signed. `wake` where only its own worker can tell, and undefined if it has no signatures to lose. */
 async function asSigned(services: Services, rows: CallRows, deployed: boolean): Promise<Entry | 'wake' | undefined> {
-  const body = unusedApproval(rows)?.body;
+  const approval = unusedApproval(rows);
   const tool = toolOf(services, rows.task.agent, rows.call.tool);
-  if (!body || !tool) return undefined;
+  if (!approval || !tool) return undefined;
+  const { body } = approval;
   if (!hasScopes(tool, rows.task.scopes)) return 'wake';
   // A policy that is a function changes only with a deploy, and runs only on its tool's queue.
   const asks = deployed && tool.gate === undefined;
   if (asks && tool.queue) return 'wake';
   const job = { ...rows, services, tool, dispatchedAt: rows.now };
-  const gate = asks ? await policyFor(job, body.preview).catch(() => undefined) : (tool.gate ?? null);
+  const known = tool.gate === undefined ? gateOfRequest(approval) : tool.gate;
+  const gate = asks ? await policyFor(job, body.preview).catch(() => undefined) : known;
   if (gate === undefined) return 'wake';
   const facts = { ...particularsOf(body), preview: body.preview, gate, warnings: [], dueAt: undefined };
   return { ...rows, wish: { to: 'send', tool, facts } };

@@ -22,7 +22,7 @@ interface Demand {
 
 const ANY_OPERATOR: Gate = { rules: OPERATOR, expiresInMs: DEFAULT_EXPIRY_MS };
 
-function gateOfRequest({ body: { policy, openedAt, dueAt, deadline } }: Request): Gate {
+export function gateOfRequest({ body: { policy, openedAt, dueAt, deadline } }: Request): Gate {
   return { rules: policy.approve ?? [], expiresInMs: Date.parse(deadline ?? '') - Date.parse(dueAt ?? openedAt) };
 }
 

@@ -150,9 +150,11 @@ export async function loadSnapshot(
 
   async function usageFor({ task, call }: Entry, particulars: Particulars, limit: Limit): Promise<LimitUsage> {
     const line = limitLine(limit, task.tenant, particulars);
+    // A review leaves each call in its line. Summing what is ahead of each would take quadratic time.
+    const assumed = !lock && call.line === JSON.stringify(line) ? limit.max.value : '0';
     const [usage, value] = await Promise.all([
       shared(line, () => usageOf(sql, limit, task.tenant, particulars)),
-      limit.whenExceeded === 'wait' ? amountAhead(sql, JSON.stringify(line), call.key, listed) : '0',
+      lock && limit.whenExceeded === 'wait' ? amountAhead(sql, JSON.stringify(line), call.key, listed) : assumed,
     ]);
     return { ...usage, limit, line, ahead: toMinor({ ...limit.max, value }) };
   }

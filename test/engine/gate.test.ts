@@ -16,7 +16,7 @@ import { markRecovered } from '../../store/losses.js';
 import { recordApplied } from '../../store/outcomes.js';
 import { dueNudges } from '../../store/sweeping.js';
 import { stopTask, withTask } from '../../store/tasks.js';
-import { lost, noting, openWorkbench, payTool } from './workbench.js';
+import { first, lost, noting, openWorkbench, payTool } from './workbench.js';
 
 const { database, sql, deploy, pass, now, told, eventsOf, newTenant, unfreeze } = await openWorkbench();
 let bank;
@@ -292,6 +292,28 @@ describe('a held call', () => {
     const call = await worker.startApproved({ id: 'A' }, { tenant });
     await worker.sign(other, 'reject');
     expect([await isWoken(call), (await worker.run(call)).status]).toEqual([true, 'awaiting_approval']);
+  });
+
+  test('with a warning and a policy that is a function is left asleep', async () => {
+    const due = await tomorrow();
+    const worker = await paying(
+      { approval: () => ({ role: 'treasury' }), notBefore: () => due, businessKey: () => ['A', 'a'] },
+      { approvers: [{ ...first.entry, roles: ['treasury'] }] },
+    );
+    const call = await worker.startApproved({ id: 'A' }, { tenant });
+    await reviewHeldCalls(worker.services, false);
+    expect([call.hold, await isWoken(call)]).toEqual(['not_before', false]);
+  });
+
+  test('is reviewed without summing its line, and is left in it though it would fit alone', async () => {
+    const limits = [{ currency: 'EUR', max: '150.00', per: '1h', whenExceeded: 'wait' }];
+    const worker = await paying({}, { limits });
+    const calls = [];
+    for (const eur of ['100', '99', '10']) calls.push(await worker.startApproved({ id: eur, eur }, { tenant }));
+    const spy = vi.fn(sql);
+    await reviewHeldCalls({ ...worker.services, database: { ...database, sql: spy } }, false);
+    expect(spy.mock.calls.filter(([parts]) => parts.join().includes('as ahead'))).toEqual([]);
+    expect([calls[2].hold, await isWoken(calls[2])]).toEqual(['limit', false]);
   });
 
   test("keeps its signatures though today's limit is full", async () => {
