@@ -13,6 +13,7 @@ import { type Shown, show, showPage } from '../../store/results.js';
 import { compactedCalls, type SeenCall, type Transcript } from '../../store/transcript.js';
 import { hasScopes } from '../../tool-registry/catalog.js';
 import { labelOf } from '../label.js';
+import type { Services } from '../services.js';
 import { BUILT_INS } from './offer.js';
 
 type Fingerprinted = Pick<SeenCall, 'tool' | 'argsHash'>;
@@ -39,6 +40,7 @@ function loopDetector(earlier: SeenCall[], maxRepeats: number): (call: Fingerpri
 export interface Stage {
   sql: Sql;
   agent: Agent;
+  catalog: Services['catalog'];
   transcript: Transcript;
   offered: string[];
 }
@@ -78,8 +80,9 @@ async function validate({ agent, transcript, offered }: Stage, call: ProposedCal
 }
 
 /** The row for one of the model's calls, with its result already if `refusal` is given. */
-export function rowFor({ agent, transcript: { task } }: Stage, call: ProposedCall, verdict: Verdict): NewCall {
-  const tool = agent.tools.get(call.tool);
+export function rowFor({ agent, catalog, transcript: { task } }: Stage, call: ProposedCall, verdict: Verdict): NewCall {
+  // A payment that was asked for is reported, even if this agent does not have its tool.
+  const tool = agent.tools.get(call.tool) ?? catalog.get(call.tool);
   const name = excerpt(call.tool, 128);
   const args = 'args' in verdict ? verdict.args : null;
   const proposed = 'args' in call ? call.args : excerpt(call.rawArguments, 2000);

@@ -113,7 +113,12 @@ export async function takeTurn(
 
   const usage = usageAfter(transcript, { ...answer.usage, workingMs });
   const offered = tools.map(({ name }) => name);
-  const reading = await judged(services, agent, task, await readReply({ sql, agent, transcript, offered }, answer));
+  const reading = await judged(
+    services,
+    agent,
+    task,
+    await readReply({ sql, agent, catalog: services.catalog, transcript, offered }, answer),
+  );
   for (const { dispatched, status } of reading.calls) if (!dispatched && status) services.host.countCall(status);
   const { content, contextFrom } = answer;
   const { note = null, concluding = false } = reading;

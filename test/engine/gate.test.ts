@@ -5,6 +5,7 @@ import { factsOf } from '../../engine/calls/facts.js';
 import { keysInCommon } from '../../engine/gate/keys.js';
 import { passGate } from '../../engine/gate/pass.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
+import { rowFor } from '../../engine/turns/proposals.js';
 import { keyedBy } from '../../protocol/particulars.js';
 import { CANCELLED } from '../../protocol/task.js';
 import { loadAuditRecord } from '../../store/audit.js';
@@ -440,4 +441,14 @@ test('a limit on one tool does not open its currency to another', async () => {
   });
   expect(await told(await worker.start({ id: 'A' }, { tenant }))).toMatchObject({ status: 'limit_exceeded' });
   expect((await worker.start({ id: 'A' }, { tenant, tool: 'refund' })).status).toBe('ok');
+});
+
+test('a call to a paying tool that its agent lacks is still a payment that was not made', async () => {
+  const { catalog } = (await paying()).services;
+  const stage = { agent: { tools: new Map() }, catalog, transcript: { task: { id: 'acme/1', steps: 0 } } };
+  const refused = (tool) => rowFor(stage, { tool, args: {} }, { refusal: { status: 'not_offered' } });
+  expect([refused('pay'), refused('other')]).toMatchObject([
+    { mutating: true, dispatched: false },
+    { mutating: false },
+  ]);
 });
