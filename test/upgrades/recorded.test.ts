@@ -26,7 +26,17 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
     await rows(
       `drop schema public cascade; create schema public; set check_function_bodies = off; ${read('database.sql')}; reset search_path`,
     );
+    // No recorded call has a payee, so one is lent to a request for the length of the migration.
+    const swapPayee = (from, to) =>
+      rows(
+        `update requests set body = replace(body::text, '"payee":${from}', '"payee":${to}')::json where id = 'acme/parked#1'`,
+      );
+    await swapPayee('null', '"Acme"');
     await migrate(stack.databaseUrl);
+    await swapPayee('"Acme"', 'null');
+    expect(await rows("select payee from calls where task_id = 'acme/parked' and mutating")).toEqual([
+      { payee: 'Acme' },
+    ]);
     const bare =
       'select key from effects where business_key is not null and key not in (select effect_key from effect_keys)';
     expect(await rows(bare)).toEqual([]);
