@@ -14,7 +14,7 @@ export {
 export { type OpenAICompatibleOptions, openAICompatible } from './models/openai-compatible.js';
 export type { DialectName, LanguageModel } from './models/types.js';
 export type { Duration } from './protocol/duration.js';
-export type { CallFacts, EventDetails, RequestFacts, RequestOutcome, TaskEvent } from './protocol/events.js';
+export type { CallFacts, EventDetails, Overlap, RequestFacts, RequestOutcome, TaskEvent } from './protocol/events.js';
 export type { Identity } from './protocol/identity.js';
 export type { Logger } from './protocol/log.js';
 export type { Amount } from './protocol/money.js';

@@ -1,5 +1,6 @@
 import type { Settings } from '../config/settings.js';
 import { formatMoney, type Money } from '../protocol/money.js';
+import type { AsRow, Keyed } from '../protocol/particulars.js';
 import { visible } from '../protocol/text.js';
 
 type Cell = string | number | null | undefined;
@@ -25,6 +26,11 @@ export function fields(values: Record<string, Cell>): string[] {
 
 export function moneyText(amount: Money | null | undefined): string | undefined {
   return amount ? formatMoney(amount) : undefined;
+}
+
+/** The first business key, and how many follow it. */
+export function keysText({ businessKey, businessKeys }: Partial<AsRow<Keyed>>): string | undefined {
+  return businessKeys ? `${businessKey} +${businessKeys.length - 1} more` : (businessKey ?? undefined);
 }
 
 /** A task's page in the Temporal UI, if `COUNTERSIGN_UI_URL` says where that is. */

@@ -6,7 +6,7 @@ import { balanceText } from '../reconcile/balances.js';
 import type { BankRecord } from '../reconcile/combine.js';
 import type { AtBank, Difference, Named, Reconciliation } from '../reconcile/reconcile.js';
 import { type Entry, flawText, type Statement, signed, signedText, totalsOf } from '../reconcile/statement.js';
-import { fields, moneyText, table } from './format.js';
+import { fields, keysText, moneyText, table } from './format.js';
 
 const ROWS_SHOWN = 1000;
 const ENTRIES_SHOWN = 20;
@@ -20,17 +20,17 @@ function section<Item>(title: string, items: Item[], rowOf: (item: Item) => Row,
   return [title, ...rows.map((row) => `  ${row}`), ''];
 }
 
-function paymentRow({ reference, amount, businessKey, sentAt }: Named): Row {
-  return [reference, moneyText(amount), businessKey, sentAt.toISOString()];
+function paymentRow({ reference, amount, sentAt, ...keyed }: Named): Row {
+  return [reference, moneyText(amount), keysText(keyed), sentAt.toISOString()];
 }
 
 export function describeResult(result: Reconciliation, period: Period, severalFiles: boolean): string[] {
   const { matched, differences, earlier, before, reversed, inTransit, batches, fees, other } = result;
   const placeOf = ({ file, line }: Pick<AtBank, 'file' | 'line'>): string =>
     severalFiles ? `${file}:${line}` : `${line}`;
-  const differenceRow = ({ kind, reference, amount, businessKey, atBank, detail }: Difference): Row => {
+  const differenceRow = ({ kind, reference, amount, atBank, detail, ...keyed }: Difference): Row => {
     const where = `${atBank.slice(0, 5).map(placeOf).join(',')}${atBank.length > 5 ? ',…' : ''}`;
-    return [kind, reference, moneyText(amount ?? atBank[0]?.amount), businessKey, where || null, detail];
+    return [kind, reference, moneyText(amount ?? atBank[0]?.amount), keysText(keyed), where || null, detail];
   };
   return [
     ...section('Sent earlier. The statement before this one must not have them too:', earlier, paymentRow),

@@ -1,5 +1,6 @@
 // `effects --csv`
 import { stringify } from 'csv-stringify/sync';
+import { keysOf } from '../protocol/particulars.js';
 import { describePeriod } from '../protocol/report.js';
 import { visible } from '../protocol/text.js';
 import { type EffectFilter, type ReportedEffect, reportEffects } from '../store/effect-list.js';
@@ -38,6 +39,8 @@ const COLUMNS: Record<string, (effect: ReportedEffect) => string | null | undefi
   requested_at: ({ requestedAt }) => requestedAt.toISOString(),
   approved_at: ({ approvedAt }) => approvedAt?.toISOString(),
   task: ({ taskId }) => asCell(taskId),
+  business_keys: (effect) => asCell(JSON.stringify(keysOf(effect))),
+  account: ({ account }) => asCell(account ?? null),
 };
 
 /** Resolves once the reader has taken it, so that a slow one holds the query back. */

@@ -25,7 +25,7 @@ import { unlessMissing } from './temporal/schedules.js';
 
 export interface Recovery extends ScheduleRecovery {
   /** The sends that the ledger had forgotten, now in it as unknown. */
-  entered: Pick<Send, 'key' | 'taskId' | 'tool' | 'businessKey' | 'amount' | 'payee' | 'sentAt'>[];
+  entered: Pick<Send, 'key' | 'taskId' | 'tool' | 'businessKey' | 'businessKeys' | 'amount' | 'payee' | 'sentAt'>[];
   /** The stops that the ledger had forgotten, now in force again. `id` is that of what each stops or is. */
   stops: { kind: Exclude<StopDetails['kind'], 'loss'>; id: string }[];
   /** Records that could not be read. A send among them holds no business key, and a stop is not in force. */
@@ -160,11 +160,12 @@ export async function recover(link: Link, database: Database, options: RecoverOp
     for (const stop of stops)
       if (stop.kind === 'schedule' && !stop.deleted)
         await temporal.schedule.getHandle(stop.id).pause().catch(unlessMissing);
-    const entered = sends.map(({ key, taskId, tool, businessKey, amount, payee, sentAt }) => ({
+    const entered = sends.map(({ key, taskId, tool, businessKey, businessKeys, amount, payee, sentAt }) => ({
       key,
       taskId,
       tool,
       businessKey,
+      ...(businessKeys && { businessKeys }),
       amount,
       payee,
       sentAt,

@@ -1,10 +1,9 @@
 // What is done about a ledger that has gone back in time. All that comes from outside it may only add doubt or stop money.
-import { CountersignError } from '../protocol/errors.js';
+import { CountersignError, messageOf } from '../protocol/errors.js';
 import { hashOf } from '../protocol/hash.js';
 import { checkLabel, taskIdOf } from '../protocol/ids.js';
-import { limits } from '../protocol/limits.js';
 import type { Money } from '../protocol/money.js';
-import { normalName } from '../protocol/names.js';
+import { keyedBy, keysOf, type Particulars } from '../protocol/particulars.js';
 import { visible } from '../protocol/text.js';
 import type { Mark, Send, StopDetails } from '../protocol/witness.js';
 import type { Database } from '../store/database.js';
@@ -15,6 +14,7 @@ import { enterStub, hasUnnoticedLoss, missingFrom, unrecoveredLoss } from '../st
 import { enterRejection, enterTaskStop } from '../store/lost-stops.js';
 import { markDeleted, markPaused } from '../store/schedules.js';
 import { anyUnwitnessed, hasStop, markEntered, markWitnessed, takeUnwitnessed } from '../store/stops.js';
+import { checkBusinessKeys, checkPayee } from './calls/facts.js';
 import { rejected } from './calls/state.js';
 import { labelOf } from './label.js';
 import type { Host } from './services.js';
@@ -127,36 +127,53 @@ export async function enterLost(database: Database, lost: Lost[]): Promise<Enter
 interface Found {
   tenant: string;
   tool: string;
-  businessKey: string;
+  businessKey: string | string[];
   amount: Money;
   payee?: string;
+  payeeId?: string;
+  account?: string;
   /** As the bank has it, so that `reconcile` matches it. */
   reference?: string;
 }
 
-/** Enters it as unknown, for an operator to sign as applied. From now on it holds its business key. */
+const invalid = (message: string): Error => new CountersignError('invalid_input', `${message} Nothing was entered.`);
+
+/** By the rules for what a tool gives, so that the ledger compares like with like. */
+function particularsIn({ businessKey, amount, payee, payeeId, account }: Found): Particulars {
+  const checked = <Value>(what: string, check: () => Value): Value => {
+    try {
+      return check();
+    } catch (error) {
+      throw invalid(`${what}: ${messageOf(error)}.`);
+    }
+  };
+  const keys = checked('The business key', () => checkBusinessKeys(businessKey));
+  if (keys.some((key) => visible(key) !== key)) throw invalid('A business key holds an invisible character.');
+  if (payee !== undefined) checkLabel('payee', payee);
+  const given = (payeeId ?? account) === undefined ? payee : { id: payeeId, name: payee, account };
+  return { ...keyedBy(keys), amount, ...checked('The payee', () => checkPayee(given)) };
+}
+
+/** Enters it as unknown, for an operator to sign as applied. From now on it holds its business keys. */
 export async function enterFound(database: Database, found: Found): Promise<Send> {
-  const { tenant, tool, businessKey, amount, payee = null, reference = '' } = found;
-  const invalid = (message: string): Error => new CountersignError('invalid_input', `${message} Nothing was entered.`);
+  const { tenant, tool, amount, reference = '' } = found;
   checkLabel('tool', tool);
-  if (payee !== null) checkLabel('payee', payee);
-  if (!normalName(businessKey) || visible(businessKey) !== businessKey || businessKey.length > limits.businessKeyBytes)
-    throw invalid('The business key is empty, too long, or holds an invisible character.');
+  const particulars = particularsIn(found);
   if (!/^([\da-f]{32})?$/i.test(reference)) throw invalid('A reference is 32 hex digits.');
 
-  const hash = hashOf([tenant, businessKey, amount]);
+  const keys = keysOf(particulars);
+  const hash = hashOf([tenant, ...keys.toSorted(), amount]);
   const key = reference.toLowerCase() + hash.slice(reference.length);
-  const [known] = [
-    ...(await listEffects(database.sql, { key: key.slice(0, 32) })),
-    ...(reference ? [] : await listEffects(database.sql, { tenant, businessKey, state: 'applied' })),
-  ];
+  let [known] = await listEffects(database.sql, { key: key.slice(0, 32) });
+  for (const businessKey of reference ? [] : keys)
+    known ??= (await listEffects(database.sql, { tenant, businessKey, state: 'applied' }))[0];
   if (known)
     throw new CountersignError(
       'conflict',
       `The ledger has it already, as ${known.key.slice(0, 12)} of ${known.taskId}.`,
     );
-  const label = labelOf(tool, { businessKey }, amount);
-  const send = bareSend(key, tenant, tool, { businessKey, amount, payee, label });
+  const label = labelOf(tool, { businessKey: particulars.businessKey }, amount);
+  const send = bareSend(key, tenant, tool, { ...particulars, label });
   await enterStub(database, send);
   return send;
 }

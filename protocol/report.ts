@@ -15,6 +15,8 @@ export interface Payment {
   taskId: string;
   batch: string | null;
   businessKey: string | null;
+  /** Only where there are several. */
+  businessKeys?: string[] | null;
   payee: string | null;
   /** The payee's. */
   account: string | null;

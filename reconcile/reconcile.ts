@@ -10,7 +10,10 @@ import type { Coverage } from './period.js';
 import { flawText, type Movement } from './statement.js';
 
 /** A payment of the ledger, as a report names it. */
-export type Named = Pick<Payment, 'reference' | 'key' | 'taskId' | 'businessKey' | 'payee' | 'amount' | 'sentAt'>;
+export type Named = Pick<
+  Payment,
+  'reference' | 'key' | 'taskId' | 'businessKey' | 'businessKeys' | 'payee' | 'amount' | 'sentAt'
+>;
 
 export type AtBank = Pick<Movement, 'line' | 'direction' | 'amount' | 'booked'> & { file: string };
 
@@ -50,8 +53,8 @@ export interface Ledger {
 }
 
 function named(payment: Payment): Named {
-  const { reference, key, taskId, businessKey, payee, amount, sentAt } = payment;
-  return { reference, key, taskId, businessKey, payee, amount, sentAt };
+  const { reference, key, taskId, businessKey, businessKeys, payee, amount, sentAt } = payment;
+  return { reference, key, taskId, businessKey, ...(businessKeys && { businessKeys }), payee, amount, sentAt };
 }
 
 function atBank({ statement, line, direction, amount, booked }: Line): AtBank {

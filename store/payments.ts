@@ -47,8 +47,8 @@ function rivalsOf(sql: Sql, keys: string[]): Promise<(Rival & { of: string })[]>
 
 async function paymentsWith(sql: Sql, keys: string[], tenant: string | undefined): Promise<Payment[]> {
   const rows = await sql<Omit<Stored<Payment>, 'rivals'>>`
-    select key, left(key, 32) as reference, task_id, (select batch from tasks where id = task_id), business_key, payee,
-      account, currency, amount_minor, state, settlement, went_out_at(effect) as sent_at, released_at(effect),
+    select key, left(key, 32) as reference, task_id, (select batch from tasks where id = task_id), business_key,
+      business_keys, payee, account, currency, amount_minor, state, settlement, went_out_at(effect) as sent_at, released_at(effect),
       left(undoes, 32) as undoes,
       case settlement when 'settled' then settlement_at when 'returned' then (
         select min(created_at) from attempts where key = effect.key and event = 'settled'

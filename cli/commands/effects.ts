@@ -10,7 +10,7 @@ import { checkLabel } from '../../protocol/ids.js';
 import type { Database } from '../../store/database.js';
 import { type EffectFilter, type ListedEffect, listEffects } from '../../store/effect-list.js';
 import { withDatabase } from '../database.js';
-import { moneyText, table } from '../format.js';
+import { keysText, moneyText, table } from '../format.js';
 import { throughEither, withLink } from '../link.js';
 import { byOption, limitOption, usageError } from '../options.js';
 import { note, print, wantsJson } from '../output.js';
@@ -91,10 +91,10 @@ function defineRelease(command: Command): void {
 const HEADING = ['KEY', 'STATE', 'TOOL', 'BUSINESS KEY', 'AMOUNT', 'PAYEE', 'TASK', 'SENT'];
 
 function rowOf(effect: ListedEffect): (string | null | undefined)[] {
-  const { key, status, settlement, contradicted, tool, businessKey, amount, payee, taskId, sentAt } = effect;
+  const { key, status, settlement, contradicted, tool, amount, payee, taskId, sentAt } = effect;
   const remarks = [settlement, contradicted && 'contradicted'].filter(Boolean).join(', ');
   const state = remarks ? `${status} (${remarks})` : status;
-  return [key.slice(0, 12), state, tool, businessKey, moneyText(amount), payee, taskId, sentAt.toISOString()];
+  return [key.slice(0, 12), state, tool, keysText(effect), moneyText(amount), payee, taskId, sentAt.toISOString()];
 }
 
 type Options = EffectFilter & { limit: number; csv?: true };

@@ -4,8 +4,9 @@ import { enterFound } from '../../engine/restore.js';
 import { messageOf } from '../../protocol/errors.js';
 import { referenceOf } from '../../protocol/ids.js';
 import { type Money, toMoney } from '../../protocol/money.js';
+import { keyedBy } from '../../protocol/particulars.js';
 import { withDatabase } from '../database.js';
-import { moneyText, table } from '../format.js';
+import { keysText, moneyText, table } from '../format.js';
 import { withLink } from '../link.js';
 import { usageError } from '../options.js';
 import { print } from '../output.js';
@@ -16,10 +17,10 @@ const HOW_TO_RESOLVE =
 
 function describe(recovery: Recovery): string[] {
   const { entered, stops, unreadable, blindBefore, forgotten, ended, restarted, freeze } = recovery;
-  const sends = entered.map(({ key, tool, businessKey, amount, taskId, sentAt }) => [
+  const sends = entered.map(({ key, tool, amount, taskId, sentAt, ...keyed }) => [
     referenceOf(key),
     tool,
-    businessKey,
+    keysText(keyed),
     moneyText(amount),
     taskId,
     sentAt,
@@ -65,10 +66,12 @@ function describe(recovery: Recovery): string[] {
 interface FoundOptions {
   tenant: string;
   tool: string;
-  businessKey: string;
+  businessKey: string[];
   amount: string;
   currency: string;
   payee?: string;
+  payeeId?: string;
+  account?: string;
   reference?: string;
 }
 
@@ -83,7 +86,10 @@ function moneyIn({ amount, currency }: FoundOptions): Money {
 async function found(options: FoundOptions): Promise<void> {
   const amount = moneyIn(options);
   const { key, taskId } = await withDatabase((database) => enterFound(database, { ...options, amount }));
-  print({ key, taskId }, [`Entered as unknown in ${taskId}. It holds its business key from now on.`, HOW_TO_RESOLVE]);
+  print({ key, taskId }, [
+    `Entered as unknown in ${taskId}. It holds ${keysText(keyedBy(options.businessKey))} from now on.`,
+    HOW_TO_RESOLVE,
+  ]);
 }
 
 export function define(command: Command): void {
@@ -98,10 +104,16 @@ export function define(command: Command): void {
     .description('enter a payment that a statement has and neither store remembers')
     .requiredOption('--tenant <tenant>', 'whose it is')
     .requiredOption('--tool <tool>', 'the tool that made it, for the limits')
-    .requiredOption('--business-key <key>', 'exactly as the tool would give it')
+    .requiredOption(
+      '--business-key <key>',
+      'exactly as the tool would give it. Repeat it for each key of a list',
+      (key, earlier: string[] = []) => [...earlier, key],
+    )
     .requiredOption('--amount <decimal>', 'such as 1250.00')
     .requiredOption('--currency <code>', 'such as EUR')
     .option('--payee <name>', 'for a limit by payee')
+    .option('--account <account>', "the payee's, with --payee")
+    .option('--payee-id <id>', 'as the tool would give it, with --account')
     .option('--reference <hex>', 'from the statement, so that `reconcile` matches it')
     .action(found);
 }

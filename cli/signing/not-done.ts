@@ -2,6 +2,7 @@
 import { formatMoney } from '../../protocol/money.js';
 import { type Effect, hasEnded, isInDoubt, notDone, type TaskState, type TaskStatus } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
+import { keysText } from '../format.js';
 
 interface Gaps {
   /** The calls that were proposed and are not known to be done. */
@@ -39,8 +40,8 @@ export function gapsIn(tasks: TaskStatus[]): Gaps {
 
 export function gapLines(gaps: Gaps): string[] {
   return [
-    ...gaps.notDone.map(({ taskId, tool, amount, businessKey, status }) => {
-      const call = [tool, amount && formatMoney(amount), businessKey].filter(Boolean).join(', ');
+    ...gaps.notDone.map(({ taskId, tool, amount, status, ...keyed }) => {
+      const call = [tool, amount && formatMoney(amount), keysText(keyed)].filter(Boolean).join(', ');
       return `${taskId}: ${call} (${isInDoubt(status) ? 'in doubt' : status.replace('_', ' ')})`;
     }),
     ...gaps.tasksNotDone.map(({ taskId, reason }) => `${taskId}: ${reason}`),

@@ -5,7 +5,7 @@ import type { Json } from '../../protocol/json.js';
 import type { Effect, TaskStatus, Usage, Wait } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';
 import { APPROVER_KEY, devFile } from '../dev/folder.js';
-import { fields, moneyText, table, taskLink } from '../format.js';
+import { fields, keysText, moneyText, table, taskLink } from '../format.js';
 
 export const indented = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
 
@@ -43,8 +43,8 @@ export function waitLines(wait: Wait): string[] {
   ];
 }
 
-export function effectCells({ status, tool, businessKey, amount, settlement }: Effect): (string | undefined)[] {
-  return [settlement ? `${status} (${settlement})` : status, tool, businessKey ?? undefined, moneyText(amount)];
+export function effectCells({ status, tool, amount, settlement, ...keyed }: Effect): (string | undefined)[] {
+  return [settlement ? `${status} (${settlement})` : status, tool, keysText(keyed), moneyText(amount)];
 }
 
 const usageText = ({ steps, tokens, workingMs }: Usage): string =>

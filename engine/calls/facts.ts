@@ -37,7 +37,7 @@ function checkText(what: string, text: unknown, maxBytes: number): string {
   return text;
 }
 
-function checkBusinessKeys(given: unknown): string[] {
+export function checkBusinessKeys(given: unknown): string[] {
   if (!Array.isArray(given)) return [checkText('it', given, limits.businessKeyBytes)];
   if (given.length === 0) throw new Error('its list is empty');
   if (given.length > limits.businessKeys) throw new Error(`its list has over ${limits.businessKeys} keys`);
@@ -55,7 +55,7 @@ function checkName(name: unknown): string {
   return shownName(name);
 }
 
-function checkPayee(given: unknown): Payee {
+export function checkPayee(given: unknown): Payee {
   if (given === undefined || given === null) return { payee: null };
   if (!isObject(given)) return { payee: checkName(given) };
   const { id = null, name, account } = given;

@@ -8,7 +8,7 @@ import { reviewHeldCalls } from '../../engine/gate/review.js';
 import { rowFor } from '../../engine/turns/proposals.js';
 import { keyedBy } from '../../protocol/particulars.js';
 import { CANCELLED } from '../../protocol/task.js';
-import { loadAuditRecord } from '../../store/audit.js';
+import { readTaskRecord } from '../../store/audit.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import { listEffects } from '../../store/effect-list.js';
 import { endTerminated } from '../../store/ending.js';
@@ -17,7 +17,7 @@ import { markRecovered } from '../../store/losses.js';
 import { recordApplied } from '../../store/outcomes.js';
 import { dueNudges } from '../../store/sweeping.js';
 import { stopTask, withTask } from '../../store/tasks.js';
-import { first, lost, noting, openWorkbench, payTool } from './workbench.js';
+import { first, lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
 const { database, sql, deploy, pass, now, told, eventsOf, newTenant, unfreeze } = await openWorkbench();
 let bank;
@@ -209,8 +209,11 @@ test('a change since it was signed stays a warning through any number of edits',
   iban = OTHER_IBAN;
   await worker.sign(call);
   let { request } = await worker.run(call);
-  for (const to of ['Acme', 'Acme Ltd']) {
-    expect(await worker.sign(request, 'edit', { set: { to } })).toMatchObject({ counted: true });
+  for (const [to, by] of [
+    ['Acme', first],
+    ['Acme Ltd', second],
+  ]) {
+    expect(await worker.sign(request, 'edit', { set: { to }, by })).toMatchObject({ counted: true });
     [{ body: request }] = await sql`select body from requests where task_id = ${call.taskId} and outcome is null`;
     expect(request.warnings).toContainEqual(expect.stringMatching(`${call.request.id} was signed, preview.iban`));
   }
@@ -223,7 +226,7 @@ test('a signed key that grows into a list is asked for again, and fails its audi
   expect([(await worker.run(call)).request.warnings, bank]).toEqual([[expect.stringContaining('businessKey')], []]);
 
   const paid = await (await paying()).startApproved({ id: 'C' }, { tenant });
-  const record = await loadAuditRecord(database, paid.taskId);
+  const record = await readTaskRecord(database, paid.taskId);
   expect(await problemsIn(record)).toEqual([]);
   record.effects[0].businessKeys = ['pay:C', 'pay:D'];
   expect(await problemsIn(record)).toEqual([expect.stringContaining('approved in: businessKeys')]);

@@ -1,5 +1,6 @@
 import { outcome } from 'countersign';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
+import { keysText } from '../../cli/format.js';
 import { unfreezingOf } from '../../engine/freezes.js';
 import { enterFound, enterLost, isBehind, witnessStops } from '../../engine/restore.js';
 import { requestCheck } from '../../engine/settlement/check.js';
@@ -219,6 +220,24 @@ test('a forgotten payment is watched, and its return frees its business key', as
   expect((await worker.start({ id: 'A' }, { tenant })).request.warnings).toEqual([
     expect.stringContaining('came back'),
   ]);
+});
+
+test('a grouped payment from a statement holds each of its keys, and is checked as a tool would be', async () => {
+  const amount = { value: '100.00', currency: 'EUR' };
+  const payee = { payee: 'Acme', payeeId: 'V1', account: 'de89 3704 0044 0532 0130 00' };
+  const found = { tenant, tool: 'pay', businessKey: ['pay:A', 'pay:B'], amount, ...payee };
+  for (const [bad, message] of [
+    [{ businessKey: ['pay:A', 'pay:A '] }, 'has pay:A twice'],
+    [{ businessKey: ['pay:A', ''] }, 'key number 2'],
+    [{ payee: undefined }, 'its name'],
+    [{ account: undefined }, 'its account'],
+  ])
+    await expect(enterFound(database, { ...found, ...bad })).rejects.toThrow(message);
+  const stub = await enterFound(database, found);
+  expect([keysText(stub), stub.payeeId, stub.account]).toEqual(['pay:A +1 more', 'V1', 'DE89370400440532013000']);
+  await expect(enterFound(database, { ...found, businessKey: ['pay:B', 'pay:A'] })).rejects.toThrow('already');
+  const worker = await deployed();
+  for (const id of ['A', 'B']) expect((await worker.start({ id }, { tenant })).status).toBe('blocked');
 });
 
 test('a payment from a statement cannot be checked, and the refusal says why', async () => {

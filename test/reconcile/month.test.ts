@@ -164,7 +164,7 @@ test('the report has each effect of the period, with its people', async () => {
       approved_at: '2026-02-10T11:00:00.000Z',
     },
     { state: 'released', settlement: 'returned', settlement_at: '2026-03-05T12:00:00.000Z', signers: '' },
-    { business_key: 'resent' },
+    { business_key: 'resent', business_keys: '["resent"]', account: '' },
     { payee: `'=1+1, "Müller"`, sent_at: '2026-03-02T12:00:00.000Z' },
   ]);
 });
