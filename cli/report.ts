@@ -1,6 +1,8 @@
 // `effects --csv`
+
 import { stringify } from 'csv-stringify/sync';
 import { type Item, pagesOf } from '../client/calls.js';
+import { keysOf } from '../protocol/particulars.js';
 import { describePeriod, type Period } from '../protocol/report.js';
 import { visible } from '../protocol/text.js';
 import type { Input } from '../service/table.js';
@@ -39,6 +41,8 @@ const COLUMNS: Record<string, (effect: Item<'listEffects'>) => string | null | u
   requested_at: ({ people }) => people?.requestedAt,
   approved_at: ({ people }) => people?.approvedAt,
   task: ({ taskId }) => asCell(taskId),
+  business_keys: (effect) => asCell(JSON.stringify(keysOf(effect))),
+  account: ({ account }) => asCell(account ?? null),
 };
 
 /** Resolves once the reader has taken it, so that a slow one holds the query back. */

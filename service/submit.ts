@@ -2,7 +2,7 @@
 import { parsePublicKey } from '../auth/deployment-keys.js';
 import { type Envelope, seal } from '../auth/envelope.js';
 import { tenantIn } from '../auth/identity.js';
-import { CountersignError } from '../protocol/errors.js';
+import { CountersignError, messageOf } from '../protocol/errors.js';
 import { reservedId, taskIdOf } from '../protocol/ids.js';
 import type { TaskStatus } from '../protocol/task.js';
 import { fingerprintOf, reusedId, type Work } from '../protocol/work.js';
@@ -73,11 +73,15 @@ export async function submit(
   ) {
     await start('afresh').catch(async (error: Error) => {
       // Whoever is told that it failed may try again under another ID, so it must not run later after all.
-      await refuseSubmission(sql, submission, {
+      const withdrawn = {
         code: 'refused',
         message: 'Temporal did not answer, so it was not started. Send it again.',
-      });
-      throw error;
+      } as const;
+      if (await refuseSubmission(sql, submission, withdrawn).catch(() => false)) throw error;
+      throw new CountersignError(
+        'unavailable',
+        `${messageOf(error)} The task ${id} may run all the same, so keep its ID.`,
+      );
     });
   } else {
     const first = await findTaskOrSubmission(sql, id);

@@ -3,7 +3,7 @@ import { type Item, listAll } from '../../client/calls.js';
 import { KEY_START } from '../../protocol/ids.js';
 import type { Period } from '../../protocol/report.js';
 import type { Input } from '../../service/table.js';
-import { moneyText, table } from '../format.js';
+import { keysText, moneyText, table } from '../format.js';
 import { byOption, limitOption, usageError } from '../options.js';
 import { note, print, wantsJson } from '../output.js';
 import { checkPeriod, sinceOption, untilOption } from '../period.js';
@@ -57,10 +57,10 @@ function defineRelease(command: Command): void {
 const HEADING = ['KEY', 'STATE', 'TOOL', 'BUSINESS KEY', 'AMOUNT', 'PAYEE', 'TASK', 'SENT'];
 
 function rowOf(effect: Item<'listEffects'>): (string | null | undefined)[] {
-  const { key, status, settlement, contradicted, tool, businessKey, amount, payee, taskId, sentAt } = effect;
+  const { key, status, settlement, contradicted, tool, amount, payee, taskId, sentAt } = effect;
   const remarks = [settlement, contradicted && 'contradicted'].filter(Boolean).join(', ');
   const state = remarks ? `${status} (${remarks})` : status;
-  return [key.slice(0, 12), state, tool, businessKey, moneyText(amount), payee, taskId, sentAt];
+  return [key.slice(0, 12), state, tool, keysText(effect), moneyText(amount), payee, taskId, sentAt];
 }
 
 type Options = Omit<Input<'listEffects'>, keyof Period | 'limit'> & Period & { limit: number; csv?: true };

@@ -5,7 +5,7 @@ import type { Json } from '../../protocol/json.js';
 import type { Effect, TaskStatus, Usage, Wait } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';
 import { APPROVER_KEY, devFile } from '../dev/folder.js';
-import { fields, moneyText, table, taskLink } from '../format.js';
+import { fields, keysText, moneyText, table, taskLink } from '../format.js';
 
 export const indented = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
 
@@ -51,9 +51,9 @@ export function waitLines(wait: Wait): string[] {
   ];
 }
 
-export function effectCells({ tool, businessKey, amount, settlement, ...effect }: Effect): (string | undefined)[] {
+export function effectCells({ tool, amount, settlement, ...effect }: Effect): (string | undefined)[] {
   const status = effect.approved ? 'approved' : effect.status;
-  return [settlement ? `${status} (${settlement})` : status, tool, businessKey ?? undefined, moneyText(amount)];
+  return [settlement ? `${status} (${settlement})` : status, tool, keysText(effect), moneyText(amount)];
 }
 
 const usageText = ({ steps, tokens, workingMs }: Usage): string =>

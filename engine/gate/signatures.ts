@@ -22,7 +22,7 @@ interface Demand {
 
 const ANY_OPERATOR: Gate = { rules: OPERATOR, expiresInMs: DEFAULT_EXPIRY_MS };
 
-function gateOfRequest({ body: { policy, openedAt, dueAt, deadline } }: Request): Gate {
+export function gateOfRequest({ body: { policy, openedAt, dueAt, deadline } }: Request): Gate {
   return { rules: policy.approve ?? [], expiresInMs: Date.parse(deadline ?? '') - Date.parse(dueAt ?? openedAt) };
 }
 
@@ -86,7 +86,8 @@ function askFor(candidate: Candidate<Sending>, approvers: Approvers, demand: Dem
     return { next: 'refuse', result: { status: 'forbidden', message } };
   }
 
-  const signed = requests.findLast(({ kind, outcome }) => kind === 'approval' && outcome === 'approve');
+  const signed =
+    requests.findLast(({ kind, outcome }) => kind === 'approval' && outcome === 'approve') ?? candidate.signedBefore;
   const dueAt = facts.dueAt && facts.dueAt > now ? facts.dueAt : undefined;
   const detail = [
     ...(task.undoes ? [task.goal] : []),

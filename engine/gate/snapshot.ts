@@ -4,7 +4,7 @@ import type { Approver, Approvers } from '../../auth/quorum.js';
 import { toMinor } from '../../protocol/money.js';
 import { type Limit, limitsOn } from '../../protocol/money-limits.js';
 import { caselessKey } from '../../protocol/names.js';
-import { keysOf, type Particulars, particularsOf } from '../../protocol/particulars.js';
+import { type Particulars, particularsOf } from '../../protocol/particulars.js';
 import type { CallResult } from '../../protocol/task.js';
 import { lockKeys, type Memory, memoryOfRepeat, type Sharer, sharersOf } from '../../store/business-keys.js';
 import type { CallRows } from '../../store/call-rows.js';
@@ -13,8 +13,8 @@ import { countedDecisions } from '../../store/decisions.js';
 import { topicsUnjudged } from '../../store/deliveries.js';
 import { amountAhead, type Obstacles, obstaclesTo } from '../../store/holds.js';
 import type { LedgerRow, Resend, Terms } from '../../store/ledger.js';
-import { type AccountRecord, accountRecordOf } from '../../store/payees.js';
-import type { Request } from '../../store/requests.js';
+import { type AccountRecord, accountRecordOf, lockPayees } from '../../store/payees.js';
+import { lastSignedAlongEdits, type Request } from '../../store/requests.js';
 import { lockLimits, type Usage, usageOf } from '../../store/spending.js';
 import { mayUndo } from '../../store/undos.js';
 import type { Tool } from '../../tool-registry/catalog.js';
@@ -23,6 +23,7 @@ import { lastApproval } from '../calls/state.js';
 import { type Line, limitLine } from '../holds/lines.js';
 import { type Vote, votesOf } from '../requests/state.js';
 import { type Services, toolOf } from '../services.js';
+import { keysInCommon } from './keys.js';
 
 /** A first send, or another after a refusal. With `editedBy`, the call is an edit that has no row yet. */
 export interface Sending {
@@ -78,6 +79,8 @@ export interface Candidate<Wanted extends Wish = Wish> extends Entry<Wanted>, Pa
   votes: Vote[];
   /** A decision on one of its requests has yet to be judged, and may be a rejection. */
   unjudged: boolean;
+  /** For an edit: what was last signed for the calls that it replaces. */
+  signedBefore?: Request;
   /** Today's config gives its agent the tool. */
   offered: boolean;
   /** False for an undo whose effect is no longer applied, or has another undo. */
@@ -114,13 +117,18 @@ function once(): <Value>(name: unknown[], read: () => Promise<Value>) => Promise
   };
 }
 
-/** The locks come first, in the order that all claims take them: business keys, and then limits. */
+/** The locks come first, in the order that all claims take them: business keys, payees, and then limits. */
 function lockFor(sql: Sql, services: Services, entries: Entry[]): Promise<unknown> {
   const limited = entries.flatMap((entry) =>
     limitsFor(services, entry).map(({ max }) => ({ tenant: entry.task.tenant, currency: max.currency })),
   );
   const owners = entries.map((entry) => ({ ...particularsIn(entry), tenant: entry.task.tenant }));
-  return Promise.all([lockKeys(sql, owners), limited.length > 0 && lockLimits(sql, limited)]);
+  const payees = owners.filter(({ account }, index) => account && entries[index]?.wish.to === 'send');
+  return Promise.all([
+    lockKeys(sql, owners),
+    payees.length > 0 && lockPayees(sql, payees),
+    limited.length > 0 && lockLimits(sql, limited),
+  ]);
 }
 
 /**
@@ -148,9 +156,11 @@ export async function loadSnapshot(
 
   async function usageFor({ task, call }: Entry, particulars: Particulars, limit: Limit): Promise<LimitUsage> {
     const line = limitLine(limit, task.tenant, particulars);
+    // A review leaves each call in its line. Summing what is ahead of each would take quadratic time.
+    const assumed = !lock && call.line === JSON.stringify(line) ? limit.max.value : '0';
     const [usage, value] = await Promise.all([
       shared(line, () => usageOf(sql, limit, task.tenant, particulars)),
-      limit.whenExceeded === 'wait' ? amountAhead(sql, JSON.stringify(line), call.key, listed) : '0',
+      lock && limit.whenExceeded === 'wait' ? amountAhead(sql, JSON.stringify(line), call.key, listed) : assumed,
     ]);
     return { ...usage, limit, line, ahead: toMinor({ ...limit.max, value }) };
   }
@@ -161,20 +171,21 @@ export async function loadSnapshot(
     const particulars = particularsIn(entry);
     const { payee, payeeId, account } = particulars;
     const sends = wish.to === 'send';
-    const [repeat, accounts, usages, undoable, obstacles, sharers, decisions, unjudged] = await Promise.all([
-      sends && particulars.businessKey === null ? memoryOfRepeat(sql, tenant, call.tool, call.argsHash) : undefined,
-      sends && account
-        ? shared([tenant, payee, payeeId, account], () => accountRecordOf(sql, tenant, particulars))
-        : undefined,
-      Promise.all(limitsFor(services, entry).map((limit) => usageFor(entry, particulars, limit))),
-      wish.to === 'end' || !task.undoes || mayUndo(sql, task.undoes, call.key),
-      wish.to === 'end' ? undefined : shared([tenant, call.tool], () => obstaclesTo(sql, tenant, call.tool)),
-      sharing,
-      deciding,
-      judging,
-    ]);
-    const own = new Set(keysOf(particulars).map(caselessKey));
-    const shares = (other: Sharer): boolean => keysOf(other).some((key) => own.has(caselessKey(key)));
+    const [repeat, accounts, usages, undoable, obstacles, signedBefore, sharers, decisions, unjudged] =
+      await Promise.all([
+        sends && particulars.businessKey === null ? memoryOfRepeat(sql, tenant, call.tool, call.argsHash) : undefined,
+        sends && account
+          ? shared([tenant, payee, payeeId, account], () => accountRecordOf(sql, tenant, particulars))
+          : undefined,
+        Promise.all(limitsFor(services, entry).map((limit) => usageFor(entry, particulars, limit))),
+        wish.to === 'end' || !task.undoes || mayUndo(sql, task.undoes, call.key),
+        wish.to === 'end' ? undefined : shared([tenant, call.tool], () => obstaclesTo(sql, tenant, call.tool)),
+        sends && call.edits ? lastSignedAlongEdits(sql, task.id, call.edits) : undefined,
+        sharing,
+        deciding,
+        judging,
+      ]);
+    const shares = (other: Sharer): boolean => keysInCommon(particulars, [other], caselessKey).length > 0;
     const request = requestOf(entry);
     const stored = decisions.filter(({ requestId }) => requestId === request?.id);
     return {
@@ -185,6 +196,7 @@ export async function loadSnapshot(
       accounts,
       usages,
       undoable,
+      signedBefore,
       sharers: sharers.filter((other) => other.key !== call.key && other.tenant === tenant && shares(other)),
       votes: request ? await votesOf(approvers, request, stored) : [],
       unjudged: unjudged.includes(call.key),

@@ -1,9 +1,14 @@
 import { outcome, z } from 'countersign';
-import { beforeEach, describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, test, vi } from 'vitest';
+import { problemsIn } from '../../audit/checks.js';
 import { factsOf } from '../../engine/calls/facts.js';
+import { keysInCommon } from '../../engine/gate/keys.js';
 import { passGate } from '../../engine/gate/pass.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
+import { rowFor } from '../../engine/turns/proposals.js';
+import { keyedBy } from '../../protocol/particulars.js';
 import { CANCELLED } from '../../protocol/task.js';
+import { readTaskRecord } from '../../store/audit.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import { listEffects } from '../../store/effect-list.js';
 import { endTerminated } from '../../store/ending.js';
@@ -12,7 +17,7 @@ import { markRecovered } from '../../store/losses.js';
 import { recordApplied } from '../../store/outcomes.js';
 import { dueNudges } from '../../store/sweeping.js';
 import { stopTask, withTask } from '../../store/tasks.js';
-import { lost, noting, openWorkbench, payTool } from './workbench.js';
+import { first, lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
 const { database, sql, deploy, pass, now, told, eventsOf, newTenant, unfreeze } = await openWorkbench();
 let bank;
@@ -36,11 +41,36 @@ describe('a list of business keys', () => {
     expect(first.effect).toMatchObject({ businessKey: 'A', businessKeys: ['A', 'B'], status: 'applied' });
     expect(await told(await worker.start({ id: 'A B' }, { tenant }))).toMatchObject({ replayed: true });
     const overlap = await worker.start({ id: 'C B' }, { tenant });
-    expect((await told(overlap)).message).toMatch(/Paid already: B\. Left unpaid: C\./);
+    expect((await told(overlap)).message).toMatch(/Left unpaid: C\. Paid already: B\./);
     expect(await eventsOf(overlap, 'effect.not_done')).toMatchObject([
       { status: 'conflict', businessKeys: ['C', 'B'] },
     ]);
     expect([bank, await listEffects(sql, { tenant, businessKey: 'B' })]).toMatchObject([['A B'], [{ key: first.key }]]);
+  });
+
+  test('that overlaps a long one tells people all that is left unpaid', async () => {
+    const keys = Array.from({ length: 200 }, (_, index) => `INV-2027-${index}`);
+    const worker = await unsigned({ businessKey: ({ id }) => keys.slice(0, Number(id)) });
+    await worker.start({ id: '100' }, { tenant });
+    expect(await eventsOf(await worker.start({ id: '200' }, { tenant }), 'effect.not_done')).toMatchObject([
+      {
+        reason: expect.stringContaining('Left unpaid: INV-2027-100'),
+        unpaidKeys: keys.slice(100),
+        paidKeys: keys.slice(0, 100),
+      },
+    ]);
+  });
+
+  test('takes a signature if two of its own differ only in letter case', async () => {
+    const { request } = await (await unsigned(grouped)).start({ id: 'INV-1 B inv-1' }, { tenant });
+    expect([request.warnings, bank]).toEqual([['Its business keys INV-1, inv-1 differ only in letter case.'], []]);
+  });
+
+  test('is normalised once, however many calls share it', () => {
+    const keys = Array.from({ length: 1000 }, (_, index) => `K${index}`);
+    const [own, normalise] = [keyedBy(keys), vi.fn((key) => key)];
+    expect(keys.flatMap((key) => keysInCommon(own, [keyedBy([key])], normalise))).toEqual(keys);
+    expect(normalise).toHaveBeenCalledTimes(2000);
   });
 
   test('waits for a doubt on any key, and is released as one', async () => {
@@ -106,6 +136,28 @@ describe('a payee with an account', () => {
     expect((await worker.start({ id: 'D', to: acme(OTHER_IBAN) }, { tenant })).request.warnings).toHaveLength(1);
   });
 
+  test('takes a signature while its first payment, to another account, is in doubt, and keeps it after that', async () => {
+    const doubt = await (await unsigned({ ...withAccounts, run: lost })).start({ id: 'A', to: acme(IBAN) }, { tenant });
+    const worker = await unsigned(withAccounts);
+    const call = await worker.start({ id: 'B', to: acme(OTHER_IBAN) }, { tenant });
+    expect(call.request.warnings).toEqual([expect.stringContaining(IBAN), expect.stringContaining('not confirmed')]);
+    await worker.sign(doubt, 'applied');
+    await worker.sign(call);
+    expect([(await worker.run(call)).status, bank]).toEqual(['ok', ['B']]);
+  });
+
+  test.each([
+    ['name', (index) => acme(`${index}`)],
+    ['ID', (index) => acme(`${index}`, { id: 'V1', name: `Acme ${index}` })],
+  ])('is paid unsigned at one account only when first payments race, by its %s', async (_, to) => {
+    const worker = await unsigned(withAccounts);
+    const calls = await Promise.all(
+      [1, 2, 3, 4, 5, 6].map((id) => worker.propose({ id: `${id}`, to: to(id) }, { tenant })),
+    );
+    await Promise.all(calls.map(worker.run));
+    expect(bank).toHaveLength(1);
+  });
+
   test('voids no signature on a request that had none', async () => {
     const call = await (await paying({ payee: () => 'Acme' })).start({ id: 'A' }, { tenant });
     const worker = await paying({ payee: () => acme(IBAN, { id: 'V1' }) });
@@ -148,6 +200,36 @@ test('a request that replaces a signed one warns of each change, with both value
   expect((await worker.run(call)).request.warnings).toEqual([
     `Since ${call.request.id} was signed, preview.iban has changed from "${IBAN}" to "${OTHER_IBAN}".`,
   ]);
+});
+
+test('a change since it was signed stays a warning through any number of edits', async () => {
+  let iban = IBAN;
+  const worker = await paying({ preview: () => ({ iban }), editable: ['to'] });
+  const call = await worker.start({ id: 'A' }, { tenant, batch: 'run' });
+  iban = OTHER_IBAN;
+  await worker.sign(call);
+  let { request } = await worker.run(call);
+  for (const [to, by] of [
+    ['Acme', first],
+    ['Acme Ltd', second],
+  ]) {
+    expect(await worker.sign(request, 'edit', { set: { to }, by })).toMatchObject({ counted: true });
+    [{ body: request }] = await sql`select body from requests where task_id = ${call.taskId} and outcome is null`;
+    expect(request.warnings).toContainEqual(expect.stringMatching(`${call.request.id} was signed, preview.iban`));
+  }
+});
+
+test('a signed key that grows into a list is asked for again, and fails its audit if it was not', async () => {
+  const call = await (await paying()).start({ id: 'A' }, { tenant });
+  const worker = await paying({ businessKey: () => ['pay:A', 'pay:B'] });
+  await worker.sign(call);
+  expect([(await worker.run(call)).request.warnings, bank]).toEqual([[expect.stringContaining('businessKey')], []]);
+
+  const paid = await (await paying()).startApproved({ id: 'C' }, { tenant });
+  const record = await readTaskRecord(database, paid.taskId);
+  expect(await problemsIn(record)).toEqual([]);
+  record.effects[0].businessKeys = ['pay:C', 'pay:D'];
+  expect(await problemsIn(record)).toEqual([expect.stringContaining('approved in: businessKeys')]);
 });
 
 test.each([[{}], [{ businessKey: undefined, repeatable: true }]])(
@@ -214,6 +296,28 @@ describe('a held call', () => {
     const call = await worker.startApproved({ id: 'A' }, { tenant });
     await worker.sign(other, 'reject');
     expect([await isWoken(call), (await worker.run(call)).status]).toEqual([true, 'awaiting_approval']);
+  });
+
+  test('with a warning and a policy that is a function is left asleep', async () => {
+    const due = await tomorrow();
+    const worker = await paying(
+      { approval: () => ({ role: 'treasury' }), notBefore: () => due, businessKey: () => ['A', 'a'] },
+      { approvers: [{ ...first.entry, roles: ['treasury'] }] },
+    );
+    const call = await worker.startApproved({ id: 'A' }, { tenant });
+    await reviewHeldCalls(worker.services, false);
+    expect([call.hold, await isWoken(call)]).toEqual(['not_before', false]);
+  });
+
+  test('is reviewed without summing its line, and is left in it though it would fit alone', async () => {
+    const limits = [{ currency: 'EUR', max: '150.00', per: '1h', whenExceeded: 'wait' }];
+    const worker = await paying({}, { limits });
+    const calls = [];
+    for (const eur of ['100', '99', '10']) calls.push(await worker.startApproved({ id: eur, eur }, { tenant }));
+    const spy = vi.fn(sql);
+    await reviewHeldCalls({ ...worker.services, database: { ...database, sql: spy } }, false);
+    expect(spy.mock.calls.filter(([parts]) => parts.join().includes('as ahead'))).toEqual([]);
+    expect([calls[2].hold, await isWoken(calls[2])]).toEqual(['limit', false]);
   });
 
   test("keeps its signatures though today's limit is full", async () => {
@@ -307,10 +411,11 @@ test('a step that neither reports nor changes a row throws', async () => {
 
 test('in a list, each verdict sees the claims before it', async () => {
   const limits = [{ currency: 'EUR', max: '250.00', per: '24h' }];
-  const { services, propose } = await unsigned({}, { limits });
+  const payee = ({ id }) => ({ name: 'Acme', account: id === 'X' ? OTHER_IBAN : IBAN });
+  const { services, propose } = await unsigned({ payee }, { limits });
   const tool = services.catalog.get('pay');
   const list = [];
-  for (const id of ['A', 'A', 'a', 'B', 'C']) {
+  for (const id of ['A', 'A', 'a', 'X', 'B', 'C']) {
     const { taskId, key } = await propose({ id }, { tenant });
     const rows = await loadCallRows(sql, taskId, key);
     const job = { ...rows, services, tool, dispatchedAt: rows.now };
@@ -324,7 +429,7 @@ test('in a list, each verdict sees the claims before it', async () => {
       claimed.some(({ key }) => key === call.key) ? 'claimed' : (call.status ?? call.delay?.status ?? requests[0].kind),
     );
   }
-  expect(outcomes).toEqual(['claimed', 'blocked', 'approval', 'claimed', 'limit_exceeded']);
+  expect(outcomes).toEqual(['claimed', 'blocked', 'approval', 'approval', 'claimed', 'limit_exceeded']);
 });
 
 test('a limit on one tool does not open its currency to another', async () => {
@@ -339,4 +444,14 @@ test('a limit on one tool does not open its currency to another', async () => {
   });
   expect(await told(await worker.start({ id: 'A' }, { tenant }))).toMatchObject({ status: 'limit_exceeded' });
   expect((await worker.start({ id: 'A' }, { tenant, tool: 'refund' })).status).toBe('ok');
+});
+
+test('a call to a paying tool that its agent lacks is still a payment that was not made', async () => {
+  const { catalog } = (await paying()).services;
+  const stage = { agent: { tools: new Map() }, catalog, transcript: { task: { id: 'acme/1', steps: 0 } } };
+  const refused = (tool) => rowFor(stage, { tool, args: {} }, { refusal: { status: 'not_offered' } });
+  expect([refused('pay'), refused('other')]).toMatchObject([
+    { mutating: true, dispatched: false },
+    { mutating: false },
+  ]);
 });

@@ -1,4 +1,5 @@
 // Closing a month, on PostgreSQL alone.
+
 import { copyFileSync, cpSync, readdirSync, rmSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
@@ -9,9 +10,11 @@ import { asCell } from '../../cli/report.js';
 import { checkFolder } from '../../cli/signing/audit-folder.js';
 import { readBytes } from '../../cli/signing/files.js';
 import { readPayments } from '../../client/payments.js';
+import { loadSettings } from '../../config/settings.js';
 import { hashOf } from '../../protocol/hash.js';
 import { stepKey } from '../../protocol/ids.js';
 import { limits } from '../../protocol/limits.js';
+import { localService } from '../../service/local.js';
 import { readTaskRecord } from '../../store/audit.js';
 import { openDatabase } from '../../store/database.js';
 import { listEffects } from '../../store/effect-list.js';
@@ -22,7 +25,8 @@ import { camt, entry, transaction } from './files.js';
 const url = await createDatabase(inject('servers').databaseUrl, `month_${Date.now()}`);
 await migrate(url);
 const database = openDatabase(url);
-afterAll(database.close);
+const service = localService(loadSettings({ DATABASE_URL: url }));
+afterAll(() => Promise.all([database.close(), service.close()]));
 const { sql } = database;
 
 const secret = newDeploymentSecret();
@@ -164,7 +168,7 @@ test('the report has each effect of the period, with its people', async () => {
       approved_at: '2026-02-10T11:00:00.000Z',
     },
     { state: 'released', settlement: 'returned', settlement_at: '2026-03-05T12:00:00.000Z', signers: '' },
-    { business_key: 'resent' },
+    { business_key: 'resent', business_keys: '["resent"]', account: '' },
     { payee: `'=1+1, "Müller"`, sent_at: '2026-03-02T12:00:00.000Z' },
   ]);
 });
