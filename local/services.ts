@@ -22,8 +22,6 @@ export interface LocalServices {
 interface Options extends StartContext {
   /** Also serves the Temporal UI. Default false. */
   ui?: boolean;
-  /** Has Temporal refuse what would be too large for Temporal Cloud. Default false. */
-  cloudLimits?: boolean;
   /** A server that already runs, so none is started. */
   temporalAddress?: string;
   /** Likewise. */

@@ -35,9 +35,6 @@ const ONE_PARTITION = [
   ['--dynamic-config-value', 'matching.numTaskqueueWritePartitions=1'],
 ].flat();
 
-/** Temporal Cloud's other limits on size are the server's defaults. */
-const CLOUD_LIMITS = ['--dynamic-config-value', 'limit.memoSize.error=40000'];
-
 /** The SDK downloads only as part of starting a server, whose banner must not reach our stdout. */
 const DOWNLOAD_SCRIPT = `
   const [, sdk, downloadDir, version] = process.argv;
@@ -65,7 +62,7 @@ export async function findTemporalCli(onProgress?: (line: string) => void): Prom
 
 export async function startTemporal(
   { dataDir, onProgress }: StartContext,
-  { ui, cloudLimits }: { ui?: boolean; cloudLimits?: boolean },
+  { ui }: { ui?: boolean },
 ): Promise<{ service: LocalService; address: string; uiUrl: string | undefined }> {
   const tracked = { name: 'temporal', dataDir };
   await endServer(tracked);
@@ -89,7 +86,7 @@ export async function startTemporal(
     ...tracked,
     command: [
       ...[cli, 'server', 'start-dev', '--ip', LOOPBACK, '--port', String(port)],
-      ...['--db-filename', database, ...TUNING, ...(cloudLimits ? CLOUD_LIMITS : [])],
+      ...['--db-filename', database, ...TUNING],
       ...(existsSync(onePartition) ? ONE_PARTITION : []),
       ...(uiPort ? ['--ui-port', String(uiPort)] : ['--headless']),
     ],

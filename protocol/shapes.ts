@@ -144,6 +144,7 @@ export const openRequest = requestBody
     signatures: z.array(signature).describe('The signatures that count so far.'),
     trail: z.array(text).optional().describe('How the task got here. In a list, only what is amiss with the request.'),
   })
+  .meta({ additionalProperties: true })
   .describe('A decision signs every field as it came, unknown ones too, except `batch`, `signatures` and `trail`.');
 
 export const receipt = z.object({

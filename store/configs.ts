@@ -51,7 +51,7 @@ export async function forgetWorker(sql: Sql, id: string): Promise<void> {
 
 export async function isServed(sql: Sql, queue: string): Promise<boolean> {
   const rows = await sql<{ served: boolean }>`
-    select exists (select from workers where ${queue} = any(queues) and seen_at > now() - interval '10 s') as served`;
+    select exists (select from workers where ${queue} = any(queues) and seen_at > now() - interval '20 s') as served`;
   return only(rows).served;
 }
 

@@ -75,7 +75,7 @@ export function explained(error: unknown, settings: Settings): unknown {
   if (cause instanceof CountersignError) return cause;
   if (!isGrpcServiceError(cause)) return error;
   if (GRPC_NOT_CONNECTED.includes(cause.code)) return temporalUnreachable(temporalTarget(settings), cause);
-  const unprepared = /search attribute|Countersign(Tenant|Agent|State|Batch)/i.test(cause.details);
+  const unprepared = /search attribute|Countersign(Tenant|Agent|State|Batch|Attention)/i.test(cause.details);
   const next = unprepared ? 'Run `countersign migrate`.' : 'Run `countersign doctor`.';
   return new CountersignError('unavailable', `Temporal answered: ${messageOf(cause.details)}. ${next}`, { cause });
 }

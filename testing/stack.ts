@@ -88,7 +88,7 @@ export async function startStack({ ui, servers, onProgress }: StackOptions = {})
     for (const close of closers.splice(0).reverse()) await close().catch(() => {});
   };
   try {
-    const services = await startServices({ dataDir, ui, onProgress, cloudLimits: true, ...servers });
+    const services = await startServices({ dataDir, ui, onProgress, ...servers });
     closers.push(services.stop);
     const env = await prepare(services, servers !== undefined);
     const identity = {

@@ -53,7 +53,7 @@ export async function startWorld(invoices, records, closers) {
   closers.push(() => rm(dataDir, { recursive: true, force: true }));
   // Temporal is written in Go, and spends less CPU on garbage when it may use more memory.
   process.env.GOGC ??= '400';
-  const services = await startServices({ dataDir, cloudLimits: true });
+  const services = await startServices({ dataDir });
   closers.push(services.stop);
   const stack = await startStack({
     servers: { temporalAddress: services.temporalAddress, databaseUrl: services.databaseUrl },

@@ -93,12 +93,6 @@ test('a handler that blocks the event loop is named, and neither it nor a paymen
   }
 });
 
-test("the tests' Temporal refuses a memo that Temporal Cloud would", async () => {
-  const options = { workflowId: 'large', taskQueue: 'nowhere', memo: { text: 'x'.repeat(41_000) } };
-  const { cause } = await temporal.workflow.start('none', options).catch((error) => error);
-  expect(cause?.details).toMatch(/size exceeds limit/i);
-});
-
 test('a worker starts in another namespace only after a deliberate move', async () => {
   const from = stack.env.TEMPORAL_NAMESPACE;
   const env = { ...stack.env, TEMPORAL_NAMESPACE: `${from}_new` };

@@ -84,7 +84,7 @@ function checkOvertaking(world, send, approvals) {
     given(world, 'reject').some(
       (each) =>
         each.body === body &&
-        each.sentAt < send.askedAt &&
+        each.sentAt < send.committedAt &&
         !(world.deployedAt > 0) &&
         !world.lostAt &&
         !['cfo', REQUESTER, body.undo?.askedBy, ...(body.editors ?? [])].includes(each.by) &&
@@ -255,8 +255,17 @@ function checkState(world, key, state) {
   }
 }
 
-export function checkStatus(world, { effects }) {
-  for (const { key, status } of effects) if (status !== 'replayed') checkState(world, key, status);
+/** Whoever is confined to one tenant learns nothing of another, and what waits to be paid has not been. */
+export function checkAnswer(world, operation, tenant, answer) {
+  must(
+    !JSON.stringify(answer ?? null).includes(tenant === 'acme' ? 'globex' : 'acme'),
+    'another tenant was shown',
+    operation,
+  );
+  if (world.behind) return;
+  for (const { effects } of { getTask: [answer], listTasks: answer?.items }[operation] ?? [])
+    for (const { key, status } of effects) if (status !== 'replayed') checkState(world, key, status);
+  for (const { key } of answer?.days?.flatMap(({ payments }) => payments) ?? []) checkState(world, key, 'upcoming');
 }
 
 /** When the ledger can see that it is wrong, it must say so. */
@@ -362,6 +371,8 @@ export function waitsOf({ rows, temporal, provider }) {
     ...rows.effects.filter(({ state }) => inDoubt(state)).map(({ key }) => `the doubt ${key}`),
     ...rows.effects.filter(returned).map(({ key }) => `the return of ${key}`),
     ...rows.requests.filter(({ outcome }) => !outcome).map(({ id }) => `the request ${id}`),
+    ...rows.queued.map((taskId) => `the queued task ${taskId}`),
+    ...rows.unjudged.map((id) => `a decision on ${id}`),
     ...rows.undos.map((taskId) => `the undo of ${taskId}`),
   ];
 }

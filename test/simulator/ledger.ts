@@ -80,6 +80,9 @@ export async function look(sql, now) {
         select id, task_id, number, topic, kind, outcome, body::text from requests) r) as requests,
       (select json_agg(f order by set_at) from (
         select id, reason, set_at, loss and recovered_at is null as unrecovered from freezes where lifted_at is null) f) as freezes,
+      (select json_agg(d order by id) from (select id, jws, receipt from deliveries where receipt is not null) d) as receipts,
+      (select json_agg(request_id) from deliveries where receipt is null) as unjudged,
+      (select json_agg(task_id) from submissions where error is null) as queued,
       (select json_agg(task_id) from undos where ended_at is null) as undos,
       (select json_agg(json_build_object('key', key, 'due', due_at <= now())) from watches) as watches,
       setval('simulator.ms', greatest(${now}::bigint, pg_sequence_last_value('simulator.ms'))) as now`;

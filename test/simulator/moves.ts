@@ -1,28 +1,19 @@
 // All that can happen. A move is plain JSON, and names its target, so that it means the same in a shorter run.
 // `draw` gives one, or nothing if none is possible now. `make` returns false if its target is not there.
 
+import { keyIdOf } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
-import { seal } from '../../auth/envelope.js';
+import { about } from '../../client/calls.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
-import { liftFreeze, setFreeze, unfreezingOf } from '../../engine/holds/freezes.js';
-import { requestRelease } from '../../engine/requests/release.js';
 import { reviewRequests } from '../../engine/requests/review.js';
 import { isBehind, witnessStops } from '../../engine/restore.js';
-import { requestCheck } from '../../engine/settlement/check.js';
-import { requestUndo } from '../../engine/settlement/undo.js';
-import { CANCELLED } from '../../protocol/task.js';
-import { directWork } from '../../protocol/work.js';
 import { recover } from '../../service/maintenance/recover.js';
-import { revoke } from '../../store/ending.js';
 import { prune } from '../../store/pruning.js';
-import { statusOf } from '../../store/status.js';
-import { findTask, stopTask } from '../../store/tasks.js';
 import { afterTheSend, noticingTerminations, sweep, WAKERS } from '../../workers/sweeper.js';
-import { checkRecovered, checkStatus } from './checker.js';
+import { checkAnswer, checkRecovered } from './checker.js';
 import { clock, DAY, HOUR, MINUTE } from './clock.js';
 import { DEPLOYS, PEOPLE, REQUESTER } from './config.js';
 import { ACCOUNTS, ANSWERS, SPELLINGS } from './provider.js';
-import { PUBLIC_KEYS } from './world.js';
 
 const MOST_TASKS = 9;
 
@@ -100,23 +91,39 @@ function verdictOn(world, random, request) {
   return truthAbout(world, request) === 'applied' ? 'applied' : random.pick(['not_applied', 'retry']);
 }
 
-/** The workflow that waits for a request. */
-function workflowOf({ temporal }, { body, topic }) {
-  const own = temporal.running.find(({ id }) => id === `settle:${body.taskId}:${topic.slice(0, 16)}`);
-  return own ?? (body.kind === 'release' ? undefined : named(temporal.running, 'id', body.taskId));
-}
+/** The operations that change nothing, each with its input. */
+const READS = {
+  getTask: ({ task }) => about(task),
+  getSteps: ({ task }) => about(task),
+  listTasks: () => ({ effects: 'true' }),
+  listRequests: () => ({}),
+  getRequest: ({ task }) => about(`${task}#1`),
+  checkSigning: (_, { requests }) => ({ keyId: keyIdOf(PEOPLE.first.key), requests: requests.map(({ id }) => id) }),
+  listEffects: () => ({ report: 'true' }),
+  getUpcoming: () => ({ payments: 'true' }),
+  listPaymentKeys: () => ({}),
+  findPayments: (_, { effects }) => ({ starts: effects.map(({ key }) => key) }),
+  listFreezes: () => ({}),
+  listLimits: () => ({}),
+  listTools: () => ({}),
+};
+
+/** Whoever stores a decision or a cancellation may then find Temporal away. */
+const awayOf = ({ features }, random) => features.outages && random.chance(0.2) && { away: true };
 
 const doubtsOf = ({ rows }) => rows.effects.filter(({ state }) => state === 'unknown' || state === 'in_flight');
+
+const tasksOf = ({ rows }) => [...rows.tasks.map(({ id }) => id), ...rows.queued];
 
 const stopping = (how, stop) => ({
   weight: 0.7,
   draw(world, random) {
     const inDoubt = doubtsOf(world).map(({ taskId }) => taskId);
-    const tasks = random.chance(0.7) ? inDoubt : world.rows.tasks.map(({ id }) => id);
-    return world.features.stops && oneOf(random, tasks, (task) => ({ task }));
+    const tasks = random.chance(0.7) ? inDoubt : tasksOf(world);
+    return world.features.stops && oneOf(random, tasks, (task) => ({ task, ...awayOf(world, random) }));
   },
   async make(world, { task }) {
-    if (!named(world.rows.tasks, 'id', task) || (await stop(world, task)) === false) return false;
+    if (!tasksOf(world).includes(task) || (await stop(world, task)) === false) return false;
     world.stops.push({ how, taskId: task, at: ++world.tick });
   },
 });
@@ -145,29 +152,32 @@ export const MOVES = {
       if ((counts.task ?? 0) >= MOST_TASKS) return undefined;
       const task = `${features.twoTenants && random.chance(0.4) ? 'globex' : 'acme'}/t${world.count('task')}`;
       const call = () => callOf(world, random);
-      if (features.direct && random.chance(0.6)) return { task, call: call() };
+      const mishap = features.crashes && random.chance(0.15) ? { diesAfter: 1 } : awayOf(world, random);
+      if (features.direct && random.chance(0.6)) return { task, call: call(), ...mishap };
       const steps = random.pick([() => [call()], () => [call()], () => [call(), call()], () => [[call(), call()]]])();
-      return { task, steps, fails: random.chance(features.undoOnFailure ? 0.4 : 0.05) };
+      return { task, steps, fails: random.chance(features.undoOnFailure ? 0.4 : 0.05), ...mishap };
     },
-    async make(world, { task: taskId, call, steps, fails }) {
-      if (world.temporal.workflows.has(taskId)) return false;
-      const token = JSON.stringify({
-        tenant: taskId.split('/')[0],
-        subject: REQUESTER,
-        scopes: [],
-        grantedAt: clock.now,
-      });
-      const work = call ? directWork(call) : { agent: 'payables', goal: 'Pay.', input: { steps, fails } };
-      const envelope = await seal({ ...work, taskId, token }, PUBLIC_KEYS);
-      world.temporal.start('agentTask', { workflowId: taskId, args: [{ envelope }] });
+    make(world, { task, call, steps, fails, diesAfter }) {
+      const { id, tenant } = about(task);
+      const token = JSON.stringify({ tenant, subject: REQUESTER, scopes: [], grantedAt: clock.now });
+      const work = call ?? { agent: 'payables', goal: 'Pay.', input: { steps, fails } };
+      return world.perform('startTask', { ...work, id }, { tenant, subject: REQUESTER, token }, diesAfter);
     },
   },
-  status: {
-    weight: 1,
-    draw: ({ rows }, random) => oneOf(random, rows.tasks, ({ id }) => ({ task: id })),
-    async make(world, { task }) {
-      const row = await findTask(world.sql, task);
-      return row && !world.behind ? checkStatus(world, await statusOf(world.sql, row)) : false;
+  read: {
+    weight: 3,
+    draw: (world, random) =>
+      oneOf(random, tasksOf(world), (task) => ({ task, operation: random.pick(Object.keys(READS)) })),
+    async make(world, move) {
+      const { task, operation } = move;
+      if (!tasksOf(world).includes(task)) return false;
+      const { tenant } = about(task);
+      checkAnswer(
+        world,
+        operation,
+        tenant,
+        await world.perform(operation, READS[operation](move, world.rows), { tenant }),
+      );
     },
   },
 
@@ -310,13 +320,12 @@ export const MOVES = {
         const verdict = verdictOn(world, random, request);
         const needsCfo = request.body.policy.approve?.some(({ role }) => role === 'cfo');
         const by = random.weighted({ first: 4, second: 3, third: 1, [REQUESTER]: 0.5, cfo: needsCfo ? 4 : 0.2 });
-        return verdict && { request: request.id, verdict, by };
+        return verdict && { request: request.id, verdict, by, ...awayOf(world, random) };
       });
     },
     async make(world, { request, verdict, by }) {
       const found = named(world.rows.requests, 'id', request);
-      const workflow = found && workflowOf(world, found);
-      if (!workflow) return false;
+      if (!found) return false;
       const { body, topic } = found;
       const set = verdict === 'edit' ? { percent: body.args?.percent === 50 ? 10 : 50 } : undefined;
       const jws = await signDecision(body, { verdict, set }, PEOPLE[by].key);
@@ -333,11 +342,10 @@ export const MOVES = {
         verdict,
         by,
         sentAt: ++world.tick,
-        workflow,
         isFalse,
         rows: world.rows,
       });
-      world.temporal.signal(workflow, 'decision', jws);
+      await world.perform('sendDecisions', { decisions: [jws] });
     },
   },
   freeze: {
@@ -350,7 +358,7 @@ export const MOVES = {
         tool: random.pick([null, null, 'p*']),
       },
     async make(world, { reason, tenant, tool }) {
-      await world.command(({ database }) => setFreeze(database, { reason, tenant, tool, by: 'first' }));
+      await world.perform('freeze', { reason, tenant: tenant ?? undefined, tool: tool ?? undefined });
       world.freezes.push({ reason, tenant, tool, from: ++world.tick, until: Infinity });
     },
   },
@@ -360,19 +368,14 @@ export const MOVES = {
     async make(world, { reason }) {
       const found = named(world.rows.freezes, 'reason', reason);
       if (!found) return false;
-      const lifted = await world.command(async ({ database, sql }) => {
-        const jws = await signDecision(await unfreezingOf(sql, found.id), { verdict: 'approve' }, PEOPLE.second.key);
-        return liftFreeze(database, 'simulator', found.id, jws);
-      });
+      const { unfreezing } = (await world.perform('getUnfreezing', { id: found.id })) ?? {};
+      const decision = unfreezing && (await signDecision(unfreezing, { verdict: 'approve' }, PEOPLE.second.key));
+      const lifted = decision && (await world.perform('unfreeze', { id: found.id, decision }));
       const own = named(world.freezes, 'reason', reason);
       if (lifted && own) own.until = Math.min(own.until, ++world.tick);
     },
   },
-  cancel: stopping('row', async (world, task) => {
-    await stopTask(world.sql, task, { ...CANCELLED, by: 'first' });
-    const workflow = named(world.temporal.running, 'id', task);
-    if (workflow) world.temporal.cancel(workflow);
-  }),
+  cancel: stopping('row', (world, task) => world.perform('cancelTask', about(task))),
   'cancel in Temporal': stopping('Temporal', ({ temporal }, task) => {
     const workflow = named(temporal.running, 'id', task);
     return workflow ? temporal.cancel(workflow) : false;
@@ -385,26 +388,23 @@ export const MOVES = {
     weight: 0.2,
     draw: ({ features }) => features.stops && {},
     async make(world) {
-      await world.command(({ database }) => revoke(database, 'acme', REQUESTER, 'first'));
+      await world.perform('revoke', { tenant: 'acme', subject: REQUESTER });
       const at = ++world.tick;
-      for (const taskId of world.temporal.workflows.keys())
-        if (taskId.startsWith('acme/')) world.stops.push({ how: 'row', taskId, at });
+      for (const taskId of tasksOf(world)) if (taskId.startsWith('acme/')) world.stops.push({ how: 'row', taskId, at });
     },
   },
-  /** A reset begins a workflow again, and so does continuing as new, with what it hands over. */
+  /** A reset begins a workflow again, and so does continuing as new. */
   renew: {
     weight: 0.5,
     draw: ({ features, temporal }, random) =>
       features.crashes && oneOf(random, temporal.running, ({ id }) => ({ workflow: id, reset: random.chance(0.5) })),
-    make({ temporal, decisions }, { workflow, reset }) {
+    make({ temporal }, { workflow, reset }) {
       const found = named(temporal.running, 'id', workflow);
       if (!found) return false;
       found.info.continueAsNewSuggested = true;
       if (!reset) return temporal.tell(found, () => {});
       temporal.close(found, 'TERMINATED');
-      const next = temporal.restart(found, found.args);
-      for (const { jws } of decisions.filter((decision) => decision.workflow.id === workflow))
-        temporal.signal(next, 'decision', jws);
+      temporal.restart(found, found.args);
     },
   },
   release: {
@@ -420,9 +420,7 @@ export const MOVES = {
     make(world, { effect }) {
       const found = effectNamed(world, effect);
       if (!found) return false;
-      return world.command(({ database }) =>
-        requestRelease(database, found.taskId, found.key, 'It came back.', 'third'),
-      );
+      return world.perform('releaseEffect', { key: found.key, reason: 'It came back.' }, { subject: 'third' });
     },
   },
   undo: {
@@ -431,7 +429,7 @@ export const MOVES = {
       features.undo !== 'none' && oneOf(random, rows.effects, ({ taskId }) => ({ task: taskId })),
     async make(world, { task }) {
       const running = named(world.rows.tasks, 'id', task)?.state === 'running';
-      const undo = await world.command(({ database }) => requestUndo(database, task, 'The wrong run.', 'third'));
+      const undo = await world.perform('undoTask', { ...about(task), reason: 'The wrong run.' }, { subject: 'third' });
       if (undo && running) world.stops.push({ how: 'row', taskId: task, at: ++world.tick });
     },
   },
@@ -441,7 +439,7 @@ export const MOVES = {
       features.settlement !== 'none' && oneOf(random, rows.effects, ({ key }) => ({ effect: short(key) })),
     make(world, { effect }) {
       const found = effectNamed(world, effect);
-      return found ? world.command(({ database }) => requestCheck(database, found.key)) : false;
+      return found ? world.perform('checkEffect', { key: found.key }) : false;
     },
   },
   prune: {

@@ -34,11 +34,8 @@ export function scheduleActivity(name, [input]) {
 
 export const scheduleLocalActivity = scheduleActivity;
 export const defineSignal = (name) => name;
-export const defineQuery = (name) => name;
 export const setHandler = (name, handler) => current.handlers.set(name, handler);
 export const workflowInfo = () => current.info;
-export const upsertMemo = (memo) => Object.assign(current.memo, memo);
-export const patched = () => true;
 export const upsertSearchAttributes = () => {};
 export const setCurrentDetails = () => {};
 

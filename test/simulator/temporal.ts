@@ -18,12 +18,13 @@ export class Temporal {
   /** What workflows have yet to be told. */
   news = [];
 
-  start(type, { workflowId, args, workflowIdReusePolicy, memo = {} }) {
+  start(type, { workflowId, args, workflowIdReusePolicy, workflowIdConflictPolicy }) {
     const earlier = this.workflows.get(workflowId);
+    if (earlier && workflowIdConflictPolicy === 'TERMINATE_EXISTING') this.close(earlier, 'TERMINATED');
     if (earlier && (earlier.status === 'RUNNING' || workflowIdReusePolicy === 'REJECT_DUPLICATE'))
       throw new WorkflowExecutionAlreadyStartedError('Started already.', workflowId, type);
-    const info = { workflowId, startTime: new Date(), taskQueue: 'simulator', historyLength: 0 };
-    const workflow = { id: workflowId, type, args, info, memo, status: 'RUNNING', conditions: new Set() };
+    const info = { workflowId, taskQueue: 'simulator', historyLength: 0, typedSearchAttributes: new Map() };
+    const workflow = { id: workflowId, type, args, info, status: 'RUNNING', conditions: new Set() };
     workflow.handlers = new Map();
     workflow.cancelRequested = new Promise((_, reject) => Object.assign(workflow, { cancel: reject }));
     workflow.cancelRequested.catch(() => {});
@@ -53,7 +54,7 @@ export class Temporal {
 
   /** A new run with the signals that the old one had yet to read. */
   restart(workflow, args) {
-    const next = this.start(workflow.type, { workflowId: workflow.id, args, memo: workflow.memo });
+    const next = this.start(workflow.type, { workflowId: workflow.id, args });
     for (const each of this.news) if (each.workflow === workflow && each.signal) this.signal(next, ...each.signal);
     if (workflow.cancelled) this.cancel(next);
     return next;
@@ -61,7 +62,7 @@ export class Temporal {
 
   close(workflow, status) {
     if (workflow.status !== 'RUNNING') return;
-    workflow.status = status;
+    Object.assign(workflow, { status, closeTime: new Date() });
     for (const activity of this.activities) if (activity.workflow === workflow) this.activities.delete(activity);
   }
 
@@ -112,11 +113,8 @@ export class Temporal {
     if (run) return run;
     const workflow = this.workflows.get(id);
     if (!workflow) throw new WorkflowNotFoundError('Not found.', id, undefined);
-    const pendingActivities = [...this.activities]
-      .filter((activity) => activity.workflow === workflow)
-      .map(({ name }) => ({ activityType: { name } }));
-    const raw = { pendingActivities, workflowExtendedInfo: { cancelRequested: workflow.cancelled } };
-    return { status: { name: workflow.status }, memo: workflow.memo, raw };
+    const raw = { workflowExtendedInfo: { cancelRequested: workflow.cancelled } };
+    return { status: { name: workflow.status }, closeTime: workflow.closeTime, raw };
   }
 
   open(id) {
@@ -159,14 +157,12 @@ export class Temporal {
 
   /** `step` runs each call, so that whoever makes it can be stopped or killed just before. */
   client(step = async (call) => call()) {
-    const history = (id, runId) =>
-      this.witnessRun(id, runId) ?? { events: [{ workflowTaskCompletedEventAttributes: {} }] };
     const handleOf = (id, runId) => ({
       describe: () => step(() => this.describe(id)),
       signal: (name, value) => step(() => this.signal(this.open(id), name, value)),
       cancel: () => step(() => this.cancel(this.open(id))),
       terminate: () => step(() => Object.assign(this.witnessRun(id, runId).status, { name: 'TERMINATED' })),
-      fetchHistory: () => step(() => history(id, runId)),
+      fetchHistory: () => step(() => this.witnessRun(id, runId)),
     });
     const latest = ({ execution, maximumPageSize }) => {
       const events = this.witnessRun(execution.workflowId, execution.runId)?.events ?? [];

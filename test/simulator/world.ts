@@ -1,17 +1,12 @@
 // The real engine, between a stand-in for Temporal and a bank. It keeps what people did and were told, for the checker.
 
-import { newDeploymentSecret, parseDeploymentKeys, parsePublicKey } from '../../auth/deployment-keys.js';
+import { loopSteps, toolSteps } from '../../activities/engine.js';
+import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import { setUp } from '../../config/setup.js';
-import { runTool } from '../../engine/calls/run.js';
 import { publishSetup, rememberDefinitions } from '../../engine/deployment.js';
-import { judgeDecisions } from '../../engine/requests/judge.js';
-import { awaitRelease } from '../../engine/requests/release.js';
-import { checkSettlement } from '../../engine/settlement/check.js';
-import { admit } from '../../engine/tasks/admit.js';
-import { finish } from '../../engine/tasks/finish.js';
-import { retrieve } from '../../engine/turns/retrieve.js';
-import { callModel } from '../../engine/turns/step.js';
 import { CountersignError } from '../../protocol/errors.js';
+import { contextOf } from '../../service/operation.js';
+import { perform } from '../../service/table.js';
 import { describe, isOpen } from '../../temporal/inspect.js';
 import { openWitness } from '../../temporal/witness.js';
 import { createRetriever } from '../../tool-registry/retrieval/retriever.js';
@@ -25,9 +20,8 @@ import { Temporal } from './temporal.js';
 
 const SECRET = newDeploymentSecret();
 const deploymentKeys = parseDeploymentKeys(SECRET);
-export const PUBLIC_KEYS = parsePublicKey(deploymentKeys[0].publicKey);
+const SETTINGS = { taskQueue: 'simulator', deploymentKeys: SECRET, publicKey: deploymentKeys[0].publicKey };
 const quiet = { debug() {}, info() {}, warn() {}, error() {} };
-const ACTIVITIES = { admit, retrieve, callModel, runTool, awaitRelease, checkSettlement, finish };
 const bodies = new Map();
 
 export class World {
@@ -107,12 +101,7 @@ export class World {
         process.askedAt = ++this.tick;
         if (!workflow) return 'none';
         if (workflow.raw.workflowExtendedInfo.cancelRequested) return 'cancelled';
-        if (!isOpen(workflow)) return 'closed';
-        if (!workflow.raw.pendingActivities.some(({ activityType }) => activityType.name === 'judgeDecisions'))
-          return 'none';
-        // The engine waits two seconds for the judge, which cannot run meanwhile.
-        clock.now += 2500;
-        return 'unread';
+        return isOpen(workflow) ? 'none' : 'closed';
       },
       observeModel: (_task, _agent, ask) => ask(),
       countCall() {},
@@ -134,16 +123,9 @@ export class World {
   /** A new attempt at an activity. */
   attempt(activity) {
     const { name, input, label } = activity;
-    activity.delivery ??= `delivery ${this.count('delivery')}`;
-    const process = this.spawn(`${label} #${this.count(label)}`, async (services) => {
-      if (name !== 'judgeDecisions') return ACTIVITIES[name](services)(input);
-      const judgement = await judgeDecisions(services, input.taskId, input.decisions, activity.delivery);
-      for (const [index, receipt] of judgement.receipts.entries()) {
-        const decision = this.decisions.find(({ jws }) => jws === input.decisions[index]);
-        if (!decision.receipt?.counted) Object.assign(decision, { receipt, judgedAt: ++this.tick });
-      }
-      return judgement;
-    });
+    const process = this.spawn(`${label} #${this.count(label)}`, (services) =>
+      ({ ...toolSteps(services), ...loopSteps(services) })[name](input),
+    );
     activity.attempt = Object.assign(process, { activity });
     return process;
   }
@@ -203,17 +185,33 @@ export class World {
     for (const send of this.provider.sends) if (send.committedAt > this.backedUpAt) send.lostAt ??= this.lostAt;
   }
 
-  /** Runs a person's command to its end. Undefined if it is refused. */
-  async command(work) {
-    const process = this.spawn('a command', (services, temporal) => {
-      const settings = { taskQueue: 'simulator', deploymentKeys: SECRET };
-      const { database } = services;
-      return work({ settings, database, sql: database.sql, use: (use) => use(temporal) }, services);
+  /** Runs a person's command. Undefined if it is refused, or if it is killed after so many `steps`. */
+  async command(work, steps = Infinity) {
+    const process = this.spawn('a command', ({ database }, temporal) => {
+      const use = async (ask) => {
+        if (this.way.away) throw new CountersignError('unavailable', 'Temporal does not answer.');
+        return ask(temporal);
+      };
+      return work({ settings: SETTINGS, database, sql: database.sql, use });
     });
-    await process.advance(Infinity);
-    this.processes.delete(process);
+    await process.advance(steps);
+    this.kill(process);
     if (process.error && !(process.error instanceof CountersignError)) throw process.error;
-    return process.error ? undefined : (process.result ?? true);
+    return process.result;
+  }
+
+  /** An operation of the service, for a caller who may do all and has left, so that it waits for nothing. */
+  perform(name, input, caller = {}, steps = Infinity) {
+    const rights = { verified: true, reads: true, operates: true, approves: true };
+    const asker = {
+      subject: 'first',
+      ...rights,
+      left: AbortSignal.abort(),
+      waiting: (wait) => wait(),
+      spend() {},
+      ...caller,
+    };
+    return this.command((link) => perform(contextOf(link, link.database, quiet), asker, name, input), steps);
   }
 
   async pass(ms) {
@@ -230,13 +228,18 @@ export class World {
   /** After each move. */
   async look() {
     clock.now += 100;
-    const { events, requests, now, ...rows } = await look(this.sql, clock.now);
+    const { events, requests, receipts, now, ...rows } = await look(this.sql, clock.now);
     clock.now = Number(now);
     for (const request of requests) {
       if (!bodies.has(request.body)) bodies.set(request.body, JSON.parse(request.body));
       request.body = bodies.get(request.body);
     }
     this.events.push(...events.map(({ task_id: taskId, details }) => ({ taskId, ...details })));
+    for (const { jws, receipt } of receipts) {
+      const decision = this.decisions.find((each) => each.jws === jws);
+      if (!decision.receipt || (receipt.counted && !decision.receipt.counted))
+        Object.assign(decision, { receipt, judgedAt: ++this.tick });
+    }
     this.before = this.rows;
     this.rows = { ...rows, requests };
     this.temporal.fireTimers();

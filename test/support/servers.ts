@@ -11,7 +11,6 @@ export default async function setup({ provide }) {
   const { temporalAddress, databaseUrl, stop } = await startServices({
     dataDir,
     onProgress: console.error,
-    cloudLimits: true,
   });
   provide('servers', { temporalAddress, databaseUrl });
   return async () => {
