@@ -1,4 +1,6 @@
 import type { Money } from '../protocol/money.js';
+import { normalKey } from '../protocol/names.js';
+import { type AsRow, type Keyed, keysOf } from '../protocol/particulars.js';
 import type { Sql } from './database.js';
 
 export interface UpcomingPayment {
@@ -9,29 +11,40 @@ export interface UpcomingPayment {
   amount: Money;
   payee: string | null;
   batch: string | null;
-  /** The day on which it is due, or else today. */
-  day: string;
+  /** Now, if it is due already. */
+  dueAt: Date;
   /** It needs no further signature. */
   signed: boolean;
   waitsFor: string;
 }
 
-/** The payments that wait and may yet be sent. One that waits behind another call for its key would only repeat that. */
-export function upcomingPayments(
+/** The payments that wait and may yet be sent. A business key is paid once, so it counts once: for a signed call if any. */
+export async function upcomingPayments(
   sql: Sql,
-  { tenant, subject, batch, timeZone }: { tenant?: string; subject?: string; batch?: string; timeZone: string },
+  { tenant, subject, batch }: { tenant?: string; subject?: string; batch?: string },
 ): Promise<UpcomingPayment[]> {
-  return sql<UpcomingPayment>`
-    select task_id, key, tool, business_key, amount, payee, batch,
-      to_char(greatest(due_at, now()) at time zone ${timeZone}, 'YYYY-MM-DD') as day,
+  const rows = await sql<UpcomingPayment & AsRow<Keyed> & { tenant: string }>`
+    select task_id, key, tool, business_key, business_keys, tenant, amount, payee, batch, greatest(due_at, now()) as due_at,
       asking is distinct from 'approval' as signed, coalesce(asking, calls.delay ->> 'hold', calls.delay ->> 'status', 'its turn') as waits_for
     from calls join tasks on tasks.id = task_id,
       lateral (select (select kind from requests where task_id = tasks.id and topic = key and outcome is null) as asking offset 0) as request
     where status is null and amount is not null and replays is null and state = 'running' and stop is null
       and calls.delay ->> 'status' is distinct from 'blocked'
-      and not exists (select from effects where key = calls.key and state <> 'not_applied')
+      and coalesce((select state from effects where key = calls.key), 'not_applied') = 'not_applied'
+      and not exists (
+        select from effect_keys as own join effect_keys as shared using (caseless, tenant, business_key)
+        where own.effect_key = calls.key and shared.effect_key <> calls.key
+          and (select state from effects where key = shared.effect_key) in ('in_flight', 'unknown', 'applied')
+        offset 0)
       and (${tenant}::text is null or tenant = ${tenant})
       and (${subject}::text is null or subject = ${subject})
       and (${batch}::text is null or batch = ${batch})
-    order by day, task_id, position`;
+    order by signed desc, due_at, task_id, position`;
+  const counted = new Set<string>();
+  return rows.flatMap(({ tenant: owner, businessKeys, ...payment }) => {
+    const keys = keysOf({ ...payment, businessKeys }).map((key) => JSON.stringify([owner, normalKey(key)]));
+    if (keys.some((key) => counted.has(key))) return [];
+    for (const key of keys) counted.add(key);
+    return payment;
+  });
 }

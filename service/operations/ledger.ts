@@ -105,7 +105,15 @@ async function undoOnceBegun(
   };
 }
 
-const isTimeZone = (name: string): boolean => name === 'UTC' || Intl.supportedValuesOf('timeZone').includes(name);
+/** Swedish writes a date as ISO 8601 does. `Intl.supportedValuesOf` lacks current names such as Asia/Kolkata. */
+const calendarOf = z.string().transform((timeZone, context) => {
+  try {
+    return new Intl.DateTimeFormat('sv', { timeZone });
+  } catch {
+    context.addIssue('expected a time zone such as Europe/Berlin');
+    return z.NEVER;
+  }
+});
 
 export const LEDGER_OPERATIONS = {
   listEffects: operation({
@@ -140,7 +148,7 @@ export const LEDGER_OPERATIONS = {
     input: z.strictObject({
       tenant,
       batch: text.optional(),
-      timeZone: z.string().refine(isTimeZone, 'expected a time zone such as Europe/Berlin').default('UTC'),
+      timeZone: calendarOf.prefault('UTC'),
       payments: flag.optional().describe('Give the payments behind each figure.'),
     }),
     output: z.object({
@@ -172,9 +180,9 @@ export const LEDGER_OPERATIONS = {
       const all = reaches(caller, query.tenant)
         ? await upcomingPayments(database.sql, { ...query, ...scopeOf(caller, query.tenant) })
         : [];
-      const groups = new Map<string, Omit<(typeof all)[number], 'day'>[]>();
-      for (const { day, ...payment } of all) {
-        const name = `${day} ${payment.amount.currency}`;
+      const groups = new Map<string, Omit<(typeof all)[number], 'dueAt'>[]>();
+      for (const { dueAt, ...payment } of all) {
+        const name = `${query.timeZone.format(dueAt)} ${payment.amount.currency}`;
         groups
           .set(name, groups.get(name) ?? [])
           .get(name)
@@ -240,8 +248,14 @@ export const LEDGER_OPERATIONS = {
     find: findEffect,
     async run({ database }, caller, input, effect) {
       const { requestRelease } = await import('../../engine/requests/release.js');
-      const requestId = await requestRelease(database, effect.taskId, effect.key, input.reason, caller);
-      return { key: effect.key, requestId: caller.approves || mayRead(caller, effect.owner) ? requestId : null };
+      const shown = caller.approves || mayRead(caller, effect.owner);
+      const requestId = await requestRelease(database, effect.taskId, effect.key, input.reason, caller).catch(
+        (error) => {
+          if (shown || error.code !== 'conflict') throw error;
+          throw new CountersignError('conflict', 'Its release is already asked for.');
+        },
+      );
+      return { key: effect.key, requestId: shown ? requestId : null };
     },
   }),
 
@@ -263,7 +277,8 @@ export const LEDGER_OPERATIONS = {
       problem: z.string().nullable().describe('Why nothing was undone.'),
     }),
     find: findFor,
-    async run({ database }, caller, input, { id, owner }) {
+    async run({ database }, caller, input, { id, owner, admitted }) {
+      if (!admitted) throw new CountersignError('refused', `${id} has not begun, so there is nothing to undo.`);
       const applied = await appliedEffects(database.sql, id);
       const undo = await (await import('../../engine/settlement/undo.js')).requestUndo(
         database,
