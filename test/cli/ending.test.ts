@@ -12,8 +12,7 @@ test.each([
   ['one of two declined', task([call('applied'), call('not_applied', 'pay:2')]), 3],
   ['a payment over a limit', task([call('limit_exceeded')]), 3],
   ['a payment in doubt', task([call('unknown')]), 3],
-  ['calls that cannot be listed', task([], { incomplete: 'The database is away.' }), 3],
-  ['more calls than a status lists', task(Array(1000).fill(call('applied'))), 3],
+  ['more calls than a status lists', task([call('applied')], { incomplete: 'These are the newest.' }), 3],
   ['a failure', failing('aborted', [call('unknown')]), 1],
 ])('a task with %s', (_, ended, code) => {
   expect([exitCodeOf(ended), exitCodeOfAll([task([]), ended])]).toEqual([code, code]);

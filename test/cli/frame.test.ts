@@ -30,7 +30,6 @@ describe.concurrent('every command', () => {
   });
 
   test.for([
-    [['list'], /^error: Cannot reach Temporal at 127\.0\.0\.1:\d+\. Check TEMPORAL_ADDRESS.*\n$/],
     [['effects'], /^error: Cannot reach PostgreSQL at 127\.0\.0\.1:\d+ .* Check DATABASE_URL.*\n$/],
     [['token'], /^error: Tokens are minted only in a folder where `countersign dev` runs\..*\n$/],
     [['run', 'assistant', 'Go.'], /^error: There is no token\. Pass --token.*\n$/],

@@ -1,12 +1,10 @@
 import { defineAgent, defineTool, outcome, z } from 'countersign';
 import { scriptedModel, testApprover } from 'countersign/testing';
 import { describe, expect, test } from 'vitest';
-import { openDatabase } from '../../store/database.js';
-import { listEffects } from '../../store/effect-list.js';
 import { cli, folderWith, startCli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
-const { stack, client, start, requestOf, rows } = await sharedStack();
+const { stack, client, requestOf, rows } = await sharedStack();
 const approver = testApprover();
 
 const pay = defineTool({
@@ -84,15 +82,6 @@ describe.concurrent('one task', () => {
     expect(await waiting).toMatchObject({ code: 3, stdout });
   });
 
-  test('revoke stops the tasks of that subject in that tenant', async () => {
-    const tasks = await Promise.all(
-      ['acme', 'globex'].map((tenant) => start('payer', { goal: 'INV-3', caller: { tenant, subject: 'leaver' } })),
-    );
-    const { json } = await run('revoke', 'leaver', '--tenant', 'acme', '--json');
-    expect(json.stopped).toEqual([tasks[0].taskId]);
-    expect((await client.result(tasks[0])).error.code).toBe('revoked');
-  });
-
   test("a model's text cannot drive the terminal or pass for a heading", async () => {
     const { stdout } = await run('run', 'echo', 'a\u001b[2J\u202eb\nEffects', '--wait');
     expect(stdout).toContain('Output\n  a\\u001b[2J\\u202eb\n  Effects\n');
@@ -118,37 +107,6 @@ describe.concurrent('one task', () => {
     expect({ code, json }).toEqual({ code: 0, json: { taskId: 'acme/idle', status: 'waiting' } });
     expect(stderr).toMatch(/^No worker is answering .* `countersign worker` .* stays queued\.\n$/);
   });
-});
-
-test('each filter of the ledger narrows it', async () => {
-  const task = await start('payer', { goal: 'INV-4', caller: { tenant: 'initech' } });
-  await approve(await requestOf(task));
-  const [{ key }] = (await client.result(task)).effects;
-  const database = openDatabase(stack.databaseUrl);
-  const all = {
-    key: key.slice(0, 12),
-    tenant: 'initech',
-    task: task.taskId,
-    state: 'applied',
-    tool: 'pay',
-    businessKey: 'pay:INV-4',
-    since: new Date(0),
-    limit: 5,
-  };
-  const others = {
-    key: '0'.repeat(12),
-    tenant: 'acme',
-    task: 'acme/one',
-    state: 'unknown',
-    tool: 'refund',
-    businessKey: 'pay:INV-1',
-    since: new Date(Date.now() + 60_000),
-  };
-  expect(await listEffects(database.sql, all)).toMatchObject([{ key, amount: { value: '1250.00', currency: 'EUR' } }]);
-  for (const [name, value] of Object.entries(others)) {
-    expect(await listEffects(database.sql, { ...all, [name]: value }), name).toEqual([]);
-  }
-  await database.close();
 });
 
 describe.concurrent('a file of tasks', () => {

@@ -1,4 +1,4 @@
-// One suite, through Temporal and through HTTP.
+// One suite, with the database and through HTTP.
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -18,6 +18,7 @@ const {
   requestOf,
   client: direct,
 } = await openOffice((desk) => ({
+  limits: [{ currency: 'EUR', max: '1000000.00', per: '24h' }],
   tools: [
     desk.tool({ direct: true, notBefore: (_, { preview }) => preview.due && new Date(preview.due) }),
     desk.tool({
@@ -35,7 +36,7 @@ const annToken = await stack.token({ subject: 'ann' });
 const throughHttp = stack.client({ url, token: annToken });
 
 const DOORS = [
-  { name: 'Temporal', client: direct, env: stack.env },
+  { name: 'the database', client: direct, env: stack.env },
   { name: 'HTTP', client: throughHttp, env: { COUNTERSIGN_URL: url } },
 ];
 const codeOf = (promise) =>
@@ -114,13 +115,6 @@ describe.concurrent.each(DOORS)('through $name', ({ client, env }) => {
     expect([(await client.result(task)).effects[0].status, paid()]).toEqual(['rejected', []]);
   });
 
-  test('a call that waits for its bank says so', async () => {
-    const { id, pay } = desk.invoice();
-    const task = await client.call({ ...pay, tool: 'wire', id, token });
-    const status = await eventually(() => client.status(task).then((now) => now.waitingFor && now));
-    expect(status).toMatchObject({ waitingFor: [{ what: 'settlement' }], effects: [{ settlement: 'pending' }] });
-  });
-
   test('a waiting task is cancelled, and not by the ID of another tenant', async () => {
     const { work, id } = payment();
     const task = await client.start({ ...work, token });
@@ -173,14 +167,26 @@ describe.concurrent.each(DOORS)('through $name', ({ client, env }) => {
   });
 });
 
-test('both doors show the same request and the same status', async () => {
-  const task = await throughHttp.start({ ...payment({ note: 'a\0b' }).work, batch: 'same', token });
-  const request = await requestOf(task);
+test('both ways in show the same request and status, and give a signer the same batch', async () => {
+  const policy = { role: 'approver', quorum: 2 };
+  const facts = [{ note: 'a\0b', policy }, { total: '900000.00' }, { total: '900000.00' }];
+  const tasks = await Promise.all(facts.map((each) => direct.start({ ...payment(each).work, batch: 'same', token })));
+  const [request] = await Promise.all(tasks.map(requestOf));
   expect(await throughHttp.show(request.id)).toEqual(request);
-  expect(await throughHttp.pending({ batch: 'same' })).toEqual(
-    await eventually(() => direct.pending({ batch: 'same' }).then((all) => all.length && all)),
+  expect(await throughHttp.pending({ batch: 'same' })).toEqual(await direct.pending({ batch: 'same' }));
+  expect(await stack.client({ url, token }).status(tasks[0])).toEqual(await direct.status(tasks[0]));
+
+  await direct.decide({ request, verdict: 'approve', key: ann.key });
+  const cwd = folderWith({ 'key.pem': ann.key });
+  const COUNTERSIGN_TOKEN = await stack.token({ subject: 'ann', scopes: ['countersign:read'] });
+  const review = (env) => cli(['review', '--batch', 'same', '--key', 'key.pem'], { cwd, env });
+  const [local, remote, unscoped] = await Promise.all(
+    [stack.env, { COUNTERSIGN_URL: url, COUNTERSIGN_TOKEN }, { COUNTERSIGN_URL: url, COUNTERSIGN_TOKEN: annToken }].map(
+      review,
+    ),
   );
-  expect(await throughHttp.status(task)).toEqual(await direct.status(task));
+  expect(remote).toEqual(local);
+  for (const { stdout } of [local, unscoped]) expect(stdout).toMatch(/already signed.*2 to approve.*Over a limit/s);
 });
 
 test('a file counts a task that Temporal had lost, and starts it again', async () => {
@@ -204,7 +210,7 @@ test('a command with no route says so, and never falls back on the servers of de
   const cwd = folderWith();
   mkdirSync(join(cwd, '.countersign'));
   writeFileSync(join(cwd, '.countersign', 'settings.env'), `DATABASE_URL=${stack.databaseUrl}`);
-  const { code, json } = await cli(['revoke', 'ann', '--tenant', 'acme', '--json'], {
+  const { code, json } = await cli(['prune', '--older-than', '30d', '--json'], {
     cwd,
     env: { COUNTERSIGN_URL: url },
   });

@@ -35,8 +35,8 @@ test('without PostgreSQL every route is a 503, until it is back', async () => {
   await eventually(async () => (await health()) === 200);
 });
 
-test('without Temporal, every route is a 503, but payments can still be frozen', async () => {
+test('without Temporal no task starts, and all else still answers', async () => {
   await stack.temporal.kill();
   await eventually(async () => (await health()) === 503);
-  expect(await statusesOf(...ROUTES, FREEZE)).toEqual([...Array(9).fill(503), 200]);
+  expect(await statusesOf(...ROUTES, FREEZE)).toEqual([503, 404, 404, 200, 200, 200, 404, 200, 404, 200]);
 });

@@ -32,7 +32,7 @@ describe('reading', () => {
     expect(text.stdout).toMatch(/inbox\/large#1 .* 90,000\.00 EUR .* 1\/2/);
   });
 
-  test('show prints all of a request too large for the memo, its trail and its digest', async () => {
+  test('show prints all of a large request, its trail and its digest', async () => {
     const memo = `${'x'.repeat(40_000)} https://erp.example/?token=abc`;
     const request = await ask({ id: 'long', memo });
     const { stdout } = await run(['show', request.id]);

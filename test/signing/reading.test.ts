@@ -6,8 +6,6 @@ import { gapLines, gapsIn } from '../../cli/signing/not-done.js';
 import { requestTable } from '../../cli/signing/request-table.js';
 import { describeChoice, describeRequest } from '../../cli/signing/request-view.js';
 import { decisionLines, trySign } from '../../cli/signing/sign.js';
-import { loadSettings } from '../../config/settings.js';
-import { createLink } from '../../temporal/link.js';
 import { people } from './desk.js';
 
 const amount = { value: '1250.00', currency: 'EUR' };
@@ -29,13 +27,10 @@ test('a release reads like no payment', () => {
 });
 
 test('a warning is said once and last, and a notice apart from the trail', () => {
-  const detail = `${request.detail} WARNING: New account.`;
-  const more = { detail, warnings: ['New account.'], dueAt: '2030-01-01', editors: ['eve'], trail: ['Eve has left.'] };
+  const more = { warnings: ['New account.'], dueAt: '2030-01-01', editors: ['eve'], trail: ['Eve has left.'] };
   const shown = text(describeRequest({ ...request, ...more }));
   expect(shown.split('New account.')).toHaveLength(2);
-  expect(shown).toMatch(
-    /Edited by +eve.*no worker answered.*Notice +Eve has left.*Due +2030.*\nWARNING +New account.\nDigest/s,
-  );
+  expect(shown).toMatch(/Edited by +eve.*Notice +Eve has left.*Due +2030.*\nWARNING +New account.\nDigest/s);
 });
 
 test('the table says each field once, and no text passes for another field or column', () => {
@@ -76,16 +71,10 @@ describe('"Not done"', () => {
     const gaps = gapsIn([paidRun, { taskId: 'a', status, effects }]);
     expect(gapLines(gaps)).toEqual(lines.map((line) => expect.stringMatching(line)));
   });
-
-  test('names a task whose calls could not be read', () => {
-    const task = { taskId: 'a', status: 'waiting', effects: [], incomplete: 'No worker answered.' };
-    expect(gapLines(gapsIn([task]))).toEqual(['a: its calls are not known. No worker answered.']);
-  });
 });
 
 test('a decision that got no receipt is unconfirmed, and never "not counted"', async () => {
-  const link = createLink(loadSettings({}));
-  link.use = () => Promise.reject(new Error('No answer.'));
-  const signed = await trySign(link, request, { verdict: 'approve' }, people.cfo.key);
+  const service = { call: () => Promise.reject(new Error('No answer.')) };
+  const signed = await trySign(service, request, { verdict: 'approve' }, people.cfo.key);
   expect(text(decisionLines([signed]))).toMatch(/^Unconfirmed +acme\/a#1: No answer.*may yet count: 1\.$/s);
 });
