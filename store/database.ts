@@ -77,14 +77,18 @@ export const beginning = (target: DatabaseTarget): string =>
 const sessionSetup = (target: DatabaseTarget): string =>
   [`set session characteristics as transaction ${ISOLATION}`, ...settingsFor(target)].join('; set ');
 
-const statements = new WeakMap<TemplateStringsArray, { name: string; text: string }>();
+const statements = new WeakMap<TemplateStringsArray, { name?: string; text: string }>();
 
-/** Named by its text, so that a name means the same in every process. */
-function statementOf(parts: TemplateStringsArray): { name: string; text: string } {
+/**
+ * Named by its text, so that a name means the same in every process. One with filters that may be absent starts with
+ * `-- replan` and gets no name, or PostgreSQL may settle on one plan for all of them, which uses the index of none.
+ */
+function statementOf(parts: TemplateStringsArray): { name?: string; text: string } {
   const known = statements.get(parts);
   if (known) return known;
   const text = parts.reduce((before, part, index) => `${before}$${index}${part}`);
-  const statement = { name: `countersign_${createHash('sha256').update(text).digest('base64url')}`, text };
+  const name = `countersign_${createHash('sha256').update(text).digest('base64url')}`;
+  const statement = text.startsWith('-- replan') ? { text } : { name, text };
   statements.set(parts, statement);
   return statement;
 }

@@ -2,7 +2,7 @@ import { fromMinor, type Money } from '../protocol/money.js';
 import { caselessKey, normalKey } from '../protocol/names.js';
 import { type AsRow, type Particulars, particularsOf } from '../protocol/particulars.js';
 import type { LedgerState } from '../protocol/task.js';
-import { fromRow, type Sql } from './database.js';
+import { fromRow, only, type Sql } from './database.js';
 import { EARLIEST, LATEST, limitOf, type Placed, type Slice } from './pages.js';
 
 export interface EffectFilter {
@@ -69,6 +69,14 @@ function listed({ people, ...stored }: Stored<Omit<ListedEffect, 'people'>> & { 
   return { ...rest, ...particularsOf(row), people: people ? fromRow<People>(people) : undefined };
 }
 
+/** The earliest first send of any effect that has gone out since then. No index is read below it. */
+async function floorOf(sql: Sql, since: Date): Promise<string> {
+  const rows = await sql<{ micros: string }>`
+    select micros_of(least(${since}::timestamptz, min(first_sent_at))) as micros
+    from (select first_sent_at from effects where fence > 1 and sent_at >= ${since} offset 0) as resent`;
+  return only(rows).micros;
+}
+
 /** The ledger, newest first. The planner drops each filter that is absent, and has an index for each of the rest. */
 export async function effectRows(
   sql: Sql,
@@ -76,7 +84,8 @@ export async function effectRows(
   { after = filter.report ? EARLIEST : LATEST, count }: Slice,
 ): Promise<Placed<ListedEffect>[]> {
   const { key, tenant, subject, task, state, tool, businessKey, since, until, report = false } = filter;
-  const rows = await sql<Stored<ListedEffect> & { micros: string; people: object | null }>`
+  const floor = since ? await floorOf(sql, since) : EARLIEST.micros;
+  const rows = await sql<Stored<ListedEffect> & { micros: string; people: object | null }>`-- replan
     select key, task_id, tenant, tool, business_key, business_keys, state as status, currency, amount_minor, payee,
       payee_id, account, contradicted,
       last_error, first_sent_at, went_out_at(effect) as sent_at, left(key, 32) as reference, settlement, settlement_at,
@@ -93,6 +102,7 @@ export async function effectRows(
     where case when ${report}
         then first_sent_at >= moment_of(${after.micros}) and (first_sent_at, key) > (moment_of(${after.micros}), ${after.id})
         else first_sent_at <= moment_of(${after.micros}) and (first_sent_at, key) < (moment_of(${after.micros}), ${after.id}) end
+      and (${!since} or first_sent_at >= moment_of(${floor}))
       and (${subject}::text is null or requester = ${subject})
       and (${key}::text is null or key between ${key} and ${key?.padEnd(64, 'f')})
       and (${tenant}::text is null or tenant = ${tenant})

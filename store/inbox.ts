@@ -17,7 +17,7 @@ export async function inboxRows(
   { tenant, subject, batch, kind }: Whose & { batch?: string; kind?: RequestKind },
   { after = EARLIEST, count }: Slice,
 ): Promise<Placed<InboxRow>[]> {
-  const rows = await sql<InboxRow & { micros: string }>`
+  const rows = await sql<InboxRow & { micros: string }>`-- replan
     select requests.id, topic, kind, step, body, '[]'::json as trail, outcome, reason, notice, batch, micros_of(opened_at) as micros
     from requests join tasks on tasks.id = task_id
     where outcome is null and (opened_at, requests.id) > (moment_of(${after.micros}), ${after.id})

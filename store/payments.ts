@@ -59,7 +59,7 @@ export async function keysOfPeriod(
   sql: Sql,
   { since, until, tenant, tool, currency }: Period & Account,
 ): Promise<string[]> {
-  const due = await sql<{ key: string }>`
+  const due = await sql<{ key: string }>`-- replan
     select key from (
       select * from effects_sent(${since}, ${until}) where state <> 'not_applied'
       union all

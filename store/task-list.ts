@@ -29,15 +29,18 @@ export async function taskRows(
   const open = status === 'running' || status === 'waiting';
   const state = open || ended === false ? 'running' : status;
   const contradictory = (open && ended) || (status && !open && ended === false);
-  const rows = await sql<TaskRow & { micros: string }>`
-    select *, micros_of(created_at) as micros from (
-      select id, tenant, subject, agent, batch, created_at, state, error, steps, tokens::float8, working_ms::float8,
-        input_tokens::float8, output_tokens::float8, cached_tokens::float8
-      from tasks where ${!open} or (${!served} or exists (select from waits_of(tasks))) = ${status === 'waiting'}
+  // Only branches with the same types and no `where` of their own are merged in the order of their indexes.
+  const rows = await sql<TaskRow & { micros: string }>`-- replan
+    select id, tenant, agent, batch, created_at, state, error, steps, tokens::float8, working_ms::float8,
+      input_tokens::float8, output_tokens::float8, cached_tokens::float8, micros_of(created_at) as micros
+    from (
+      select id, tenant, subject, agent, batch, created_at, state, error, steps, tokens, working_ms, input_tokens,
+        output_tokens, cached_tokens, exists (select from waits_of(tasks)) as waits
+      from tasks
       union all
       select task_id, tenant, subject, agent, batch, created_at, case when error is null then 'running' else 'failed' end,
-        error, 0, 0, 0, 0, 0, 0
-      from submissions where ${!open} or ${!served} = ${status === 'waiting'}
+        error, 0, 0::bigint, 0::bigint, 0::bigint, 0::bigint, 0::bigint, false
+      from submissions
     ) as task
     where ${!contradictory} and created_at <= moment_of(${after.micros})
       and (created_at, id) < (moment_of(${after.micros}), ${after.id})
@@ -47,6 +50,7 @@ export async function taskRows(
       and (${batch}::text is null or batch = ${batch})
       and (${state}::text is null or state = ${state})
       and (${!ended} or state <> 'running')
+      and (${!open} or (${!served} or waits) = ${status === 'waiting'})
     order by created_at desc, id desc limit ${count}`;
   return rows.map(({ micros, ...item }) => ({ item, position: { micros, id: item.id } }));
 }

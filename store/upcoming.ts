@@ -23,12 +23,12 @@ export async function upcomingPayments(
   sql: Sql,
   { tenant, subject, batch }: { tenant?: string; subject?: string; batch?: string },
 ): Promise<UpcomingPayment[]> {
-  const rows = await sql<UpcomingPayment & AsRow<Keyed> & { tenant: string }>`
+  const rows = await sql<UpcomingPayment & AsRow<Keyed> & { tenant: string }>`-- replan
     select task_id, key, tool, business_key, business_keys, tenant, amount, payee, batch, greatest(due_at, now()) as due_at,
       asking is distinct from 'approval' as signed, coalesce(asking, calls.delay ->> 'hold', calls.delay ->> 'status', 'its turn') as waits_for
-    from calls join tasks on tasks.id = task_id,
+    from tasks, lateral (select * from calls where task_id = tasks.id and status is null and amount is not null offset 0) as calls,
       lateral (select (select kind from requests where task_id = tasks.id and topic = key and outcome is null) as asking offset 0) as request
-    where status is null and amount is not null and replays is null and state = 'running' and stop is null
+    where replays is null and state = 'running' and stop is null
       and calls.delay ->> 'status' is distinct from 'blocked'
       and coalesce((select state from effects where key = calls.key), 'not_applied') = 'not_applied'
       and not exists (
