@@ -34,8 +34,8 @@ async function fill({ sql }: Database, rows: number): Promise<void> {
   await sql`insert into effect_keys select key, tenant, business_key, business_key from effects`;
   await sql`insert into key_locks select tenant, business_key from effects`;
   await sql`
-    insert into attempts (key, fence, source, event)
-    select key, 1, 'send', event from effects, unnest(array['sent', 'applied']) as event`;
+    insert into attempts (key, fence, source, event, gated)
+    select key, 1, 'send', event, true from effects, unnest(array['sent', 'applied']) as event`;
 }
 
 /** The task's lock, the check of the business key, the claim and the commit. */

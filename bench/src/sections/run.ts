@@ -1,6 +1,7 @@
 // A large payment run: what it does to another tenant, and what its signatures, its inbox and its calls cost.
 import pMap from 'p-map';
-import { readInbox } from '../../../dist/engine/queries/requests.js';
+import { loadSettings } from '../../../dist/config/settings.js';
+import { localService } from '../../../dist/service/local.js';
 import { openDatabase } from '../../../dist/store/database.js';
 import { createDatabase, migrate } from '../../../dist/store/schema.js';
 import { type Arena, newTask, until } from '../arena.js';
@@ -40,7 +41,6 @@ async function neighbour(
   const quiet = await times(job, (count) => count < arena.size(40, 2));
   const [beside] = await Promise.all([during('live', tasks), desk.runFile('live', tasks, 'jobs')]);
   const backlog = Math.ceil(tasks / 4);
-  // On a task queue that has had a worker, the first line waits out a query before the rest are queued.
   await ours.crash(() => desk.runFile('queued', backlog, 'jobs'));
   const behind: number[] = [];
   const queued = await costOf(arena, ours, backlog, async () => behind.push(...(await during('queued', backlog))));
@@ -75,7 +75,8 @@ async function inboxMs(arena: Arena, requests: number): Promise<number> {
   const url = await createDatabase(arena.stack.databaseUrl, `inbox_${requests}`);
   await migrate(url);
   const [real, { sql, close, connect }] = [openDatabase(arena.stack.databaseUrl), openDatabase(url)];
-  await using _ = { [Symbol.asyncDispose]: () => real.close().then(close) };
+  const service = localService(loadSettings({ DATABASE_URL: url }));
+  await using _ = { [Symbol.asyncDispose]: () => real.close().then(close).then(service.close) };
   const [sample] = await real.sql<{ body: string }>`select body::text from requests limit 1`;
   await sql`
     with added as (
@@ -87,7 +88,7 @@ async function inboxMs(arena: Arena, requests: number): Promise<number> {
     select id || '#1', id, 1, '', 'approval', 1, ${sample?.body}, '[]' from added`;
   await connect().then((client) => client.query('analyze').finally(() => client.release()));
   const firstPage = async (): Promise<void> => {
-    const { length } = await readInbox(sql, new Map(), { tenant: 'acme' }, { count: PAGE });
+    const { length } = (await service.call('listRequests', { tenant: 'acme', limit: PAGE })).items;
     if (length < Math.min(PAGE, requests)) throw new Error(`The inbox's first page has ${length} requests.`);
   };
   return median(await times(firstPage, (count) => count < arena.size(200, 2)));
