@@ -49,9 +49,10 @@ export async function forgetWorker(sql: Sql, id: string): Promise<void> {
   await sql`delete from workers where id = ${id} or seen_at < now() - interval '1 day'`;
 }
 
-export async function isServed(sql: Sql, queue: string): Promise<boolean> {
+/** With no `queue`, whether any worker is there. */
+export async function isServed(sql: Sql, queue?: string): Promise<boolean> {
   const rows = await sql<{ served: boolean }>`
-    select exists (select from workers where ${queue} = any(queues) and seen_at > now() - interval '20 s') as served`;
+    select exists (select from workers where coalesce(${queue} = any(queues), true) and seen_at > now() - interval '20 s') as served`;
   return only(rows).served;
 }
 

@@ -85,7 +85,7 @@ async function deliver(context: Context, caller: Asker, decisions: string[]): Pr
     await tellTemporal(context, ({ signalDecision }, temporal) =>
       pMap(stored, (delivery) => signalDecision(temporal, delivery), { concurrency: SIGNALS_AT_ONCE }),
     );
-    if (await isServed(sql, context.link.settings.taskQueue))
+    if (await isServed(sql))
       await Promise.all(stored.map(({ id }) => context.receipts.until(id, RECEIPT_DEADLINE_MS, caller.left)));
   }
   const receipts = await receiptsOf(

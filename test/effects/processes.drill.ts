@@ -89,12 +89,12 @@ describe.concurrent('a worker that is paused between its claim and the handler',
     const task = await duringClaim(invoice, () => paused.pay('hasty_lookup', invoice), sleeper.pause);
     // Each poll that the sleeper has open would swallow a retry for five seconds. This moves the effect to another queue.
     await office.temporal.workflow.getHandle(task.taskId).terminate();
-    await reaches(task, 'applied');
+    await reaches(task, 'not_applied');
     sleeper.resume();
     const reports = `select detail from attempts where key = $1 and fence = 1 and detail::text like '%Nothing was sent%'`;
     const { key } = await effectOf(task);
-    await eventually(async () => invoice.payments.length > 1 || (await rows(reports, key)).length);
-    expect(invoice.payments).toHaveLength(1);
+    await eventually(async () => invoice.payments.length > 0 || (await rows(reports, key)).length);
+    expect(invoice.payments).toEqual([]);
   });
 });
 

@@ -2,14 +2,11 @@
 import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
+import { createClient } from 'countersign';
 import { testApprover } from 'countersign/testing';
 import { expect, inject, test } from 'vitest';
-import { loadSettings } from '../../config/settings.js';
 import { findPostgres } from '../../local/find-postgres.js';
-import { TASK_WORKFLOW } from '../../protocol/messages.js';
-import { createSchedule, listSchedules } from '../../service/calendars.js';
 import { createDatabase } from '../../store/schema.js';
-import { createLink } from '../../temporal/link.js';
 import { CLI, cli, folderWith } from '../support/cli.js';
 import { paymentDesk, puppet, statuses } from '../support/desk.js';
 import { eventually, sharedStack } from '../support/stack.js';
@@ -41,7 +38,7 @@ function office({ stack, client, start, requestOf }) {
   return { desk, events, pay, deploy: (env) => stack.startWorker(config, { env }), client, requestOf };
 }
 
-test.concurrent('a database restored from an older dump pays nothing again', async () => {
+test.concurrent('a database restored from an older dump pays nothing again', async ({ onTestFinished }) => {
   const { stack } = restoring;
   const { desk, events, pay, deploy, client, requestOf } = office(restoring);
   const [signedLate, forgotten, ghost, onPaper] = [{}, { policy: 'none' }, {}, { policy: 'none' }].map(desk.invoice);
@@ -63,50 +60,57 @@ test.concurrent('a database restored from an older dump pays nothing again', asy
   expect((await cli(['audit', 'export', parked.taskId], { cwd, env })).stderr).toContain('gone back in time');
   const keyless = await cli(['recover'], { cwd, env: { ...env, COUNTERSIGN_DEPLOYMENT_KEYS: '' } });
   expect(keyless.stderr).toMatch(/Nothing was entered.*COUNTERSIGN_DEPLOYMENT_KEYS/);
-  const queued = { workflowId: 'acme/queued', taskQueue: 'unserved' };
-  await restoring.temporal.workflow.start(TASK_WORKFLOW, queued);
+  const restored = createClient({ env });
+  onTestFinished(restored.close);
+  const payAgain = async (invoice, id) =>
+    restored.start({
+      agent: 'puppet',
+      goal: 'Do the work.',
+      id,
+      input: { steps: [invoice.pay] },
+      token: await stack.token(),
+    });
+  const queued = await payAgain({ pay: 'Done.' }, 'queued');
   const report = await follow([...mend, enterPayment.replace('INV-7', onPaper.id)].join('\n'), env);
-  expect(report, 'no worker has taken it, so it is not forgotten').not.toContain(queued.workflowId);
+  expect(report, 'no worker has taken it, so it is not forgotten').not.toContain(queued.taskId);
   for (const text of [signedLate.id, forgotten.id, 'acme/ghost', fraud.id]) expect(report).toContain(text);
   await deploy({ DATABASE_URL });
-  const again = await Promise.all([signedLate, forgotten, onPaper].map((invoice) => pay(invoice)));
+  const again = await Promise.all([signedLate, forgotten, onPaper].map((invoice) => payAgain(invoice)));
   const doubts = await eventually(async () => {
-    const inbox = await client.pending();
+    const inbox = await restored.pending();
     return inbox.length === 3 && inbox.every(({ kind }) => kind === 'unknown_outcome') && inbox;
   });
-  for (const doubt of doubts) await client.decide({ request: doubt, verdict: 'applied', key: first.key });
+  for (const doubt of doubts) await restored.decide({ request: doubt, verdict: 'applied', key: first.key });
   const [unfreeze] = /(?<=countersign )unfreeze \S+/.exec(report);
   expect((await cli([...unfreeze.split(' '), '--key', 'first.pem', '--yes'], { cwd, env })).code).toBe(0);
 
-  // This client still has the old database, which knows none of the new tasks.
-  const ends = await Promise.all(again.map(({ taskId }) => restoring.temporal.workflow.getHandle(taskId).result()));
+  const ends = await Promise.all(again.map(restored.result));
   expect(ends.flatMap(statuses)).toEqual(['ok', 'ok', 'conflict']);
   expect([signedLate, forgotten, onPaper].map(({ id }) => desk.paid(id).length)).toEqual([1, 1, 0]);
-  expect((await pay(ghost, 'ghost')).error, 'its ID is free').toBeUndefined();
+  expect((await payAgain(ghost, 'ghost')).error, 'its ID is free').toBeUndefined();
   await eventually(() => events.some(({ type, taskId }) => type === 'task.failed' && taskId === parked.taskId));
 });
 
 test.concurrent('tasks, signatures and schedules come back after Temporal is lost', async () => {
-  const { stack, rows, temporal, forget } = losing;
+  const { stack, service, rows, temporal, forget } = losing;
   const { desk, events, pay, deploy, client, requestOf } = office(losing);
   const invoice = desk.invoice({ policy: { role: 'approver', quorum: 2 } });
   await deploy();
   const task = await pay(invoice);
   const request = await requestOf(task);
   await client.decide({ request, verdict: 'approve', key: first.key });
-  const link = createLink(loadSettings(stack.env));
-  const work = { agent: 'puppet', goal: 'Pay.', token: await stack.token() };
-  const { id } = await createSchedule(link, { ...work, name: 'yearly', cron: '0 0 29 2 *', timeZone: 'UTC' });
+  const yearly = { name: 'yearly', agent: 'puppet', goal: 'Pay.', cron: '0 0 29 2 *' };
+  const { id } = await service.call('createSchedule', yearly, { token: await stack.token() });
 
   await temporal.schedule.getHandle(id).delete();
   await forget(task.taskId);
-  await eventually(async () => (await client.status(task)).waitingFor?.[0].what === 'lost');
   await rows("update tasks set checked_at = 'epoch'");
   await eventually(() => events.some(({ type }) => type === 'task.lost'));
+  expect((await client.status(task)).waitingFor).toContainEqual(expect.objectContaining({ what: 'lost' }));
 
   expect(await follow(afterTemporal, stack.env)).toContain(task.taskId);
   expect(await requestOf(task)).toMatchObject({ id: request.id, signatures: [{ subject: 'first' }] });
   await client.decide({ request, verdict: 'approve', key: second.key });
   expect([statuses(await client.result(task)), desk.paid(invoice.id).length]).toEqual([['ok'], 1]);
-  expect(await listSchedules(link).finally(link.close)).toMatchObject([{ id, state: 'active' }]);
+  expect((await service.call('listSchedules', {})).schedules).toMatchObject([{ id, state: 'active' }]);
 });

@@ -6,7 +6,7 @@ import { cli } from '../support/cli.js';
 import { startPgBouncer } from '../support/pgbouncer.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
-const { stack, client, temporal, rows, start } = await sharedStack();
+const { stack, temporal, rows } = await sharedStack();
 const pooler = await startPgBouncer(stack.databaseUrl, { poolSize: 2 });
 afterAll(pooler.stop);
 
@@ -15,6 +15,9 @@ await rows(
   'alter schema public rename to ledger; create schema public; create table tasks (); create table effects ()',
 );
 Object.assign(stack.env, { DATABASE_URL: pooler.url, COUNTERSIGN_DATABASE_SCHEMA: 'ledger' });
+const client = stack.client();
+const start = async (agent, { caller, ...submission }) =>
+  client.start({ agent, goal: 'Do the work.', token: await stack.token(caller), ...submission });
 
 const warnings = [];
 const log = { debug() {}, info() {}, warn: (fields, message) => warnings.push({ ...fields, message }), error() {} };
