@@ -1,9 +1,21 @@
 // What `migrate` notes while it starts an older release's workflows again, so that it can be stopped and run anew.
 import { only, type Sql } from './database.js';
+import { hasTable } from './schema.js';
 
 export interface OldRun {
   workflowId: string;
   runId: string;
+}
+
+/** Whether the ledger names its namespace. Release 1's schema has no such column. */
+export async function isBound(sql: Sql): Promise<boolean> {
+  return (await sql`select 1 from deployment where to_json(deployment) ->> 'namespace' is not null`).length > 0;
+}
+
+/** The task queues on which workers have served this ledger. Release 1 kept no note of them. */
+export async function ledgerQueues(sql: Sql): Promise<string[]> {
+  if (!(await hasTable(sql, 'configs'))) return [];
+  return (await sql<{ taskQueue: string }>`select task_queue from configs`).map(({ taskQueue }) => taskQueue);
 }
 
 export async function noteOldRuns(sql: Sql, runs: OldRun[]): Promise<void> {
