@@ -1,9 +1,7 @@
-// `npm run record -- NAME` records this release's histories and database. Add a folder; never change an older one.
+// `npm run record -- NAME` records this release's database and audit file. Add a folder; never change an older one.
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Client, Connection } from '@temporalio/client';
-import { historyToJSON } from '@temporalio/common/lib/proto-utils';
 import { startStack } from 'countersign/testing';
 import pg from 'pg';
 import { config, first, RECORDED, steps } from './scenario.js';
@@ -56,21 +54,6 @@ try {
 
   cli('audit', 'export', 'acme/paid', '--out', `${folder}/audit.json`);
   writeFileSync(`${folder}/deployment.pub`, `${stack.env.COUNTERSIGN_PUBLIC_KEY}\n`);
-
-  const connection = await Connection.connect({ address: stack.env.TEMPORAL_ADDRESS });
-  const histories = {};
-  const temporal = new Client({ connection });
-  for await (const { workflowId, runId, status } of temporal.workflow.list()) {
-    const history = await temporal.workflow.getHandle(workflowId, runId).fetchHistory();
-    // These fields name the recording machine, and replay reads none of them.
-    const anonymous = (field, value) =>
-      /^(identity|stackTrace)$/.test(field) ? '' : field === 'normalName' ? undefined : value;
-    // A run that was continued is listed under its workflow's ID and its own.
-    const name = status.name === 'CONTINUED_AS_NEW' ? `${workflowId} ${runId}` : workflowId;
-    histories[name] = JSON.parse(historyToJSON(history), anonymous);
-  }
-  await connection.close();
-  writeFileSync(`${folder}/histories.json`, `${JSON.stringify(histories).replace(/\d+@[\w.-]+/g, 'worker')}\n`);
 
   const dump = execFileSync('pg_dump', ['--inserts', '--no-owner', '--no-privileges', stack.databaseUrl], {
     encoding: 'utf8',

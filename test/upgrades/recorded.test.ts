@@ -1,25 +1,13 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { defaultPayloadConverter } from '@temporalio/common';
-import { historyFromJSON } from '@temporalio/common/lib/proto-utils';
-import { Worker } from '@temporalio/worker';
 import { describe, expect, test } from 'vitest';
-import { migrate } from '../../store/schema.js';
-import { BUNDLE_PATH } from '../../workers/bundle.js';
 import { cli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 import { config, desk, first, RECORDED, second, steps } from './scenario.js';
 
 describe.each(readdirSync(RECORDED))('what release %s recorded', async (release) => {
-  const { stack, client, temporal, rows, start, requestOf } = await sharedStack();
+  const { stack, client, rows, start, requestOf } = await sharedStack();
   const read = (name) => readFileSync(`${RECORDED}/${release}/${name}`, 'utf8');
   const submit = (id, script = steps[id]) => start('puppet', { id, input: { steps: script } });
-  // The witness is a history that no worker runs.
-  const histories = Object.entries(JSON.parse(read('histories.json')))
-    .filter(([name]) => !name.startsWith('witness:'))
-    .map(([name, history]) => ({
-      workflowId: name.split(' ')[0],
-      history: historyFromJSON(history),
-    }));
   const hasWaits = existsSync(`${RECORDED}/${release}/audit.json`);
 
   test('its database migrates whole: ended tasks, business keys, signatures and unknown effects all stand', async () => {
@@ -32,7 +20,9 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
         `update requests set body = replace(body::text, '"payee":${from}', '"payee":${to}')::json where id = 'acme/parked#1'`,
       );
     await swapPayee('null', '"Acme"');
-    await migrate(stack.databaseUrl);
+    // Each test file has a namespace of its own, which has none of the recorded workflows.
+    const migrated = await cli(['migrate', '--from-namespace', 'default'], { env: stack.env });
+    expect(migrated).toMatchObject({ code: 0 });
     await swapPayee('"Acme"', 'null');
     expect(await rows("select payee from calls where task_id = 'acme/parked' and mutating")).toEqual([
       { payee: 'Acme' },
@@ -40,8 +30,6 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
     const bare =
       'select key from effects where business_key is not null and key not in (select effect_key from effect_keys)';
     expect(await rows(bare)).toEqual([]);
-    // Each test file has a namespace of its own, and the first worker binds the ledger to it.
-    await rows('update deployment set namespace = null');
     const [parked] = await rows("select body, opened_at from requests where id = 'acme/parked#1'");
     // Format 1's rows get it from their body in a migration. Later ones had it from the database's clock.
     const slackMs = release.startsWith('1') ? 0 : 999;
@@ -70,13 +58,8 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
   });
 
   describe.runIf(hasWaits)('and then', () => {
-    test.concurrent('a task that had continued as new goes on from what its first run handed over', async () => {
-      const { input } = histories
-        .map(({ history }) => history.events.at(-1).workflowExecutionContinuedAsNewEventAttributes)
-        .find(Boolean);
-      const args = [defaultPayloadConverter.fromPayload(input.payloads[0])];
-      await temporal.workflow.start('agentTask', { workflowId: 'acme/long', taskQueue: 'countersign', args });
-      await client.decide({ request: await requestOf('acme/long'), verdict: 'approve', key: first.key });
+    test.concurrent('a long task goes on from its last step', async () => {
+      await client.decide({ request: await requestOf(await submit('long')), verdict: 'approve', key: first.key });
       expect(await client.result('acme/long')).toMatchObject({
         usage: { steps: 92 },
         effects: [{ status: 'applied' }],
@@ -89,7 +72,6 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
     });
 
     test.concurrent('an open release request frees its key', async () => {
-      await rows("update requests set unannounced = true where id = 'acme/returned#2'");
       const request = await eventually(() => client.show('acme/returned#2'));
       await client.decide({ request, verdict: 'approve', key: first.key });
       expect((await client.status('acme/returned')).effects).toMatchObject([{ status: 'released' }]);
@@ -101,19 +83,4 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
       expect([code, json.signatures]).toMatchObject([0, [{ subject: 'first', verdict: 'approve' }]]);
     });
   });
-
-  test('its histories, made on a warm worker, replay on a cold one', async () => {
-    const errors = [];
-    for await (const { error } of Worker.runReplayHistories({ workflowBundle: { codePath: BUNDLE_PATH } }, histories))
-      errors.push(error);
-    expect(errors).toEqual(Array(hasWaits ? 11 : 5).fill(undefined));
-  });
-});
-
-test("a history of release 1 replays although a newer worker's admission said that no retrieval is needed", async () => {
-  const [history] = Object.values(JSON.parse(readFileSync(`${RECORDED}/1/histories.json`, 'utf8')));
-  const { details } = history.events.map((event) => event.markerRecordedEventAttributes).find(Boolean);
-  details.result.payloads[0].data = btoa(JSON.stringify({ status: 'admitted', allToolsFit: true }));
-  const replaying = Worker.runReplayHistory({ workflowBundle: { codePath: BUNDLE_PATH } }, history, 'acme/paid');
-  await expect(replaying).resolves.toBeUndefined();
 });
