@@ -2,6 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { SHORT_LIVED } from './cli.js';
 
+const MAIN = new URL('worker-process-main.mjs', import.meta.url);
 const alive = new Set();
 // A paused process cannot notice that its parent has gone.
 process.on('exit', () => {
@@ -12,9 +13,9 @@ process.on('exit', () => {
  * Runs a worker of the built package in a process of its own, and resolves once it polls.
  * `config` is the URL of a JavaScript module whose default export makes a config from `options`, which must be JSON.
  */
-export async function startWorkerProcess(stack, { config, options, queues, env }) {
+export async function startWorkerProcess(stack, { config, options, queues, env, main = MAIN }) {
   const argument = JSON.stringify({ config, options, queues, identity: stack.identity });
-  const child = fork(new URL('worker-process-main.mjs', import.meta.url), [argument], {
+  const child = fork(main, [argument], {
     env: { ...stack.env, ...env },
     execArgv: SHORT_LIVED,
     stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
