@@ -60,6 +60,8 @@ function settingsFor({ schema, deadlineMs = DEADLINE_MS }: DatabaseTarget): stri
     `statement_timeout = ${Math.round(deadlineMs * 0.75)}`,
     // A worker that freezes inside a transaction must not hold its task's lock for long.
     'idle_in_transaction_session_timeout = 5000',
+    // Compiling takes longer than any of these statements does.
+    'jit = off',
     // The driver reads no other format.
     'datestyle = iso',
     ...(schema ? [`search_path = ${pg.escapeIdentifier(schema)}, pg_temp`] : []),
