@@ -1,3 +1,4 @@
+import { peekClaims } from '../auth/identity.js';
 import { openService } from '../client/calls.js';
 import { loadSettings } from '../config/settings.js';
 import type { Service } from '../service/local.js';
@@ -17,6 +18,17 @@ export async function withService<Result>(
   } finally {
     await service.close();
   }
+}
+
+/** The subject is how an approver is known, and so what keeps them from signing their own undo or release. */
+export function askerOf({
+  by,
+  token = loadSettings().env.COUNTERSIGN_TOKEN,
+}: {
+  by?: string;
+  token?: string;
+}): string | undefined {
+  return by ?? (token && String(peekClaims(token.trim()).sub));
 }
 
 /** How many tasks or requests a command acts on at a time. */

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { cancelTask } from '../../client/calls.js';
+import { cancelTask, taskStatus } from '../../client/calls.js';
 import { hasEnded, TERMINATED } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';
 import { byOption } from '../options.js';
@@ -11,11 +11,13 @@ import { statusLines } from '../tasks/status-text.js';
 
 function cancelOne(taskId: string, by: string): Promise<void> {
   return withService(async (service) => {
-    const task = await cancelTask(service, taskId, by);
+    const asked = await cancelTask(service, taskId, by);
+    // Most end at once, and what they had waited for is then of no use to read.
+    const task = hasEnded(asked) ? asked : await taskStatus(service, taskId, '3s').catch(() => asked);
     print(task, statusLines(service.settings, task));
     if (!hasEnded(task)) {
       note(
-        `It ends once nothing that it has sent is in doubt. To watch: countersign status ${shellWord(taskId)} --follow`,
+        `It is cancelled, and ends once a worker runs and nothing that it has sent is in doubt. To watch: countersign status ${shellWord(taskId)} --follow`,
       );
     } else if (task.error?.code === TERMINATED.code) {
       note('The task was terminated. Nothing that it left in doubt is sent again.');

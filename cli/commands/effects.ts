@@ -4,11 +4,11 @@ import { KEY_START } from '../../protocol/ids.js';
 import type { Period } from '../../protocol/report.js';
 import type { Input } from '../../service/table.js';
 import { keysText, moneyText, table } from '../format.js';
-import { byOption, limitOption, usageError } from '../options.js';
+import { limitOption, usageError } from '../options.js';
 import { note, print, wantsJson } from '../output.js';
 import { checkPeriod, sinceOption, untilOption } from '../period.js';
 import { printReport } from '../report.js';
-import { withService } from '../service.js';
+import { askerOf, withService } from '../service.js';
 import { answerLines, indented } from '../tasks/status-text.js';
 
 function asKey(text: string): string {
@@ -35,9 +35,11 @@ function defineCheck(command: Command): void {
     .action(check);
 }
 
-async function release(key: string, { reason, by }: { reason: string; by: string }): Promise<void> {
+async function release(key: string, { reason, by }: { reason: string; by?: string }): Promise<void> {
   if (!reason.trim()) throw usageError('--reason must say how the effect was undone');
-  const opened = await withService((service) => service.call('releaseEffect', { key, reason }, { by }));
+  const opened = await withService((service) =>
+    service.call('releaseEffect', { key, reason }, { by: askerOf({ by }) }),
+  );
   const { requestId } = opened;
   print({ ...opened, inInbox: true }, [
     `Opened ${requestId ?? 'a request'}. The business key stays taken until it is approved.`,
@@ -50,7 +52,10 @@ function defineRelease(command: Command): void {
     .description('ask approvers to free the business key of an effect that was undone outside')
     .argument('<key>', "the effect's key, or its first 12 digits", asKey)
     .requiredOption('--reason <text>', 'how it was undone, for the approvers')
-    .addOption(byOption())
+    .option(
+      '--by <subject>',
+      "who asks, where no door verifies a token (default: COUNTERSIGN_TOKEN's subject, or your user and host)",
+    )
     .action(release);
 }
 

@@ -45,7 +45,12 @@ export function define(command: Command): void {
     .action(async (filter: RequestFilter) => {
       await withService(async (service) => {
         const requests = await pendingRequests(service, filter);
-        print(requests, requests.length > 0 ? table([HEADING, ...requests.map(rowOf)]) : ['No open requests.']);
+        print(
+          requests,
+          requests.length > 0
+            ? table([HEADING, ...requests.map(rowOf)])
+            : ['No open requests. `countersign upcoming` has the signed payments that still wait.'],
+        );
         if (requests.length > 0) return;
         const { days } = await service.call('getUpcoming', { tenant: filter.tenant, batch: filter.batch });
         if (days.length > 0)

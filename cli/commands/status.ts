@@ -24,7 +24,7 @@ function callLines({ tool, proposed, args, result }: Step['calls'][number]): str
 
 function stepLines({ step, at, offered, said, note, calls }: Step): string[] {
   return section(`Step ${step}, ${at}`, [
-    `offered: ${offered.join(', ')}`,
+    ...(offered.length > 0 ? [`offered: ${offered.join(', ')}`] : []),
     ...(said ? [`said: ${brief(said)}`] : []),
     ...calls.flatMap(callLines),
     ...(note ? [`told: ${brief(note)}`] : []),

@@ -1,21 +1,14 @@
 import type { Command } from 'commander';
-import { peekClaims } from '../../auth/identity.js';
 import { about } from '../../client/calls.js';
-import { loadSettings } from '../../config/settings.js';
 import { shellWord } from '../../protocol/text.js';
 import { note, print } from '../output.js';
-import { withService } from '../service.js';
+import { askerOf, withService } from '../service.js';
 import { section } from '../tasks/status-text.js';
 
 interface Options {
   reason: string;
   by?: string;
   token?: string;
-}
-
-/** The subject is how an approver is known, and so what keeps them from signing their own undo. */
-function askerOf({ by, token = loadSettings().env.COUNTERSIGN_TOKEN }: Options): string | undefined {
-  return by ?? (token && String(peekClaims(token.trim()).sub));
 }
 
 async function undo(taskId: string, options: Options): Promise<void> {

@@ -63,7 +63,11 @@ describe.concurrent('one task', () => {
     const key = listed.stdout.split('\n')[1].split(' ')[0];
     const released = await run('effects', 'release', key, '--reason', 'The bank returned it.', '--json');
     expect(released.json).toEqual({ requestId: 'acme/one#2', key: json.effects[0].key, inInbox: true });
-    expect((await client.show('acme/one#2')).detail).toContain('The bank returned it.');
+    expect(await client.show('acme/one#2')).toMatchObject({
+      askedBy: 'test-user',
+      unverified: true,
+      detail: expect.stringContaining('The bank returned it.'),
+    });
   });
 
   test('cancel ends a waiting task, and --wait then exits with 1', async () => {
