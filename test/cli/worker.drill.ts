@@ -125,7 +125,7 @@ test.concurrent('dev goes back to its own ledger, also from a folder that has no
 
   dropList();
   const { sql, close } = openDatabase(env.DATABASE_URL);
-  await publishConfig(sql, 'own', { approvers: [{ subject: 'treasurer' }], limits: [] }).finally(close);
+  await publishConfig(sql, 'own', { approvers: [{ subject: 'treasurer' }], limits: [], tools: [] }).finally(close);
   expect(await tryDev(cwd, env), 'real workers have served it since').toContain('did not make');
 });
 
