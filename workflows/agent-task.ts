@@ -18,7 +18,7 @@ import { Run } from './run.js';
 const STOPPED_BY_ROWS: Stop = { code: 'internal', message: 'An activity reported a stop with no reason.' };
 
 /** Takes no input but its ID. Every run begins from the rows, so a reset or a new run repeats nothing. */
-export async function agentTask(): Promise<Ending> {
+export async function agentTask(): Promise<Ending & { effects: string[] }> {
   const run = new Run(workflowInfo().workflowId);
   // A cancellation interrupts no activity. It becomes a row, which lets started sends end and stops new ones.
   CancellationScope.current().cancelRequested.catch(() => run.halt(CANCELLED));
@@ -30,7 +30,8 @@ export async function agentTask(): Promise<Ending> {
   const ending = await CancellationScope.nonCancellable(() => run.host(work, FORMAT));
 
   run.display.end(ending);
-  if (ending.status === 'completed') return ending;
+  // The Temporal UI shows the result first, and `completed` alone would pass for paid.
+  if (ending.status === 'completed') return { ...ending, effects: run.display.effectLines };
   if (!ending.error) throw new CancelledFailure(CANCELLED.message);
   throw ApplicationFailure.nonRetryable(ending.error.message, ending.error.code);
 }

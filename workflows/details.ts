@@ -42,9 +42,12 @@ function describeWait(parked: Parked): string[] {
   return [`### ${headingOf(parked)} ${codeSpan(label)}`, ...lines.flatMap((line) => (line ? `- ${line}` : []))];
 }
 
-function describeEffect({ tool, businessKey, amount, status, settlement }: Effect): string {
-  const what = [tool, businessKey, amount && formatMoney(amount)].filter(Boolean).join(' ');
-  return `- ${codeSpan(what)}: ${status.replace('_', ' ')}${settlement ? `, ${settlement}` : ''}`;
+/** The latest ones, such as `pay_invoice pay:INV-1042 1,250.00 EUR: not applied`. */
+export function effectLines(effects: Effect[]): string[] {
+  return effects.slice(-EFFECTS_SHOWN).map(({ tool, businessKey, amount, status, settlement }) => {
+    const what = [tool, businessKey, amount && formatMoney(amount)].filter(Boolean).join(' ');
+    return `${what}: ${status.replace('_', ' ')}${settlement ? `, ${settlement}` : ''}`;
+  });
 }
 
 function headlineOf(ending: Ending | undefined, effects: Effect[]): string {
@@ -58,6 +61,6 @@ function headlineOf(ending: Ending | undefined, effects: Effect[]): string {
 /** The Markdown of the Temporal UI's current details. Whatever a model or a tool wrote stays inside a code span. */
 export function describeTask(ending: Ending | undefined, parked: Parked[], effects: Effect[]): string {
   const sections = parked.length > 0 ? parked.map(describeWait) : [[`### ${headlineOf(ending, effects)}`]];
-  if (effects.length > 0) sections.push(['### Effects', ...effects.slice(-EFFECTS_SHOWN).map(describeEffect)]);
+  if (effects.length > 0) sections.push(['### Effects', ...effectLines(effects).map((line) => `- ${codeSpan(line)}`)]);
   return sections.map((lines) => lines.join('\n')).join('\n\n');
 }

@@ -3,7 +3,7 @@ import { setCurrentDetails, upsertSearchAttributes, workflowInfo } from '@tempor
 import { limits } from '../protocol/limits.js';
 import { ATTENTION, ATTRIBUTES, type Attention, type Ending, type Report } from '../protocol/messages.js';
 import { type Effect, isInDoubt, notDone } from '../protocol/task.js';
-import { describeTask, type Parked } from './details.js';
+import { describeTask, effectLines, type Parked } from './details.js';
 
 const STATE = { name: ATTRIBUTES.state, type: 'KEYWORD' } as const;
 const FLAGS = { name: ATTENTION, type: 'KEYWORD_LIST' } as const;
@@ -21,6 +21,10 @@ export class Display {
     const [oldest] = this.effects.keys();
     if (oldest && this.effects.size > limits.effectsListed) this.effects.delete(oldest);
     return report;
+  }
+
+  get effectLines(): string[] {
+    return effectLines([...this.effects.values()]);
   }
 
   isInDoubt(key: string): boolean {
