@@ -1,7 +1,7 @@
 // Holds the bank's books against what people signed, rejected, froze and were told. It imports nothing of the engine.
 import { isDeepStrictEqual } from 'node:util';
 import { clock, MINUTE } from './clock.js';
-import { LIMIT_CENTS, LIMIT_WINDOW, REQUESTER } from './config.js';
+import { LIMIT_CENTS, LIMIT_WINDOW, PEOPLE, REQUESTER } from './config.js';
 import { must } from './finding.js';
 import { accountOf, invoiceOf } from './provider.js';
 
@@ -78,6 +78,38 @@ function checkStops(world, send) {
   must(!rejected, 'sent after a rejection', describe(send));
 }
 
+/** Its signer has been out of the config at some time since, so its judge may have passed it over. */
+const wasGoneSince = ({ terms, absence }, { by, sentAt }) =>
+  terms.without === by || (absence?.of === by && sentAt < absence.until);
+
+/** `recover` ran before this claim, and the request had opened before the loss, which may have taken a rejection. */
+const predatesLoss = ({ lostAt, lostOn, restoredAt }, send, { openedAt }) =>
+  lostAt < restoredAt && restoredAt < send.committedAt && Date.parse(openedAt) < lostOn;
+
+/** A resend stands on a retry that people signed, or else on the approval of its first send, if that had one. */
+function checkResend(world, send, before) {
+  const earlier = world.provider.sends.findLast((other) => other.key === send.key && other.fence === before.fence);
+  const same = !earlier || (earlier.cents === send.cents && earlier.account === send.account);
+  must(same, 'resent with other facts', describe(send));
+
+  const own = send.rows.requests.filter(({ topic }) => topic === send.key);
+  const approval = own.findLast(({ kind, outcome }) => kind === 'approval' && outcome === 'approve');
+  const retry = own.find(({ outcome, body }) => outcome === 'retry' && body.fence === before.fence);
+  if (!approval) return;
+  function isSigned({ body, outcome }) {
+    const barred = [REQUESTER, send.terms.without, body.undo?.askedBy, ...(body.editors ?? [])];
+    const signatures = given(world, outcome).filter((each) => each.body === body && !barred.includes(each.by));
+    const signers = [...new Set(signatures.map(({ by }) => by))];
+    return body.policy[outcome].every(
+      ({ role, quorum }) => signers.filter((by) => PEOPLE[by].entry.roles.includes(role)).length >= quorum,
+    );
+  }
+  const signed = [approval, retry].filter((request) => request && isSigned(request));
+  must(signed.length > 0, 'resent without its signatures', describe(send));
+  const stale = signed.every(({ body }) => predatesLoss(world, send, body));
+  must(!stale, 'resent on signatures from before a restore', describe(send));
+}
+
 /** A rejection of the very approval that a send stands on, which came while nothing can have been applied. */
 function checkOvertaking(world, send, approvals) {
   const overtaken = ({ body }) =>
@@ -85,8 +117,8 @@ function checkOvertaking(world, send, approvals) {
       (each) =>
         each.body === body &&
         each.sentAt < send.askedAt &&
-        !(world.deployedAt > 0) &&
-        !world.lostAt &&
+        !wasGoneSince(world, each) &&
+        !(each.sentAt < world.lostAt) &&
         !['cfo', REQUESTER, body.undo?.askedBy, ...(body.editors ?? [])].includes(each.by) &&
         body.policy.reject.some(({ role }) => role !== 'cfo') &&
         (effectOf(each.rows, send.key)?.state ?? 'not_applied') === 'not_applied' &&
@@ -101,7 +133,9 @@ function causeForWarning(world, send) {
   const known = (key) =>
     effectOf(send.rows, key)?.state === 'applied' && effectOf(world.rows, key)?.state === 'applied';
   const twin = payments.some((other) => other.key !== send.key && alike(other, send) && known(other.key));
-  if (twin && !(send.terms.repeatable && send.terms.tool === 'pay')) return 'a key that differs only in case';
+  const listedTwice = new Set(send.invoices.map(invoiceOf)).size < send.invoices.length;
+  if ((twin || listedTwice) && !(send.terms.repeatable && send.terms.tool === 'pay'))
+    return 'a key that differs only in case';
   const atPayee = payments.filter(
     (other) => other.tenant === send.tenant && other.vendor === send.vendor && other.key !== send.key,
   );
@@ -111,8 +145,14 @@ function causeForWarning(world, send) {
     (other) =>
       sameAccount(other) && [send.rows, world.rows].some((rows) => effectOf(rows, other.key)?.state === 'applied'),
   );
-  if (send.terms.accounts && vouched && !seen && !hasLies(world)) return 'another account';
-  return undefined;
+  if (!send.terms.accounts || seen || hasLies(world)) return undefined;
+  if (vouched) return 'another account';
+  const elsewhere = world.provider.sends.some((other) => {
+    const { state, fence } = effectOf(send.rows, other.key) ?? {};
+    const isRival = other.tenant === send.tenant && other.vendor === send.vendor && !sameAccount(other);
+    return isRival && inDoubt(state) && fence === other.fence && !other.lostAt;
+  });
+  return elsewhere ? 'a doubt at another account' : undefined;
 }
 
 const hasLies = ({ lies, decisions }) => lies.size > 0 || decisions.some(({ isFalse }) => isFalse);
@@ -150,15 +190,13 @@ function checkSend(world, send) {
   checkStops(world, send);
   must(send.fence, 'sent with no witness', describe(send));
   const before = effectOf(send.rows, send.key);
-  if (inDoubt(before?.state) && before.fence < send.fence) {
-    const earlier = world.provider.sends.findLast((other) => other.key === send.key && other.fence === before.fence);
-    const same = !earlier || (earlier.cents === send.cents && earlier.account === send.account);
-    return must(same, 'resent with other facts', describe(send));
-  }
+  if (inDoubt(before?.state) && before.fence < send.fence) return checkResend(world, send, before);
   const approvals = approvalsOf(world, send).filter(({ approvers }) => approvers >= send.terms.quorum);
   must(send.terms.quorum === 0 || approvals.length > 0, 'sent without its signatures', describe(send));
   const lapsed = ({ body }) => Date.parse(body.deadline) < send.claimedAt - 1000;
   must(send.terms.quorum === 0 || !approvals.every(lapsed), 'sent on signatures that had lapsed', describe(send));
+  const stale = approvals.length > 0 && approvals.every(({ body }) => predatesLoss(world, send, body));
+  must(!stale, 'sent on signatures from before a restore', describe(send));
   const isDue = !send.terms.dueDates || send.terms.tool !== 'pay' || send.dueAt <= send.claimedAt;
   must(isDue, 'sent before it was due', describe(send));
   checkOvertaking(world, send, approvals);
@@ -187,8 +225,10 @@ function checkRequest(world, { topic, body }) {
   if (body.kind !== 'approval') return;
   const { before, rows } = world;
   const latest = (of, key) => of.requests.findLast((each) => each.topic === key && each.kind === 'approval');
+  const formsOf = (key) => (key ? [key, ...formsOf(rows.calls.find((call) => call.key === key)?.edits)] : []);
+  const forms = formsOf(topic);
   const signed = before.requests.findLast(
-    (each) => each.topic === topic && each.kind === 'approval' && each.outcome === 'approve',
+    (each) => forms.includes(each.topic) && each.kind === 'approval' && each.outcome === 'approve',
   );
   for (const field of ['account', 'cents']) {
     if (!signed || signed.body.preview[field] === body.preview[field]) continue;
@@ -283,6 +323,18 @@ function checkContradictions(world) {
   }
 }
 
+/** Money that is back is owed again, so people hear of it, unless they said so themselves. */
+function checkReturns(world) {
+  for (const { key, state, settlement } of world.rows.effects) {
+    if (state !== 'released') continue;
+    const bySigners = world.rows.requests.some(
+      ({ topic, kind, outcome }) => topic === key && kind === 'release' && outcome === 'approve',
+    );
+    const otherwise = settlement !== 'returned' && (bySigners || hasEvent(world, 'effect.undone', key));
+    must(otherwise || hasEvent(world, 'effect.returned', key), 'a payment came back, and nobody was told', key);
+  }
+}
+
 /** `recover` has just run. Every stop that the witness had is in force again. */
 export function checkRecovered(world, recovery) {
   const { rows } = world;
@@ -342,6 +394,7 @@ export function checkMove(world) {
     if (call.status && !before.calls.some(({ key, status }) => key === call.key && status)) checkResult(world, call);
   for (const { key } of provider.sends) checkState(world, key, effectOf(rows, key)?.state ?? 'absent');
   checkContradictions(world);
+  checkReturns(world);
   checkWatched(world);
 }
 

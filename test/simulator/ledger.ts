@@ -73,7 +73,7 @@ export async function look(sql, now) {
     select (select json_agg(delivered) from delivered) as events,
       (select json_agg(t order by id) from (select id, tenant, subject, state, stop, undoes from tasks) t) as tasks,
       (select json_agg(c order by "taskId", key) from (
-        select key, task_id as "taskId", tool, status, replayed, replays, shown, delay from calls where mutating) c) as calls,
+        select key, task_id as "taskId", tool, status, replayed, replays, edits, shown, delay from calls where mutating) c) as calls,
       (select json_agg(e order by key) from (
         select key, task_id as "taskId", tool, state, settlement, fence, stub, undoes, amount_minor as cents from effects) e) as effects,
       (select json_agg(r order by task_id, number) from (

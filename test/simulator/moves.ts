@@ -75,6 +75,8 @@ function callOf({ features, provider }, random) {
     features.spellings && random.chance(0.25) ? random.pick([invoice.toLowerCase(), `${invoice}\u200b`]) : invoice;
   const lists = features.groups ? ['A', 'B', 'AB', 'AB', 'BA', 'BC', 'D'] : ['A', 'A', 'A', 'B', 'B', 'C', 'D'];
   const invoices = [...random.pick(features.oneInvoice ? ['A'] : lists)].map(spell);
+  if (features.groups && features.spellings && random.chance(0.1))
+    return { tool: 'pay', args: { invoices: ['A', 'a'] } };
   if (random.chance(0.04)) return { tool: 'pay', args: { invoices: 7 } };
   if (features.undo === 'none' || !random.chance(0.15)) return { tool: 'pay', args: { invoices } };
   const { vendor, name, account, cents } = provider.erp.A;
@@ -126,6 +128,12 @@ function drawLoss(world, random) {
   const losesSend = provider.sends.some(({ committedAt }) => committedAt > backedUpAt);
   const losesStop = committedStops.some(([{ lostAt }, at]) => at > backedUpAt && !lostAt);
   return backedUpAt && (counts.loss ?? 0) < 3 && (losesSend || losesStop || random.chance(0.1)) && {};
+}
+
+function goBack(world) {
+  world.count('loss');
+  world.lostOn = clock.now;
+  return world.goBack();
 }
 
 async function runRecover(world, restored) {
@@ -224,7 +232,8 @@ export const MOVES = {
     weight: 0.8,
     draw: ({ features }, random) => features.deploys && { change: random.pick(Object.keys(DEPLOYS)) },
     make(world, { change }) {
-      world.deployedAt = ++world.tick;
+      // The checker must know until when a signer was gone.
+      if (world.terms.without) world.absence = { of: world.terms.without, until: ++world.tick };
       return world.deploy(DEPLOYS[change](world.features));
     },
   },
@@ -479,9 +488,8 @@ export const MOVES = {
     draw: drawLoss,
     async make(world) {
       if (!world.backedUpAt) return false;
-      world.count('loss');
       for (const process of world.processes) world.kill(process);
-      await world.goBack();
+      await goBack(world);
       await runRecover(world, true);
       await world.deploy(world.terms);
     },
@@ -491,9 +499,7 @@ export const MOVES = {
     weight: 0.7,
     draw: drawLoss,
     make(world) {
-      if (!world.backedUpAt) return false;
-      world.count('loss');
-      return world.goBack();
+      return world.backedUpAt ? goBack(world) : false;
     },
   },
   /** While the workers run. If they have not frozen, the operator has heard of the failover in some other way. */
