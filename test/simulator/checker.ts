@@ -92,6 +92,18 @@ function checkResend(world, send, before) {
   const same = !earlier || (earlier.cents === send.cents && earlier.account === send.account);
   must(same, 'resent with other facts', describe(send));
 
+  const holds = (other) => {
+    const { state, fence } = effectOf(send.rows, other.key) ?? {};
+    return (
+      other.key !== send.key &&
+      fence === other.fence &&
+      (state === 'applied' || inDoubt(state)) &&
+      alike(other, send, exactly)
+    );
+  };
+  const hasKeys = !(send.terms.repeatable && send.terms.tool === 'pay');
+  must(!hasKeys || !world.provider.sends.some(holds), 'resent onto a key that another effect holds', describe(send));
+
   const own = send.rows.requests.filter(({ topic }) => topic === send.key);
   const approval = own.findLast(({ kind, outcome }) => kind === 'approval' && outcome === 'approve');
   const retry = own.find(({ outcome, body }) => outcome === 'retry' && body.fence === before.fence);

@@ -51,8 +51,61 @@ const SWITCHES = {
   lies: 0.12,
 };
 
+/** Nothing else keeps a payment from its send. */
+const UNHINDERED = { dueDates: false, breaker: false, stops: false, lies: false, limit: 'none', undo: 'none' };
+
+/**
+ * Some rules bear only where several features meet, which chance alone seldom arranges. A theme fixes those features,
+ * with a list for a choice, and multiplies the weights of their moves.
+ */
+export const THEMES = {
+  resends: {
+    features: {
+      ...UNHINDERED,
+      outages: true,
+      deploys: true,
+      freezes: true,
+      rejections: false,
+      oneInvoice: false,
+      quorum: [1, 1, 2],
+      recovery: ['resend', 'both'],
+    },
+    weights: { deploy: 4, freeze: 2, decide: 2, start: 2 },
+  },
+  'lost doubts': {
+    features: {
+      ...UNHINDERED,
+      outages: true,
+      restores: true,
+      oneInvoice: true,
+      repeatable: false,
+      twoTenants: false,
+      rejections: false,
+      deploys: false,
+      freezes: false,
+      quorum: [0, 0, 1],
+      recovery: ['none', 'none', 'resend'],
+    },
+    weights: { 'back up': 3, restore: 2, decide: 2, unfreeze: 4, start: 2 },
+  },
+  limits: {
+    features: { ...UNHINDERED, outages: true, oneInvoice: false, quorum: 0, limit: ['refuse', 'wait', 'cfo'] },
+    weights: { start: 2 },
+  },
+  signatures: {
+    features: { ...UNHINDERED, changes: true, deploys: true, rejections: true, restores: false, quorum: 1 },
+    weights: { deploy: 5, change: 2, decide: 2 },
+  },
+};
+
 export function featuresOf(random) {
+  const theme = random.chance(0.5) ? random.pick(Object.keys(THEMES)) : 'none';
+  const fixed = Object.entries(THEMES[theme]?.features ?? {}).map(([name, value]) => [
+    name,
+    random.pick([value].flat()),
+  ]);
   return {
+    theme,
     ...Object.fromEntries(Object.entries(SWITCHES).map(([name, share]) => [name, random.chance(share)])),
     quorum: random.pick([0, 0, 1, 1, 1, 2]),
     recovery: random.pick(['none', 'resend', 'lookup', 'lookup', 'both']),
@@ -60,6 +113,7 @@ export function featuresOf(random) {
     undo: random.pick(['none', 'none', 'none', 'signed', 'unsigned']),
     limit: random.pick(['none', 'none', 'refuse', 'wait', 'cfo']),
     limitByPayee: random.chance(0.5),
+    ...Object.fromEntries(fixed),
   };
 }
 

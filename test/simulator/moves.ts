@@ -230,7 +230,16 @@ export const MOVES = {
   },
   deploy: {
     weight: 0.8,
-    draw: ({ features }, random) => features.deploys && { change: random.pick(Object.keys(DEPLOYS)) },
+    draw(world, random) {
+      // A signer's leaving matters most under a doubt, and a stricter policy under a signature that is not used yet.
+      const isUnused = ({ topic, outcome }) => outcome === 'approve' && !effectNamed(world, topic);
+      const aimed = [
+        doubtsOf(world).length > 0 && 'first leaves',
+        world.rows.requests.some(isUnused) && 'stricter',
+      ].filter(Boolean);
+      const changes = aimed.length > 0 && random.chance(0.4) ? aimed : Object.keys(DEPLOYS);
+      return world.features.deploys && { change: random.pick(changes) };
+    },
     make(world, { change }) {
       // The checker must know until when a signer was gone.
       if (world.terms.without) world.absence = { of: world.terms.without, until: ++world.tick };

@@ -1,7 +1,7 @@
 // One run: random moves, then an end to all faults, and then people answer everything.
 import { checkEnd, checkLookups, checkMove, waitsOf } from './checker.js';
 import { clock, DAY, MINUTE } from './clock.js';
-import { featuresOf } from './config.js';
+import { featuresOf, THEMES } from './config.js';
 import { Finding, must } from './finding.js';
 import { hangingSends, MOVES, pausedProcesses, truthAbout, waitingActivities } from './moves.js';
 import { randomOf } from './random.js';
@@ -13,8 +13,9 @@ const MOST_ROUNDS = 30;
 const MOST_MOVES_TO_REST = 300;
 
 /** Each run makes some moves far more often than others, since an even mix seldom goes deep in any direction. */
-function weightsOf(random) {
-  const skewed = ([name, { weight }]) => [name, name === 'work' ? weight : weight * random.pick([0.3, 1, 1, 3])];
+function weightsOf(random, { theme }) {
+  const factorOf = (name) => THEMES[theme]?.weights[name] ?? random.pick([0.3, 1, 1, 3]);
+  const skewed = ([name, { weight }]) => [name, name === 'work' ? weight : weight * factorOf(name)];
   return Object.fromEntries(Object.entries(MOVES).map(skewed));
 }
 
@@ -105,7 +106,7 @@ async function heal(world) {
 export async function simulate(ledger, seed, script) {
   const random = randomOf(seed);
   const world = Object.assign(new World(ledger, featuresOf(random)), { log: [] });
-  const weights = weightsOf(random);
+  const weights = weightsOf(random, world.features);
   let [moves, finding] = [];
   try {
     await world.open();
