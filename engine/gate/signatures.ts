@@ -33,10 +33,11 @@ function demandOf(candidate: Candidate<Sending>, excesses: Excess[], earlier: Re
     typeof gate === 'string' ? [] : { gate, message },
   );
   const { texts, mustSign } = warningsOn(candidate);
+  // An edit must not be a way round the policy that the call had before it.
+  const inherited = call.edits && earlier ? gateOfRequest(earlier) : null;
   const gates = [
-    facts.gate ?? (mustSign ? ANY_OPERATOR : null),
-    // An edit must not be a way round the policy that the call had before it.
-    call.edits && earlier ? gateOfRequest(earlier) : null,
+    facts.gate ?? (mustSign && !inherited ? ANY_OPERATOR : null),
+    inherited,
     ...escalations.map(({ gate }) => gate),
   ].filter((gate) => gate !== null);
   return {

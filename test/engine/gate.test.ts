@@ -219,6 +219,14 @@ test('a change since it was signed stays a warning through any number of edits',
   }
 });
 
+test('an edited call with a warning needs no operator on top of the policy that it inherits', async () => {
+  const more = { editable: ['to'], businessKey: () => ['A', 'a'] };
+  const call = await (await paying(more)).start({ id: 'A' }, { tenant });
+  await (await unsigned(more)).sign(call.request, 'edit', { set: { to: 'Acme' } });
+  const [{ body }] = await sql`select body from requests where task_id = ${call.taskId} and outcome is null`;
+  expect(body.policy).toEqual(call.request.policy);
+});
+
 test('a signed key that grows into a list is asked for again, and fails its audit if it was not', async () => {
   const call = await (await paying()).start({ id: 'A' }, { tenant });
   const worker = await paying({ businessKey: () => ['pay:A', 'pay:B'] });
