@@ -121,9 +121,12 @@ export async function enterStub(database: Database, send: Send): Promise<boolean
     if ((await missingFrom(sql, [send])).length === 0) return false;
     if (await raiseFence(sql, send)) return false;
     await enterForgottenCall(locked, send, watched);
-    const [call] = await sql<Pick<Call, 'args'>>`
+    const [call] = await sql<Pick<Call, 'args' | 'status'>>`select args, status from calls where key = ${key}`;
+    // The task has gone on as if this was never sent, and would not come back to its doubt.
+    if (call?.status) await stopTask(sql, taskId, FORGOTTEN);
+    await sql`
       update calls set (status, shown, replayed, replays, delay, retry_at, line) = (null, null, false, null, null, null, null)
-      where key = ${key} returning args`;
+      where key = ${key}`;
     await describeCalls(sql, [{ ...send, tenant: task.tenant }]);
     const [approval] = await sql<Request>`
       select id, body from requests

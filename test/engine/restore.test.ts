@@ -110,6 +110,13 @@ test('a forgotten resend puts a refused effect back in doubt', async () => {
   expect((await worker.run(call)).request).toMatchObject({ kind: 'unknown_outcome', fence: 2 });
 });
 
+test('a forgotten send of a call that has ended otherwise stops its task, which had gone on without it', async () => {
+  const call = await (await deployed({ run: () => outcome.failed('No.') })).start({ id: 'A' }, { tenant });
+  witness.push({ ...witness[0], fence: 2 });
+  await recover();
+  expect(await sql`select stop from tasks where id = ${call.taskId}`).toMatchObject([{ stop: { code: 'forgotten' } }]);
+});
+
 test('two forgotten sends may share a business key', async () => {
   const refused = await (await deployed({ run: () => outcome.failed('No.') })).start({ id: 'A' }, { tenant });
   const made = await (await deployed()).start({ id: 'A' }, { tenant });
