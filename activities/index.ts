@@ -3,7 +3,7 @@ import type { LoopServices, Services } from '../engine/services.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { tenantOf } from '../protocol/ids.js';
 import { type Activities, type Report, TROUBLE } from '../protocol/messages.js';
-import { excerpt } from '../protocol/text.js';
+import { excerpt, shellWord } from '../protocol/text.js';
 import { delayTask } from '../store/tasks.js';
 import { loopSteps, type ToolActivities, toolSteps } from './engine.js';
 import { observeCall } from './telemetry.js';
@@ -16,7 +16,7 @@ const HEARTBEAT_SLACK_MS = 4000;
 const RETRY_MS = 5000;
 
 /** Heartbeats while an activity runs, logs its end, and lets only one clean line of an error into history. */
-function supervised({ log, database }: Services, activity: Activity): Activity {
+function supervised({ log, database, excerpts }: Services, activity: Activity): Activity {
   return async (input) => {
     const context = Context.current();
     const { taskId, step } = input;
@@ -33,10 +33,15 @@ function supervised({ log, database }: Services, activity: Activity): Activity {
       log.warn({ ...fields, attempt, cause: message }, 'An activity failed.');
       const hopeless =
         error instanceof CountersignError ? error.code === 'not_found' : error instanceof ApplicationFailure;
-      // For `status`. The cause may be the database itself, and then the log and the Temporal UI have it.
+      // For `status`. The cause may be the database itself, and then the Temporal UI has it.
       if (!hopeless)
         delayTask(database.sql, taskId, { status: 'retry', label, detail: excerpt(message) }, RETRY_MS).catch(() => {});
-      throw Object.assign(ApplicationFailure.create({ message, nonRetryable: hopeless }), { stack: '' });
+      // Only the product's own errors are known to quote no content.
+      const told =
+        excerpts || error instanceof CountersignError
+          ? message
+          : `To read why: countersign status ${shellWord(taskId)}`;
+      throw Object.assign(ApplicationFailure.create({ message: told, nonRetryable: hopeless }), { stack: '' });
     } finally {
       clearInterval(heartbeat);
     }

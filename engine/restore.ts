@@ -48,6 +48,7 @@ export async function witnessStops(database: Database, host: Pick<Host, 'witness
 function stopAgain(database: Database, stop: StopDetails): Promise<unknown> | undefined {
   switch (stop.kind) {
     case 'loss':
+    case 'unjudged':
       return undefined;
     case 'freeze':
       return enterFreeze(database, stop);

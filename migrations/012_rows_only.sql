@@ -28,6 +28,7 @@ create table submissions (
   subject text,
   agent text not null,
   batch text,
+  task_queue text,
   fingerprint text not null,
   -- Sealed to the deployment's key. Null once it is refused.
   envelope text,

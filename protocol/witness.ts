@@ -63,6 +63,8 @@ export type StopDetails =
   | { kind: 'freeze'; id: string; tenant: string | null; tool: string | null; reason: string; setBy: string }
   /** The freeze for a loss. `recover` sets its own, so this one is only there to be missed. */
   | { kind: 'loss' }
+  /** A decision that may be a rejection. Its loss is then noticed, which voids every earlier signature. */
+  | { kind: 'unjudged' }
   | { kind: 'revocation'; tenant: string; subject: string; by: string | null; at: string }
   | { kind: 'task'; task: TaskFacts; stop: Stop }
   | { kind: 'schedule'; id: string; grantId: string; deleted: boolean }

@@ -9,6 +9,7 @@ import { type Calendar, scheduleIdOf } from '../protocol/schedule.js';
 import type { TaskStatus } from '../protocol/task.js';
 import { checkWork } from '../protocol/work.js';
 import { findSchedules, markDeleted, markPaused, type Schedule } from '../store/schedules.js';
+import { removeSubmission } from '../store/submissions.js';
 import type { Link } from '../temporal/link.js';
 import { findTimer, isTimerOf, putTimer, renewTimer, startsOurTasks, unlessMissing } from '../temporal/timers.js';
 import type { Caller } from './caller.js';
@@ -50,7 +51,8 @@ async function requestGrant(context: Context, contents: Omit<Envelope, 'taskId'>
       throw new CountersignError('unavailable', `The token could not be verified. ${noWorker(taskQueue).lastError}`);
     });
   if (answer.status === 'granted') return answer;
-  throw new CountersignError(answer.error.code === 'conflict' ? 'conflict' : 'refused', answer.error.message);
+  const { code, message } = (await removeSubmission(link.sql, workflowId))?.error ?? answer.error;
+  throw new CountersignError(code === 'conflict' ? 'conflict' : 'refused', message);
 }
 
 export async function renewSchedules(link: Link): Promise<void> {

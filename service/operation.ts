@@ -63,6 +63,8 @@ export interface Operation<
   needsTemporal?: true;
   /** Doing it twice would not be the same as doing it once, so a client does not try it again. */
   once?: true;
+  /** It may stop money, so it is witnessed before it answers, if Temporal is there. */
+  stops?: true;
   /** What it acts on. A thing that the caller may not see is reported exactly like one that does not exist. */
   find?(context: Context, caller: Asker, input: z.output<Input>): Promise<Target & { owner: string | null }>;
   run(context: Context, caller: Asker, input: z.output<Input>, target: Target): Promise<NoInfer<z.input<Output>>>;

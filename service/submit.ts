@@ -54,7 +54,15 @@ export async function submit(
   const id = taskIdOf(tenant, name);
   const fingerprint = fingerprintOf(work);
   const envelope = await sealFor(context, { ...work, taskId: id, token: tokenOf(caller), triggered });
-  const submission = { id, tenant, agent: work.agent, batch: work.batch ?? null, fingerprint, envelope };
+  const submission = {
+    id,
+    tenant,
+    agent: work.agent,
+    batch: work.batch ?? null,
+    taskQueue: link.settings.taskQueue,
+    fingerprint,
+    envelope,
+  };
   const start = (when: 'afresh' | 'ifMissing'): Promise<boolean> =>
     link.use(async (temporal) =>
       (await import('../temporal/start.js')).startTask(

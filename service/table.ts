@@ -41,7 +41,7 @@ function described(issues: z.core.$ZodIssue[]): string[] {
 
 /** Checks the input and the caller, and runs the operation. No front reaches a handler in any other way. */
 export async function perform(context: Context, caller: Caller, name: Name, given: unknown): Promise<unknown> {
-  const { input: shape, who, find, run, summary } = OPERATIONS[name];
+  const { input: shape, who, find, run, stops, summary } = OPERATIONS[name];
   const parsed = shape.safeParse(given);
   if (!parsed.success) throw invalid(described(parsed.error.issues).slice(0, PROBLEMS_NAMED).join(' '));
   if (!caller.verified) checkLabel('name of whoever asks', caller.subject);
@@ -52,7 +52,9 @@ export async function perform(context: Context, caller: Caller, name: Name, give
   const scope = rule.lacks?.(caller, target?.owner);
   if (scope)
     throw new Denied('insufficient_scope', `This takes the scope ${scope}, which the token lacks: ${summary}.`, scope);
-  return run(context, asker, parsed.data, target);
+  const output = await run(context, asker, parsed.data, target);
+  if (stops) await (await import('./witnessing.js')).witnessNow(context);
+  return output;
 }
 
 /** How a route takes an operation's input. */

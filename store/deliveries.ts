@@ -25,9 +25,13 @@ export async function addDelivery(sql: Sql, requestId: string, jws: string): Pro
   return only(rows);
 }
 
+export type Unjudged = Pick<Delivery, 'id' | 'requestId' | 'topic'> & { jws: string };
+
 /** Oldest first. */
-export function unjudgedOf(sql: Sql, taskId: string): Promise<{ id: string; requestId: string; jws: string }[]> {
-  return sql`select id, request_id, jws from deliveries where task_id = ${taskId} and receipt is null order by id limit 1000`;
+export function unjudgedOf(sql: Sql, taskId: string): Promise<Unjudged[]> {
+  return sql`
+    select id, request_id, jws, (select topic from requests where id = request_id) from deliveries
+    where task_id = ${taskId} and receipt is null order by id limit 1000`;
 }
 
 /** The keys of these tasks' calls on whose requests a decision has yet to be judged. */

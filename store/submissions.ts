@@ -11,6 +11,7 @@ export interface NewSubmission {
   subject: string | null;
   agent: string;
   batch: string | null;
+  taskQueue: string;
   fingerprint: string;
   envelope: string;
   /** Default: now. */
@@ -20,20 +21,21 @@ export interface NewSubmission {
 export interface Submission extends Omit<NewSubmission, 'envelope'> {
   /** Null once it is refused. */
   envelope: string | null;
+  stop: Stop | null;
   error: TaskError | null;
   createdAt: Date;
 }
 
 /** False if its ID is taken. A refusal does not use up an ID. */
 export function addSubmission(database: Database, submission: NewSubmission): Promise<boolean> {
-  const { id, tenant, subject, agent, batch, fingerprint, envelope, createdAt } = submission;
+  const { id, tenant, subject, agent, batch, taskQueue, fingerprint, envelope, createdAt } = submission;
   return database.transaction(async (sql) => {
     const adding = sql`
-      insert into submissions as old (task_id, tenant, subject, agent, batch, fingerprint, envelope, created_at)
-      values (${id}, ${tenant}, ${subject}, ${agent}, ${batch}, ${fingerprint}, ${envelope}, coalesce(${createdAt}, now()))
+      insert into submissions as old (task_id, tenant, subject, agent, batch, task_queue, fingerprint, envelope, created_at)
+      values (${id}, ${tenant}, ${subject}, ${agent}, ${batch}, ${taskQueue}, ${fingerprint}, ${envelope}, coalesce(${createdAt}, now()))
       on conflict (task_id) do update
-      set (subject, agent, batch, fingerprint, envelope, stop, error, created_at, checked_at) = (excluded.subject,
-        excluded.agent, excluded.batch, excluded.fingerprint, excluded.envelope, null, null, excluded.created_at, now())
+      set (subject, agent, batch, task_queue, fingerprint, envelope, stop, error, created_at, checked_at) = (excluded.subject,
+        excluded.agent, excluded.batch, excluded.task_queue, excluded.fingerprint, excluded.envelope, null, null, excluded.created_at, now())
       where old.error is not null returning task_id`;
     // A statement of its own, so that it sees a task whose admission the insert has waited for.
     const undoing = sql`
@@ -43,13 +45,13 @@ export function addSubmission(database: Database, submission: NewSubmission): Pr
   });
 }
 
-/** A firing is never queued, and gets a row only to show why it did not run. */
-export async function addRefusedFiring(
+/** For what is never queued, such as a schedule's firing. It gets a row only to say why it did not run. */
+export async function addRefusal(
   sql: Sql,
-  firing: Pick<NewSubmission, 'id' | 'tenant'> & Partial<NewSubmission>,
+  refused: Pick<NewSubmission, 'id' | 'tenant'> & Partial<NewSubmission>,
   error: TaskError,
 ): Promise<void> {
-  const { id, tenant, subject, agent = '', batch } = firing;
+  const { id, tenant, subject, agent = '', batch } = refused;
   await sql`
     insert into submissions (task_id, tenant, subject, agent, batch, fingerprint, error)
     select ${id}, ${tenant}, ${subject}, ${agent}, ${batch}, '', ${json(error)} where not exists (select from tasks where id = ${id})
@@ -60,10 +62,9 @@ export async function findSubmission(sql: Sql, id: string): Promise<Submission |
   return (await sql<Submission>`select task_id as id, * from submissions where task_id = ${id}`)[0];
 }
 
-/** In the transaction that adds its task. Returns the cancellation that came while it was queued. */
-export async function removeSubmission(sql: Sql, id: string): Promise<Stop | null> {
-  const [removed] = await sql<{ stop: Stop | null }>`delete from submissions where task_id = ${id} returning stop`;
-  return removed?.stop ?? null;
+/** In the transaction that adds its task. Its `stop` is a cancellation that came while it was queued. */
+export async function removeSubmission(sql: Sql, id: string): Promise<Submission | undefined> {
+  return (await sql<Submission>`delete from submissions where task_id = ${id} returning task_id as id, *`)[0];
 }
 
 /** False if it was admitted meanwhile, or another submission has taken its place. */
@@ -98,7 +99,7 @@ export function takeSubmissionsToCheck(sql: Sql, count: number): Promise<Submiss
 }
 
 export function queuedSubmissions(sql: Sql): Promise<Omit<Submission, 'envelope'>[]> {
-  return sql`select task_id as id, tenant, agent, batch from submissions where error is null`;
+  return sql`select task_id as id, tenant, agent, batch, task_queue from submissions where error is null`;
 }
 
 /** Of these IDs, those that are no longer queued. */

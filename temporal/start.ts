@@ -23,6 +23,8 @@ interface Startable {
   agent: string;
   batch?: string | null;
   goal?: string;
+  /** The one that a queued task was submitted to. */
+  taskQueue?: string;
 }
 
 const POLICIES = {
@@ -48,7 +50,7 @@ export async function startTask(
     ...startOptions(excerpts && task.goal ? `${task.agent}: ${task.goal}` : task.agent, task),
     ...POLICIES[when],
     workflowId: task.id,
-    taskQueue,
+    taskQueue: task.taskQueue ?? taskQueue,
     args: [FORMAT],
   });
   return (await starting.catch(unlessStarted)) !== undefined;

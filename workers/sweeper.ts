@@ -27,7 +27,6 @@ import {
   markLost,
   markNudged,
   type Nudge,
-  nudge,
   reportStalls,
   takeOrphans,
   takeReleases,
@@ -170,7 +169,6 @@ async function redeliverDecisions(services: Services, temporal: Client): Promise
     async (delivery) => {
       if (await signalDecision(temporal, delivery)) return;
       await judgeDecisions(services, { taskId: delivery.taskId, requestIds: [], unserved: true });
-      await nudge(sql, delivery.taskId, 'recheck', delivery.topic);
     },
     AT_ONCE,
   );

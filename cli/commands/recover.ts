@@ -52,7 +52,7 @@ function describe(recovery: Recovery): string[] {
         : []),
       ...(freeze
         ? [
-            'Repeat any release or undo that is newer than the backup, and any stop that was made while no worker ran.',
+            'Repeat any release or undo that is newer than the backup, and any stop that was made while Temporal was down.',
             `Then let payments go: countersign unfreeze ${freeze} --key FILE`,
           ]
         : []),

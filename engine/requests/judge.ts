@@ -9,9 +9,10 @@ import { excerpt } from '../../protocol/text.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import { finishCall } from '../../store/calls.js';
 import { countedDecisions, recordDecision, recordRefusal } from '../../store/decisions.js';
-import { receiptsOf, saveReceipt, unjudgedOf } from '../../store/deliveries.js';
+import { receiptsOf, saveReceipt, type Unjudged, unjudgedOf } from '../../store/deliveries.js';
 import { recordApplied, recordNotApplied, recordReleased } from '../../store/outcomes.js';
 import { closedAmong, closeRequest, findRequest, overturnApproval, type Request } from '../../store/requests.js';
+import { nudge } from '../../store/sweeping.js';
 import { type Locked, mayAct, withTask } from '../../store/tasks.js';
 import { compileValue } from '../../tool-registry/input/compile.js';
 import { rejected, unusedApproval } from '../calls/state.js';
@@ -162,8 +163,8 @@ async function judge(locked: Locked, services: Services, signed: Signed, edit?: 
 /** Gives a delivery its receipt, in the transaction that counts it. For an edit that is not for this worker, it names the queue. */
 async function judgeDelivery(
   services: Services,
-  { taskId, unserved }: Judging,
-  { id, jws }: { id: string; jws: string },
+  { taskId, requestIds, unserved }: Judging,
+  { id, requestId, topic, jws }: Unjudged,
 ): Promise<string | undefined> {
   const vote = await verifyDecision(jws, services.approvers);
   const conclude = (prepared?: Edit | { problem: string }): Promise<Request | undefined> =>
@@ -176,6 +177,8 @@ async function judgeDelivery(
       else judged = await judge(locked, services, { ...vote, jws }, prepared);
       if ('body' in judged) return judged;
       await Promise.all([saveReceipt(sql, id, judged), !judged.counted && recordRefusal(sql, taskId, jws, judged)]);
+      // Its own signal may be lost, and whoever waits for it may be another workflow than the one that is judging.
+      if (judged.counted && !requestIds.includes(requestId)) await nudge(sql, taskId, 'recheck', topic);
       return undefined;
     });
 

@@ -12,7 +12,7 @@ import type { Sql } from '../../store/database.js';
 import { publishForTenant, publishUnadmitted } from '../../store/events.js';
 import { findSchedules, type Schedule } from '../../store/schedules.js';
 import { effectsOfTask, statusOf } from '../../store/status.js';
-import { addRefusedFiring, findSubmission, refuseSubmission, removeSubmission } from '../../store/submissions.js';
+import { addRefusal, findSubmission, refuseSubmission, removeSubmission } from '../../store/submissions.js';
 import { addTask, findTask, stopTask, type Task } from '../../store/tasks.js';
 import { callsOfStep } from '../../store/transcript.js';
 import type { Admitted, Ended } from '../reports.js';
@@ -59,6 +59,8 @@ interface Verified {
   grant: Grant;
   work: Work;
   scheduledAt: Date | null;
+  /** The envelope that it came in. A firing has none. */
+  sealed?: string;
 }
 
 const needsRetrieval = ({ agents }: LoopServices, { agent, scopes }: Pick<Task, 'agent' | 'scopes'>): boolean =>
@@ -94,18 +96,21 @@ async function planDirect(services: LoopServices, id: string, { grant, work }: V
 
 async function store(services: LoopServices, id: string, verified: Verified): Promise<Admission> {
   const { database } = services;
-  const { grant, work, scheduledAt } = verified;
+  const { grant, work, scheduledAt, sealed } = verified;
   const { agent, goal, batch = null } = work;
   const call = await planDirect(services, id, verified);
   const [input, fingerprint] = [call ? null : await parseInput(services, work), fingerprintOf(work)];
   const stored = await database.transaction(async (sql) => {
-    const [stop, added] = await Promise.all([
+    const [submission, added] = await Promise.all([
       removeSubmission(sql, id),
       addTask(sql, { ...grant, id, agent, goal, input, fingerprint, batch, scheduledAt }),
     ]);
+    // Its caller has been told meanwhile that it was not started, and may have sent it again under another ID.
+    if (added === 'inserted' && sealed && submission?.envelope !== sealed)
+      throw refusal('The submission was withdrawn.');
     if (added === 'revoked') throw revoked(grant.subject);
     if (added === 'inserted' && call) await recordOneCall(sql, id, call);
-    if (stop) await stopTask(sql, id, stop);
+    if (submission?.stop) await stopTask(sql, id, submission.stop);
     return added;
   });
   if (stored === 'inserted') {
@@ -128,7 +133,7 @@ async function admitCaller(services: LoopServices, taskId: string, sealed: strin
   const reserved = reservedId(taskId, envelope.triggered);
   if (reserved) throw reserved;
   checkScopes(services, taskId, envelope.agent, grant);
-  return store(services, taskId, { grant, work: envelope, scheduledAt: envelope.triggered ? asOf : null });
+  return store(services, taskId, { grant, sealed, work: envelope, scheduledAt: envelope.triggered ? asOf : null });
 }
 
 async function admitFiring(services: LoopServices, taskId: string, firing: Firing): Promise<Admission> {
@@ -149,7 +154,7 @@ async function reportRefusal(
   if (schedule && isRepeatedTime(schedule, firing.scheduledAt)) return;
   log.error({ taskId, cause: reason }, "A schedule's firing was refused.");
   const tenant = schedule?.tenant ?? excerpt(tenantOf(taskId));
-  await addRefusedFiring(
+  await addRefusal(
     database.sql,
     {
       id: taskId,

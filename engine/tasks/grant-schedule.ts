@@ -4,6 +4,7 @@ import { hashOf } from '../../protocol/hash.js';
 import type { Activities, Granted } from '../../protocol/messages.js';
 import { scheduleIdOf } from '../../protocol/schedule.js';
 import { insertSchedule, type NewSchedule } from '../../store/schedules.js';
+import { addRefusal } from '../../store/submissions.js';
 import type { LoopServices } from '../services.js';
 import { asRefused, checkScopes, openEnvelope, parseInput, refusal, revoked } from './caller.js';
 
@@ -36,5 +37,10 @@ async function grant(services: LoopServices, grantId: string, sealed: string): P
 /** Verifies a token once, and leaves a row that stands in for it at each firing. */
 export const grantSchedule =
   (services: LoopServices): Activities['grantSchedule'] =>
-  ({ taskId, envelope }) =>
-    grant(services, taskId, envelope).catch(asRefused);
+  async ({ taskId, envelope }) => {
+    const answer = await grant(services, taskId, envelope).catch(asRefused);
+    if (answer.status === 'granted') return answer;
+    // The reason can quote the input, so it goes to its caller through a row.
+    await addRefusal(services.database.sql, { id: taskId, tenant: '' }, answer.error);
+    return { status: 'refused', error: { code: answer.error.code, message: 'The schedule was refused.' } };
+  };

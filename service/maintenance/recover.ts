@@ -30,7 +30,7 @@ export interface Recovery extends ScheduleRecovery {
   /** The sends that the ledger had forgotten, now in it as unknown. */
   entered: Pick<Send, 'key' | 'taskId' | 'tool' | 'businessKey' | 'businessKeys' | 'amount' | 'payee' | 'sentAt'>[];
   /** The stops that the ledger had forgotten, now in force again. `id` is that of what each stops or is. */
-  stops: { kind: Exclude<StopDetails['kind'], 'loss'>; id: string }[];
+  stops: { kind: Exclude<StopDetails['kind'], 'loss' | 'unjudged'>; id: string }[];
   /** Records that could not be read. A send among them holds no business key, and a stop is not in force. */
   unreadable: Mark[];
   /** Set if the oldest record that Temporal remembers was forgotten too, so earlier ones may be. */
@@ -80,7 +80,7 @@ async function lostRecords(
   return { lost, lacking: [...lacking], blindBefore: blindBefore ?? null };
 }
 
-function idOf(stop: Exclude<StopDetails, { kind: 'loss' }>): string {
+function idOf(stop: Exclude<StopDetails, { kind: 'loss' | 'unjudged' }>): string {
   switch (stop.kind) {
     case 'freeze':
     case 'schedule':
@@ -95,7 +95,9 @@ function idOf(stop: Exclude<StopDetails, { kind: 'loss' }>): string {
 }
 
 function listed(stops: StopDetails[]): Recovery['stops'] {
-  const all = stops.flatMap((stop) => (stop.kind === 'loss' ? [] : { kind: stop.kind, id: idOf(stop) }));
+  const all = stops.flatMap((stop) =>
+    stop.kind === 'loss' || stop.kind === 'unjudged' ? [] : { kind: stop.kind, id: idOf(stop) },
+  );
   return [...new Map(all.map((stop) => [`${stop.kind} ${stop.id}`, stop])).values()];
 }
 

@@ -164,7 +164,7 @@ async function restart(temporal: Client, link: Link, database: Database, run: Ol
     const taskId = isTask ? id : (kept.taskId ?? id);
     const { fingerprint = '', subject = null } = (memo ?? {}) as { fingerprint?: string; subject?: string };
     if (isTask && typeof envelope === 'string')
-      await addSubmission(database, { ...labels, subject, fingerprint, envelope, createdAt: startTime });
+      await addSubmission(database, { ...labels, taskQueue, subject, fingerprint, envelope, createdAt: startTime });
     for (const jws of decisions.filter((each) => typeof each === 'string')) {
       const requestId = requestIn(jws);
       if (requestId && (await isNewDecision(sql, taskId, requestId, jws))) await addDelivery(sql, requestId, jws);

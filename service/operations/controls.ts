@@ -109,6 +109,7 @@ export const CONTROL_OPERATIONS = {
   freeze: operation({
     summary: "Have nothing more sent for the token's tenant, until an operator signs to lift it",
     route: 'POST /v1/freezes',
+    stops: true,
     who: 'operators',
     once: true,
     input: z.strictObject({

@@ -262,6 +262,7 @@ export const LEDGER_OPERATIONS = {
   undoTask: operation({
     summary: "Reverse a task's effects, newest first. A task that still runs is cancelled",
     route: 'POST /v1/tasks/{id}/undo',
+    stops: true,
     inQuery: ['tenant'],
     who: 'operators',
     once: true,

@@ -23,6 +23,7 @@ import type { Sql } from '../../store/database.js';
 import { countedDecisions } from '../../store/decisions.js';
 import { addDelivery, receiptsOf } from '../../store/deliveries.js';
 import { type InboxRow, inboxRows, requestsNamed } from '../../store/inbox.js';
+import { noteStop } from '../../store/stops.js';
 import { type Asker, reaches } from '../caller.js';
 import {
   type Context,
@@ -92,6 +93,7 @@ async function deliver(context: Context, caller: Asker, decisions: string[]): Pr
     sql,
     stored.map(({ id }) => id),
   );
+  if (receipts.size < stored.length) await noteStop(sql, { kind: 'unjudged' });
   return ids.map((id, index): Receipt => {
     const delivery = deliveries[index];
     if (delivery) return receipts.get(delivery.id) ?? UNJUDGED;
@@ -188,6 +190,7 @@ export const REQUEST_OPERATIONS = {
   sendDecisions: operation({
     summary: 'Send signed decisions, and hear of each whether it counted',
     route: 'POST /v1/decisions',
+    stops: true,
     who: 'approvers',
     once: true,
     input: z.strictObject({

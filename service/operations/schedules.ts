@@ -52,6 +52,7 @@ const pausing = (verb: 'pause' | 'resume', summary: string) =>
   operation({
     summary,
     route: `POST /v1/schedules/{name}/${verb}`,
+    stops: true,
     who: 'owners',
     needsTemporal: true,
     input: named,
@@ -116,6 +117,7 @@ export const SCHEDULE_OPERATIONS = {
   deleteSchedule: operation({
     summary: 'End a schedule and its grant. Tasks that it has started run on',
     route: 'POST /v1/schedules/{name}/delete',
+    stops: true,
     who: 'owners',
     needsTemporal: true,
     input: named,

@@ -186,6 +186,7 @@ export const TASK_OPERATIONS = {
   cancelTask: operation({
     summary: 'Have a task start nothing new. A send that has begun still ends',
     route: 'POST /v1/tasks/{id}/cancel',
+    stops: true,
     inQuery: ['tenant'],
     who: 'owners',
     input: z.strictObject(aboutTask),
@@ -203,6 +204,7 @@ export const TASK_OPERATIONS = {
   revoke: operation({
     summary: "Stop a subject's tasks and schedules, and refuse the tokens that they have been given so far",
     route: 'POST /v1/revocations',
+    stops: true,
     who: 'operators',
     once: true,
     input: z.strictObject({ subject: z.string(), tenant: text.optional().describe("It must be the token's.") }),

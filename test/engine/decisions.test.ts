@@ -53,6 +53,13 @@ describe('a rejection', () => {
     expect([(await worker.run(call)).status, bank]).toEqual(['rejected', []]);
   });
 
+  test('that is judged with no signal of its own has its workflow woken', async () => {
+    const worker = await paying();
+    const call = await worker.start({ id: 'A' }, { tenant });
+    await worker.judge(await worker.deliver(call, 'reject'));
+    expect(await sql`select what from nudges where call_key = ${call.key}`).toEqual([{ what: 'recheck' }]);
+  });
+
   test('is counted once, however many workers judge it at the same moment', async () => {
     const worker = await paying();
     const delivery = await worker.deliver(await worker.start({ id: 'A' }, { tenant }), 'reject');

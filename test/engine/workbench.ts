@@ -115,10 +115,13 @@ export async function openWorkbench() {
     }
 
     /** The same, and then it is judged. Returns the receipt. */
-    const sign = async (...decision) => judge(await deliver(...decision));
+    const sign = async (...decision) => {
+      const delivery = await deliver(...decision);
+      return judge(delivery, [delivery.requestId]);
+    };
 
-    async function judge({ id, taskId }) {
-      const { queue } = await judgeDecisions(services, { taskId, requestIds: [] });
+    async function judge({ id, taskId }, requestIds = []) {
+      const { queue } = await judgeDecisions(services, { taskId, requestIds });
       return (await receiptsOf(sql, [id])).get(id) ?? { queue };
     }
 

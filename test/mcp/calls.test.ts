@@ -177,6 +177,9 @@ describe('a tool that moves money', () => {
     [requiring({ id: {}, success: { type: 'boolean' } }), '"success" in its output schema'],
     [requiring({ payment: requiring({ status: { enum: ['paid', 'declined'] } }) }), '"status" in its output schema'],
     [requiring({ id: { type: 'no such type' } }), 'is not valid'],
+    [requiring({ zahlung: { enum: ['bezahlt', 'abgelehnt'] } }), '"zahlung"'],
+    [requiring({ approved: { type: 'boolean' } }), '"approved"'],
+    [requiring({ payment_status: { type: 'string' } }), '"payment_status"'],
   ])('stops the start if a refusal could fit the output schema %j', async (outputSchema, why) => {
     await expect(bank(undefined, { amount }, { outputSchema })).rejects.toMatchObject({
       code: 'invalid_config',

@@ -20,7 +20,7 @@ import { Temporal } from './temporal.js';
 
 const SECRET = newDeploymentSecret();
 const deploymentKeys = parseDeploymentKeys(SECRET);
-const SETTINGS = { taskQueue: 'simulator', deploymentKeys: SECRET, publicKey: deploymentKeys[0].publicKey };
+const SETTINGS = { env: {}, taskQueue: 'simulator', deploymentKeys: SECRET, publicKey: deploymentKeys[0].publicKey };
 const quiet = { debug() {}, info() {}, warn() {}, error() {} };
 const bodies = new Map();
 

@@ -1,0 +1,29 @@
+import { witnessStops } from '../engine/restore.js';
+import { messageOf } from '../protocol/errors.js';
+import { checkNamespace } from '../store/namespace.js';
+import { anyUnwitnessed } from '../store/stops.js';
+import { publishedPublicKey, witnessName } from '../store/witness.js';
+import type { Context } from './operation.js';
+
+/** Workers empty the outbox of stops, but there may be none. A stop stands whether or not this succeeds. */
+export async function witnessNow({ database, link, log }: Context): Promise<void> {
+  const { sql } = database;
+  const { env, taskQueue } = link.settings;
+  try {
+    if (!env.TEMPORAL_ADDRESS || !(await anyUnwitnessed(sql))) return;
+    const { openWitness } = await import('../temporal/witness.js');
+    await link.use(async (temporal) => {
+      // Until a worker has bound the ledger, there is no witness, and nothing has been sent.
+      if (!(await checkNamespace(sql, temporal.options.namespace))) return;
+      const { latest, record } = openWitness(temporal, await witnessName(sql, taskQueue), () =>
+        publishedPublicKey(sql),
+      );
+      await witnessStops(database, { witnessed: latest, witness: record });
+    });
+  } catch (error) {
+    log.warn(
+      { cause: messageOf(error) },
+      'It is in force. Until a worker has witnessed it, a restore of the database could lose it.',
+    );
+  }
+}
