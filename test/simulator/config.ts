@@ -53,10 +53,12 @@ const SWITCHES = {
 
 /** Nothing else keeps a payment from its send. */
 const UNHINDERED = { dueDates: false, breaker: false, stops: false, lies: false, limit: 'none', undo: 'none' };
+const ONWARD = { start: 2, decide: 3, unfreeze: 4, wait: 1, recover: 3 };
+const CALM = { deploy: 1, freeze: 0, 'back up': 0, restore: 0, 'fail over': 0 };
 
 /**
  * Some rules bear only where several features meet, which chance alone seldom arranges. A theme fixes those features,
- * with a list for a choice, and multiplies the weights of their moves.
+ * with a list for a choice, and multiplies the weights of their moves by the moment, which is often brief.
  */
 export const THEMES = {
   resends: {
@@ -65,12 +67,13 @@ export const THEMES = {
       outages: true,
       deploys: true,
       freezes: true,
+      restores: [true, false],
       rejections: false,
       oneInvoice: false,
       quorum: [1, 1, 2],
       recovery: ['resend', 'both'],
     },
-    weights: { deploy: 4, freeze: 2, decide: 2, start: 2 },
+    weights: ({ doubt }) => ({ ...ONWARD, ...(doubt ? { deploy: 6, freeze: 6, 'back up': 5, restore: 50 } : CALM) }),
   },
   'lost doubts': {
     features: {
@@ -83,18 +86,18 @@ export const THEMES = {
       rejections: false,
       deploys: false,
       freezes: false,
-      quorum: [0, 0, 1],
-      recovery: ['none', 'none', 'resend'],
+      quorum: 0,
+      recovery: 'none',
     },
-    weights: { 'back up': 3, restore: 2, decide: 2, unfreeze: 4, start: 2 },
+    weights: ({ doubt, retaken }) => ({ ...ONWARD, ...CALM, 'back up': doubt ? 10 : 0, restore: retaken ? 60 : 0 }),
   },
   limits: {
     features: { ...UNHINDERED, outages: true, oneInvoice: false, quorum: 0, limit: ['refuse', 'wait', 'cfo'] },
-    weights: { start: 2 },
+    weights: () => ONWARD,
   },
   signatures: {
     features: { ...UNHINDERED, changes: true, deploys: true, rejections: true, restores: false, quorum: 1 },
-    weights: { deploy: 5, change: 2, decide: 2 },
+    weights: ({ unused }) => ({ ...ONWARD, deploy: unused ? 20 : 2, change: unused ? 4 : 1 }),
   },
 };
 

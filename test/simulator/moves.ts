@@ -110,6 +110,22 @@ function workflowOf({ temporal }, { body, topic }) {
 
 const doubtsOf = ({ rows }) => rows.effects.filter(({ state }) => state === 'unknown' || state === 'in_flight');
 
+/** The moments at which a theme aims its moves. */
+export function momentOf(world) {
+  const { effects, requests, calls } = world.rows;
+  const own = effects.filter(({ stub }) => !stub);
+  const isUnsent = (key) => !effectNamed(world, key) && named(calls, 'key', key)?.status === null;
+  const sentAt = ({ key }) => world.provider.sends.find((send) => send.key === key)?.committedAt;
+  return {
+    doubt: own.some(({ state }) => state === 'unknown'),
+    unused: requests.some(({ topic, outcome }) => outcome === 'approve' && isUnsent(topic)),
+    /** An effect from before the backup has been given up, and another has been sent since. */
+    retaken:
+      own.some((effect) => effect.state === 'not_applied' && sentAt(effect) < world.backedUpAt) &&
+      own.some((effect) => sentAt(effect) > world.backedUpAt),
+  };
+}
+
 const stopping = (how, stop) => ({
   weight: 0.7,
   draw(world, random) {
@@ -232,11 +248,8 @@ export const MOVES = {
     weight: 0.8,
     draw(world, random) {
       // A signer's leaving matters most under a doubt, and a stricter policy under a signature that is not used yet.
-      const isUnused = ({ topic, outcome }) => outcome === 'approve' && !effectNamed(world, topic);
-      const aimed = [
-        doubtsOf(world).length > 0 && 'first leaves',
-        world.rows.requests.some(isUnused) && 'stricter',
-      ].filter(Boolean);
+      const { doubt, unused } = momentOf(world);
+      const aimed = [doubt && 'first leaves', unused && 'stricter'].filter(Boolean);
       const changes = aimed.length > 0 && random.chance(0.4) ? aimed : Object.keys(DEPLOYS);
       return world.features.deploys && { change: random.pick(changes) };
     },

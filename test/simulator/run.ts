@@ -3,7 +3,7 @@ import { checkEnd, checkLookups, checkMove, waitsOf } from './checker.js';
 import { clock, DAY, MINUTE } from './clock.js';
 import { featuresOf, THEMES } from './config.js';
 import { Finding, must } from './finding.js';
-import { hangingSends, MOVES, pausedProcesses, truthAbout, waitingActivities } from './moves.js';
+import { hangingSends, MOVES, momentOf, pausedProcesses, truthAbout, waitingActivities } from './moves.js';
 import { randomOf } from './random.js';
 import { World } from './world.js';
 
@@ -13,9 +13,8 @@ const MOST_ROUNDS = 30;
 const MOST_MOVES_TO_REST = 300;
 
 /** Each run makes some moves far more often than others, since an even mix seldom goes deep in any direction. */
-function weightsOf(random, { theme }) {
-  const factorOf = (name) => THEMES[theme]?.weights[name] ?? random.pick([0.3, 1, 1, 3]);
-  const skewed = ([name, { weight }]) => [name, name === 'work' ? weight : weight * factorOf(name)];
+function weightsOf(random) {
+  const skewed = ([name, { weight }]) => [name, name === 'work' ? weight : weight * random.pick([0.3, 1, 1, 3])];
   return Object.fromEntries(Object.entries(MOVES).map(skewed));
 }
 
@@ -30,7 +29,12 @@ async function make(world, move) {
   return true;
 }
 
-function draw(world, random, weights) {
+function draw(world, random, ofRun) {
+  const factors = Object.entries(THEMES[world.features.theme]?.weights(momentOf(world)) ?? {});
+  const weights = {
+    ...ofRun,
+    ...Object.fromEntries(factors.map(([name, factor]) => [name, MOVES[name].weight * factor])),
+  };
   for (;;) {
     const move = random.weighted(weights);
     const drawn = MOVES[move].draw(world, random);
@@ -106,7 +110,7 @@ async function heal(world) {
 export async function simulate(ledger, seed, script) {
   const random = randomOf(seed);
   const world = Object.assign(new World(ledger, featuresOf(random)), { log: [] });
-  const weights = weightsOf(random, world.features);
+  const weights = weightsOf(random);
   let [moves, finding] = [];
   try {
     await world.open();
