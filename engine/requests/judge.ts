@@ -69,7 +69,9 @@ async function whyNotCounted(
   if (ineligible) return ineligible;
   if (signersOf(votes, verdict).some(({ subject }) => normalName(subject) === normalName(signer.subject)))
     return `${signer.name} has already signed this.`;
-  if ((verdict === 'retry' || verdict === 'not_applied') && body.notBefore && now < new Date(body.notBefore)) {
+  // A decision can wait long for a worker, and says only what its signer had seen when it was signed.
+  const seenAt = Math.min(now.getTime(), Date.parse(decision.signedAt) || Infinity);
+  if ((verdict === 'retry' || verdict === 'not_applied') && body.notBefore && seenAt < Date.parse(body.notBefore)) {
     return `The lost attempt may still land until ${body.notBefore}. Check with the provider after that, and sign again.`;
   }
   if (verdict === 'retry' && !mayAct(task))

@@ -369,6 +369,19 @@ describe('a doubt', () => {
     expect(await eventsOf(doubt, 'effect.contradicted')).toMatchObject([{ reason: expect.stringContaining('twice') }]);
   });
 
+  test.each(['not_applied', 'retry'])(
+    'takes no %s that was signed while the send could land, however late it is read',
+    async (verdict) => {
+      const worker = await looking(undefined);
+      const doubt = await worker.start({ id: 'A' }, { tenant });
+      const at = await now();
+      await pass('5 min');
+      await worker.run(doubt);
+      expect((await worker.sign(doubt, verdict, { at })).message).toContain('may still land');
+      expect(await worker.sign(doubt, verdict)).toMatchObject({ counted: true });
+    },
+  );
+
   test('of a terminated task is looked up and not resent', async () => {
     const worker = await looking(() => outcome.notApplied());
     const call = await worker.start({ id: 'A' }, { tenant });

@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { defineTool, outcome, z } from 'countersign';
 import { testApprover } from 'countersign/testing';
 import pg from 'pg';
-import { afterAll, inject } from 'vitest';
+import { afterAll, inject, vi } from 'vitest';
 import { readPrivateKey } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
 import { setUp } from '../../config/setup.js';
@@ -104,10 +104,13 @@ export async function openWorkbench() {
     const run = ({ taskId, key }) => runTool(services)({ taskId, key, step: 1 });
 
     /** Signs a request, or else the latest of a call, and returns the receipt. */
-    async function sign(about, verdict = 'approve', { by = first, ...choice } = {}) {
+    async function sign(about, verdict = 'approve', { by = first, at, ...choice } = {}) {
       const request = 'policy' in about ? about : (await requestsOf(about)).at(-1).body;
-      const jws = await signDecision(request, { verdict, ...choice }, readPrivateKey(by.key));
-      return (await judgeDecisions(services, request.taskId, [jws], randomUUID())).receipts[0];
+      // A signer's clock agrees with the database's, unless the test says when it signed.
+      vi.setSystemTime(at ?? (await sql`select clock_timestamp() as now`)[0].now);
+      const signing = signDecision(request, { verdict, ...choice }, readPrivateKey(by.key));
+      vi.useRealTimers();
+      return (await judgeDecisions(services, request.taskId, [await signing], randomUUID())).receipts[0];
     }
 
     /** A new task whose model has made one call. */
