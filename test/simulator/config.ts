@@ -53,8 +53,8 @@ const SWITCHES = {
 
 /** Nothing else keeps a payment from its send. */
 const UNHINDERED = { dueDates: false, breaker: false, stops: false, lies: false, limit: 'none', undo: 'none' };
-const ONWARD = { start: 2, decide: 3, unfreeze: 4, wait: 1, recover: 3 };
-const CALM = { deploy: 1, freeze: 0, 'back up': 0, restore: 0, 'fail over': 0 };
+const ONWARD = { start: 2, decide: 1.5, unfreeze: 4, wait: 1, recover: 3 };
+const CALM = { deploy: 0.5, freeze: 0, 'back up': 0, restore: 0, 'fail over': 0 };
 
 /**
  * Some rules bear only where several features meet, which chance alone seldom arranges. A theme fixes those features,
@@ -65,20 +65,22 @@ export const THEMES = {
     features: {
       ...UNHINDERED,
       outages: true,
-      deploys: true,
-      freezes: true,
+      storms: true,
+      deploys: [true, false],
+      freezes: [true, false],
       restores: [true, false],
       rejections: false,
       oneInvoice: false,
       quorum: [1, 1, 2],
       recovery: ['resend', 'both'],
     },
-    weights: ({ doubt }) => ({ ...ONWARD, ...(doubt ? { deploy: 6, freeze: 6, 'back up': 5, restore: 50 } : CALM) }),
+    weights: ({ doubt }) => ({ ...ONWARD, ...(doubt ? { deploy: 8, freeze: 5, 'back up': 10, restore: 100 } : CALM) }),
   },
   'lost doubts': {
     features: {
       ...UNHINDERED,
       outages: true,
+      storms: true,
       restores: true,
       oneInvoice: true,
       repeatable: false,
@@ -97,12 +99,12 @@ export const THEMES = {
   },
   signatures: {
     features: { ...UNHINDERED, changes: true, deploys: true, rejections: true, restores: false, quorum: 1 },
-    weights: ({ unused }) => ({ ...ONWARD, deploy: unused ? 20 : 2, change: unused ? 4 : 1 }),
+    weights: ({ unused }) => ({ ...ONWARD, deploy: unused ? 25 : 2, change: unused ? 4 : 1 }),
   },
 };
 
 export function featuresOf(random) {
-  const theme = random.chance(0.5) ? random.pick(Object.keys(THEMES)) : 'none';
+  const theme = random.weighted({ none: 8, resends: 6, 'lost doubts': 3, limits: 1, signatures: 2 });
   const fixed = Object.entries(THEMES[theme]?.features ?? {}).map(([name, value]) => [
     name,
     random.pick([value].flat()),

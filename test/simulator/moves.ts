@@ -59,9 +59,9 @@ const oneOf = (random, items, moveOf) => (items.length > 0 ? moveOf(random.pick(
 
 /** How far a process gets in one move, and what it meets on the way. */
 function wayOf({ features, log }, random) {
-  const { outages, crashes } = features;
+  const { outages, storms, crashes } = features;
   // Outages come in spells too, so that doubts last long enough for other moves to meet them.
-  if (outages && log.length % 100 < 45 && random.chance(0.8))
+  if (outages && (storms || log.length % 100 < 45) && random.chance(0.8))
     return { bank: random.pick(['dropped', 'dropped', 'answer lost', 'delayed']), lookups: 'down' };
   return {
     ...(random.chance(crashes ? 0.3 : 0.08) && { steps: random.pick([1, 2, 3, 4, 5, 6, 7, 8]) }),
@@ -250,7 +250,8 @@ export const MOVES = {
       // A signer's leaving matters most under a doubt, and a stricter policy under a signature that is not used yet.
       const { doubt, unused } = momentOf(world);
       const aimed = [doubt && 'first leaves', unused && 'stricter'].filter(Boolean);
-      const changes = aimed.length > 0 && random.chance(0.4) ? aimed : Object.keys(DEPLOYS);
+      const isAimed = world.features.theme !== 'none' && random.chance(0.8);
+      const changes = isAimed ? (aimed.length > 0 ? aimed : ['back']) : Object.keys(DEPLOYS);
       return world.features.deploys && { change: random.pick(changes) };
     },
     make(world, { change }) {
