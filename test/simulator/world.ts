@@ -139,7 +139,9 @@ export class World {
       const judgement = await judgeDecisions(services, input.taskId, input.decisions, activity.delivery);
       for (const [index, receipt] of judgement.receipts.entries()) {
         const decision = this.decisions.find(({ jws }) => jws === input.decisions[index]);
-        if (!decision.receipt?.counted) Object.assign(decision, { receipt, judgedAt: ++this.tick });
+        // A judge that straddles a loss may have committed this one before it.
+        const lost = process.beganAt < this.lostAt && { lostAt: this.lostAt };
+        if (!decision.receipt?.counted) Object.assign(decision, { receipt, judgedAt: ++this.tick }, lost);
       }
       return judgement;
     });
