@@ -53,29 +53,34 @@ const SWITCHES = {
 
 /** Nothing else keeps a payment from its send. */
 const UNHINDERED = { dueDates: false, breaker: false, stops: false, lies: false, limit: 'none', undo: 'none' };
+const ONWARD = { start: 2, decide: 1.5, unfreeze: 4, wait: 1, recover: 3 };
+const CALM = { deploy: 0.5, freeze: 0, 'back up': 0, restore: 0, 'fail over': 0 };
 
 /**
  * Some rules bear only where several features meet, which chance alone seldom arranges. A theme fixes those features,
- * with a list for a choice, and multiplies the weights of their moves.
+ * with a list for a choice, and multiplies the weights of their moves by the moment, which is often brief.
  */
 export const THEMES = {
   resends: {
     features: {
       ...UNHINDERED,
       outages: true,
-      deploys: true,
-      freezes: true,
+      storms: true,
+      deploys: [true, false],
+      freezes: [true, false],
+      restores: [true, false],
       rejections: false,
       oneInvoice: false,
       quorum: [1, 1, 2],
       recovery: ['resend', 'both'],
     },
-    weights: { deploy: 4, freeze: 2, decide: 2, start: 2 },
+    weights: ({ doubt }) => ({ ...ONWARD, ...(doubt ? { deploy: 8, freeze: 5, 'back up': 10, restore: 100 } : CALM) }),
   },
   'lost doubts': {
     features: {
       ...UNHINDERED,
       outages: true,
+      storms: true,
       restores: true,
       oneInvoice: true,
       repeatable: false,
@@ -83,23 +88,23 @@ export const THEMES = {
       rejections: false,
       deploys: false,
       freezes: false,
-      quorum: [0, 0, 1],
-      recovery: ['none', 'none', 'resend'],
+      quorum: 0,
+      recovery: 'none',
     },
-    weights: { 'back up': 3, restore: 2, decide: 2, unfreeze: 4, start: 2 },
+    weights: ({ doubt, retaken }) => ({ ...ONWARD, ...CALM, 'back up': doubt ? 10 : 0, restore: retaken ? 60 : 0 }),
   },
   limits: {
     features: { ...UNHINDERED, outages: true, oneInvoice: false, quorum: 0, limit: ['refuse', 'wait', 'cfo'] },
-    weights: { start: 2 },
+    weights: () => ONWARD,
   },
   signatures: {
     features: { ...UNHINDERED, changes: true, deploys: true, rejections: true, restores: false, quorum: 1 },
-    weights: { deploy: 5, change: 2, decide: 2 },
+    weights: ({ unused }) => ({ ...ONWARD, deploy: unused ? 25 : 2, change: unused ? 4 : 1 }),
   },
 };
 
 export function featuresOf(random) {
-  const theme = random.chance(0.5) ? random.pick(Object.keys(THEMES)) : 'none';
+  const theme = random.weighted({ none: 8, resends: 6, 'lost doubts': 3, limits: 1, signatures: 2 });
   const fixed = Object.entries(THEMES[theme]?.features ?? {}).map(([name, value]) => [
     name,
     random.pick([value].flat()),

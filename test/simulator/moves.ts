@@ -50,9 +50,9 @@ const oneOf = (random, items, moveOf) => (items.length > 0 ? moveOf(random.pick(
 
 /** How far a process gets in one move, and what it meets on the way. */
 function wayOf({ features, log }, random) {
-  const { outages, crashes } = features;
+  const { outages, storms, crashes } = features;
   // Outages come in spells too, so that doubts last long enough for other moves to meet them.
-  if (outages && log.length % 100 < 45 && random.chance(0.8))
+  if (outages && (storms || log.length % 100 < 45) && random.chance(0.8))
     return { bank: random.pick(['dropped', 'dropped', 'answer lost', 'delayed']), lookups: 'down' };
   return {
     ...(random.chance(crashes ? 0.3 : 0.08) && { steps: random.pick([1, 2, 3, 4, 5, 6, 7, 8]) }),
@@ -116,6 +116,22 @@ const awayOf = ({ features }, random) => features.outages && random.chance(0.2) 
 const doubtsOf = ({ rows }) => rows.effects.filter(({ state }) => state === 'unknown' || state === 'in_flight');
 
 const tasksOf = ({ rows }) => [...rows.tasks.map(({ id }) => id), ...rows.queued];
+
+/** The moments at which a theme aims its moves. */
+export function momentOf(world) {
+  const { effects, requests, calls } = world.rows;
+  const own = effects.filter(({ stub }) => !stub);
+  const isUnsent = (key) => !effectNamed(world, key) && named(calls, 'key', key)?.status === null;
+  const sentAt = ({ key }) => world.provider.sends.find((send) => send.key === key)?.committedAt;
+  return {
+    doubt: own.some(({ state }) => state === 'unknown'),
+    unused: requests.some(({ topic, outcome }) => outcome === 'approve' && isUnsent(topic)),
+    /** An effect from before the backup has been given up, and another has been sent since. */
+    retaken:
+      own.some((effect) => effect.state === 'not_applied' && sentAt(effect) < world.backedUpAt) &&
+      own.some((effect) => sentAt(effect) > world.backedUpAt),
+  };
+}
 
 const stopping = (how, stop) => ({
   weight: 0.7,
@@ -242,12 +258,10 @@ export const MOVES = {
     weight: 0.8,
     draw(world, random) {
       // A signer's leaving matters most under a doubt, and a stricter policy under a signature that is not used yet.
-      const isUnused = ({ topic, outcome }) => outcome === 'approve' && !effectNamed(world, topic);
-      const aimed = [
-        doubtsOf(world).length > 0 && 'first leaves',
-        world.rows.requests.some(isUnused) && 'stricter',
-      ].filter(Boolean);
-      const changes = aimed.length > 0 && random.chance(0.4) ? aimed : Object.keys(DEPLOYS);
+      const { doubt, unused } = momentOf(world);
+      const aimed = [doubt && 'first leaves', unused && 'stricter'].filter(Boolean);
+      const isAimed = world.features.theme !== 'none' && random.chance(0.8);
+      const changes = isAimed ? (aimed.length > 0 ? aimed : ['back']) : Object.keys(DEPLOYS);
       return world.features.deploys && { change: random.pick(changes) };
     },
     make(world, { change }) {
