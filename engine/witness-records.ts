@@ -72,6 +72,7 @@ const stopDetails = z.discriminatedUnion('kind', [
     setBy: text,
   }),
   z.object({ kind: z.literal('loss') }),
+  z.object({ kind: z.literal('unjudged') }),
   z.object({ kind: z.literal('revocation'), tenant: text, subject: text, by: text.nullable(), at: time }),
   z.object({ kind: z.literal('task'), task, stop }),
   z.object({ kind: z.literal('schedule'), id: text, grantId: text, deleted: z.boolean() }),

@@ -65,7 +65,9 @@ export async function recordApplied(
   const isNews = state !== 'applied' && state !== 'released';
   if (isNews) {
     const settlement = terms.settlement && (settled ? 'settled' : 'pending');
-    if (settlement === 'pending' && terms.settlement?.wait) await wakeSharers(sql, key);
+    // A task that has ended has no model to wait for it, and may have no workflow to come back to the call.
+    const awaited = settlement === 'pending' && terms.settlement?.wait && locked.task.state === 'running';
+    if (awaited) await wakeSharers(sql, key);
     else await finishCall(sql, key, { ...result, settlement }, workingMs);
     await beginSettlement(locked, { key, terms, undoes }, settled);
   }

@@ -60,7 +60,7 @@ describe('a task that is not admitted', () => {
     const { tenant, clerk } = office();
     await call(clerk, 'startTask', work);
     await call(clerk, 'cancelTask', { id: 'one' });
-    expect(await removeSubmission(sql, `${tenant}/one`)).toMatchObject({ code: 'cancelled', by: 'clerk' });
+    expect(await removeSubmission(sql, `${tenant}/one`)).toMatchObject({ stop: { code: 'cancelled', by: 'clerk' } });
   });
 
   test('reads as failed once it is refused, and leaves its ID free', async () => {
