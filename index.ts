@@ -14,9 +14,18 @@ export {
 export { type OpenAICompatibleOptions, openAICompatible } from './models/openai-compatible.js';
 export type { DialectName, LanguageModel } from './models/types.js';
 export type { Duration } from './protocol/duration.js';
-export type { CallFacts, EventDetails, Overlap, RequestFacts, RequestOutcome, TaskEvent } from './protocol/events.js';
+export type {
+  CallFacts,
+  EventDetails,
+  MandateFacts,
+  Overlap,
+  RequestFacts,
+  RequestOutcome,
+  TaskEvent,
+} from './protocol/events.js';
 export type { Identity } from './protocol/identity.js';
 export type { Logger } from './protocol/log.js';
+export type { MandateEnding } from './protocol/mandate.js';
 export type { Amount } from './protocol/money.js';
 export { type DecimalMark, readAmount } from './reconcile/amount.js';
 export { type Column, readTable, type Table, type TableRow } from './reconcile/table.js';

@@ -6,6 +6,7 @@ import { canonicalJson } from '../protocol/hash.js';
 import { isObject } from '../protocol/json.js';
 import { describeRules, OPERATOR, rulesFor } from '../protocol/request.js';
 import { editProblems, keyFits } from './edits.js';
+import { type Granted, whyUncovered } from './mandates.js';
 import {
   APPROVED_FIELDS,
   APPROVED_IF_NAMED,
@@ -57,12 +58,13 @@ function whyNotCarriedOut(record: AuditRecord, request: AuditedRequest, vote: Vo
   return isSigned(detail) ? [] : ["The ledger's result is not the one that was signed."];
 }
 
+/** `task` is the one that the request must name. */
 async function checkRequest(
   record: AuditRecord,
+  task: Pick<AuditRecord['task'], 'id' | 'deployment' | 'tenant' | 'requester'>,
   request: AuditedRequest,
   pinned?: PinnedApprover[],
-): Promise<string[]> {
-  const { task } = record;
+): Promise<{ problems: string[]; votes: Vote[] }> {
   const { body } = request;
   const shared = ['deployment', 'tenant', 'requester'] as const;
   const ours = body.taskId === task.id && shared.every((field) => body[field] === task[field]);
@@ -77,7 +79,7 @@ async function checkRequest(
   }
   const deciding = decidingVote(request, votes);
   const ofOutcome = whyUndecided(request, votes) ?? (deciding && whyNotCarriedOut(record, request, deciding));
-  return problems.concat(ofOutcome ?? []).map((problem) => `Request ${body.id}: ${problem}`);
+  return { problems: problems.concat(ofOutcome ?? []).map((problem) => `Request ${body.id}: ${problem}`), votes };
 }
 
 function whyUnapproved(effect: AuditedEffect, requests: AuditedRequest[]): string | undefined {
@@ -119,7 +121,12 @@ function isContradicted({ contradicted, attempts }: AuditedEffect): boolean {
   return contradicted;
 }
 
-function checkEffect(record: AuditRecord, effect: AuditedEffect, requests: AuditedRequest[]): string[] {
+function checkEffect(
+  record: AuditRecord,
+  effect: AuditedEffect,
+  requests: AuditedRequest[],
+  granted: Granted[],
+): string[] {
   const signedFor = (event: string, fence: number): boolean =>
     requests.some(
       ({ body, outcome }) =>
@@ -137,6 +144,7 @@ function checkEffect(record: AuditRecord, effect: AuditedEffect, requests: Audit
       ? "It is contradicted, so it may have happened twice, or not as recorded. Hold it against the bank's statement."
       : [],
     effect.stub ? [] : (whyUnapproved(effect, requests) ?? []),
+    effect.stub || !effect.mandateId ? [] : (whyUncovered(record, effect, granted) ?? []),
     unsigned,
   ]
     .flat()
@@ -163,11 +171,23 @@ export async function problemsIn(record: AuditRecord, pinned?: PinnedApprover[])
   const problems: string[] = [];
   const byTopic = new Map<string, AuditedRequest[]>();
   for (const request of record.requests) {
-    problems.push(...(await checkRequest(record, request, pinned)));
+    problems.push(...(await checkRequest(record, record.task, request, pinned)).problems);
     byTopic.set(request.topic, [...(byTopic.get(request.topic) ?? []), request]);
+  }
+  const granted: Granted[] = [];
+  for (const mandate of record.mandates ?? []) {
+    const { id, request } = mandate;
+    const checked = await checkRequest(
+      record,
+      { ...record.task, id, requester: request.body.requester },
+      request,
+      pinned,
+    );
+    problems.push(...checked.problems);
+    granted.push({ ...mandate, votes: checked.votes });
   }
   for (const freeze of record.freezes ?? []) problems.push(...(await checkFreeze(record, freeze, pinned)));
   return problems.concat(
-    record.effects.flatMap((effect) => checkEffect(record, effect, byTopic.get(effect.key) ?? [])),
+    record.effects.flatMap((effect) => checkEffect(record, effect, byTopic.get(effect.key) ?? [], granted)),
   );
 }

@@ -14,7 +14,7 @@ interface Format {
   what: string;
 }
 
-const TASK: Format = { name: 'countersign-audit', version: 2, what: "a task's file" };
+const TASK: Format = { name: 'countersign-audit', version: 3, what: "a task's file" };
 const MANIFEST: Format = { name: 'countersign-audit-manifest', version: 1, what: "a period's manifest" };
 
 const HEAD = /^\{\s*"format":\s*"([\w-]*)",\s*"version":\s*(\d+),\s*"signedBy":\s*"([^"]*)"/;

@@ -3,6 +3,7 @@
 import type { Approver } from '../auth/quorum.js';
 import type { RequestOutcome } from '../protocol/events.js';
 import type { Json } from '../protocol/json.js';
+import type { Money } from '../protocol/money.js';
 import type { RequestBody, Signature } from '../protocol/request.js';
 import type { LedgerState, Stop, TaskState } from '../protocol/task.js';
 
@@ -42,6 +43,14 @@ export interface AuditedFreeze {
   lifting: Omit<AuditedDecision, 'verdict' | 'countedAt'> | null;
 }
 
+export interface AuditedMandate {
+  id: string;
+  request: AuditedRequest;
+  endedAt: string | null;
+  /** What went under it within its longest window up to this task's payments, those included. */
+  payments: { key: string; amount: Money; lastSentAt: string }[];
+}
+
 /** What an approval covers of the effect that it releases. */
 export const APPROVED_FIELDS = ['tool', 'args', 'preview', 'businessKey', 'businessKeys', 'amount', 'payee'] as const;
 /** These too, where the request has them. */
@@ -59,6 +68,8 @@ export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS
   undoes?: string | null;
   sentAt?: string | null;
   settlement?: 'pending' | 'settled' | 'returned' | null;
+  /** From version 3 on. */
+  mandateId?: string | null;
   attempts: { fence: number; source: string; event: string; detail: Json }[];
 }
 
@@ -79,6 +90,8 @@ export interface AuditRecord {
   undos?: { askedBy: string | null; reason: string; problem: string | null }[];
   edits?: AuditedEdit[];
   freezes?: AuditedFreeze[];
+  /** From version 3 on: those under which its effects were sent. */
+  mandates?: AuditedMandate[];
 }
 
 export const MANIFEST_FILE = 'manifest.json';

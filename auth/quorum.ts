@@ -10,25 +10,45 @@ export interface Approver {
   tenants: string[];
   keyId: string;
   key: KeyObject;
+  /** A deputy signs from one time up to another, in milliseconds. */
+  from?: number;
+  until?: number;
 }
 
 export type Approvers = ReadonlyMap<string, Approver>;
 
-type Parties = Pick<RequestBody, 'tenant' | 'requester' | 'editors' | 'undo'>;
+type Parties = Pick<RequestBody, 'tenant' | 'requester' | 'editors' | 'undo' | 'mandate'>;
 
 /** Why this approver's signature cannot count towards these rules, or undefined if it can. */
 export function whyIneligible(approver: Approver, rules: Rule[], parties: Parties): string | undefined {
-  const { tenant, requester, editors = [], undo } = parties;
+  const { tenant, requester, editors = [], undo, mandate } = parties;
   if (!approver.tenants.includes(tenant) && !approver.tenants.includes('*')) {
     return `${approver.name} does not sign for the tenant ${tenant}.`;
   }
   const is = (subject: string): boolean => normalName(subject) === normalName(approver.subject);
   if (is(requester)) return `${approver.name} started this task, and the requester never signs.`;
   if (undo?.askedBy && is(undo.askedBy)) return `${approver.name} asked for this undo, and so cannot sign it.`;
+  if (mandate?.requesters.some(is)) return `${approver.name} could spend this mandate, and so cannot sign it.`;
   if (editors.some(is)) return `${approver.name} edited this call, and so cannot sign it.`;
   if (rules.some(({ role }) => approver.roles.includes(role))) return undefined;
   return `${approver.name} holds none of the roles that this needs: ${describeRules(rules)}.`;
 }
+
+/**
+ * Why a signature that is judged at this time falls outside the approver's dates. `granting` is the mandate that it
+ * would grant, which must not outlast them.
+ */
+export function whyOutOfOffice(approver: Approver, at: Date, granting?: Parties['mandate']): string | undefined {
+  const { name, from = -Infinity, until = Infinity } = approver;
+  const shown = (time: number): string => new Date(time).toISOString();
+  if (at.getTime() < from) return `${name} signs only from ${shown(from)}.`;
+  if (at.getTime() >= until) return `${name} signed only until ${shown(until)}.`;
+  if (!granting || Date.parse(granting.until) <= until) return undefined;
+  return `${name} signs only until ${shown(until)}, and cannot grant a mandate that lasts longer.`;
+}
+
+export const grantedBy = (verdict: Verdict, { mandate }: Parties): Parties['mandate'] =>
+  verdict === 'approve' ? mandate : undefined;
 
 /** Whether every seat gets a signer of its own. Someone with two roles fills one seat, whichever helps. */
 export function fillsSeats(rules: Rule[], entries: Pick<Approver, 'subject' | 'roles'>[]): boolean {
@@ -51,8 +71,21 @@ export function fillsSeats(rules: Rule[], entries: Pick<Approver, 'subject' | 'r
   return rules.every(({ role, quorum }) => Array.from({ length: quorum }).every(() => seat(role, new Set())));
 }
 
-export function canBeMet(rules: Rule[], approvers: Approvers, parties: Parties): boolean {
-  const eligible = [...approvers.values()].filter((approver) => !whyIneligible(approver, rules, parties));
+/** With `now`, a deputy counts if they can still sign then or later, or are among those who have `signed`. */
+export function canBeMet(
+  rules: Rule[],
+  approvers: Approvers,
+  parties: Parties,
+  now?: Date,
+  signed: Approver[] = [],
+): boolean {
+  const isLeft = (approver: Approver): boolean =>
+    !now ||
+    signed.includes(approver) ||
+    !whyOutOfOffice(approver, new Date(Math.max(now.getTime(), approver.from ?? 0)), parties.mandate);
+  const eligible = [...approvers.values()].filter(
+    (approver) => isLeft(approver) && !whyIneligible(approver, rules, parties),
+  );
   return fillsSeats(rules, eligible);
 }
 

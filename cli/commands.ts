@@ -28,6 +28,14 @@ export const COMMANDS: Entry[] = [
   ['resolve', 'answer unknown outcomes or stuck tasks', () => import('./commands/resolve.js')],
   ['review', 'walk the inbox, or sign a batch', () => import('./commands/review.js')],
 
+  // Mandates
+  ['mandate', 'ask for, list or end bounds inside which payments need nobody', () => import('./commands/mandate.js')],
+  [
+    'exposure',
+    'show the most that could leave in 24 hours with no new signature',
+    () => import('./commands/exposure.js'),
+  ],
+
   // Holds
   ['freeze', 'stop every send, or those of a tenant or a tool', () => import('./commands/freeze.js')],
   ['unfreeze', "lift a freeze, with an operator's key", () => import('./commands/unfreeze.js')],

@@ -43,6 +43,8 @@ const COLUMNS: Record<string, (effect: Item<'listEffects'>) => string | null | u
   task: ({ taskId }) => asCell(taskId),
   business_keys: (effect) => asCell(JSON.stringify(keysOf(effect))),
   account: ({ account }) => asCell(account ?? null),
+  batch: ({ people }) => asCell(people?.batch ?? null),
+  mandate: ({ mandate }) => asCell(mandate),
 };
 
 /** Resolves once the reader has taken it, so that a slow one holds the query back. */

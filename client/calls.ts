@@ -1,4 +1,5 @@
 // What the client and the CLI both do with the service, be it behind a door or in this process.
+
 import { type KeyObject, randomUUID } from 'node:crypto';
 import { readPrivateKey } from '../auth/approver-keys.js';
 import { type Choice, signDecision } from '../auth/decision.js';
@@ -6,6 +7,7 @@ import type { Settings } from '../config/settings.js';
 import { CountersignError } from '../protocol/errors.js';
 import { taskOfRequest, tenantOf } from '../protocol/ids.js';
 import { limits } from '../protocol/limits.js';
+import type { Bounds } from '../protocol/mandate.js';
 import { isForRole, type OpenRequest, type Receipt, type RequestKind } from '../protocol/request.js';
 import { hasEnded, type TaskState, type TaskStatus } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
@@ -33,6 +35,12 @@ export interface DirectCall extends Pick<Submission, 'token' | 'batch'> {
   tool: string;
   args?: unknown;
   /** Unique within the tenant. Calling with it again returns the first task, so take it from what is being paid. */
+  id: string;
+}
+
+/** Every bound is required. An `until` that is a day stands for its start, in UTC. */
+export interface MandateOrder extends Bounds, Pick<Submission, 'token'> {
+  /** Unique among the tenant's tasks. Asking again with it returns the first task. */
   id: string;
 }
 
@@ -108,6 +116,10 @@ export async function startTask(service: Service, asked: Submission | DirectCall
   const { id = randomUUID() } = asked;
   const work = 'tool' in asked ? { tool: asked.tool, args: asked.args } : { agent, goal, input };
   return service.call('startTask', { ...work, id, batch }, { token: asked.token && String(asked.token).trim() });
+}
+
+export async function askForMandate(service: Service, { token, ...asked }: MandateOrder): Promise<TaskStatus> {
+  return service.call('createMandate', asked, { token: token && String(token).trim() });
 }
 
 export async function taskStatus(service: Service, taskId: string, wait?: string): Promise<TaskStatus> {

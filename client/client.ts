@@ -5,9 +5,11 @@ import type { Json } from '../protocol/json.js';
 import type { OpenRequest, Receipt } from '../protocol/request.js';
 import type { TaskStatus } from '../protocol/task.js';
 import {
+  askForMandate,
   cancelTask,
   type DirectCall,
   decide,
+  type MandateOrder,
   openService,
   pendingRequests,
   type RequestFilter,
@@ -49,6 +51,8 @@ export interface Client<Of extends Config = Config> {
   ): Promise<TaskStatus<OutputOf<AgentNamed<Of, Name>>>>;
   /** Starts a task of one call, with no model. It completes with the result's data, or fails with its status as `code`. */
   call<Output = Json>(call: DirectCall): Promise<TaskStatus<Output>>;
+  /** Starts a task that asks people for a mandate. It completes once they have granted it, and its ID is the mandate's. */
+  mandate(order: MandateOrder): Promise<TaskStatus<{ mandate: string; until: string }>>;
   /** What the task has done so far, and what it waits for. */
   status<Output = OutputOf<AgentOf<Of>>>(task: TaskRef<Output>): Promise<TaskStatus<Output>>;
   /** Waits for the end. A failed or cancelled task is a result too. */
@@ -81,6 +85,7 @@ export function createClient<Of extends Config = Config>(options: ClientOptions 
   const client = {
     start: (submission: Submission) => startTask(service, submission),
     call: (call: DirectCall) => startTask(service, call),
+    mandate: (order: MandateOrder) => askForMandate(service, order),
     status: (task: TaskRef<unknown>) => taskStatus(service, idOf(task)),
     result: (task: TaskRef<unknown>) => taskResult(service, idOf(task)),
     cancel: (task: TaskRef<unknown>, options?: { by?: string }) => cancelTask(service, idOf(task), options?.by),

@@ -134,7 +134,7 @@ export function serviceOverHttp(settings: Settings, url: string, source: TokenSo
     async call(name, input, { token, taskId = '' } = {}) {
       const exchange = exchangeFor(origin + pathname.replace(/\/$/, ''), name, input);
       const answer = await send<{ taskId: string }>({ ...exchange, token: token ?? tokenOf(taskId) });
-      if (name === 'startTask' && token) remember(answer.taskId, token);
+      if ((name === 'startTask' || name === 'createMandate') && token) remember(answer.taskId, token);
       return answer as never;
     },
     close: async () => closing.abort(),

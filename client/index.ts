@@ -4,6 +4,7 @@ export type { Config } from '../config/define.js';
 export type { Environment } from '../config/settings.js';
 export { CountersignError, type ErrorCode } from '../protocol/errors.js';
 export type { Json, JsonObject } from '../protocol/json.js';
+export type { Bounds } from '../protocol/mandate.js';
 export type { Money } from '../protocol/money.js';
 export type { Keyed, Particulars, Payee } from '../protocol/particulars.js';
 export {
@@ -31,7 +32,7 @@ export type {
   Usage,
   Wait,
 } from '../protocol/task.js';
-export type { DirectCall, RequestFilter, Signing, Submission } from './calls.js';
+export type { DirectCall, MandateOrder, RequestFilter, Signing, Submission } from './calls.js';
 export {
   type AgentNamed,
   type AgentOf,

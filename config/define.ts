@@ -53,6 +53,10 @@ export interface ApproverEntry {
   roles: string[];
   /** `'*'` stands for every tenant. */
   tenants: string[];
+  /** For a deputy: only signatures that are judged from then count. A day stands for its start, in UTC. */
+  from?: string;
+  /** And only those that are judged before then. What they have signed stays signed. */
+  until?: string;
 }
 
 /** A cap on the money that each tenant moves in a rolling window. */

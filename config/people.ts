@@ -6,7 +6,7 @@ import type { Limit } from '../protocol/money-limits.js';
 import { describeRules, OPERATOR, type Rule } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
 import type { Catalog } from '../tool-registry/catalog.js';
-import { checked, mistake, repeated } from '../tool-registry/checking.js';
+import { checked, dayOrTime, mistake, repeated } from '../tool-registry/checking.js';
 import type { ApproverEntry } from './define.js';
 
 const text = z.string().min(1);
@@ -17,14 +17,18 @@ const approverShape = z.strictObject({
   publicKey: text,
   roles: z.array(text).min(1),
   tenants: z.array(text).min(1),
+  from: dayOrTime.transform(Date.parse).nullish(),
+  until: dayOrTime.transform(Date.parse).nullish(),
 });
 
 function compileApprover(entry: ApproverEntry): Approver {
   const owner = `Approver "${excerpt(String(entry?.subject))}"`;
-  const { publicKey, ...approver } = checked(owner, approverShape, entry);
+  const { publicKey, from, until, ...approver } = checked(owner, approverShape, entry);
+  if ((from ?? -Infinity) >= (until ?? Infinity)) throw mistake(owner, 'until', 'it must be later than `from`');
+  const dates = { from: from ?? undefined, until: until ?? undefined };
   try {
     const key = readPublicKey(publicKey);
-    return { ...approver, name: approver.name ?? approver.subject, key, keyId: keyIdOf(key) };
+    return { ...approver, ...dates, name: approver.name ?? approver.subject, key, keyId: keyIdOf(key) };
   } catch (error) {
     throw mistake(owner, 'publicKey', messageOf(error));
   }

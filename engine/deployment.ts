@@ -6,14 +6,22 @@ import type { Services } from './services.js';
 
 /** For the service, which has the database and no config. */
 export function publishSetup({ database, taskQueue, approvers, limits, catalog }: Services): Promise<void> {
-  const entries = [...approvers.values()].map(({ key, keyId, ...approver }) => ({
+  const written = (time?: number): string | undefined =>
+    time === undefined ? undefined : new Date(time).toISOString();
+  const entries = [...approvers.values()].map(({ key, keyId, from, until, ...approver }) => ({
     ...approver,
+    from: written(from),
+    until: written(until),
     publicKey: String(key.export({ type: 'spki', format: 'pem' })),
   }));
   const tools = [...catalog.values()].flatMap(({ direct, name, description, effect, scopes, schema }) =>
     direct ? { name, description, effect, scopes, input: schema as JsonObject } : [],
   );
-  return publishConfig(database.sql, taskQueue, { approvers: entries, limits, tools });
+  // A policy that is a function may say 'none', unless its tool is destructive.
+  const unsignedTools = [...catalog.values()].flatMap(({ name, effect, gate, handlers }) =>
+    handlers.amount && effect === 'write' && !gate ? name : [],
+  );
+  return publishConfig(database.sql, taskQueue, { approvers: entries, limits, tools, unsignedTools });
 }
 
 export function rememberDefinitions({ database, catalog }: Services): Promise<void> {

@@ -1,4 +1,5 @@
 // What is done about a ledger that has gone back in time. All that comes from outside it may only add doubt or stop money.
+
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { hashOf } from '../protocol/hash.js';
 import { checkLabel, taskIdOf } from '../protocol/ids.js';
@@ -12,6 +13,7 @@ import { revoke } from '../store/ending.js';
 import { enterFreeze, freezeForLoss } from '../store/freezes.js';
 import { enterStub, hasUnnoticedLoss, missingFrom, unrecoveredLoss } from '../store/losses.js';
 import { enterRejection, enterTaskStop } from '../store/lost-stops.js';
+import { endMandate } from '../store/mandates.js';
 import { markDeleted, markPaused } from '../store/schedules.js';
 import { anyUnwitnessed, hasStop, markEntered, markWitnessed, takeUnwitnessed } from '../store/stops.js';
 import { checkBusinessKeys, checkPayee } from './calls/facts.js';
@@ -56,6 +58,8 @@ function stopAgain(database: Database, stop: StopDetails): Promise<unknown> | un
       return revoke(database, stop.tenant, stop.subject, stop.by ?? undefined, stop.at);
     case 'task':
       return enterTaskStop(database, stop.task, stop.stop);
+    case 'mandate':
+      return database.transaction((sql) => endMandate(sql, stop.id, stop.ending));
     case 'rejection':
       return enterRejection(database, stop, rejected(stop.reason));
     case 'schedule':

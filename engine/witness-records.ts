@@ -54,7 +54,9 @@ const watched = z.object({
   scheduledAt: time.nullable(),
 });
 
-const send = task.and(call.extend({ sentAt: time, quietAt: time, watched: watched.nullish().catch(null) }));
+const send = task.and(
+  call.extend({ sentAt: time, quietAt: time, mandateId: text.nullish(), watched: watched.nullish().catch(null) }),
+);
 
 const stop = z.object({
   code: text.transform((code) => code as Stop['code']),
@@ -75,10 +77,19 @@ const stopDetails = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('unjudged') }),
   z.object({ kind: z.literal('revocation'), tenant: text, subject: text, by: text.nullable(), at: time }),
   z.object({ kind: z.literal('task'), task, stop }),
+  z.object({
+    kind: z.literal('mandate'),
+    id: text,
+    ending: z.object({
+      cause: z.enum(['expired', 'ended', 'signers', 'definition', 'restore']),
+      reason: storable,
+      by: text.optional(),
+    }),
+  }),
   z.object({ kind: z.literal('schedule'), id: text, grantId: text, deleted: z.boolean() }),
   z.object({
     kind: z.literal('rejection'),
-    of: z.enum(['approval', 'release']),
+    of: z.enum(['approval', 'release', 'mandate']),
     task,
     call,
     requestId: text,

@@ -1,3 +1,4 @@
+import type { MandateEnding } from './mandate.js';
 import type { Money } from './money.js';
 import type { Keyed } from './particulars.js';
 import type { OpenRequest, Verdict } from './request.js';
@@ -20,6 +21,12 @@ export interface Overlap {
   paidKeys: string[];
 }
 
+export interface MandateFacts {
+  id: string;
+  tool: string;
+  until: string;
+}
+
 export type EventDetails =
   | { type: 'request.opened' | 'request.expiring'; request: RequestFacts }
   | { type: 'request.closed'; request: RequestFacts; outcome: RequestOutcome }
@@ -39,6 +46,9 @@ export type EventDetails =
     } & Partial<Overlap> &
       CallFacts)
   | ({ type: 'effect.held'; hold: Hold; reason: string; until?: string } & CallFacts)
+  /** `taskId` is the mandate's ID too. */
+  | { type: 'mandate.expiring'; mandate: MandateFacts }
+  | ({ type: 'mandate.ended'; mandate: MandateFacts } & MandateEnding)
   | { type: 'freeze.set' | 'freeze.lifted'; freeze: { id: string; tool: string | null; reason: string }; by: string }
   | ({ type: 'effect.settled' } & CallFacts)
   | ({ type: 'effect.returned' | 'effect.overdue'; reason: string } & CallFacts)

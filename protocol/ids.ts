@@ -7,6 +7,7 @@ import { excerpt, visible } from './text.js';
 /** The nodes that are not tools. No tool's name holds an `@`. */
 export const RETRIEVE_NODE = '@retrieve';
 export const MODEL_NODE = '@model';
+export const MANDATE_NODE = '@mandate';
 
 /** Names one piece of a task's work. The run ID is no part of it, because a reset changes that. */
 export function stepKey(taskId: string, node: string, step: number, argsHash = ''): string {

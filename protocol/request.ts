@@ -12,6 +12,7 @@ export const REQUEST_KINDS = [
   'loop',
   'auth_error',
   'budget',
+  'mandate',
 ] as const;
 /** An open set: later releases may add kinds. */
 export type RequestKind = (typeof REQUEST_KINDS)[number];

@@ -44,6 +44,7 @@ export const effect = keyed.extend({
     .nullable()
     .optional()
     .describe('Null for a tool with no `settlement`, and until it is applied.'),
+  mandate: text.optional().describe('The mandate under which it was sent, with no signature of its own.'),
 });
 
 export const wait = z.object({
@@ -92,6 +93,24 @@ export const taskStatus = z.object({
 
 export const rule = z.object({ role: text, quorum: z.int() });
 
+export const bounds = z.object({
+  tool: text,
+  requesters: z.array(text).describe('The subjects whose tasks may pay under it. None of them can sign it.'),
+  accounts: z.array(text),
+  currency: text,
+  each: text.describe('The most for one payment, as a decimal.'),
+  limits: z.array(z.object({ max: text, per: text })).describe('The most in each rolling window.'),
+  until: time,
+});
+
+export const mandateEnding = z.object({
+  cause: oneOf<'expired' | 'ended' | 'signers' | 'definition' | 'restore'>(
+    'expired, ended, signers, definition, restore',
+  ),
+  reason: text,
+  by: text.optional().describe('Who ended it.'),
+});
+
 const asker = {
   askedBy: text.nullable(),
   unverified: z.literal(true).optional().describe('No token was checked, so the name is in their own words.'),
@@ -100,7 +119,7 @@ const asker = {
 /** Each optional field is absent unless it has something to say, so that other requests keep their digests. */
 export const requestBody = z.object({
   id: text,
-  kind: oneOf<RequestKind>('approval, unknown_outcome, release, question, loop, auth_error, budget'),
+  kind: oneOf<RequestKind>('approval, mandate, unknown_outcome, release, question, loop, auth_error, budget'),
   deployment: text,
   taskId: text,
   tenant: text,
@@ -128,6 +147,10 @@ export const requestBody = z.object({
   editable: z.array(text).optional().describe('The arguments that an edit may set.'),
   editors: z.array(text).optional().describe('Those who have edited the call, and so cannot sign it.'),
   answer: z.custom<JsonObject>().optional().describe('The JSON Schema that the answer to a question must fit.'),
+  mandate: bounds
+    .extend({ most: money })
+    .optional()
+    .describe('The bounds to grant, and the most that they can ever pay.'),
   askedBy: text.optional().describe('Who asked for a release.'),
   unverified: asker.unverified,
   undo: z

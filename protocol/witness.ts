@@ -1,5 +1,7 @@
 // What the witness keeps: every send, and whatever stops money.
+
 import type { Json, JsonObject } from './json.js';
+import type { MandateEnding } from './mandate.js';
 import type { AsRow, Particulars } from './particulars.js';
 import type { Stop } from './task.js';
 
@@ -44,13 +46,14 @@ export interface Watched {
 export interface Send extends Mark, TaskFacts, WitnessedCall {
   sentAt: string;
   quietAt: string;
+  mandateId?: string | null;
   /** Only if its tool has `settlement`. */
   watched?: Watched | null;
 }
 
 export interface Rejected {
   kind: 'rejection';
-  of: 'approval' | 'release';
+  of: 'approval' | 'release' | 'mandate';
   task: TaskFacts;
   call: WitnessedCall;
   requestId: string;
@@ -68,6 +71,7 @@ export type StopDetails =
   | { kind: 'revocation'; tenant: string; subject: string; by: string | null; at: string }
   | { kind: 'task'; task: TaskFacts; stop: Stop }
   | { kind: 'schedule'; id: string; grantId: string; deleted: boolean }
+  | { kind: 'mandate'; id: string; ending: MandateEnding }
   | Rejected;
 
 export interface WitnessedStop extends Mark {

@@ -3,6 +3,7 @@ import { hashOf } from './hash.js';
 import { checkLabel } from './ids.js';
 import { byteLength, type Json, nestsBeyond, whyNotJson } from './json.js';
 import { limits } from './limits.js';
+import type { Bounds } from './mandate.js';
 
 /** What a caller asks for. */
 export interface Work {
@@ -12,13 +13,20 @@ export interface Work {
   batch?: string;
 }
 
-const ONE_CALL = /^(call|undo):(.*)$/s;
+const ONE_CALL = /^(call|undo|mandate):(.*)$/s;
 
 /** A task of one call and no model. No agent's name holds a colon, so its own says which tool it calls. */
 export function directWork({ tool, args = {}, batch }: { tool: string; args?: unknown; batch?: string }): Work {
   checkLabel('tool', tool);
   return { agent: `call:${tool}`, goal: `Call ${tool}.`, input: args as Json, batch };
 }
+
+/** A task whose one step is to ask people for a mandate. */
+export const mandateWork = (bounds: Bounds): Work => ({
+  agent: `mandate:${bounds.tool}`,
+  goal: `Ask for a mandate for ${bounds.tool}.`,
+  input: bounds,
+});
 
 /** Undefined for the name of an agent. */
 export function oneCallOf(agent: string): { kind: string; tool: string } | undefined {

@@ -67,12 +67,20 @@ export const WHO = {
     seesAll: seesToOperate,
     lacks: ({ operates, subject }, owner) => !operates && owner !== subject && OPERATE,
   },
+  stewards: {
+    words: `Its own caller, an approver, or a token with \`${OPERATE}\`.`,
+    seesAll: (caller) => seesToOperate(caller) || caller.approves,
+    lacks: ({ operates, approves, subject }, owner) => !operates && !approves && owner !== subject && OPERATE,
+  },
   operators: {
     words: `A token with \`${OPERATE}\`.`,
     seesAll: seesToOperate,
     lacks: ({ operates }) => !operates && OPERATE,
   },
-} satisfies Record<string, Rule> as Record<'callers' | 'approvers' | 'readers' | 'owners' | 'operators', Rule>;
+} satisfies Record<string, Rule> as Record<
+  'callers' | 'approvers' | 'readers' | 'owners' | 'stewards' | 'operators',
+  Rule
+>;
 
 export const sees = ({ only }: Asker, owner: string | null | undefined): boolean =>
   only === undefined || only === owner;

@@ -1,6 +1,8 @@
 // The service as a front with callers of its own has it. Each is verified by their token, and confined to its tenant.
+
 import { parsePublicKey } from '../auth/deployment-keys.js';
 import { createTokenVerifier, type Grant, type IdentityConfig } from '../auth/identity.js';
+import { whyOutOfOffice } from '../auth/quorum.js';
 import type { ApproverEntry } from '../config/define.js';
 import { compileApprovers } from '../config/people.js';
 import { requireDatabase, type Settings } from '../config/settings.js';
@@ -113,7 +115,9 @@ export async function guardedService(
         operates: scopes.includes(OPERATE),
         approves: [...approvers.values()].some(
           (approver) =>
-            approver.subject === subject && approver.tenants.some((each) => each === tenant || each === '*'),
+            approver.subject === subject &&
+            !whyOutOfOffice(approver, new Date()) &&
+            approver.tenants.some((each) => each === tenant || each === '*'),
         ),
         left,
         async waiting(wait) {

@@ -16,6 +16,7 @@ export interface Found {
   /** Null for a task that is not admitted, and whose token nobody has verified. */
   owner: string | null;
   admitted: boolean;
+  agent: string;
   row: Summary & { fingerprint: string };
 }
 
@@ -29,13 +30,14 @@ export async function findTaskOrSubmission(sql: Sql, id: string): Promise<Found 
   // In the order in which admission moves it, so that it is not missed in between.
   const submission = await findSubmission(sql, id);
   const task = await findTask(sql, id);
-  if (task) return { id, owner: task.subject, admitted: true, row: task };
+  if (task) return { id, owner: task.subject, agent: task.agent, admitted: true, row: task };
   if (!submission) return undefined;
   const { subject, error, fingerprint } = submission;
   const usage = { ...NO_USAGE, inputTokens: 0, outputTokens: 0, cachedTokens: 0 };
   return {
     id,
     owner: subject,
+    agent: submission.agent,
     admitted: false,
     row: { id, error, fingerprint, state: error ? 'failed' : 'running', ...usage },
   };

@@ -7,6 +7,7 @@ import { type Caller, Denied, WHO } from './caller.js';
 import { type Context, invalid, type Operation } from './operation.js';
 import { CONTROL_OPERATIONS } from './operations/controls.js';
 import { LEDGER_OPERATIONS } from './operations/ledger.js';
+import { MANDATE_OPERATIONS } from './operations/mandates.js';
 import { PAYMENT_OPERATIONS } from './operations/payments.js';
 import { REQUEST_OPERATIONS } from './operations/requests.js';
 import { SCHEDULE_OPERATIONS } from './operations/schedules.js';
@@ -18,6 +19,7 @@ const TABLE = {
   ...LEDGER_OPERATIONS,
   ...PAYMENT_OPERATIONS,
   ...CONTROL_OPERATIONS,
+  ...MANDATE_OPERATIONS,
   ...SCHEDULE_OPERATIONS,
 };
 

@@ -1,13 +1,16 @@
 // Columns are named one by one: these rows are the audit file's format, which a migration must not change.
+
 import { CountersignError } from '../protocol/errors.js';
 import type { Json } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
+import { windowOf } from '../protocol/mandate.js';
 import { fromMinor } from '../protocol/money.js';
 import type { Period } from '../protocol/report.js';
 import type { RequestBody } from '../protocol/request.js';
 import { type Database, only, type Sql } from './database.js';
 import type { Lifting } from './freezes.js';
 import { checkWhole } from './losses.js';
+import { findMandates } from './mandates.js';
 import { noSuchTask } from './tasks.js';
 
 type Row = Record<string, unknown>;
@@ -22,6 +25,7 @@ interface TaskRecord {
   edits: Row[];
   freezes: Row[];
   undos: Row[];
+  mandates: Row[];
 }
 
 /** Rows by their parent's ID, without it. */
@@ -62,7 +66,7 @@ async function effectsOf(sql: Sql, taskId: string): Promise<Row[]> {
   const effects = await sql<Row & { key: string; currency: string | null; amountMinor: string }>`
     select key, step, effects.tool, effects.args, preview, effects.business_key, effects.business_keys,
       effects.payee, effects.payee_id, effects.account, currency, amount_minor,
-      approval_id, state, contradicted, stub, left(key, 32) as reference, went_out_at(effects) as sent_at, settlement,
+      approval_id, mandate_id, state, contradicted, stub, left(key, 32) as reference, went_out_at(effects) as sent_at, settlement,
       settlement_at, undoes
     from effects join calls using (key) where effects.task_id = ${taskId} order by step, position`;
   const attempts = byParent(
@@ -98,6 +102,37 @@ async function freezesOver(sql: Sql, taskId: string): Promise<Row[]> {
   }));
 }
 
+/** Each that the task's effects went under, with its signatures. Of other tasks' payments it has only what a total needs. */
+async function mandatesOf(sql: Sql, taskId: string): Promise<Row[]> {
+  const used = await sql<{ id: string }>`
+    select distinct mandate_id as id from effects where task_id = ${taskId} and mandate_id is not null order by 1`;
+  const mandates: Row[] = [];
+  for (const { id } of used) {
+    const [mandate] = await findMandates(sql, { id, all: true });
+    if (!mandate) continue;
+    const { bounds, request, endedAt, ending } = mandate;
+    const payments = await sql<{ key: string; minor: string; lastSentAt: Date }>`
+      select key, amount_minor as minor, sent_at as last_sent_at
+      from effects, (
+        select min(sent_at) as first, max(sent_at) as last from effects where task_id = ${taskId} and mandate_id = ${id}
+      ) as own
+      where mandate_id = ${id} and state <> 'not_applied' and not stub and not contradicted
+        and sent_at between first - ${Math.max(...bounds.limits.map(windowOf))} * interval '1 ms' and last
+      order by sent_at`;
+    mandates.push({
+      id,
+      request: (await requestsOf(sql, id)).find(({ body }) => (body as RequestBody).id === request.id),
+      endedAt,
+      ending,
+      payments: payments.map(({ minor, ...payment }) => ({
+        ...payment,
+        amount: fromMinor(BigInt(minor), bounds.currency),
+      })),
+    });
+  }
+  return mandates;
+}
+
 /** All that the rows say about a task, as of one instant, even while it runs. */
 export function readTaskRecord(database: Database, taskId: string): Promise<TaskRecord> {
   return database.transaction(async (sql) => {
@@ -127,6 +162,7 @@ export function readTaskRecord(database: Database, taskId: string): Promise<Task
         from calls as edit join calls as old on old.key = edit.edits
         where edit.task_id = ${taskId} order by old.settled_at`,
       freezes: await freezesOver(sql, taskId),
+      mandates: await mandatesOf(sql, taskId),
       undos: await sql<Row>`
         select asked_by, reason, step_id, ended_at, problem from undos where task_id = ${taskId} order by id`,
     };

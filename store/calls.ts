@@ -40,6 +40,8 @@ export interface Call extends NewCall, AsRow<Particulars> {
   heldAt: Date | null;
   /** As its tool last said. */
   dueAt: Date | null;
+  /** How far the test kit has brought that date forward. */
+  skippedMs: number;
   throws: number;
   /** The effect whose result it repeats, or waits for. */
   replays: string | null;
@@ -162,11 +164,12 @@ type Summarised = Pick<Call, 'key' | 'tool' | 'businessKey' | 'businessKeys' | '
 export interface Standing {
   state: LedgerState | null;
   settlement: Settlement | null;
+  mandateId?: string | null;
 }
 
 export function effectOf(call: Summarised & { replays?: string | null }, ledger: Standing | null): Effect {
   const { key, tool, amount } = call;
-  const { state = null, settlement = null } = ledger ?? {};
+  const { state = null, settlement = null, mandateId } = ledger ?? {};
   const refusal = call.status === 'ok' || call.status === 'empty' ? null : call.status;
   // A replay is done only for as long as the effect that it repeats.
   const repeats = (call.replayed || call.replays) && state !== 'released';
@@ -177,5 +180,6 @@ export function effectOf(call: Summarised & { replays?: string | null }, ledger:
     amount,
     status: repeats ? 'replayed' : (state ?? refusal ?? 'proposed'),
     settlement,
+    ...(mandateId && state !== 'not_applied' && { mandate: mandateId }),
   };
 }

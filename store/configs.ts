@@ -4,8 +4,18 @@ import type { Limit } from '../protocol/money-limits.js';
 import { json, only, type Sql } from './database.js';
 
 interface PublishedConfig {
-  approvers: { subject: string; name: string; publicKey: string; roles: string[]; tenants: string[] }[];
+  approvers: {
+    subject: string;
+    name: string;
+    publicKey: string;
+    roles: string[];
+    tenants: string[];
+    from?: string;
+    until?: string;
+  }[];
   limits: Limit[];
+  /** The tools that may move money with nobody signing. Null if an older release published the config. */
+  unsignedTools: string[] | null;
 }
 
 /** A tool that can be called with no model. */
@@ -26,13 +36,14 @@ interface Definition {
 export async function publishConfig(
   sql: Sql,
   taskQueue: string,
-  { approvers, limits, tools }: PublishedConfig & { tools: PublishedTool[] },
+  { approvers, limits, tools, unsignedTools }: PublishedConfig & { tools: PublishedTool[] },
 ): Promise<void> {
   await sql`
-    insert into configs (task_queue, approvers, limits, tools)
-    values (${taskQueue}, ${json(approvers)}, ${json(limits)}, ${json(tools)})
+    insert into configs (task_queue, approvers, limits, tools, unsigned_tools)
+    values (${taskQueue}, ${json(approvers)}, ${json(limits)}, ${json(tools)}, ${json(unsignedTools)})
     on conflict (task_queue) do update
-    set (approvers, limits, tools, published_at) = (excluded.approvers, excluded.limits, excluded.tools, now())`;
+    set (approvers, limits, tools, unsigned_tools, published_at) =
+      (excluded.approvers, excluded.limits, excluded.tools, excluded.unsigned_tools, now())`;
 }
 
 export async function publishedTools(sql: Sql, taskQueue: string): Promise<PublishedTool[]> {
@@ -59,7 +70,8 @@ export async function isServed(sql: Sql, queue?: string): Promise<boolean> {
 /** That of the task queue's workers, or else the latest of any. */
 export async function publishedConfig(sql: Sql, taskQueue: string): Promise<PublishedConfig | undefined> {
   const [config] = await sql<PublishedConfig>`
-    select approvers, limits from configs order by task_queue = ${taskQueue} desc, published_at desc limit 1`;
+    select approvers, limits, unsigned_tools from configs
+    order by task_queue = ${taskQueue} desc, published_at desc limit 1`;
   return config;
 }
 

@@ -211,3 +211,6 @@ export function openDatabase(given: string | DatabaseTarget): Database & { conne
     },
   };
 }
+
+/** The database's clock, by which everything is dated. */
+export const clockOf = async (sql: Sql): Promise<Date> => only(await sql<{ now: Date }>`select now()`).now;

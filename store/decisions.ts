@@ -12,21 +12,24 @@ export interface CountedDecision {
   publicKey: string;
   verdict: Verdict;
   receipt: Receipt;
+  /** When it was judged, which is the only date that a signature has. */
+  countedAt: Date;
 }
 
 /** Oldest first. */
 export function countedDecisions(sql: Sql, ...requestIds: string[]): Promise<CountedDecision[]> {
   return sql<CountedDecision>`
-    select request_id, jws, nonce, subject, name, public_key, verdict, receipt
+    select request_id, jws, nonce, subject, name, public_key, verdict, receipt, created_at as counted_at
     from decisions where request_id = any(${requestIds}) and counted order by id`;
 }
 
 export async function recordDecision(sql: Sql, taskId: string, decision: CountedDecision): Promise<void> {
-  const { requestId, jws, nonce, subject, name, publicKey, verdict, receipt } = decision;
+  const { requestId, jws, nonce, subject, name, publicKey, verdict, receipt, countedAt } = decision;
   await sql`
-    insert into decisions (task_id, request_id, jws, counted, receipt, nonce, subject, name, public_key, verdict)
+    insert into decisions (task_id, request_id, jws, counted, receipt, nonce, subject, name, public_key, verdict,
+      created_at)
     values (${taskId}, ${requestId}, ${jws}, true, ${json(receipt)}, ${nonce}, ${subject}, ${name}, ${publicKey},
-      ${verdict})`;
+      ${verdict}, ${countedAt})`;
 }
 
 /** Counts every refusal and keeps a task's first ones, so that a flood of decisions cannot fill the database. */

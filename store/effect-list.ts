@@ -41,11 +41,14 @@ export interface ListedEffect extends Particulars {
   releasedAt: Date | null;
   /** The key of the effect that it undoes. */
   undoes: string | null;
+  /** The mandate under which it was sent. */
+  mandate: string | null;
   people?: People;
 }
 
 interface People {
   requester: string;
+  batch: string | null;
   /** The subjects who approved it, in the order of their signatures. */
   signers: string[];
   requestedAt: Date;
@@ -89,9 +92,9 @@ export async function effectRows(
     select key, task_id, tenant, tool, business_key, business_keys, state as status, currency, amount_minor, payee,
       payee_id, account, contradicted,
       last_error, first_sent_at, went_out_at(effect) as sent_at, left(key, 32) as reference, settlement, settlement_at,
-      released_at(effect), undoes, micros_of(first_sent_at) as micros,
+      released_at(effect), undoes, mandate_id as mandate, micros_of(first_sent_at) as micros,
       case when ${report} then (
-        select json_build_object('requester', concat_ws('; ', subject, asked_by), 'requested_at', created_at,
+        select json_build_object('requester', concat_ws('; ', subject, asked_by), 'batch', batch, 'requested_at', created_at,
           'approved_at', (select closed_at from requests where id = approval_id),
           'signers', array(
             select subject from decisions where request_id = approval_id and counted and verdict = 'approve'

@@ -24,6 +24,8 @@ interface Recorded {
   preview: Json;
   rules: Rule[] | null;
   approvalId: string | null;
+  /** The mandate that stands in for an approval. */
+  mandateId: string | null;
   terms: Terms;
   /** The effect that it reverses. */
   undoes: string | null;
@@ -72,6 +74,7 @@ function columnsOf({ amount, payee, ...intent }: Intent): object {
     normal_payee: payee && normalName(payee),
     rules: json(intent.rules),
     approval_id: intent.approvalId,
+    mandate_id: intent.mandateId,
     terms: json(intent.terms),
     undoes: intent.undoes,
     quiet_in_ms: intent.quietInMs,
@@ -87,25 +90,25 @@ export function claim(sql: Sql, intents: Intent[], forgotten?: { fence: number; 
   return sql<Attempt>`
     with claimed as (
       insert into effects as effect (key, task_id, tenant, tool, business_key, business_keys, args, args_hash, preview,
-        currency, amount_minor, payee, payee_id, account, normal_payee, rules, approval_id, terms, undoes, requester, state,
-        stub, in_doubt, fence, first_sent_at, sent_at, quiet_at)
+        currency, amount_minor, payee, payee_id, account, normal_payee, rules, approval_id, mandate_id, terms, undoes,
+        requester, state, stub, in_doubt, fence, first_sent_at, sent_at, quiet_at)
       select key, task_id, tenant, tool, business_key, business_keys::json, args::json, args_hash, preview::json,
-        currency, amount_minor, payee, payee_id, account, normal_payee, rules::json, approval_id, terms::json, undoes,
-        (select subject from tasks where id = intent.task_id),
+        currency, amount_minor, payee, payee_id, account, normal_payee, rules::json, approval_id, mandate_id, terms::json,
+        undoes, (select subject from tasks where id = intent.task_id),
         ${stub ? 'unknown' : 'in_flight'}, ${stub}, ${stub}, ${forgotten?.fence ?? 1}, now, now,
         now + quiet_in_ms * interval '1 ms'
       from json_to_recordset(${json(intents.map(columnsOf))}) as intent (key text, task_id text, tenant text, tool text,
           business_key text, business_keys text, args text, args_hash text, preview text, currency text,
           amount_minor numeric, payee text, payee_id text, account text, normal_payee text, rules text, approval_id text,
-          terms text, undoes text, quiet_in_ms float8),
+          mandate_id text, terms text, undoes text, quiet_in_ms float8),
         coalesce(${forgotten?.sentAt}, clock_timestamp()) as now
       on conflict (key) do update
       set (business_key, business_keys, preview, currency, amount_minor, payee, payee_id, account, normal_payee, rules,
-          approval_id, terms, state, stub, in_doubt, fence, sent_at, quiet_at) =
+          approval_id, mandate_id, terms, state, stub, in_doubt, fence, sent_at, quiet_at) =
         (excluded.business_key, excluded.business_keys, excluded.preview, excluded.currency, excluded.amount_minor,
           excluded.payee, excluded.payee_id, excluded.account, excluded.normal_payee, excluded.rules, excluded.approval_id,
-          excluded.terms, excluded.state, excluded.stub, excluded.in_doubt, greatest(effect.fence + 1, excluded.fence),
-          excluded.sent_at, excluded.quiet_at)
+          excluded.mandate_id, excluded.terms, excluded.state, excluded.stub, excluded.in_doubt,
+          greatest(effect.fence + 1, excluded.fence), excluded.sent_at, excluded.quiet_at)
       where effect.state = 'not_applied' or excluded.stub
       returning key, fence, sent_at
     ), out_of_line as (
@@ -223,4 +226,9 @@ export async function fillNormalPayees(sql: Sql, payees: { key: string; name: st
   await sql`
     update effects set normal_payee = name
     from json_to_recordset(${json(payees)}) as payee (key text, name text) where effects.key = payee.key`;
+}
+
+/** For the test kit: makes what has been paid so much older, so that it leaves the windows of limits and mandates. */
+export async function ageSends(sql: Sql, byMs: number): Promise<void> {
+  await sql`update effects set sent_at = sent_at - ${byMs} * interval '1 ms' where state in ('applied', 'released')`;
 }

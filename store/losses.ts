@@ -62,7 +62,7 @@ export async function sendOf(sql: Sql, key: string): Promise<Send & { ageMs: num
   const rows = await sql<Omit<Send, 'sentAt' | 'quietAt'> & { sentAt: Date; quietAt: Date; ageMs: number }>`
     select key, fence, tasks.id as task_id, tasks.tenant, subject, agent, fingerprint, step, calls.tool, label,
       calls.args_hash, effects.business_key, effects.business_keys, amount, effects.payee, effects.payee_id,
-      effects.account, effects.undoes, sent_at, quiet_at,
+      effects.account, effects.undoes, mandate_id, sent_at, quiet_at,
       case when terms ->> 'settlement' is not null then json_build_object('settlement', terms -> 'settlement',
         'definition', definition, 'proposed', proposed, 'args', effects.args, 'preview', preview, 'input', input,
         'scopes', scopes, 'scheduledAt', scheduled_at) end as watched,
@@ -143,6 +143,7 @@ export async function enterStub(database: Database, send: Send): Promise<boolean
       preview: watched?.preview ?? approval?.body.preview ?? null,
       rules: approval?.body.policy.approve ?? null,
       approvalId: approval?.id ?? null,
+      mandateId: send.mandateId ?? null,
       terms: { resendWithinMs: 0, lookup: false, settlement: watched?.settlement },
       quietInMs: Date.parse(send.quietAt) - Date.parse(sentAt),
     };

@@ -120,7 +120,7 @@ export async function checkSchema(sql: Sql): Promise<void> {
   if (!schema || !known.every((name) => schema.applied.includes(name)) || (await hasOldWorkflows(sql))) {
     throw new CountersignError('schema_mismatch', "The database's schema is out of date. Run `countersign migrate`.");
   }
-  if (schema.oldestSchemaServed > known.length) {
+  if (schema.oldestSchemaServed > Math.max(...known.map((name) => Number.parseInt(name, 10)))) {
     throw new CountersignError(
       'schema_mismatch',
       'A newer release has migrated the database beyond what this one can serve. Upgrade Countersign.',

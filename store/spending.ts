@@ -1,3 +1,4 @@
+import type { Money } from '../protocol/money.js';
 import type { Limit } from '../protocol/money-limits.js';
 import { normalName } from '../protocol/names.js';
 import type { Payee } from '../protocol/particulars.js';
@@ -82,4 +83,23 @@ export async function spendingTenants(sql: Sql, windowMs: number): Promise<strin
       order by 1
     ) as tenants`;
   return only(rows).tenants;
+}
+
+/** By tool, the payments that need no further signature to be sent, or sent again, within this time. Mandates apart. */
+export function signedToLeave(sql: Sql, tenant: string, withinMs: number): Promise<(Money & { tool: string })[]> {
+  return sql<Money & { tool: string }>`
+    select calls.tool, amount ->> 'currency' as currency, sum((amount ->> 'value')::numeric)::text as value
+    from tasks join calls on task_id = tasks.id left join effects using (key)
+    where tasks.tenant = ${tenant} and tasks.state = 'running' and stop is null and status is null and amount is not null
+      and (effects.state in ('in_flight', 'unknown') and (mandate_id is null
+          or exists (select from requests where requests.task_id = tasks.id and topic = key and outcome = 'retry'))
+        or approved_as(calls) is not null and coalesce(due_at < now() + (${withinMs} + skipped_ms) * interval '1 ms', true))
+    group by 1, 2 order by 1, 2`;
+}
+
+/** The tenants that have a mandate, or a task that runs. */
+export async function activeTenants(sql: Sql): Promise<string[]> {
+  const rows = await sql<{ tenant: string }>`
+    select tenant from mandates where ended_at is null union select tenant from tasks where state = 'running' order by 1`;
+  return rows.map(({ tenant }) => tenant);
 }

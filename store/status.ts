@@ -14,7 +14,7 @@ export function mutatingCalls(sql: Sql, taskIds: string[], count: number | null)
   return sql<MutatingCall>`
     select newest.* from unnest(${taskIds}::text[]) as wanted, lateral (
       select calls.task_id, calls.key, calls.tool, calls.business_key, calls.business_keys, amount, calls.payee, status,
-        replayed, replays, state, settlement, step, position, settled_at,
+        replayed, replays, state, settlement, mandate_id, step, position, settled_at,
         case when status is null then approved_as(calls) end as approved_as
       from calls left join effects on effects.key = coalesce(replays, calls.key)
       where calls.task_id = wanted and mutating order by step desc, position desc, settled_at desc limit ${count}

@@ -1,8 +1,11 @@
-// For trying a tool's `settlement` and `undo` without waiting days.
+// For trying due dates, limits, mandates, `settlement` and `undo` without waiting days.
+
 import { setTimeout as sleep } from 'node:timers/promises';
+import { reviewMandates } from '../engine/mandates/force.js';
 import { requestUndo } from '../engine/settlement/undo.js';
 import { type Duration, parseDuration } from '../protocol/duration.js';
 import { CountersignError } from '../protocol/errors.js';
+import { ageControls } from '../store/ageing.js';
 import { type Database, openDatabase } from '../store/database.js';
 import { hasStarted } from '../store/sweeping.js';
 import { findUndo } from '../store/undos.js';
@@ -24,11 +27,17 @@ async function using<Value>({ databaseUrl }: Stack, work: (database: Database) =
   return work(database).finally(database.close);
 }
 
-/** Makes every watched effect so much older, and resolves when the checks that this brings due have run. */
+/**
+ * Lets so much time pass for due dates, the windows of limits, mandates and watched effects. It resolves when the
+ * checks that this brings due have run. A held call has been woken by then, and may not have been sent yet.
+ */
 export async function fastForward(stack: Stack, by: Duration): Promise<void> {
   const milliseconds = parseDuration(by);
   if (!milliseconds) throw new CountersignError('invalid_input', "Expected a duration such as '3d'.");
-  await using(stack, async ({ sql }) => {
+  await using(stack, async (database) => {
+    const { sql } = database;
+    await ageControls(sql, milliseconds);
+    await reviewMandates(database);
     const now = await ageWatches(sql, milliseconds);
     await until('run the checks', async () => !(await anyDueBy(sql, now)));
   });

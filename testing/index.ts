@@ -4,5 +4,6 @@ export type { CallResult } from '../protocol/task.js';
 export { fastForward, undoTask } from './after-the-send.js';
 export { type TestApprover, testApprover } from './approver.js';
 export { checkRecovery, type Fault, type RecoveryCheck, type RecoveryFinding } from './check-recovery.js';
+export { type HostileOptions, hostileModel } from './hostile-model.js';
 export { type ScriptedCall, type ScriptedStep, type ScriptedTurn, scriptedModel } from './scripted-model.js';
 export { type Stack, type StackOptions, startStack } from './stack.js';

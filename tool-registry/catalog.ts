@@ -7,7 +7,7 @@ import type { Gate } from '../protocol/request.js';
 import { excerpt, globMatcher } from '../protocol/text.js';
 import { callback, checked, duration, mistake, positiveDuration, repeated } from './checking.js';
 import { type CompiledInput, compileInput } from './input/compile.js';
-import { gateOf } from './policy.js';
+import { gateOf, policyOf } from './policy.js';
 import type { Searchable } from './retrieval/retriever.js';
 import type { ToolDefinition } from './tool.js';
 
@@ -68,6 +68,7 @@ const mutatingOnly = {
   amount: callback.optional(),
   payee: callback.optional(),
   approval: z.unknown().optional(),
+  mandate: z.unknown().optional(),
   warnings: callback.optional(),
   notBefore: callback.optional(),
   editable: z.array(z.string()).default([]),
@@ -116,11 +117,25 @@ function defaultGate(tool: ToolDefinition): Gate | null | undefined {
   return gateOf(tool, tool.approval ?? (tool.effect === 'destructive' ? { role: 'approver' } : 'none'));
 }
 
+function checkMandate(owner: string, tool: ToolDefinition): void {
+  const { mandate, amount, payee } = tool;
+  if (mandate === undefined) return;
+  if (!amount || !payee) throw mistake(owner, 'mandate', 'it takes an `amount`, and a `payee` with an account');
+  if (defaultGate(tool) === null)
+    throw mistake(
+      owner,
+      'mandate',
+      'it stands in for an `approval`. This tool asks for none, so its bounds would stop nothing',
+    );
+  if (typeof mandate !== 'function') policyOf(owner, 'mandate', mandate);
+}
+
 function compileTool(tool: ToolDefinition, index: number): Tool {
   const owner = typeof tool?.name === 'string' ? `Tool "${excerpt(tool.name)}"` : `Tool number ${index + 1}`;
   const options = checked(owner, shape, tool);
   const { name, description, effect, examples, scopes, timeout, pollFor, queue, recovery, editable } = options;
   checkEffect(owner, tool);
+  checkMandate(owner, tool);
   let input: CompiledInput;
   try {
     input = compileInput(tool.input, tool.identity);

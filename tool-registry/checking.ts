@@ -12,6 +12,12 @@ export const duration = z.unknown().transform((text, context) => {
 
 export const positiveDuration = duration.refine((milliseconds) => milliseconds > 0, 'must be longer than zero');
 
+const DAY_OR_TIME = 'expected a day in UTC such as 2026-03-31, or 2026-03-31T09:00:00+01:00';
+export const dayOrTime = z.union(
+  [z.iso.date(DAY_OR_TIME), z.iso.datetime({ offset: true, error: DAY_OR_TIME })],
+  DAY_OR_TIME,
+);
+
 export const callback = z.custom((value) => typeof value === 'function', 'expected a function');
 
 export function mistake(owner: string, field: string, problem: string): CountersignError {

@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import type { Bounds } from '../protocol/mandate.js';
 import { DEFAULT_EXPIRY_MS, type Gate } from '../protocol/request.js';
 import { checked, mistake, positiveDuration } from './checking.js';
-import type { EffectKind } from './tool.js';
+import type { EffectKind, ToolDefinition } from './tool.js';
 
 const policies = z
   .array(
@@ -31,4 +32,14 @@ export function policyOf(owner: string, field: string, policy: unknown): Gate {
     rules: list.map(({ role, quorum }) => ({ role, quorum })),
     expiresInMs: Math.min(...list.map(({ expiresIn }) => expiresIn)),
   };
+}
+
+/** Who may grant these bounds. It throws if the tool takes no mandate, or its function refuses them. */
+export function grantorsOf({ name, mandate }: ToolDefinition, bounds: Bounds): Gate {
+  if (!mandate) throw new Error(`${name} has no \`mandate\` policy, which says who may grant one`);
+  return policyOf(
+    `Tool "${name}"`,
+    'mandate',
+    typeof mandate === 'function' ? mandate(structuredClone(bounds)) : mandate,
+  );
 }

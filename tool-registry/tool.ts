@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import type { Duration } from '../protocol/duration.js';
 import type { Identity } from '../protocol/identity.js';
+import type { Bounds } from '../protocol/mandate.js';
 import type { Amount } from '../protocol/money.js';
 import type { MutationOutcome, Ok, Outcome } from './outcome.js';
 
@@ -121,6 +122,8 @@ export interface MutatingTool<Args, Returned, Preview = PreviewOf<Awaited<Return
   /** Who gets the money, for signers and for limits. With an account, one that is new for this payee takes a signature. */
   payee?: Hook<Args, NoInfer<Preview>, string | { id?: string; name: string; account: string }>;
   approval?: Approval | Hook<Args, NoInfer<Preview>, Awaitable<Approval>>;
+  /** Who may grant a mandate, inside whose bounds a call needs no `approval`. It takes `amount`, and a `payee` with an account. */
+  mandate?: Policy | Policy[] | ((bounds: Bounds) => Policy | Policy[]);
   /** What a signer must weigh first. A batch never signs a request that has any. */
   warnings?: Hook<Args, NoInfer<Preview>, Awaitable<string[]>>;
   /** The arguments that an approver may change with `edit`. */

@@ -5,6 +5,7 @@ import { noopMetricMeter } from '@temporalio/common';
 import { Runtime } from '@temporalio/worker';
 import { publishSetup } from '../engine/deployment.js';
 import { reviewHeldCalls } from '../engine/gate/review.js';
+import { reviewMandates } from '../engine/mandates/force.js';
 import { reviewRequests } from '../engine/requests/review.js';
 import { isBehind, witnessStops } from '../engine/restore.js';
 import type { Services } from '../engine/services.js';
@@ -33,6 +34,7 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
     // Repeated, because a worker with another config may have been the last to speak before it stopped.
     every(60_000, async () => {
       await publishSetup(services);
+      await reviewMandates(database, services);
       await reviewRequests(services);
       await reviewHeldCalls(services, deployed);
       deployed = false;

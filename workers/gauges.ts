@@ -7,6 +7,7 @@ import { freezesInForce } from '../store/freezes.js';
 const SERIES: Record<Backlog['name'], [metric: string, label: string]> = {
   approval: ['open_requests', 'kind'],
   unknown_outcome: ['open_requests', 'kind'],
+  mandate: ['open_requests', 'kind'],
   release: ['open_requests', 'kind'],
   question: ['open_requests', 'kind'],
   loop: ['open_requests', 'kind'],

@@ -59,20 +59,30 @@ function remarksOn({ task: { stop }, requests, effects, freezes = [], undos = []
 }
 
 function printFindings(record: AuditRecord, approversPinned: boolean): void {
-  const { task, signedBy, requests, effects } = record;
-  const signatures = requests.flatMap(({ body, decisions }) =>
+  const { task, signedBy, requests, effects, mandates = [] } = record;
+  const signatures = [...mandates.map(({ request }) => request), ...requests].flatMap(({ body, decisions }) =>
     decisions.map(({ subject, name, verdict }) => ({ request: body.id, subject, name, verdict })),
   );
-  const listed = effects.map(({ key, tool, amount, state, settlement = null, approvalId }) => ({
+  const listed = effects.map(({ key, tool, amount, state, settlement = null, approvalId, mandateId }) => ({
     key,
     tool,
     amount,
     state,
     settlement,
     approvalId,
+    ...(mandateId && { mandateId }),
   }));
-  const describeEffect = ({ tool, amount, state, settlement, approvalId }: (typeof listed)[number]): string =>
-    `${tool}${amount ? ` ${formatMoney(amount)}` : ''}: ${state}${settlement ? ` (${settlement})` : ''}, ${approvalId ? `as approved in ${approvalId}` : 'with no approval asked'}`;
+  const unsigned = (mandateId?: string): string =>
+    mandateId ? `inside the mandate ${mandateId}` : 'with no approval asked';
+  const describeEffect = ({
+    tool,
+    amount,
+    state,
+    settlement,
+    approvalId,
+    mandateId,
+  }: (typeof listed)[number]): string =>
+    `${tool}${amount ? ` ${formatMoney(amount)}` : ''}: ${state}${settlement ? ` (${settlement})` : ''}, ${approvalId ? `as approved in ${approvalId}` : unsigned(mandateId)}`;
   print(
     {
       valid: true,

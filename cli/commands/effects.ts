@@ -63,7 +63,9 @@ const HEADING = ['KEY', 'STATE', 'TOOL', 'BUSINESS KEY', 'AMOUNT', 'PAYEE', 'TAS
 
 function rowOf(effect: Item<'listEffects'>): (string | null | undefined)[] {
   const { key, status, settlement, contradicted, tool, amount, payee, taskId, sentAt } = effect;
-  const remarks = [settlement, contradicted && 'contradicted'].filter(Boolean).join(', ');
+  const remarks = [settlement, contradicted && 'contradicted', effect.mandate && `mandate ${effect.mandate}`]
+    .filter(Boolean)
+    .join(', ');
   const state = remarks ? `${status} (${remarks})` : status;
   return [key.slice(0, 12), state, tool, keysText(effect), moneyText(amount), payee, taskId, sentAt];
 }

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { excerpt } from '../../protocol/text.js';
 import type { Output } from '../../service/table.js';
 import { table } from '../format.js';
+import { usageError } from '../options.js';
 import { print } from '../output.js';
 import { withService } from '../service.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
@@ -10,6 +11,8 @@ interface Options {
   cron: string;
   timeZone: string;
   input?: string;
+  tool?: string;
+  args?: string;
   token?: string;
 }
 
@@ -31,10 +34,24 @@ function lines(schedules: Listing[]): string[] {
 
 const show = (schedule: Listing): void => print(schedule, lines([schedule]));
 
-async function create(name: string, agent: string, goal: string, options: Options): Promise<void> {
+type Work = { tool: string; args: unknown } | { agent: string; goal: string; input: unknown };
+
+function workIn(agent: string | undefined, goal: string | undefined, { tool, args, input }: Options): Work {
+  if (tool !== undefined && agent === undefined && input === undefined)
+    return { tool, args: parseInput(args ?? '{}', '--args') };
+  if (agent !== undefined && goal !== undefined && tool === undefined && args === undefined)
+    return { agent, goal, input: input === undefined ? undefined : parseInput(input) };
+  throw usageError('Give an agent and a goal with any --input, or else --tool with any --args.');
+}
+
+async function create(
+  name: string,
+  agent: string | undefined,
+  goal: string | undefined,
+  options: Options,
+): Promise<void> {
   const { cron, timeZone } = options;
-  const input = options.input === undefined ? undefined : parseInput(options.input);
-  const asked = { name, agent, goal, input, cron, timeZone };
+  const asked = { name, ...workIn(agent, goal, options), cron, timeZone };
   show(
     await withService(async (service) =>
       service.call('createSchedule', asked, { token: await tokenFor(service, options.token) }),
@@ -67,11 +84,13 @@ export function define(command: Command): void {
     .command('create')
     .description("turn the caller's token into a standing grant for this work and calendar")
     .argument('<name>', 'unique within the tenant')
-    .argument('<agent>', "an agent's name")
-    .argument('<goal>', 'what it should do, in quotes')
+    .argument('[agent]', "an agent's name")
+    .argument('[goal]', 'what it should do, in quotes')
     .requiredOption('--cron <expression>', 'such as "30 6 * * MON-FRI"')
     .option('--time-zone <zone>', 'such as Europe/Berlin', 'UTC')
     .option('--input <json>', 'data for the agent and its tools')
+    .option('--tool <tool>', 'in place of an agent and a goal: call this `direct` tool, with no model')
+    .option('--args <json>', "that call's arguments")
     .option(...TOKEN)
     .action(create);
   command.command('list').description('list schedules, with their next firings').action(list);

@@ -1,5 +1,6 @@
 import type { Choice } from '../../auth/decision.js';
 import { isObject, type Json } from '../../protocol/json.js';
+import { describeMandateLimit } from '../../protocol/mandate.js';
 import { formatMoney } from '../../protocol/money.js';
 import { keysOf } from '../../protocol/particulars.js';
 import { describeRules, digestOf, type OpenRequest } from '../../protocol/request.js';
@@ -32,14 +33,16 @@ export function timeLeft({ deadline }: OpenRequest): string | undefined {
 }
 
 /** `pay_invoice, 1,250.00 EUR to Nordwind GmbH` */
-export function headline({ tool, kind, amount, payee }: OpenRequest): string {
+export function headline({ tool, kind, amount, payee, mandate }: OpenRequest): string {
+  if (mandate) return `a mandate for up to ${formatMoney(mandate.most)} by ${tool}, with no further signature`;
   const money = [amount && formatMoney(amount), payee && `to ${payee}`].filter(Boolean).join(' ');
   const call = [tool ?? kind, money].filter(Boolean).join(', ');
   return kind === 'release' ? `no payment, but the release of an earlier one (${call})` : call;
 }
 
 /** A release moves no money, so its amount must not read as one that will be paid. */
-export function amountCell({ kind, amount }: OpenRequest): string | null {
+export function amountCell({ kind, amount, mandate }: OpenRequest): string | null {
+  if (mandate) return `(up to ${formatMoney(mandate.most)})`;
   return amount && (kind === 'release' ? `(was ${formatMoney(amount)})` : formatMoney(amount));
 }
 
@@ -100,7 +103,17 @@ const askerOf = ({ askedBy, unverified }: { askedBy?: string | null; unverified?
 
 /** What is asked, in the terms of its kind. */
 function matterOf(request: OpenRequest): Field[] {
-  const { kind, amount, payee, dueAt, answer } = request;
+  const { kind, amount, payee, dueAt, answer, mandate } = request;
+  if (mandate) {
+    return [
+      ['MANDATE', `Up to ${formatMoney(mandate.most)} in all can be paid, and nobody is asked again.`],
+      ['By tasks of', mandate.requesters],
+      ['To accounts', mandate.accounts],
+      ['Each at most', formatMoney({ value: mandate.each, currency: mandate.currency })],
+      ['Limits', mandate.limits.map((limit) => describeMandateLimit(mandate, limit))],
+      ['Until', mandate.until],
+    ];
+  }
   if (kind === 'question') {
     return [
       ['Question', request.detail],

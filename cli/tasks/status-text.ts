@@ -22,7 +22,7 @@ export function answerLines(kind: Wait['what'], requestId: string): string[] {
   const key = `--key ${existsSync(devFile(APPROVER_KEY)) ? devFile(APPROVER_KEY) : 'FILE'}`;
   const verdicts = kind === 'unknown_outcome' ? '--applied, --not-applied, --retry or --abort' : '--retry or --abort';
   if (kind === 'question') return [`countersign show ${id}`, `countersign answer ${id} --value JSON ${key}`];
-  const signs = kind === 'approval' || kind === 'release';
+  const signs = kind === 'approval' || kind === 'release' || kind === 'mandate';
   return [
     `countersign show ${id}`,
     signs ? `countersign approve ${id} ${key}` : `countersign resolve ${id} ${key} with ${verdicts}`,
@@ -53,7 +53,8 @@ export function waitLines(wait: Wait): string[] {
 
 export function effectCells({ tool, amount, settlement, ...effect }: Effect): (string | undefined)[] {
   const status = effect.approved ? 'approved' : effect.status;
-  return [settlement ? `${status} (${settlement})` : status, tool, keysText(effect), moneyText(amount)];
+  const remarks = [settlement, effect.mandate && `mandate ${effect.mandate}`].filter(Boolean).join(', ');
+  return [remarks ? `${status} (${remarks})` : status, tool, keysText(effect), moneyText(amount)];
 }
 
 const usageText = ({ steps, tokens, workingMs }: Usage): string =>

@@ -1,6 +1,7 @@
 // Each state's next step. A step either reports to the workflow, or changes the rows and has them read again.
 
 import { hashOf } from '../../protocol/hash.js';
+import { MANDATE_NODE } from '../../protocol/ids.js';
 import type { CallResult, Pause } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { oneCallOf } from '../../protocol/work.js';
@@ -12,6 +13,7 @@ import { finishAsApplied } from '../../store/settlement.js';
 import { mayAct, noteProgress, withTask } from '../../store/tasks.js';
 import { hasScopes } from '../../tool-registry/catalog.js';
 import { endUnsent } from '../gate/pass.js';
+import { askForMandate } from '../mandates/grant.js';
 import type { CallReport, Delay } from '../reports.js';
 import { questionOf, RETRY_OR_ABORT } from '../requests/question.js';
 import { refTo, type Services } from '../services.js';
@@ -76,7 +78,7 @@ const NEXT: { [State in CallState as State['name']]: Step<State> } = {
       if (mayAct(locked.task))
         await openRequest(locked, key, { kind: 'loop', detail, tool, args, policy: RETRY_OR_ABORT });
     }),
-  ready: (dispatch) => withTool(dispatch, attempt),
+  ready: (dispatch) => (dispatch.call.tool === MANDATE_NODE ? askForMandate(dispatch) : withTool(dispatch, attempt)),
 };
 
 /** The config may have changed since the model made the call. */

@@ -25,7 +25,7 @@ export type CallState =
   | { name: 'settling' }
   /** That wait is over. */
   | { name: 'landed' }
-  /** Its open request has passed its deadline, or is an approval from before a restore. */
+  /** Its open request has passed its deadline, or asks for an approval or a mandate from before a restore. */
   | { name: 'lapsed'; outcome: 'expired' | 'void' }
   /** A request has closed in a way that ends the call. */
   | { name: 'answered'; result: CallResult }
@@ -53,6 +53,7 @@ export const rejected = (reason: string | null | undefined): CallResult => ({
 function resultOf({ kind, outcome, reason }: Request): CallResult | undefined {
   switch (kind) {
     case 'approval':
+    case 'mandate':
       if (outcome === 'approve' || outcome === 'void') return undefined;
       return outcome === 'reject' ? rejected(reason) : EXPIRED;
     case 'question':
@@ -105,7 +106,7 @@ function stateUnsent(rows: CallRows, dispatchedAt: Date): CallState {
   const request = requests.at(-1);
   if (request?.outcome === null) {
     if (hasExpired(request, now)) return { name: 'lapsed', outcome: 'expired' };
-    if (request.kind === 'approval' && predatesRestore(rows, request)) return { name: 'lapsed', outcome: 'void' };
+    if (request.body.policy.approve && predatesRestore(rows, request)) return { name: 'lapsed', outcome: 'void' };
     return { name: 'asking', request, lookAgainAt: null };
   }
   const pause = paused(call, dispatchedAt);

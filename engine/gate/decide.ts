@@ -9,9 +9,9 @@ import { hasScopes } from '../../tool-registry/catalog.js';
 import { askAboutDoubt, termsOf } from '../calls/doubt.js';
 import { lastApproval, predatesRestore } from '../calls/state.js';
 import { carries } from '../requests/state.js';
-import { type Earlier, excessesOf, frozenBy, holdOn } from './holds.js';
+import { type Earlier, excessesOf, frozenBy, holdOn, minorOf } from './holds.js';
 import { holdersOf, keysInCommon, waitBehindSigned, waitFor, yieldToHolders } from './keys.js';
-import { lackOfSignatures } from './signatures.js';
+import { checkSignatures, type Signed } from './signatures.js';
 import type { Candidate, Ending, Resending, Sending, Snapshot } from './snapshot.js';
 import type { Verdict } from './verdict.js';
 
@@ -27,7 +27,7 @@ const AWAIT_JUDGEMENT: Verdict = {
   afterMs: 2000,
 };
 
-function intentOf(candidate: Candidate<Sending>): Intent {
+function intentOf(candidate: Candidate<Sending>, { mandateId }: Signed): Intent {
   const { task, call, particulars } = candidate;
   const { tool, facts } = candidate.wish;
   const approval = lastApproval(candidate);
@@ -41,8 +41,10 @@ function intentOf(candidate: Candidate<Sending>): Intent {
     args: call.args ?? {},
     argsHash: call.argsHash,
     preview: facts.preview,
-    rules: approval?.body.policy.approve ?? null,
+    // Under a mandate, a doubt or a release is for those who would have signed the call.
+    rules: (mandateId ? facts.gate?.rules : approval?.body.policy.approve) ?? null,
     approvalId: approval?.id ?? null,
+    mandateId: mandateId ?? null,
     terms: termsOf(tool),
     quietInMs: tool.timeoutMs + tool.settleMs,
   };
@@ -64,8 +66,8 @@ function decideSend(candidate: Candidate<Sending>, { limits, approvers }: Snapsh
 
   // Never other than signed.
   const excesses = excessesOf(candidate, earlier);
-  const unsigned = lackOfSignatures(candidate, approvers, excesses);
-  if (unsigned) return unsigned;
+  const signed = checkSignatures(candidate, approvers, excesses, earlier);
+  if ('next' in signed) return signed;
 
   // Never silently not: a hold ends by itself, and a refusal raises an event.
   const { holding, probe } = holdOn(candidate, excesses, earlier);
@@ -73,7 +75,12 @@ function decideSend(candidate: Candidate<Sending>, { limits, approvers }: Snapsh
   if (holding) return { next: 'hold', holding, probe, ...(deadline && { wakeAt: new Date(deadline) }) };
   const refusing = excesses.find(({ limit }) => limit.whenExceeded === 'refuse');
   if (refusing) return refuse('limit_exceeded', refusing.message);
-  return candidate.unjudged ? AWAIT_JUDGEMENT : { next: 'claim', intent: intentOf(candidate), probe };
+  return candidate.unjudged ? AWAIT_JUDGEMENT : { next: 'claim', intent: intentOf(candidate, signed), probe };
+}
+
+function whyMandateIsOver({ wish, mandates: [usage] }: Candidate<Resending>): string | undefined {
+  const { mandateId } = wish.effect;
+  return mandateId && (!usage || usage.ending) ? `its mandate ${mandateId} has ended` : undefined;
 }
 
 /** A resend is checked under today's config, as a first send is. */
@@ -85,7 +92,7 @@ function whyNoResend(candidate: Candidate<Resending>): string | undefined {
   if (!hasScopes(tool, task.scopes)) return 'the caller is no longer allowed to use this tool';
   if (!candidate.offered) return `the agent "${task.agent}" no longer has this tool`;
   if (!candidate.undoable) return 'the effect that it undoes is no longer applied';
-  if (!standsOn) return undefined;
+  if (!standsOn) return whyMandateIsOver(candidate);
   if (predatesRestore(candidate, standsOn)) return `the database has been restored since ${standsOn.id} was signed`;
   const signed = carries(standsOn, votes, standsOn.kind === 'approval' ? 'approve' : 'retry');
   return signed ? undefined : `the signatures on ${standsOn.id} no longer meet its policy`;
@@ -170,10 +177,13 @@ function decideOne(candidate: Candidate, snapshot: Snapshot, earlier: Earlier): 
 
 /** One verdict for each call, in order. Each sees the claims before it. */
 export function decide(snapshot: Snapshot): Verdict[] {
-  const earlier: Earlier = { claimed: [], held: [], probed: [] };
+  const earlier: Earlier = { claimed: [], held: [], probed: [], underMandates: new Map() };
   return snapshot.candidates.map((candidate) => {
     const verdict = decideOne(after(earlier.claimed, candidate), snapshot, earlier);
     if (verdict.next === 'claim') earlier.claimed.push(candidate);
+    const mandateId = verdict.next === 'claim' && verdict.intent?.mandateId;
+    if (mandateId)
+      earlier.underMandates.set(mandateId, (earlier.underMandates.get(mandateId) ?? 0n) + minorOf(candidate));
     if (verdict.next === 'hold' && verdict.holding.line[0] === 'limit') earlier.held.push(candidate);
     if ('probe' in verdict && verdict.probe) earlier.probed.push(candidate);
     return verdict;

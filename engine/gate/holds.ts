@@ -22,14 +22,16 @@ export interface Earlier {
   claimed: Candidate[];
   held: Candidate[];
   probed: Candidate[];
+  /** What has been claimed under each mandate, in minor units. */
+  underMandates: Map<string, bigint>;
 }
 
-const minorOf = ({ particulars: { amount } }: Candidate): bigint => (amount ? toMinor(amount) : 0n);
+export const minorOf = ({ particulars: { amount } }: Candidate): bigint => (amount ? toMinor(amount) : 0n);
 
 /** Signers saw a date, so a tool that now names an earlier one does not bring it forward. */
-function dueAtOf(candidate: Candidate<Sending>): Date {
+export function dueAtOf(candidate: Candidate<Sending>): Date {
   const signed = Date.parse(lastApproval(candidate)?.body.dueAt ?? '') || 0;
-  return new Date(Math.max(candidate.wish.facts.dueAt?.getTime() ?? 0, signed));
+  return new Date(Math.max(candidate.wish.facts.dueAt?.getTime() ?? 0, signed) - candidate.call.skippedMs);
 }
 
 function sumOf(others: Candidate[], { task, particulars }: Candidate, { limit }: LimitUsage): bigint {

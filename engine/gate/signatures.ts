@@ -6,7 +6,8 @@ import { type Asking, hasExpired, type Request } from '../../store/requests.js';
 import { undoOf } from '../../store/tasks.js';
 import { EXPIRED, lastApproval, predatesRestore, TOOL_CHANGED } from '../calls/state.js';
 import { carries, signersOf } from '../requests/state.js';
-import type { Excess } from './holds.js';
+import type { Earlier, Excess } from './holds.js';
+import { type Cover, coverOf } from './mandates.js';
 import type { Candidate, Sending } from './snapshot.js';
 import type { Verdict } from './verdict.js';
 import { changesSince, describeChanges, type Subject, warningsOn } from './warnings.js';
@@ -18,6 +19,8 @@ interface Demand {
   /** The limits that add signers, and why. */
   escalations: { gate: Gate; message: string }[];
   warnings: string[];
+  /** What the mandates make of a call for which its tool asks a signature. */
+  cover: Cover;
 }
 
 const ANY_OPERATOR: Gate = { rules: OPERATOR, expiresInMs: DEFAULT_EXPIRY_MS };
@@ -26,13 +29,27 @@ export function gateOfRequest({ body: { policy, openedAt, dueAt, deadline } }: R
   return { rules: policy.approve ?? [], expiresInMs: Date.parse(deadline ?? '') - Date.parse(dueAt ?? openedAt) };
 }
 
-function demandOf(candidate: Candidate<Sending>, excesses: Excess[], earlier: Request | undefined): Demand {
+/** What no mandate covers, whatever its bounds. */
+function exceptionIn(
+  candidate: Candidate<Sending>,
+  { warnings, escalations }: Pick<Demand, 'warnings' | 'escalations'>,
+): string | undefined {
+  if (candidate.task.undoes) return 'an undo';
+  if (candidate.call.edits) return 'an edit';
+  if (warnings.length > 0) return 'a call with a warning';
+  if (escalations.length > 0) return 'a call that goes over a limit';
+  return lastApproval(candidate) && 'a call that has been put to people';
+}
+
+function demandOf(candidate: Candidate<Sending>, excesses: Excess[], others: Earlier): Demand {
+  const earlier = lastApproval(candidate);
   const { call, particulars, wish } = candidate;
   const { tool, facts } = wish;
   const escalations = excesses.flatMap(({ limit: { whenExceeded: gate }, message }) =>
     typeof gate === 'string' ? [] : { gate, message },
   );
   const { texts, mustSign } = warningsOn(candidate);
+  const warnings = [...texts, ...facts.warnings];
   // An edit must not be a way round the policy that the call had before it.
   const inherited = call.edits && earlier ? gateOfRequest(earlier) : null;
   const gates = [
@@ -44,7 +61,8 @@ function demandOf(candidate: Candidate<Sending>, excesses: Excess[], earlier: Re
     subject: { tool: tool.name, definition: tool.fingerprint, args: call.args, preview: facts.preview, ...particulars },
     gate: gates.length > 0 ? gates.reduce(bothGates) : null,
     escalations,
-    warnings: [...texts, ...facts.warnings],
+    warnings,
+    cover: facts.gate ? coverOf(candidate, others, exceptionIn(candidate, { warnings, escalations })) : { outside: [] },
   };
 }
 
@@ -80,7 +98,7 @@ function askFor(candidate: Candidate<Sending>, approvers: Approvers, demand: Dem
 
   const parties = { tenant: task.tenant, requester: task.subject, editors, undo: undoOf(task) };
   // A call that has been put to people before keeps its request, since the approvers that left may return.
-  if ((!earlier || editedBy) && !canBeMet(rules, approvers, parties)) {
+  if ((!earlier || editedBy) && !canBeMet(rules, approvers, parties, now)) {
     const others = [editors.length > 0 && 'those who edited it', task.askedBy && 'whoever asked for the undo'];
     const barred = ['the requester', ...others].filter(Boolean).join(' and ');
     const message = `It needs ${describeRules(rules)}, which the approvers of ${task.tenant} can never meet without ${barred}. Nothing was done.`;
@@ -93,6 +111,7 @@ function askFor(candidate: Candidate<Sending>, approvers: Approvers, demand: Dem
   const detail = [
     ...(task.undoes ? [task.goal] : []),
     again ?? `It needs ${describeRules(rules)} to approve.`,
+    ...demand.cover.outside,
     ...escalations.map(({ message }) => message),
     ...(dueAt ? [`It is not sent before ${dueAt.toISOString()}.`] : []),
   ];
@@ -111,23 +130,30 @@ function askFor(candidate: Candidate<Sending>, approvers: Approvers, demand: Dem
   return { next: 'ask', asking };
 }
 
-/** Undefined if the call has all the signatures that it needs. A request decides its call even if its rule is gone. */
-export function lackOfSignatures(
+/** A call has all the signatures that it needs: its own, or those on a mandate. */
+export interface Signed {
+  mandateId?: string;
+}
+
+/** A verdict if signatures are lacking. A request decides its call even if its rule is gone, or a mandate has come. */
+export function checkSignatures(
   candidate: Candidate<Sending>,
   approvers: Approvers,
   excesses: Excess[],
-): Verdict | undefined {
+  earlier: Earlier,
+): Verdict | Signed {
   const { call, now, wish } = candidate;
   const approval = lastApproval(candidate);
-  const demand = demandOf(candidate, excesses, approval);
+  const demand = demandOf(candidate, excesses, earlier);
   if (!approval) {
-    if (demand.gate) return askFor(candidate, approvers, demand);
+    const { mandateId } = demand.cover;
+    if (demand.gate && !mandateId) return askFor(candidate, approvers, demand);
     // With no signer to read them, the same arguments could mean something else to a changed tool.
-    return wish.tool.fingerprint === call.definition ? undefined : { next: 'refuse', result: TOOL_CHANGED };
+    return wish.tool.fingerprint === call.definition ? { mandateId } : { next: 'refuse', result: TOOL_CHANGED };
   }
   // A hold, or a wait for another call, is no fault of the signers, so they are asked again.
   const excused = call.heldAt !== null || call.delay?.status === 'blocked';
   if (hasExpired(approval, now) && !excused) return { next: 'refuse', result: EXPIRED };
   const problem = whyVoid(candidate, approval, demand);
-  return problem ? askFor(candidate, approvers, demand, problem) : undefined;
+  return problem ? askFor(candidate, approvers, demand, problem) : {};
 }

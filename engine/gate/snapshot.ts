@@ -1,6 +1,7 @@
 // All that the gate knows when it decides, and the one function that reads it.
 
 import type { Approver, Approvers } from '../../auth/quorum.js';
+import type { MandateEnding } from '../../protocol/mandate.js';
 import { toMinor } from '../../protocol/money.js';
 import { type Limit, limitsOn } from '../../protocol/money-limits.js';
 import { caselessKey } from '../../protocol/names.js';
@@ -13,6 +14,7 @@ import { countedDecisions } from '../../store/decisions.js';
 import { topicsUnjudged } from '../../store/deliveries.js';
 import { amountAhead, type Obstacles, obstaclesTo } from '../../store/holds.js';
 import type { LedgerRow, Resend, Terms } from '../../store/ledger.js';
+import { findMandates, lockMandates, type Mandate, usedOf } from '../../store/mandates.js';
 import { type AccountRecord, accountRecordOf, lockPayees } from '../../store/payees.js';
 import { lastSignedAlongEdits, type Request } from '../../store/requests.js';
 import { lockLimits, type Usage, usageOf } from '../../store/spending.js';
@@ -21,6 +23,7 @@ import type { Tool } from '../../tool-registry/catalog.js';
 import type { Facts } from '../calls/facts.js';
 import { lastApproval } from '../calls/state.js';
 import { type Line, limitLine } from '../holds/lines.js';
+import { endingOf } from '../mandates/force.js';
 import { type Vote, votesOf } from '../requests/state.js';
 import { type Services, toolOf } from '../services.js';
 import { keysInCommon } from './keys.js';
@@ -66,6 +69,14 @@ export interface LimitUsage extends Usage {
   ahead: bigint;
 }
 
+export interface MandateUsage {
+  mandate: Mandate;
+  /** Set if it is no longer in force. */
+  ending?: MandateEnding;
+  /** For each of its limits, in minor units. */
+  used: bigint[];
+}
+
 export interface Candidate<Wanted extends Wish = Wish> extends Entry<Wanted>, Partial<Obstacles> {
   now: Date;
   particulars: Particulars;
@@ -75,6 +86,8 @@ export interface Candidate<Wanted extends Wish = Wish> extends Entry<Wanted>, Pa
   repeat?: Memory;
   accounts?: AccountRecord;
   usages: LimitUsage[];
+  /** For a send, those of its tool that name its requester. For a resend, the one that it went under. */
+  mandates: MandateUsage[];
   /** The signatures that count today, on the request that it stands on. */
   votes: Vote[];
   /** A decision on one of its requests has yet to be judged, and may be a rejection. */
@@ -107,6 +120,11 @@ function limitsFor({ limits }: Services, { wish, task, call }: Entry): Limit[] {
   return amount ? limitsOn(limits, { tenant: task.tenant, tool: call.tool, amount }) : [];
 }
 
+const mayUseMandate = ({ wish }: Entry): boolean =>
+  wish.to === 'send'
+    ? wish.tool.handlers.mandate !== undefined
+    : wish.to === 'resend' && Boolean(wish.effect.mandateId);
+
 /** Reads each thing once, however many calls of the list need it. */
 function once(): <Value>(name: unknown[], read: () => Promise<Value>) => Promise<Value> {
   const known = new Map<string, Promise<unknown>>();
@@ -117,17 +135,19 @@ function once(): <Value>(name: unknown[], read: () => Promise<Value>) => Promise
   };
 }
 
-/** The locks come first, in the order that all claims take them: business keys, payees, and then limits. */
+/** The locks come first, in the order that all claims take them: business keys, payees, limits, and then mandates. */
 function lockFor(sql: Sql, services: Services, entries: Entry[]): Promise<unknown> {
   const limited = entries.flatMap((entry) =>
     limitsFor(services, entry).map(({ max }) => ({ tenant: entry.task.tenant, currency: max.currency })),
   );
   const owners = entries.map((entry) => ({ ...particularsIn(entry), tenant: entry.task.tenant }));
   const payees = owners.filter(({ account }, index) => account && entries[index]?.wish.to === 'send');
+  const mandated = entries.filter(mayUseMandate).map(({ task, call }) => ({ tenant: task.tenant, tool: call.tool }));
   return Promise.all([
     lockKeys(sql, owners),
     payees.length > 0 && lockPayees(sql, payees),
     limited.length > 0 && lockLimits(sql, limited),
+    mandated.length > 0 && lockMandates(sql, mandated),
   ]);
 }
 
@@ -165,13 +185,35 @@ export async function loadSnapshot(
     return { ...usage, limit, line, ahead: toMinor({ ...limit.max, value }) };
   }
 
+  async function mandatesFor(entry: Entry, { account = '' }: Particulars): Promise<MandateUsage[]> {
+    if (!mayUseMandate(entry)) return [];
+    const { task, call, wish } = entry;
+    const id = wish.to === 'resend' ? (wish.effect.mandateId ?? undefined) : undefined;
+    const filter = { id, tenant: task.tenant, tool: call.tool, all: id !== undefined };
+    const found = await shared(['mandates', filter], () => findMandates(sql, filter));
+    const usageOfMandate = async (mandate: Mandate): Promise<MandateUsage> => {
+      const [ending, used] = await Promise.all([endingOf(sql, services, mandate), usedOf(sql, mandate)]);
+      return { mandate, ending, used };
+    };
+    return Promise.all(
+      found
+        .filter(({ bounds }) => bounds.requesters.includes(task.subject))
+        // One for other accounts can only be named in a request, so nothing more is read of it.
+        .map((mandate) =>
+          id || mandate.bounds.accounts.includes(account)
+            ? shared([mandate.id], () => usageOfMandate(mandate))
+            : { mandate, used: [] },
+        ),
+    );
+  }
+
   async function candidateOf(entry: Entry): Promise<Candidate> {
     const { task, call, wish } = entry;
     const { tenant } = task;
     const particulars = particularsIn(entry);
     const { payee, payeeId, account } = particulars;
     const sends = wish.to === 'send';
-    const [repeat, accounts, usages, undoable, obstacles, signedBefore, sharers, decisions, unjudged] =
+    const [repeat, accounts, usages, undoable, obstacles, signedBefore, mandates, sharers, decisions, unjudged] =
       await Promise.all([
         sends && particulars.businessKey === null ? memoryOfRepeat(sql, tenant, call.tool, call.argsHash) : undefined,
         sends && account
@@ -181,6 +223,7 @@ export async function loadSnapshot(
         wish.to === 'end' || !task.undoes || mayUndo(sql, task.undoes, call.key),
         wish.to === 'end' ? undefined : shared([tenant, call.tool], () => obstaclesTo(sql, tenant, call.tool)),
         sends && call.edits ? lastSignedAlongEdits(sql, task.id, call.edits) : undefined,
+        mandatesFor(entry, particulars),
         sharing,
         deciding,
         judging,
@@ -195,6 +238,7 @@ export async function loadSnapshot(
       repeat,
       accounts,
       usages,
+      mandates,
       undoable,
       signedBefore,
       sharers: sharers.filter((other) => other.key !== call.key && other.tenant === tenant && shares(other)),

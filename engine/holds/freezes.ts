@@ -1,6 +1,6 @@
 // Anyone who reaches the database can stop payments. Letting them go again takes an operator's signature.
 import { verifyDecision } from '../../auth/decision.js';
-import { type Approver, whyCannotLift } from '../../auth/quorum.js';
+import { type Approver, whyCannotLift, whyOutOfOffice } from '../../auth/quorum.js';
 import { compileApprovers } from '../../config/people.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { checkLabel } from '../../protocol/ids.js';
@@ -8,7 +8,7 @@ import { limits } from '../../protocol/limits.js';
 import { digestOf } from '../../protocol/request.js';
 import { excerpt, globMatcher } from '../../protocol/text.js';
 import { deploymentId, publishedConfig } from '../../store/configs.js';
-import type { Database, Sql } from '../../store/database.js';
+import { clockOf, type Database, type Sql } from '../../store/database.js';
 import { type Freeze, freezesInForce, type InFlight, insertFreeze, markLifted } from '../../store/freezes.js';
 import { heldLines } from '../../store/holds.js';
 import { unrecoveredLoss } from '../../store/losses.js';
@@ -90,7 +90,7 @@ export async function liftFreeze(database: Database, taskQueue: string, id: stri
   if (decision.digest !== digestOf(signed) || decision.verdict !== 'approve') {
     throw refused('The signature is for something other than lifting it.');
   }
-  const problem = whyCannotLift(signer, signed);
+  const problem = whyCannotLift(signer, signed) ?? whyOutOfOffice(signer, await clockOf(database.sql));
   if (problem) throw refused(problem);
 
   const publicKey = String(signer.key.export({ type: 'spki', format: 'pem' }));
@@ -104,6 +104,8 @@ export async function lacksOperator(sql: Sql, taskQueue: string, freeze: Freeze)
   const config = await publishedConfig(sql, taskQueue);
   if (!config) return UNPUBLISHED;
   const approvers = compileApprovers(config.approvers);
-  if ([...approvers.values()].some((approver) => !whyCannotLift(approver, freeze))) return undefined;
+  const canLift = (approver: Approver): boolean =>
+    !whyCannotLift(approver, freeze) && !whyOutOfOffice(approver, freeze.setAt);
+  if ([...approvers.values()].some(canLift)) return undefined;
   return `No approver can lift ${freeze.id}. Give one the role operator and the tenant ${freeze.tenant ?? "'*'"}, and restart a worker.`;
 }

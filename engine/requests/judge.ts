@@ -1,7 +1,7 @@
 // Counts the decisions that have been delivered, and carries out the verdicts that they complete.
 
 import { verifyDecision } from '../../auth/decision.js';
-import { whyIneligible } from '../../auth/quorum.js';
+import { grantedBy, whyIneligible, whyOutOfOffice } from '../../auth/quorum.js';
 import type { Judgement, Judging } from '../../protocol/messages.js';
 import { normalName } from '../../protocol/names.js';
 import { describeRules, digestOf, type Receipt, rulesFor, whyNotEditable } from '../../protocol/request.js';
@@ -16,6 +16,7 @@ import { nudge } from '../../store/sweeping.js';
 import { type Locked, mayAct, withTask } from '../../store/tasks.js';
 import { compileValue } from '../../tool-registry/input/compile.js';
 import { rejected, unusedApproval } from '../calls/state.js';
+import { grantMandate } from '../mandates/grant.js';
 import type { Services } from '../services.js';
 import { failTask } from '../settlement/undo.js';
 import { type Edit, planEdit, prepareEdit } from './edit.js';
@@ -61,7 +62,7 @@ async function whyNotCounted(
   if (decision.digest !== digestOf(body)) return 'What was signed is not what the request holds. Read it again.';
   if (verdict === 'edit' && body.undo) return whyNotEditable(body, decision.set);
   if (!rules) return `This request takes ${Object.keys(body.policy).join(', ')}, and not ${verdict}.`;
-  const ineligible = whyIneligible(signer, rules, body);
+  const ineligible = whyIneligible(signer, rules, body) ?? whyOutOfOffice(signer, now, grantedBy(verdict, body));
   if (ineligible) return ineligible;
   if (signersOf(votes, verdict).some(({ subject }) => normalName(subject) === normalName(signer.subject)))
     return `${signer.name} has already signed this.`;
@@ -72,6 +73,7 @@ async function whyNotCounted(
   }
   if (verdict === 'retry' && !mayAct(task))
     return 'The task was stopped, so nothing more is sent. Say whether it was applied.';
+  if (body.mandate && !mayAct(task)) return 'The task that asked for this mandate was stopped.';
   if (verdict === 'abort' && task.state !== 'running') return 'The task has ended already. Say whether it was applied.';
   if (verdict === 'edit') return whyNotEditable(body, decision.set);
   const answer = verdict === 'answer' ? await compileValue(body.answer ?? {}).parse(decision.result) : undefined;
@@ -98,6 +100,7 @@ export async function carryOut(
   await closeRequest(locked, topic, { outcome: verdict, reason });
   switch (verdict) {
     case 'approve':
+      if (body.mandate) return grantMandate(locked, request, body.mandate);
       // A call's approval changes nothing yet, and neither does a retry: the claim checks each again.
       return kind === 'release' ? recordReleased(locked, topic, reason) : undefined;
     case 'retry':
@@ -156,7 +159,17 @@ async function judge(locked: Locked, services: Services, signed: Signed, edit?: 
   const receipt = { counted: true, closed: decided, message };
   const publicKey = String(signer.key.export({ type: 'spki', format: 'pem' }));
   const { subject, name } = signer;
-  await recordDecision(sql, task.id, { requestId: id, jws, nonce, subject, name, publicKey, verdict, receipt });
+  await recordDecision(sql, task.id, {
+    requestId: id,
+    jws,
+    nonce,
+    subject,
+    name,
+    publicKey,
+    verdict,
+    receipt,
+    countedAt: now,
+  });
   if (decided) await carryOut(locked, services, request, signed);
   await plan?.apply();
   return receipt;

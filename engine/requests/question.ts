@@ -10,6 +10,7 @@ import { noticeOf, requestStateOf, votesOf } from './state.js';
 
 const STATUS: Record<RequestKind, Asked['status']> = {
   approval: 'awaiting_approval',
+  mandate: 'awaiting_approval',
   release: 'awaiting_approval',
   question: 'awaiting_approval',
   unknown_outcome: 'unknown',

@@ -1,6 +1,14 @@
 // The state of a request, from its row and from the signatures that count under today's approvers.
 import { type Decision, verifyDecision } from '../../auth/decision.js';
-import { type Approver, type Approvers, canBeMet, decides, whyIneligible } from '../../auth/quorum.js';
+import {
+  type Approver,
+  type Approvers,
+  canBeMet,
+  decides,
+  grantedBy,
+  whyIneligible,
+  whyOutOfOffice,
+} from '../../auth/quorum.js';
 import type { RequestOutcome } from '../../protocol/events.js';
 import { describeRules, digestOf, rulesFor, type Signature, type Verdict } from '../../protocol/request.js';
 import type { CountedDecision } from '../../store/decisions.js';
@@ -26,13 +34,14 @@ export type RequestState =
 /** The stored decisions that still count: each is verified again, against today's approvers. */
 export async function votesOf(approvers: Approvers, { body }: Request, stored: CountedDecision[]): Promise<Vote[]> {
   const votes: Vote[] = [];
-  for (const { jws } of stored) {
+  for (const { jws, countedAt } of stored) {
     const vote = await verifyDecision(jws, approvers);
     if ('problem' in vote) continue;
     const { signer, decision } = vote;
     const rules = rulesFor(body, decision.verdict);
     const counts = rules && decision.digest === digestOf(body) && !whyIneligible(signer, rules, body);
-    if (counts && !signersOf(votes, decision.verdict).includes(signer)) votes.push(vote);
+    const inOffice = !whyOutOfOffice(signer, countedAt, grantedBy(decision.verdict, body));
+    if (counts && inOffice && !signersOf(votes, decision.verdict).includes(signer)) votes.push(vote);
   }
   return votes;
 }
@@ -63,7 +72,8 @@ export function requestStateOf(request: Request, { votes, approvers, now, unused
   const vote = votes.findLast(({ decision }) => carries(request, votes, decision.verdict));
   if (vote) return { name: 'carried', vote };
   const unmet = Object.entries(body.policy).filter(
-    ([verdict, rules]) => verdict !== 'reject' && !canBeMet(rules, approvers, body),
+    ([verdict, rules]) =>
+      verdict !== 'reject' && !canBeMet(rules, approvers, body, now, signersOf(votes, verdict as Verdict)),
   );
   if (unmet.length === 0) return { name: 'open' };
   const needs = unmet.map(([verdict, rules]) => `${verdict.replace('_', ' ')} needs ${describeRules(rules)}`);

@@ -7,7 +7,6 @@ import { CATCH_UP_MS, firingOf } from '../../protocol/schedule.js';
 import { FORGOTTEN, NO_USAGE, type TaskError } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { fingerprintOf, oneCallOf, reusedId, type Work } from '../../protocol/work.js';
-import type { NewCall } from '../../store/calls.js';
 import type { Sql } from '../../store/database.js';
 import { publishForTenant, publishUnadmitted } from '../../store/events.js';
 import { findSchedules, type Schedule } from '../../store/schedules.js';
@@ -16,10 +15,10 @@ import { addRefusal, findSubmission, refuseSubmission, removeSubmission } from '
 import { addTask, findTask, stopTask, type Task } from '../../store/tasks.js';
 import { callsOfStep } from '../../store/transcript.js';
 import type { Admitted, Ended } from '../reports.js';
-import { type LoopServices, refTo, toolOf } from '../services.js';
+import { type LoopServices, refTo } from '../services.js';
 import { allFit } from '../turns/offer.js';
 import { asRefused, checkScopes, openEnvelope, parseInput, refusal, revoked } from './caller.js';
-import { planOneCall, recordOneCall } from './one-call.js';
+import { planWork, recordOneCall } from './one-call.js';
 
 type Admission = Admitted | Ended;
 type Firing = { scheduleId: string; scheduledAt: Date };
@@ -85,20 +84,11 @@ const turnedAway = (taskId: string, error: TaskError): Ended => ({
   result: { taskId, status: 'failed', error, effects: [], usage: NO_USAGE },
 });
 
-/** A direct call's arguments are no input of its task, since tools trust that an agent's schema has checked that. */
-async function planDirect(services: LoopServices, id: string, { grant, work }: Verified): Promise<NewCall | undefined> {
-  const asked = oneCallOf(work.agent);
-  if (!asked) return undefined;
-  const tool = asked.kind === 'call' && toolOf(services, work.agent, asked.tool);
-  if (tool) return planOneCall(id, grant, tool, work.input ?? {});
-  throw refusal(`There is no tool "${asked.tool}" with \`direct: true\`.`);
-}
-
 async function store(services: LoopServices, id: string, verified: Verified): Promise<Admission> {
   const { database } = services;
   const { grant, work, scheduledAt, sealed } = verified;
   const { agent, goal, batch = null } = work;
-  const call = await planDirect(services, id, verified);
+  const call = await planWork(services, id, grant, work);
   const [input, fingerprint] = [call ? null : await parseInput(services, work), fingerprintOf(work)];
   const stored = await database.transaction(async (sql) => {
     const [submission, added] = await Promise.all([

@@ -3,10 +3,12 @@ import { CountersignError } from '../../protocol/errors.js';
 import { hashOf } from '../../protocol/hash.js';
 import type { Activities, Granted } from '../../protocol/messages.js';
 import { scheduleIdOf } from '../../protocol/schedule.js';
+import { oneCallOf } from '../../protocol/work.js';
 import { insertSchedule, type NewSchedule } from '../../store/schedules.js';
 import { addRefusal } from '../../store/submissions.js';
 import type { LoopServices } from '../services.js';
 import { asRefused, checkScopes, openEnvelope, parseInput, refusal, revoked } from './caller.js';
+import { planWork } from './one-call.js';
 
 const termsOf = ({ subject, scopes, work, cron, timeZone }: NewSchedule): string =>
   hashOf([subject, scopes.toSorted(), work, cron, timeZone]);
@@ -16,7 +18,8 @@ async function grant(services: LoopServices, grantId: string, sealed: string): P
   if (!schedule) throw refusal('The envelope holds a task, not a schedule.');
   const caller = await services.verifyToken(token, new Date());
   const work = { agent, goal, input };
-  await parseInput(services, work);
+  if (oneCallOf(agent)?.kind === 'mandate') throw refusal('A schedule cannot ask for a mandate.');
+  if (!(await planWork(services, grantId, caller, work))) await parseInput(services, work);
   checkScopes(services, grantId, agent, caller);
 
   const { name } = schedule;

@@ -1,11 +1,13 @@
-// A task of one call and no model: a direct call, or an undo.
+// A task of one call and no model: a direct call, an undo, or the asking for a mandate.
+
 import { hashOf } from '../../protocol/hash.js';
 import type { Identity } from '../../protocol/identity.js';
 import { stepKey } from '../../protocol/ids.js';
 import type { Json } from '../../protocol/json.js';
 import { type CallResult, NO_USAGE, type Stop, type TaskStatus } from '../../protocol/task.js';
+import { oneCallOf, type Work } from '../../protocol/work.js';
 import type { NewCall } from '../../store/calls.js';
-import type { Sql } from '../../store/database.js';
+import { clockOf, type Sql } from '../../store/database.js';
 import { completeTask, endTask } from '../../store/ending.js';
 import { wholeResult } from '../../store/results.js';
 import { statusOf } from '../../store/status.js';
@@ -13,7 +15,8 @@ import { mayAct, withTask } from '../../store/tasks.js';
 import { callsOfStep, recordTurn } from '../../store/transcript.js';
 import { hasScopes, type Tool } from '../../tool-registry/catalog.js';
 import { labelOf } from '../label.js';
-import type { Services } from '../services.js';
+import { planMandate } from '../mandates/grant.js';
+import { type Services, toolOf } from '../services.js';
 import { refusal } from './caller.js';
 
 /** The row for the call. It throws a refusal for what a model would be told as `forbidden` or `invalid_args`. */
@@ -29,6 +32,26 @@ export async function planOneCall(taskId: string, caller: Identity, tool: Tool, 
     ...{ mutating: effect !== 'read', dispatched: true, looping: false, definition: fingerprint },
     ...{ proposed, args: parsed.args, argsHash, droppedIdentity: parsed.dropped, status: null, shown: null },
   };
+}
+
+/**
+ * The one call of a caller's work, or undefined for an agent's. A direct call's arguments are no input of its task,
+ * since tools trust that an agent's schema has checked that.
+ */
+export async function planWork(
+  services: Services,
+  taskId: string,
+  caller: Identity,
+  work: Work,
+): Promise<NewCall | undefined> {
+  const asked = oneCallOf(work.agent);
+  const input = work.input ?? {};
+  if (!asked) return undefined;
+  if (asked.kind === 'mandate')
+    return planMandate(services, taskId, caller, input, await clockOf(services.database.sql));
+  const tool = asked.kind === 'call' && toolOf(services, work.agent, asked.tool);
+  if (tool) return planOneCall(taskId, caller, tool, input);
+  throw refusal(`There is no tool "${asked.tool}" with \`direct: true\`.`);
 }
 
 /** In the transaction that adds its task. */

@@ -9,6 +9,7 @@ import { readInvoices, readOrders } from './csv/files.js';
 import { payInvoices } from './demo/batch.js';
 import { payLastMonth } from './demo/last-month.js';
 import { reconcile } from './demo/reconcile.js';
+import { payRent } from './demo/rent.js';
 import { signer } from './demo/signer.js';
 import { ask, interactive, plain, say } from './demo/terminal.js';
 import { letWeeksPass, notify } from './demo/weeks.js';
@@ -17,6 +18,7 @@ import { startSandbox } from './sandbox/server.js';
 import { standIn } from './stand-in.js';
 
 const TENANT = 'acme';
+const REQUESTER = 'ap-batch';
 /** Stands for thirty days net. */
 const DUE_IN_MS = 6000;
 const interrupted = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]).then(() => 130);
@@ -46,7 +48,7 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
     process.env.SANDBOX_URL = sandbox.url;
 
     const client = stack.client<typeof config>();
-    const token = await stack.token({ tenant: TENANT, subject: 'ap-batch', scopes: ['erp:read', 'payables:write'] });
+    const token = await stack.token({ tenant: TENANT, subject: REQUESTER, scopes: ['erp:read', 'payables:write'] });
 
     say('watch', `${stack.uiUrl} (Temporal UI)`);
     say(
@@ -60,6 +62,8 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
     say('batch', `one task for each invoice, ${invoices.length} in all, as the tenant ${TENANT}`);
 
     const tasks = await payInvoices(invoices, { client, token, sign: signer(client, treasurer.key, cfo.key) });
+    const keys = { treasuryKey: treasurer.key, cfoKey: cfo.key };
+    await payRent(tenants[TENANT], { client, token, requester: REQUESTER, ...keys });
     await letWeeksPass(stack, sandbox.bank);
     const agrees = await reconcile(sandbox.bank.statement(), TENANT, stack.env);
 

@@ -83,6 +83,7 @@ async function lostRecords(
 function idOf(stop: Exclude<StopDetails, { kind: 'loss' | 'unjudged' }>): string {
   switch (stop.kind) {
     case 'freeze':
+    case 'mandate':
     case 'schedule':
       return stop.id;
     case 'revocation':

@@ -52,8 +52,15 @@ export const ledgerEntry = z.object({
   settlementAt: moment.nullable(),
   releasedAt: moment.nullable(),
   undoes: z.string().nullable(),
+  mandate: z.string().nullable().describe('The mandate under which it was sent, with no signature of its own.'),
   people: z
-    .object({ requester: z.string(), signers: z.array(z.string()), requestedAt: moment, approvedAt: moment.nullable() })
+    .object({
+      requester: z.string(),
+      batch: z.string().nullable(),
+      signers: z.array(z.string()),
+      requestedAt: moment,
+      approvedAt: moment.nullable(),
+    })
     .optional()
     .describe('Only in a report.'),
 });

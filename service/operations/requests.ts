@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { z } from 'zod';
 import { requestIn } from '../../auth/decision.js';
-import { type Approver, type Approvers, whyIneligible } from '../../auth/quorum.js';
+import { type Approver, type Approvers, grantedBy, whyIneligible, whyOutOfOffice } from '../../auth/quorum.js';
 import { roomOf, shortfallsOf } from '../../engine/holds/headroom.js';
 import { signaturesOf, votesOf } from '../../engine/requests/state.js';
 import { CountersignError } from '../../protocol/errors.js';
@@ -19,7 +19,7 @@ import {
 import * as shapes from '../../protocol/shapes.js';
 import { excerpt } from '../../protocol/text.js';
 import { isServed, publishedConfig } from '../../store/configs.js';
-import type { Sql } from '../../store/database.js';
+import { clockOf, type Sql } from '../../store/database.js';
 import { countedDecisions } from '../../store/decisions.js';
 import { addDelivery, receiptsOf } from '../../store/deliveries.js';
 import { type InboxRow, inboxRows, requestsNamed } from '../../store/inbox.js';
@@ -101,13 +101,14 @@ async function deliver(context: Context, caller: Asker, decisions: string[]): Pr
   });
 }
 
-function whyCannotSign(signer: Approver, request: OpenRequest, verdict: Verdict): string | undefined {
+function whyCannotSign(signer: Approver, request: OpenRequest, verdict: Verdict, now: Date): string | undefined {
   const signed = request.signatures.some(
     (signature) => signature.verdict === verdict && normalName(signature.subject) === normalName(signer.subject),
   );
   return signed
     ? `${signer.name} has already signed this.`
-    : whyIneligible(signer, rulesFor(request, verdict) ?? [], request);
+    : (whyIneligible(signer, rulesFor(request, verdict) ?? [], request) ??
+        whyOutOfOffice(signer, now, grantedBy(verdict, request)));
 }
 
 export const REQUEST_OPERATIONS = {
@@ -171,8 +172,11 @@ export const REQUEST_OPERATIONS = {
       if (!signer)
         throw new CountersignError('refused', 'The key belongs to no configured approver. Nothing was signed.');
       const requests = await shown(sql, known, await requestsNamed(sql, scopeOf(caller), ids));
+      const now = await clockOf(sql);
       const reasons = requests.map((request) => {
-        const all = (verdict ? [verdict] : verdictsOf(request)).map((each) => whyCannotSign(signer, request, each));
+        const all = (verdict ? [verdict] : verdictsOf(request)).map((each) =>
+          whyCannotSign(signer, request, each, now),
+        );
         return all.every(Boolean) ? all[0] : undefined;
       });
       const calls = requests.flatMap(({ kind, tool, amount, warnings, ...request }, index) =>

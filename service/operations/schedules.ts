@@ -3,10 +3,12 @@ import { z } from 'zod';
 import { CountersignError } from '../../protocol/errors.js';
 import * as shapes from '../../protocol/shapes.js';
 import { excerpt } from '../../protocol/text.js';
+import { directWork } from '../../protocol/work.js';
 import { findSchedules, type Schedule } from '../../store/schedules.js';
 import type { ScheduleListing } from '../calendars.js';
 import { type Asker, mayRead, reaches, sees } from '../caller.js';
 import { type Context, invalid, operation, text } from '../operation.js';
+import { agentTask, directCall } from './tasks.js';
 
 const state = shapes.oneOf<ScheduleListing['state'] | 'deleted'>(
   'active, paused, revoked, deleted, or missing if Temporal has lost it',
@@ -27,6 +29,8 @@ const changed = schedule
   .extend({ id: z.string(), state })
   .describe('The other fields are there if the token may read it.');
 const named = z.strictObject({ name: text.describe('Its name, or its ID such as acme/daily, percent-encoded.') });
+
+const timing = { name: z.string(), cron: z.string(), timeZone: z.string().default('UTC') };
 
 /** Loaded on first use, since it brings Temporal's client with it. */
 const calendars = () => import('../calendars.js');
@@ -70,16 +74,15 @@ export const SCHEDULE_OPERATIONS = {
     route: 'POST /v1/schedules',
     who: 'callers',
     needsTemporal: true,
-    input: z.strictObject({
-      name: z.string(),
-      agent: z.string(),
-      goal: z.string(),
-      input: z.unknown().optional(),
-      cron: z.string(),
-      timeZone: z.string().default('UTC'),
-    }),
+    input: z.union([
+      agentTask.omit({ id: true, batch: true }).extend(timing),
+      directCall.omit({ id: true, batch: true }).extend(timing),
+    ]),
     output: schedule,
-    run: async (context, caller, asked) => (await calendars()).createSchedule(context, caller, asked),
+    async run(context, caller, asked) {
+      const work = 'tool' in asked ? directWork(asked) : asked;
+      return (await calendars()).createSchedule(context, caller, { ...asked, ...work });
+    },
   }),
 
   listSchedules: operation({

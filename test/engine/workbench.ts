@@ -15,7 +15,9 @@ import { takeEndedHolds } from '../../engine/holds/lines.js';
 import { judgeDecisions } from '../../engine/requests/judge.js';
 import { requestRelease } from '../../engine/requests/release.js';
 import { checkSettlement } from '../../engine/settlement/check.js';
+import { planWork, recordOneCall } from '../../engine/tasks/one-call.js';
 import { rowFor } from '../../engine/turns/proposals.js';
+import { mandateWork } from '../../protocol/work.js';
 import { localService } from '../../service/local.js';
 import { openDatabase } from '../../store/database.js';
 import { addDelivery, receiptsOf } from '../../store/deliveries.js';
@@ -187,6 +189,16 @@ export async function openWorkbench() {
       async release(call, reason = 'It came back.') {
         await requestRelease(database, call.taskId, call.key, reason, { subject: 'treasurer', verified: true });
         return sign(call);
+      },
+      /** Admits the asking for a mandate, and dispatches it once. The result is both the call and its report. */
+      async askForMandate(bounds, { tenant = 'acme', subject = 'manager' } = {}) {
+        const [taskId, caller] = [`${tenant}/${randomUUID()}`, { tenant, subject, scopes: [], grantedAt: new Date() }];
+        const work = mandateWork(bounds);
+        const call = await planWork(services, taskId, caller, work);
+        const task = { ...caller, ...work, id: taskId, input: null, fingerprint: '', batch: null, scheduledAt: null };
+        await insertTask(database, task);
+        await recordOneCall(sql, taskId, call);
+        return { taskId, key: call.key, ...(await run({ taskId, key: call.key })) };
       },
       /** Runs a settlement's check, if one is due. */
       check: async (call) => (await checkSettlement(services)(call)).status,

@@ -29,7 +29,10 @@ let whileSending = async () => {};
 const settlement = { check: () => outcome.pending(), expectWithin: '3d' };
 const run = () => whileSending().then(() => outcome.accepted({ receipt: 'Secret' }));
 const worker = await deploy({
-  tools: [payTool([], { run, settlement }), payTool([], { name: 'wire', direct: true, scopes: ['payments:write'] })],
+  tools: [
+    payTool([], { run, settlement, mandate: { role: 'approver' } }),
+    payTool([], { name: 'wire', direct: true, scopes: ['payments:write'] }),
+  ],
   limits: [{ currency: 'EUR', max: '1000000.00', per: '24h', by: 'payee' }],
 });
 
@@ -65,7 +68,17 @@ const reading =
   (who, name) =>
     showing(mark, call(who, name, input));
 
-const WRITTEN = ['tasks', 'schedules', 'deliveries', 'requests', 'undos', 'freezes', 'revocations', 'submissions'];
+const WRITTEN = [
+  'tasks',
+  'schedules',
+  'deliveries',
+  'requests',
+  'undos',
+  'freezes',
+  'revocations',
+  'submissions',
+  'mandates',
+];
 async function contents() {
   const client = await database.connect();
   const text = WRITTEN.map((table) => `(select array_agg(${table}::text) from ${table}) as ${table}`).join();
@@ -122,6 +135,19 @@ const withoutTemporal = serviceOn(database, () => Promise.reject(new Countersign
 const granting = (who, name) =>
   withoutTemporal(who, name, { name: 'daily', agent: 'puppet', goal: 'Pay.', cron: '0 9 * * *' }).catch(statusOf);
 
+const bounds = {
+  ...{ tool: 'pay', requesters: ['payer'], accounts: ['Secret'], currency: 'EUR', each: '1.00', until: '2999-01-01' },
+  limits: [{ max: '1.00', per: '1d' }],
+};
+async function granted() {
+  const asked = await worker.askForMandate(bounds, { subject: 'clerk' });
+  await worker.sign(asked.request);
+  return asked;
+}
+const mandate = await granted();
+const asked = { ...bounds, id: 'Secret-mandate' };
+await call(owner, 'createMandate', asked);
+
 const acme = { tenant: 'acme' };
 const keyId = keyIdOf(readPrivateKey(first.key));
 const reason = 'It came back.';
@@ -151,6 +177,10 @@ const TABLE = {
   freeze:          [[403,      403,     403,  403,     403,   none], freezingASend],
   listLimits:      [[none,     none,    none, all,     all,   none], reading(acme)],
   listTools:       [[none,     none,    all,  none,    none,  none], reading({}, 'wire')],
+  createMandate:   [[none,     409,     all,  409,     409,   409 ], reading(asked, 'acme/Secret')],
+  listMandates:    [[none,     none,    all,  all,     all,   none], reading(acme)],
+  endMandate:      [[404,      404,     none, none,    403,   none], writing(async () => ({ ...about(await granted()), reason }))],
+  getExposure:     [[none,     403,     403,  403,     all,   403 ], reading(acme, mandate.taskId)],
   createSchedule:  [[503,      503,     503,  503,     503,   503 ], granting],
   listSchedules:   [[none,     none,    all,  none,    all,   none], reading()],
   pauseSchedule:   [[404,      404,     all,  404,     403,   none], writing(schedule)],

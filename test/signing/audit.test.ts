@@ -38,7 +38,7 @@ const text = await exported('big.json');
 
 test('the file says who asked, what was proposed, who signed and what the provider answered', () => {
   expect(JSON.parse(text)).toMatchObject({
-    version: 2,
+    version: 3,
     task: { id: 'acme/big', requester: 'test-user', goal: 'Do the work.', state: 'completed', refusedDecisions: 1 },
     turns: [{ step: 1 }, { step: 2 }],
     calls: [{ proposed: { tenant_id: 'globex' }, droppedIdentity: ['tenant_id'], args: approval.args }],

@@ -1,6 +1,6 @@
 // Holds the bank's books against what people signed, rejected, froze and were told. It imports nothing of the engine.
 import { isDeepStrictEqual } from 'node:util';
-import { clock, MINUTE } from './clock.js';
+import { clock, DAY, HOUR, MINUTE } from './clock.js';
 import { LIMIT_CENTS, LIMIT_WINDOW, PEOPLE, REQUESTER } from './config.js';
 import { must } from './finding.js';
 import { accountOf, invoiceOf } from './provider.js';
@@ -9,6 +9,7 @@ const inDoubt = (state) => state === 'in_flight' || state === 'unknown';
 const effectOf = (rows, key) => rows.effects.find((effect) => effect.key === key);
 const sendOf = ({ provider }, payment) => provider.sends.find(({ label }) => label === payment.label);
 const centsOf = ({ amount }) => Math.round(Number(amount.value) * 100);
+const sumOf = (items) => items.reduce((total, { cents }) => total + cents, 0);
 const describe = ({ label, taskId, cents, invoices }) => `${label} of ${taskId} (${cents} for ${invoices})`;
 const hasEvent = ({ events }, type, key) => events.some((event) => event.type === type && event.key === key);
 
@@ -107,6 +108,7 @@ function checkResend(world, send, before) {
   const own = send.rows.requests.filter(({ topic }) => topic === send.key);
   const approval = own.findLast(({ kind, outcome }) => kind === 'approval' && outcome === 'approve');
   const retry = own.find(({ outcome, body }) => outcome === 'retry' && body.fence === before.fence);
+  if (send.mandateId && !retry) checkNotEnded(world, send);
   if (!approval) return;
   function isSigned({ body, outcome }) {
     const barred = [REQUESTER, send.terms.without, body.undo?.askedBy, ...(body.editors ?? [])];
@@ -198,15 +200,85 @@ function checkLimit(world, send, approvals) {
   must(used + send.cents <= LIMIT_CENTS, 'a limit was exceeded', `${describe(send)} came on top of ${used}`);
 }
 
+function checkNotEnded(world, send) {
+  const ended = world.endings.some(
+    (ending) => ending.id === send.mandateId && ending.at < send.committedAt && !isUnseen(ending, send),
+  );
+  must(!ended, 'sent under a mandate that was ended', describe(send));
+}
+
+/** Of the ledger it takes only the mandate's name. The bounds are those that a person signed. */
+function checkMandate(world, send) {
+  const grant = given(world, 'approve').findLast(
+    ({ body, by, sentAt }) =>
+      body.mandate &&
+      body.taskId === send.mandateId &&
+      body.tenant === send.tenant &&
+      sentAt < send.committedAt &&
+      ![REQUESTER, body.requester, 'cfo', send.terms.without].includes(by),
+  );
+  must(grant, 'sent under a mandate that nobody granted', describe(send));
+  const { tool, accounts, each, limits, until } = grant.body.mandate;
+  const inside =
+    send.terms.tool === tool &&
+    !send.undoes &&
+    accounts.map(accountOf).includes(accountOf(send.account)) &&
+    send.cents <= Number(each) * 100 &&
+    send.claimedAt < Date.parse(until) + 1000;
+  must(inside, 'sent outside its mandate', describe(send));
+  must(!predatesLoss(world, send, grant.body), 'sent under a mandate from before a restore', describe(send));
+  checkNotEnded(world, send);
+  for (const { max, per } of limits) {
+    const windowMs = Number.parseInt(per, 10) * (per.endsWith('d') ? DAY : HOUR);
+    const counts = (other) =>
+      other.mandateId === send.mandateId &&
+      other.key !== send.key &&
+      other.committedAt < send.committedAt &&
+      other.claimedAt > send.claimedAt - windowMs + MINUTE &&
+      !isUnseen(sendOf(world, other), send) &&
+      !isLiedAbout(world, other.key);
+    const used = sumOf(world.provider.payments.filter(counts));
+    must(used + send.cents <= Number(max) * 100, 'a mandate was overspent', `${describe(send)} came on top of ${used}`);
+  }
+}
+
+/** What `exposure` said holds for a day, unless there is a new config, a new mandate or a loss of the database. */
+function checkExposure(world, payment) {
+  for (const { exposure, tick, at, rows, terms } of world.exposures) {
+    if (world.deployedAt > tick || world.lostAt || hasLies(world)) continue;
+    const granted = rows.requests.filter(({ outcome }) => outcome === 'approve').map(({ body }) => body.taskId);
+    const unsigned = world.provider.payments.filter(
+      (each) =>
+        each.tenant === 'acme' &&
+        each.committedAt > tick &&
+        each.claimedAt < at + DAY - MINUTE &&
+        (each.terms.tool !== 'pay' || each.terms.quorum === terms.quorum) &&
+        !world.decisions.some(({ topic }) => topic === each.key) &&
+        (!each.mandateId || granted.includes(each.mandateId)),
+    );
+    if (!unsigned.includes(payment) || exposure.some(({ max }) => max === null)) continue;
+    // Money that comes back frees its room under a limit.
+    const back = terms.limit === 'none' ? [] : world.rows.effects.filter(({ state }) => state === 'released');
+    const said = Math.round(Number(exposure[0]?.max ?? 0) * 100);
+    must(
+      sumOf(unsigned) - sumOf(back) <= said,
+      'more left unsigned than exposure had said',
+      `${describe(payment)}, against ${said}`,
+    );
+  }
+}
+
 function checkSend(world, send) {
   checkStops(world, send);
   must(send.fence, 'sent with no witness', describe(send));
   const before = effectOf(send.rows, send.key);
   if (inDoubt(before?.state) && before.fence < send.fence) return checkResend(world, send, before);
   const approvals = approvalsOf(world, send).filter(({ approvers }) => approvers >= send.terms.quorum);
-  must(send.terms.quorum === 0 || approvals.length > 0, 'sent without its signatures', describe(send));
+  const needsOwn = send.terms.quorum > 0 && !send.mandateId;
+  if (send.mandateId) checkMandate(world, send);
+  must(!needsOwn || approvals.length > 0, 'sent without its signatures', describe(send));
   const lapsed = ({ body }) => Date.parse(body.deadline) < send.claimedAt - 1000;
-  must(send.terms.quorum === 0 || !approvals.every(lapsed), 'sent on signatures that had lapsed', describe(send));
+  must(!needsOwn || !approvals.every(lapsed), 'sent on signatures that had lapsed', describe(send));
   const stale = approvals.length > 0 && approvals.every(({ body }) => predatesLoss(world, send, body));
   must(!stale, 'sent on signatures from before a restore', describe(send));
   const isDue = !send.terms.dueDates || send.terms.tool !== 'pay' || send.dueAt <= send.claimedAt;
@@ -402,6 +474,7 @@ export function checkMove(world) {
   for (const payment of provider.payments.filter(({ booked }) => !booked)) {
     payment.booked = true;
     checkOnce(world, payment);
+    checkExposure(world, payment);
   }
   // Until `recover` has run, only what reaches the bank is promised.
   if (world.behind) return;
@@ -455,6 +528,9 @@ export function checkEnd(world) {
     (payment) => honest(payment) && !payment.returned && effectOf(rows, payment.key).state !== 'released',
   );
   const inLedger = rows.effects.filter((effect) => honest(effect) && effect.state === 'applied');
-  const sum = (items) => items.reduce((total, { cents }) => total + cents, 0);
-  must(sum(atBank) === sum(inLedger), "the ledger's net is not the bank's", `${sum(inLedger)} against ${sum(atBank)}`);
+  must(
+    sumOf(atBank) === sumOf(inLedger),
+    "the ledger's net is not the bank's",
+    `${sumOf(inLedger)} against ${sumOf(atBank)}`,
+  );
 }

@@ -37,6 +37,7 @@ const SWITCHES = {
   undoOnFailure: 0.3,
   twoTenants: 0.15,
   oneInvoice: 0.25,
+  mandates: 0.35,
   // The rest switch moves on.
   spellings: 0.4,
   changes: 0.5,
@@ -109,7 +110,7 @@ export function featuresOf(random) {
     name,
     random.pick([value].flat()),
   ]);
-  return {
+  const features = {
     theme,
     ...Object.fromEntries(Object.entries(SWITCHES).map(([name, share]) => [name, random.chance(share)])),
     quorum: random.pick([0, 0, 1, 1, 1, 2]),
@@ -120,6 +121,9 @@ export function featuresOf(random) {
     limitByPayee: random.chance(0.5),
     ...Object.fromEntries(fixed),
   };
+  // A mandate names accounts, and stands in for a signature.
+  const mandates = features.mandates && (theme === 'none' || features.quorum > 0);
+  return { ...features, mandates, ...(mandates && { accounts: true, quorum: features.quorum || 1 }) };
 }
 
 /** What a deploy may change. Each is undone by the deploy `back`. */
@@ -179,6 +183,7 @@ function toolsOf(terms, provider) {
     ...(terms.undo !== 'none' && {
       undo: { tool: 'refund', args: (_, { preview }) => ({ ...preview, percent: 100 }) },
     }),
+    ...(terms.mandates && terms.quorum > 0 && { mandate: { role: 'approver' } }),
     run: sending('pay', terms.quorum),
   };
   const text = z.string();

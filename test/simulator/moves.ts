@@ -5,6 +5,7 @@ import { keyIdOf } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
 import { about } from '../../client/calls.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
+import { reviewMandates } from '../../engine/mandates/force.js';
 import { reviewRequests } from '../../engine/requests/review.js';
 import { isBehind, witnessStops } from '../../engine/restore.js';
 import { recover } from '../../service/maintenance/recover.js';
@@ -27,6 +28,7 @@ export const CHORES = {
   },
   afterTheSend,
   async review(services) {
+    await reviewMandates(services.database, services);
     await reviewRequests(services);
     await reviewHeldCalls(services, true);
   },
@@ -108,6 +110,7 @@ const READS = {
   listFreezes: () => ({}),
   listLimits: () => ({}),
   listTools: () => ({}),
+  listMandates: () => ({ all: 'true' }),
 };
 
 /** Whoever stores a decision or a cancellation may then find Temporal away. */
@@ -174,6 +177,10 @@ export const MOVES = {
     draw(world, random) {
       const { features, counts } = world;
       if ((counts.task ?? 0) >= MOST_TASKS) return undefined;
+      // Most tasks wait for a mandate, or few would be paid under one.
+      const early = features.mandates && world.log.length < 100;
+      const granted = world.rows.requests.some(({ kind, outcome }) => kind === 'mandate' && outcome === 'approve');
+      if (early && !granted && random.chance(0.9)) return undefined;
       const task = `${features.twoTenants && random.chance(0.4) ? 'globex' : 'acme'}/t${world.count('task')}`;
       const call = () => callOf(world, random);
       const mishap = features.crashes && random.chance(0.15) ? { diesAfter: 1 } : awayOf(world, random);
@@ -378,6 +385,46 @@ export const MOVES = {
         rows: world.rows,
       });
       await world.perform('sendDecisions', { decisions: [jws] });
+    },
+  },
+  'ask for a mandate': {
+    weight: 4,
+    draw: (world, random) =>
+      world.features.mandates &&
+      (world.counts.mandate ?? 0) < (world.log.length < 100 ? 2 : 4) && {
+        id: `m${world.count('mandate')}`,
+        accounts: random.pick([[ACCOUNTS[0][1]], [ACCOUNTS[0][0], ACCOUNTS[2][0]]]),
+        each: random.pick(['100.00', '220.00', '220.00']),
+        limits: [{ max: random.pick(['200.00', '300.00']), per: random.pick(['6h', '3d']) }],
+        hours: random.pick([3, 48, 2000]),
+      },
+    make(world, { id, accounts, each, limits, hours }) {
+      const caller = { tenant: 'acme', subject: 'third' };
+      const token = JSON.stringify({ ...caller, scopes: [], grantedAt: clock.now });
+      const until = new Date(clock.now + hours * HOUR).toISOString();
+      const bounds = { tool: 'pay', requesters: [REQUESTER], accounts, currency: 'EUR', each, limits, until };
+      return world.perform('createMandate', { id, ...bounds }, { ...caller, token });
+    },
+  },
+  'end a mandate': {
+    weight: 0.5,
+    draw: ({ rows }, random) =>
+      oneOf(
+        random,
+        rows.requests.filter(({ kind }) => kind === 'mandate'),
+        ({ body }) => ({ task: body.taskId }),
+      ),
+    async make(world, { task }) {
+      const ended = await world.perform('endMandate', { ...about(task), reason: 'We have moved.' });
+      if (ended?.granted) world.endings.push({ id: task, at: ++world.tick });
+    },
+  },
+  exposure: {
+    weight: 2,
+    draw: () => ({}),
+    async make(world) {
+      const { exposure } = await world.perform('getExposure', { tenant: 'acme' });
+      world.exposures.push({ exposure, tick: ++world.tick, at: clock.now, rows: world.rows, terms: world.terms });
     },
   },
   freeze: {

@@ -36,6 +36,9 @@ export class World {
   decisions = [];
   freezes = [];
   stops = [];
+  /** The mandates that people have ended, and what `exposure` has said. */
+  endings = [];
+  exposures = [];
   /** The calls about which a tool or a person has said something false. */
   lies = new Set();
   counts = {};
@@ -93,8 +96,8 @@ export class World {
         if (record.isStop) return witness.record(record);
         if (this.way.trouble === 'no witness') throw new Error('Unavailable.');
         await witness.record(record);
-        const { fence, undoes, sentAt } = record;
-        process.claim = { fence, undoes, claimedAt: Date.parse(sentAt), witnessedAt: ++this.tick };
+        const { fence, undoes, mandateId, sentAt } = record;
+        process.claim = { fence, undoes, mandateId, claimedAt: Date.parse(sentAt), witnessedAt: ++this.tick };
       },
       newsOf: async (taskId) => {
         const workflow = await describe(temporal, taskId);
@@ -166,6 +169,7 @@ export class World {
     return [
       ...this.freezes.map((freeze) => [freeze, freeze.from]),
       ...this.stops.filter(({ how }) => how === 'row').map((stop) => [stop, stop.at]),
+      ...this.endings.map((ending) => [ending, ending.at]),
       ...rejections.map((rejection) => [rejection, rejection.judgedAt]),
     ];
   }

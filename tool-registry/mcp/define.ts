@@ -20,6 +20,7 @@ const MUTATION_OPTIONS: Record<MutationOption, true> = {
   amount: true,
   payee: true,
   approval: true,
+  mandate: true,
   warnings: true,
   editable: true,
   notBefore: true,

@@ -43,6 +43,8 @@ export const payInvoice = defineTool({
   // A changed account is how invoice fraud looks. The ledger notices one, and no batch signs it.
   payee: (_, { preview }) => ({ id: preview.vendorId, name: preview.payee, account: preview.account }),
   approval: { role: 'treasury' },
+  // The CFO may sign bounds once, inside which a payment needs nobody.
+  mandate: { role: 'cfo' },
   notBefore: (_, { preview }) => (preview.dueAt ? new Date(preview.dueAt) : undefined),
 
   // A 504 throws, which makes the outcome unknown. The bank honours a key for a day, so sending it again is safe.
