@@ -66,7 +66,7 @@ export function idlePatterns(limits: Limit[], catalog: Catalog): string[] {
 
 /** Throws for a tool that could move money with nothing to stop it, or that the limits would always refuse. */
 export function checkControls(limits: Limit[], catalog: Catalog): void {
-  for (const { name, handlers, gate } of catalog.values()) {
+  for (const { name, handlers, signing } of catalog.values()) {
     if (!handlers.amount || limits.some((limit) => coversTool(limit, name))) continue;
     const owner = `Tool "${name}"`;
     if (limits.length > 0)
@@ -75,7 +75,7 @@ export function checkControls(limits: Limit[], catalog: Catalog): void {
         'amount',
         "no limit names this tool, so all its calls would be refused. Add it to a limit's `tools`",
       );
-    if (gate === null && handlers.approval !== 'none') {
+    if (signing === null && handlers.approval !== 'none') {
       const mend = "Give it a policy or a limit, or say `approval: 'none'`";
       throw mistake(owner, 'approval', `it has an \`amount\`, and could move any sum with nobody signing. ${mend}`);
     }

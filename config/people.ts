@@ -55,12 +55,12 @@ export function unmeetablePolicies(catalog: Catalog, limits: Limit[], approvers:
   const never = (what: string, rules: Rule[]): string =>
     `${what} needs ${describeRules(rules)}, which the configured approvers can never meet.`;
   // A tool may serve only some tenants, but any tenant's task can need an operator.
-  const unmet = (what: string, gate: Limit['whenExceeded'] | null | undefined): string[] =>
-    gate && typeof gate === 'object' && !tenants.some((tenant) => isMet(gate.rules, tenant))
-      ? [never(what, gate.rules)]
+  const unmet = (what: string, signing: Limit['whenExceeded'] | null | undefined): string[] =>
+    signing && typeof signing === 'object' && !tenants.some((tenant) => isMet(signing.rules, tenant))
+      ? [never(what, signing.rules)]
       : [];
   const ofTools = [
-    ...[...catalog.values()].flatMap(({ name, gate }) => unmet(`Tool "${name}", approval: it`, gate)),
+    ...[...catalog.values()].flatMap(({ name, signing }) => unmet(`Tool "${name}", approval: it`, signing)),
     ...limits.flatMap(({ whenExceeded }, index) => unmet(`Limit number ${index + 1}, whenExceeded: it`, whenExceeded)),
   ];
   const without = tenants.filter((tenant) => tenant !== '*' && !isMet(OPERATOR, tenant));

@@ -18,8 +18,8 @@ export function publishSetup({ database, taskQueue, approvers, limits, catalog }
     direct ? { name, description, effect, scopes, input: schema as JsonObject } : [],
   );
   // A policy that is a function may say 'none', unless its tool is destructive.
-  const unsignedTools = [...catalog.values()].flatMap(({ name, effect, gate, handlers }) =>
-    handlers.amount && effect === 'write' && !gate ? name : [],
+  const unsignedTools = [...catalog.values()].flatMap(({ name, effect, signing, handlers }) =>
+    handlers.amount && effect === 'write' && !signing ? name : [],
   );
   return publishConfig(database.sql, taskQueue, { approvers: entries, limits, tools, unsignedTools });
 }

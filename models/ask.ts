@@ -8,38 +8,38 @@ import { faultOf, lostBody } from './faults.js';
 import { offer } from './offer.js';
 import { endingOf, readReply } from './reply.js';
 import { authorOf, buildPrompt, ECHO, type StoredReply } from './transcript.js';
-import type { Fault, LanguageModel, Question, Reply } from './types.js';
+import type { Fault, LanguageModel, ModelRequest, Reply } from './types.js';
 import { tokensLost, tokensOf, truncationWarning } from './usage.js';
 
 const TIMEOUT_MS = 600_000;
 
 /** One request to the model. It never throws and never retries: waiting belongs on the workflow's durable timers. */
-export async function ask(model: LanguageModel, question: Question): Promise<Reply | Fault> {
+export async function ask(model: LanguageModel, request: ModelRequest): Promise<Reply | Fault> {
   try {
-    return await within(TIMEOUT_MS, (signal) => generate(model, { ...question, signal }), question.signal);
+    return await within(TIMEOUT_MS, (signal) => generate(model, { ...request, signal }), request.signal);
   } catch (error) {
     const body = lostBody(error);
-    const { instructions, opening, turns, tools, signal } = question;
+    const { instructions, opening, turns, tools, signal } = request;
     const usage = body === undefined ? undefined : tokensLost(body, [instructions, opening, turns, tools]);
     return { ...faultOf(error, signal), ...(usage && { usage }) };
   }
 }
 
-async function generate(model: LanguageModel, question: Question): Promise<Reply | Fault> {
+async function generate(model: LanguageModel, request: ModelRequest): Promise<Reply | Fault> {
   if (!['v3', 'v4'].includes(model.specificationVersion)) {
     throw new Error(`the model follows specification ${model.specificationVersion}. Upgrade its package to v3 or v4.`);
   }
-  const offered = offer(question.tools, dialectOf(model));
+  const offered = offer(request.tools, dialectOf(model));
   const tools = offered.map(({ wire }) => wire);
-  const { prompt, prefix } = buildPrompt(model, question, tools);
+  const { prompt, prefix } = buildPrompt(model, request, tools);
   // For text and function tools, v4 has the same shapes as v3.
   const result = await (model as LanguageModelV3).doGenerate({
     prompt,
     // `required` forces the only tool. llama.cpp would ignore a choice that names it.
-    ...(tools.length > 0 && { tools, toolChoice: { type: question.force ? 'required' : 'auto' } }),
-    maxOutputTokens: question.maxOutputTokens,
-    providerOptions: providerOptionsFor(model, question),
-    abortSignal: question.signal,
+    ...(tools.length > 0 && { tools, toolChoice: { type: request.force ? 'required' : 'auto' } }),
+    maxOutputTokens: request.maxOutputTokens,
+    providerOptions: providerOptionsFor(model, request),
+    abortSignal: request.signal,
   });
   const ending = endingOf(result);
   const usage = tokensOf(result, [prompt, tools]);
@@ -52,7 +52,7 @@ async function generate(model: LanguageModel, question: Question): Promise<Reply
     const message = `The model's reply is over the limit of ${limits.replyBytes} bytes.`;
     return { kind: 'fault', fault: 'transient', message, usage };
   }
-  const { parts, ...reply } = readReply(result, ending, offered, question.turns);
+  const { parts, ...reply } = readReply(result, ending, offered, request.turns);
   const echo = result.providerMetadata?.[ECHO];
   const content: StoredReply = {
     author: authorOf(model),
@@ -66,7 +66,7 @@ async function generate(model: LanguageModel, question: Question): Promise<Reply
 /** By default OpenAI's Responses API is sent references to its own copy of past turns, which a long task outlives. */
 function providerOptionsFor(
   model: LanguageModel,
-  { providerOptions }: Question,
+  { providerOptions }: ModelRequest,
 ): LanguageModelV3CallOptions['providerOptions'] {
   const vendor = /^(openai|azure)\.responses$/.exec(model.provider)?.[1];
   if (!vendor) return providerOptions;

@@ -8,7 +8,7 @@ import type {
 import type { JsonObject } from '../protocol/json.js';
 import { dialectNameOf } from './dialects.js';
 import { OWN_ID, PORTABLE_ID, uniqueCallIds, wireName } from './names.js';
-import type { LanguageModel, PastTurn, Question } from './types.js';
+import type { LanguageModel, ModelRequest, PastTurn } from './types.js';
 
 type Metadata = Record<string, JsonObject>;
 
@@ -49,10 +49,10 @@ export function toolsCalledIn(turns: PastTurn[]): string[] {
   return turns.flatMap((turn) => storedReply(turn).parts.flatMap((part) => (part.type === 'call' ? [part.tool] : [])));
 }
 
-/** The same question always gives the same bytes, and a further turn only appends, so prompt caches stay warm. */
+/** The same request always gives the same bytes, and a further turn only appends, so prompt caches stay warm. */
 export function buildPrompt(
   model: LanguageModel,
-  question: Question,
+  request: ModelRequest,
   tools: LanguageModelV3FunctionTool[],
 ): { prompt: LanguageModelV3Prompt; prefix: string | undefined } {
   const bindsThinking = dialectNameOf(model) === 'anthropic' || model.modelId.includes('claude');
@@ -67,9 +67,9 @@ export function buildPrompt(
   // Anthropic checks the form of an ID, whatever a gateway before it has made up.
   const ownId = dialectNameOf(model) === 'anthropic' ? PORTABLE_ID : OWN_ID;
 
-  if (question.instructions.trim()) append({ role: 'system', content: question.instructions.toWellFormed() });
-  append(userMessage(question.opening));
-  for (const turn of question.turns) {
+  if (request.instructions.trim()) append({ role: 'system', content: request.instructions.toWellFormed() });
+  append(userMessage(request.opening));
+  for (const turn of request.turns) {
     const { author, prefix, parts, echo } = storedReply(turn);
     const isOwn = author === authorOf(model);
     const keepsThinking = isOwn && prefix === fingerprint();

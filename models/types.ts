@@ -31,7 +31,7 @@ export interface PastTurn {
   note?: string;
 }
 
-export interface Question {
+export interface ModelRequest {
   instructions: string;
   /** The first user message. It changes when old turns are compacted. */
   opening: string;

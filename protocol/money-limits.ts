@@ -3,7 +3,7 @@
 import { hashOf } from './hash.js';
 import { formatMoney, type Money, toMinor } from './money.js';
 import type { Payee } from './particulars.js';
-import type { Gate } from './request.js';
+import type { SigningPolicy } from './request.js';
 import { globMatcher } from './text.js';
 
 /** A checked limit, as plain JSON. */
@@ -18,7 +18,7 @@ export interface Limit {
   otherTools: string[];
   by: 'payee' | null;
   tenants: string[] | null;
-  whenExceeded: 'refuse' | 'wait' | Gate;
+  whenExceeded: 'refuse' | 'wait' | SigningPolicy;
 }
 
 export interface Spend extends Payee {

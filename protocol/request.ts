@@ -24,7 +24,7 @@ export type Verdict = (typeof VERDICTS)[number];
 export type Rule = z.output<typeof shapes.rule>;
 
 /** Who must sign a call, and how long they have. */
-export interface Gate {
+export interface SigningPolicy {
   rules: Rule[];
   expiresInMs: number;
 }
@@ -74,7 +74,7 @@ export function covers(rules: Rule[], needed: Rule[]): boolean {
 }
 
 /** The least that satisfies both. */
-export function bothGates(first: Gate, second: Gate): Gate {
+export function bothPolicies(first: SigningPolicy, second: SigningPolicy): SigningPolicy {
   const roles = new Set([...first.rules, ...second.rules].map(({ role }) => role));
   return {
     rules: [...roles].map((role) => ({

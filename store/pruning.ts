@@ -8,7 +8,7 @@ interface Pruned {
 
 const TASKS_PER_BATCH = 200;
 
-/** A task with an unsettled effect or an open request is left whole: recovery still hands its input to the tool. */
+/** A task with an effect in doubt or an open request is left whole: recovery still hands its input to the tool. */
 async function pruneBatch(sql: Sql, olderThanMs: number): Promise<Pruned> {
   const rows = await sql<Pruned>`
     with pruned as (

@@ -21,14 +21,14 @@ async function serve({ configFile, toolName, identity, operator, fault }: Trial)
     if (fault === 'crash') process.kill(process.pid, 'SIGKILL');
     throw new DOMException('The answer was lost on its way back.', 'TimeoutError');
   };
-  // Its gates are not what is being checked.
-  const ungated = { ...tool, name: 'checked', effect: 'write', approval: 'none', queue: undefined, run } as const;
+  // Its approval and scopes are not what is being checked.
+  const unguarded = { ...tool, name: 'checked', effect: 'write', approval: 'none', queue: undefined, run } as const;
   const model = scriptedModel(({ goal, results: [result] }) =>
     result ? JSON.stringify(result) : { tool: 'checked', args: goal },
   );
   const agents = [defineAgent({ name: 'checker', instructions: '', model })];
   const worker = await createWorker({
-    config: { tools: [{ ...ungated, scopes: [] }], agents, identity, approvers: [operator] },
+    config: { tools: [{ ...unguarded, scopes: [] }], agents, identity, approvers: [operator] },
   });
   process.send?.({ ready: true });
   await worker.run();

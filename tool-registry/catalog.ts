@@ -3,11 +3,11 @@ import { FINAL_ANSWER, FIND_TOOLS, READ_RESULT } from '../protocol/built-ins.js'
 import { messageOf } from '../protocol/errors.js';
 import { hashOf } from '../protocol/hash.js';
 import { isObject } from '../protocol/json.js';
-import type { Gate } from '../protocol/request.js';
+import type { SigningPolicy } from '../protocol/request.js';
 import { excerpt, globMatcher } from '../protocol/text.js';
 import { callback, checked, duration, mistake, positiveDuration, repeated } from './checking.js';
 import { type CompiledInput, compileInput } from './input/compile.js';
-import { gateOf, policyOf } from './policy.js';
+import { policyOf, signingOf } from './policy.js';
 import type { Searchable } from './retrieval/retriever.js';
 import type { ToolDefinition } from './tool.js';
 
@@ -19,10 +19,10 @@ export interface Tool extends Searchable {
   /** Changes with the name, the effect or the input schema, and so voids signatures. */
   fingerprint: string;
   /** Undefined when a function decides for each call. */
-  gate: Gate | null | undefined;
+  signing: SigningPolicy | null | undefined;
   timeoutMs: number;
   pollForMs: number;
-  settleMs: number;
+  landsWithinMs: number;
   resendWithinMs: number | undefined;
   queue: string | undefined;
   editable: string[];
@@ -112,16 +112,16 @@ function checkEffect(owner: string, tool: ToolDefinition): void {
   }
 }
 
-function defaultGate(tool: ToolDefinition): Gate | null | undefined {
+function defaultSigning(tool: ToolDefinition): SigningPolicy | null | undefined {
   if (typeof tool.approval === 'function') return undefined;
-  return gateOf(tool, tool.approval ?? (tool.effect === 'destructive' ? { role: 'approver' } : 'none'));
+  return signingOf(tool, tool.approval ?? (tool.effect === 'destructive' ? { role: 'approver' } : 'none'));
 }
 
 function checkMandate(owner: string, tool: ToolDefinition): void {
   const { mandate, amount, payee } = tool;
   if (mandate === undefined) return;
   if (!amount || !payee) throw mistake(owner, 'mandate', 'it takes an `amount`, and a `payee` with an account');
-  if (defaultGate(tool) === null)
+  if (defaultSigning(tool) === null)
     throw mistake(
       owner,
       'mandate',
@@ -161,10 +161,10 @@ function compileTool(tool: ToolDefinition, index: number): Tool {
     schema: input.jsonSchema,
     handlers: tool,
     fingerprint: hashOf([name, effect, input.fingerprint]),
-    gate: defaultGate(tool),
+    signing: defaultSigning(tool),
     timeoutMs: timeout,
     pollForMs: pollFor,
-    settleMs: recovery?.settle ?? 120_000,
+    landsWithinMs: recovery?.settle ?? 120_000,
     resendWithinMs: recovery?.resendWithin,
   };
 }

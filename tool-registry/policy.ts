@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Bounds } from '../protocol/mandate.js';
-import { DEFAULT_EXPIRY_MS, type Gate } from '../protocol/request.js';
+import { DEFAULT_EXPIRY_MS, type SigningPolicy } from '../protocol/request.js';
 import { checked, mistake, positiveDuration } from './checking.js';
 import type { EffectKind, ToolDefinition } from './tool.js';
 
@@ -15,7 +15,7 @@ const policies = z
   .min(1, "expected at least one policy, or 'none'");
 
 /** Reads a tool's `approval`, or what its function returned. Null when nobody has to sign. */
-export function gateOf(tool: { name: string; effect: EffectKind }, approval: unknown): Gate | null {
+export function signingOf(tool: { name: string; effect: EffectKind }, approval: unknown): SigningPolicy | null {
   const owner = `Tool "${tool.name}"`;
   if (approval === 'none') {
     if (tool.effect !== 'destructive') return null;
@@ -26,7 +26,7 @@ export function gateOf(tool: { name: string; effect: EffectKind }, approval: unk
 }
 
 /** Reads a policy or a list of them, wherever in a config it stands. */
-export function policyOf(owner: string, field: string, policy: unknown): Gate {
+export function policyOf(owner: string, field: string, policy: unknown): SigningPolicy {
   const list = checked(owner, z.record(z.string(), policies), { [field]: [policy].flat() })[field] ?? [];
   return {
     rules: list.map(({ role, quorum }) => ({ role, quorum })),
@@ -35,7 +35,7 @@ export function policyOf(owner: string, field: string, policy: unknown): Gate {
 }
 
 /** Who may grant these bounds. It throws if the tool takes no mandate, or its function refuses them. */
-export function grantorsOf({ name, mandate }: ToolDefinition, bounds: Bounds): Gate {
+export function grantorsOf({ name, mandate }: ToolDefinition, bounds: Bounds): SigningPolicy {
   if (!mandate) throw new Error(`${name} has no \`mandate\` policy, which says who may grant one`);
   return policyOf(
     `Tool "${name}"`,

@@ -3,7 +3,7 @@ import { execute } from './activities.js';
 import { Run } from './run.js';
 
 /** Looks after one effect apart from its task: resolves its doubt if the task is gone, or waits for its release to be signed. */
-export async function settleEffect(input: EffectInput): Promise<Report> {
+export async function lookAfterEffect(input: EffectInput): Promise<Report> {
   const { taskId, call, release } = input;
   const run = new Run(taskId);
   const work = (): Promise<Report> =>

@@ -1,3 +1,4 @@
-export { checkSettlements, settleEffect } from './after-the-send.js';
+// Temporal has `settleEffect` on record as the workflow's type.
+export { checkSettlements, lookAfterEffect as settleEffect } from './after-the-send.js';
 export { agentTask } from './agent-task.js';
 export { grantSchedule } from './grant-schedule.js';

@@ -20,7 +20,7 @@ export const scopesOf = (tools: Tool[]): string[] => [...new Set(tools.flatMap((
 
 function devApprover(tools: Tool[]): ApproverEntry {
   const key = readPrivateKey(lasting(APPROVER_KEY, () => newApproverKey().privateKey));
-  const named = tools.flatMap(({ gate }) => gate?.rules.map(({ role }) => role) ?? []);
+  const named = tools.flatMap(({ signing }) => signing?.rules.map(({ role }) => role) ?? []);
   return {
     subject: DEV_APPROVER,
     name: 'Development approver',
@@ -37,7 +37,7 @@ export function withApprover({ config, tools }: Project): Config {
   note(
     `The config lists no approvers, so a development approver signs as ${approver.roles.join(', ')}: pass --key ${devFile(APPROVER_KEY)}`,
   );
-  const undecided = tools.filter(({ gate }) => gate === undefined).map(({ name }) => name);
+  const undecided = tools.filter(({ signing }) => signing === undefined).map(({ name }) => name);
   if (undecided.length > 0) {
     note(
       `The approval of ${undecided.join(', ')} is a function. If it asks for other roles, list approvers in the config.`,

@@ -9,9 +9,9 @@ import { hasEnded } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import type { Service } from '../../service/local.js';
 import { waitsInBrief } from '../tasks/status-text.js';
-import { foresee } from './foresight.js';
 import { choose, setApart, signChosen, sortOut } from './many.js';
 import { gapLines, gapsIn } from './not-done.js';
+import { checkBeforeSigning } from './preflight.js';
 import { requestTable, tally, totalFields, totalsOf } from './request-table.js';
 import { type Field, labelled } from './request-view.js';
 import type { SignOptions } from './sign.js';
@@ -43,8 +43,8 @@ export async function reviewBatch(
   const seen = new Set(tasks.map(({ taskId }) => taskId));
   const tasksHidden = service.settings.url !== undefined && approvals.some(({ taskId }) => !seen.has(taskId));
   const forRole = approvals.filter((request) => isForRole(request, role));
-  let foresight = await foresee(service, key, forRole, 'approve');
-  const sorted = sortOut(forRole, foresight);
+  let preflight = await checkBeforeSigning(service, key, forRole, 'approve');
+  const sorted = sortOut(forRole, preflight);
   const { offered, warned } = sorted;
 
   const asking = new Set(approvals.map(({ taskId }) => taskId));
@@ -74,8 +74,8 @@ export async function reviewBatch(
   ]);
 
   const chosen = await choose(offered, 'approve', yes, async (kept) => {
-    if (kept !== offered) foresight = await foresee(service, key, kept, 'approve');
-    return [...totalFields(kept), ['Over a limit', foresight.overLimits]];
+    if (kept !== offered) preflight = await checkBeforeSigning(service, key, kept, 'approve');
+    return [...totalFields(kept), ['Over a limit', preflight.overLimits]];
   });
   await signChosen(
     service,
@@ -88,7 +88,7 @@ export async function reviewBatch(
         ...(tasksHidden && { tasksHidden }),
         ...gaps,
         forOtherRoles,
-        overLimits: foresight.overLimits,
+        overLimits: preflight.overLimits,
       },
     },
   );

@@ -6,11 +6,11 @@ import { CountersignError } from '../../protocol/errors.js';
 import type { OpenRequest } from '../../protocol/request.js';
 import type { Service } from '../../service/local.js';
 import { AT_ONCE } from '../service.js';
-import type { Foresight } from './foresight.js';
+import type { Preflight } from './preflight.js';
 import { tally } from './request-table.js';
 import { type Field, headline, labelled } from './request-view.js';
 import { printDecisions, type Signed, trySign } from './sign.js';
-import { display, isYes, notConfirmed, requireYes, withQuestions } from './terminal.js';
+import { display, isYes, notConfirmed, requireYes, withPrompts } from './terminal.js';
 
 const PROGRESS_EVERY = 50;
 
@@ -21,7 +21,7 @@ interface Sorted {
   cannotSign: { id: string; reason: string }[];
 }
 
-export function sortOut(requests: OpenRequest[], { cannotSign }: Foresight): Sorted {
+export function sortOut(requests: OpenRequest[], { cannotSign }: Preflight): Sorted {
   const barred = new Set(cannotSign.map(({ id }) => id));
   const signable = requests.filter(({ id }) => !barred.has(id));
   const isWarned = ({ warnings = [] }: OpenRequest): boolean => warnings.length > 0;
@@ -61,7 +61,7 @@ export async function choose(
   display(labelled(await sumUp(offered)));
   if (yes || offered.length === 0) return offered;
   requireYes('signed');
-  return withQuestions(async (ask) => {
+  return withPrompts(async (ask) => {
     for (let kept = offered; kept.length > 0; ) {
       const typed = await ask(`Sign "${word}" on these ${kept.length}? Numbers such as 2 5-7 strike rows. [y/N]`);
       if (isYes(typed)) return kept;

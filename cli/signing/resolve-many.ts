@@ -5,9 +5,9 @@ import type { OpenRequest, RequestKind, Verdict } from '../../protocol/request.j
 import type { Service } from '../../service/local.js';
 import { isOfTool, type Selection } from '../selection.js';
 import { AT_ONCE, withService } from '../service.js';
-import { foresee } from './foresight.js';
 import { unlockKey } from './key.js';
 import { choose, setApart, signChosen, sortOut } from './many.js';
+import { checkBeforeSigning } from './preflight.js';
 import { requestTable, totalFields, totalsOf } from './request-table.js';
 import { labelled, wordFor } from './request-view.js';
 import { checkChoice, type SignOptions } from './sign.js';
@@ -36,7 +36,7 @@ export async function resolveMany(ids: string[], verdict: Verdict, options: Reso
         ? await pMap(new Set(ids), (id) => showRequest(service, id), { concurrency: AT_ONCE })
         : await matching(service, verdict, options);
     for (const request of requests) await checkChoice(request, { verdict });
-    const sorted = sortOut(requests, await foresee(service, key, requests, verdict));
+    const sorted = sortOut(requests, await checkBeforeSigning(service, key, requests, verdict));
     const { offered } = sorted;
     const mayLand = offered.flatMap(({ notBefore }) => notBefore ?? []).sort();
     display([

@@ -27,7 +27,7 @@ export function requireTerminal(otherwise: string): void {
 export type Ask = (question: string) => Promise<string | undefined>;
 
 /** What is typed ahead of a question is dropped, so that it cannot answer for a request that nobody has read. */
-export async function withQuestions<Result>(work: (ask: Ask) => Promise<Result>): Promise<Result> {
+export async function withPrompts<Result>(work: (ask: Ask) => Promise<Result>): Promise<Result> {
   const lines = createInterface({ input: process.stdin, output: screen(), historySize: 0 });
   let open = true;
   const closed = once(lines, 'close').then(() => {
@@ -61,5 +61,5 @@ export const requireYes = (done: string): void =>
 export async function confirm(question: string, yes: boolean | undefined, done = 'signed'): Promise<void> {
   if (yes) return;
   requireYes(done);
-  if (!isYes(await withQuestions((ask) => ask(`${question} [y/N]`)))) throw notConfirmed(done);
+  if (!isYes(await withPrompts((ask) => ask(`${question} [y/N]`)))) throw notConfirmed(done);
 }

@@ -6,10 +6,10 @@ import type { JsonObject } from '../../protocol/json.js';
 import { type OpenRequest, type Verdict, verdictsOf } from '../../protocol/request.js';
 import type { Service } from '../../service/local.js';
 import { asChange, asValue, whyMisfit } from './choice.js';
-import { foresee } from './foresight.js';
+import { checkBeforeSigning } from './preflight.js';
 import { describeRequest, wordFor } from './request-view.js';
 import { printDecisions, type Signed, troubleWith, trySign } from './sign.js';
-import { type Ask, display, withQuestions } from './terminal.js';
+import { type Ask, display, withPrompts } from './terminal.js';
 
 // The others are typed in full: "n" must not come to mean "not applied", which frees a business key.
 const SHORTENED = ['approve', 'reject', 'skip', 'quit'];
@@ -80,9 +80,9 @@ const unlessClosed = (error: unknown): undefined => {
 /** Oldest first. Each request is read again as its turn comes, because others sign too. */
 export async function walkInbox(service: Service, filter: RequestFilter, key: KeyObject): Promise<void> {
   const decisions: Signed[] = [];
-  await withQuestions(async (ask) => {
+  await withPrompts(async (ask) => {
     const open = await pendingRequests(service, filter);
-    const barred = new Set((await foresee(service, key, open)).cannotSign.map(({ id }) => id));
+    const barred = new Set((await checkBeforeSigning(service, key, open)).cannotSign.map(({ id }) => id));
     const inbox = open.filter(({ id }) => !barred.has(id));
     if (open.length === 0) display(['No open requests.']);
     if (inbox.length < open.length)

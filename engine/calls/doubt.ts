@@ -14,7 +14,7 @@ export type Finding = 'absent' | 'inconclusive' | undefined;
 
 interface Doubt {
   effect: Pick<LedgerRow, 'firstSentAt' | 'quietAt' | 'resendRefused'>;
-  tool: Pick<Tool, 'timeoutMs' | 'settleMs' | 'pollForMs'>;
+  tool: Pick<Tool, 'timeoutMs' | 'landsWithinMs' | 'pollForMs'>;
   terms: Terms;
   finding: Finding;
   /** The database's clock from before the lookup began. */
@@ -43,7 +43,7 @@ export function termsOf({ resendWithinMs = 0, handlers, settlement }: Tool, earl
 /** The last moment for a resend: a tenth of the window is kept back for clocks, and the resend must land inside it. */
 function resendDeadline({ effect, tool, terms }: Doubt): number {
   if (terms.resendWithinMs === 0) return -Infinity;
-  const lastsMs = tool.timeoutMs + tool.settleMs;
+  const lastsMs = tool.timeoutMs + tool.landsWithinMs;
   return effect.firstSentAt.getTime() + Math.min(terms.resendWithinMs * 0.9 - lastsMs, tool.pollForMs);
 }
 
@@ -53,7 +53,7 @@ export function planRecovery(doubt: Doubt): Plan {
   const now = doubt.now.getTime();
   const waitedMs = now - effect.firstSentAt.getTime();
   const untilQuietMs = effect.quietAt.getTime() - now;
-  const quietInMs = tool.timeoutMs + tool.settleMs;
+  const quietInMs = tool.timeoutMs + tool.landsWithinMs;
   const wanted = !doubt.stopped && !effect.resendRefused && waitedMs < tool.pollForMs;
 
   if (finding === 'absent' && untilQuietMs <= 0) {

@@ -4,17 +4,17 @@ import { limits } from '../../protocol/limits.js';
 import { type Amount, toMoney } from '../../protocol/money.js';
 import { normalAccount, normalKey, normalName, shownName } from '../../protocol/names.js';
 import { keyedBy, type Particulars, type Payee } from '../../protocol/particulars.js';
-import type { Gate } from '../../protocol/request.js';
+import type { SigningPolicy } from '../../protocol/request.js';
 import type { CallResult } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { repeated } from '../../tool-registry/checking.js';
-import { gateOf } from '../../tool-registry/policy.js';
+import { signingOf } from '../../tool-registry/policy.js';
 import { type Handler, invoke, type Job } from './invoke.js';
 
 /** What a mutating call would do, worked out by the tool's own functions. */
 export interface Facts extends Particulars {
   preview: Json;
-  gate: Gate | null;
+  signing: SigningPolicy | null;
   warnings: string[];
   dueAt: Date | undefined;
 }
@@ -107,8 +107,8 @@ export async function moneyOf(job: Job, preview: Json): Promise<Pick<Facts, 'amo
 }
 
 /** Who must sign under the tool's own policy. Null if nobody. */
-export async function policyFor(job: Job, preview: Json): Promise<Gate | null> {
-  return (await derive(job, preview, 'approval', (value) => gateOf(job.tool, value))) ?? job.tool.gate ?? null;
+export async function policyFor(job: Job, preview: Json): Promise<SigningPolicy | null> {
+  return (await derive(job, preview, 'approval', (value) => signingOf(job.tool, value))) ?? job.tool.signing ?? null;
 }
 
 /** Any doubt about the facts refuses the call before anyone is asked and anything is sent. */
@@ -119,7 +119,7 @@ export async function factsOf(job: Job, previewed: unknown): Promise<Facts | { r
       preview,
       ...keyedBy((await derive(job, preview, 'businessKey', checkBusinessKeys)) ?? []),
       ...(await moneyOf(job, preview)),
-      gate: await policyFor(job, preview),
+      signing: await policyFor(job, preview),
       warnings: (await derive(job, preview, 'warnings', checkWarnings)) ?? [],
       dueAt: await derive(job, preview, 'notBefore', checkDueAt),
     };

@@ -93,7 +93,7 @@ export async function recover(job: Job, effect: LedgerRow): Promise<void> {
     stopped: !mayAct(task),
   };
   const plan: Plan = retry
-    ? { next: 'resend', resend: { quietInMs: tool.timeoutMs + tool.settleMs, absentBy: 'person' } }
+    ? { next: 'resend', resend: { quietInMs: tool.timeoutMs + tool.landsWithinMs, absentBy: 'person' } }
     : planRecovery(doubt);
   const keepLooking = finding !== undefined;
   switch (plan.next) {

@@ -15,7 +15,7 @@ import { hasScopes } from '../../tool-registry/catalog.js';
 import { endUnsent } from '../gate/pass.js';
 import { askForMandate } from '../mandates/grant.js';
 import type { CallReport, Delay } from '../reports.js';
-import { questionOf, RETRY_OR_ABORT } from '../requests/question.js';
+import { RETRY_OR_ABORT, reportRequest } from '../requests/report.js';
 import { refTo, type Services } from '../services.js';
 import { endOneCall } from '../tasks/one-call.js';
 import { factsOf } from './facts.js';
@@ -50,7 +50,7 @@ const NEXT: { [State in CallState as State['name']]: Step<State> } = {
     return oneCallOf(task.agent) ? { ...report, ended: await endOneCall(services, task.id) } : report;
   },
   stopped: async () => ({ status: 'stopped' }),
-  asking: (dispatch, { request, lookAgainAt }) => questionOf(dispatch.services, dispatch, request, lookAgainAt),
+  asking: (dispatch, { request, lookAgainAt }) => reportRequest(dispatch.services, dispatch, request, lookAgainAt),
   waiting: delayOf,
 
   async abandoned({ services, task }, { effect }) {

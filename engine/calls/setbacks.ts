@@ -13,7 +13,7 @@ import { compileValue } from '../../tool-registry/input/compile.js';
 import { type Accepted, type Asked, isOutcome, isSuccess, type Ok, type Outcome } from '../../tool-registry/outcome.js';
 import { policyOf } from '../../tool-registry/policy.js';
 import { endUnsent } from '../gate/pass.js';
-import { RETRY_OR_ABORT } from '../requests/question.js';
+import { RETRY_OR_ABORT } from '../requests/report.js';
 import { type Handler, invoke, type Job, waitedMs } from './invoke.js';
 
 const TRIES_AFTER_THROW = 3;

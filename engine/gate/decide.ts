@@ -42,11 +42,11 @@ function intentOf(candidate: Candidate<Sending>, { mandateId }: Signed): Intent 
     argsHash: call.argsHash,
     preview: facts.preview,
     // Under a mandate, a doubt or a release is for those who would have signed the call.
-    rules: (mandateId ? facts.gate?.rules : approval?.body.policy.approve) ?? null,
+    rules: (mandateId ? facts.signing?.rules : approval?.body.policy.approve) ?? null,
     approvalId: approval?.id ?? null,
     mandateId: mandateId ?? null,
     terms: termsOf(tool),
-    quietInMs: tool.timeoutMs + tool.settleMs,
+    quietInMs: tool.timeoutMs + tool.landsWithinMs,
   };
 }
 

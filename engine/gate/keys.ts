@@ -118,8 +118,8 @@ function conflictWith(candidate: Candidate, holders: Sharer[], first: Sharer): V
 export function yieldToHolders(candidate: Candidate): Verdict | undefined {
   const holders = holdersOf(candidate);
   // An undo never waits for an undo to end: that could be its own.
-  const unsettled = holders.find(({ state, undoing }) => isInDoubt(state) || (undoing && !candidate.task.undoes));
-  if (unsettled) return waitFor(candidate, unsettled);
+  const undecided = holders.find(({ state, undoing }) => isInDoubt(state) || (undoing && !candidate.task.undoes));
+  if (undecided) return waitFor(candidate, undecided);
   const original = holders.find((holder) => differences(candidate, holder).length === 0);
   if (original) return { next: 'replay', original };
   return holders[0] && conflictWith(candidate, holders, holders[0]);

@@ -8,7 +8,7 @@ import { policyFor } from '../calls/facts.js';
 import { unusedApproval } from '../calls/state.js';
 import { type Services, toolOf } from '../services.js';
 import { decide } from './decide.js';
-import { gateOfRequest } from './signatures.js';
+import { policyOfRequest } from './signatures.js';
 import { type Entry, loadSnapshot } from './snapshot.js';
 
 const PAGE_SIZE = 100;
@@ -21,13 +21,13 @@ async function asSigned(services: Services, rows: CallRows, deployed: boolean): 
   const { body } = approval;
   if (!hasScopes(tool, rows.task.scopes)) return 'wake';
   // A policy that is a function changes only with a deploy, and runs only on its tool's queue.
-  const asks = deployed && tool.gate === undefined;
+  const asks = deployed && tool.signing === undefined;
   if (asks && tool.queue) return 'wake';
   const job = { ...rows, services, tool, dispatchedAt: rows.now };
-  const known = tool.gate === undefined ? gateOfRequest(approval) : tool.gate;
-  const gate = asks ? await policyFor(job, body.preview).catch(() => undefined) : known;
-  if (gate === undefined) return 'wake';
-  const facts = { ...particularsOf(body), preview: body.preview, gate, warnings: [], dueAt: undefined };
+  const known = tool.signing === undefined ? policyOfRequest(approval) : tool.signing;
+  const signing = asks ? await policyFor(job, body.preview).catch(() => undefined) : known;
+  if (signing === undefined) return 'wake';
+  const facts = { ...particularsOf(body), preview: body.preview, signing, warnings: [], dueAt: undefined };
   return { ...rows, wish: { to: 'send', tool, facts } };
 }
 

@@ -1,6 +1,13 @@
 // Never other than signed: who must sign a call, and whether what was signed still releases it.
 import { type Approvers, canBeMet, decides } from '../../auth/quorum.js';
-import { bothGates, covers, DEFAULT_EXPIRY_MS, describeRules, type Gate, OPERATOR } from '../../protocol/request.js';
+import {
+  bothPolicies,
+  covers,
+  DEFAULT_EXPIRY_MS,
+  describeRules,
+  OPERATOR,
+  type SigningPolicy,
+} from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { type Asking, hasExpired, type Request } from '../../store/requests.js';
 import { undoOf } from '../../store/tasks.js';
@@ -15,17 +22,17 @@ import { changesSince, describeChanges, type Subject, warningsOn } from './warni
 interface Demand {
   subject: Subject;
   /** Under today's config. Null if nobody has to sign. */
-  gate: Gate | null;
+  signing: SigningPolicy | null;
   /** The limits that add signers, and why. */
-  escalations: { gate: Gate; message: string }[];
+  escalations: { signing: SigningPolicy; message: string }[];
   warnings: string[];
   /** What the mandates make of a call for which its tool asks a signature. */
   cover: Cover;
 }
 
-const ANY_OPERATOR: Gate = { rules: OPERATOR, expiresInMs: DEFAULT_EXPIRY_MS };
+const ANY_OPERATOR: SigningPolicy = { rules: OPERATOR, expiresInMs: DEFAULT_EXPIRY_MS };
 
-export function gateOfRequest({ body: { policy, openedAt, dueAt, deadline } }: Request): Gate {
+export function policyOfRequest({ body: { policy, openedAt, dueAt, deadline } }: Request): SigningPolicy {
   return { rules: policy.approve ?? [], expiresInMs: Date.parse(deadline ?? '') - Date.parse(dueAt ?? openedAt) };
 }
 
@@ -45,24 +52,26 @@ function demandOf(candidate: Candidate<Sending>, excesses: Excess[], others: Ear
   const earlier = lastApproval(candidate);
   const { call, particulars, wish } = candidate;
   const { tool, facts } = wish;
-  const escalations = excesses.flatMap(({ limit: { whenExceeded: gate }, message }) =>
-    typeof gate === 'string' ? [] : { gate, message },
+  const escalations = excesses.flatMap(({ limit: { whenExceeded: signing }, message }) =>
+    typeof signing === 'string' ? [] : { signing, message },
   );
   const { texts, mustSign } = warningsOn(candidate);
   const warnings = [...texts, ...facts.warnings];
   // An edit must not be a way round the policy that the call had before it.
-  const inherited = call.edits && earlier ? gateOfRequest(earlier) : null;
-  const gates = [
-    facts.gate ?? (mustSign && !inherited ? ANY_OPERATOR : null),
+  const inherited = call.edits && earlier ? policyOfRequest(earlier) : null;
+  const policies = [
+    facts.signing ?? (mustSign && !inherited ? ANY_OPERATOR : null),
     inherited,
-    ...escalations.map(({ gate }) => gate),
-  ].filter((gate) => gate !== null);
+    ...escalations.map(({ signing }) => signing),
+  ].filter((signing) => signing !== null);
   return {
     subject: { tool: tool.name, definition: tool.fingerprint, args: call.args, preview: facts.preview, ...particulars },
-    gate: gates.length > 0 ? gates.reduce(bothGates) : null,
+    signing: policies.length > 0 ? policies.reduce(bothPolicies) : null,
     escalations,
     warnings,
-    cover: facts.gate ? coverOf(candidate, others, exceptionIn(candidate, { warnings, escalations })) : { outside: [] },
+    cover: facts.signing
+      ? coverOf(candidate, others, exceptionIn(candidate, { warnings, escalations }))
+      : { outside: [] },
   };
 }
 
@@ -70,7 +79,7 @@ function demandOf(candidate: Candidate<Sending>, excesses: Excess[], others: Ear
 function whyVoid(candidate: Candidate<Sending>, request: Request, demand: Demand): string | undefined {
   const { votes, now, wish } = candidate;
   const { id, body } = request;
-  const { subject, gate, warnings, escalations } = demand;
+  const { subject, signing, warnings, escalations } = demand;
   if (wish.editedBy) return `${wish.editedBy.name} edited ${id}, and this takes its place.`;
   if (predatesRestore(candidate, request))
     return `The database has been restored since ${id} opened, and may have lost a rejection.`;
@@ -81,9 +90,9 @@ function whyVoid(candidate: Candidate<Sending>, request: Request, demand: Demand
     return `Since ${id} opened, there is a new warning.`;
   if (hasExpired(request, now)) return `The signatures on ${id} lapsed while the call was held.`;
   const suffice =
-    escalations.every((escalation) => covers(body.policy.approve ?? [], escalation.gate.rules)) &&
+    escalations.every((escalation) => covers(body.policy.approve ?? [], escalation.signing.rules)) &&
     carries(request, votes, 'approve') &&
-    (!gate || decides('approve', gate.rules, signersOf(votes, 'approve')));
+    (!signing || decides('approve', signing.rules, signersOf(votes, 'approve')));
   return suffice ? undefined : `The signatures on ${id} no longer meet the policy.`;
 }
 
@@ -93,7 +102,7 @@ function askFor(candidate: Candidate<Sending>, approvers: Approvers, demand: Dem
   const { tool, facts, editedBy } = wish;
   const { subject, escalations } = demand;
   const earlier = lastApproval(candidate);
-  const { rules, expiresInMs } = demand.gate ?? (earlier ? gateOfRequest(earlier) : ANY_OPERATOR);
+  const { rules, expiresInMs } = demand.signing ?? (earlier ? policyOfRequest(earlier) : ANY_OPERATOR);
   const editors = [...(earlier?.body.editors ?? []), ...(editedBy ? [editedBy.subject] : [])];
 
   const parties = { tenant: task.tenant, requester: task.subject, editors, undo: undoOf(task) };
@@ -147,7 +156,7 @@ export function checkSignatures(
   const demand = demandOf(candidate, excesses, earlier);
   if (!approval) {
     const { mandateId } = demand.cover;
-    if (demand.gate && !mandateId) return askFor(candidate, approvers, demand);
+    if (demand.signing && !mandateId) return askFor(candidate, approvers, demand);
     // With no signer to read them, the same arguments could mean something else to a changed tool.
     return wish.tool.fingerprint === call.definition ? { mandateId } : { next: 'refuse', result: TOOL_CHANGED };
   }

@@ -16,7 +16,7 @@ import { type Usage, usageByPayee, usageOf } from '../../store/spending.js';
 import { limitLine } from './lines.js';
 
 /** In minor units. */
-export interface Room extends Usage, Payee {
+export interface Headroom extends Usage, Payee {
   tenant: string;
   limit: Limit;
   /** Under a limit by payee, null stands for each payee who has no entry of their own. */
@@ -30,9 +30,9 @@ interface Planned extends Spend {
   dueAt?: string;
 }
 
-export async function roomOf(sql: Sql, limits: Limit[], tenants: string[]): Promise<Room[]> {
+export async function headroomOf(sql: Sql, limits: Limit[], tenants: string[]): Promise<Headroom[]> {
   const lines = new Set((await heldLines(sql)).map(({ line }) => line));
-  const rooms: Room[] = [];
+  const headrooms: Headroom[] = [];
   for (const tenant of tenants) {
     for (const limit of limitsOf(limits, tenant)) {
       const used = limit.by ? await usageByPayee(sql, limit, tenant) : [];
@@ -42,11 +42,11 @@ export async function roomOf(sql: Sql, limits: Limit[], tenants: string[]): Prom
         const line = JSON.stringify(limitLine(limit, tenant, usage));
         const held = lines.has(line) ? toMinor({ ...limit.max, value: await amountAhead(sql, line) }) : 0n;
         const left = toMinor(limit.max) - usage.spent - usage.reserved;
-        rooms.push({ tenant, limit, ...usage, held, left: left > 0n ? left : 0n });
+        headrooms.push({ tenant, limit, ...usage, held, left: left > 0n ? left : 0n });
       }
     }
   }
-  return rooms;
+  return headrooms;
 }
 
 export const describeExcess = ({ whenExceeded }: Limit): string =>
@@ -55,7 +55,7 @@ export const describeExcess = ({ whenExceeded }: Limit): string =>
     : `needs ${describeRules(whenExceeded.rules)} too`;
 
 /** The first window that these calls overfill. What is used now is taken to count for one whole window. */
-function shortfallIn({ tenant, limit, left, held }: Room, calls: Planned[], now: number): string | undefined {
+function shortfallIn({ tenant, limit, left, held }: Headroom, calls: Planned[], now: number): string | undefined {
   const money = (minor: bigint): string => formatMoney(fromMinor(minor, limit.max.currency));
   const sends = calls.map(({ amount, dueAt }) => ({
     minor: toMinor(amount),
@@ -64,31 +64,31 @@ function shortfallIn({ tenant, limit, left, held }: Room, calls: Planned[], now:
   for (const end of [...new Set(sends.map(({ at }) => at))].sort((a, b) => a - b)) {
     const start = end - limit.windowMs;
     const sum = sends.reduce((total, { minor, at }) => (start < at && at <= end ? total + minor : total), 0n);
-    const room = start >= now ? toMinor(limit.max) : left > held ? left - held : 0n;
-    if (sum <= room) continue;
+    const headroom = start >= now ? toMinor(limit.max) : left > held ? left - held : 0n;
+    if (sum <= headroom) continue;
     const to = limit.by ? ` to ${calls[0]?.payee}` : '';
     const due = end > now ? `, due by ${new Date(end).toISOString()},` : '';
-    return `${money(sum)}${to}${due} will not fit ${describeLimit(limit)}, of which ${tenant} has ${money(room)} left. What goes over ${describeExcess(limit)}.`;
+    return `${money(sum)}${to}${due} will not fit ${describeLimit(limit)}, of which ${tenant} has ${money(headroom)} left. What goes over ${describeExcess(limit)}.`;
   }
   return undefined;
 }
 
-/** What the limits would make of these calls, if all were signed now. `rooms` must cover their tenants. */
-export function shortfallsOf(limits: Limit[], rooms: Room[], calls: Planned[], now = Date.now()): string[] {
+/** What the limits would make of these calls, if all were signed now. `headrooms` must cover their tenants. */
+export function shortfallsOf(limits: Limit[], headrooms: Headroom[], calls: Planned[], now = Date.now()): string[] {
   const hopeless: string[] = [];
-  const groups = new Map<string, { room: Room; calls: Planned[] }>();
+  const groups = new Map<string, { headroom: Headroom; calls: Planned[] }>();
   for (const call of calls) {
     const why = whyNeverAllowed(limits, call);
     if (why) hopeless.push(`${why} It is refused.`);
     for (const limit of why ? [] : limitsOn(limits, call)) {
-      const ofLimit = rooms.filter((room) => room.limit === limit && room.tenant === call.tenant);
-      const room = ofLimit.find((each) => samePayee(each, call)) ?? ofLimit.at(-1);
-      if (!room) continue;
+      const ofLimit = headrooms.filter((headroom) => headroom.limit === limit && headroom.tenant === call.tenant);
+      const headroom = ofLimit.find((each) => samePayee(each, call)) ?? ofLimit.at(-1);
+      if (!headroom) continue;
       const line = JSON.stringify(limitLine(limit, call.tenant, call));
-      const group = groups.get(line) ?? { room, calls: [] };
+      const group = groups.get(line) ?? { headroom, calls: [] };
       group.calls.push(call);
       groups.set(line, group);
     }
   }
-  return [...hopeless, ...[...groups.values()].flatMap((group) => shortfallIn(group.room, group.calls, now) ?? [])];
+  return [...hopeless, ...[...groups.values()].flatMap((group) => shortfallIn(group.headroom, group.calls, now) ?? [])];
 }

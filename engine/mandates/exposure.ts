@@ -42,10 +42,10 @@ async function roomIn(sql: Sql, mandate: Mandate): Promise<bigint> {
   const { bounds, now } = mandate;
   const spanMs = Math.min(HORIZON_MS, untilOf(mandate).getTime() - now.getTime());
   const used = await usedOf(sql, mandate, spanMs);
-  const rooms = bounds.limits.map(
+  const headrooms = bounds.limits.map(
     (limit, index) => mostWithin(spanMs, minorOf(bounds, limit.max), windowOf(limit)) - (used[index] ?? 0n),
   );
-  return atLeastZero(least(rooms));
+  return atLeastZero(least(headrooms));
 }
 
 /** Only what stays in the window all that time is taken off. A doubt is not, since it may turn out absent. */

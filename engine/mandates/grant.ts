@@ -8,7 +8,7 @@ import { MANDATE_NODE, stepKey } from '../../protocol/ids.js';
 import type { Json } from '../../protocol/json.js';
 import { type Bounds, mostOf } from '../../protocol/mandate.js';
 import { formatMoney } from '../../protocol/money.js';
-import { describeRules, type Gate } from '../../protocol/request.js';
+import { describeRules, type SigningPolicy } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import { finishCall, type NewCall } from '../../store/calls.js';
@@ -26,13 +26,13 @@ function askingFor({ catalog, approvers }: Services, asker: Identity, given: unk
   const bounds = readBounds(given, now);
   const tool = catalog.get(bounds.tool);
   if (!tool) throw badBound('tool', `there is no tool "${excerpt(bounds.tool)}"`);
-  let gate: Gate;
+  let signing: SigningPolicy;
   try {
-    gate = grantorsOf(tool.handlers, bounds);
+    signing = grantorsOf(tool.handlers, bounds);
   } catch (error) {
     throw badBound('tool', messageOf(error));
   }
-  const { rules, expiresInMs } = gate;
+  const { rules, expiresInMs } = signing;
   const mandate = { ...bounds, most: mostOf(bounds, now) };
   const parties = { tenant: asker.tenant, requester: asker.subject, mandate };
   const needs = `it needs ${describeRules(rules)}, which the approvers of ${asker.tenant} can never meet`;

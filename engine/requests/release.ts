@@ -10,7 +10,7 @@ import { withTask } from '../../store/tasks.js';
 import { lastApproval } from '../calls/state.js';
 import type { CallReport } from '../reports.js';
 import type { Services } from '../services.js';
-import { questionOf } from './question.js';
+import { reportRequest } from './report.js';
 
 /** Opens the request that frees an applied effect's business key, and returns its ID. */
 export function requestRelease(
@@ -61,7 +61,7 @@ export const awaitRelease =
       await closeRequest(locked, found.topic, { outcome: 'expired' });
       return { task, now, request: undefined };
     });
-    if (request && !request.outcome) return questionOf(services, moment, request);
+    if (request && !request.outcome) return reportRequest(services, moment, request);
     if (request?.outcome === 'approve') return { status: 'ok' };
     return { status: request?.outcome === 'reject' ? 'rejected' : 'expired' };
   };

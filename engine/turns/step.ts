@@ -6,7 +6,7 @@ import { statusOf } from '../../store/status.js';
 import { mayAct, withTask } from '../../store/tasks.js';
 import { callsOfStep, loadTranscript, type Transcript } from '../../store/transcript.js';
 import type { TurnReport } from '../reports.js';
-import { questionOf, RETRY_OR_ABORT } from '../requests/question.js';
+import { RETRY_OR_ABORT, reportRequest } from '../requests/report.js';
 import { type LoopServices, refTo } from '../services.js';
 import { endOneCall } from '../tasks/one-call.js';
 import { spentBudget } from './budget.js';
@@ -27,7 +27,7 @@ async function recorded(services: LoopServices, transcript: Transcript, step: nu
   const unfinished = calls.filter(({ status, dispatched }) => dispatched && status === null);
   if (unfinished.length > 0) return { status: 'unfinished', calls: unfinished.map((call) => refTo(services, call)) };
   const open = requests.find(({ outcome }) => outcome === null);
-  return open && questionOf(services, transcript, open);
+  return open && reportRequest(services, transcript, open);
 }
 
 async function advance(services: LoopServices, transcript: Transcript, step: number): Promise<TurnReport | undefined> {

@@ -13,11 +13,11 @@ import { delayTask, type Locked, mayAct, type Task, withTask } from '../../store
 import { type NewTurn, recordLostReply, recordTurn, type Transcript } from '../../store/transcript.js';
 import { toolMessage } from '../calls/setbacks.js';
 import type { TurnReport } from '../reports.js';
-import { RETRY_OR_ABORT } from '../requests/question.js';
+import { RETRY_OR_ABORT } from '../requests/report.js';
 import type { LoopServices } from '../services.js';
 import { failTask } from '../settlement/undo.js';
+import { askModel } from './ask-model.js';
 import { usageAfter } from './budget.js';
-import { consult } from './consult.js';
 import { toolsFor } from './offer.js';
 import { type Reading, readReply } from './reading.js';
 import { turnReport } from './report.js';
@@ -109,7 +109,7 @@ export async function takeTurn(
 
   const started = performance.now();
   const answer = await services.host.observeModel(task.id, agent, () =>
-    consult(services, agent, transcript, tools, finalAnswer !== undefined),
+    askModel(services, agent, transcript, tools, finalAnswer !== undefined),
   );
   services.host.signal().throwIfAborted();
   const workingMs = Math.round(performance.now() - started);

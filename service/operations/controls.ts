@@ -7,7 +7,7 @@ import {
   setFreeze,
   unfreezingOf,
 } from '../../engine/holds/freezes.js';
-import { describeExcess, type Room, roomOf } from '../../engine/holds/headroom.js';
+import { describeExcess, type Headroom, headroomOf } from '../../engine/holds/headroom.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
 import { fromMinor } from '../../protocol/money.js';
@@ -85,23 +85,23 @@ const headroom = z.object({
   excess: z.string().describe('What becomes of a call that does not fit, in words.'),
 });
 
-function headroomOf(room: Room): z.input<typeof headroom> {
-  const { max, per, tools, by, whenExceeded } = room.limit;
+function describeHeadroom(available: Headroom): z.input<typeof headroom> {
+  const { max, per, tools, by, whenExceeded } = available.limit;
   const sum = (minor: bigint): string => fromMinor(minor, max.currency).value;
   return {
-    tenant: room.tenant,
+    tenant: available.tenant,
     currency: max.currency,
     max: max.value,
     per,
     tools,
     by,
-    payee: room.payee,
-    spent: sum(room.spent),
-    reserved: sum(room.reserved),
-    left: sum(room.left),
-    held: sum(room.held),
+    payee: available.payee,
+    spent: sum(available.spent),
+    reserved: sum(available.reserved),
+    left: sum(available.left),
+    held: sum(available.held),
     whenExceeded: typeof whenExceeded === 'string' ? whenExceeded : whenExceeded.rules,
-    excess: describeExcess(room.limit),
+    excess: describeExcess(available.limit),
   };
 }
 
@@ -199,8 +199,10 @@ export const CONTROL_OPERATIONS = {
         ]),
       ];
       const tenants = named === undefined ? await everyTenant() : [named].filter(() => reaches(caller, named));
-      const rooms = await roomOf(sql, config.limits, tenants);
-      return { limits: rooms.filter(({ payee }) => payee === null || caller.only === undefined).map(headroomOf) };
+      const headrooms = await headroomOf(sql, config.limits, tenants);
+      return {
+        limits: headrooms.filter(({ payee }) => payee === null || caller.only === undefined).map(describeHeadroom),
+      };
     },
   }),
 

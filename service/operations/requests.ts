@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { z } from 'zod';
 import { requestIn } from '../../auth/decision.js';
 import { type Approver, type Approvers, grantedBy, whyIneligible, whyOutOfOffice } from '../../auth/quorum.js';
-import { roomOf, shortfallsOf } from '../../engine/holds/headroom.js';
+import { headroomOf, shortfallsOf } from '../../engine/holds/headroom.js';
 import { signaturesOf, votesOf } from '../../engine/requests/state.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
@@ -183,10 +183,10 @@ export const REQUEST_OPERATIONS = {
         kind === 'approval' && tool && amount && !warnings && !reasons[index] ? { ...request, tool, amount } : [],
       );
       const config = await publishedConfig(sql, link.settings.taskQueue);
-      const rooms = await roomOf(sql, config?.limits ?? [], [...new Set(calls.map((call) => call.tenant))]);
+      const headrooms = await headroomOf(sql, config?.limits ?? [], [...new Set(calls.map((call) => call.tenant))]);
       return {
         cannotSign: requests.flatMap(({ id }, index) => (reasons[index] ? { id, reason: reasons[index] } : [])),
-        overLimits: shortfallsOf(config?.limits ?? [], rooms, calls),
+        overLimits: shortfallsOf(config?.limits ?? [], headrooms, calls),
       };
     },
   }),

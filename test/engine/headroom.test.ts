@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { roomOf, shortfallsOf } from '../../engine/holds/headroom.js';
+import { headroomOf, shortfallsOf } from '../../engine/holds/headroom.js';
 import { examineHolds } from '../../service/doctor/holds.js';
 import { cli } from '../support/cli.js';
 import { lost, openWorkbench, payTool } from './workbench.js';
@@ -47,7 +47,7 @@ test.each([
   [[call('1001', 'X')], [/more than the limit.*refused/]],
 ])('a run is told what will not fit (%#)', async (calls, said) => {
   const { limits } = worker.services;
-  const shortfalls = shortfallsOf(limits, await roomOf(sql, limits, ['acme', 'new']), calls);
+  const shortfalls = shortfallsOf(limits, await headroomOf(sql, limits, ['acme', 'new']), calls);
   expect(shortfalls).toEqual(said.map((line) => expect.stringMatching(line)));
 });
 

@@ -23,7 +23,7 @@ function refusalIn({ text, usage }: Reply): Fault {
  * Asks the model. A request that the provider refuses is sent again without the forced call, then once more as it is,
  * then with half the prompt. The provider's wording can only skip ahead. A fault that comes back is for a timer or a person.
  */
-export async function consult(
+export async function askModel(
   { database: { sql }, host }: LoopServices,
   agent: Agent,
   transcript: Transcript,
@@ -37,8 +37,8 @@ export async function consult(
   let guesses = 0;
   for (;;) {
     const { opening, turns, contextFrom } = prompt;
-    const question = { instructions, opening, turns, tools, force, maxOutputTokens, providerOptions, signal };
-    const answer = await ask(model, question);
+    const request = { instructions, opening, turns, tools, force, maxOutputTokens, providerOptions, signal };
+    const answer = await ask(model, request);
     if (answer.kind === 'reply') return answer.ending === 'refused' ? refusalIn(answer) : { ...answer, contextFrom };
 
     const isRefusal = answer.fault === 'permanent';

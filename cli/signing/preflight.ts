@@ -5,13 +5,13 @@ import type { OpenRequest, Verdict } from '../../protocol/request.js';
 import type { Service } from '../../service/local.js';
 import type { Output } from '../../service/table.js';
 
-export type Foresight = Output<'checkSigning'>;
+export type Preflight = Output<'checkSigning'>;
 
 /** With no verdict, a key can sign a request if it can give any of its verdicts. */
-export const foresee = (
+export const checkBeforeSigning = (
   service: Service,
   key: KeyObject,
   requests: OpenRequest[],
   verdict?: Verdict,
-): Promise<Foresight> =>
+): Promise<Preflight> =>
   service.call('checkSigning', { keyId: keyIdOf(key), verdict, requests: requests.map(({ id }) => id) });

@@ -22,7 +22,7 @@ const STATUS: Record<RequestKind, Asked['status']> = {
 export const RETRY_OR_ABORT: Asking['policy'] = { retry: OPERATOR, abort: OPERATOR };
 
 /** For an open request. `lookAgainAt` is a reason to wake before its deadline. */
-export async function questionOf(
+export async function reportRequest(
   { database, approvers }: Services,
   { task, now }: { task: Task; now: Date },
   request: Request,
