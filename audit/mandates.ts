@@ -51,10 +51,11 @@ export function whyUncovered(
     boundBrokenBy(bounds, { ...effect, requester: task.requester }) ??
     (counts ? whyOverTotal(bounds, mandate, effect) : undefined);
   if (broken) return `It is outside the mandate ${mandateId} (${broken}).`;
-  // A resend that people signed for needs the mandate no longer.
+  // A resend that people signed for needs the mandate no longer, though the first send did.
   const retried = requests.some(
     ({ topic, body, outcome }) => topic === effect.key && body.kind === 'unknown_outcome' && outcome === 'retry',
   );
-  const lapsed = counts && !retried && whyNotInForce(mandate, bounds, Date.parse(sentAt ?? ''));
+  const lapsed =
+    counts && whyNotInForce(mandate, bounds, Date.parse((retried ? effect.attempts[0]?.recordedAt : sentAt) ?? ''));
   return lapsed ? `It was sent under the mandate ${mandateId}, and ${lapsed}.` : undefined;
 }

@@ -70,7 +70,7 @@ export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS
   settlement?: 'pending' | 'settled' | 'returned' | null;
   /** From version 3 on. */
   mandateId?: string | null;
-  attempts: { fence: number; source: string; event: string; detail: Json }[];
+  attempts: { fence: number; source: string; event: string; detail: Json; recordedAt?: string }[];
 }
 
 export interface AuditRecord {

@@ -67,6 +67,11 @@ export async function isServed(sql: Sql, queue?: string): Promise<boolean> {
   return only(rows).served;
 }
 
+/** One for each task queue that a worker of this release has served. */
+export function publishedConfigs(sql: Sql): Promise<{ taskQueue: string; limits: Limit[]; unsignedTools: string[] }[]> {
+  return sql`select task_queue, limits, unsigned_tools from configs where unsigned_tools is not null`;
+}
+
 /** That of the task queue's workers, or else the latest of any. */
 export async function publishedConfig(sql: Sql, taskQueue: string): Promise<PublishedConfig | undefined> {
   const [config] = await sql<PublishedConfig>`

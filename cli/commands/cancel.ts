@@ -21,7 +21,10 @@ function cancelOne(taskId: string, by: string): Promise<void> {
       );
     } else if (task.error?.code === TERMINATED.code) {
       note('The task was terminated. Nothing that it left in doubt is sent again.');
-    } else if (task.status !== 'cancelled') note('The task had already ended, so nothing was cancelled.');
+    } else if (task.status !== 'cancelled')
+      note(
+        'The task had already ended, so nothing was cancelled. A mandate that it granted stays in force until `countersign mandate end`.',
+      );
   });
 }
 

@@ -1,9 +1,11 @@
 // Whether a mandate is in force. The gate asks at each claim, and a chore writes down and announces what has ended.
+
 import { decides } from '../../auth/quorum.js';
 import { messageOf } from '../../protocol/errors.js';
 import type { MandateEnding } from '../../protocol/mandate.js';
 import { describeRules } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
+import { publishedConfigs } from '../../store/configs.js';
 import type { Database, Sql } from '../../store/database.js';
 import { countedDecisions } from '../../store/decisions.js';
 import { endMandate, findMandates, type Mandate, reportExpiring } from '../../store/mandates.js';
@@ -28,15 +30,19 @@ export function endingInRows(mandate: Mandate): MandateEnding | undefined {
 /** What has ended it, under this worker's config too. Its signatures are verified again each time. */
 export async function endingOf(
   sql: Sql,
-  { catalog, approvers }: Services,
+  { catalog, approvers, taskQueue }: Services,
   mandate: Mandate,
 ): Promise<MandateEnding | undefined> {
   const { request } = mandate;
   const { most, ...bounds } = mandate.bounds;
   const tool = catalog.get(bounds.tool);
   const ending = endingInRows(mandate);
-  // A worker that lacks the tool knows nothing about it, and sends nothing with it.
-  if (ending || !tool) return ending;
+  if (ending) return ending;
+  if (!tool) {
+    // The workers of another task queue may have it, and only they could say.
+    const elsewhere = (await publishedConfigs(sql)).some((config) => config.taskQueue !== taskQueue);
+    return elsewhere ? undefined : { cause: 'definition', reason: `The tool ${bounds.tool} has been removed.` };
+  }
   if (tool.fingerprint !== request.body.definition)
     return { cause: 'definition', reason: `The effect or input schema of ${tool.name} has changed.` };
   const votes = await votesOf(approvers, request, await countedDecisions(sql, request.id));

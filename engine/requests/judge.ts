@@ -44,6 +44,8 @@ function whyTooLate(state: RequestState, { kind, body }: Request, { decision }: 
       if (state.outcome === 'expired') return `The request expired at ${body.deadline}.`;
       if (kind === 'approval' && state.outcome === 'approve' && decision.verdict === 'reject')
         return 'The request was already decided: approve. Its call has been sent, has ended or has a newer request. Cancel the task to stop any further send.';
+      if (kind === 'mandate' && state.outcome === 'approve')
+        return 'The mandate was already granted. To stop it, run `countersign mandate end`.';
       if (state.outcome === 'void')
         return 'The request was withdrawn: its facts changed, or its task no longer needs it.';
       return `The request was already decided: ${state.outcome.replace('_', ' ')}.`;

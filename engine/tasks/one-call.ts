@@ -4,8 +4,9 @@ import { hashOf } from '../../protocol/hash.js';
 import type { Identity } from '../../protocol/identity.js';
 import { stepKey } from '../../protocol/ids.js';
 import type { Json } from '../../protocol/json.js';
+import type { Bounds } from '../../protocol/mandate.js';
 import { type CallResult, NO_USAGE, type Stop, type TaskStatus } from '../../protocol/task.js';
-import { oneCallOf, type Work } from '../../protocol/work.js';
+import { mandateWork, oneCallOf, type Work } from '../../protocol/work.js';
 import type { NewCall } from '../../store/calls.js';
 import { clockOf, type Sql } from '../../store/database.js';
 import { completeTask, endTask } from '../../store/ending.js';
@@ -47,8 +48,13 @@ export async function planWork(
   const asked = oneCallOf(work.agent);
   const input = work.input ?? {};
   if (!asked) return undefined;
-  if (asked.kind === 'mandate')
-    return planMandate(services, taskId, caller, input, await clockOf(services.database.sql));
+  if (asked.kind === 'mandate') {
+    const call = await planMandate(services, taskId, caller, input, await clockOf(services.database.sql));
+    const { agent, goal } = mandateWork(input as unknown as Bounds);
+    // Its signers read the goal, so no caller may word it.
+    if (agent === work.agent && goal === work.goal) return call;
+    throw refusal('Ask for a mandate with `countersign mandate create`, or `client.mandate`.');
+  }
   const tool = asked.kind === 'call' && toolOf(services, work.agent, asked.tool);
   if (tool) return planOneCall(taskId, caller, tool, input);
   throw refusal(`There is no tool "${asked.tool}" with \`direct: true\`.`);

@@ -3,6 +3,7 @@ import { askedBounds, readBounds } from '../../config/bounds.js';
 import { exposureOf } from '../../engine/mandates/exposure.js';
 import { endingInRows, untilOf } from '../../engine/mandates/force.js';
 import { CountersignError } from '../../protocol/errors.js';
+import { hashOf } from '../../protocol/hash.js';
 import { limits } from '../../protocol/limits.js';
 import { minorOf } from '../../protocol/mandate.js';
 import { fromMinor } from '../../protocol/money.js';
@@ -10,7 +11,7 @@ import * as shapes from '../../protocol/shapes.js';
 import { CANCELLED } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { mandateWork, oneCallOf } from '../../protocol/work.js';
-import { publishedConfig } from '../../store/configs.js';
+import { publishedConfigs } from '../../store/configs.js';
 import { clockOf, type Sql } from '../../store/database.js';
 import { countedDecisions } from '../../store/decisions.js';
 import { cancel } from '../../store/ending.js';
@@ -144,11 +145,13 @@ export const MANDATE_OPERATIONS = {
     who: 'readers',
     input: z.strictObject({ tenant }),
     output: z.object({ exposure: z.array(exposure) }),
-    async run({ database: { sql }, link }, caller, { tenant: named = caller.tenant }) {
-      const config = await publishedConfig(sql, link.settings.taskQueue);
-      if (!config?.unsignedTools)
-        throw new CountersignError('unavailable', 'No worker has published its tools yet. Start one.');
-      const { limits: all, unsignedTools } = config;
+    async run({ database: { sql } }, caller, { tenant: named = caller.tenant }) {
+      const configs = await publishedConfigs(sql);
+      const [first] = configs;
+      if (!first) throw new CountersignError('unavailable', 'No worker has published its tools yet. Start one.');
+      // A limit binds only the workers that have it.
+      const all = configs.every((each) => hashOf(each.limits) === hashOf(first.limits)) ? first.limits : [];
+      const unsignedTools = [...new Set(configs.flatMap((each) => each.unsignedTools))];
       const tenants =
         named === undefined
           ? new Set([...(await activeTenants(sql)), ...all.flatMap((limit) => limit.tenants ?? []), '*'])

@@ -8,6 +8,7 @@ import { enterLost } from '../../engine/restore.js';
 import { ageControls } from '../../store/ageing.js';
 import { readTaskRecord } from '../../store/audit.js';
 import { loadCallRows } from '../../store/call-rows.js';
+import { publishConfig } from '../../store/configs.js';
 import { freezeForLoss } from '../../store/freezes.js';
 import { markRecovered } from '../../store/losses.js';
 import { caller, serviceOn } from '../service/callers.js';
@@ -238,6 +239,13 @@ describe('its end', () => {
     expect((await pay('B')).status).toBe('awaiting_approval');
   });
 
+  test('comes with the removal of its tool, and putting that back revives nothing', async () => {
+    const { grant, redeploy, pay } = await office();
+    await grant();
+    await reviewMandates(database, (await redeploy({ name: 'other' })).services);
+    expect((await pay('A')).status).toBe('awaiting_approval');
+  });
+
   test('comes at `until`, and is announced before', async () => {
     const { grant, pay } = await office();
     const mandate = await grant();
@@ -325,4 +333,11 @@ test("an audit checks a mandate's signatures, its bounds and its running total",
     'had ended',
   );
   expect(await problemsAfter((_, effect) => Object.assign(effect, { mandateId: 'other' }))).toContain('nobody granted');
+});
+
+test("exposure counts the unsigned tools of every task queue's workers", async ({ onTestFinished }) => {
+  const { read } = await office();
+  onTestFinished(() => sql`delete from configs where task_queue = 'second'`);
+  await publishConfig(sql, 'second', { approvers: [], limits: [], tools: [], unsignedTools: ['tip'] });
+  expect((await read('getExposure', {})).exposure).toMatchObject([{ max: null, sources: [{ tool: 'tip' }] }]);
 });
