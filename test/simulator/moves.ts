@@ -51,6 +51,8 @@ const oneOf = (random, items, moveOf) => (items.length > 0 ? moveOf(random.pick(
 /** How far a process gets in one move, and what it meets on the way. */
 function wayOf({ features, log }, random) {
   const { outages, storms, crashes } = features;
+  // A send that lands holds its key for good, and leaves no room for a second.
+  if (features.theme === 'lost doubts' && random.chance(0.7)) return { bank: 'dropped' };
   // Outages come in spells too, so that doubts last long enough for other moves to meet them.
   if (outages && (storms || log.length % 100 < 45) && random.chance(0.8))
     return { bank: random.pick(['dropped', 'dropped', 'answer lost', 'delayed']), lookups: 'down' };
@@ -90,7 +92,10 @@ function verdictOn(world, random, request) {
   if (stops && random.chance(0.08)) return 'abort';
   if (kind !== 'unknown_outcome') return 'retry';
   if (lies && random.chance(0.4)) return random.pick(['applied', 'not_applied', 'retry']);
-  return truthAbout(world, request) === 'applied' ? 'applied' : random.pick(['not_applied', 'retry']);
+  if (truthAbout(world, request) === 'applied') return 'applied';
+  // Giving a send up and then, after a loss, retrying it is what puts two effects on one key.
+  if (world.features.theme === 'lost doubts' && random.chance(0.8)) return world.lostAt ? 'retry' : 'not_applied';
+  return random.pick(['not_applied', 'retry']);
 }
 
 /** The operations that change nothing, each with its input. */
