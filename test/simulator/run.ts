@@ -98,7 +98,9 @@ async function heal(world) {
     await rest(world);
     if (waitsOf(world).length === 0) break;
     // Up to half a day at a time, since a limit has room again without any timer.
-    const asked = world.rows.requests.some(({ outcome }) => !outcome);
+    // A request that is reported as unanswerable ends by its deadline.
+    const hopeless = world.events.flatMap(({ type, request }) => (type === 'request.unanswerable' ? request.id : []));
+    const asked = world.rows.requests.some(({ id, outcome }) => !outcome && !hopeless.includes(id));
     const idleMs = Math.min(asked ? 0 : Math.max(world.temporal.nextTimer - clock.now, round ** 2 * 10 * MINUTE), DAY);
     await make(world, { move: 'wait', minutes: Math.ceil(Math.max(idleMs / MINUTE, 20)) });
     await rest(world, chores);
