@@ -49,10 +49,11 @@ export const hangingSends = ({ provider }) => provider.sends.filter(({ answer, p
 const oneOf = (random, items, moveOf) => (items.length > 0 ? moveOf(random.pick(items)) : undefined);
 
 /** How far a process gets in one move, and what it meets on the way. */
-function wayOf({ features, log }, random) {
+function wayOf({ features, log, rows }, random) {
   const { outages, storms, crashes } = features;
-  // A send that lands holds its key for good, and leaves no room for a second.
-  if (features.theme === 'lost doubts' && random.chance(0.7)) return { bank: 'dropped' };
+  // The first send must be given up, and a second must land, for the two to meet on one key.
+  if (features.theme === 'lost doubts' && random.chance(0.8))
+    return rows.effects.some(({ state }) => state === 'not_applied') ? {} : { bank: 'dropped' };
   // Outages come in spells too, so that doubts last long enough for other moves to meet them.
   if (outages && (storms || log.length % 100 < 45) && random.chance(0.8))
     return { bank: random.pick(['dropped', 'dropped', 'answer lost', 'delayed']), lookups: 'down' };
