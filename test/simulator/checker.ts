@@ -106,7 +106,7 @@ function checkResend(world, send, before) {
 
   const own = send.rows.requests.filter(({ topic }) => topic === send.key);
   const approval = own.findLast(({ kind, outcome }) => kind === 'approval' && outcome === 'approve');
-  const retry = own.find(({ outcome, body }) => outcome === 'retry' && body.fence === before.fence);
+  const retry = own.findLast(({ outcome, body }) => outcome === 'retry' && body.fence === before.fence);
   if (!approval) return;
   function isSigned({ body, outcome }) {
     const barred = [REQUESTER, send.terms.without, body.undo?.askedBy, ...(body.editors ?? [])];
