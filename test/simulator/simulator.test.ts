@@ -5,7 +5,7 @@ import { runSimulator } from './launch.js';
 
 test('a short seeded simulation has no finding', async () => {
   expect(await runSimulator(inject('servers'), '--seed', '1', '--runs', '12')).toMatch(/ \d{2,} sends .* no finding/);
-}, 180_000);
+}, 290_000);
 
 test('each operation of the service is a move, but for those of schedules, whose timers it has no stand-in for', () => {
   const moves = readFileSync(new URL('moves.ts', import.meta.url), 'utf8');

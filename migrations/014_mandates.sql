@@ -1,7 +1,7 @@
 -- Up Migration
 
 -- An older worker would resend under a mandate that has ended, and count a deputy's signature on any day.
-update deployment set oldest_schema_served = 15;
+update deployment set oldest_schema_served = 14;
 
 -- The mandates that people have granted. The bounds are in the request that they signed, and are read from there.
 create table mandates (
