@@ -46,7 +46,13 @@ async function timeClaim(database: Database): Promise<number> {
     insert into calls (key, task_id, step, position, tool, label, mutating, dispatched, looping, args_hash)
     values (${key}, ${TASK}, 0, 1, ${PAY}, '', true, true, false, '')`;
   const keyed = { key, tenant: TENANT, businessKey };
-  const unsigned = { rules: null, approvalId: null, undoes: null, terms: { resendWithinMs: 0, lookup: false } };
+  const unsigned = {
+    rules: null,
+    approvalId: null,
+    mandateId: null,
+    undoes: null,
+    terms: { resendWithinMs: 0, lookup: false },
+  };
   const intent = { ...keyed, ...unsigned, taskId: TASK, tool: PAY, args: {}, argsHash: '', preview: null, amount };
   const ms = await timed(() =>
     withTask(database, TASK, async ({ sql }) => {
