@@ -23,6 +23,8 @@ import type { Verdict } from './verdict.js';
 /** A held call is woken. Its timer is for its signatures' deadline, and this only keeps a timer within bounds. */
 const LONGEST_SLEEP_MS = 30 * 24 * 3_600_000;
 
+const isAsking = ({ requests }: CallRows): boolean => requests.at(-1)?.outcome === null;
+
 /** The wish was made before the lock. Since then a rejection, a stop or another attempt may have come. */
 function stillStands(wish: Wish, then: Dispatch, rows: CallRows): boolean {
   switch (wish.to) {
@@ -31,6 +33,8 @@ function stillStands(wish: Wish, then: Dispatch, rows: CallRows): boolean {
     case 'resend':
       return mayAct(rows.task) && rows.effect?.state === 'unknown' && rows.effect.fence === wish.effect.fence;
     case 'end':
+      // A failover can reopen the request whose closing ends the call, and nothing would close it again.
+      if (isAsking(rows) && !isAsking(then)) return false;
       return rows.call.status === null && (rows.effect?.state ?? 'not_applied') === 'not_applied';
   }
 }

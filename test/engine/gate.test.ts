@@ -3,7 +3,7 @@ import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { problemsIn } from '../../audit/checks.js';
 import { factsOf } from '../../engine/calls/facts.js';
 import { keysInCommon } from '../../engine/gate/keys.js';
-import { passGate } from '../../engine/gate/pass.js';
+import { endUnsent, passGate } from '../../engine/gate/pass.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
 import { rowFor } from '../../engine/turns/proposals.js';
 import { keyedBy } from '../../protocol/particulars.js';
@@ -421,6 +421,15 @@ test('after a restore, a preview that is locked out opens a request in the place
   expect((await worker.run(call)).request.kind).toBe('auth_error');
   await worker.sign(call, 'retry');
   expect((await (await paying()).run(call)).request.detail).toContain('restored');
+});
+
+test('a call does not end as expired if a failover has reopened its request since', async () => {
+  const worker = await paying();
+  const call = await worker.start({ id: 'A' }, { tenant });
+  const rows = await loadCallRows(sql, call.taskId, call.key);
+  const before = { ...rows, requests: [{ ...rows.requests[0], outcome: 'expired' }] };
+  await endUnsent({ ...before, services: worker.services, dispatchedAt: rows.now }, { status: 'expired' });
+  expect(await told(call)).toBeNull();
 });
 
 test('a step that neither reports nor changes a row throws', async () => {
