@@ -1,5 +1,5 @@
 // A statement's balances, held against its entries and against the statement before it.
-import { groupBy } from './groups.js';
+import { groupBy } from '../protocol/groups.js';
 import type { Pages } from './pages.js';
 import { dayOf } from './period.js';
 import { type Balance, flawAt, type PlacedFlaw, signedText, totalsOf } from './statement.js';

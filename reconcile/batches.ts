@@ -1,8 +1,9 @@
 // Finds the payments in a booking that names none. They count only if they add up to it exactly: those of one `--batch`,
 // or all that are left in its currency. Any other subset would be a guess.
+
+import { addTo, groupBy } from '../protocol/groups.js';
 import { type Money, toMinor } from '../protocol/money.js';
 import type { Payment } from '../protocol/report.js';
-import { addTo, groupBy } from './groups.js';
 import { type Line, totalOf } from './lines.js';
 
 /** A payment of the period that has no debit of its own. */

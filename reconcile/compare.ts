@@ -1,9 +1,10 @@
 // What one payment's lines at the bank mean, beside what the ledger says of it.
+
+import { groupBy } from '../protocol/groups.js';
 import { formatMoney, type Money, toMinor } from '../protocol/money.js';
 import type { Payment } from '../protocol/report.js';
 import { excerpt } from '../protocol/text.js';
 import { isAccount, sameAccount } from './accounts.js';
-import { groupBy } from './groups.js';
 import type { Line } from './lines.js';
 import { type Coverage, DAY_MS } from './period.js';
 import { isTable } from './statement.js';

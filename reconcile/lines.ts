@@ -1,8 +1,9 @@
 // Gives each line of the statements to the payments that it names.
+
+import { addTo } from '../protocol/groups.js';
 import { formatMoney, type Money, toMinor } from '../protocol/money.js';
 import type { Payment } from '../protocol/report.js';
 import { sameAccount } from './accounts.js';
-import { addTo } from './groups.js';
 import { type Mention, ReferenceIndex, type Word, wordsIn } from './references.js';
 import { isTable, type Movement, type PlacedFlaw, type Statement } from './statement.js';
 

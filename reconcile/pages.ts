@@ -1,5 +1,5 @@
 // Statements that come in several pages.
-import { addTo, groupBy } from './groups.js';
+import { addTo, groupBy } from '../protocol/groups.js';
 import { dayOf } from './period.js';
 import { flawAt, type PlacedFlaw, type Statement } from './statement.js';
 

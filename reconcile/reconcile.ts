@@ -1,10 +1,11 @@
 // Holds the bank's record against the ledger, and sorts the payments by what that shows.
+
+import { addTo } from '../protocol/groups.js';
 import { formatMoney, type Money } from '../protocol/money.js';
 import type { Payment } from '../protocol/report.js';
 import { type FilledBatch, fillBatches, type Unbooked } from './batches.js';
 import type { BankRecord } from './combine.js';
 import { compare, type DifferenceKind, type Finding, feesAmong, netOf, withoutArrivals } from './compare.js';
-import { addTo } from './groups.js';
 import { assign, type Line } from './lines.js';
 import type { Coverage } from './period.js';
 import { flawText, type Movement } from './statement.js';

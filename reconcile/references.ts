@@ -1,6 +1,6 @@
 // Finds references in a bank's text. Banks cut them short, wrap them, group their characters and join them to other
 // words, so only the ledger can tell where one starts.
-import { groupBy } from './groups.js';
+import { groupBy } from '../protocol/groups.js';
 
 const REFERENCE_CHARS = 32;
 /** 48 bits. ACH carries 15 characters, MT940's own field 16, and UK payments 18. */

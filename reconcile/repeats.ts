@@ -1,5 +1,5 @@
 // What several files tell of more than once must count once, or one debit would show as two.
-import { addTo, groupBy } from './groups.js';
+import { addTo, groupBy } from '../protocol/groups.js';
 import type { Pages } from './pages.js';
 import { dayOf } from './period.js';
 import { wordsIn } from './references.js';

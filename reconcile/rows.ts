@@ -1,12 +1,12 @@
 // A statement as a bank's site or a spreadsheet saves it. Its dates give no period: the first and the last row do not
 // say which days the file covers, and a payment that is missing at either end must still be missed.
 
+import { groupBy } from '../protocol/groups.js';
 import { fromMinor, isCurrency, type Money, toMinor } from '../protocol/money.js';
 import type { Budget } from './budget.js';
 import { Cells, type Figures } from './cells.js';
 import { type ChosenColumns, type ColumnName, describeColumns, type Layout, looksLikeAmount } from './columns.js';
 import { type Debits, directionsOf } from './directions.js';
-import { groupBy } from './groups.js';
 import { mayHoldReference, wholeReferencesIn } from './references.js';
 import { runningBalanceFlaws } from './running-balance.js';
 import {

@@ -91,3 +91,7 @@ export const mayRead = ({ reads, subject }: Caller, owner: string | null | undef
 
 export const reaches = ({ tenant }: Caller, named: string | undefined): boolean =>
   tenant === undefined || named === undefined || named === tenant;
+
+/** A task's or a request's ID under the named tenant, or else the caller's. */
+export const wholeId = (caller: Caller, named: string | undefined, id: string): string =>
+  `${encodeURIComponent((named ?? caller.tenant ?? '').toWellFormed())}/${id}`;

@@ -1,4 +1,5 @@
 // What a row of the table of operations is, and the parts that many rows share.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { Approvers } from '../auth/quorum.js';
 import { compileApprovers } from '../config/people.js';
@@ -6,6 +7,7 @@ import { formatDuration, parseDuration } from '../protocol/duration.js';
 import { CountersignError } from '../protocol/errors.js';
 import { limits } from '../protocol/limits.js';
 import type { Logger } from '../protocol/log.js';
+import type { Limit } from '../protocol/money-limits.js';
 import { publishedConfig } from '../store/configs.js';
 import type { Database } from '../store/database.js';
 import { receiptsOf } from '../store/deliveries.js';
@@ -128,6 +130,21 @@ export const scopeOf = (caller: Asker, named?: string): Scope => ({
   subject: caller.only,
 });
 
+/**
+ * The tenants that a report on money covers: the named one or the caller's, or else those that are `active` or have a limit
+ * of their own. A star is no tenant's name, so it gets the general limits with nothing used.
+ */
+export async function tenantsToReport(
+  caller: Asker,
+  named: string | undefined,
+  moneyLimits: Limit[],
+  active: () => Promise<string[]>,
+): Promise<string[]> {
+  const tenant = named ?? caller.tenant;
+  if (tenant !== undefined) return reaches(caller, tenant) ? [tenant] : [];
+  return [...new Set([...(await active()), ...moneyLimits.flatMap(({ tenants }) => tenants ?? []), '*'])];
+}
+
 export async function readPage<Item>(
   caller: Asker,
   { tenant: named, limit, cursor: after }: { tenant?: string; limit: number; cursor?: Position },
@@ -154,4 +171,21 @@ export function tellTemporal(
     .catch((error: Error) =>
       log.warn({ cause: error.message }, 'It is stored, and its workflow hears of it once Temporal answers.'),
     );
+}
+
+const POLL_MS = 100;
+
+/** Reads again until `done` holds, the time is up or the caller has left. */
+export function pollFor<Value>(
+  caller: Asker,
+  ms: number,
+  read: () => Promise<Value>,
+  done: (value: Value) => boolean,
+): Promise<Value> {
+  return caller.waiting(async () => {
+    for (const started = performance.now(); ; await sleep(POLL_MS)) {
+      const value = await read();
+      if (done(value) || performance.now() - started >= ms || caller.left.aborted) return value;
+    }
+  });
 }

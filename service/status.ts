@@ -1,5 +1,7 @@
 // A task as every front shows it.
+
 import { CountersignError } from '../protocol/errors.js';
+import { groupBy } from '../protocol/groups.js';
 import { limits } from '../protocol/limits.js';
 import { NO_USAGE, type TaskStatus, type Wait } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
@@ -8,7 +10,7 @@ import type { Sql } from '../store/database.js';
 import { type MutatingCall, mutatingCalls, type Summary, statusFrom, waitIn, waitRows } from '../store/status.js';
 import { findSubmission } from '../store/submissions.js';
 import { findTask } from '../store/tasks.js';
-import { type Asker, reaches, sees } from './caller.js';
+import { type Asker, reaches, sees, wholeId } from './caller.js';
 import type { Context } from './operation.js';
 
 export interface Found {
@@ -49,7 +51,7 @@ export async function findFor(
   caller: Asker,
   { id, tenant }: { id: string; tenant?: string },
 ): Promise<Found> {
-  const taskId = `${encodeURIComponent((tenant ?? caller.tenant ?? '').toWellFormed())}/${id}`;
+  const taskId = wholeId(caller, tenant, id);
   const found = reaches(caller, tenant) ? await findTaskOrSubmission(database.sql, taskId) : undefined;
   if (found && sees(caller, found.owner)) return found;
   throw unknownTask(taskId);
@@ -60,15 +62,8 @@ export function noWorker(taskQueue: string): Wait & { lastError: string } {
   return { what: 'worker', label: taskQueue, since: new Date().toISOString(), lastError };
 }
 
-function byTask<Row extends { taskId: string }>(rows: Row[]): Map<string, Row[]> {
-  const groups = new Map<string, Row[]>();
-  for (const row of rows)
-    groups
-      .set(row.taskId, groups.get(row.taskId) ?? [])
-      .get(row.taskId)
-      ?.push(row);
-  return groups;
-}
+const byTask = <Row extends { taskId: string }>(rows: Row[]): Map<string, Row[]> =>
+  groupBy(rows, ({ taskId }) => taskId);
 
 /** Each with the calls that it was made from. `served`: whether any worker runs the loop. */
 export async function readStatuses(

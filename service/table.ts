@@ -12,11 +12,15 @@ import { PAYMENT_OPERATIONS } from './operations/payments.js';
 import { REQUEST_OPERATIONS } from './operations/requests.js';
 import { SCHEDULE_OPERATIONS } from './operations/schedules.js';
 import { TASK_OPERATIONS } from './operations/tasks.js';
+import { UNDO_OPERATIONS } from './operations/undo.js';
+import { UPCOMING_OPERATIONS } from './operations/upcoming.js';
 
 const TABLE = {
   ...TASK_OPERATIONS,
   ...REQUEST_OPERATIONS,
   ...LEDGER_OPERATIONS,
+  ...UPCOMING_OPERATIONS,
+  ...UNDO_OPERATIONS,
   ...PAYMENT_OPERATIONS,
   ...CONTROL_OPERATIONS,
   ...MANDATE_OPERATIONS,

@@ -1,6 +1,7 @@
 // Columns are named one by one: these rows are the audit file's format, which a migration must not change.
 
 import { CountersignError } from '../protocol/errors.js';
+import { addTo } from '../protocol/groups.js';
 import type { Json } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import { windowOf } from '../protocol/mandate.js';
@@ -31,7 +32,7 @@ interface TaskRecord {
 /** Rows by their parent's ID, without it. */
 function byParent(rows: (Row & { parent: string })[]): Map<string, Row[]> {
   const groups = new Map<string, Row[]>();
-  for (const { parent, ...row } of rows) if (!groups.get(parent)?.push(row)) groups.set(parent, [row]);
+  for (const { parent, ...row } of rows) addTo(groups, parent, row);
   return groups;
 }
 

@@ -76,30 +76,39 @@ export interface Puzzle {
   keepLooking: boolean;
 }
 
+/** What any request about an effect shows of it, and who has edited its call and so cannot sign. */
+export function aboutEffect(rows: Pick<CallRows, 'call' | 'requests'>, effect: LedgerRow): Partial<Asking> {
+  const { tool, args, preview, fence } = effect;
+  const { definition, amount } = rows.call;
+  const editors = lastApproval(rows)?.body.editors;
+  return {
+    tool,
+    args,
+    preview,
+    fence,
+    definition,
+    ...particularsOf({ ...effect, amount }),
+    ...(editors && { editors }),
+  };
+}
+
 /** Hands a doubt to people. What could make it happen twice needs those who could make it happen once. */
 export function askAboutDoubt(
   rows: CallRows,
   effect: LedgerRow,
   { because, changed, keepLooking }: Puzzle,
 ): Extract<Verdict, { next: 'ask' }> {
-  const { call, now } = rows;
-  const { key, tool, args, preview, fence } = effect;
+  const { now } = rows;
   const rules = effect.rules ?? OPERATOR;
-  const editors = lastApproval(rows)?.body.editors;
   const detail = [
-    `Nobody knows whether this happened. Check with the provider, under the key ${key}.`,
+    `Nobody knows whether this happened. Check with the provider, under the key ${effect.key}.`,
     effect.lastError,
     because,
   ];
   const asking: Asking = {
+    ...aboutEffect(rows, effect),
     kind: 'unknown_outcome',
     detail: detail.filter(Boolean).join(' '),
-    tool,
-    args,
-    preview,
-    fence,
-    definition: call.definition,
-    ...particularsOf({ ...effect, amount: call.amount }),
     policy: {
       applied: OPERATOR,
       not_applied: rules,
@@ -108,7 +117,6 @@ export function askAboutDoubt(
     },
     notBefore: effect.quietAt.toISOString(),
     warnings: changed ? [changed] : [],
-    ...(editors && { editors }),
   };
   const lookAgainInMs = Math.max(backoff(now.getTime() - effect.firstSentAt.getTime()), MIN_LOOKUP_WHILE_ASKING_MS);
   return { next: 'ask', asking, ...(keepLooking && { lookAgainInMs }) };

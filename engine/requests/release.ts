@@ -1,13 +1,12 @@
 import { CountersignError } from '../../protocol/errors.js';
 import type { Someone } from '../../protocol/identity.js';
-import { particularsOf } from '../../protocol/particulars.js';
 import { DEFAULT_EXPIRY_MS, OPERATOR } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { loadCallRows } from '../../store/call-rows.js';
 import type { Database } from '../../store/database.js';
 import { closeRequest, findRequest, hasExpired, openRequest } from '../../store/requests.js';
 import { withTask } from '../../store/tasks.js';
-import { lastApproval } from '../calls/state.js';
+import { aboutEffect } from '../calls/doubt.js';
 import type { CallReport } from '../reports.js';
 import type { Services } from '../services.js';
 import { reportRequest } from './report.js';
@@ -28,21 +27,13 @@ export function requestRelease(
     }
     const open = requests.find(({ outcome }) => outcome === null);
     if (open) throw new CountersignError('conflict', `Its release is already asked for, as ${open.id}.`);
-    const { tool, args, preview, fence } = effect;
-    const editors = lastApproval({ requests })?.body.editors;
     const rules = effect.rules ?? OPERATOR;
     return openRequest(locked, key, {
+      ...aboutEffect({ call, requests }, effect),
       kind: 'release',
       detail: `Approving says that this was undone, and lets it happen again. Asked for by ${askedBy}. The reason given: ${excerpt(reason)}`,
       askedBy,
       ...(!verified && { unverified: true }),
-      ...(editors && { editors }),
-      tool,
-      args,
-      preview,
-      fence,
-      definition: call.definition,
-      ...particularsOf({ ...effect, amount: call.amount }),
       policy: { approve: rules, reject: rules },
       expiresInMs: DEFAULT_EXPIRY_MS,
     });

@@ -17,7 +17,7 @@ import { coversAnyCall, type Freeze, freezesInForce } from '../../store/freezes.
 import { spendingTenants } from '../../store/spending.js';
 import { findTask } from '../../store/tasks.js';
 import { type Asker, Denied, mayRead, reaches } from '../caller.js';
-import { type Context, moment, operation, reason, tenant, text } from '../operation.js';
+import { type Context, moment, operation, reason, tenant, tenantsToReport, text } from '../operation.js';
 
 const freeze = z.object({
   id: z.string(),
@@ -186,19 +186,11 @@ export const CONTROL_OPERATIONS = {
     who: 'approvers',
     input: z.strictObject({ tenant }),
     output: z.object({ limits: z.array(headroom) }),
-    async run({ database: { sql }, link }, caller, { tenant: named = caller.tenant }) {
+    async run({ database: { sql }, link }, caller, { tenant: named }) {
       const config = await publishedConfig(sql, link.settings.taskQueue);
       if (!config) throw new CountersignError('unavailable', 'No worker has published its limits yet. Start one.');
       const longestMs = Math.max(0, ...config.limits.map(({ windowMs }) => windowMs));
-      // A star is no tenant's name, so it gets the general limits with nothing used.
-      const everyTenant = async (): Promise<string[]> => [
-        ...new Set([
-          ...(await spendingTenants(sql, longestMs)),
-          ...config.limits.flatMap(({ tenants }) => tenants ?? []),
-          '*',
-        ]),
-      ];
-      const tenants = named === undefined ? await everyTenant() : [named].filter(() => reaches(caller, named));
+      const tenants = await tenantsToReport(caller, named, config.limits, () => spendingTenants(sql, longestMs));
       const headrooms = await headroomOf(sql, config.limits, tenants);
       return {
         limits: headrooms.filter(({ payee }) => payee === null || caller.only === undefined).map(describeHeadroom),

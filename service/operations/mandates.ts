@@ -18,7 +18,7 @@ import { cancel } from '../../store/ending.js';
 import { endMandate, findMandates, type Mandate, usedOf } from '../../store/mandates.js';
 import { activeTenants } from '../../store/spending.js';
 import { type Asker, reaches, sees } from '../caller.js';
-import { type Context, flag, invalid, moment, operation, reason, tenant, text } from '../operation.js';
+import { type Context, flag, invalid, moment, operation, reason, tenant, tenantsToReport, text } from '../operation.js';
 import { type Found, findFor } from '../status.js';
 import { submit } from '../submit.js';
 
@@ -145,17 +145,14 @@ export const MANDATE_OPERATIONS = {
     who: 'readers',
     input: z.strictObject({ tenant }),
     output: z.object({ exposure: z.array(exposure) }),
-    async run({ database: { sql } }, caller, { tenant: named = caller.tenant }) {
+    async run({ database: { sql } }, caller, { tenant: named }) {
       const configs = await publishedConfigs(sql);
       const [first] = configs;
       if (!first) throw new CountersignError('unavailable', 'No worker has published its tools yet. Start one.');
       // A limit binds only the workers that have it.
       const all = configs.every((each) => hashOf(each.limits) === hashOf(first.limits)) ? first.limits : [];
       const unsignedTools = [...new Set(configs.flatMap((each) => each.unsignedTools))];
-      const tenants =
-        named === undefined
-          ? new Set([...(await activeTenants(sql)), ...all.flatMap((limit) => limit.tenants ?? []), '*'])
-          : [named].filter(() => reaches(caller, named));
+      const tenants = await tenantsToReport(caller, named, all, () => activeTenants(sql));
       const found = [];
       for (const each of tenants) found.push(...(await exposureOf(sql, each, all, unsignedTools)));
       return { exposure: found };

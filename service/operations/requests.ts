@@ -24,7 +24,7 @@ import { countedDecisions } from '../../store/decisions.js';
 import { addDelivery, receiptsOf } from '../../store/deliveries.js';
 import { type InboxRow, inboxRows, requestsNamed } from '../../store/inbox.js';
 import { noteStop } from '../../store/stops.js';
-import { type Asker, reaches } from '../caller.js';
+import { type Asker, reaches, wholeId } from '../caller.js';
 import {
   type Context,
   operation,
@@ -142,7 +142,7 @@ export const REQUEST_OPERATIONS = {
     }),
     output: shapes.openRequest,
     async run({ database: { sql }, approvers }, caller, { id, tenant: named }) {
-      const whole = `${encodeURIComponent((named ?? caller.tenant ?? '').toWellFormed())}/${id}`;
+      const whole = wholeId(caller, named, id);
       const rows = reaches(caller, named)
         ? await requestsNamed(sql, scopeOf(caller, named), [whole, id], { trails: true })
         : [];
