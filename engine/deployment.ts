@@ -21,7 +21,13 @@ export function publishSetup({ database, taskQueue, approvers, limits, catalog }
   const unsignedTools = [...catalog.values()].flatMap(({ name, effect, signing, handlers }) =>
     handlers.amount && effect === 'write' && !signing ? name : [],
   );
-  return publishConfig(database.sql, taskQueue, { approvers: entries, limits, tools, unsignedTools });
+  return publishConfig(database.sql, taskQueue, {
+    approvers: entries,
+    limits,
+    tools,
+    unsignedTools,
+    toolNames: [...catalog.keys()],
+  });
 }
 
 export function rememberDefinitions({ database, catalog }: Services): Promise<void> {

@@ -25,7 +25,7 @@ alter table effects add column mandate_id text;
 create index effects_by_mandate on effects (mandate_id, sent_at) where mandate_id is not null;
 
 -- The tools that may move money with nobody signing. Null until a worker of this release has said.
-alter table configs add column unsigned_tools json;
+alter table configs add column unsigned_tools json, add column tool_names json not null default '[]';
 
 -- How far the test kit's `fastForward` has brought the call's due date forward.
 alter table calls add column skipped_ms float8 not null default 0;

@@ -36,14 +36,20 @@ interface Definition {
 export async function publishConfig(
   sql: Sql,
   taskQueue: string,
-  { approvers, limits, tools, unsignedTools }: PublishedConfig & { tools: PublishedTool[] },
+  {
+    approvers,
+    limits,
+    tools,
+    unsignedTools,
+    toolNames = [],
+  }: PublishedConfig & { tools: PublishedTool[]; toolNames?: string[] },
 ): Promise<void> {
   await sql`
-    insert into configs (task_queue, approvers, limits, tools, unsigned_tools)
-    values (${taskQueue}, ${json(approvers)}, ${json(limits)}, ${json(tools)}, ${json(unsignedTools)})
+    insert into configs (task_queue, approvers, limits, tools, unsigned_tools, tool_names)
+    values (${taskQueue}, ${json(approvers)}, ${json(limits)}, ${json(tools)}, ${json(unsignedTools)}, ${json(toolNames)})
     on conflict (task_queue) do update
-    set (approvers, limits, tools, unsigned_tools, published_at) =
-      (excluded.approvers, excluded.limits, excluded.tools, excluded.unsigned_tools, now())`;
+    set (approvers, limits, tools, unsigned_tools, tool_names, published_at) =
+      (excluded.approvers, excluded.limits, excluded.tools, excluded.unsigned_tools, excluded.tool_names, now())`;
 }
 
 export async function publishedTools(sql: Sql, taskQueue: string): Promise<PublishedTool[]> {
@@ -68,8 +74,10 @@ export async function isServed(sql: Sql, queue?: string): Promise<boolean> {
 }
 
 /** One for each task queue that a worker of this release has served. */
-export function publishedConfigs(sql: Sql): Promise<{ taskQueue: string; limits: Limit[]; unsignedTools: string[] }[]> {
-  return sql`select task_queue, limits, unsigned_tools from configs where unsigned_tools is not null`;
+export function publishedConfigs(
+  sql: Sql,
+): Promise<{ taskQueue: string; limits: Limit[]; unsignedTools: string[]; toolNames: string[] }[]> {
+  return sql`select task_queue, limits, unsigned_tools, tool_names from configs where unsigned_tools is not null`;
 }
 
 /** That of the task queue's workers, or else the latest of any. */

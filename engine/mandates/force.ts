@@ -39,8 +39,10 @@ export async function endingOf(
   const ending = endingInRows(mandate);
   if (ending) return ending;
   if (!tool) {
-    // The workers of another task queue may have it, and only they could say.
-    const elsewhere = (await publishedConfigs(sql)).some((config) => config.taskQueue !== taskQueue);
+    // The workers of another task queue may have it, and then only they can say.
+    const elsewhere = (await publishedConfigs(sql)).some(
+      (config) => config.taskQueue !== taskQueue && config.toolNames.includes(bounds.tool),
+    );
     return elsewhere ? undefined : { cause: 'definition', reason: `The tool ${bounds.tool} has been removed.` };
   }
   if (tool.fingerprint !== request.body.definition)

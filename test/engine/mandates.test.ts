@@ -246,6 +246,21 @@ describe('its end', () => {
     expect((await pay('A')).status).toBe('awaiting_approval');
   });
 
+  test.for([
+    [['pay'], 'ok'],
+    [['tip'], 'awaiting_approval'],
+  ])(
+    'waits for the last task queue to drop its tool: another has %j',
+    async ([toolNames, status], { onTestFinished }) => {
+      const { grant, redeploy, pay } = await office();
+      await grant();
+      onTestFinished(() => sql`delete from configs where task_queue = 'second'`);
+      await publishConfig(sql, 'second', { approvers: [], limits: [], tools: [], unsignedTools: [], toolNames });
+      await reviewMandates(database, (await redeploy({ name: 'other' })).services);
+      expect((await pay('A')).status).toBe(status);
+    },
+  );
+
   test('comes at `until`, and is announced before', async () => {
     const { grant, pay } = await office();
     const mandate = await grant();
