@@ -22,7 +22,11 @@ const freeze = (tenant) => setFreeze(database, { tenant, reason: 'A drill.', by:
 
 describe.concurrent('when its worker is killed during the hold,', () => {
   const killed = desk('killed');
-  const limits = [{ currency: 'EUR', max: '100.00', per: '24h', whenExceeded: 'wait', tools: ['pay_lookup'] }];
+  const limits = [
+    { currency: 'EUR', max: '100.00', per: '24h', whenExceeded: 'wait', tools: ['pay_lookup'] },
+    // Once there are limits, every tool with an amount needs one.
+    { currency: 'EUR', max: '1000000.00', per: '24h' },
+  ];
   const setProbe = (tenant, span) =>
     rows('update breakers set probe_at = now() + $2::interval where tenant = $1', tenant, span);
   // Each brings its hold about, and gives the tool that it holds and what ends it.
