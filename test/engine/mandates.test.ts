@@ -223,6 +223,8 @@ describe('its end', () => {
     expect(sent).toHaveLength(3);
     const record = JSON.parse(JSON.stringify(await readTaskRecord(database, doubt.taskId)));
     expect(await problemsIn(record)).toEqual([]);
+    record.mandates[0].endedAt = '2020-01-01T00:00:00Z';
+    expect((await problemsIn(record)).join(), 'a signed retry does not excuse the first send').toContain('had ended');
   });
 
   test.for([
