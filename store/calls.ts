@@ -143,6 +143,10 @@ export async function insertEdit(sql: Sql, edit: Call): Promise<void> {
     where (task_id, step) = (select task_id, step from inserted)`;
 }
 
+export async function hasCall(sql: Sql, key: string): Promise<boolean> {
+  return (await sql`select key from calls where key = ${key}`).length > 0;
+}
+
 export async function editOf(sql: Sql, taskId: string, key: string): Promise<CallRef> {
   return only(
     await sql<CallRef>`select key, step, tool, label from calls where task_id = ${taskId} and edits = ${key}`,

@@ -5,7 +5,7 @@ import { isObject } from '../../protocol/json.js';
 import { keysOf, particularsOf } from '../../protocol/particulars.js';
 import { whyNotEditable } from '../../protocol/request.js';
 import { loadCallRows } from '../../store/call-rows.js';
-import { describeCalls, finishCall, insertEdit } from '../../store/calls.js';
+import { describeCalls, finishCall, hasCall, insertEdit } from '../../store/calls.js';
 import type { Request } from '../../store/requests.js';
 import type { Locked } from '../../store/tasks.js';
 import { isOutcome } from '../../tool-registry/outcome.js';
@@ -87,6 +87,9 @@ export async function planEdit(
 ): Promise<Problem | { apply(): Promise<void> }> {
   const { sql, task } = locked;
   const { services, call, tool } = job;
+  // A restore can bring an edit back to be judged again, after `recover` has entered the call that it made.
+  if (await hasCall(sql, call.key))
+    return { problem: 'This edit was made before the database was restored, and is not made again.' };
   const entry = { ...job, requests: [request], wish: { to: 'send', tool, facts, editedBy: signer } as const };
   const [verdict] = decide(await loadSnapshot(sql, services, [entry], { lock: true }));
   if (verdict?.next === 'refuse') return { problem: String(verdict.result.message) };

@@ -76,6 +76,19 @@ describe('an edit', () => {
     return { ...next, ...(await worker.run(next)) };
   }
 
+  test('that a restore brings back is refused, if the ledger has its call already', async () => {
+    const worker = await editable();
+    const call = await worker.start({ id: 'A', eur: '900' }, { tenant });
+    await edit(worker, call, { eur: '90' });
+    await sql`update requests set outcome = null where id = ${call.request.id}`;
+    await sql`update calls set status = null where key = ${call.key}`;
+    await sql`delete from decisions where request_id = ${call.request.id}`;
+    expect(await worker.sign(call.request, 'edit', { set: { eur: '90' } })).toMatchObject({
+      counted: false,
+      message: expect.stringContaining('restored'),
+    });
+  });
+
   test('makes a new call that its editor cannot sign, and the model reads what ran', async () => {
     const worker = await editable();
     const call = await worker.start({ id: 'A', eur: '900' }, { tenant });
