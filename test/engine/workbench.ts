@@ -1,6 +1,7 @@
 // The engine on PostgreSQL alone. A test plays the workflow, and moves the database's clock instead of waiting.
 
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { defineTool, outcome, z } from 'countersign';
 import { testApprover } from 'countersign/testing';
 import pg from 'pg';
@@ -106,8 +107,8 @@ export async function openWorkbench() {
   }
 
   function workerOf(services) {
-    /** One dispatch of a call, and its report. */
-    const run = ({ taskId, key }) => runTool(services)({ taskId, key, step: 1 });
+    /** One dispatch of a call, and its report. As in a workflow, it never shares its millisecond with the one before. */
+    const run = ({ taskId, key }) => sleep(2).then(() => runTool(services)({ taskId, key, step: 1 }));
 
     /** Signs a request, or else the latest of a call, and stores the decision. */
     async function deliver(about, verdict = 'approve', { by = first, at, ...choice } = {}) {
