@@ -14,8 +14,8 @@ function askTemporal<Answer>(ask: (temporal: Client) => Promise<Answer>): Promis
   return temporal.withDeadline(Date.now() + DEADLINE_MS, () => ask(temporal));
 }
 
-async function newsOf(taskId: string): ReturnType<Host['newsOf']> {
-  const workflow = await askTemporal((temporal) => describe(temporal, taskId));
+async function newsOf(workflowId: string): ReturnType<Host['newsOf']> {
+  const workflow = await askTemporal((temporal) => describe(temporal, workflowId));
   if (!workflow) return 'none';
   if (workflow.raw.workflowExtendedInfo?.cancelRequested) return 'cancelled';
   return isOpen(workflow) ? 'none' : 'closed';

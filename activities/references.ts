@@ -65,6 +65,7 @@ export function forTemporal(report: EngineReport, excerpts: boolean): Report {
     effects: effects.length > 0 ? effects : undefined,
     wait: wait && { ...wait, approvedAs: approved?.id, detail: excerpts ? wait.detail : undefined },
     calls: calls?.map((call) => referenceTo(call, excerpts)),
+    others: 'others' in report ? report.others?.map((call) => referenceTo(call, excerpts)) : undefined,
     queue: 'queue' in report ? report.queue : undefined,
     step: 'step' in report ? report.step : undefined,
     retrieve: 'retrieve' in report ? report.retrieve : undefined,

@@ -44,6 +44,8 @@ export type CallReport = (Finished | Delay | Asked | Stopped) & {
   effect?: Effect;
   /** Its approval, for as long as that can be rejected. */
   approved?: RequestBody;
+  /** With a wait, after a restore: the task's other calls that have no result. */
+  others?: CallRef[] | undefined;
 };
 
 export interface Turn {

@@ -21,8 +21,8 @@ export interface Host {
   queue(): string;
   /** Whether any worker takes work from a task queue. */
   isServed(queue: string): Promise<boolean>;
-  /** What has been done to a task's workflow in Temporal, which the rows may not know yet. */
-  newsOf(taskId: string): Promise<'cancelled' | 'closed' | 'none'>;
+  /** What has been done to a workflow in Temporal, which the rows may not know yet. */
+  newsOf(workflowId: string): Promise<'cancelled' | 'closed' | 'none'>;
   /** The latest marks that any worker has left with the witness. */
   witnessed(): Promise<Mark[]>;
   /** Resolves once a send or a stop is on record outside the database. */

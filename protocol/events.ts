@@ -1,7 +1,9 @@
+import type { z } from 'zod';
 import type { MandateEnding } from './mandate.js';
 import type { Money } from './money.js';
 import type { Keyed } from './particulars.js';
 import type { OpenRequest, Verdict } from './request.js';
+import type * as shapes from './shapes.js';
 import type { Hold, ResultStatus, TaskError } from './task.js';
 
 export type RequestFacts = Pick<
@@ -27,8 +29,12 @@ export interface MandateFacts {
   until: string;
 }
 
+export type BatchTally = z.infer<typeof shapes.batchTally>;
+
 export type EventDetails =
-  | { type: 'request.opened' | 'request.expiring'; request: RequestFacts }
+  /** With `batched`, a `batch.ready` will follow, so whoever tells people can wait for that. */
+  | { type: 'request.opened' | 'request.expiring'; request: RequestFacts; batched?: true }
+  | ({ type: 'batch.ready' | 'batch.finished' } & BatchTally)
   | { type: 'request.closed'; request: RequestFacts; outcome: RequestOutcome }
   | { type: 'request.unanswerable'; request: RequestFacts; reason: string }
   | { type: 'task.completed' }
@@ -64,6 +70,6 @@ export type RequestOutcome = Verdict | 'expired' | 'void';
 
 /**
  * What the `notify` hook gets, at least once. `type` is an open set, and `id` is the same on every delivery.
- * An event about a freeze or a schedule has an empty `taskId`. A freeze of all tenants has the tenant `*`.
+ * An event about a batch, a freeze or a schedule has an empty `taskId`. A freeze of all tenants has the tenant `*`.
  */
 export type TaskEvent = { id: string; at: string; taskId: string; tenant: string } & EventDetails;

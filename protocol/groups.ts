@@ -8,3 +8,37 @@ export function groupBy<Key, Item>(items: Iterable<Item>, keyOf: (item: Item) =>
   for (const item of items) addTo(groups, keyOf(item), item);
   return groups;
 }
+
+export function chunksOf<Item>(items: Item[], size: number): Item[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
+}
+
+interface Most<Item> {
+  count: number;
+  bytes: number;
+  bytesOf(item: Item): number;
+}
+
+/** One call of `work` at a time. Each serves all who came before it began, as far as they fit, and nobody who came later. */
+export function batched<Item, Result>(
+  work: (items: Item[]) => Promise<Result>,
+  most: Most<Item> = { count: Infinity, bytes: Infinity, bytesOf: () => 0 },
+): (item: Item) => Promise<Result> {
+  let next: { items: Item[]; bytes: number; result: Promise<Result> } | undefined;
+  let previous: Promise<unknown> = Promise.resolve();
+  return (item) => {
+    const bytes = most.bytesOf(item);
+    if (!next || next.items.length >= most.count || next.bytes + bytes > most.bytes) {
+      const items: Item[] = [];
+      const result = previous.then(() => {
+        if (next?.items === items) next = undefined;
+        return work(items);
+      });
+      next = { items, bytes: 0, result };
+      previous = result.catch(() => {});
+    }
+    next.items.push(item);
+    next.bytes += bytes;
+    return next.result;
+  };
+}

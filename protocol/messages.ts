@@ -85,6 +85,8 @@ export interface Report {
   wait?: Waiting;
   /** The calls to see through, or the one that an edit has put in this call's place. */
   calls?: CallRef[];
+  /** Calls that are open beside this one, though the workflow may have seen them finish before a restore. */
+  others?: CallRef[];
   /** The task queue on which the call is to be dispatched again at once. */
   queue?: string;
   /** The step at which to go on. */

@@ -175,3 +175,33 @@ export const receipt = z.object({
   closed: z.boolean().describe('Whether the request is decided, by this signature or before it.'),
   message: text,
 });
+
+export const batchTally = z.object({
+  batch: text,
+  counts: z
+    .object({
+      tasks: z.int().describe('The sum of the other counts.'),
+      queued: z.int().describe('No worker has admitted these yet.'),
+      preparing: z.int(),
+      asking: z.int().describe('A request is open.'),
+      waiting: z.int().describe('Signed, held, being sent, or waiting for a bank.'),
+      completed: z.int(),
+      failed: z.int(),
+      cancelled: z.int(),
+      refused: z.int().describe('A worker did not admit these.'),
+    })
+    .describe('Of tasks.'),
+  totals: z
+    .array(
+      z.object({
+        currency: text,
+        asking: text.describe('Waits for a signature or an answer.'),
+        waiting: text.describe('Needs nobody, and is not sent yet.'),
+        inDoubt: text.describe('Is being sent, or nobody knows how its send ended.'),
+        paid: text,
+        paidBefore: text.describe('Was not sent, because an earlier call had paid it.'),
+        notDone: text.describe('Was rejected, refused, declined or cancelled, or came back.'),
+      }),
+    )
+    .describe('Decimals, of the calls whose amounts are known.'),
+});

@@ -60,9 +60,9 @@ export async function lockKeys(sql: Sql, owners: Owner[]): Promise<void> {
     on conflict (tenant, caseless) do update set caseless = excluded.caseless where false`;
 }
 
-export async function lockKeysOf(sql: Sql, effectKey: string): Promise<void> {
+export async function lockKeysOf(sql: Sql, effectKeys: string[]): Promise<void> {
   await sql`
-    insert into key_locks select distinct tenant, caseless from effect_keys where effect_key = ${effectKey} order by 1, 2
+    insert into key_locks select distinct tenant, caseless from effect_keys where effect_key = any(${effectKeys}) order by 1, 2
     on conflict (tenant, caseless) do update set caseless = excluded.caseless where false`;
 }
 
@@ -82,14 +82,17 @@ export async function saveKeys(sql: Sql, calls: (Owner & { key: string })[]): Pr
   ]);
 }
 
-/** The tasks of the other applied effects that have one of this effect's keys. */
-export async function otherAppliedOnKeys(sql: Sql, effectKey: string): Promise<string[]> {
-  const rows = await sql<{ taskId: string }>`
-    select distinct task_id
-    from effect_keys as own join effect_keys as shared using (tenant, caseless, business_key)
-      join effects on effects.key = shared.effect_key
-    where own.effect_key = ${effectKey} and shared.effect_key <> ${effectKey} and state = 'applied' order by 1`;
-  return rows.map(({ taskId }) => taskId);
+/** For each effect, the tasks of the other applied effects that have one of its business keys. */
+export async function otherAppliedOnKeys(sql: Sql, effectKeys: string[]): Promise<string[][]> {
+  const rows = await sql<{ taskIds: string[] }>`
+    select array(
+      select distinct task_id
+      from effect_keys as own join effect_keys as shared using (tenant, caseless, business_key)
+        join effects on effects.key = shared.effect_key
+      where own.effect_key = wanted.key and shared.effect_key <> wanted.key and state = 'applied' order by 1
+    ) as task_ids
+    from unnest(${effectKeys}::text[]) with ordinality as wanted (key, place) order by place`;
+  return rows.map(({ taskIds }) => taskIds);
 }
 
 type Stored<Row> = Omit<Row, keyof Memory> & Record<keyof Memory, object | null>;

@@ -5,7 +5,7 @@ import { type AsRow, keyedBy, keysOf, type Particulars } from '../protocol/parti
 import type { CallResult, Effect, LedgerState, Pause, ResultStatus, Settlement } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
 import { saveKeys } from './business-keys.js';
-import { json, only, type Sql } from './database.js';
+import { columnsOf, json, only, type Sql } from './database.js';
 import { show } from './results.js';
 
 export interface NewCall {
@@ -43,46 +43,70 @@ export interface Call extends NewCall, AsRow<Particulars> {
   /** How far the test kit has brought that date forward. */
   skippedMs: number;
   throws: number;
+  /** When its line of a run was taken up again, after its approval had expired. */
+  renewedAt: Date | null;
   /** The effect whose result it repeats, or waits for. */
   replays: string | null;
   replayed: boolean;
   workingMs: number;
 }
 
+export interface Finishing {
+  key: string;
+  result: CallResult;
+  workingMs?: number;
+  overlap?: Overlap;
+}
+
 /**
- * Gives a call its result. The first one stands, and a call whose effect is in doubt gets none.
+ * Gives each call its result. The first one stands, and a call whose effect is in doubt gets none.
  * Every call ends here, so this is also where one that changed nothing raises `effect.not_done`, and where the calls
  * that wait for its business keys are woken.
  */
-export async function finishCall(
-  sql: Sql,
-  key: string,
-  result: CallResult,
-  workingMs = 0,
-  overlap?: Overlap,
-): Promise<void> {
-  const { status, replayed, shown, whole } = show(key, result);
+export async function finishCalls(sql: Sql, calls: Finishing[]): Promise<void> {
+  const column = columnsOf(
+    calls.map(({ key, result, workingMs = 0, overlap }) => ({
+      ...show(key, result),
+      key,
+      workingMs: Math.round(workingMs),
+      reason: excerpt(result.message ?? '', 500),
+      overlap: json(overlap ?? {}),
+    })),
+  );
   await sql`
     with finished as (
       update calls
-      set status = ${status}, replayed = ${replayed}, working_ms = ${Math.round(workingMs)}, settled_at = now(),
+      set status = given.status, replayed = given.replayed, working_ms = given.working_ms, settled_at = now(),
         retry_at = null, line = null,
-        shown = case when edits is null then ${shown} else left(${shown}, -1) || ',"edited":{"args":' || args || '}}' end
-      where key = ${key} and status is null
-        and not exists (select from effects where key = ${key} and state in ('in_flight', 'unknown'))
-      returning key, task_id, status, mutating, dispatched, call_facts(calls) as facts
+        shown = case when edits is null then given.shown else left(given.shown, -1) || ',"edited":{"args":' || args || '}}' end
+      from unnest(${column('key')}::text[], ${column('status')}::text[], ${column('replayed')}::boolean[],
+        ${column('workingMs')}::int[], ${column('shown')}::text[], ${column('whole')}::text[], ${column('reason')}::text[],
+        ${column('overlap')}::jsonb[]) as given (key, status, replayed, working_ms, shown, whole, reason, overlap)
+      where calls.key = any(${column('key')}) and calls.key = given.key and calls.status is null
+        and not exists (select from effects where key = calls.key and state in ('in_flight', 'unknown') offset 0)
+      returning calls.key, task_id, calls.status, mutating, whole, reason,
+        case when mutating and dispatched and calls.status not in ('ok', 'edited') then call_facts(calls) || overlap end as facts
     ), told as (
       insert into events (task_id, details, happens_at, due_at)
-      select task_id, (facts || ${json(overlap ?? {})}::jsonb || jsonb_build_object('type', 'effect.not_done', 'status', status,
-        'reason', ${excerpt(result.message ?? '', 500)}::text, 'approved', exists (
+      select task_id, (facts || jsonb_build_object('type', 'effect.not_done', 'status', status, 'reason', reason,
+        'approved', exists (
           select from requests where task_id = finished.task_id and topic = key and kind = 'approval' and outcome = 'approve'
+          offset 0
         )))::json, clock_timestamp(), clock_timestamp()
-      from finished where mutating and dispatched and status not in ('ok', 'edited')
+      from finished where facts is not null
     ), woken as (
       insert into nudges (task_id, what) select waiting, 'recheck' from finished, tasks_waiting_on(key) as waiting where mutating
     )
-    insert into long_results select key, ${whole ?? ''} from finished where ${whole !== undefined}`;
+    insert into long_results select key, whole from finished where whole is not null`;
 }
+
+export const finishCall = (
+  sql: Sql,
+  key: string,
+  result: CallResult,
+  workingMs?: number,
+  overlap?: Overlap,
+): Promise<void> => finishCalls(sql, [{ key, result, workingMs, overlap }]);
 
 /**
  * The time is a row, so that neither a reset nor continuing as new can bring the next attempt forward.

@@ -27,6 +27,12 @@ export interface DatabaseTarget {
 /** A `json` parameter. Undefined is SQL's null. */
 export const json = (value: unknown): string | null => (value === undefined ? null : JSON.stringify(value));
 
+/** Gives each field of a list as an array, for `unnest`. Unlike a list in JSON, an array of `json` may hold a NUL. */
+export const columnsOf =
+  <Item>(items: Item[]) =>
+  <Field extends keyof Item>(field: Field): Item[Field][] =>
+    items.map((item) => item[field]);
+
 const fieldNames = new Map<string, string>();
 
 /** Columns become camelCase, and those that end in `_at` dates, also for a row that came through `to_json`. */

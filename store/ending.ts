@@ -2,8 +2,8 @@ import type { Json } from '../protocol/json.js';
 import { isInDoubt, type LedgerState, type ResultStatus, type Stop, TERMINATED } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
 import { type Call, finishCall } from './calls.js';
-import { type Database, json, only, type Sql } from './database.js';
-import { publish, publishAbout } from './events.js';
+import { columnsOf, type Database, json, only, type Sql } from './database.js';
+import { type Happening, publish, publishAbout, publishAll } from './events.js';
 import { voidRequests } from './requests.js';
 import { finishAsApplied } from './settlement.js';
 import { noteStop } from './stops.js';
@@ -24,12 +24,12 @@ export function openCalls(sql: Sql, taskId: string): Promise<OpenCall[]> {
 }
 
 /** A call that was refused on sight never came to the gate. Its model often mends it, so people hear of it only now. */
-async function reportRefusedOnSight(sql: Sql, taskId: string): Promise<void> {
+async function reportRefusedOnSight(sql: Sql, taskIds: string[]): Promise<void> {
   const refused = await sql<{ key: string; status: ResultStatus; shown: string; madeLater: boolean }>`
     select key, status, shown, exists (
-      select from calls as later where later.task_id = ${taskId} and later.step > calls.step and tool = calls.tool and status = 'ok'
+      select from calls as later where later.task_id = calls.task_id and later.step > calls.step and tool = calls.tool and status = 'ok'
     ) as made_later
-    from calls where task_id = ${taskId} and mutating and not dispatched order by step, position`;
+    from calls where task_id = any(${taskIds}) and mutating and not dispatched order by step, position`;
   for (const { key, status, shown, madeLater } of refused) {
     const later = madeLater ? 'A later call of this tool was made.' : 'No later call of this tool was made.';
     const reason = `${excerpt(JSON.parse(shown).message ?? status, 500)} ${later}`;
@@ -37,20 +37,28 @@ async function reportRefusedOnSight(sql: Sql, taskId: string): Promise<void> {
   }
 }
 
-async function saveEnd(sql: Sql, task: Task): Promise<Task> {
+async function saveEnds(sql: Sql, tasks: Task[]): Promise<Task[]> {
+  const column = columnsOf(tasks);
   const saving = sql`
-    update tasks set state = ${task.state}, output = ${json(task.output)}, error = ${json(task.error)}, ended_at = now()
-    where id = ${task.id}`;
-  await Promise.all([saving, reportRefusedOnSight(sql, task.id)]);
-  return task;
+    with served as (delete from run_lines where task_id = any(${column('id')}))
+    update tasks set (state, output, error, ended_at) = (given.state, given.output, given.error, now())
+    from unnest(${column('id')}::text[], ${column('state')}::text[], ${column('output').map(json)}::json[],
+      ${column('error').map(json)}::json[]) as given (id, state, output, error)
+    where tasks.id = any(${column('id')}) and tasks.id = given.id`;
+  await Promise.all([saving, reportRefusedOnSight(sql, column('id'))]);
+  return tasks;
 }
 
-/** Only for a task whose calls all have their results. */
-export async function completeTask({ sql, task }: Locked, output: Json): Promise<Task> {
-  const completed: Task = { ...task, state: 'completed', output };
-  await Promise.all([publish(sql, task.id, { type: 'task.completed' }), saveEnd(sql, completed)]);
+/** Only for locked tasks whose calls all have their results. Each has its `output` set. */
+export async function completeTasks(sql: Sql, tasks: Task[]): Promise<Task[]> {
+  const events = tasks.map(({ id }): Happening => ({ taskId: id, details: { type: 'task.completed' } }));
+  const completed = tasks.map((task): Task => ({ ...task, state: 'completed' }));
+  await Promise.all([publishAll(sql, events), saveEnds(sql, completed)]);
   return completed;
 }
+
+export const completeTask = async ({ sql, task }: Locked, output: Json): Promise<Task> =>
+  only(await completeTasks(sql, [{ ...task, output }]));
 
 /** Ends a task early. An effect in doubt stays as it is, for a workflow of its own to resolve. */
 export async function endTask(locked: Locked, stop: Stop, calls: OpenCall[]): Promise<Task> {
@@ -65,10 +73,10 @@ export async function endTask(locked: Locked, stop: Stop, calls: OpenCall[]): Pr
     }
   }
   await voidRequests(locked);
-  if (stop.code === 'cancelled') return saveEnd(sql, { ...task, state: 'cancelled' });
+  if (stop.code === 'cancelled') return only(await saveEnds(sql, [{ ...task, state: 'cancelled' }]));
   const error = { code: stop.code, message: stop.message };
   await publish(sql, task.id, { type: 'task.failed', error });
-  return saveEnd(sql, { ...task, state: 'failed', error });
+  return only(await saveEnds(sql, [{ ...task, state: 'failed', error }]));
 }
 
 /** Stops a task under its lock, withdraws its requests, and has its workflow told. */

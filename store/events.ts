@@ -1,15 +1,29 @@
 import type { CallFacts, EventDetails, TaskEvent } from '../protocol/events.js';
 import { tenantOf } from '../protocol/ids.js';
 import type { TaskError } from '../protocol/task.js';
-import { json, type Sql } from './database.js';
+import { columnsOf, json, type Sql } from './database.js';
 
-/** An event dated in the future is delivered then, unless its request closes first. */
-export async function publish(sql: Sql, taskId: string, details: EventDetails, at?: Date): Promise<void> {
-  const requestId = 'request' in details ? details.request.id : null;
-  await sql`
-    insert into events (task_id, request_id, details, happens_at, due_at)
-    select ${taskId}, ${requestId}, ${json(details)}, at, at from coalesce(${at ?? null}, clock_timestamp()) as at`;
+export interface Happening {
+  taskId: string;
+  details: EventDetails;
+  /** An event dated in the future is delivered then, unless its request closes first. */
+  at?: Date;
 }
+
+export async function publishAll(sql: Sql, events: Happening[]): Promise<void> {
+  const column = columnsOf(events);
+  const requestIds = events.map(({ details }) => ('request' in details ? details.request.id : null));
+  await sql`
+    with dated as (
+      select task_id, request_id, details, coalesce(at, clock_timestamp()) as at
+      from unnest(${column('taskId')}::text[], ${requestIds}::text[], ${column('details').map(json)}::json[],
+        ${column('at')}::timestamptz[]) as event (task_id, request_id, details, at)
+    )
+    insert into events (task_id, request_id, details, happens_at, due_at) select *, at from dated`;
+}
+
+export const publish = (sql: Sql, taskId: string, details: EventDetails): Promise<void> =>
+  publishAll(sql, [{ taskId, details }]);
 
 type WithoutFacts<Details> = Details extends CallFacts ? Omit<Details, keyof CallFacts> : never;
 

@@ -28,8 +28,8 @@ export async function obstaclesTo(sql: Sql, tenant: string, tool: string): Promi
 }
 
 /** Any definite answer of a provider shows that it is back. */
-export async function clearBreaker(sql: Sql, key: string): Promise<void> {
-  await sql`delete from breakers where (tenant, tool) = (select tenant, tool from effects where key = ${key})`;
+export async function clearBreakers(sql: Sql, effectKeys: string[]): Promise<void> {
+  await sql`delete from breakers where (tenant, tool) in (select tenant, tool from effects where key = any(${effectKeys}))`;
 }
 
 /** Call it before the attempt is logged, since only an effect's first unknown counts. */
@@ -46,13 +46,13 @@ export async function takeProbe(sql: Sql, tenant: string, tool: string): Promise
   await sql`update breakers set probe_at = next_probe(since) where tenant = ${tenant} and tool = ${tool}`;
 }
 
-/** The sum of the calls that stand before this one in a line, or of all if it has no place yet. */
+/** The sum of the calls that stand in a line before this place, or of all for a call that has no place yet. */
 export async function amountAhead(sql: Sql, line: string, key = '', except: string[] = []): Promise<string> {
   const rows = await sql<{ value: string }>`
-    select coalesce(sum((ahead.amount ->> 'value')::numeric), 0) as value
-    from calls as ahead left join calls as own on own.key = ${key}
-    where ahead.line = ${line} and ahead.status is null and ahead.key <> all(${except})
-      and (own.held_at is null or (ahead.held_at, ahead.key) < (own.held_at, own.key))`;
+    with own as (select coalesce((select held_at from calls where key = ${key}), 'infinity') as place)
+    select coalesce(sum((amount ->> 'value')::numeric), 0) as value from calls
+    where line = ${line} and status is null and key <> all(${except}) and held_at <= (select place from own)
+      and (held_at, key) < ((select place from own), ${key})`;
   return only(rows).value;
 }
 

@@ -6,7 +6,7 @@ import { normalName } from '../protocol/names.js';
 import type { AsRow, Keyed, Particulars, Payee } from '../protocol/particulars.js';
 import type { Rule } from '../protocol/request.js';
 import type { LedgerState, Settlement } from '../protocol/task.js';
-import { json, type Sql } from './database.js';
+import { columnsOf, json, type Sql } from './database.js';
 
 /** What a tool's `recovery` and `settlement` promised of a send. */
 export interface Terms {
@@ -55,7 +55,7 @@ export interface Attempt {
 }
 
 /** Values that may hold a NUL travel as text, because PostgreSQL reads no field of JSON that has one. */
-function columnsOf({ amount, payee, ...intent }: Intent): object {
+function recordOf({ amount, payee, ...intent }: Intent): object {
   return {
     key: intent.key,
     task_id: intent.taskId,
@@ -97,7 +97,7 @@ export function claim(sql: Sql, intents: Intent[], forgotten?: { fence: number; 
         undoes, (select subject from tasks where id = intent.task_id),
         ${stub ? 'unknown' : 'in_flight'}, ${stub}, ${stub}, ${forgotten?.fence ?? 1}, now, now,
         now + quiet_in_ms * interval '1 ms'
-      from json_to_recordset(${json(intents.map(columnsOf))}) as intent (key text, task_id text, tenant text, tool text,
+      from json_to_recordset(${json(intents.map(recordOf))}) as intent (key text, task_id text, tenant text, tool text,
           business_key text, business_keys text, args text, args_hash text, preview text, currency text,
           amount_minor numeric, payee text, payee_id text, account text, normal_payee text, rules text, approval_id text,
           mandate_id text, terms text, undoes text, quiet_in_ms float8),
@@ -146,22 +146,26 @@ export function claimAgain(sql: Sql, after: Attempt, resend: Resend, terms: Term
     select key, fence from claimed`;
 }
 
-type Applied = Pick<LedgerRow, 'state' | 'terms' | 'undoes'> & { givenUp: boolean };
+export type Marked = Pick<LedgerRow, 'key' | 'state' | 'terms' | 'undoes'> & { givenUp: boolean };
 
 /**
- * Returns the state that it had. One that is released stays so.
+ * Returns the state that each effect had. One that is released stays so.
  * `givenUp`: the ledger had taken this attempt for absent, or had let go of the effect before its sender was heard.
  */
-export function markApplied(sql: Sql, { key, fence }: Attempt, bySender: boolean): Promise<Applied[]> {
-  return sql<Applied>`
-    with earlier as (
-      select state, state = 'not_applied' or ${bySender} and (state = 'released' or exists (
-        select from attempts where key = ${key} and event in ('retry', 'not_applied') and fence >= ${fence}
-      )) as given_up from effects where key = ${key}
+export function markApplied(sql: Sql, attempts: Attempt[], bySender: boolean): Promise<Marked[]> {
+  const column = columnsOf(attempts);
+  return sql<Marked>`
+    with earlier as materialized (
+      select key, state, state = 'not_applied' or ${bySender} and (state = 'released' or exists (
+        select from attempts where key = given.key and event in ('retry', 'not_applied') and fence >= given.fence
+      )) as given_up
+      from unnest(${column('key')}::text[], ${column('fence')}::int[]) as given (key, fence),
+        lateral (select state from effects where key = given.key offset 0) as effect
     )
     update effects
     set state = case when effects.state = 'released' then 'released' else 'applied' end, contradicted = contradicted or given_up
-    from earlier where key = ${key} returning earlier.state, terms, undoes, given_up`;
+    from earlier where effects.key = any(${column('key')}) and effects.key = earlier.key
+    returning effects.key, earlier.state, terms, undoes, given_up`;
 }
 
 /** Returns the effect's new state, or undefined if the attempt was superseded and so changes nothing. */

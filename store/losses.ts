@@ -57,19 +57,20 @@ export async function lostTasks(sql: Sql): Promise<number> {
   ).count;
 }
 
-/** What a claim leaves with the witness, as the rows have it, and how long ago it was made. */
-export async function sendOf(sql: Sql, key: string): Promise<Send & { ageMs: number }> {
+/** What each claim leaves with the witness, as the rows have it, and how long ago it was made. */
+export async function sendsOf(sql: Sql, keys: string[]): Promise<(Send & { ageMs: number })[]> {
   const rows = await sql<Omit<Send, 'sentAt' | 'quietAt'> & { sentAt: Date; quietAt: Date; ageMs: number }>`
-    select key, fence, tasks.id as task_id, tasks.tenant, subject, agent, fingerprint, step, calls.tool, label,
+    select effects.key, fence, tasks.id as task_id, tasks.tenant, subject, agent, fingerprint, step, calls.tool, label,
       calls.args_hash, effects.business_key, effects.business_keys, amount, effects.payee, effects.payee_id,
       effects.account, effects.undoes, mandate_id, sent_at, quiet_at,
       case when terms ->> 'settlement' is not null then json_build_object('settlement', terms -> 'settlement',
         'definition', definition, 'proposed', proposed, 'args', effects.args, 'preview', preview, 'input', input,
         'scopes', scopes, 'scheduledAt', scheduled_at) end as watched,
       greatest(extract(epoch from clock_timestamp() - sent_at) * 1000, 0)::float8 as age_ms
-    from effects join calls using (key) join tasks on tasks.id = effects.task_id where key = ${key}`;
-  const send = only(rows);
-  return { ...send, sentAt: send.sentAt.toISOString(), quietAt: send.quietAt.toISOString() };
+    from effects, lateral (select * from calls where key = effects.key offset 0) as calls,
+      lateral (select * from tasks where id = effects.task_id offset 0) as tasks
+    where effects.key = any(${keys}) order by array_position(${keys}, effects.key)`;
+  return rows.map((send) => ({ ...send, sentAt: send.sentAt.toISOString(), quietAt: send.quietAt.toISOString() }));
 }
 
 /** Enters a task as ended by `stop`, so that it can never act. False if the ledger has it. */

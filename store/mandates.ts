@@ -74,14 +74,14 @@ export async function lockMandates(sql: Sql, wanted: { tenant: string; tool: str
  * Money that came back or was undone still counts, or the most that a mandate can pay would have no bound.
  * With `inMs`, it is only what is sure to count for that much longer.
  */
-export async function usedOf(sql: Sql, { id, bounds }: Mandate, inMs = 0): Promise<bigint[]> {
+export async function usedOf(sql: Sql, { id, tenant, bounds }: Mandate, inMs = 0): Promise<bigint[]> {
   const rows = await sql<{ used: string }>`
     select (
-      select coalesce(sum(amount_minor), 0) from effects
-      where mandate_id = ${id} and state in ('applied', 'released') and sent_at > now() - span * interval '1 ms'
+      select coalesce(sum(amount_minor), 0)
+      from spent_since(${tenant}, ${bounds.currency}, array['mandate ' || ${id}], now() - span * interval '1 ms')
     ) + (
       select coalesce(sum(amount_minor), 0) from effects
-      where mandate_id = ${id} and state in ('in_flight', 'unknown') and ${inMs === 0}
+      where tenant = ${tenant} and state in ('in_flight', 'unknown') and mandate_id = ${id} and ${inMs === 0}
     ) as used
     from unnest(${bounds.limits.map((limit) => windowOf(limit) - inMs)}::float8[]) with ordinality as windows (span, place)
     order by place`;

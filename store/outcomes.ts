@@ -1,12 +1,13 @@
 // What follows in the other rows when a sender, a lookup or a person says how a send ended.
 import type { CallResult } from '../protocol/task.js';
 import { lockKeysOf, otherAppliedOnKeys } from './business-keys.js';
-import { finishCall, wakeSharers } from './calls.js';
-import { json, only, type Sql } from './database.js';
-import { clearBreaker, countUnknown } from './holds.js';
+import { type Finishing, finishCall, finishCalls, wakeSharers } from './calls.js';
+import { columnsOf, json, only, type Sql } from './database.js';
+import { clearBreakers, countUnknown } from './holds.js';
 import {
   type Attempt,
   claimAgain,
+  type Marked,
   markApplied,
   markFailed,
   markNotApplied,
@@ -21,17 +22,26 @@ import { endWatch } from './watches.js';
 
 type Source = 'send' | 'lookup' | 'person';
 
-export async function logAttempt(
+async function logAttempts(
   sql: Sql,
-  attempt: Attempt,
+  attempts: (Attempt & { detail?: unknown })[],
+  source: Source,
+  event: string,
+): Promise<void> {
+  const column = columnsOf(attempts);
+  await sql`
+    insert into attempts (key, fence, detail, source, event, gated)
+    select *, ${source}, ${event}, true
+    from unnest(${column('key')}::text[], ${column('fence')}::int[], ${column('detail').map(json)}::json[])`;
+}
+
+export const logAttempt = (
+  sql: Sql,
+  { key, fence }: Attempt,
   source: Source,
   event: string,
   detail?: unknown,
-): Promise<void> {
-  await sql`
-    insert into attempts (key, fence, source, event, detail, gated)
-    values (${attempt.key}, ${attempt.fence}, ${source}, ${event}, ${json(detail)}, true)`;
-}
+): Promise<void> => logAttempts(sql, [{ key, fence, detail }], source, event);
 
 export async function recordResend(locked: Locked, after: Attempt, resend: Resend, terms: Terms): Promise<Attempt> {
   const attempt = only(await claimAgain(locked.sql, after, resend, terms));
@@ -43,45 +53,69 @@ export async function recordResend(locked: Locked, after: Attempt, resend: Resen
 
 const GIVEN_UP = 'A send succeeded after the ledger had let go of it, so it may have happened twice.';
 
-/** Any attempt may report success, however late. If that shows the ledger to have been wrong, it raises an alert. */
-export async function recordApplied(
-  locked: Locked,
-  attempt: Attempt,
-  source: Source,
-  result: CallResult,
-  { workingMs, settled = false }: { workingMs?: number; settled?: boolean } = {},
-): Promise<void> {
+export interface Success extends Attempt {
+  locked: Locked;
+  result: CallResult;
+  workingMs?: number;
+  /** The provider's answer was final, so a tool with `settlement` has nothing to wait for. */
+  settled?: boolean;
+}
+
+const isNews = ({ state }: Marked): boolean => state !== 'applied' && state !== 'released';
+
+/** A task that has ended has no model to wait for a settlement, and may have no workflow to come back to the call. */
+const awaitsSettlement = ({ locked, settled }: Success, { terms }: Marked): boolean =>
+  !settled && terms.settlement?.wait === true && locked.task.state === 'running';
+
+/** `others` are the tasks of the other applied effects on its business keys. */
+async function followSuccess(success: Success, effect: Marked, others: string[]): Promise<void> {
+  const { locked, key, settled = false } = success;
   const { sql } = locked;
-  const { key } = attempt;
-  // Under the keys' locks, whichever of two effects is applied second sees the first.
-  const [, others, marked] = await Promise.all([
-    lockKeysOf(sql, key),
-    otherAppliedOnKeys(sql, key),
-    markApplied(sql, attempt, source === 'send'),
-    logAttempt(sql, attempt, source, 'applied', result),
-    source !== 'person' && clearBreaker(sql, key),
-  ]);
-  const { state, terms, undoes, givenUp } = only(marked);
-  const isNews = state !== 'applied' && state !== 'released';
-  if (isNews) {
-    const settlement = terms.settlement && (settled ? 'settled' : 'pending');
-    // A task that has ended has no model to wait for it, and may have no workflow to come back to the call.
-    const awaited = settlement === 'pending' && terms.settlement?.wait && locked.task.state === 'running';
-    if (awaited) await wakeSharers(sql, key);
-    else await finishCall(sql, key, { ...result, settlement }, workingMs);
-    await beginSettlement(locked, { key, terms, undoes }, settled);
+  const { state, givenUp } = effect;
+  if (isNews(effect)) {
+    if (awaitsSettlement(success, effect)) await wakeSharers(sql, key);
+    await beginSettlement(locked, effect, settled);
   }
   if (state === 'unknown') await releaseIfUndone(sql, key);
   if (state === 'unknown' || state === 'not_applied')
     await closeRequest(locked, key, { outcome: 'void', unannounced: true });
-  if (isNews && others.length > 0)
-    await contradict(
-      sql,
-      key,
-      `An effect of ${others.join(', ')} is applied on the same business key, so it was done twice.`,
-    );
+  const twice = `An effect of ${others.join(', ')} is applied on the same business key, so it was done twice.`;
+  if (isNews(effect) && others.length > 0) await contradict(sql, key, twice);
   else if (givenUp) await contradict(sql, key, GIVEN_UP);
 }
+
+/** Any attempt may report success, however late. If that shows the ledger to have been wrong, it raises an alert. */
+export async function recordAllApplied(sql: Sql, successes: Success[], source: Source): Promise<void> {
+  const keys = successes.map(({ key }) => key);
+  const logged = successes.map(({ key, fence, result }) => ({ key, fence, detail: result }));
+  // Under the keys' locks, whichever of two effects is applied second sees the first.
+  const [, marked, others] = await Promise.all([
+    lockKeysOf(sql, keys),
+    markApplied(sql, successes, source === 'send'),
+    otherAppliedOnKeys(sql, keys),
+    logAttempts(sql, logged, source, 'applied'),
+    source !== 'person' && clearBreakers(sql, keys),
+  ]);
+  const effectOf = ({ key }: Attempt): Marked => only(marked.filter((effect) => effect.key === key));
+  const finishing = successes.flatMap((success): Finishing[] => {
+    const { key, result, workingMs, settled } = success;
+    const effect = effectOf(success);
+    if (!isNews(effect) || awaitsSettlement(success, effect)) return [];
+    const settlement = effect.terms.settlement && (settled ? 'settled' : 'pending');
+    return [{ key, result: { ...result, settlement }, workingMs }];
+  });
+  await Promise.all([
+    finishing.length > 0 && finishCalls(sql, finishing),
+    ...successes.map((success, index) => followSuccess(success, effectOf(success), others[index] ?? [])),
+  ]);
+}
+
+export const recordApplied = (
+  locked: Locked,
+  { key, fence }: Attempt,
+  source: Source,
+  result: CallResult,
+): Promise<void> => recordAllApplied(locked.sql, [{ locked, key, fence, result }], source);
 
 /** `withheld`: it was claimed, and the handler was never called. */
 type Failure = 'unknown' | 'failed' | 'rate_limited' | 'auth_error' | 'withheld';
@@ -94,7 +128,8 @@ export async function recordFailure(
   message: string,
 ): Promise<'unknown' | 'not_applied' | undefined> {
   const unknown = failure === 'unknown';
-  if (failure !== 'withheld') await (unknown ? countUnknown : clearBreaker)(sql, attempt.key);
+  if (unknown) await countUnknown(sql, attempt.key);
+  else if (failure !== 'withheld') await clearBreakers(sql, [attempt.key]);
   await logAttempt(sql, attempt, 'send', failure, message);
   return markFailed(sql, attempt, { unknown, refused: failure === 'failed', message });
 }

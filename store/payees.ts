@@ -1,6 +1,6 @@
 import { normalName } from '../protocol/names.js';
 import type { Payee } from '../protocol/particulars.js';
-import { json, only, type Sql } from './database.js';
+import { columnsOf, json, type Sql } from './database.js';
 
 /** Only an applied effect vouches for an account, and so none that came back or is in doubt. */
 export interface AccountRecord {
@@ -28,27 +28,26 @@ export async function lockPayees(sql: Sql, payees: (Payee & { tenant: string })[
       select distinct hashtextextended('payee ' || tenant || known_by, 0) as lock
       from json_to_recordset(${json(wanted)}) as wanted (tenant text, id text, name text, account text),
         unnest(array[' id ' || id, ' name ' || name]) as known_by
-      where known_by is not null
-        and not exists (select from paid_to(tenant, id, name) as paid where paid.account = wanted.account)
+      where known_by is not null and not vouches(tenant, id, name, account)
       order by 1
     ) as locks`;
 }
 
-export async function accountRecordOf(
-  sql: Sql,
-  tenant: string,
-  { payee, payeeId, account }: Payee,
-): Promise<AccountRecord> {
-  const name = normalName(payee ?? '');
-  const rows = await sql<AccountRecord>`
-    select vouched, case when vouched then ${account} else (
-      select account from paid_to(${tenant}, ${payeeId}, ${name}) where account is not null order by sent_at desc limit 1
+/** One record for each payee, in order. */
+export function accountRecordsOf(sql: Sql, payees: (Payee & { tenant: string })[]): Promise<AccountRecord[]> {
+  const column = columnsOf(payees);
+  const names = payees.map(({ payee }) => normalName(payee ?? ''));
+  return sql<AccountRecord>`
+    select vouched, case when vouched then wanted.account else (
+      select account from paid_to(wanted.tenant, id, name) where account is not null order by sent_at desc limit 1
     ) end as last_account, case when not vouched then (
       select account from effects
-      where tenant = ${tenant} and state in ('in_flight', 'unknown') and account <> ${account}
-        and coalesce(payee_id = ${payeeId}, normal_payee = ${name})
+      where tenant = wanted.tenant and state in ('in_flight', 'unknown') and account <> wanted.account
+        and coalesce(payee_id = id, normal_payee = name)
       order by sent_at desc limit 1
     ) end as account_in_doubt
-    from (select exists (select from paid_to(${tenant}, ${payeeId}, ${name}) where account = ${account}) as vouched offset 0) as found`;
-  return only(rows);
+    from unnest(${column('tenant')}::text[], ${column('payeeId')}::text[], ${names}::text[], ${column('account')}::text[])
+        with ordinality as wanted (tenant, id, name, account, place),
+      lateral (select vouches(tenant, id, name, account) as vouched offset 0) as found
+    order by place`;
 }

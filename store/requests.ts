@@ -4,8 +4,9 @@ import { limits } from '../protocol/limits.js';
 import type { RequestBody, RequestKind } from '../protocol/request.js';
 import { FORGOTTEN } from '../protocol/task.js';
 import { clip, excerpt } from '../protocol/text.js';
-import { fromRow, json, only, type Sql } from './database.js';
-import { publish } from './events.js';
+import { raisesBatchEvents, reopenBatches } from './batches.js';
+import { columnsOf, fromRow, json, only, type Sql } from './database.js';
+import { type Happening, publish, publishAll } from './events.js';
 import { noteRejection } from './stops.js';
 import { type Locked, type Task, undoOf } from './tasks.js';
 
@@ -53,24 +54,16 @@ function inputLines({ input }: Task): string[] {
   return [`Input: ${clip(text, limits.inputCharsShown)}${cut}`];
 }
 
-/** Opens a request on a topic, unless one is open there already. Returns the open one's ID. */
-export async function openRequest({ sql, task, now }: Locked, topic: string, asking: Asking): Promise<string> {
-  type Row = { open: string | null; number: number; deployment: string; calls: string[] };
-  const { open, number, deployment, calls } = only(
-    await sql<Row>`
-      select (select id from requests where task_id = ${task.id} and topic = ${topic} and outcome is null) as open,
-        requests_opened + 1 as number, (select id from deployment) as deployment,
-        array(
-          select label || ': ' || coalesce(status, 'waiting') from calls where task_id = ${task.id}
-          order by step desc, position desc limit ${TRAIL_LENGTH}
-        ) as calls
-      from tasks where id = ${task.id}`,
-  );
-  if (open) return open;
+export interface Opening {
+  locked: Locked;
+  topic: string;
+  asking: Asking;
+}
 
+function bodyOf({ locked: { task, now }, asking }: Opening, id: string, deployment: string): RequestBody {
   const { expiresInMs, warnings = [], ...asked } = asking;
-  const body: RequestBody = {
-    id: requestIdOf(task.id, number),
+  return {
+    id,
     deployment,
     taskId: task.id,
     tenant: task.tenant,
@@ -90,20 +83,71 @@ export async function openRequest({ sql, task, now }: Locked, topic: string, ask
     openedAt: now.toISOString(),
     deadline: expiresInMs === undefined ? null : new Date(now.getTime() + expiresInMs).toISOString(),
   };
-  const trail = [`Goal: ${excerpt(task.goal, 500)}`, ...inputLines(task), ...calls.reverse()];
-  await sql`
-    with counted as (update tasks set requests_opened = ${number} where id = ${task.id})
-    insert into requests (id, task_id, number, topic, kind, step, body, trail)
-    values (${body.id}, ${task.id}, ${number}, ${topic}, ${body.kind}, ${task.steps}, ${json(body)}, ${json(trail)})`;
-
-  const request = factsOf(body, task);
-  await publish(sql, task.id, { type: 'request.opened', request });
-  if (expiresInMs !== undefined) {
-    const warnAt = now.getTime() + expiresInMs - Math.min(expiresInMs / 4, MAX_EXPIRY_WARNING_MS);
-    await publish(sql, task.id, { type: 'request.expiring', request }, new Date(warnAt));
-  }
-  return body.id;
 }
+
+const isBatched = ({ kind }: RequestBody, task: Task): boolean => kind === 'approval' && raisesBatchEvents(task);
+
+function eventsOfOpening(body: RequestBody, task: Task): Happening[] {
+  const request = factsOf(body, task);
+  const opened: Happening = {
+    taskId: task.id,
+    details: { type: 'request.opened', request, ...(isBatched(body, task) && { batched: true }) },
+  };
+  if (!body.deadline) return [opened];
+  const deadline = Date.parse(body.deadline);
+  const at = new Date(deadline - Math.min((deadline - Date.parse(body.openedAt)) / 4, MAX_EXPIRY_WARNING_MS));
+  return [opened, { taskId: task.id, details: { type: 'request.expiring', request }, at }];
+}
+
+/** Opens a request on each topic, unless one is open there already. Returns the IDs of the open ones. */
+export async function openRequests(sql: Sql, openings: Opening[]): Promise<string[]> {
+  type Row = { open: string | null; opened: number; deployment: string; calls: string[] };
+  const rows = await sql<Row>`
+    select (select id from requests where task_id = wanted.id and topic = wanted.topic and outcome is null) as open,
+      (select requests_opened from tasks where id = wanted.id) as opened, (select id from deployment) as deployment,
+      array(
+        select label || ': ' || coalesce(status, 'waiting') from calls where task_id = wanted.id
+        order by step desc, position desc limit ${TRAIL_LENGTH}
+      ) as calls
+    from unnest(${openings.map(({ locked }) => locked.task.id)}::text[], ${openings.map(({ topic }) => topic)}::text[])
+      with ordinality as wanted (id, topic, place)
+    order by place`;
+
+  const numbers = new Map<string, number>();
+  const added: (Pick<Request, 'topic' | 'body' | 'trail'> & { task: Task; number: number })[] = [];
+  const ids = openings.map((opening, index) => {
+    const { open, opened, deployment, calls } = rows[index] as Row;
+    if (open) return open;
+    const { task } = opening.locked;
+    const number = (numbers.get(task.id) ?? opened) + 1;
+    numbers.set(task.id, number);
+    const body = bodyOf(opening, requestIdOf(task.id, number), deployment);
+    const trail = [`Goal: ${excerpt(task.goal, 500)}`, ...inputLines(task), ...calls.reverse()];
+    added.push({ task, number, topic: opening.topic, body, trail });
+    return body.id;
+  });
+  if (added.length === 0) return ids;
+
+  const column = columnsOf(added);
+  const [bodies, tasks] = [columnsOf(column('body')), columnsOf(column('task'))];
+  const taskIds = [...numbers.keys()];
+  const adding = sql`
+    with counted as (
+      update tasks set requests_opened = (${[...numbers.values()]}::int[])[array_position(${taskIds}::text[], id)]
+      where id = any(${taskIds})
+    )
+    insert into requests (id, task_id, number, topic, kind, step, body, trail)
+    select * from unnest(${bodies('id')}::text[], ${tasks('id')}::text[], ${column('number')}::int[],
+      ${column('topic')}::text[], ${bodies('kind')}::text[], ${tasks('steps')}::int[], ${column('body').map(json)}::json[],
+      ${column('trail').map(json)}::json[])`;
+  const events = added.flatMap(({ body, task }) => eventsOfOpening(body, task));
+  const approving = added.flatMap(({ body, task }) => (isBatched(body, task) ? task : []));
+  await Promise.all([adding, publishAll(sql, events), reopenBatches(sql, approving)]);
+  return ids;
+}
+
+export const openRequest = async (locked: Locked, topic: string, asking: Asking): Promise<string> =>
+  only(await openRequests(locked.sql, [{ locked, topic, asking }]));
 
 interface Closing {
   outcome: RequestOutcome;
@@ -164,7 +208,7 @@ export async function closedAmong(sql: Sql, taskId: string, ids: string[]): Prom
   return rows.map(({ id }) => id);
 }
 
-export async function openRequests(sql: Sql, afterId: string, count: number): Promise<Request[]> {
+export async function pageOfOpenRequests(sql: Sql, afterId: string, count: number): Promise<Request[]> {
   const rows = await sql<{ request: object }>`
     select to_json(request) as request from (
       select id, topic, kind, body, outcome, notice from requests where outcome is null and id > ${afterId} order by id limit ${count}

@@ -21,45 +21,29 @@ type Sums = { spent: string; reserved: string };
 
 const exactly = ({ spent, reserved }: Sums): Usage => ({ spent: BigInt(spent), reserved: BigInt(reserved) });
 
-/** Whole hours come from their totals, so only the window's first hour is summed payment by payment. */
-function ofTenant(sql: Sql, { max, windowMs, otherTools }: Limit, tenant: string): Promise<Sums[]> {
-  return sql<Sums>`
-    select coalesce(sum(amount_minor) filter (where spent), 0) as spent,
-      coalesce(sum(amount_minor) filter (where not spent), 0) as reserved
-    from (
-      select amount_minor, tool, true as spent from spending
-      where tenant = ${tenant} and currency = ${max.currency} and hour > now() - ${windowMs} * interval '1 ms'
-      union all
-      select amount_minor, tool, true from effects
-      where tenant = ${tenant} and currency = ${max.currency} and state = 'applied'
-        and sent_at > now() - ${windowMs} * interval '1 ms'
-        and sent_at < hour_of(now() - ${windowMs} * interval '1 ms') + interval '1 h'
-      union all
-      select amount_minor, tool, false from effects
-      where tenant = ${tenant} and currency = ${max.currency} and state in ('in_flight', 'unknown')
-    ) as counted
-    where tool <> all(${otherTools})`;
-}
-
-/** One row for each payee, in order. */
-function ofPayees(sql: Sql, { max, windowMs, otherTools }: Limit, tenant: string, payees: Payee[]): Promise<Sums[]> {
-  const [ids, names] = [payees.map(({ payeeId }) => payeeId), payees.map(({ payee }) => normalName(payee ?? ''))];
-  return sql<Sums>`
+/** What counts against a limit, for each of these payees in order. The payee matters only if the limit is by payee. */
+export async function usagesOf(sql: Sql, limit: Limit, tenant: string, payees: Payee[]): Promise<Usage[]> {
+  const { max, windowMs, otherTools, by } = limit;
+  const asked = by ? payees : payees.slice(0, 1);
+  const [ids, names] = [asked.map(({ payeeId }) => payeeId), asked.map(({ payee }) => normalName(payee ?? ''))];
+  const rows = await sql<Sums>`
     select (
-      select coalesce(sum(amount_minor), 0) from paid_to(${tenant}, id, name)
-      where currency = ${max.currency} and sent_at > now() - ${windowMs} * interval '1 ms' and tool <> all(${otherTools})
+      select coalesce(sum(amount_minor), 0)
+      from spent_since(${tenant}, ${max.currency}, whose, now() - ${windowMs} * interval '1 ms')
+      where tool <> all(${otherTools})
     ) as spent, (
       select coalesce(sum(amount_minor), 0) from effects
       where tenant = ${tenant} and state in ('in_flight', 'unknown') and currency = ${max.currency}
-        and coalesce(payee_id = id, normal_payee = name) and tool <> all(${otherTools})
+        and totals_of(effects) && whose and tool <> all(${otherTools})
     ) as reserved
-    from unnest(${ids}::text[], ${names}::text[]) with ordinality as wanted (id, name, place) order by place`;
+    from unnest(${ids}::text[], ${names}::text[]) with ordinality as wanted (id, name, place),
+      lateral (select case when ${Boolean(by)} then totals_of_payee(id, name) else '{all}' end as whose) as found
+    order by place`;
+  return payees.map((_, index) => exactly(rows[by ? index : 0] as Sums));
 }
 
-/** What counts against a limit. The payee matters only if the limit is by payee. */
-export async function usageOf(sql: Sql, limit: Limit, tenant: string, payee: Payee): Promise<Usage> {
-  return exactly(only(await (limit.by ? ofPayees(sql, limit, tenant, [payee]) : ofTenant(sql, limit, tenant))));
-}
+export const usageOf = async (sql: Sql, limit: Limit, tenant: string, payee: Payee): Promise<Usage> =>
+  only(await usagesOf(sql, limit, tenant, [payee]));
 
 /** For a limit by payee, each payee against whom anything counts. */
 export async function usageByPayee(sql: Sql, limit: Limit, tenant: string): Promise<(Usage & Payee)[]> {
@@ -69,8 +53,8 @@ export async function usageByPayee(sql: Sql, limit: Limit, tenant: string): Prom
       and (state in ('in_flight', 'unknown') or state = 'applied' and sent_at > now() - ${limit.windowMs} * interval '1 ms')
     group by payee_id, case when payee_id is null then normal_payee end`;
   const payees = rows.map(({ payee, payeeId }) => ({ payee, ...(payeeId && { payeeId }) }));
-  const sums = await ofPayees(sql, limit, tenant, payees);
-  return payees.map((payee, index) => ({ ...payee, ...exactly(sums[index] as Sums) }));
+  const usages = await usagesOf(sql, limit, tenant, payees);
+  return payees.map((payee, index) => ({ ...payee, ...(usages[index] as Usage) }));
 }
 
 /** The tenants that have moved money lately, or have a call held. */

@@ -3,7 +3,8 @@ import type { Identity } from '../protocol/identity.js';
 import type { Json } from '../protocol/json.js';
 import type { RequestBody } from '../protocol/request.js';
 import type { Pause, Stop, TaskError, TaskState, Usage } from '../protocol/task.js';
-import { type Database, fromRow, json, only, type Sql } from './database.js';
+import { reopenBatches } from './batches.js';
+import { columnsOf, type Database, fromRow, json, only, type Sql } from './database.js';
 
 export interface NewTask extends Identity {
   id: string;
@@ -46,7 +47,13 @@ export interface Task extends NewTask, Undoing, Required<Usage> {
   contextFrom: number;
   progressAt: Date;
   lostAt: Date | null;
+  createdAt: Date;
+  /** The workflow of the run that serves it. Null if it has a workflow of its own. */
+  run: string | null;
 }
+
+/** The one workflow that serves a task. */
+export const workflowOf = ({ id, run }: Pick<Task, 'id' | 'run'>): string => run ?? id;
 
 export function usageOf({ steps, tokens, workingMs, inputTokens, outputTokens, cachedTokens }: Usage): Usage {
   return { steps, tokens, workingMs, ...(inputTokens ? { inputTokens, outputTokens, cachedTokens } : {}) };
@@ -60,28 +67,41 @@ export function noSuchTask(id: string): CountersignError {
 
 type Stored = 'inserted' | 'exists' | 'revoked';
 
-/** Stores a task unless its ID is taken or its grant revoked. `sql` is that of a transaction. */
-export async function addTask(sql: Sql, task: NewTask & Partial<Undoing>): Promise<Stored> {
+type Added = NewTask & Partial<Undoing> & Partial<Pick<Task, 'run'>>;
+
+/** Stores each task unless its ID is taken or its grant revoked. `sql` is that of a transaction. */
+export async function addTasks(sql: Sql, tasks: Added[]): Promise<Stored[]> {
+  const column = columnsOf(tasks);
+  const subjects = [...new Set(tasks.map(({ tenant, subject }) => `subject ${tenant} ${subject}`))];
   // The share lock orders this with `revoke`: either the task sees the revocation, or the revocation sees the task.
-  const locking = sql`select pg_advisory_xact_lock_shared(hashtextextended(${`subject ${task.tenant} ${task.subject}`}, 0))`;
-  const adding = sql<{ inserted: boolean; revoked: boolean }>`
-    with revoked as (
-      select from revocations
-      where tenant = ${task.tenant} and subject = ${task.subject} and revoked_at >= ${task.grantedAt}
+  const locking = sql`select pg_advisory_xact_lock_shared(hashtextextended(name, 0)) from unnest(${subjects}::text[]) as name`;
+  const adding = sql<{ stored: Stored }>`
+    with given as (
+      select *, exists (
+        select from revocations where tenant = task.tenant and subject = task.subject and revoked_at >= granted_at
+      ) as revoked
+      from unnest(${column('id')}::text[], ${column('tenant')}::text[], ${column('subject')}::text[],
+        ${column('scopes').map(json)}::json[], ${column('grantedAt')}::timestamptz[], ${column('agent')}::text[],
+        ${column('goal').map(json)}::json[], ${column('input').map(json)}::json[], ${column('fingerprint')}::text[],
+        ${column('batch')}::text[], ${column('scheduledAt')}::timestamptz[], ${column('undoes')}::text[],
+        ${column('askedBy')}::text[], ${column('askerVerified').map(Boolean)}::boolean[], ${column('mustSign')}::text[],
+        ${column('run')}::text[]
+      ) with ordinality as task (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, batch,
+        scheduled_at, undoes, asked_by, asker_verified, must_sign, run, place)
     ), inserted as (
       insert into tasks (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, batch, scheduled_at,
-        undoes, asked_by, asker_verified, must_sign)
-      select ${task.id}, ${task.tenant}, ${task.subject}, ${json(task.scopes)}, ${task.grantedAt}, ${task.agent},
-        ${json(task.goal)}, ${json(task.input)}, ${task.fingerprint}, ${task.batch}, ${task.scheduledAt},
-        ${task.undoes}, ${task.askedBy}, ${task.askerVerified ?? false}, ${task.mustSign}
-      where not exists (select from revoked)
-      on conflict do nothing returning id
+        undoes, asked_by, asker_verified, must_sign, run)
+      select id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, batch, scheduled_at,
+        undoes, asked_by, asker_verified, must_sign, run
+      from given where not revoked on conflict do nothing returning id
     )
-    select exists (select from inserted) as inserted, exists (select from revoked) as revoked`;
-  const [, [row]] = await Promise.all([locking, adding]);
-  if (row?.revoked) return 'revoked';
-  return row?.inserted ? 'inserted' : 'exists';
+    select case when revoked then 'revoked' when id in (select id from inserted) then 'inserted' else 'exists' end as stored
+    from given order by place`;
+  const [, rows] = await Promise.all([locking, adding, reopenBatches(sql, tasks)]);
+  return rows.map(({ stored }) => stored);
 }
+
+export const addTask = async (sql: Sql, task: Added): Promise<Stored> => only(await addTasks(sql, [task]));
 
 export const insertTask = (database: Database, task: NewTask): Promise<Stored> =>
   database.transaction((sql) => addTask(sql, task));
@@ -105,22 +125,39 @@ export interface Locked {
   now: Date;
 }
 
-/** Every change to several of a task's rows goes through here, so they happen one at a time and cannot deadlock. */
+/**
+ * Every change to several of a task's rows goes through here, so they happen one at a time. The locks are taken in one
+ * order, so they cannot deadlock. `work` gets the tasks in the order of `ids`.
+ */
+export function withTasks<Result>(
+  database: Database,
+  ids: string[],
+  work: (all: Locked[], sql: Sql) => Promise<Result>,
+): Promise<Result> {
+  return database.transaction(async (sql) => {
+    const rows = await sql<{ tasks: object[] | null; now: Date }>`
+      with locked as (select to_json(tasks) as task from tasks where id = any(${ids}) order by id for no key update)
+      select tasks, clock_timestamp() as now from (select json_agg(task) as tasks from locked) as held`;
+    const { tasks, now } = only(rows);
+    const byId = new Map(tasks?.map(fromRow<Task>).map((task) => [task.id, task]));
+    const all = ids.map((id) => {
+      const task = byId.get(id);
+      if (!task) throw noSuchTask(id);
+      return { sql, task, now };
+    });
+    return work(all, sql);
+  });
+}
+
 export function withTask<Result>(
   database: Database,
   id: string,
   work: (locked: Locked) => Promise<Result>,
 ): Promise<Result> {
-  return database.transaction(async (sql) => {
-    const [row] = await sql<{ task: object; now: Date }>`
-      with locked as (select to_json(tasks) as task from tasks where id = ${id} for no key update)
-      select task, clock_timestamp() as now from locked`;
-    if (!row) throw noSuchTask(id);
-    return work({ sql, task: fromRow<Task>(row.task), now: row.now });
-  });
+  return withTasks(database, [id], (all) => work(only(all)));
 }
 
-/** The same locks for several tasks, always in one order. Returns the database's clock once all are held. */
+/** The same locks, for whoever reads the tasks in another way. Returns the database's clock once all are held. */
 export async function lockTasks(sql: Sql, ids: string[]): Promise<Date> {
   const rows = await sql<{ now: Date }>`
     with locked as (select id from tasks where id = any(${ids}) order by id for no key update)

@@ -2,7 +2,7 @@ import { MODEL_NODE } from '../protocol/ids.js';
 import type { Json } from '../protocol/json.js';
 import type { Usage } from '../protocol/task.js';
 import type { Call, NewCall } from './calls.js';
-import { fromRow, json, type Sql } from './database.js';
+import { columnsOf, fromRow, json, type Sql } from './database.js';
 import type { Request } from './requests.js';
 import { noSuchTask, type Task } from './tasks.js';
 
@@ -66,38 +66,57 @@ export interface NewTurn extends Omit<Turn, 'callKeys'> {
   usage: Required<Usage>;
 }
 
-/** Records the model's decision for a step. False if one stands already, or if the task has ended. */
-export async function recordTurn(sql: Sql, taskId: string, turn: NewTurn): Promise<boolean> {
-  const { step, usage } = turn;
-  const calls = turn.calls.filter((call, index) => turn.calls.findIndex(({ key }) => key === call.key) === index);
-  const column = (read: (call: NewCall) => unknown): unknown[] => calls.map(read);
+/** Records each task's decision for a step, and returns those tasks. It passes over one that has its turn, or has ended. */
+export async function recordTurns(sql: Sql, turns: (NewTurn & { taskId: string })[]): Promise<string[]> {
+  const distinct = turns.flatMap(({ taskId, step, calls }) =>
+    calls
+      .filter((call, index) => calls.findIndex(({ key }) => key === call.key) === index)
+      .map((call, index) => ({ ...call, taskId, step, position: index + 1 })),
+  );
+  const [turn, call] = [columnsOf(turns), columnsOf(distinct)];
+  const usage = columnsOf(turn('usage'));
+  const callKeys = turn('calls').map((calls) => json(calls.map(({ key }) => key)));
   const recorded = await sql<{ id: string }>`
     with task as (
       update tasks
-      set steps = ${step}, tokens = ${usage.tokens}, working_ms = ${usage.workingMs}, context_from = ${turn.contextFrom},
-        input_tokens = ${usage.inputTokens}, output_tokens = ${usage.outputTokens}, cached_tokens = ${usage.cachedTokens},
-        progress_at = now()
-      where id = ${taskId} and steps = ${step - 1} and state = 'running' returning id
+      set (steps, tokens, working_ms, context_from, input_tokens, output_tokens, cached_tokens, progress_at) = (step,
+        given.tokens, given.working_ms, given.context_from, given.input_tokens, given.output_tokens, given.cached_tokens, now())
+      from unnest(${turn('taskId')}::text[], ${turn('step')}::int[], ${usage('tokens')}::bigint[],
+        ${usage('workingMs')}::bigint[], ${turn('contextFrom')}::int[], ${usage('inputTokens')}::bigint[],
+        ${usage('outputTokens')}::bigint[], ${usage('cachedTokens')}::bigint[]
+      ) as given (task_id, step, tokens, working_ms, context_from, input_tokens, output_tokens, cached_tokens)
+      where id = any(${turn('taskId')}) and id = task_id and steps = step - 1 and ended_at is null returning id
     ), turn as (
       insert into turns (task_id, step, content, offered, call_keys, note, concluding)
-      select id, ${step}, ${json(turn.content)}, ${json(turn.offered)}, ${json(turn.calls.map(({ key }) => key))},
-        ${json(turn.note)}, ${turn.concluding}
-      from task
+      select * from unnest(${turn('taskId')}::text[], ${turn('step')}::int[], ${turn('content').map(json)}::json[],
+        ${turn('offered').map(json)}::json[], ${callKeys}::json[], ${turn('note').map(json)}::json[],
+        ${turn('concluding')}::boolean[]
+      ) as turn (task_id) where task_id in (select id from task)
     ), listed as (
-      insert into calls (task_id, step, key, tool, label, mutating, dispatched, looping, definition, proposed, args,
-        args_hash, dropped_identity, status, shown, position)
-      select id, ${step}, call.* from task, unnest(
-        ${column((call) => call.key)}::text[], ${column((call) => call.tool)}::text[],
-        ${column((call) => call.label)}::text[], ${column((call) => call.mutating)}::boolean[],
-        ${column((call) => call.dispatched)}::boolean[], ${column((call) => call.looping)}::boolean[],
-        ${column((call) => call.definition)}::text[], ${column((call) => json(call.proposed))}::json[],
-        ${column((call) => json(call.args))}::json[], ${column((call) => call.argsHash)}::text[],
-        ${column((call) => json(call.droppedIdentity))}::json[], ${column((call) => call.status)}::text[],
-        ${column((call) => call.shown)}::text[]
-      ) with ordinality as call
+      insert into calls (task_id, step, position, key, tool, label, mutating, dispatched, looping, definition, proposed,
+        args, args_hash, dropped_identity, status, shown)
+      select * from unnest(${call('taskId')}::text[], ${call('step')}::int[], ${call('position')}::int[],
+        ${call('key')}::text[], ${call('tool')}::text[], ${call('label')}::text[], ${call('mutating')}::boolean[],
+        ${call('dispatched')}::boolean[], ${call('looping')}::boolean[], ${call('definition')}::text[],
+        ${call('proposed').map(json)}::json[], ${call('args').map(json)}::json[], ${call('argsHash')}::text[],
+        ${call('droppedIdentity').map(json)}::json[], ${call('status')}::text[], ${call('shown')}::text[]
+      ) as call (task_id) where task_id in (select id from task)
     )
     select id from task`;
-  return recorded.length > 0;
+  return recorded.map(({ id }) => id);
+}
+
+/** False if a turn stands already for that step, or if the task has ended. */
+export const recordTurn = async (sql: Sql, taskId: string, turn: NewTurn): Promise<boolean> =>
+  (await recordTurns(sql, [{ ...turn, taskId }])).length > 0;
+
+/** The call of each task of one call, after any edits. */
+export function soleCalls(
+  sql: Sql,
+  taskIds: string[],
+): Promise<(Pick<Call, 'key' | 'status' | 'shown'> & { taskId: string })[]> {
+  return sql`
+    select task_id, key, status, shown from calls where task_id = any(${taskIds}) and status is distinct from 'edited'`;
 }
 
 /** Charges a task for a reply that was billed and made no turn. */

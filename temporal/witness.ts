@@ -1,7 +1,9 @@
 // A record of every send and every stop, outside PostgreSQL. It is the history of a workflow that no worker ever runs,
 // so a signal is in it the moment that Temporal acknowledges it, and costs no workflow task.
+
 import { randomUUID } from 'node:crypto';
 import { type Client, defaultPayloadConverter, type Payload } from '@temporalio/client';
+import { batched } from '../protocol/groups.js';
 import { byteLength } from '../protocol/json.js';
 import type { Mark, WitnessRecord } from '../protocol/witness.js';
 import { describe, hasCode, isOpen, unlessGone } from './inspect.js';
@@ -40,30 +42,6 @@ const inTime = <Answer>(temporal: Client, ask: () => Promise<Answer>): Promise<A
 
 function unlessNotFound(error: unknown): undefined {
   if (!hasCode(error, NOT_FOUND)) throw error;
-}
-
-/** One call of `work` at a time. It serves all who came before it began, and nobody who came later. */
-function batched<Item, Result>(
-  work: (items: Item[]) => Promise<Result>,
-  bytesOf: (item: Item) => number = () => 0,
-): (item: Item) => Promise<Result> {
-  let next: { items: Item[]; size: Size; result: Promise<Result> } | undefined;
-  let previous: Promise<unknown> = Promise.resolve();
-  return (item) => {
-    const bytes = bytesOf(item);
-    if (!next || exceeds(grown(next.size, bytes), SIGNAL)) {
-      const items: Item[] = [];
-      const result = previous.then(() => {
-        if (next?.items === items) next = undefined;
-        return work(items);
-      });
-      next = { items, size: { count: 0, bytes: 0 }, result };
-      previous = result.catch(() => {});
-    }
-    next.items.push(item);
-    next.size = grown(next.size, bytes);
-    return next.result;
-  };
 }
 
 /** A run that has only just begun is read together with the end of the one before it. */
@@ -132,7 +110,7 @@ export function openWitness(temporal: Client, name: string, publicKey: () => Pro
 
   return {
     latest: batched<void, Mark[]>(() => latestMarks(temporal, name)),
-    record: batched(record, (each) => byteLength(JSON.stringify(each))),
+    record: batched(record, { ...SIGNAL, bytesOf: (each) => byteLength(JSON.stringify(each)) }),
   };
 }
 

@@ -17,6 +17,9 @@ const GOOD_NEWS: TaskEvent['type'][] = [
   'effect.undone',
   'undo.completed',
   'freeze.lifted',
+  // Each request and each call that is not done has an event of its own.
+  'batch.ready',
+  'batch.finished',
 ];
 
 function needsPerson(event: TaskEvent): boolean {
@@ -33,6 +36,7 @@ function namesIn(event: TaskEvent): object {
     ...('status' in event && { status: event.status }),
     ...('request' in event && { requestId: event.request.id }),
     ...('freeze' in event && { freezeId: event.freeze.id }),
+    ...('counts' in event && { batch: event.batch }),
     ...('schedule' in event && { schedule: event.schedule }),
   };
 }

@@ -18,6 +18,7 @@ import {
   TASK_WORKFLOW,
 } from '../protocol/messages.js';
 import { startOptions, URGENT } from '../protocol/workflow-options.js';
+import { announceBatches } from '../store/batches.js';
 import { takeOverdueDeliveries } from '../store/deliveries.js';
 import { endTerminated } from '../store/ending.js';
 import { abandonSubmission, removeSubmission, type Submission, takeSubmissionsToCheck } from '../store/submissions.js';
@@ -184,5 +185,7 @@ async function endHolds(services: Services, temporal: Client): Promise<void> {
   await pMap(calls, ({ taskId, key }) => wake(temporal, taskId, key), AT_ONCE);
 }
 
-/** Each tells workflows that their rows have changed. They are chores apart, so that one's failure delays no other. */
-export const WAKERS = [redeliverDecisions, deliverNudges, endHolds];
+const reviewBatches = ({ database }: Services): Promise<void> => announceBatches(database, BATCH_SIZE);
+
+/** Each passes on a change of the rows. They are chores apart, so that one's failure delays no other. */
+export const WAKERS = [redeliverDecisions, deliverNudges, endHolds, reviewBatches];

@@ -98,6 +98,8 @@ export class Run {
         this.display.park(key, undefined);
         return report;
       }
+      // Whoever needs their results asks for them again, and then meets any failure.
+      for (const other of report.others ?? []) this.finishCall(other).catch(() => {});
       await this.wait(key, label, report.wait, rechecks);
     }
   }

@@ -99,7 +99,9 @@ export async function recover(job: Job, effect: LedgerRow): Promise<void> {
   switch (plan.next) {
     case 'resend': {
       const standsOn = retry ?? requests.find(({ id }) => id === effect.approvalId);
-      return claimAndSend(job, { to: 'resend', tool, effect, how: plan.resend, terms, standsOn, keepLooking });
+      const wish = { to: 'resend', tool, effect, how: plan.resend, terms, standsOn, keepLooking } as const;
+      await claimAndSend(services, [{ dispatch: job, wish }]);
+      return;
     }
     case 'not_applied': {
       const message = `The provider confirms that this was not carried out. ${effect.lastError}`;

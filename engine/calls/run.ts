@@ -2,13 +2,16 @@
 
 import { hashOf } from '../../protocol/hash.js';
 import { MANDATE_NODE } from '../../protocol/ids.js';
+import type { CallRef } from '../../protocol/messages.js';
 import type { CallResult, Pause } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import { oneCallOf } from '../../protocol/work.js';
-import { loadCallRows } from '../../store/call-rows.js';
+import { type CallRows, loadCallRows } from '../../store/call-rows.js';
 import { delayCall, editOf, effectOf } from '../../store/calls.js';
+import { openCalls } from '../../store/ending.js';
 import { recordFailure } from '../../store/outcomes.js';
 import { closeRequest, openRequest } from '../../store/requests.js';
+import { leaveRun } from '../../store/runs.js';
 import { finishAsApplied } from '../../store/settlement.js';
 import { mayAct, noteProgress, withTask } from '../../store/tasks.js';
 import { hasScopes } from '../../tool-registry/catalog.js';
@@ -22,7 +25,7 @@ import { factsOf } from './facts.js';
 import type { Dispatch, Handler, Job } from './invoke.js';
 import { withTool } from './placement.js';
 import { askWhatHappened, recover } from './recovery.js';
-import { claimAndSend } from './send.js';
+import { claimAndSend, type Outgoing } from './send.js';
 import { consult, read } from './setbacks.js';
 import { type CallState, stateOf, TOOL_CHANGED, unusedApproval } from './state.js';
 
@@ -94,20 +97,58 @@ async function whyUnfit({ tool, task, call, requests }: Job): Promise<CallResult
   return changed && !alike ? TOOL_CHANGED : undefined;
 }
 
-async function attempt(job: Job): Promise<void> {
+/** Takes a call that is ready up to the gate. Undefined if it does not get there, and then its rows say why. */
+export async function prepare(job: Job): Promise<Outgoing | undefined> {
   const { services, task, call, tool } = job;
   // The time that it was held is no stall.
   if (call.line) await noteProgress(services.database.sql, task.id);
   const unfit = await whyUnfit(job);
-  if (unfit) return endUnsent(job, unfit);
-  if (tool.effect === 'read') return read(job);
+  if (unfit || tool.effect === 'read') {
+    await (unfit ? endUnsent(job, unfit) : read(job));
+    return undefined;
+  }
 
   const { preview } = tool.handlers;
   const previewed = preview ? await consult(job, preview as Handler) : { data: null };
-  if (!previewed) return;
+  if (!previewed) return undefined;
   const facts = await factsOf(job, previewed.data);
-  if ('refusal' in facts) return endUnsent(job, facts.refusal);
-  await claimAndSend(job, { to: 'send', tool, facts });
+  if (!('refusal' in facts)) return { dispatch: job, wish: { to: 'send', tool, facts } };
+  await endUnsent(job, facts.refusal);
+  return undefined;
+}
+
+async function attempt(job: Job): Promise<void> {
+  const outgoing = await prepare(job);
+  if (outgoing) await claimAndSend(job.services, [outgoing]);
+}
+
+export const takeStep = async (dispatch: Dispatch, state: CallState): Promise<CallReport | undefined> =>
+  (await (NEXT[state.name] as Step<CallState>)(dispatch, state)) ?? undefined;
+
+/** Gives a check to make before each step. It throws if a call's rows are as they were before its last step. */
+export function spinGuard(): (rows: CallRows, state: CallState) => void {
+  const before = new Map<string, string>();
+  return (rows, { name }) => {
+    const present = JSON.stringify([
+      name,
+      rows.task,
+      rows.call,
+      rows.effect,
+      rows.original,
+      rows.requests,
+      rows.restoredAt,
+    ]);
+    if (present === before.get(rows.call.key))
+      throw new Error(`The step "${name}" neither reported nor changed a row. This is a bug.`);
+    before.set(rows.call.key, present);
+  };
+}
+
+/** A restore can open a call again that its workflow has seen finish, and a call that waits may be waiting for that one. */
+async function othersOpen({ services, task, call, restoredAt }: Dispatch): Promise<CallRef[] | undefined> {
+  if (!restoredAt || restoredAt < task.createdAt) return undefined;
+  const open = await openCalls(services.database.sql, task.id);
+  return open.flatMap((other) => (other.key === call.key ? [] : refTo(services, other)));
 }
 
 function withFacts(dispatch: Dispatch, report: CallReport): CallReport {
@@ -125,19 +166,23 @@ function withFacts(dispatch: Dispatch, report: CallReport): CallReport {
 export const runTool =
   (services: Services) =>
   async ({ taskId, key }: { taskId: string; key: string }): Promise<CallReport> => {
-    let [dispatchedAt, before]: [Date?, string?] = [];
-    for (;;) {
+    const guard = spinGuard();
+    for (let dispatchedAt: Date | undefined; ; ) {
       const rows = await loadCallRows(services.database.sql, taskId, key);
+      if (rows.task.run) {
+        // Only a task's own workflow dispatches a single call, so that workflow serves it from now on.
+        await leaveRun(services.database.sql, taskId);
+        continue;
+      }
       dispatchedAt ??= rows.now;
       const dispatch = { ...rows, services, dispatchedAt };
       const state = stateOf(rows, dispatchedAt);
-      const present = JSON.stringify([state.name, { ...rows, now: null }]);
-      if (present === before)
-        throw new Error(`The step "${state.name}" neither reported nor changed a row. This is a bug.`);
-      before = present;
+      guard(rows, state);
       // An attempt that Temporal has given up on must not cut across the one that replaced it.
       if (state.name !== 'finished') services.host.signal().throwIfAborted();
-      const report = await (NEXT[state.name] as Step<CallState>)(dispatch, state);
-      if (report) return withFacts(dispatch, report);
+      const report = await takeStep(dispatch, state);
+      if (!report) continue;
+      const waits = 'request' in report || 'retryAfterMs' in report;
+      return { ...withFacts(dispatch, report), ...(waits && { others: await othersOpen(dispatch) }) };
     }
   };

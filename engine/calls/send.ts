@@ -3,19 +3,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { backoff, parseDuration } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
+import { batched, groupBy } from '../../protocol/groups.js';
 import { CANCELLED, type CallResult } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
+import type { Send } from '../../protocol/witness.js';
 import { delayCall, finishCall } from '../../store/calls.js';
+import { only, type Sql } from '../../store/database.js';
 import { endTerminated } from '../../store/ending.js';
 import { freezeForLoss } from '../../store/freezes.js';
 import type { Attempt } from '../../store/ledger.js';
-import { hasUnnoticedLoss, sendOf } from '../../store/losses.js';
-import { recordApplied, recordFailure } from '../../store/outcomes.js';
+import { hasUnnoticedLoss, sendsOf } from '../../store/losses.js';
+import { recordAllApplied, recordApplied, recordFailure, type Success } from '../../store/outcomes.js';
 import { storable } from '../../store/results.js';
-import { type Locked, stopTask, withTask } from '../../store/tasks.js';
+import { type Locked, stopTask, type Task, withTasks, workflowOf } from '../../store/tasks.js';
 import { isOutcome, isSuccess, type MutationOutcome } from '../../tool-registry/outcome.js';
 import { passGate } from '../gate/pass.js';
 import type { Resending, Sending } from '../gate/snapshot.js';
+import type { Services } from '../services.js';
 import { type Invoked, invoke, type Job, waitedMs } from './invoke.js';
 import { handleSetback, toolMessage } from './setbacks.js';
 
@@ -28,16 +32,18 @@ export function success(data: unknown): CallResult {
   return 'data' in stored ? { status: 'ok', data: stored.data } : { status: 'ok', data: null, message: stored.problem };
 }
 
-/** Only this process knows how the send ended, so it outwaits a database that is away. */
-async function record(job: Job, write: (locked: Locked) => Promise<void>): Promise<void> {
-  const { database, log } = job.services;
+/** Only this process knows how its sends ended, so it outwaits a database that is away. */
+async function record(jobs: Job[], write: (all: Locked[], sql: Sql) => Promise<void>): Promise<void> {
+  const { services, task, call } = only(jobs);
+  const { database, log } = services;
+  const taskIds = jobs.map((job) => job.task.id);
   for (const started = Date.now(); ; ) {
     try {
-      return await withTask(database, job.task.id, write);
+      return await withTasks(database, taskIds, write);
     } catch (error) {
       const triedMs = Date.now() - started;
       if (triedMs > RECORD_FOR_MS || database.closed) throw error;
-      log.warn({ taskId: job.task.id, key: job.call.key, cause: messageOf(error) }, 'Cannot record an outcome yet.');
+      log.warn({ taskId: task.id, key: call.key, cause: messageOf(error) }, 'Cannot record an outcome yet.');
       await sleep(backoff(triedMs, 2000));
     }
   }
@@ -53,13 +59,18 @@ function outcomeOf(invoked: Invoked): MutationOutcome | { status: 'unknown'; mes
   };
 }
 
-async function recordOutcome(locked: Locked, job: Job, attempt: Attempt, invoked: Invoked): Promise<void> {
-  const outcome = outcomeOf(invoked);
-  if (outcome.status === 'ok' || outcome.status === 'accepted') {
-    const how = { workingMs: invoked.elapsedMs, settled: outcome.status === 'ok' };
-    return recordApplied(locked, attempt, 'send', success(outcome.data), how);
-  }
+/** How one send ended. `withheld` says why its handler was never called, and then the claim is given back. */
+type Ended = { job: Job; attempt: Attempt } & ({ invoked: Invoked } | { withheld: string });
 
+async function recordWithheld(locked: Locked, job: Job, attempt: Attempt, why: string): Promise<void> {
+  const detail = `Nothing was sent, because ${why}`;
+  if (await recordFailure(locked, attempt, 'withheld', detail))
+    await delayCall(locked.sql, attempt.key, { status: 'recovering', detail }, backoff(waitedMs(job), 5000));
+}
+
+async function recordSetback(locked: Locked, job: Job, attempt: Attempt, invoked: Invoked): Promise<void> {
+  const outcome = outcomeOf(invoked);
+  if (isSuccess(outcome)) return;
   const detail = excerpt('message' in outcome ? toolMessage(outcome.message) : 'The provider is limiting the rate.');
   const state = await recordFailure(locked, attempt, outcome.status, detail);
   if (state === 'not_applied' && outcome.status !== 'unknown') {
@@ -73,6 +84,29 @@ async function recordOutcome(locked: Locked, job: Job, attempt: Attempt, invoked
   }
 }
 
+function successIn(ended: Ended, locked: Locked): Success[] {
+  if (!('invoked' in ended)) return [];
+  const { attempt, invoked } = ended;
+  const outcome = outcomeOf(invoked);
+  if (!isSuccess(outcome)) return [];
+  const { key, fence } = attempt;
+  const settled = outcome.status === 'ok';
+  return [{ locked, key, fence, result: success(outcome.data), workingMs: invoked.elapsedMs, settled }];
+}
+
+function recordEnds(ends: Ended[]): Promise<void> {
+  const jobs = ends.map(({ job }) => job);
+  return record(jobs, async (all, sql) => {
+    const successes = ends.flatMap((ended, index) => successIn(ended, all[index] as Locked));
+    if (successes.length > 0) await recordAllApplied(sql, successes, 'send');
+    for (const [index, { job, attempt, ...how }] of ends.entries()) {
+      const locked = all[index] as Locked;
+      if ('withheld' in how) await recordWithheld(locked, job, attempt, how.withheld);
+      else await recordSetback(locked, job, attempt, how.invoked);
+    }
+  });
+}
+
 /** Two clocks, because the monotonic one stops with a suspended machine, and the other can be set back. */
 function stopwatch(): () => number {
   const [monotonic, wall] = [performance.now(), Date.now()];
@@ -83,53 +117,66 @@ function stopwatch(): () => number {
  * An operator can cancel or terminate in the Temporal UI, and a queued call can run before the rows have heard. So each
  * claim asks first. If Temporal does not answer, this throws.
  */
-async function catchUp({ services: { database, host }, task }: Job): Promise<void> {
-  const news = await host.newsOf(task.id);
-  if (news === 'cancelled') await stopTask(database.sql, task.id, CANCELLED);
-  if (news === 'closed') await endTerminated(database, task.id);
+async function catchUp({ database, host }: Services, tasks: Task[]): Promise<void> {
+  for (const [workflowId, served] of groupBy(tasks, workflowOf)) {
+    const news = await host.newsOf(workflowId);
+    for (const { id } of served) {
+      if (news === 'cancelled') await stopTask(database.sql, id, CANCELLED);
+      if (news === 'closed') await endTerminated(database, id);
+    }
+  }
 }
 
-/** The claim is given back, since its handler was never called. */
-function withhold(job: Job, attempt: Attempt, why: string): Promise<void> {
-  return record(job, async (locked) => {
-    const detail = `Nothing was sent, because ${why}`;
-    if (await recordFailure(locked, attempt, 'withheld', detail))
-      await delayCall(locked.sql, attempt.key, { status: 'recovering', detail }, backoff(waitedMs(job), 5000));
-  });
+/** A call, and the send that its worker wants to make. */
+export interface Outgoing {
+  dispatch: Job;
+  wish: Sending | Resending;
 }
 
-/** Claims an attempt and, if it gets one, leaves that with the witness, runs the handler and records how that ended. */
-export async function claimAndSend(job: Job, wish: Sending | Resending): Promise<void> {
+async function deliver({ dispatch: job, wish }: Outgoing, attempt: Send, sinceClaim: () => number): Promise<Ended> {
+  const unheard = await job.services.host.witness(attempt).then(() => undefined, messageOf);
+  if (unheard) return { job, attempt, withheld: `Temporal could not witness it: ${excerpt(unheard)}` };
+  const leftMs = job.tool.timeoutMs - sinceClaim();
+  if (leftMs <= 0) return { job, attempt, withheld: 'the worker stalled past the deadline.' };
   const { preview } = wish.to === 'send' ? wish.facts : wish.effect;
-  const { database, host } = job.services;
-  const [marks] = await Promise.all([host.witnessed(), catchUp(job)]);
+  return { job, attempt, invoked: await invoke(job, job.tool.handlers.run, preview, leftMs) };
+}
+
+/**
+ * Claims attempts in one transaction, leaves them with the witness in one signal, and runs their handlers at once.
+ * Each end is recorded as soon as it is known, with any others that are known by then. Returns how many it claimed.
+ */
+export async function claimAndSend(services: Services, group: Outgoing[]): Promise<number> {
+  const { database, host } = services;
+  const tasks = group.map(({ dispatch }) => dispatch.task);
+  const [marks] = await Promise.all([host.witnessed(), catchUp(services, tasks)]);
   const claimed = await database.transaction(async (sql) => {
     if (await hasUnnoticedLoss(sql, marks)) return 'behind';
-    const [attempt] = await passGate(sql, job.services, [{ dispatch: job, wish }]);
-    if (!attempt) return undefined;
+    const keys = (await passGate(sql, services, group)).map(({ key }) => key);
     // The wait for the gate's locks is not the handler's time. The stopwatch starts before the database reads the
     // claim's age, so this worker's deadline is never later than the ledger's.
-    const sinceRead = stopwatch();
-    const { ageMs, ...send } = await sendOf(sql, attempt.key);
-    return { send, sinceClaim: () => ageMs + sinceRead() };
+    return { sinceRead: stopwatch(), sends: keys.length > 0 ? await sendsOf(sql, keys) : [] };
   });
-  if (claimed === 'behind') return freezeForLoss(database, marks);
-  if (!claimed) return;
-  const { send, sinceClaim } = claimed;
+  if (claimed === 'behind') {
+    await freezeForLoss(database, marks);
+    return 0;
+  }
 
-  const unheard = await host.witness(send).then(() => undefined, messageOf);
-  if (unheard) return withhold(job, send, `Temporal could not witness it: ${excerpt(unheard)}`);
-  const leftMs = job.tool.timeoutMs - sinceClaim();
-  if (leftMs <= 0) return withhold(job, send, 'the worker stalled past the deadline.');
-  const invoked = await invoke(job, job.tool.handlers.run, preview, leftMs);
-  await record(job, (locked) => recordOutcome(locked, job, send, invoked));
-
-  if ('error' in invoked) void invoked.late?.then((value) => recordLateSuccess(job, send, value));
+  const recordEnd = batched(recordEnds);
+  const sending = claimed.sends.map(async ({ ageMs, ...send }) => {
+    const outgoing = only(group.filter(({ dispatch }) => dispatch.call.key === send.key));
+    const ended = await deliver(outgoing, send, () => ageMs + claimed.sinceRead());
+    await recordEnd(ended);
+    if ('invoked' in ended && 'error' in ended.invoked)
+      void ended.invoked.late?.then((value) => recordLateSuccess(ended.job, send, value));
+  });
+  await Promise.all(sending);
+  return sending.length;
 }
 
 async function recordLateSuccess(job: Job, attempt: Attempt, value: unknown): Promise<void> {
   if (!isSuccess(value)) return;
-  await record(job, (locked) => recordApplied(locked, attempt, 'send', success(value.data))).catch((error: unknown) =>
+  await record([job], (all) => recordApplied(only(all), attempt, 'send', success(value.data))).catch((error: unknown) =>
     job.services.log.error(
       { taskId: job.task.id, key: attempt.key, cause: messageOf(error) },
       'A late success was not recorded.',

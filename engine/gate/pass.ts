@@ -9,7 +9,7 @@ import { publishAbout } from '../../store/events.js';
 import { takeProbe } from '../../store/holds.js';
 import { type Attempt, claim } from '../../store/ledger.js';
 import { recordAbsent, recordResend } from '../../store/outcomes.js';
-import { openRequest } from '../../store/requests.js';
+import { openRequest, openRequests } from '../../store/requests.js';
 import { finishAsApplied } from '../../store/settlement.js';
 import { type Locked, lockTasks, mayAct } from '../../store/tasks.js';
 import type { Dispatch } from '../calls/invoke.js';
@@ -27,6 +27,8 @@ const isAsking = ({ requests }: CallRows): boolean => requests.at(-1)?.outcome =
 
 /** The wish was made before the lock. Since then a rejection, a stop or another attempt may have come. */
 function stillStands(wish: Wish, then: Dispatch, rows: CallRows): boolean {
+  // The worker has asked Temporal only about the workflow that served the task then.
+  if (rows.task.run !== then.task.run) return false;
   switch (wish.to) {
     case 'send':
       return stateOf(rows, then.dispatchedAt).name === 'ready' && rows.requests.length === then.requests.length;
@@ -54,19 +56,20 @@ async function writeHold(
     await publishAbout(sql, call.key, { type: 'effect.held', reason: detail, ...about });
 }
 
-export async function writeAsk(
-  locked: Locked,
-  { call }: CallRows,
-  verdict: Extract<Verdict, { next: 'ask' }>,
-): Promise<void> {
-  const { sql } = locked;
-  const { asking, lookAgainInMs } = verdict;
-  await openRequest(locked, call.key, asking);
+type Ask = Extract<Verdict, { next: 'ask' }>;
+
+/** A call whose request is open waits for nothing else, unless its doubt is still looked up. */
+async function awaitAnswer(sql: Sql, { call }: CallRows, { lookAgainInMs }: Ask): Promise<void> {
   if (lookAgainInMs !== undefined) await delayCall(sql, call.key, { status: 'recovering' }, lookAgainInMs);
   else if (call.delay) await clearDelay(sql, call.key);
 }
 
-/** Writes any verdict but a first claim, which is written with the others of its list. */
+export async function writeAsk(locked: Locked, rows: CallRows, verdict: Ask): Promise<void> {
+  await openRequest(locked, rows.call.key, verdict.asking);
+  await awaitAnswer(locked.sql, rows, verdict);
+}
+
+/** Writes a verdict, but for a first claim and a request, which are written with the others of their list. */
 async function write(locked: Locked, services: Services, candidate: Candidate, verdict: Verdict): Promise<Attempt[]> {
   const { sql, task } = locked;
   const { call, wish, requests } = candidate;
@@ -75,7 +78,7 @@ async function write(locked: Locked, services: Services, candidate: Candidate, v
     case 'claim':
       return wish.to === 'resend' ? [await recordResend(locked, wish.effect, wish.how, wish.terms)] : [];
     case 'ask':
-      await writeAsk(locked, candidate, verdict);
+      await awaitAnswer(sql, candidate, verdict);
       // Whatever waits behind its old signatures may go on.
       if (requests.length > 0) await wakeSharers(sql, call.key);
       return [];
@@ -137,17 +140,24 @@ export async function passGate(sql: Sql, services: Services, list: Passing[]): P
   const snapshot = await loadSnapshot(sql, services, entries, { lock: true });
   const verdicts = decide(snapshot);
 
+  const decided = snapshot.candidates.map((candidate, index) => ({
+    locked: { sql, task: candidate.task, now: candidate.now },
+    candidate,
+    verdict: verdicts[index] as Verdict,
+  }));
   const intents = verdicts.flatMap((verdict) => (verdict.next === 'claim' && verdict.intent) || []);
+  const openings = decided.flatMap(({ locked, candidate, verdict }) =>
+    verdict.next === 'ask' ? { locked, topic: candidate.call.key, asking: verdict.asking } : [],
+  );
   const [, claimed] = await Promise.all([
     describe(sql, snapshot.candidates),
     intents.length > 0 ? claim(sql, intents) : [],
+    openings.length > 0 && openRequests(sql, openings),
   ]);
-  const attempts: Attempt[] = [...claimed];
-  for (const [index, candidate] of snapshot.candidates.entries()) {
-    const locked = { sql, task: candidate.task, now: candidate.now };
-    attempts.push(...(await write(locked, services, candidate, verdicts[index] as Verdict)));
-  }
-  return attempts;
+  const resent = await Promise.all(
+    decided.map(({ locked, candidate, verdict }) => write(locked, services, candidate, verdict)),
+  );
+  return [...claimed, ...resent.flat()];
 }
 
 /** Ends a call that sent nothing, unless another effect has its business key: then it waits for that, or repeats it. */

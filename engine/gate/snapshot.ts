@@ -15,9 +15,9 @@ import { topicsUnjudged } from '../../store/deliveries.js';
 import { amountAhead, type Obstacles, obstaclesTo } from '../../store/holds.js';
 import type { LedgerRow, Resend, Terms } from '../../store/ledger.js';
 import { findMandates, lockMandates, type Mandate, usedOf } from '../../store/mandates.js';
-import { type AccountRecord, accountRecordOf, lockPayees } from '../../store/payees.js';
+import { type AccountRecord, accountRecordsOf, lockPayees } from '../../store/payees.js';
 import { lastSignedAlongEdits, type Request } from '../../store/requests.js';
-import { lockLimits, type Usage, usageOf } from '../../store/spending.js';
+import { lockLimits, type Usage, usagesOf } from '../../store/spending.js';
 import { mayUndo } from '../../store/undos.js';
 import type { Tool } from '../../tool-registry/catalog.js';
 import type { Facts } from '../calls/facts.js';
@@ -135,13 +135,13 @@ function once(): <Value>(name: unknown[], read: () => Promise<Value>) => Promise
   };
 }
 
+type Owner = Particulars & { tenant: string };
+
 /** The locks come first, in the order that all claims take them: business keys, payees, limits, and then mandates. */
-function lockFor(sql: Sql, services: Services, entries: Entry[]): Promise<unknown> {
+function lockFor(sql: Sql, services: Services, entries: Entry[], owners: Owner[], payees: Owner[]): Promise<unknown> {
   const limited = entries.flatMap((entry) =>
     limitsFor(services, entry).map(({ max }) => ({ tenant: entry.task.tenant, currency: max.currency })),
   );
-  const owners = entries.map((entry) => ({ ...particularsIn(entry), tenant: entry.task.tenant }));
-  const payees = owners.filter(({ account }, index) => account && entries[index]?.wish.to === 'send');
   const mandated = entries.filter(mayUseMandate).map(({ task, call }) => ({ tenant: task.tenant, tool: call.tool }));
   return Promise.all([
     lockKeys(sql, owners),
@@ -164,25 +164,31 @@ export async function loadSnapshot(
   const { limits, approvers } = services;
   const shared = once();
   const listed = entries.map(({ call }) => call.key);
-  const locking = lock && lockFor(sql, services, entries);
-  const sharing = sharersOf(
-    sql,
-    entries.map((entry) => ({ ...particularsIn(entry), tenant: entry.task.tenant })),
-  );
+  const owners = entries.map((entry) => ({ ...particularsIn(entry), tenant: entry.task.tenant }));
+  const withAccounts = owners.filter(({ account }, index) => account && entries[index]?.wish.to === 'send');
+  const locking = lock && lockFor(sql, services, entries, owners, withAccounts);
+  const sharing = sharersOf(sql, owners);
   const requestIds = entries.flatMap((entry) => requestOf(entry)?.id ?? []);
   const deciding = requestIds.length > 0 ? countedDecisions(sql, ...requestIds) : [];
   const asked = entries.flatMap(({ task, requests }) => (requests.length > 0 ? task.id : []));
   const judging: string[] | Promise<string[]> = asked.length > 0 ? topicsUnjudged(sql, asked) : [];
 
-  async function usageFor({ task, call }: Entry, particulars: Particulars, limit: Limit): Promise<LimitUsage> {
-    const line = limitLine(limit, task.tenant, particulars);
+  const vouching = withAccounts.length > 0 ? accountRecordsOf(sql, withAccounts) : [];
+
+  async function usageFor(index: number, { task, call }: Entry, limit: Limit): Promise<LimitUsage> {
+    const { tenant } = task;
+    const line = limitLine(limit, tenant, owners[index] as Particulars);
+    const name = JSON.stringify(line);
     // A review leaves each call in its line. Summing what is ahead of each would take quadratic time.
-    const assumed = !lock && call.line === JSON.stringify(line) ? limit.max.value : '0';
-    const [usage, value] = await Promise.all([
-      shared(line, () => usageOf(sql, limit, task.tenant, particulars)),
-      lock && limit.whenExceeded === 'wait' ? amountAhead(sql, JSON.stringify(line), call.key, listed) : assumed,
+    const assumed = !lock && call.line === name ? limit.max.value : '0';
+    const place = call.heldAt ? call.key : '';
+    const [usages, value] = await Promise.all([
+      shared([tenant, limits.indexOf(limit)], () => usagesOf(sql, limit, tenant, owners)),
+      lock && limit.whenExceeded === 'wait'
+        ? shared([line, place], () => amountAhead(sql, name, place, listed))
+        : assumed,
     ]);
-    return { ...usage, limit, line, ahead: toMinor({ ...limit.max, value }) };
+    return { ...(usages[index] as Usage), limit, line, ahead: toMinor({ ...limit.max, value }) };
   }
 
   async function mandatesFor(entry: Entry, { account = '' }: Particulars): Promise<MandateUsage[]> {
@@ -207,19 +213,16 @@ export async function loadSnapshot(
     );
   }
 
-  async function candidateOf(entry: Entry): Promise<Candidate> {
+  async function candidateOf(entry: Entry, index: number): Promise<Candidate> {
     const { task, call, wish } = entry;
     const { tenant } = task;
     const particulars = particularsIn(entry);
-    const { payee, payeeId, account } = particulars;
     const sends = wish.to === 'send';
-    const [repeat, accounts, usages, undoable, obstacles, signedBefore, mandates, sharers, decisions, unjudged] =
+    const [repeat, records, usages, undoable, obstacles, signedBefore, mandates, sharers, decisions, unjudged] =
       await Promise.all([
         sends && particulars.businessKey === null ? memoryOfRepeat(sql, tenant, call.tool, call.argsHash) : undefined,
-        sends && account
-          ? shared([tenant, payee, payeeId, account], () => accountRecordOf(sql, tenant, particulars))
-          : undefined,
-        Promise.all(limitsFor(services, entry).map((limit) => usageFor(entry, particulars, limit))),
+        vouching,
+        Promise.all(limitsFor(services, entry).map((limit) => usageFor(index, entry, limit))),
         wish.to === 'end' || !task.undoes || mayUndo(sql, task.undoes, call.key),
         wish.to === 'end' ? undefined : shared([tenant, call.tool], () => obstaclesTo(sql, tenant, call.tool)),
         sends && call.edits ? lastSignedAlongEdits(sql, task.id, call.edits) : undefined,
@@ -236,7 +239,7 @@ export async function loadSnapshot(
       ...obstacles,
       particulars,
       repeat,
-      accounts,
+      accounts: records[withAccounts.indexOf(owners[index] as Owner)],
       usages,
       mandates,
       undoable,

@@ -1,7 +1,7 @@
 // A change of approvers is news to the requests that wait, and no signal brings it. So workers read them all in turn.
 
 import { countedDecisions } from '../../store/decisions.js';
-import { findRequest, openRequests, type Request } from '../../store/requests.js';
+import { findRequest, pageOfOpenRequests, type Request } from '../../store/requests.js';
 import { nudge } from '../../store/sweeping.js';
 import { withTask } from '../../store/tasks.js';
 import type { Services } from '../services.js';
@@ -28,7 +28,7 @@ function closeIfCarried(services: Services, { id, body }: Request): Promise<void
 export async function reviewRequests(services: Services): Promise<void> {
   const { database, approvers } = services;
   const { sql } = database;
-  for (let page = await openRequests(sql, '', PAGE_SIZE); page.length > 0; ) {
+  for (let page = await pageOfOpenRequests(sql, '', PAGE_SIZE); page.length > 0; ) {
     const decisions = await countedDecisions(sql, ...page.map(({ id }) => id));
     for (const request of page) {
       const stored = decisions.filter(({ requestId }) => requestId === request.id);
@@ -38,6 +38,6 @@ export async function reviewRequests(services: Services): Promise<void> {
       else if (noticeOf(state, stored, votes) !== request.notice)
         await nudge(sql, request.body.taskId, 'recheck', request.topic);
     }
-    page = page.length < PAGE_SIZE ? [] : await openRequests(sql, page.at(-1)?.id ?? '', PAGE_SIZE);
+    page = page.length < PAGE_SIZE ? [] : await pageOfOpenRequests(sql, page.at(-1)?.id ?? '', PAGE_SIZE);
   }
 }

@@ -28,7 +28,7 @@ import {
 import { invokeAfter } from '../calls/invoke.js';
 import type { Services } from '../services.js';
 import { refusal } from '../tasks/caller.js';
-import { planOneCall, recordOneCall } from '../tasks/one-call.js';
+import { planOneCall, recordOneCalls } from '../tasks/one-call.js';
 
 type Step = { task: NewTask & Undoing; call: NewCall; effect: Undoable };
 type Plan = { next: 'step'; step: Step } | { next: 'end'; problem?: string } | { next: 'wait' };
@@ -140,14 +140,14 @@ async function plan(services: Services, undo: Undo & { now: Date }): Promise<Pla
 async function takeStep(locked: Locked, undo: Undo, { task, call, effect }: Step): Promise<void> {
   const { sql } = locked;
   // A replay that began before the undo did has finished once its key's lock is free.
-  await lockKeysOf(sql, effect.key);
+  await lockKeysOf(sql, [effect.key]);
   const current = (await appliedEffects(sql, undo.taskId)).find(({ key }) => key === effect.key);
   if (!current || isLeftAlone(undo, current)) return;
   const added = await addTask(sql, task);
   if (added === 'revoked')
     return endUndo(sql, undo, `An undo runs under the grant of ${task.subject}, which was revoked.`);
   if (added === 'exists') return;
-  await recordOneCall(sql, task.id, call);
+  await recordOneCalls(sql, [{ taskId: task.id, call }]);
   await noteStep(sql, undo, task.id);
   await nudge(sql, task.id, 'start');
 }

@@ -18,7 +18,7 @@ import type { Admitted, Ended } from '../reports.js';
 import { type LoopServices, refTo } from '../services.js';
 import { allFit } from '../turns/offer.js';
 import { asRefused, checkScopes, openEnvelope, parseInput, refusal, revoked } from './caller.js';
-import { planWork, recordOneCall } from './one-call.js';
+import { planWork, recordOneCalls } from './one-call.js';
 
 type Admission = Admitted | Ended;
 type Firing = { scheduleId: string; scheduledAt: Date };
@@ -99,7 +99,7 @@ async function store(services: LoopServices, id: string, verified: Verified): Pr
     if (added === 'inserted' && sealed && submission?.envelope !== sealed)
       throw refusal('The submission was withdrawn.');
     if (added === 'revoked') throw revoked(grant.subject);
-    if (added === 'inserted' && call) await recordOneCall(sql, id, call);
+    if (added === 'inserted' && call) await recordOneCalls(sql, [{ taskId: id, call }]);
     if (submission?.stop) await stopTask(sql, id, submission.stop);
     return added;
   });

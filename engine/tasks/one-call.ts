@@ -9,11 +9,11 @@ import { type CallResult, NO_USAGE, type Stop, type TaskStatus } from '../../pro
 import { mandateWork, oneCallOf, type Work } from '../../protocol/work.js';
 import type { NewCall } from '../../store/calls.js';
 import { clockOf, type Sql } from '../../store/database.js';
-import { completeTask, endTask } from '../../store/ending.js';
+import { completeTasks, endTask } from '../../store/ending.js';
 import { wholeResult } from '../../store/results.js';
 import { statusOf } from '../../store/status.js';
-import { mayAct, withTask } from '../../store/tasks.js';
-import { callsOfStep, recordTurn } from '../../store/transcript.js';
+import { mayAct, type Task, withTasks } from '../../store/tasks.js';
+import { recordTurns, soleCalls } from '../../store/transcript.js';
 import { hasScopes, type Tool } from '../../tool-registry/catalog.js';
 import { labelOf } from '../label.js';
 import { planMandate } from '../mandates/grant.js';
@@ -29,9 +29,20 @@ export async function planOneCall(taskId: string, caller: Identity, tool: Tool, 
   if (!parsed.ok) throw refusal(`The arguments do not fit the tool ${name}: ${parsed.problem}`);
   const argsHash = hashOf(parsed.args);
   return {
-    ...{ key: stepKey(taskId, name, 1, argsHash), step: 1, tool: name, label: labelOf(name, proposed) },
-    ...{ mutating: effect !== 'read', dispatched: true, looping: false, definition: fingerprint },
-    ...{ proposed, args: parsed.args, argsHash, droppedIdentity: parsed.dropped, status: null, shown: null },
+    key: stepKey(taskId, name, 1, argsHash),
+    step: 1,
+    tool: name,
+    label: labelOf(name, proposed),
+    mutating: effect !== 'read',
+    dispatched: true,
+    looping: false,
+    definition: fingerprint,
+    proposed,
+    args: parsed.args,
+    argsHash,
+    droppedIdentity: parsed.dropped,
+    status: null,
+    shown: null,
   };
 }
 
@@ -60,27 +71,40 @@ export async function planWork(
   throw refusal(`There is no tool "${asked.tool}" with \`direct: true\`.`);
 }
 
-/** In the transaction that adds its task. */
-export async function recordOneCall(sql: Sql, taskId: string, call: NewCall): Promise<void> {
+/** In the transaction that adds their tasks. */
+export async function recordOneCalls(sql: Sql, planned: { taskId: string; call: NewCall }[]): Promise<void> {
   const usage = { ...NO_USAGE, steps: 1, inputTokens: 0, outputTokens: 0, cachedTokens: 0 };
   const turn = { step: 1, content: null, offered: [], note: null, concluding: false, contextFrom: 1, usage };
-  await recordTurn(sql, taskId, { ...turn, calls: [call] });
+  await recordTurns(
+    sql,
+    planned.map(({ taskId, call }) => ({ ...turn, taskId, calls: [call] })),
+  );
 }
 
 function failureOf({ status, message = 'The call did not succeed.' }: CallResult): Stop {
   return { code: status as Exclude<typeof status, 'ok' | 'edited'>, message };
 }
 
-/** Ends the task with its call's result. Undefined while the call has none, or if the task has been stopped. */
-export function endOneCall({ database }: Services, taskId: string): Promise<TaskStatus | undefined> {
-  return withTask(database, taskId, async (locked) => {
-    const { sql, task } = locked;
-    if (task.state !== 'running') return statusOf(sql, task);
-    const call = (await callsOfStep(sql, taskId, 1)).find(({ status }) => status !== 'edited');
-    if (!mayAct(task) || !call?.status) return undefined;
-    const result = await wholeResult(sql, call);
-    const ending =
-      result.status === 'ok' ? completeTask(locked, result.data ?? null) : endTask(locked, failureOf(result), []);
-    return statusOf(sql, await ending);
+/** Ends each task with its call's result, and returns those that have ended. One that has been stopped is left to `finish`. */
+export function endOneCalls({ database }: Services, taskIds: string[]): Promise<Task[]> {
+  return withTasks(database, taskIds, async (all, sql) => {
+    const calls = new Map((await soleCalls(sql, taskIds)).map((call) => [call.taskId, call]));
+    const [ended, succeeded]: [Task[], Task[]] = [[], []];
+    for (const locked of all) {
+      const { task } = locked;
+      const call = calls.get(task.id);
+      if (task.state !== 'running') ended.push(task);
+      if (!mayAct(task) || !call?.status) continue;
+      const result = await wholeResult(sql, call);
+      if (result.status === 'ok') succeeded.push({ ...task, output: result.data ?? null });
+      else ended.push(await endTask(locked, failureOf(result), []));
+    }
+    return succeeded.length > 0 ? [...ended, ...(await completeTasks(sql, succeeded))] : ended;
   });
+}
+
+/** Undefined while the call has no result, or if the task has been stopped. */
+export async function endOneCall(services: Services, taskId: string): Promise<TaskStatus | undefined> {
+  const [task] = await endOneCalls(services, [taskId]);
+  return task && statusOf(services.database.sql, task);
 }

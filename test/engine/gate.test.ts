@@ -435,7 +435,7 @@ test('a call does not end as expired if a failover has reopened its request sinc
 test('a step that neither reports nor changes a row throws', async () => {
   const worker = await unsigned();
   const call = await worker.propose({ id: 'A' }, { tenant });
-  worker.services.database = { sql, transaction: async () => undefined };
+  worker.services.database = { sql, transaction: async () => ({ sends: [] }) };
   await expect(worker.run(call)).rejects.toThrow('neither reported nor changed a row');
 });
 

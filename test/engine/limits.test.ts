@@ -5,7 +5,7 @@ import { usageOf } from '../../store/spending.js';
 import { eventually } from '../support/stack.js';
 import { cfo, first, lost, noting, openWorkbench, payTool } from './workbench.js';
 
-const { database, sql, deploy, pass, newTenant } = await openWorkbench();
+const { database, sql, deploy, now, pass, newTenant } = await openWorkbench();
 let bank;
 let tenant;
 beforeEach(() => {
@@ -113,10 +113,31 @@ describe('a limit', () => {
     const spent = [];
     for (let id = 0; id < 8; id++) {
       await worker.start({ id: `${id}` }, { tenant });
-      spent.push(Number((await usageOf(sql, worker.services.limits[0], tenant, null)).spent) / 10_000);
+      spent.push(Number((await usageOf(sql, worker.services.limits[0], tenant, { payee: null })).spent) / 10_000);
       await pass('35 min');
     }
     expect(spent).toEqual([1, 2, 3, 4, 5, 5, 5, 5]);
+  });
+
+  test('by payee counts to the second, across hours and minutes, under an ID or a name', async () => {
+    const payee = ({ to }) => ({ ...(to === 'id' && { id: 'V1' }), name: 'Nord', account: 'DE1' });
+    const worker = await ungated({ payee }, { limits: [limit({ max: '9000.00', per: '2h', by: 'payee' })] });
+    for (const [index, gap] of ['3 s', '59 s', '7 min', '61 min', '0 s'].entries()) {
+      await worker.start({ id: `${index}`, eur: `${2 ** index}`, to: index % 2 ? 'id' : 'name' }, { tenant });
+      await pass(gap);
+    }
+    const times = await sql`select sent_at from effects where tenant = ${tenant} order by 1`;
+    const spentSince = async (moment, who) => {
+      const windowMs = (await now()) - moment;
+      return Number((await usageOf(sql, { ...worker.services.limits[0], windowMs }, tenant, who)).spent) / 100;
+    };
+    for (const [index, { sentAt }] of times.entries()) {
+      const later = 32 - 2 ** index;
+      expect(await spentSince(sentAt - 900, { payee: 'NORD' })).toBe(later);
+      expect(await spentSince(sentAt - 900, { payee: 'Nord', payeeId: 'V1' })).toBe(later);
+      expect(await spentSince(sentAt - 900, { payee: 'Nord', payeeId: 'V2' })).toBe(later & 0b10101);
+      expect(await spentSince(sentAt.getTime() + 2, { payee: 'Nord' })).toBe(later - 2 ** index);
+    }
   });
 
   test('for some tenants replaces the like general one for them alone', async () => {

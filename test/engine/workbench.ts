@@ -16,7 +16,7 @@ import { takeEndedHolds } from '../../engine/holds/lines.js';
 import { judgeDecisions } from '../../engine/requests/judge.js';
 import { requestRelease } from '../../engine/requests/release.js';
 import { checkSettlement } from '../../engine/settlement/check.js';
-import { planWork, recordOneCall } from '../../engine/tasks/one-call.js';
+import { planWork, recordOneCalls } from '../../engine/tasks/one-call.js';
 import { rowFor } from '../../engine/turns/proposals.js';
 import { mandateWork } from '../../protocol/work.js';
 import { localService } from '../../service/local.js';
@@ -198,7 +198,7 @@ export async function openWorkbench() {
         const call = await planWork(services, taskId, caller, work);
         const task = { ...caller, ...work, id: taskId, input: null, fingerprint: '', batch: null, scheduledAt: null };
         await insertTask(database, task);
-        await recordOneCall(sql, taskId, call);
+        await recordOneCalls(sql, [{ taskId, call }]);
         return { taskId, key: call.key, ...(await run({ taskId, key: call.key })) };
       },
       /** Runs a settlement's check, if one is due. */
