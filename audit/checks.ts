@@ -58,6 +58,13 @@ function whyNotCarriedOut(record: AuditRecord, request: AuditedRequest, vote: Vo
   return isSigned(detail) ? [] : ["The ledger's result is not the one that was signed."];
 }
 
+/** `prune` keeps every file that a signature covers. */
+function lostFiles({ files = [] }: AuditRecord, { body, decisions }: AuditedRequest): string[] {
+  return (decisions.length > 0 ? (body.files ?? []) : [])
+    .filter((signed) => !files.some(({ sha256 }) => sha256 === signed.sha256))
+    .map(({ name }) => `Request ${body.id}: Its signatures cover the file "${name}", which the task no longer has.`);
+}
+
 /** `task` is the one that the request must name. */
 async function checkRequest(
   record: AuditRecord,
@@ -171,7 +178,10 @@ export async function problemsIn(record: AuditRecord, pinned?: PinnedApprover[])
   const problems: string[] = [];
   const byTopic = new Map<string, AuditedRequest[]>();
   for (const request of record.requests) {
-    problems.push(...(await checkRequest(record, record.task, request, pinned)).problems);
+    problems.push(
+      ...(await checkRequest(record, record.task, request, pinned)).problems,
+      ...lostFiles(record, request),
+    );
     byTopic.set(request.topic, [...(byTopic.get(request.topic) ?? []), request]);
   }
   const granted: Granted[] = [];

@@ -2,6 +2,7 @@
 
 import type { Approver } from '../auth/quorum.js';
 import type { RequestOutcome } from '../protocol/events.js';
+import type { FileRef } from '../protocol/files.js';
 import type { Json } from '../protocol/json.js';
 import type { Money } from '../protocol/money.js';
 import type { RequestBody, Signature } from '../protocol/request.js';
@@ -92,6 +93,9 @@ export interface AuditRecord {
   freezes?: AuditedFreeze[];
   /** From version 3 on: those under which its effects were sent. */
   mandates?: AuditedMandate[];
+  /** From version 3 on: the task's files that are still stored, and whether they were exported beside this one. */
+  files?: FileRef[];
+  withFiles?: boolean;
 }
 
 export const MANIFEST_FILE = 'manifest.json';

@@ -5,6 +5,7 @@ import { readPrivateKey } from '../auth/approver-keys.js';
 import { type Choice, signDecision } from '../auth/decision.js';
 import type { Settings } from '../config/settings.js';
 import { CountersignError } from '../protocol/errors.js';
+import { type CheckedFile, checkCount, checkFile, type FileRef, type NewFile, sha256Of } from '../protocol/files.js';
 import { taskOfRequest, tenantOf } from '../protocol/ids.js';
 import { limits } from '../protocol/limits.js';
 import type { Bounds } from '../protocol/mandate.js';
@@ -22,6 +23,8 @@ export interface Submission {
   agent: string;
   goal: string;
   input?: unknown;
+  /** PDFs, images and texts for the model and the signers. One that the caller may read can be named by its hash. */
+  files?: (NewFile | FileRef)[];
   /** Unique within the tenant. Submitting it again returns the first task. Default: a random one. */
   id?: string;
   /** The caller's JWT. */
@@ -109,13 +112,33 @@ export function about(wholeId: string): { id: string; tenant: string } {
   return { id: wholeId.slice(wholeId.indexOf('/') + 1).toWellFormed(), tenant: tenantOf(wholeId) };
 }
 
+const hasBytes = <File extends NewFile | FileRef>(file: File): file is Extract<File, NewFile> => 'data' in Object(file);
+
 export async function startTask(service: Service, asked: Submission | DirectCall): Promise<TaskStatus> {
+  const given = checkCount(('files' in asked && asked.files) || []);
+  const checked: (CheckedFile | FileRef)[] = await Promise.all(
+    given.map((file) => (hasBytes(file) ? checkFile(file) : file)),
+  );
   // Checked here too, since JSON would drop or alter what it cannot carry.
-  const { agent, goal, input, batch } = workOf(asked);
+  const { agent, goal, input, files, batch } = workOf({ ...asked, files: checked });
+  const asking = { token: asked.token && String(asked.token).trim() };
+  for (const file of checked) {
+    if (hasBytes(file)) await service.call('addFile', { name: file.name, type: file.type, data: file.data }, asking);
+  }
   // The ID is chosen here, so that a request which is sent again starts no second task.
   const { id = randomUUID() } = asked;
-  const work = 'tool' in asked ? { tool: asked.tool, args: asked.args } : { agent, goal, input };
-  return service.call('startTask', { ...work, id, batch }, { token: asked.token && String(asked.token).trim() });
+  const work = 'tool' in asked ? { tool: asked.tool, args: asked.args } : { agent, goal, input, files };
+  return service.call('startTask', { ...work, id, batch }, asking);
+}
+
+/** A server is not taken at its word: these are the bytes that the hash names, or it throws. */
+export async function fetchFile(service: Service, taskId: string, { name, sha256 }: FileRef): Promise<Uint8Array> {
+  const { data } = await service.call('getFile', { sha256, tenant: about(taskId).tenant }, { taskId });
+  if ((await sha256Of(data)) === sha256) return data;
+  throw new CountersignError(
+    'refused',
+    `The server gave other bytes for the file "${excerpt(name)}" than its hash names. Do not sign.`,
+  );
 }
 
 export async function askForMandate(service: Service, { token, ...asked }: MandateOrder): Promise<TaskStatus> {

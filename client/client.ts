@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import type { Config } from '../config/define.js';
 import { type Environment, loadSettings } from '../config/settings.js';
+import type { FileRef } from '../protocol/files.js';
 import type { Json } from '../protocol/json.js';
 import type { OpenRequest, Receipt } from '../protocol/request.js';
 import type { TaskStatus } from '../protocol/task.js';
@@ -9,6 +10,7 @@ import {
   cancelTask,
   type DirectCall,
   decide,
+  fetchFile,
   type MandateOrder,
   openService,
   pendingRequests,
@@ -65,6 +67,8 @@ export interface Client<Of extends Config = Config> {
   pending(filter?: RequestFilter): Promise<OpenRequest[]>;
   /** An open request, or an approved one that can still be rejected. */
   show(requestId: string): Promise<OpenRequest>;
+  /** The bytes of one of the files of a task or of its request, checked against their hash. */
+  file(of: string | { taskId: string }, file: FileRef): Promise<Uint8Array>;
   /** Signs a verdict on a request, and says whether it counted. */
   decide(signing: Signing): Promise<Receipt>;
   /** Closes the connections, so that the process can end. Tasks go on. */
@@ -91,6 +95,7 @@ export function createClient<Of extends Config = Config>(options: ClientOptions 
     cancel: (task: TaskRef<unknown>, options?: { by?: string }) => cancelTask(service, idOf(task), options?.by),
     pending: (filter?: RequestFilter) => pendingRequests(service, filter),
     show: (requestId: string) => showRequest(service, requestId),
+    file: (of: TaskRef<unknown>, file: FileRef) => fetchFile(service, idOf(of), file),
     decide: (signing: Signing) => decide(service, signing),
     close: () => service.close(),
   };

@@ -4,6 +4,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { peekClaims } from '../auth/identity.js';
 import type { Settings } from '../config/settings.js';
+import { bounded } from '../protocol/bounded.js';
 import { within } from '../protocol/deadline.js';
 import { backoff } from '../protocol/duration.js';
 import { CountersignError, type ErrorCode, messageOf } from '../protocol/errors.js';
@@ -23,6 +24,7 @@ interface Exchange {
   /** In place of the client's own. */
   token?: string;
   once?: true;
+  file?: 'body' | 'answer';
 }
 
 const TOKENS_KEPT = 10_000;
@@ -46,7 +48,19 @@ function bearer(token: string | undefined): string {
   throw new CountersignError('refused', 'The token was refused: it is not a JWT.');
 }
 
-async function answerOf(response: Response, origin: string): Promise<unknown> {
+function requestFor({ body, file }: Exchange, authorization: string): RequestInit {
+  if (!body) return { headers: { authorization } };
+  const { type, data } = file
+    ? (body as { type: string; data: Uint8Array<ArrayBuffer> })
+    : { type: 'application/json', data: JSON.stringify(body) };
+  return { method: 'POST', headers: { authorization, 'content-type': type }, body: data };
+}
+
+async function answerOf(response: Response, origin: string, { file }: Exchange): Promise<unknown> {
+  if (response.ok && file === 'answer') {
+    const data = new Uint8Array(await bounded(response, limits.fileBytes).arrayBuffer());
+    return { type: response.headers.get('content-type'), data };
+  }
   const answer: unknown = await response.json().catch(() => undefined);
   if (response.ok && isObject(answer)) return answer;
   if (isObject(answer) && typeof answer.code === 'string' && typeof answer.detail === 'string') {
@@ -62,6 +76,7 @@ async function answerOf(response: Response, origin: string): Promise<unknown> {
 /** Puts each field of an operation's input where its route takes it. */
 function exchangeFor(base: string, name: Name, input: object): Exchange {
   const { method, path, placeOf } = placesOf(OPERATIONS[name]);
+  const { once, file } = OPERATIONS[name];
   const fields = Object.entries(input).filter(([, value]) => value !== undefined);
   const placed = (place: string): Record<string, string> =>
     Object.fromEntries(fields.filter(([field]) => placeOf(field) === place));
@@ -69,7 +84,7 @@ function exchangeFor(base: string, name: Name, input: object): Exchange {
     base + path.replace(/\{(\w+)\}/g, (_, field) => encodeURIComponent(placed('path')[field]?.toWellFormed() ?? '')),
   );
   target.search = new URLSearchParams(placed('query')).toString();
-  return { target, body: method === 'POST' ? placed('body') : undefined, once: OPERATIONS[name].once };
+  return { target, body: method === 'POST' ? placed('body') : undefined, once, file };
 }
 
 export function serviceOverHttp(settings: Settings, url: string, source: TokenSource): Service {
@@ -82,13 +97,12 @@ export function serviceOverHttp(settings: Settings, url: string, source: TokenSo
   const tokens = new Map<string, string>();
   let reached = false;
 
-  async function attempt({ target, body, token, once }: Exchange): Promise<unknown> {
+  async function attempt(asked: Exchange): Promise<unknown> {
+    const { target, token, once } = asked;
     const authorization = bearer(token ?? (typeof source === 'function' ? await source() : source));
-    const request: RequestInit = body
-      ? { method: 'POST', headers: { authorization, 'content-type': 'application/json' }, body: JSON.stringify(body) }
-      : { headers: { authorization } };
+    const request = requestFor(asked, authorization);
     const exchange = async (signal: AbortSignal): Promise<unknown> =>
-      answerOf(await fetch(target, { ...request, redirect: 'manual', signal }), origin);
+      answerOf(await fetch(target, { ...request, redirect: 'manual', signal }), origin, asked);
     return within(ANSWER_DEADLINE_MS, exchange, closed).catch((error: Error) => {
       if (error instanceof CountersignError) throw error;
       const next = once ? 'It may have arrived all the same.' : 'Check COUNTERSIGN_URL.';

@@ -3,6 +3,7 @@ export type { Choice } from '../auth/decision.js';
 export type { Config } from '../config/define.js';
 export type { Environment } from '../config/settings.js';
 export { CountersignError, type ErrorCode } from '../protocol/errors.js';
+export type { FileRef, NewFile } from '../protocol/files.js';
 export type { Json, JsonObject } from '../protocol/json.js';
 export type { Bounds } from '../protocol/mandate.js';
 export type { Money } from '../protocol/money.js';

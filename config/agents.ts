@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { LanguageModel, ToolSpec } from '../models/types.js';
 import { FINAL_ANSWER } from '../protocol/built-ins.js';
 import { messageOf } from '../protocol/errors.js';
+import { FILE_TYPES } from '../protocol/files.js';
 import type { Json, JsonObject } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import type { Usage } from '../protocol/task.js';
@@ -29,6 +30,7 @@ export interface Agent {
   budget: Usage;
   maxRepeats: number;
   contextTokens: number;
+  fileTypes: string[];
   maxOutputTokens: number | undefined;
   providerOptions: Record<string, JsonObject> | undefined;
   input: CompiledValue | undefined;
@@ -59,6 +61,7 @@ const shape = z.strictObject({
     .prefault({}),
   maxRepeats: count.default(2),
   contextTokens: count.default(100_000),
+  fileTypes: z.array(z.enum(FILE_TYPES)).default(FILE_TYPES),
   maxOutputTokens: count.optional(),
   providerOptions: z.record(z.string(), z.record(z.string(), z.json())).optional(),
   input: schema,

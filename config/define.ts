@@ -33,6 +33,8 @@ export interface AgentDefinition<
   maxRepeats?: number;
   /** Older turns are compacted beyond about this many tokens. Default 100,000. */
   contextTokens?: number;
+  /** The types of PDF and image that the model can read, for a server that would drop the others unsaid. Default: all. */
+  fileTypes?: string[];
   maxOutputTokens?: number;
   /** Passed to the AI SDK provider, such as `{ anthropic: { thinking } }`. */
   providerOptions?: Record<string, JsonObject>;

@@ -5,13 +5,16 @@ import { limits } from '../protocol/limits.js';
 import { excerpt } from '../protocol/text.js';
 import { dialectOf } from './dialects.js';
 import { faultOf, lostBody } from './faults.js';
+import { cannotTake, documentsOf, droppedFiles, filesOf } from './files.js';
 import { offer } from './offer.js';
 import { endingOf, readReply } from './reply.js';
 import { authorOf, buildPrompt, ECHO, type StoredReply } from './transcript.js';
-import type { Fault, LanguageModel, ModelRequest, Reply } from './types.js';
+import type { Fault, LanguageModel, ModelFile, ModelRequest, Reply } from './types.js';
 import { tokensLost, tokensOf, truncationWarning } from './usage.js';
 
 const TIMEOUT_MS = 600_000;
+
+const tokensIn = (files: ModelFile[]): number => files.reduce((sum, { tokens }) => sum + tokens, 0);
 
 /** One request to the model. It never throws and never retries: waiting belongs on the workflow's durable timers. */
 export async function ask(model: LanguageModel, request: ModelRequest): Promise<Reply | Fault> {
@@ -20,7 +23,10 @@ export async function ask(model: LanguageModel, request: ModelRequest): Promise<
   } catch (error) {
     const body = lostBody(error);
     const { instructions, opening, turns, tools, signal } = request;
-    const usage = body === undefined ? undefined : tokensLost(body, [instructions, opening, turns, tools]);
+    const usage =
+      body === undefined
+        ? undefined
+        : tokensLost(body, [instructions, opening, turns, tools], tokensIn(filesOf(request)));
     return { ...faultOf(error, signal), ...(usage && { usage }) };
   }
 }
@@ -32,7 +38,7 @@ async function generate(model: LanguageModel, request: ModelRequest): Promise<Re
   const offered = offer(request.tools, dialectOf(model));
   const tools = offered.map(({ wire }) => wire);
   const { prompt, prefix } = buildPrompt(model, request, tools);
-  // For text and function tools, v4 has the same shapes as v3.
+  // But for a file's data, v4 has the same shapes as v3.
   const result = await (model as LanguageModelV3).doGenerate({
     prompt,
     // `required` forces the only tool. llama.cpp would ignore a choice that names it.
@@ -42,7 +48,10 @@ async function generate(model: LanguageModel, request: ModelRequest): Promise<Re
     abortSignal: request.signal,
   });
   const ending = endingOf(result);
-  const usage = tokensOf(result, [prompt, tools]);
+  const documents = documentsOf(request);
+  const usage = tokensOf(result, [prompt, tools], tokensIn(documents));
+  const dropped = documents.length > 0 && droppedFiles(result);
+  if (dropped) return { ...cannotTake(documents, `Its package warns: ${excerpt(dropped)}.`), usage };
   if (ending === 'broken') {
     const message = `The model's provider broke off the reply (${excerpt(result.finishReason.raw ?? 'error', 60)}).`;
     return { kind: 'fault', fault: 'transient', message, usage };

@@ -7,6 +7,7 @@ import type {
 } from '@ai-sdk/provider';
 import type { JsonObject } from '../protocol/json.js';
 import { dialectNameOf } from './dialects.js';
+import { fileParts, withoutBytes } from './files.js';
 import { OWN_ID, PORTABLE_ID, uniqueCallIds, wireName } from './names.js';
 import type { LanguageModel, ModelRequest, PastTurn } from './types.js';
 
@@ -40,9 +41,9 @@ const storedReply = (turn: PastTurn): StoredReply => turn.content as StoredReply
 /** Providers refuse blank text and lone surrogates. */
 const sendable = (text: string, ifBlank: string): string => (text.trim() ? text.toWellFormed() : ifBlank);
 
-const userMessage = (text: string): LanguageModelV3Message => ({
+const userMessage = (text: string, files: ReturnType<typeof fileParts> = []): LanguageModelV3Message => ({
   role: 'user',
-  content: [{ type: 'text', text: sendable(text, 'Continue.') }],
+  content: [{ type: 'text', text: sendable(text, 'Continue.') }, ...files],
 });
 
 export function toolsCalledIn(turns: PastTurn[]): string[] {
@@ -61,14 +62,14 @@ export function buildPrompt(
   const prompt: LanguageModelV3Prompt = [];
   const append = (message: LanguageModelV3Message): void => {
     prompt.push(message);
-    hash?.update(JSON.stringify(message));
+    hash?.update(JSON.stringify(message, message.role === 'user' ? withoutBytes : undefined));
   };
   const callId = uniqueCallIds();
   // Anthropic checks the form of an ID, whatever a gateway before it has made up.
   const ownId = dialectNameOf(model) === 'anthropic' ? PORTABLE_ID : OWN_ID;
 
   if (request.instructions.trim()) append({ role: 'system', content: request.instructions.toWellFormed() });
-  append(userMessage(request.opening));
+  append(userMessage(request.opening, fileParts(model, request, request.files)));
   for (const turn of request.turns) {
     const { author, prefix, parts, echo } = storedReply(turn);
     const isOwn = author === authorOf(model);
@@ -83,6 +84,8 @@ export function buildPrompt(
     append({ role: 'assistant', content: isSilent ? [{ type: 'text', text: '(no reply)' }] : content, ...echoed });
     const results = resultsOf(turn, content);
     if (results.length > 0) append({ role: 'tool', content: results });
+    // Not inside the results, where Chat Completions takes only text.
+    if (turn.files?.length) append({ role: 'user', content: fileParts(model, request, turn.files) });
     // A prompt that ended with the model's own words would ask it to extend them.
     if (turn.note || results.length === 0) append(userMessage(turn.note ?? ''));
   }

@@ -1,3 +1,4 @@
+import type { FileRef } from '../protocol/files.js';
 import type { Json, JsonObject } from '../protocol/json.js';
 
 /** The form in which a provider takes tool schemas. `'plain'` sends them as they are. */
@@ -22,11 +23,18 @@ export interface ToolSpec {
   schema: Record<string, unknown>;
 }
 
+export interface ModelFile extends FileRef {
+  /** An estimate. */
+  tokens: number;
+}
+
 export interface PastTurn {
   /** A `Reply.content`, verbatim. */
   content: Json;
   /** One for each of the reply's calls, in the same order. */
   results: { text: string; isError: boolean }[];
+  /** Those that its calls returned. */
+  files?: ModelFile[];
   /** A user message after the results. */
   note?: string;
 }
@@ -35,7 +43,11 @@ export interface ModelRequest {
   instructions: string;
   /** The first user message. It changes when old turns are compacted. */
   opening: string;
+  /** Those that the task began with. */
+  files?: ModelFile[];
   turns: PastTurn[];
+  /** The bytes of each file of the opening and the turns, by its hash. */
+  contents?: Map<string, Uint8Array>;
   tools: ToolSpec[];
   /** The final constrained step: one tool, forced where the provider allows. */
   force?: boolean;

@@ -1,24 +1,28 @@
 import type { LanguageModelV3GenerateResult, LanguageModelV3Prompt } from '@ai-sdk/provider';
+import { withoutBytes } from './files.js';
 import type { Tokens } from './types.js';
 
 const CHARS_PER_TOKEN = 4;
 
 /** Without an estimate, a server that reports no usage would never exhaust a budget. */
-function count(reported: number | undefined, content: unknown): number {
+function count(reported: number | undefined, content: unknown, fileTokens = 0): number {
   const isSound = reported !== undefined && reported > 0 && reported < 2 ** 31;
-  return Math.ceil(isSound ? reported : JSON.stringify(content).length / CHARS_PER_TOKEN);
+  return Math.ceil(isSound ? reported : JSON.stringify(content, withoutBytes).length / CHARS_PER_TOKEN + fileTokens);
 }
 
-export function tokensOf({ usage, content }: LanguageModelV3GenerateResult, sent: unknown): Tokens {
-  const inputTokens = count(usage?.inputTokens?.total, sent);
+export function tokensOf({ usage, content }: LanguageModelV3GenerateResult, sent: unknown, fileTokens = 0): Tokens {
+  const inputTokens = count(usage?.inputTokens?.total, sent, fileTokens);
   const cachedTokens = Math.min(Math.max(Math.ceil(usage?.inputTokens?.cacheRead || 0), 0), inputTokens);
   return { inputTokens, outputTokens: count(usage?.outputTokens?.total, content), cachedTokens };
 }
 
 /** A body that could not be read as a reply may still say what it cost. */
-export function tokensLost(body: string, sent: unknown): Tokens {
+export function tokensLost(body: string, sent: unknown, fileTokens = 0): Tokens {
   const stated = (names: string): number => Number(new RegExp(`"(?:${names})_tokens":\\s*(\\d+)`).exec(body)?.[1]);
-  const [inputTokens, outputTokens] = [count(stated('prompt|input'), sent), count(stated('completion|output'), body)];
+  const [inputTokens, outputTokens] = [
+    count(stated('prompt|input'), sent, fileTokens),
+    count(stated('completion|output'), body),
+  ];
   return { inputTokens, outputTokens, cachedTokens: 0 };
 }
 

@@ -16,6 +16,14 @@ export const limits = {
   resultBytes: 16 * 1024 * 1024,
   /** A longer result is stored whole, and the model reads it a page at a time. */
   resultPageChars: 8000,
+  fileBytes: 20 * 1024 * 1024,
+  fileNameChars: 255,
+  /** Those that a task starts with, or that one call returns. */
+  filesAtOnce: 10,
+  /** With all that its calls return. Each of its requests lists them. */
+  filesPerTask: 100,
+  /** An upload counts against its caller's rate as one more request for each so many bytes. */
+  fileBytesPerRequest: 256 * 1024,
   nesting: 32,
   toolsPerTurn: 5,
   /** Retrieval remembers this many of a tenant's latest uses of each tool. */

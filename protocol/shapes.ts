@@ -15,6 +15,12 @@ const time = z.iso.datetime();
 
 export const money = z.object({ value: text.describe('A decimal, such as 1250.00.'), currency: text });
 
+export const file = z.object({
+  name: text,
+  type: text.describe('A media type, such as application/pdf.'),
+  sha256: text.regex(/^[0-9a-f]{64}$/, 'expected a SHA-256 in lower-case hex'),
+});
+
 export const keyed = z.object({
   businessKey: text.nullable().describe('The first, where there are several.'),
   businessKeys: z.array(text).optional().describe('Absent unless there are several.'),
@@ -142,6 +148,7 @@ export const requestBody = z.object({
     .describe('Until then a lost attempt may still land, so not_applied and retry do not count.'),
   fence: z.int().nullable().describe('The attempt that the request is about.'),
   warnings: z.array(text).optional().describe('What a signer must weigh first. A batch never signs such a request.'),
+  files: z.array(file).optional().describe('Those that its task had when it opened.'),
   newPayee: z.literal(true).optional().describe('The ledger has no account on record for this payee.'),
   dueAt: time.optional().describe('The call is not sent before then.'),
   editable: z.array(text).optional().describe('The arguments that an edit may set.'),

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { FileRef } from './files.js';
 import type { Json } from './json.js';
 import { keysOf } from './particulars.js';
 import type * as shapes from './shapes.js';
@@ -22,6 +23,8 @@ export type ResultStatus =
 export interface CallResult {
   status: ResultStatus;
   data?: Json;
+  /** Those that a read returned. The model gets them after the result. */
+  files?: FileRef[];
   message?: string;
   /** The result is that of an earlier call with the same business key. Nothing ran. */
   replayed?: true;

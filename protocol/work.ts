@@ -1,4 +1,5 @@
 import { CountersignError } from './errors.js';
+import { checkCount, checkRef, type FileRef } from './files.js';
 import { hashOf } from './hash.js';
 import { checkLabel } from './ids.js';
 import { byteLength, type Json, nestsBeyond, whyNotJson } from './json.js';
@@ -10,6 +11,8 @@ export interface Work {
   agent: string;
   goal: string;
   input?: Json;
+  /** Absent if there are none. */
+  files?: FileRef[];
   batch?: string;
 }
 
@@ -35,8 +38,8 @@ export function oneCallOf(agent: string): { kind: string; tool: string } | undef
 }
 
 /** Tells a repeated submission from a reused ID. */
-export function fingerprintOf({ agent, goal, input }: Work): string {
-  return hashOf([agent, goal, input ?? null]);
+export function fingerprintOf({ agent, goal, input, files }: Work): string {
+  return hashOf([agent, goal, input ?? null, ...(files ?? [])]);
 }
 
 function refuse(message: string): never {
@@ -65,6 +68,7 @@ export function checkWork(work: { [Field in keyof Work]?: unknown }): asserts wo
   }
   if (!goal.isWellFormed()) refuse('The task is not plain JSON: goal holds a lone surrogate.');
   checkInput(input);
+  if (work.files !== undefined) checkCount(work.files as FileRef[]).forEach(checkRef);
   if (byteLength(JSON.stringify([goal, input])) > limits.workJsonBytes) {
     refuse(
       `The goal and input are over the limit of ${limits.workJsonBytes} bytes as JSON. Remove the goal's control characters.`,
@@ -72,7 +76,7 @@ export function checkWork(work: { [Field in keyof Work]?: unknown }): asserts wo
   }
 }
 
-type Asked = { id?: string; batch?: string } & (
+type Asked = { id?: string; batch?: string; files?: FileRef[] } & (
   | { agent: string; goal: string; input?: unknown }
   | { tool: string; args?: unknown }
 );
@@ -87,9 +91,14 @@ export function workOf(asked: Asked): Work {
   // By its agent, since the name that lists show for a direct call starts one too.
   else if (oneCallOf(work.agent)?.kind === 'call')
     refuse('A direct call needs an "id", so that a retry cannot make it twice.');
-  return work;
+  const files = checkCount(asked.files ?? []).map(checkRef);
+  if (files.length > 0 && oneCallOf(work.agent)) refuse("Only an agent's task takes files.");
+  return files.length > 0 ? { ...work, files } : work;
 }
 
 export function reusedId(taskId: string): CountersignError {
-  return new CountersignError('conflict', `The task ${taskId} exists with another agent, goal or input. Use a new ID.`);
+  return new CountersignError(
+    'conflict',
+    `The task ${taskId} exists with another agent, goal, input or files. Use a new ID.`,
+  );
 }

@@ -1,9 +1,11 @@
 // A route for each row of the service's table. It verifies the token before it reads the body.
+
 import { Hono, type HonoRequest, type MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import { z } from 'zod';
 import { checkExact } from '../models/arguments.js';
 import { messageOf } from '../protocol/errors.js';
+import { tooLarge } from '../protocol/files.js';
 import { isObject, type JsonObject, nestsBeyond } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import type { Logger } from '../protocol/log.js';
@@ -11,7 +13,7 @@ import { excerpt } from '../protocol/text.js';
 import type { Caller } from '../service/caller.js';
 import type { GuardedService } from '../service/guarded.js';
 import type { Operation } from '../service/operation.js';
-import { type Name, OPERATIONS, placesOf } from '../service/table.js';
+import { type Name, OPERATIONS, type Output, placesOf } from '../service/table.js';
 import { openApiDocument } from './openapi.js';
 import { Problem, problemOf, responseOf } from './problem.js';
 
@@ -25,6 +27,33 @@ const bounded = bodyLimit({
     throw misfit(`The body is over the limit of ${limits.bodyBytes} bytes.`, 413);
   },
 });
+
+const boundedFile = bodyLimit({
+  maxSize: limits.fileBytes,
+  onError({ req }) {
+    throw misfit(tooLarge(req.query('name') ?? '').message, 413);
+  },
+});
+
+/** A stranger may have written the file, so no browser may show it, guess its type, or run it on this origin. */
+const INERT = {
+  'content-disposition': 'attachment',
+  'content-security-policy': "sandbox; default-src 'none'; frame-ancestors 'none'",
+  'cross-origin-resource-policy': 'same-origin',
+  'x-content-type-options': 'nosniff',
+};
+
+const download = ({ type, data }: Output<'getFile'>): Response =>
+  new Response(data as Uint8Array<ArrayBuffer>, { headers: { ...INERT, 'content-type': type } });
+
+async function fileBody(request: HonoRequest): Promise<object> {
+  const type = request.header('content-type');
+  if (/^multipart\//i.test(type ?? ''))
+    throw misfit("Send the file's own bytes as the body, as `curl --data-binary @FILE` does, and not a form.", 415);
+  // curl says this when it is told nothing.
+  const unstated = type === 'application/x-www-form-urlencoded';
+  return { type: unstated ? undefined : type, data: new Uint8Array(await request.arrayBuffer()) };
+}
 
 /** `JSON.parse` alone would round an account number, and take the last of two amounts. */
 async function exactBody(request: HonoRequest): Promise<JsonObject> {
@@ -59,7 +88,7 @@ async function inputOf(request: HonoRequest, operation: Operation): Promise<obje
   const { input } = operation;
   const takesBody =
     !(input instanceof z.ZodObject) || Object.keys(input.shape).some((field) => placeOf(field) === 'body');
-  const body = takesBody ? await exactBody(request) : {};
+  const body = takesBody ? await (operation.file ? fileBody : exactBody)(request) : {};
   const query = Object.entries(request.queries());
   const misplaced = [
     ...Object.keys(body).filter((field) => placeOf(field) !== 'body'),
@@ -67,7 +96,9 @@ async function inputOf(request: HonoRequest, operation: Operation): Promise<obje
   ];
   if (misplaced[0] !== undefined) throw misfit(`"${excerpt(misplaced[0])}" does not go there, or is given twice.`);
   const fields =
-    operation === OPERATIONS.startTask ? withIdempotencyKey(body, request.header('idempotency-key')) : body;
+    operation === OPERATIONS.startTask
+      ? withIdempotencyKey(body as JsonObject, request.header('idempotency-key'))
+      : body;
   return { ...fields, ...request.query(), ...request.param() };
 }
 
@@ -98,9 +129,10 @@ export function createApp(service: GuardedService, log: Logger, closing: AbortSi
   };
   for (const [name, operation] of Object.entries(OPERATIONS) as [Name, Operation][]) {
     const { method, path } = placesOf(operation);
-    app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), identify, bounded, async (c) =>
-      c.json((await service.perform(c.get('caller'), name, await inputOf(c.req, operation))) as object),
-    );
+    app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), identify, operation.file ? boundedFile : bounded, async (c) => {
+      const output = await service.perform(c.get('caller'), name, await inputOf(c.req, operation));
+      return operation.file === 'answer' ? download(output as Output<'getFile'>) : c.json(output as object);
+    });
   }
 
   app.get('/healthz', (c) => service.checkHealth().then(() => c.json({ ok: true })));

@@ -26,6 +26,7 @@ const NAMED: Record<string, z.ZodType> = {
   TaskStatus: shapes.taskStatus,
   Effect: shapes.effect,
   Money: shapes.money,
+  FileRef: shapes.file,
   Wait: shapes.wait,
   Problem: problem,
   AgentTask: agentTask,
@@ -60,8 +61,10 @@ function schemaOf(shape: z.ZodType, defined = false): Schema {
 
 const asJson = (schema: Schema): object => ({ content: { 'application/json': { schema } } });
 
-const answering = (shape: z.ZodType): object => ({
-  200: { description: 'The answer.', ...asJson(schemaOf(shape)) },
+const AS_BYTES = { content: { '*/*': { schema: { type: 'string', format: 'binary' } } } };
+
+const answering = (shape: z.ZodType, bytes = false): object => ({
+  200: { description: 'The answer.', ...(bytes ? AS_BYTES : asJson(schemaOf(shape))) },
   default: {
     description: 'An RFC 9457 problem.',
     content: { 'application/problem+json': { schema: schemaOf(problem) } },
@@ -94,8 +97,8 @@ function describe(operationId: string, operation: Operation): object {
     description: WHO[operation.who].words,
     security: [{ token: [] }],
     parameters: operationId === 'startTask' ? [IDEMPOTENCY_KEY] : parameters,
-    ...(body && { requestBody: { required: true, ...asJson(body) } }),
-    responses: answering(operation.output),
+    ...(body && { requestBody: { required: true, ...(operation.file ? AS_BYTES : asJson(body)) } }),
+    responses: answering(operation.output, operation.file === 'answer'),
   };
 }
 

@@ -6,7 +6,7 @@ import { CountersignError } from '../protocol/errors.js';
 import { checkSchema } from '../store/schema.js';
 import { createLink } from '../temporal/link.js';
 import { type Context, contextOf } from './operation.js';
-import { type Input, type Name, type Output, perform } from './table.js';
+import { type Input, type Name, OPERATIONS, type Output, perform } from './table.js';
 
 export interface Asking {
   /** In place of the client's own. */
@@ -60,8 +60,9 @@ export function localService(settings: Settings, log: Context['log'] = { warn() 
         waiting: <Result>(wait: () => Promise<Result>) => wait(),
         spend() {},
       };
+      const output = await perform(await opening, caller, name, input);
       // Through JSON, so that it is the very answer that the door would give.
-      return JSON.parse(JSON.stringify(await perform(await opening, caller, name, input)));
+      return OPERATIONS[name].file === 'answer' ? output : JSON.parse(JSON.stringify(output));
     },
     close() {
       closing.abort();

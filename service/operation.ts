@@ -58,6 +58,8 @@ export interface Operation<
   route: `${'GET' | 'POST'} /v1/${string}`;
   /** The fields of a POST that go in its query all the same. */
   inQuery?: string[];
+  /** Over HTTP, this is a file's own bytes and not JSON. To the operation it is `{ type, data }`. */
+  file?: 'body' | 'answer';
   input: Input;
   output: Output;
   who: keyof typeof WHO;

@@ -1,14 +1,18 @@
 // Starting a task: a row first, and then its workflow.
+
 import { parsePublicKey } from '../auth/deployment-keys.js';
 import { type Envelope, seal } from '../auth/envelope.js';
 import { tenantIn } from '../auth/identity.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
+import type { FileRef } from '../protocol/files.js';
 import { reservedId, taskIdOf } from '../protocol/ids.js';
 import type { TaskStatus } from '../protocol/task.js';
 import { fingerprintOf, reusedId, type Work } from '../protocol/work.js';
 import { isServed } from '../store/configs.js';
+import { keepUploads, readableFiles, unknownFile } from '../store/files.js';
 import { addSubmission, refuseSubmission } from '../store/submissions.js';
 import { markLost } from '../store/sweeping.js';
+import { findTask } from '../store/tasks.js';
 import type { Caller } from './caller.js';
 import type { Context } from './operation.js';
 import { type Found, findTaskOrSubmission, readStatus } from './status.js';
@@ -29,6 +33,26 @@ export const tenantOfCaller = ({ link }: Context, caller: Caller): string =>
 
 export const sealFor = ({ link }: Context, envelope: Envelope): Promise<string> =>
   seal(envelope, parsePublicKey(link.settings.publicKey));
+
+/** Attaching a file takes the right to read it. From here on it is kept, however long the task is queued. */
+async function holdFiles(
+  { database }: Context,
+  caller: Caller,
+  tenant: string,
+  taskId: string,
+  files: FileRef[],
+): Promise<void> {
+  // A repeat gets the first task, even once its files are pruned.
+  if (await findTask(database.sql, taskId)) return;
+  const readable = await readableFiles(
+    database.sql,
+    { ...caller, tenant },
+    files.map(({ sha256 }) => sha256),
+  );
+  const hidden = files.find(({ sha256 }) => !readable.includes(sha256));
+  if (hidden) throw unknownFile(hidden);
+  await database.transaction((sql) => keepUploads(sql, { tenant, taskId }, files));
+}
 
 /** Throws unless this is the same work, sent again by the same caller. */
 function checkRepeat({ id, owner, row }: Found, caller: Caller, fingerprint: string): void {
@@ -53,6 +77,7 @@ export async function submit(
   const tenant = tenantOfCaller(context, caller);
   const id = taskIdOf(tenant, name);
   const fingerprint = fingerprintOf(work);
+  if (work.files) await holdFiles(context, caller, tenant, id, work.files);
   const envelope = await sealFor(context, { ...work, taskId: id, token: tokenOf(caller), triggered });
   const submission = {
     id,

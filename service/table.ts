@@ -6,6 +6,7 @@ import { excerpt } from '../protocol/text.js';
 import { type Caller, Denied, WHO } from './caller.js';
 import { type Context, invalid, type Operation } from './operation.js';
 import { CONTROL_OPERATIONS } from './operations/controls.js';
+import { FILE_OPERATIONS } from './operations/files.js';
 import { LEDGER_OPERATIONS } from './operations/ledger.js';
 import { MANDATE_OPERATIONS } from './operations/mandates.js';
 import { PAYMENT_OPERATIONS } from './operations/payments.js';
@@ -17,6 +18,7 @@ import { UPCOMING_OPERATIONS } from './operations/upcoming.js';
 
 const TABLE = {
   ...TASK_OPERATIONS,
+  ...FILE_OPERATIONS,
   ...REQUEST_OPERATIONS,
   ...LEDGER_OPERATIONS,
   ...UPCOMING_OPERATIONS,

@@ -1,6 +1,7 @@
 // Columns are named one by one: these rows are the audit file's format, which a migration must not change.
 
 import { CountersignError } from '../protocol/errors.js';
+import { distinctFiles, type FileRef } from '../protocol/files.js';
 import { addTo } from '../protocol/groups.js';
 import type { Json } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
@@ -27,6 +28,7 @@ interface TaskRecord {
   freezes: Row[];
   undos: Row[];
   mandates: Row[];
+  files: FileRef[];
 }
 
 /** Rows by their parent's ID, without it. */
@@ -134,6 +136,16 @@ async function mandatesOf(sql: Sql, taskId: string): Promise<Row[]> {
   return mandates;
 }
 
+/** Those that are still stored. Once a task is pruned, only its requests have their names. */
+async function filesOf(sql: Sql, taskId: string, requests: Row[]): Promise<FileRef[]> {
+  const { files, held } = only(
+    await sql<{ files: FileRef[] | null; held: string[] }>`
+      select files, array(select sha256 from task_files where task_id = id) as held from tasks where id = ${taskId}`,
+  );
+  const named = files ?? requests.flatMap(({ body }) => (body as RequestBody).files ?? []);
+  return distinctFiles(named).filter(({ sha256 }) => held.includes(sha256));
+}
+
 /** All that the rows say about a task, as of one instant, even while it runs. */
 export function readTaskRecord(database: Database, taskId: string): Promise<TaskRecord> {
   return database.transaction(async (sql) => {
@@ -148,12 +160,14 @@ export function readTaskRecord(database: Database, taskId: string): Promise<Task
     const [revocation = null] = await sql<Row>`
       select revoked_at, revoked_by from revocations join tasks using (tenant, subject)
       where id = ${taskId} and revoked_at >= granted_at`;
+    const requests = await requestsOf(sql, taskId);
     return {
       task: { ...task, revocation },
       turns: await sql<Row>`
         select step, offered, content, note, created_at from turns where task_id = ${taskId} order by step`,
       calls: await callsOf(sql, taskId),
-      requests: await requestsOf(sql, taskId),
+      requests,
+      files: await filesOf(sql, taskId, requests),
       refusedDecisions: await sql<Row>`
         select created_at as refused_at, receipt, jws from decisions
         where task_id = ${taskId} and not counted order by id`,

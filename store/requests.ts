@@ -1,4 +1,5 @@
 import type { RequestFacts, RequestOutcome } from '../protocol/events.js';
+import { distinctFiles } from '../protocol/files.js';
 import { requestIdOf } from '../protocol/ids.js';
 import { limits } from '../protocol/limits.js';
 import type { RequestBody, RequestKind } from '../protocol/request.js';
@@ -78,6 +79,7 @@ function bodyOf({ locked: { task, now }, asking }: Opening, id: string, deployme
     notBefore: null,
     fence: null,
     ...asked,
+    ...(task.files && { files: distinctFiles(task.files) }),
     ...(task.undoes && { undo: undoOf(task) }),
     ...(warnings.length > 0 && { warnings }),
     openedAt: now.toISOString(),

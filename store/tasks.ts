@@ -5,6 +5,7 @@ import type { RequestBody } from '../protocol/request.js';
 import type { Pause, Stop, TaskError, TaskState, Usage } from '../protocol/task.js';
 import { reopenBatches } from './batches.js';
 import { columnsOf, type Database, fromRow, json, only, type Sql } from './database.js';
+import type { TaskFile } from './files.js';
 
 export interface NewTask extends Identity {
   id: string;
@@ -50,6 +51,7 @@ export interface Task extends NewTask, Undoing, Required<Usage> {
   createdAt: Date;
   /** The workflow of the run that serves it. Null if it has a workflow of its own. */
   run: string | null;
+  files: TaskFile[] | null;
 }
 
 /** The one workflow that serves a task. */

@@ -1,6 +1,6 @@
 import type { LanguageModelV3CallOptions, LanguageModelV3Content, LanguageModelV3Prompt } from '@ai-sdk/provider';
 import type { LanguageModel } from '../models/types.js';
-import { COMPACTED_HEADING, INPUT_HEADING } from '../protocol/built-ins.js';
+import { COMPACTED_HEADING, FILE_HEADING, INPUT_HEADING } from '../protocol/built-ins.js';
 import type { CallResult } from '../protocol/task.js';
 
 export interface ScriptedCall {
@@ -16,6 +16,8 @@ export type ScriptedStep = string | ScriptedCall | ScriptedCall[];
 export interface ScriptedTurn {
   goal: string;
   input: unknown;
+  /** Those that the task began with, and then those that its calls returned. A text is in UTF-8. */
+  files: { name: string; type: string; data: Buffer }[];
   /** 1 on the first turn. Compacted turns are not counted. */
   step: number;
   offered: string[];
@@ -25,9 +27,17 @@ export interface ScriptedTurn {
 }
 
 function turnOf(prompt: LanguageModelV3Prompt, offered: string[]): ScriptedTurn {
-  const [opening = '', ...notes] = prompt.flatMap(({ role, content }) =>
-    role === 'user' ? content.flatMap((part) => (part.type === 'text' ? part.text : [])) : [],
-  );
+  const parts = prompt.flatMap(({ role, content }) => (role === 'user' ? content : []));
+  const [opening = '', ...texts] = parts.map((part) => (part.type === 'text' ? part.text : undefined));
+  const notes = texts.flatMap((text) => (text === undefined || text.startsWith(FILE_HEADING) ? [] : text));
+  const files = texts.flatMap((text, index) => {
+    if (!text?.startsWith(FILE_HEADING)) return [];
+    const [heading = ''] = text.split('\n', 1);
+    const next = parts[index + 2];
+    const data =
+      next?.type === 'file' ? Buffer.from(String(next.data), 'base64') : Buffer.from(text.slice(heading.length + 1));
+    return { ...JSON.parse(heading.slice(FILE_HEADING.length)), data };
+  });
   const [task = '', compacted] = opening.split(COMPACTED_HEADING);
   const inputAt = task.lastIndexOf(INPUT_HEADING);
   const [inputLine] = task.slice(inputAt + INPUT_HEADING.length).split('\n');
@@ -46,6 +56,7 @@ function turnOf(prompt: LanguageModelV3Prompt, offered: string[]): ScriptedTurn 
   return {
     goal: inputAt < 0 ? task : task.slice(0, inputAt),
     input: inputAt < 0 ? undefined : JSON.parse(inputLine ?? ''),
+    files,
     step: replies.length + 1,
     offered,
     results,

@@ -1,4 +1,5 @@
 import type { Duration } from '../protocol/duration.js';
+import type { NewFile } from '../protocol/files.js';
 import type { InputSchema } from './tool.js';
 
 // A registered symbol, so that a provider's JSON can never pass for an outcome, and a second copy of the library's can.
@@ -6,7 +7,7 @@ const OUTCOME: unique symbol = Symbol.for('countersign.outcome');
 
 export type Marked<Shape> = Shape & { readonly [OUTCOME]: true };
 
-export type Ok<Data> = Marked<{ status: 'ok'; data: Data }>;
+export type Ok<Data> = Marked<{ status: 'ok'; data: Data; files?: NewFile[] }>;
 export type Accepted = Marked<{ status: 'accepted'; data: unknown }>;
 export type Returned = Marked<{ status: 'returned'; message: string }>;
 export type Failed = Marked<{ status: 'failed'; message: string }>;
@@ -34,7 +35,9 @@ export type Outcome = MutationOutcome | Empty | Pending | Ask | NotApplied | Ret
 const mark = <const Shape>(shape: Shape): Marked<Shape> => ({ ...shape, [OUTCOME]: true });
 
 export const outcome = {
-  ok: <Data = null>(data?: Data): Ok<Data> => mark({ status: 'ok', data: (data ?? null) as Data }),
+  /** The model reads `files` after the data, and the task's later requests list them. */
+  ok: <Data = null>(data?: Data, options?: { files?: NewFile[] }): Ok<Data> =>
+    mark({ status: 'ok', data: (data ?? null) as Data, ...(options?.files && { files: options.files }) }),
   /** The provider has taken it, and settles it later. The tool's `settlement` follows it from there. */
   accepted: (data?: unknown): Accepted => mark({ status: 'accepted', data: data ?? null }),
   /** For `settlement.check`: the money has come back, or never left. It frees the business key. */

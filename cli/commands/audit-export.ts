@@ -6,13 +6,16 @@ import { MANIFEST_FILE, type Manifest, TASK_FILE_ENDING } from '../../audit/reco
 import { type DeploymentKey, parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import { loadSettings, noRoute } from '../../config/settings.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
+import type { FileRef } from '../../protocol/files.js';
 import { hashOf } from '../../protocol/hash.js';
+import { tenantOf } from '../../protocol/ids.js';
 import { describePeriod, type Period } from '../../protocol/report.js';
 import type { Mark } from '../../protocol/witness.js';
 import {
   checkWhole,
   type Database,
   type Link,
+  loadFile,
   readTaskRecord,
   tasksOfPeriod,
   withLedger,
@@ -21,9 +24,10 @@ import {
 import { usageError } from '../options.js';
 import { note, print } from '../output.js';
 import { checkPeriod, sinceOption, untilOption } from '../period.js';
+import { folderBeside, saveFiles } from '../signing/documents.js';
 import { writeNew } from '../signing/files.js';
 
-type Options = Period & { tenant?: string; out?: string };
+type Options = Period & { tenant?: string; out?: string; files?: true };
 
 const fileFor = (taskId: string): string =>
   taskId.replace(/[^\p{L}\p{N}]+/gu, '-').replace(/^-/, '') + TASK_FILE_ENDING;
@@ -32,10 +36,23 @@ const fileFor = (taskId: string): string =>
 const fileInFolder = (taskId: string): string =>
   fileFor(`${taskId.replace(/\W+/g, '-').slice(0, 60)}-${hashOf(taskId).slice(0, 16)}`);
 
-async function writeTask(database: Database, key: DeploymentKey, taskId: string, file: string): Promise<string> {
+async function bytesOf({ sql }: Database, taskId: string, { name, sha256 }: FileRef): Promise<Uint8Array> {
+  const file = await loadFile(sql, tenantOf(taskId), sha256);
+  if (file) return file.data;
+  throw new CountersignError('conflict', `The file "${name}" was pruned during the export. Export again.`);
+}
+
+async function writeTask(
+  database: Database,
+  key: DeploymentKey,
+  taskId: string,
+  file: string,
+  withFiles = false,
+): Promise<string> {
   const record = await readTaskRecord(database, taskId);
   try {
-    const { bytes, signature } = signAudit(record, key);
+    const { bytes, signature } = signAudit({ ...record, withFiles }, key);
+    if (withFiles) await saveFiles(folderBeside(file), record.files, (each) => bytesOf(database, taskId, each));
     await writeNew(file, bytes);
     return signature;
   } catch (error) {
@@ -58,7 +75,7 @@ async function exportPeriod(database: Database, key: DeploymentKey, options: Opt
   const tasks: Manifest['tasks'] = [];
   for (const id of ids) {
     const file = fileInFolder(id);
-    tasks.push({ id, file, signature: await writeTask(database, key, id, join(folder, file)) });
+    tasks.push({ id, file, signature: await writeTask(database, key, id, join(folder, file), options.files) });
   }
   // It vouches for no time that is still to come, and it is written last, so half an export never verifies.
   const { since, until = exportedAt, tenant = null } = options;
@@ -104,7 +121,7 @@ async function run(taskId: string | undefined, options: Options): Promise<void> 
   }
   if (since || until || tenant) throw usageError('Name a task or a period, and not both.');
   const [key, file] = [currentKey(), out ?? fileFor(taskId)];
-  await withWholeLedger((database) => writeTask(database, key, taskId, file));
+  await withWholeLedger((database) => writeTask(database, key, taskId, file, options.files));
   print({ taskId, file, signedBy: key.publicKey }, [`Wrote ${file}, signed by ${key.publicKey}`]);
 }
 
@@ -116,5 +133,6 @@ export function defineExport(command: Command): void {
     .addOption(untilOption())
     .option('--tenant <tenant>', "only this tenant's tasks of the period")
     .option('--out <path>', 'the folder for a period; for a task, default: its ID with .audit.json')
+    .option('--files', "also write the tasks' documents, into the folder `files` beside their records")
     .action(run);
 }

@@ -11,8 +11,9 @@ import { describePeriod } from '../../protocol/report.js';
 import { note, print } from '../output.js';
 import { parseApproverList } from '../signing/approver-list.js';
 import { type CheckedFolder, checkFolder } from '../signing/audit-folder.js';
+import { problemsOfFiles } from '../signing/documents.js';
 import { readBytes, readText } from '../signing/files.js';
-import { type Field, labelled } from '../signing/request-view.js';
+import { describeFile, type Field, labelled } from '../signing/request-view.js';
 
 const PROBLEMS_IN_MESSAGE = 10;
 
@@ -59,7 +60,7 @@ function remarksOn({ task: { stop }, requests, effects, freezes = [], undos = []
 }
 
 function printFindings(record: AuditRecord, approversPinned: boolean): void {
-  const { task, signedBy, requests, effects, mandates = [] } = record;
+  const { task, signedBy, requests, effects, mandates = [], files = [], withFiles = false } = record;
   const signatures = [...mandates.map(({ request }) => request), ...requests].flatMap(({ body, decisions }) =>
     decisions.map(({ subject, name, verdict }) => ({ request: body.id, subject, name, verdict })),
   );
@@ -92,6 +93,7 @@ function printFindings(record: AuditRecord, approversPinned: boolean): void {
       approversPinned,
       signatures,
       effects: listed,
+      ...(files.length > 0 && { files, filesChecked: withFiles }),
     },
     [
       'The file is as the deployment signed it, and its signatures bear it out.',
@@ -106,6 +108,7 @@ function printFindings(record: AuditRecord, approversPinned: boolean): void {
         ...remarksOn(record),
         ['Refused', task.refusedDecisions > 0 ? `${task.refusedDecisions} that did not count` : null],
         ['Effects', listed.length > 0 ? listed.map(describeEffect) : 'none'],
+        ['Files', files.map((file) => `${describeFile(file)}, ${withFiles ? 'checked' : 'not exported'}`)],
         ['Pruned', task.prunedAt && `${task.prunedAt}, so the goal, input, turns and reads are gone`],
         ['Approvers', howPinned(approversPinned)],
       ]),
@@ -152,7 +155,8 @@ async function verify(path: string, { publicKey, approvers }: Options): Promise<
     return printPeriod(checked, pinned !== undefined);
   }
   const record = openAudit(await readBytes('the audit file', path, limits.auditFileBytes), keys);
-  refuseFor(await problemsIn(record, pinned), 'The deployment signed this file, but it does not hold.');
+  const problems = [...(await problemsIn(record, pinned)), ...(await problemsOfFiles(record, path))];
+  refuseFor(problems, 'The deployment signed this file, but it does not hold.');
   printFindings(record, pinned !== undefined);
 }
 

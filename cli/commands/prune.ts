@@ -8,6 +8,8 @@ export function define(command: Command): void {
     .requiredOption('--older-than <duration>', 'tasks that ended longer ago than this, such as 90d', asDuration)
     .action(async ({ olderThan }: { olderThan: number }) => {
       const pruned = await withLedger(({ sql }) => prune(sql, olderThan));
-      print(pruned, [`Tasks pruned: ${pruned.tasks}. Turns dropped: ${pruned.turns}. Calls dropped: ${pruned.calls}.`]);
+      print(pruned, [
+        `Tasks pruned: ${pruned.tasks}. Turns dropped: ${pruned.turns}. Calls dropped: ${pruned.calls}. Files dropped: ${pruned.files}.`,
+      ]);
     });
 }

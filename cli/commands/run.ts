@@ -1,6 +1,10 @@
+import { basename } from 'node:path';
 import { type Command, Option } from 'commander';
+import type { NewFile } from '../../protocol/files.js';
+import { limits } from '../../protocol/limits.js';
 import { usageError } from '../options.js';
 import { withService } from '../service.js';
+import { readBytes } from '../signing/files.js';
 import { runOne } from '../tasks/follow.js';
 import { runFile } from '../tasks/run-file.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
@@ -12,9 +16,14 @@ interface Options {
   batch?: string;
   wait?: true;
   file?: string;
+  attach?: string[];
 }
 
-function run(agent: string | undefined, goal: string | undefined, options: Options): Promise<void> {
+async function attached(path: string): Promise<NewFile> {
+  return { name: basename(path), data: await readBytes(`the file ${path}`, path, limits.fileBytes) };
+}
+
+async function run(agent: string | undefined, goal: string | undefined, options: Options): Promise<void> {
   const { id, batch, file, token, wait = false } = options;
   if (file !== undefined) {
     if (agent !== undefined) throw usageError('With --file, each line names its own agent and goal');
@@ -26,8 +35,10 @@ function run(agent: string | undefined, goal: string | undefined, options: Optio
   }
   if (agent === undefined || goal === undefined) throw usageError('Name an agent and a goal, or pass --file');
   const input = options.input === undefined ? undefined : parseInput(options.input);
+  const files = await Promise.all((options.attach ?? []).map(attached));
   return withService(
-    async (service) => runOne(service, { agent, goal, input, id, batch, token: await tokenFor(service, token) }, wait),
+    async (service) =>
+      runOne(service, { agent, goal, input, files, id, batch, token: await tokenFor(service, token) }, wait),
     token,
   );
 }
@@ -37,6 +48,11 @@ export function define(command: Command): void {
     .argument('[agent]', "an agent's name")
     .argument('[goal]', 'what it should do, in quotes')
     .option('--input <json>', 'data for the agent and its tools')
+    .option(
+      '--attach <file>',
+      'a PDF, an image or a text for the agent; may be repeated',
+      (path, earlier: string[] = []) => [...earlier, path],
+    )
     .option('--id <id>', 'running it again with this ID returns the first task')
     .option('--token <jwt>', "the caller's token (default: COUNTERSIGN_TOKEN, or one from dev)")
     .option('--batch <label>', 'a label by which tasks are listed and reviewed')
@@ -48,7 +64,7 @@ export function define(command: Command): void {
       new Option(
         '--file <jsonl>',
         'start a task for each line: { agent, goal, input, id } or { tool, args, id }',
-      ).conflicts(['input', 'id']),
+      ).conflicts(['input', 'id', 'attach']),
     )
     .action(run);
 }

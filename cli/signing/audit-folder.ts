@@ -5,6 +5,7 @@ import { openAudit, openManifest } from '../../audit/file.js';
 import { MANIFEST_FILE, type Manifest, type PinnedApprover, TASK_FILE_ENDING } from '../../audit/record.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
+import { problemsOfFiles } from './documents.js';
 import { readBytes } from './files.js';
 
 export interface CheckedFolder {
@@ -40,7 +41,7 @@ export async function checkFolder(
     checked.effects += record.effects.length;
     if (record.effects.some(({ amount, approvalId }) => amount && !approvalId)) checked.unapproved.push(record.task.id);
     for (const { decisions } of record.requests) checked.signatures += decisions.length;
-    return problemsIn(record, pinned);
+    return [...(await problemsIn(record, pinned)), ...(await problemsOfFiles(record, join(folder, file)))];
   }
   for (const task of manifest.tasks) {
     const problems = await problemsOf(task).catch((error: unknown) => [`${task.file}: ${messageOf(error)}`]);

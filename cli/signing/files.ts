@@ -29,10 +29,13 @@ export async function readText(what: string, file: string): Promise<string> {
 }
 
 /** For its owner's eyes only, and never over another file. */
-export function writeNew(file: string, contents: string | Buffer): Promise<void> {
+export function writeNew(file: string, contents: string | Uint8Array, cure?: string): Promise<void> {
   return writeFile(file, contents, { flag: 'wx', mode: 0o600 }).catch((error: NodeJS.ErrnoException) => {
     throw error.code === 'EEXIST'
-      ? new CountersignError('conflict', `${file} exists, and is never overwritten. Name another with --out.`)
-      : new CountersignError('invalid_input', `Cannot write the file: ${messageOf(error)}. Check --out.`);
+      ? new CountersignError(
+          'conflict',
+          `${file} exists, and is never overwritten. ${cure ?? 'Name another with --out.'}`,
+        )
+      : new CountersignError('invalid_input', `Cannot write the file: ${messageOf(error)}. ${cure ?? 'Check --out.'}`);
   });
 }

@@ -1,4 +1,5 @@
 import type { Choice } from '../../auth/decision.js';
+import type { FileRef } from '../../protocol/files.js';
 import { isObject, type Json } from '../../protocol/json.js';
 import { describeMandateLimit } from '../../protocol/mandate.js';
 import { formatMoney } from '../../protocol/money.js';
@@ -101,6 +102,9 @@ export const accountOf = ({ account, newPayee }: OpenRequest): string | undefine
 const askerOf = ({ askedBy, unverified }: { askedBy?: string | null; unverified?: true }): string | null | undefined =>
   unverified ? `${askedBy} (unverified)` : askedBy;
 
+export const describeFile = ({ name, type, sha256 }: FileRef): string =>
+  `${JSON.stringify(name)} (${type}, ${sha256.slice(0, 12)})`;
+
 /** What is asked, in the terms of its kind. */
 function matterOf(request: OpenRequest): Field[] {
   const { kind, amount, payee, dueAt, answer, mandate } = request;
@@ -163,6 +167,7 @@ export function describeRequest(request: OpenRequest): string[] {
     ['Arguments', jsonLines(request.args)],
     ['Editable', editable?.join(', ')],
     ['Preview', jsonLines(request.preview)],
+    ['Files', request.files?.map(describeFile)],
     ['Business key', keysOf(request)],
     ...matterOf(request),
     ...(request.warnings ?? []).map((warning): Field => ['WARNING', warning]),

@@ -20,6 +20,7 @@ import { isOutcome, isSuccess, type MutationOutcome } from '../../tool-registry/
 import { passGate } from '../gate/pass.js';
 import type { Resending, Sending } from '../gate/snapshot.js';
 import type { Services } from '../services.js';
+import { keepReceipts } from './files.js';
 import { type Invoked, invoke, type Job, waitedMs } from './invoke.js';
 import { handleSetback, toolMessage } from './setbacks.js';
 
@@ -167,6 +168,7 @@ export async function claimAndSend(services: Services, group: Outgoing[]): Promi
     const outgoing = only(group.filter(({ dispatch }) => dispatch.call.key === send.key));
     const ended = await deliver(outgoing, send, () => ageMs + claimed.sinceRead());
     await recordEnd(ended);
+    if ('invoked' in ended) await keepReceipts(ended.job, ended.invoked);
     if ('invoked' in ended && 'error' in ended.invoked)
       void ended.invoked.late?.then((value) => recordLateSuccess(ended.job, send, value));
   });

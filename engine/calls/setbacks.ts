@@ -1,6 +1,8 @@
 // Handlers that change nothing, and what follows when one of them, or a first send, definitely does not succeed.
+
 import { backoff, formatDuration, parseDuration } from '../../protocol/duration.js';
 import { messageOf, redact } from '../../protocol/errors.js';
+import type { NewFile } from '../../protocol/files.js';
 import type { JsonObject } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
 import { type CallResult, dependsOnOthers } from '../../protocol/task.js';
@@ -14,6 +16,7 @@ import { type Accepted, type Asked, isOutcome, isSuccess, type Ok, type Outcome 
 import { policyOf } from '../../tool-registry/policy.js';
 import { endUnsent } from '../gate/pass.js';
 import { RETRY_OR_ABORT } from '../requests/report.js';
+import { filesIn, finishWithFiles } from './files.js';
 import { type Handler, invoke, type Job, waitedMs } from './invoke.js';
 
 const TRIES_AFTER_THROW = 3;
@@ -100,13 +103,16 @@ function handleThrow(job: Job, error: string, elapsedMs: number): Promise<void> 
 }
 
 /** Calls a read or a preview. Returns its data, or nothing once the setback has been dealt with. */
-export async function consult(job: Job, handler: Handler): Promise<{ data: unknown; elapsedMs: number } | undefined> {
+export async function consult(
+  job: Job,
+  handler: Handler,
+): Promise<{ data: unknown; files?: NewFile[]; elapsedMs: number } | undefined> {
   const invoked = await invoke(job, handler);
   const { elapsedMs } = invoked;
   if ('error' in invoked) return void (await handleThrow(job, invoked.error, elapsedMs));
   const { value } = invoked;
   if (!isOutcome(value)) return { data: value, elapsedMs };
-  if (isSuccess(value)) return { data: value.data, elapsedMs };
+  if (isSuccess(value)) return { data: value.data, files: filesIn(value), elapsedMs };
   const result = await withTask(job.services.database, job.task.id, (locked) => handleSetback(locked, job, value));
   if (result) await endUnsent(job, result, elapsedMs);
   return undefined;
@@ -118,5 +124,6 @@ export async function read(job: Job): Promise<void> {
   const stored = storable(answer.data);
   const result =
     'data' in stored ? { status: 'ok' as const, ...stored } : { status: 'failed' as const, message: stored.problem };
+  if (answer.files && 'data' in stored) return finishWithFiles(job, result, answer.files, answer.elapsedMs);
   await finishCall(job.services.database.sql, job.call.key, result, answer.elapsedMs);
 }

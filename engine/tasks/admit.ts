@@ -9,6 +9,7 @@ import { excerpt } from '../../protocol/text.js';
 import { fingerprintOf, oneCallOf, reusedId, type Work } from '../../protocol/work.js';
 import type { Sql } from '../../store/database.js';
 import { publishForTenant, publishUnadmitted } from '../../store/events.js';
+import { attachFiles } from '../../store/files.js';
 import { findSchedules, type Schedule } from '../../store/schedules.js';
 import { effectsOfTask, statusOf } from '../../store/status.js';
 import { addRefusal, findSubmission, refuseSubmission, removeSubmission } from '../../store/submissions.js';
@@ -99,6 +100,7 @@ async function store(services: LoopServices, id: string, verified: Verified): Pr
     if (added === 'inserted' && sealed && submission?.envelope !== sealed)
       throw refusal('The submission was withdrawn.');
     if (added === 'revoked') throw revoked(grant.subject);
+    if (added === 'inserted') await attachFiles(sql, { id, tenant: grant.tenant }, work.files);
     if (added === 'inserted' && call) await recordOneCalls(sql, [{ taskId: id, call }]);
     if (submission?.stop) await stopTask(sql, id, submission.stop);
     return added;

@@ -1,4 +1,4 @@
-import type { PastTurn } from '../../models/types.js';
+import type { ModelFile, PastTurn } from '../../models/types.js';
 import { COMPACTED_HEADING, INPUT_HEADING } from '../../protocol/built-ins.js';
 import { clip, excerpt } from '../../protocol/text.js';
 import type { Sql } from '../../store/database.js';
@@ -13,6 +13,8 @@ const TWIN =
 
 interface Prompt {
   opening: string;
+  /** Those that the task began with. Like its goal, they are never compacted. */
+  files: ModelFile[];
   turns: PastTurn[];
   /** The step of the first turn in it. */
   contextFrom: number;
@@ -39,23 +41,30 @@ function pastTurns(transcript: Transcript): PastTurn[] {
       const isTwin = shown && mutating && status === 'ok' && !replayed && callKeys.indexOf(key) < position;
       return { text: isTwin ? twinOf(shown) : (shown ?? ''), isError: status !== 'ok' && status !== 'empty' };
     }),
+    files: transcript.task.files?.filter(({ call }) => call && callKeys.includes(call)),
     note: [...(note ? [note] : []), ...guidanceAfter(transcript, step)].join('\n') || undefined,
   }));
 }
 
-const sizeOf = ({ content, results }: PastTurn): number =>
-  results.reduce((chars, { text }) => chars + text.length, JSON.stringify(content).length);
+const sizeOfFiles = (files: ModelFile[] = []): number =>
+  files.reduce((chars, { tokens }) => chars + charsIn(tokens), 0);
+
+const sizeOf = ({ content, results, files }: PastTurn): number =>
+  results.reduce((chars, { text }) => chars + text.length, JSON.stringify(content).length + sizeOfFiles(files));
 
 async function summaryBefore(sql: Sql, transcript: Transcript, step: number): Promise<string> {
   if (step === 1) return '';
   const applied = await appliedBefore(sql, transcript.task.id, step);
   const guidance = transcript.requests.filter((request) => request.step > 0 && request.step < step && request.reason);
+  const shown = new Set(transcript.calls.flatMap((call) => (call.step >= step ? call.key : [])));
+  const gone = new Set(transcript.task.files?.flatMap(({ call, name }) => (call && !shown.has(call) ? name : [])));
   return [
     COMPACTED_HEADING +
       (applied.length ? 'These changes were made in them, and must not be made again:' : 'They changed nothing.'),
     ...applied.map(({ tool, label, businessKey, proposed }) =>
       businessKey ? `- ${label} (${businessKey})` : `- ${tool} ${excerpt(JSON.stringify(proposed), 300)}`,
     ),
+    ...(gone.size > 0 ? [`These files were in them, and are no longer shown: ${JSON.stringify([...gone])}`] : []),
     ...guidance.map(({ reason }) => `An operator said: ${reason}`),
   ].join('\n');
 }
@@ -73,13 +82,20 @@ export async function buildPrompt(sql: Sql, transcript: Transcript, maxChars: nu
   const turns = pastTurns(transcript);
   const sizes = turns.map(sizeOf);
   const summary = await summaryBefore(sql, transcript, from);
-  const room = maxChars - task.length - summary.length;
+  const files = transcript.task.files?.filter(({ call }) => !call) ?? [];
+  const room = maxChars - task.length - sizeOfFiles(files) - summary.length;
 
   let chars = sizes.reduce((sum, size) => sum + size, 0);
   let dropped = 0;
   if (chars > room) while (dropped < turns.length - 1 && chars > room / 2) chars -= sizes[dropped++] ?? 0;
   const opening = task + (dropped ? await summaryBefore(sql, transcript, from + dropped) : summary);
-  return { opening, turns: turns.slice(dropped), contextFrom: from + dropped, chars: chars + opening.length };
+  return {
+    opening,
+    files,
+    turns: turns.slice(dropped),
+    contextFrom: from + dropped,
+    chars: chars + opening.length + sizeOfFiles(files),
+  };
 }
 
 /** A prompt of about half the size, or nothing if it cannot shrink. Old turns go first, then the ends of results. */

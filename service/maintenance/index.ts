@@ -10,6 +10,7 @@ import { createLink, type Link } from '../../temporal/link.js';
 export { enterFound } from '../../engine/restore.js';
 export { readTaskRecord, tasksOfPeriod } from '../../store/audit.js';
 export { deploymentId, publishedConfig } from '../../store/configs.js';
+export { loadFile } from '../../store/files.js';
 export { checkWhole } from '../../store/losses.js';
 export { prune } from '../../store/pruning.js';
 export { hasLedger, hasTable } from '../../store/schema.js';

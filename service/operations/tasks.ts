@@ -38,6 +38,7 @@ export const agentTask = z.strictObject({
   agent: z.string(),
   goal: z.string(),
   input: z.unknown().optional(),
+  files: z.array(shapes.file).optional().describe('As `POST /v1/files` gave them, or others that the caller may read.'),
   ...labels,
 });
 export const directCall = z.strictObject({

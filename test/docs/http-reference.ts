@@ -12,7 +12,10 @@ function shapeOf({ $ref, anyOf, type, items, properties, required = [] }) {
   return fields.length > 0 ? `{ ${fields.join(', ')} }` : type;
 }
 
-const bodyOf = (message) => message && `\`${shapeOf(message.content['application/json'].schema)}\``;
+function bodyOf(message) {
+  const json = message?.content['application/json'];
+  return json ? `\`${shapeOf(json.schema)}\`` : message && "The file's bytes, with its type as `Content-Type`";
+}
 
 function routeOf(
   path,

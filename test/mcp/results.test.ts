@@ -22,5 +22,8 @@ test('a block that is no text keeps all but its bytes', () => {
     { type: 'resource', resource: { uri: 'bank:p1', text: 'Error: locked' } },
   ];
   const image = { type: 'image', data: 'AAAA' };
-  expect(resultOf({ content: [...blocks, image] }).data).toEqual([...blocks, { type: 'image' }]);
+  expect(resultOf({ content: [...blocks, image] }).data).toEqual([
+    ...blocks,
+    { type: 'image', leftOut: expect.any(String) },
+  ]);
 });

@@ -60,12 +60,12 @@ test('prune drops the transcripts of ended tasks, and nothing that keeps an effe
   const first = await client.result(old);
   await decide(await requestOf(lost), 'abort');
   await Promise.all([client.result(lost), requestOf(parked)]);
-  expect(await prune('1h')).toEqual({ tasks: 0, turns: 0, calls: 0 });
+  expect(await prune('1h')).toEqual({ tasks: 0, turns: 0, calls: 0, files: 0 });
 
   await rows(`update tasks set ended_at = ended_at - interval '2 h'`);
   const before = await records();
   for (const row of before.flat()) if (row.trail && row.task_id === 'acme/old') row.trail = [];
-  expect(await prune('1h')).toEqual({ tasks: 1, turns: 3, calls: 1 });
+  expect(await prune('1h')).toEqual({ tasks: 1, turns: 3, calls: 1, files: 0 });
   expect(await records()).toEqual(before);
   expect(await rows('select id, goal, input, offer from tasks where pruned_at is not null')).toEqual([
     { id: 'acme/old', goal: '', input: null, offer: null },

@@ -1,13 +1,17 @@
 // Every operation, as every kind of caller.
+
 import { randomUUID } from 'node:crypto';
 import { outcome } from 'countersign';
 import { expect, test } from 'vitest';
 import { keyIdOf, readPrivateKey } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
 import { CountersignError } from '../../protocol/errors.js';
+import { checkFile } from '../../protocol/files.js';
 import { Denied } from '../../service/caller.js';
 import { OPERATIONS } from '../../service/table.js';
+import { attachFiles } from '../../store/files.js';
 import { insertSchedule } from '../../store/schedules.js';
+import { withTask } from '../../store/tasks.js';
 import { first, openWorkbench, payTool } from '../engine/workbench.js';
 import { eventually } from '../support/stack.js';
 import { caller, serviceOn } from './callers.js';
@@ -78,6 +82,7 @@ const WRITTEN = [
   'revocations',
   'submissions',
   'mandates',
+  'uploads',
 ];
 async function contents() {
   const client = await database.connect();
@@ -148,6 +153,11 @@ const mandate = await granted();
 const asked = { ...bounds, id: 'Secret-mandate' };
 await call(owner, 'createMandate', asked);
 
+const invoice = await checkFile({ name: 'invoice.txt', data: 'Secret' });
+const withFile = await worker.propose(secret());
+await withTask(database, withFile.taskId, (locked) => attachFiles(locked.sql, locked.task, [invoice]));
+await worker.run(withFile);
+
 const acme = { tenant: 'acme' };
 const keyId = keyIdOf(readPrivateKey(first.key));
 const reason = 'It came back.';
@@ -160,6 +170,8 @@ const TABLE = {
   getSteps:        [[404,      404,     all,  404,     all,   404 ], reading(about(done))],
   cancelTask:      [[404,      404,     all,  404,     403,   none], writing(() => waiting().then(about))],
   revoke:          [[403,      403,     403,  403,     403,   none], writing(leaving, () => 'acme/')],
+  addFile:         [[none,     none,    none, none,    none,  none], writing(() => ({ name: 'a.txt', data: Buffer.from(randomUUID()) }))],
+  getFile:         [[404,      404,     all,  all,     all,   404 ], reading({ ...acme, sha256: invoice.sha256 }, invoice.data.join())],
   listRequests:    [[none,     none,    all,  all,     all,   none], reading(acme)],
   getRequest:      [[404,      404,     all,  all,     all,   404 ], reading({ ...acme, id: open.request.id })],
   checkSigning:    [[none,     none,    all,  all,     all,   none], reading({ keyId, verdict: 'retry', requests: [open.request.id] }, open.request.id)],

@@ -307,6 +307,8 @@ function checkOnce(world, payment) {
 /** A request that has just opened. */
 function checkRequest(world, { topic, body }) {
   if (body.kind !== 'approval') return;
+  const { files } = world.files.get(body.taskId) ?? {};
+  must(JSON.stringify(body.files) === JSON.stringify(files), "a request does not list its task's files", body.id);
   const { before, rows } = world;
   const latest = (of, key) => of.requests.findLast((each) => each.topic === key && each.kind === 'approval');
   const formsOf = (key) => (key ? [key, ...formsOf(rows.calls.find((call) => call.key === key)?.edits)] : []);
@@ -390,6 +392,16 @@ export function checkAnswer(world, operation, tenant, answer) {
   for (const { effects } of { getTask: [answer], listTasks: answer?.items }[operation] ?? [])
     for (const { key, status } of effects) if (status !== 'replayed') checkState(world, key, status);
   for (const { key } of answer?.days?.flatMap(({ payments }) => payments) ?? []) checkState(world, key, 'upcoming');
+}
+
+/** A file is there for as long as its task runs or a signature covers it, and never for a stranger. */
+export function checkFetched({ rows, files }, taskId, own, strangers) {
+  must(!strangers, 'a stranger fetched a file', taskId);
+  const runs = rows.tasks.some(({ id, state }) => id === taskId && state === 'running');
+  const signed = rows.requests.some(
+    ({ body, outcome }) => body.taskId === taskId && body.files && outcome === 'approve',
+  );
+  if (runs || signed) must(String(own?.data) === files.get(taskId).text, 'a file was lost', taskId);
 }
 
 /** When the ledger can see that it is wrong, it must say so. */

@@ -39,6 +39,7 @@ const SWITCHES = {
   oneInvoice: 0.25,
   mandates: 0.35,
   // The rest switch moves on.
+  files: 0.3,
   spellings: 0.4,
   changes: 0.5,
   outages: 0.7,

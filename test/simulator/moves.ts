@@ -11,7 +11,7 @@ import { isBehind, witnessStops } from '../../engine/restore.js';
 import { recover } from '../../service/maintenance/recover.js';
 import { prune } from '../../store/pruning.js';
 import { afterTheSend, noticingTerminations, sweep, WAKERS } from '../../workers/sweeper.js';
-import { checkAnswer, checkRecovered } from './checker.js';
+import { checkAnswer, checkFetched, checkRecovered } from './checker.js';
 import { clock, DAY, HOUR, MINUTE } from './clock.js';
 import { DEPLOYS, PEOPLE, REQUESTER } from './config.js';
 import { ACCOUNTS, ANSWERS, SPELLINGS } from './provider.js';
@@ -192,12 +192,16 @@ export const MOVES = {
       const mishap = features.crashes && random.chance(0.15) ? { diesAfter: 1 } : awayOf(world, random);
       if (features.direct && random.chance(0.6)) return { task, call: call(), ...mishap };
       const steps = random.pick([() => [call()], () => [call()], () => [call(), call()], () => [[call(), call()]]])();
-      return { task, steps, fails: random.chance(features.undoOnFailure ? 0.4 : 0.05), ...mishap };
+      const file = features.files && { file: random.pick(['One invoice.', 'Another.']) };
+      return { task, steps, ...file, fails: random.chance(features.undoOnFailure ? 0.4 : 0.05), ...mishap };
     },
-    make(world, { task, call, steps, fails, diesAfter }) {
+    async make(world, { task, call, steps, fails, file, diesAfter }) {
       const { id, tenant } = about(task);
       const token = JSON.stringify({ tenant, subject: REQUESTER, scopes: [], grantedAt: clock.now });
-      const work = call ?? { agent: 'payables', goal: 'Pay.', input: { steps, fails } };
+      const upload = file && { name: 'invoice.txt', data: Buffer.from(file) };
+      const files = upload && [await world.perform('addFile', upload, { tenant, subject: REQUESTER })];
+      if (files) world.files.set(task, { text: file, files });
+      const work = call ?? { agent: 'payables', goal: 'Pay.', input: { steps, fails }, files };
       return world.perform('startTask', { ...work, id }, { tenant, subject: REQUESTER, token }, diesAfter);
     },
   },
@@ -215,6 +219,17 @@ export const MOVES = {
         tenant,
         await world.perform(operation, READS[operation](move, world.rows), { tenant }),
       );
+    },
+  },
+  fetch: {
+    weight: 1,
+    draw: (world, random) => oneOf(random, [...world.files.keys()], (task) => ({ task })),
+    async make(world, { task }) {
+      if (!world.files.has(task)) return false;
+      const [{ sha256 }] = world.files.get(task).files;
+      const asker = { tenant: about(task).tenant, reads: false, approves: false };
+      const fetchAs = (subject) => world.perform('getFile', { sha256 }, { ...asker, subject });
+      checkFetched(world, task, await fetchAs(REQUESTER), await fetchAs('stranger'));
     },
   },
 

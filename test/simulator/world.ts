@@ -36,6 +36,8 @@ export class World {
   decisions = [];
   freezes = [];
   stops = [];
+  /** What each task was started with. */
+  files = new Map();
   /** The mandates that people have ended, and what `exposure` has said. */
   endings = [];
   exposures = [];

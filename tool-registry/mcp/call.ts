@@ -84,7 +84,9 @@ async function judge(tool: RemoteTool, result: McpResult): Promise<Outcome> {
   }
   const fit = await tool.receipt?.parse(result.json as Json | undefined);
   if (fit?.ok === false) throw doubt(`its result does not fit its output schema (${fit.problem}): `);
-  return result.data === null && !tool.mutates ? outcome.empty() : outcome.ok(result.data);
+  return result.data === null && !tool.mutates
+    ? outcome.empty()
+    : outcome.ok(result.data, { files: result.files.length > 0 ? result.files : undefined });
 }
 
 function notRun(connection: Connection, error: unknown): Outcome {
