@@ -13,12 +13,20 @@ export interface Arena {
   approver: TestApprover;
   /** From `--tasks`, for the sections that take it. */
   tasks: number | undefined;
+  /** From `--profile`. */
+  profile: boolean;
   /** Picks a size: the real one, or a tiny one that only shows that the benchmark works. */
   size<Size>(full: Size, smoke: Size): Size;
   stop(): Promise<void>;
 }
 
-export async function openArena(smoke: boolean, tasks?: number): Promise<Arena> {
+export interface ArenaOptions {
+  smoke: boolean;
+  profile: boolean;
+  tasks?: number;
+}
+
+export async function openArena({ smoke, tasks, profile }: ArenaOptions): Promise<Arena> {
   const stack = await startStack({ onProgress: console.error });
   const standIns = await startChild<StandIns>(new URL('./stand-ins.js', import.meta.url));
   const connection = await Connection.connect({ address: stack.env.TEMPORAL_ADDRESS });
@@ -28,6 +36,7 @@ export async function openArena(smoke: boolean, tasks?: number): Promise<Arena> 
     standIns,
     approver: testApprover(),
     tasks,
+    profile,
     size: (full, tiny) => (smoke ? tiny : full),
     async stop() {
       await Promise.all([standIns.kill(), connection.close()]);

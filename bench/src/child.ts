@@ -1,6 +1,9 @@
 // Each worker, and the stand-ins, run in a process of their own. The driver calls their functions over IPC.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { writeFile } from 'node:fs/promises';
+import { Session } from 'node:inspector/promises';
+import { fileURLToPath } from 'node:url';
 
 type Functions<Api> = { [Name in keyof Api]: (input: never) => unknown };
 type Call = { id: number; name: string; input: never };
@@ -16,6 +19,9 @@ interface Meter {
   usage(): Usage;
   /** The JavaScript heap of the main thread, after a collection. */
   liveHeapBytes(): number;
+  startProfile(): Promise<void>;
+  /** Writes a CPU profile of the main thread, and returns its path. */
+  saveProfile(): Promise<string>;
 }
 
 export interface Child<Api extends Functions<Api> = Record<never, never>> {
@@ -83,6 +89,7 @@ function meter(): Meter {
     return rssBytes;
   };
   setInterval(sample, 100);
+  const inspector = new Session();
   return {
     usage() {
       const { user, system } = process.cpuUsage();
@@ -91,6 +98,16 @@ function meter(): Meter {
     liveHeapBytes() {
       global.gc?.();
       return process.memoryUsage().heapUsed;
+    },
+    async startProfile() {
+      inspector.connect();
+      await inspector.post('Profiler.enable');
+      await inspector.post('Profiler.start');
+    },
+    async saveProfile() {
+      const path = fileURLToPath(new URL(`worker-${process.pid}.cpuprofile`, import.meta.url));
+      await writeFile(path, JSON.stringify((await inspector.post('Profiler.stop')).profile));
+      return path;
     },
   };
 }

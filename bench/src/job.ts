@@ -19,6 +19,17 @@ export interface Payment {
   amount: string;
 }
 
+export interface Invoice {
+  amount: string;
+  payee: { id: string; name: string; account: string };
+}
+
+export interface RunLine {
+  tool: string;
+  args: { invoiceId: string };
+  id: string;
+}
+
 export interface ToolSpec {
   name: string;
   description: string;
@@ -28,7 +39,7 @@ export interface ToolSpec {
 export const INSTRUCTIONS = 'You are an accounts-payable clerk. Check an invoice before you pay it.';
 export const ANSWER = 'Done.';
 export const PAY = 'pay_invoice';
-/** The same payment behind a signature, which no agent has. */
+/** The payment of a run, which takes a signature. No agent has it. */
 export const PAY_SIGNED = 'pay_signed';
 export const MAX_STEPS = 2000;
 export const CATALOG_SIZE = 200;

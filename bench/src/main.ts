@@ -1,6 +1,6 @@
 import { availableParallelism, cpus, loadavg, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
-import { type Arena, openArena } from './arena.js';
+import { type Arena, type ArenaOptions, openArena } from './arena.js';
 import { cli } from './growth/cli.js';
 import { ledger } from './growth/ledger.js';
 import { parked } from './growth/parked.js';
@@ -20,18 +20,19 @@ const SECTIONS: Record<string, Section> = { ...PEERS, ...GROWTH, run, invoices, 
 
 function refuse(problem: string): never {
   console.error(
-    `${problem}\nUsage: npm run bench -- [--growth | --only SECTION,...] [--tasks COUNT] [--json] [--smoke]`,
+    `${problem}\nUsage: npm run bench -- [--growth | --only SECTION,...] [--tasks COUNT] [--json] [--smoke] [--profile]`,
   );
   console.error(`Sections: ${Object.keys(SECTIONS).join(', ')}`);
   process.exit(2);
 }
 
-function readOptions(): { chosen: [string, Section][]; json: boolean; smoke: boolean; tasks?: number } {
+function readOptions(): ArenaOptions & { chosen: [string, Section][]; json: boolean } {
   const flag = { type: 'boolean', default: false } as const;
   const text = { type: 'string' } as const;
   try {
-    const { values } = parseArgs({ options: { growth: flag, json: flag, smoke: flag, only: text, tasks: text } });
-    if (values.tasks && !/^[1-9]\d{0,4}$/.test(values.tasks)) refuse('--tasks takes a whole number from 1 to 99,999.');
+    const options = { growth: flag, json: flag, smoke: flag, profile: flag, only: text, tasks: text };
+    const { values } = parseArgs({ options });
+    if (values.tasks && !/^[1-9]\d{0,5}$/.test(values.tasks)) refuse('--tasks takes a whole number from 1 to 999,999.');
     const names = values.only?.split(',') ?? Object.keys(values.growth ? GROWTH : PEERS);
     return {
       ...values,
@@ -43,7 +44,7 @@ function readOptions(): { chosen: [string, Section][]; json: boolean; smoke: boo
   }
 }
 
-const { chosen, json, smoke, tasks } = readOptions();
+const { chosen, json, smoke, tasks, profile } = readOptions();
 const machine = {
   cpu: cpus()[0]?.model,
   cores: availableParallelism(),
@@ -55,7 +56,7 @@ const figures: Record<string, object> = {};
 const ratios: Record<string, number> = {};
 const print = (markdown: string): unknown => (json ? console.error : console.log)(`${markdown}\n`);
 
-const arena = await openArena(smoke, tasks);
+const arena = await openArena({ smoke, tasks, profile });
 try {
   const { serverVersion } = await arena.temporal.workflowService.getSystemInfo({});
   print(

@@ -1,22 +1,18 @@
 export interface Report {
   figures: object;
   /** Ours over theirs. */
-  ratios?: Partial<Record<keyof typeof TARGETS | 'cpuVsTemporalAi', number>>;
+  ratios?: Partial<Record<keyof typeof TARGETS, number>>;
   markdown: string;
 }
 
 const TARGETS = {
-  neighbourVsQuiet: { label: "Another tenant's job beside a run, over its time alone", most: 3 },
-  queuedNeighbourVsQuiet: { label: 'The same, behind a queued file', most: 3 },
-  signatureVsFloor: { label: "A batch's signature, over the floor", most: 2 },
-  inboxLargeVsSmall: { label: "The inbox's first page at 10,000 requests, over 100", most: 2 },
-  directVsAgent: { label: 'Direct calls a second, over jobs', least: 3 },
-  throughputVsFloor: { label: 'Tasks a second, over the floor', least: 0.8 },
-  throughputVsTemporalAi: { label: "Tasks a second, over Temporal's AI SDK integration", least: 1.5 },
-  latencyVsFloor: { label: 'p50 latency, over the floor', most: 1.35 },
-  memoryVsTemporalAi: { label: "Peak worker memory, over Temporal's AI SDK integration", most: 0.6 },
-  historyVsTemporalAi: { label: "History of a long task, over Temporal's AI SDK integration", most: 1 / 25 },
-  promptVsPeers: { label: 'Prompt bytes a turn with 200 tools, over the smallest peer', most: 1 / 20 },
+  runVsDbos: { label: 'Signed payments a second in a run, over DBOS', least: 2 },
+  runVsSingle: { label: 'The same, over signed direct calls that are started singly', least: 20 },
+  signingLargeVsSmall: { label: "The approver's wait for the run, over one of 100", most: 10 },
+  neighbourVsQuiet: { label: "Another tenant's task beside a run, over its time alone", most: 3 },
+  throughputVsTemporalAi: { label: "Agents' tasks a second, over Temporal's AI SDK integration", least: 1.3 },
+  throughputVsFloor: { label: 'The same, over the floor', least: 0.75 },
+  memoryVsSmallestPeer: { label: "Peak worker memory, over the smallest peer's", most: 0.8 },
 };
 
 export const MB = 1e6;

@@ -1,4 +1,4 @@
-// The model and the bank: one HTTP server on loopback, the same for every contestant.
+// The model, the books and the bank: one HTTP server on loopback, the same for every contestant.
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
@@ -6,7 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { serve } from './child.js';
-import { ANSWER, type Payment } from './job.js';
+import { ANSWER, type Invoice, type Payment } from './job.js';
 import { type ChatRequest, invoiceIn, nextCalls } from './script.js';
 
 export type Fault = 'timeout' | 'kill' | 'reissue';
@@ -27,9 +27,14 @@ interface Tally {
 
 type Reply = [status: number, body: object];
 
+const PAYEES = 300;
+
 let scenario: Scenario = {};
 let tally: Tally = { turns: 0, promptBytes: 0, payments: {} };
-let references: string[] = [];
+let statement: string[] = [];
+/** The invoices of the run that is being timed. */
+let unpaid = new Set<string>();
+let allPaid = Promise.withResolvers<void>();
 const receipts = new Map<string, object>();
 
 async function complete(body: string): Promise<Reply> {
@@ -54,13 +59,23 @@ async function complete(body: string): Promise<Reply> {
   return [200, { ...about, choices: [{ index: 0, ...choice }], usage }];
 }
 
+function invoiceOf(invoiceId: string): Invoice {
+  const number = Number(invoiceId.replace('INV-', ''));
+  const vendor = number % PAYEES;
+  return {
+    amount: ((10_000 + ((number * 7919) % 80_000)) / 100).toFixed(2),
+    payee: { id: `V-${vendor}`, name: `Supplier ${vendor} GmbH`, account: `ACCOUNT-${100_000 + vendor}` },
+  };
+}
+
 /** A kind bank: a key never expires, and a repeated one gets the first receipt. Undefined withholds the answer. */
-function transfer({ invoiceId }: Payment, key: string | undefined): Reply | undefined {
+function transfer({ invoiceId, amount }: Payment, key: string | undefined): Reply | undefined {
   const known = key && receipts.get(key);
   if (known) return [200, known];
   const receipt = { paymentId: randomUUID(), invoiceId };
   if (key) receipts.set(key, receipt);
-  if (key) references.push(key.slice(0, 32));
+  if (key) statement.push(`${key.slice(0, 32)},${amount},EUR`);
+  if (unpaid.delete(invoiceId) && unpaid.size === 0) allPaid.resolve();
   const earlier = tally.payments[invoiceId] ?? 0;
   tally.payments[invoiceId] = earlier + 1;
 
@@ -71,6 +86,7 @@ function transfer({ invoiceId }: Payment, key: string | undefined): Reply | unde
 
 async function replyTo(request: IncomingMessage): Promise<Reply | undefined> {
   const body = await text(request);
+  if (request.url?.startsWith('/invoices/')) return [200, invoiceOf(request.url.replace('/invoices/', ''))];
   if (request.url !== '/payments') return complete(body);
   return transfer(JSON.parse(body), request.headers['idempotency-key']?.toString());
 }
@@ -86,12 +102,18 @@ const api = {
   /** Also starts a new tally. */
   play(next: Scenario): void {
     scenario = next;
-    references = [];
+    statement = [];
     tally = { turns: 0, promptBytes: 0, payments: {} };
   },
   tally: (): Tally => tally,
-  /** The references of the payments since the last `play`. */
-  references: (): string[] => references,
+  /** The payments since the last `play`, as CSV. */
+  statement: (): string[] => ['reference,amount,currency', ...statement],
+  expect(invoiceIds: string[]): void {
+    unpaid = new Set(invoiceIds);
+    allPaid = Promise.withResolvers();
+  },
+  unpaid: (): number => unpaid.size,
+  allPaid: (): Promise<void> => allPaid.promise,
 };
 export type StandIns = typeof api;
 serve(api);

@@ -1,6 +1,6 @@
 // What the driver tells a worker, and the bank's client that all of them use.
 import type { ApproverEntry } from '../../dist/config/define.js';
-import type { Payment, Toolset } from './job.js';
+import type { Invoice, Payment, Toolset } from './job.js';
 
 export interface WorkerSetup {
   toolset: Toolset;
@@ -20,6 +20,12 @@ export interface WorkerSetup {
 export const setup: WorkerSetup = JSON.parse(process.env.BENCH_SETUP ?? '');
 
 export const modelServer = { baseURL: `${setup.standIns}/v1`, apiKey: 'unused' };
+
+export async function getInvoice(invoiceId: string): Promise<Invoice> {
+  const response = await fetch(`${setup.standIns}/invoices/${invoiceId}`);
+  if (!response.ok) throw new Error(`The books answered ${response.status}.`);
+  return (await response.json()) as Invoice;
+}
 
 export async function pay(payment: Payment, key: string | undefined): Promise<unknown> {
   const response = await fetch(`${setup.standIns}/payments`, {

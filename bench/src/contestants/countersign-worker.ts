@@ -1,4 +1,5 @@
 import {
+  type BatchTally,
   createWorker,
   defineTool,
   openAICompatible,
@@ -22,7 +23,7 @@ import {
   type ToolSpec,
   toolSpecs,
 } from '../job.js';
-import { modelServer, pay, setup } from '../worker-setup.js';
+import { getInvoice, modelServer, pay, setup } from '../worker-setup.js';
 
 const payToolName = (key: Key): string => (key === 'step' ? PAY : `${PAY}_${key}`);
 
@@ -33,7 +34,6 @@ function payTool({ description, schema }: ToolSpec, key: Key): ToolDefinition {
     description,
     effect: setup.approval ? 'destructive' : 'write',
     ...(!setup.approval && { approval: 'none' }),
-    direct: true,
     // The fault trials lose the answer to every first send, which would open the breaker.
     breaker: false,
     input: schema as z.ZodType as z.ZodType<Payment>,
@@ -54,7 +54,35 @@ const reads = specs
 const payTools = (key: Key): ToolDefinition[] =>
   specs.filter(({ name }) => name === PAY).map((spec) => payTool(spec, key));
 
-const signed = payTools('step').map((tool): ToolDefinition => ({ ...tool, name: PAY_SIGNED, effect: 'destructive' }));
+const paySigned = defineTool({
+  name: PAY_SIGNED,
+  description: 'Pay an invoice as the books have it.',
+  effect: 'destructive',
+  direct: true,
+  input: z.object({ invoiceId: z.string() }),
+  preview: ({ invoiceId }) => getInvoice(invoiceId),
+  businessKey: ({ invoiceId }) => `pay:${invoiceId}`,
+  amount: (_, { preview }) => ({ value: preview.amount, currency: 'EUR' }),
+  payee: (_, { preview }) => preview.payee,
+  recovery: { resendWithin: 'forever' },
+  run: async ({ invoiceId }, { preview, idempotencyKey }) =>
+    outcome.ok(await pay({ invoiceId, amount: preview.amount }, idempotencyKey)),
+});
+
+type BatchEvent = { type: 'batch.ready' | 'batch.finished'; batch: string };
+
+export interface Heard {
+  /** Resolves once `notify` has had this event, now or earlier. */
+  heard(event: BatchEvent): Promise<BatchTally['counts']>;
+}
+
+const news = new Map<string, PromiseWithResolvers<BatchTally['counts']>>();
+
+function newsOf({ type, batch }: BatchEvent): PromiseWithResolvers<BatchTally['counts']> {
+  const awaited = news.get(`${type} ${batch}`) ?? Promise.withResolvers();
+  news.set(`${type} ${batch}`, awaited);
+  return awaited;
+}
 
 // Every call of the worker's client passes this private method. The long polls are the native core's, and do not.
 const connection = NativeConnection.prototype as unknown as { sendRequest(...args: unknown[]): void };
@@ -67,7 +95,7 @@ connection.sendRequest = function (...args): void {
 
 const worker = await createWorker({
   config: {
-    tools: [...reads, ...KEYS.flatMap(payTools), ...signed],
+    tools: [...reads, ...KEYS.flatMap(payTools), paySigned],
     agents: KEYS.map((key) => ({
       name: key,
       instructions: INSTRUCTIONS,
@@ -78,8 +106,11 @@ const worker = await createWorker({
     identity: setup.identity,
     approvers: [setup.approver],
     limits: [{ currency: 'EUR', max: '1000000000.00', per: '24h' }],
+    notify(event) {
+      if ('counts' in event) newsOf(event).resolve(event.counts);
+    },
   },
 });
 void worker.run();
 
-serve({ callsToTemporal: () => calls });
+serve({ callsToTemporal: () => calls, heard: (event: BatchEvent) => newsOf(event).promise });

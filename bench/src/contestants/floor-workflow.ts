@@ -1,4 +1,4 @@
-import { condition, defineSignal, proxyActivities, proxyLocalActivities, setHandler } from '@temporalio/workflow';
+import { proxyActivities, proxyLocalActivities } from '@temporalio/workflow';
 import type { Shape } from '../history.js';
 import { ANSWER } from '../job.js';
 
@@ -11,14 +11,4 @@ export async function job(shape: Shape): Promise<string> {
   for (let done = 0; done < shape.local; done++) await local.nothing();
   for (const length of shape.stages) await Promise.all(Array.from({ length }, () => regular.nothing()));
   return ANSWER;
-}
-
-/** The floor of a signature. */
-export async function signalled(): Promise<void> {
-  let signed = false;
-  setHandler(defineSignal('decision'), () => {
-    signed = true;
-  });
-  await condition(() => signed);
-  await regular.nothing();
 }

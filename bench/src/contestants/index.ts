@@ -3,6 +3,7 @@ import { type Arena, newTask } from '../arena.js';
 import { type Child, startChild } from '../child.js';
 import { type Shape, shapeOf } from '../history.js';
 import type { WorkerSetup } from '../worker-setup.js';
+import type { DbosRuns } from './dbos-run-worker.js';
 import { type Driver, driveCountersign, driveLibrary, driveWorkflow, type Library, workflowIdOf } from './drivers.js';
 
 export const LABELS = {
@@ -21,7 +22,7 @@ export interface Contestant extends Driver {
   name: Name;
   worker(): Child;
   /** Kills the worker, and starts another on the same state. */
-  crash(meanwhile?: () => Promise<unknown>): Promise<void>;
+  crash(): Promise<void>;
   [Symbol.asyncDispose](): Promise<void>;
 }
 
@@ -29,8 +30,8 @@ type Options = Pick<WorkerSetup, 'toolset' | 'careful' | 'approval'> & { shape?:
 
 let databases = 0;
 
-/** Starts a contestant's worker. Hold it with `await using`. */
-export async function enter(arena: Arena, name: Name, { shape, ...options }: Options): Promise<Contestant> {
+/** A peer that keeps its state in PostgreSQL gets a database of its own. */
+async function setupFor(arena: Arena, name: Name, options: Omit<Options, 'shape'>): Promise<Record<string, string>> {
   const { env, identity, databaseUrl } = arena.stack;
   const library = name === 'langgraph' || name === 'dbos';
   const setup: WorkerSetup = {
@@ -42,10 +43,22 @@ export async function enter(arena: Arena, name: Name, { shape, ...options }: Opt
     temporalAddress: env.TEMPORAL_ADDRESS ?? '',
     taskQueue: name,
   };
+  return { ...env, BENCH_SETUP: JSON.stringify(setup) };
+}
+
+export async function startDbosRuns(arena: Arena): Promise<Child<DbosRuns>> {
+  return startChild(new URL('dbos-run-worker.js', import.meta.url), await setupFor(arena, 'dbos', { toolset: 'job' }));
+}
+
+/** Starts a contestant's worker. Hold it with `await using`. */
+export async function enter(arena: Arena, name: Name, { shape, ...options }: Options): Promise<Contestant> {
+  const env = await setupFor(arena, name, options);
   const module = new URL(`${name === 'temporalAi' ? 'temporal-ai' : name}-worker.js`, import.meta.url);
-  const launch = (): Promise<Child<Library>> => startChild(module, { ...env, BENCH_SETUP: JSON.stringify(setup) });
+  const launch = (): Promise<Child<Library>> => startChild(module, env);
 
   let current = await launch();
+  const profiled = arena.profile && name === 'countersign';
+  if (profiled) await current.call('startProfile');
   const worker = (): Child<Library> => current;
   const drivers: Record<Name, () => Driver | Promise<Driver>> = {
     countersign: () => driveCountersign(arena),
@@ -58,12 +71,15 @@ export async function enter(arena: Arena, name: Name, { shape, ...options }: Opt
     ...(await drivers[name]()),
     name,
     worker,
-    async crash(meanwhile) {
+    async crash() {
       await current.kill();
-      await meanwhile?.();
       current = await launch();
+      if (profiled) await current.call('startProfile');
     },
-    [Symbol.asyncDispose]: () => current.kill(),
+    async [Symbol.asyncDispose]() {
+      if (profiled) console.error(`The worker's profile is in ${await current.call('saveProfile')}`);
+      await current.kill();
+    },
   };
 }
 

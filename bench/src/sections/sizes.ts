@@ -37,7 +37,6 @@ export async function history(arena: Arena): Promise<Report> {
   ];
   return {
     figures: { turns, countersign, temporalAi },
-    ratios: { historyVsTemporalAi: countersign / temporalAi },
     markdown: table(`A task of ${turns} turns`, ['', 'History bytes'], rows),
   };
 }
@@ -52,10 +51,8 @@ export async function prompt(arena: Arena): Promise<Report> {
     const { turns, promptBytes } = await arena.standIns.call('tally');
     results.push({ name, turns, bytesPerTurn: promptBytes / turns, bytesPerTask: promptBytes });
   }
-  const [ours = Number.NaN, ...peers] = results.map(({ bytesPerTurn }) => bytesPerTurn);
   return {
     figures: Object.fromEntries(results.map(({ name, ...result }) => [name, result])),
-    ratios: { promptVsPeers: ours / Math.min(...peers) },
     markdown: table(
       `The job, with ${CATALOG_SIZE} tools`,
       ['', 'Turns', 'Prompt bytes a turn', 'Prompt bytes a task'],

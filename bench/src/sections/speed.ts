@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Arena } from '../arena.js';
 import { AGENTS, type Contestant, enter, LABELS, type Name, shapeOfJob } from '../contestants/index.js';
-import { type Burst, burst, type CpuMs, medianCpuMs } from '../load.js';
+import { type CpuMs, eachProcess, PROCESSES } from '../cpu.js';
+import { type Burst, burst } from '../load.js';
 import { figure, MB, median, type Report, table } from '../report.js';
 
 const SLOW_MODEL_MS = 500;
@@ -35,7 +36,7 @@ async function summarise({ who, loaded, alone }: Runner): Promise<Speed> {
     perSecondByRound,
     p50Ms: median(latencies),
     latencySamples: latencies.length,
-    cpuMs: medianCpuMs(loaded),
+    cpuMs: eachProcess((name) => median(loaded.map(({ cpuMs }) => cpuMs[name]))),
     peakMb: (await who.worker().call('usage')).peakRssBytes / MB,
   };
 }
@@ -69,11 +70,11 @@ export async function speed(arena: Arena): Promise<Report> {
   for (const name of names) contestants.push(held.use(await enter(arena, name, { toolset: 'job', shape })));
 
   const results = await race(arena, contestants);
-  const { countersign: ours, floor, temporalAi } = results;
+  const { countersign: ours, floor, temporalAi, langgraph, dbos } = results;
   const rate = `Tasks a second at ${concurrencyIn(arena)} (range)`;
   const head = ['', rate, 'Tasks', 'p50 alone, ms', 'Peak worker MB'];
   const rows = names.map((name) => rowOf(name, results[name]));
-  const cpuHead = ['', 'Worker', 'Client', 'Model and bank', 'Temporal and PostgreSQL', 'Machine'];
+  const cpuHead = ['', ...Object.values(PROCESSES)];
   const cpuRows = names.map((name) => [LABELS[name], ...Object.values(results[name].cpuMs)]);
   const note = `The floor: ${shape.local} local no-op activity, then regular ones in groups of ${shape.stages.join(', ')}.`;
   return {
@@ -81,9 +82,7 @@ export async function speed(arena: Arena): Promise<Report> {
     ratios: {
       throughputVsTemporalAi: ours.perSecond / temporalAi.perSecond,
       throughputVsFloor: ours.perSecond / floor.perSecond,
-      latencyVsFloor: ours.p50Ms / floor.p50Ms,
-      cpuVsTemporalAi: ours.cpuMs.worker / temporalAi.cpuMs.worker,
-      memoryVsTemporalAi: ours.peakMb / temporalAi.peakMb,
+      memoryVsSmallestPeer: ours.peakMb / Math.min(temporalAi.peakMb, langgraph.peakMb, dbos.peakMb),
     },
     markdown: [
       table('The job, with an instant model', head, rows),
