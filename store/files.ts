@@ -1,8 +1,9 @@
 // A file is stored once for its tenant. Tasks and uploads hold it, and say who may read it.
 
-import { badFile, distinctFiles, type FileRef, isText, kindOf, mistyped, refOf, textOf } from '../protocol/files.js';
+import { badFile, distinctFiles, type FileRef, kindOf, mistyped, refOf } from '../protocol/files.js';
 import { limits } from '../protocol/limits.js';
 import { json, type Sql } from './database.js';
+import { tokensIn } from './file-tokens.js';
 
 export interface TaskFile extends FileRef {
   tokens: number;
@@ -12,19 +13,6 @@ export interface TaskFile extends FileRef {
 
 /** With `data`, it is as `checkFile` gave it. Without, it must be stored already. */
 type Storable = FileRef & { data?: Uint8Array };
-
-const TOKENS = { image: 1600, page: 2000 };
-const BYTES = { textToken: 3, page: 50_000, anyToken: 2000 };
-
-/** Providers differ, so this is rough. Size alone counts a little, which bounds the bytes that one prompt can hold. */
-function tokensIn(type: string, data: Buffer): number {
-  if (isText(type)) return Math.ceil(Buffer.byteLength(textOf(data)) / BYTES.textToken);
-  const least = Math.ceil(data.length / BYTES.anyToken);
-  if (type !== 'application/pdf') return Math.max(TOKENS.image, least);
-  // A PDF may compress its list of pages too.
-  const pages = data.toString('latin1').match(/\/Type\s*\/Page\b/g)?.length ?? Math.ceil(data.length / BYTES.page);
-  return Math.max(Math.min(pages, 100_000) * TOKENS.page, least);
-}
 
 export const unknownFile = ({ name, sha256 }: Pick<FileRef, 'name' | 'sha256'>): Error =>
   badFile(name, `is not stored, or is not yours to read (${sha256.slice(0, 12)}). Send its bytes.`);

@@ -1,6 +1,8 @@
+import { deflateSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { checkFiles, inspectFile, textOf } from '../../protocol/files.js';
 import { limits } from '../../protocol/limits.js';
+import { tokensIn } from '../../store/file-tokens.js';
 import { resultOf } from '../../tool-registry/mcp/result.js';
 import { pdf, png } from './samples.js';
 
@@ -64,4 +66,10 @@ test("an MCP result's files are taken out of it, and what is left out says why",
   expect(files).toEqual([{ ...image, name: 'image-1' }, invoice]);
   expect(data._content[2].leftOut).toContain('audio/wav');
   for (const base64 of [block.data, resource.blob]) expect(JSON.stringify(data)).not.toContain(base64);
+});
+
+test('pages are counted in a PDF that compresses their list', () => {
+  const stream = deflateSync(`<</Type/Pages>>${'<</Type/Page>>'.repeat(7)}`);
+  const data = Buffer.concat([bytes('%PDF-1.5\n<</Type/ObjStm/N 8>>\nstream\r\n'), stream, bytes('\nendstream')]);
+  expect(tokensIn('application/pdf', data)).toBe(tokensIn('application/pdf', pdf('a.pdf', { pages: 7 }).data));
 });

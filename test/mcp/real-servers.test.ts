@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
@@ -7,6 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
 import { createMcpHandler } from '@modelcontextprotocol/server';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { pdf, png } from '../files/samples.js';
 import { connect, installed, listen } from './helpers.js';
 import { statelessServer } from './stateless-server.mjs';
 
@@ -36,7 +37,9 @@ test.each([
   expect(tool('all.echo').effect).toBe('read');
   expect(await run('all.echo', { message: 'hi' })).toMatchObject({ status: 'ok', data: 'Echo: hi' });
   expect((await run('all.get-structured-content', { location: 'Chicago' })).data).toHaveProperty('temperature');
-  expect((await run('all.get-tiny-image')).data).toContainEqual({ type: 'image', mimeType: 'image/png' });
+  const image = await run('all.get-tiny-image');
+  expect(image.data).toContainEqual({ type: 'image', mimeType: 'image/png' });
+  expect(image.files).toMatchObject([{ type: 'image/png' }]);
   expect(await run('all.get-sum', { a: 'one' })).toMatchObject({
     status: 'failed',
     message: expect.stringContaining('number'),
@@ -59,6 +62,12 @@ test('server-filesystem', async () => {
   const path = join(folder, 'note.txt');
   expect((await run('plain.write_file', { path, content: 'paid' })).status).toBe('ok');
   expect((await run('trusted.read_text_file', { path })).data).toEqual({ content: 'paid' });
+  for (const { name, type, data } of [pdf(), png()]) {
+    writeFileSync(join(folder, name), data);
+    const read = await run('trusted.read_media_file', { path: join(folder, name) });
+    expect(read.files).toMatchObject([{ type, data }]);
+    expect(JSON.stringify(read.data)).not.toContain(data.toString('base64'));
+  }
   await expect(run('plain.write_file', { path: join(outside, 'note.txt'), content: '' })).rejects.toThrow(
     'Access denied',
   );
