@@ -14,8 +14,10 @@ export function publishSetup({ database, taskQueue, approvers, limits, catalog }
     until: written(until),
     publicKey: String(key.export({ type: 'spki', format: 'pem' })),
   }));
-  const tools = [...catalog.values()].flatMap(({ direct, name, description, effect, scopes, schema }) =>
-    direct ? { name, description, effect, scopes, input: schema as JsonObject } : [],
+  const tools = [...catalog.values()].flatMap(({ direct, name, description, effect, scopes, schema, handlers }) =>
+    direct
+      ? { name, description, effect, scopes, repeatable: handlers.repeatable || undefined, input: schema as JsonObject }
+      : [],
   );
   // A policy that is a function may say 'none', unless its tool is destructive.
   const unsignedTools = [...catalog.values()].flatMap(({ name, effect, signing, handlers }) =>

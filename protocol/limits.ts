@@ -48,6 +48,10 @@ export const limits = {
   decisionsPerPost: 100,
   referencesPerPost: 5000,
   waitMs: 60_000,
+  /** How long a call over MCP waits for its task by default. Many clients give up after a minute. */
+  mcpWaitMs: 25_000,
+  /** For so long after a call with no ID was paid or rejected, the same call gets the same task. */
+  repeatWithinMs: 24 * 3_600_000,
   /** Each `serve` counts these for itself. */
   openWaits: 5000,
   openWaitsPerCaller: 500,

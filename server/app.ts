@@ -14,6 +14,7 @@ import type { Caller } from '../service/caller.js';
 import type { GuardedService } from '../service/guarded.js';
 import type { Operation } from '../service/operation.js';
 import { type Name, OPERATIONS, type Output, placesOf } from '../service/table.js';
+import { MCP_PATH, METADATA_PATH, metadataOf, protecting } from './mcp/authorization.js';
 import { openApiDocument } from './openapi.js';
 import { Problem, problemOf, responseOf } from './problem.js';
 
@@ -134,6 +135,16 @@ export function createApp(service: GuardedService, log: Logger, closing: AbortSi
       return operation.file === 'answer' ? download(output as Output<'getFile'>) : c.json(output as object);
     });
   }
+
+  app.get(METADATA_PATH, async (c) => c.json(await metadataOf(service, c.req)));
+  app.post(MCP_PATH, protecting(service), identify, bounded, async (c) => {
+    const body = await exactBody(c.req);
+    // A door that no agent calls never loads the library.
+    const { serveMcp } = await import('./mcp/serve.js');
+    return serveMcp({ service, caller: c.get('caller'), log }, c.req.raw, body);
+  });
+  // There are no sessions to stream from or to end. Clients of the 2025 revisions ask, and expect this status.
+  app.on(['GET', 'DELETE'], MCP_PATH, protecting(service), identify, (c) => c.body(null, 405, { allow: 'POST' }));
 
   app.get('/healthz', (c) => service.checkHealth().then(() => c.json({ ok: true })));
   let document: object | undefined;

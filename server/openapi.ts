@@ -12,7 +12,7 @@ import { OPERATIONS, placesOf } from '../service/table.js';
 
 type Schema = z.core.JSONSchema.BaseSchema;
 
-const { version, description } = createRequire(import.meta.url)('countersign/package.json');
+export const { version, description } = createRequire(import.meta.url)('countersign/package.json');
 
 const problem = z.object({
   type: z.string(),

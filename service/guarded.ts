@@ -11,6 +11,7 @@ import { revoked } from '../engine/tasks/caller.js';
 import { within } from '../protocol/deadline.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
+import { publishedTools } from '../store/configs.js';
 import { openDatabase } from '../store/database.js';
 import { checkNamespace } from '../store/namespace.js';
 import { checkSchema } from '../store/schema.js';
@@ -53,6 +54,9 @@ export interface GuardedService {
   /** `left` aborts when the caller hangs up. */
   authenticate(token: string | undefined, left: AbortSignal): Promise<Caller>;
   perform(caller: Caller, name: Name, input: unknown): Promise<unknown>;
+  /** For a client that has yet to get a token: who issues them, for whom, and the scopes that direct tools take. */
+  issuers: Pick<IdentityConfig, 'issuer' | 'audience'>[];
+  toolScopes(): Promise<string[]>;
   /** Throws unless both stores answer. */
   checkHealth(): Promise<void>;
   close(): Promise<void>;
@@ -131,6 +135,11 @@ export async function guardedService(
     async perform(caller, name, input) {
       if (OPERATIONS[name].needsTemporal) await temporal();
       return perform(context, caller, name, input);
+    },
+    issuers: issuers.map(({ issuer, audience }) => ({ issuer, audience })),
+    async toolScopes() {
+      const tools = await publishedTools(database.sql, settings.taskQueue);
+      return [...new Set(tools.flatMap(({ scopes, repeatable }) => (repeatable ? [] : scopes)))].sort();
     },
     async checkHealth() {
       await Promise.all([postgres(), temporal()]);

@@ -10,7 +10,7 @@ import type { TaskStatus } from '../protocol/task.js';
 import { fingerprintOf, reusedId, type Work } from '../protocol/work.js';
 import { isServed } from '../store/configs.js';
 import { keepUploads, readableFiles, unknownFile } from '../store/files.js';
-import { addSubmission, refuseSubmission } from '../store/submissions.js';
+import { addSubmission, addUnlessRepeat, type NewSubmission, refuseSubmission } from '../store/submissions.js';
 import { markLost } from '../store/sweeping.js';
 import { findTask } from '../store/tasks.js';
 import type { Caller } from './caller.js';
@@ -64,7 +64,66 @@ function checkRepeat({ id, owner, row }: Found, caller: Caller, fingerprint: str
   if (row.fingerprint !== fingerprint) throw reusedId(id);
 }
 
+async function submissionOf(
+  context: Context,
+  caller: Caller,
+  name: string,
+  work: Work,
+  triggered?: true,
+): Promise<NewSubmission> {
+  const tenant = tenantOfCaller(context, caller);
+  const id = taskIdOf(tenant, name);
+  if (work.files) await holdFiles(context, caller, tenant, id, work.files);
+  return {
+    id,
+    tenant,
+    subject: caller.verified ? caller.subject : null,
+    agent: work.agent,
+    batch: work.batch ?? null,
+    taskQueue: context.link.settings.taskQueue,
+    fingerprint: fingerprintOf(work),
+    envelope: await sealFor(context, { ...work, taskId: id, token: tokenOf(caller), triggered }),
+  };
+}
+
+function start(
+  { link }: Context,
+  submission: NewSubmission,
+  { goal }: Work,
+  when: 'afresh' | 'ifMissing',
+): Promise<boolean> {
+  return link.use(async (temporal) =>
+    (await import('../temporal/start.js')).startTask(temporal, link.settings, { ...submission, goal }, when),
+  );
+}
+
+async function startOrWithdraw(context: Context, submission: NewSubmission, work: Work): Promise<void> {
+  await start(context, submission, work, 'afresh').catch(async (error: Error) => {
+    // Whoever is told that it failed may try again under another ID, so it must not run later after all.
+    const withdrawn = {
+      code: 'refused',
+      message: 'Temporal did not answer, so it was not started. Send it again.',
+    } as const;
+    if (await refuseSubmission(context.database.sql, submission, withdrawn).catch(() => false)) throw error;
+    throw new CountersignError(
+      'unavailable',
+      `${messageOf(error)} The task ${submission.id} may run all the same, so keep its ID.`,
+    );
+  });
+}
+
 /** Waits until a worker has admitted the task, so that a bad token or an unknown agent throws. With no worker it stays queued. */
+async function onceAdmitted(context: Context, caller: Caller, id: string): Promise<TaskStatus> {
+  const { sql } = context.database;
+  if (await isServed(sql, context.link.settings.taskQueue))
+    await context.admissions.until(id, ADMISSION_DEADLINE_MS, caller.left);
+  const found = await findTaskOrSubmission(sql, id);
+  if (!found) throw new CountersignError('unavailable', `The database has lost ${id}. Send it again.`);
+  const refusal = !found.admitted && found.row.error;
+  if (refusal) throw new CountersignError(refusal.code === 'conflict' ? 'conflict' : 'refused', refusal.message);
+  return readStatus(context, found.row);
+}
+
 export async function submit(
   context: Context,
   caller: Caller,
@@ -72,64 +131,32 @@ export async function submit(
   work: Work,
   triggered?: true,
 ): Promise<TaskStatus> {
-  const { database, link } = context;
-  const { sql } = database;
-  const tenant = tenantOfCaller(context, caller);
-  const id = taskIdOf(tenant, name);
-  const fingerprint = fingerprintOf(work);
-  if (work.files) await holdFiles(context, caller, tenant, id, work.files);
-  const envelope = await sealFor(context, { ...work, taskId: id, token: tokenOf(caller), triggered });
-  const submission = {
-    id,
-    tenant,
-    agent: work.agent,
-    batch: work.batch ?? null,
-    taskQueue: link.settings.taskQueue,
-    fingerprint,
-    envelope,
-  };
-  const start = (when: 'afresh' | 'ifMissing'): Promise<boolean> =>
-    link.use(async (temporal) =>
-      (await import('../temporal/start.js')).startTask(
-        temporal,
-        link.settings,
-        { ...submission, goal: work.goal },
-        when,
-      ),
-    );
-
+  const { database } = context;
+  const submission = await submissionOf(context, caller, name, work, triggered);
+  const { id } = submission;
   // Admission would be too late for a reserved ID, since Temporal starts no firing under one that any workflow has had.
   const reserved = reservedId(id, triggered);
-  if (
-    !reserved &&
-    (await addSubmission(database, { ...submission, subject: caller.verified ? caller.subject : null }))
-  ) {
-    await start('afresh').catch(async (error: Error) => {
-      // Whoever is told that it failed may try again under another ID, so it must not run later after all.
-      const withdrawn = {
-        code: 'refused',
-        message: 'Temporal did not answer, so it was not started. Send it again.',
-      } as const;
-      if (await refuseSubmission(sql, submission, withdrawn).catch(() => false)) throw error;
-      throw new CountersignError(
-        'unavailable',
-        `${messageOf(error)} The task ${id} may run all the same, so keep its ID.`,
-      );
-    });
+  if (!reserved && (await addSubmission(database, submission))) {
+    await startOrWithdraw(context, submission, work);
   } else {
-    const first = await findTaskOrSubmission(sql, id);
+    const first = await findTaskOrSubmission(database.sql, id);
     if (!first || (reserved && !first.admitted))
       throw reserved ?? new CountersignError('unavailable', `Send ${id} again.`);
-    checkRepeat(first, caller, fingerprint);
-    if (first.admitted && first.row.state === 'running' && (await start('ifMissing')))
+    checkRepeat(first, caller, submission.fingerprint);
+    if (first.admitted && first.row.state === 'running' && (await start(context, submission, work, 'ifMissing')))
       await markLost(database, id, false);
   }
+  return onceAdmitted(context, caller, id);
+}
 
-  if (await isServed(sql, link.settings.taskQueue))
-    await context.admissions.until(id, ADMISSION_DEADLINE_MS, caller.left);
-  const found = await findTaskOrSubmission(sql, id);
-  if (!found) throw new CountersignError('unavailable', `The database has lost ${id}. Send it again.`);
-  const refusal = !found.admitted && found.row.error;
-  if (refusal) throw new CountersignError(refusal.code === 'conflict' ? 'conflict' : 'refused', refusal.message);
-  return readStatus(context, found.row);
+/** For a direct call of a verified caller who has no ID to give, such as a model. */
+export async function submitOrJoin(
+  context: Context,
+  caller: Caller,
+  work: Work,
+): Promise<TaskStatus & { joined: boolean }> {
+  const submission = await submissionOf(context, caller, crypto.randomUUID(), work);
+  const earlier = await addUnlessRepeat(context.database, submission);
+  if (!earlier) await startOrWithdraw(context, submission, work);
+  return { ...(await onceAdmitted(context, caller, earlier ?? submission.id)), joined: earlier !== undefined };
 }

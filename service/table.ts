@@ -13,6 +13,7 @@ import { PAYMENT_OPERATIONS } from './operations/payments.js';
 import { REQUEST_OPERATIONS } from './operations/requests.js';
 import { SCHEDULE_OPERATIONS } from './operations/schedules.js';
 import { TASK_OPERATIONS } from './operations/tasks.js';
+import { TOOL_OPERATIONS } from './operations/tools.js';
 import { UNDO_OPERATIONS } from './operations/undo.js';
 import { UPCOMING_OPERATIONS } from './operations/upcoming.js';
 
@@ -25,6 +26,7 @@ const TABLE = {
   ...UNDO_OPERATIONS,
   ...PAYMENT_OPERATIONS,
   ...CONTROL_OPERATIONS,
+  ...TOOL_OPERATIONS,
   ...MANDATE_OPERATIONS,
   ...SCHEDULE_OPERATIONS,
 };

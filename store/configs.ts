@@ -24,6 +24,7 @@ export interface PublishedTool {
   description: string;
   effect: string;
   scopes: string[];
+  repeatable?: true;
   input: JsonObject;
 }
 

@@ -1,5 +1,6 @@
 // Tasks that are queued, or were refused. Admission turns a submission into a task.
 
+import { limits } from '../protocol/limits.js';
 import type { Stop, TaskError } from '../protocol/task.js';
 import { type Database, json, type Sql } from './database.js';
 import { publishUnadmitted } from './events.js';
@@ -26,22 +27,52 @@ export interface Submission extends Omit<NewSubmission, 'envelope'> {
   createdAt: Date;
 }
 
-/** False if its ID is taken. A refusal does not use up an ID. */
-export function addSubmission(database: Database, submission: NewSubmission): Promise<boolean> {
+/** `sql` is that of a transaction. */
+async function insertSubmission(sql: Sql, submission: NewSubmission): Promise<boolean> {
   const { id, tenant, subject, agent, batch, taskQueue, fingerprint, envelope, createdAt } = submission;
+  const adding = sql`
+    insert into submissions as old (task_id, tenant, subject, agent, batch, task_queue, fingerprint, envelope, created_at)
+    values (${id}, ${tenant}, ${subject}, ${agent}, ${batch}, ${taskQueue}, ${fingerprint}, ${envelope}, coalesce(${createdAt}, now()))
+    on conflict (task_id) do update
+    set (subject, agent, batch, task_queue, fingerprint, envelope, stop, error, created_at, checked_at) = (excluded.subject,
+      excluded.agent, excluded.batch, excluded.task_queue, excluded.fingerprint, excluded.envelope, null, null, excluded.created_at, now())
+    where old.error is not null returning task_id`;
+  // A statement of its own, so that it sees a task whose admission the insert has waited for.
+  const undoing = sql`
+    delete from submissions where task_id = ${id} and exists (select from tasks where id = ${id}) returning task_id`;
+  const [added, undone] = await Promise.all([adding, undoing]);
+  return added.length > undone.length;
+}
+
+/** False if its ID is taken. A refusal does not use up an ID. */
+export const addSubmission = (database: Database, submission: NewSubmission): Promise<boolean> =>
+  database.transaction((sql) => insertSubmission(sql, submission));
+
+/**
+ * Adds a direct call under a new ID, unless it repeats a task of its caller's, whose ID is then returned. Such a task
+ * may still act, is in doubt, or was paid or rejected lately. A payment that the bank sent back is owed again, and the
+ * gate asks people about it. One that people have undone still counts, or a late retry could make it again unsigned.
+ */
+export function addUnlessRepeat(database: Database, submission: NewSubmission): Promise<string | undefined> {
+  const { tenant, subject, fingerprint } = submission;
   return database.transaction(async (sql) => {
-    const adding = sql`
-      insert into submissions as old (task_id, tenant, subject, agent, batch, task_queue, fingerprint, envelope, created_at)
-      values (${id}, ${tenant}, ${subject}, ${agent}, ${batch}, ${taskQueue}, ${fingerprint}, ${envelope}, coalesce(${createdAt}, now()))
-      on conflict (task_id) do update
-      set (subject, agent, batch, task_queue, fingerprint, envelope, stop, error, created_at, checked_at) = (excluded.subject,
-        excluded.agent, excluded.batch, excluded.task_queue, excluded.fingerprint, excluded.envelope, null, null, excluded.created_at, now())
-      where old.error is not null returning task_id`;
-    // A statement of its own, so that it sees a task whose admission the insert has waited for.
-    const undoing = sql`
-      delete from submissions where task_id = ${id} and exists (select from tasks where id = ${id}) returning task_id`;
-    const [added, undone] = await Promise.all([adding, undoing]);
-    return added.length > undone.length;
+    const locking = sql`select pg_advisory_xact_lock(hashtextextended(${`repeat ${tenant} ${subject} ${fingerprint}`}, 0))`;
+    // One statement reads both tables, so that a task is not missed while admission moves it.
+    const finding = sql<{ id: string }>`
+      select task_id as id, created_at from submissions
+      where fingerprint = ${fingerprint} and tenant = ${tenant} and subject = ${subject} and error is null and stop is null
+      union all
+      select id, created_at from tasks
+      where fingerprint = ${fingerprint} and tenant = ${tenant} and subject = ${subject} and agent like 'call:%'
+        and (state = 'running' and stop is null or exists (
+          select from calls left join effects on effects.key = coalesce(replays, calls.key)
+          where calls.task_id = tasks.id and (effects.state in ('in_flight', 'unknown')
+            or coalesce(settled_at, ended_at, now()) > now() - ${limits.repeatWithinMs} * interval '1 ms' and (status = 'rejected'
+              or effects.state = 'applied' or effects.state = 'released' and settlement is distinct from 'returned'))))
+      order by created_at desc limit 1`;
+    const [, [earlier]] = await Promise.all([locking, finding]);
+    if (!earlier) await insertSubmission(sql, submission);
+    return earlier?.id;
   });
 }
 

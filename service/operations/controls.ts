@@ -12,7 +12,7 @@ import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
 import { fromMinor } from '../../protocol/money.js';
 import * as shapes from '../../protocol/shapes.js';
-import { publishedConfig, publishedTools } from '../../store/configs.js';
+import { publishedConfig } from '../../store/configs.js';
 import { coversAnyCall, type Freeze, freezesInForce } from '../../store/freezes.js';
 import { spendingTenants } from '../../store/spending.js';
 import { findTask } from '../../store/tasks.js';
@@ -195,28 +195,6 @@ export const CONTROL_OPERATIONS = {
       return {
         limits: headrooms.filter(({ payee }) => payee === null || caller.only === undefined).map(describeHeadroom),
       };
-    },
-  }),
-
-  listTools: operation({
-    summary: 'List the tools that can be called with no model, as the workers have them',
-    route: 'GET /v1/tools',
-    who: 'callers',
-    input: z.strictObject({}),
-    output: z.object({
-      tools: z.array(
-        z.object({
-          name: z.string(),
-          description: z.string(),
-          effect: z.string(),
-          scopes: z.array(z.string()),
-          input: shapes.anyJson,
-        }),
-      ),
-    }),
-    async run({ database, link }, { scopes }) {
-      const tools = await publishedTools(database.sql, link.settings.taskQueue);
-      return { tools: tools.filter((tool) => tool.scopes.every((scope) => scopes?.includes(scope) ?? true)) };
     },
   }),
 };

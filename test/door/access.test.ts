@@ -23,7 +23,7 @@ const tokens = {
 };
 const startAs = async (token) => requestOf(await client.start({ ...payment().work, token }));
 
-test('each operation has a route, which takes a token, and only two other routes exist', async () => {
+test('each operation has a route, which takes a token, and there is no other but these', async () => {
   const routes = Object.values(OPERATIONS).map(placesOf);
   const all = new Set([...routes.map(({ method, path }) => `${method} ${path}`), 'GET /healthz', 'GET /openapi.json']);
   const { paths } = (await ask(url, undefined, '/openapi.json')).body;
@@ -31,7 +31,8 @@ test('each operation has a route, which takes a token, and only two other routes
     Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),
   );
   const served = createApp({}).routes.map(({ method, path }) => `${method} ${path.replace(/:(\w+)/g, '{$1}')}`);
-  expect([new Set(documented), new Set(served)]).toEqual([all, all]);
+  const mcp = ['POST /mcp', 'GET /mcp', 'DELETE /mcp', 'GET /.well-known/oauth-protected-resource/mcp'];
+  expect([new Set(documented), new Set(served)]).toEqual([all, new Set([...all, ...mcp])]);
   for (const { method, path } of routes) expect((await ask(url, undefined, path, { method })).status, path).toBe(401);
 });
 

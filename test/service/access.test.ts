@@ -189,6 +189,7 @@ const TABLE = {
   freeze:          [[403,      403,     403,  403,     403,   none], freezingASend],
   listLimits:      [[none,     none,    none, all,     all,   none], reading(acme)],
   listTools:       [[none,     none,    all,  none,    none,  none], reading({}, 'wire')],
+  callTool:        [[403,      403,     all,  403,     403,   403 ], writing(() => ({ tool: 'wire', args: secret() }), () => 'acme/')],
   createMandate:   [[none,     409,     all,  409,     409,   409 ], reading(asked, 'acme/Secret')],
   listMandates:    [[none,     none,    all,  all,     all,   none], reading(acme)],
   endMandate:      [[404,      404,     none, none,    403,   none], writing(async () => ({ ...about(await granted()), reason }))],

@@ -404,6 +404,27 @@ export function checkFetched({ rows, files }, taskId, own, strangers) {
   if (runs || signed) must(String(own?.data) === files.get(taskId).text, 'a file was lost', taskId);
 }
 
+/** A repeat makes no second task while the first may act or has a fresh answer, and never gets one that came to nothing. */
+export function checkJoin({ asked, rows }, tenant, call, { taskId, joined }) {
+  const same = asked.filter((each) => each.task.startsWith(`${tenant}/`) && isDeepStrictEqual(each.call, call));
+  const isLive = (id) =>
+    rows.tasks.some((task) => task.id === id && task.state === 'running' && !task.stop) ||
+    rows.effects.some((effect) => effect.taskId === id && inDoubt(effect.state));
+  const isAnswered = (id) =>
+    rows.calls.some((each) => {
+      const { state, settlement } = effectOf(rows, each.replays ?? each.key) ?? {};
+      const paid = state === 'applied' || (state === 'released' && settlement !== 'returned');
+      return each.taskId === id && (paid || each.status === 'rejected');
+    });
+  if (joined) {
+    const stands = isLive(taskId) || isAnswered(taskId) || rows.queued.includes(taskId);
+    must(stands && same.some(({ task }) => task === taskId), 'a call joined the wrong task', taskId);
+  } else {
+    const first = same.find(({ task, at }) => isLive(task) || (isAnswered(task) && clock.now - at < DAY - MINUTE));
+    must(!first, 'a repeat made a second task', `${taskId} after ${first?.task}`);
+  }
+}
+
 /** When the ledger can see that it is wrong, it must say so. */
 function checkContradictions(world) {
   const { sends } = world.provider;

@@ -11,7 +11,7 @@ import { isBehind, witnessStops } from '../../engine/restore.js';
 import { recover } from '../../service/maintenance/recover.js';
 import { prune } from '../../store/pruning.js';
 import { afterTheSend, noticingTerminations, sweep, WAKERS } from '../../workers/sweeper.js';
-import { checkAnswer, checkFetched, checkRecovered } from './checker.js';
+import { checkAnswer, checkFetched, checkJoin, checkRecovered } from './checker.js';
 import { clock, DAY, HOUR, MINUTE } from './clock.js';
 import { DEPLOYS, PEOPLE, REQUESTER } from './config.js';
 import { ACCOUNTS, ANSWERS, SPELLINGS } from './provider.js';
@@ -202,7 +202,30 @@ export const MOVES = {
       const files = upload && [await world.perform('addFile', upload, { tenant, subject: REQUESTER })];
       if (files) world.files.set(task, { text: file, files });
       const work = call ?? { agent: 'payables', goal: 'Pay.', input: { steps, fails }, files };
+      if (call) world.asked.push({ task, call, at: clock.now });
       return world.perform('startTask', { ...work, id }, { tenant, subject: REQUESTER, token }, diesAfter);
+    },
+  },
+  /** As over MCP: a call with no ID, which most often repeats an earlier one. */
+  call: {
+    weight: 2,
+    draw(world, random) {
+      const { features, counts, asked } = world;
+      if (!features.direct || (counts.call ?? 0) >= MOST_TASKS) return undefined;
+      const again = asked.length > 0 && random.chance(0.8) && random.pick(asked);
+      const task = `${again ? about(again.task).tenant : 'acme'}/c${world.count('call')}`;
+      const mishap = features.crashes && random.chance(0.15) ? { diesAfter: 2 } : awayOf(world, random);
+      return { task, call: again ? again.call : callOf(world, random), ...mishap };
+    },
+    async make(world, { task, call, diesAfter }) {
+      const { id, tenant } = about(task);
+      const token = JSON.stringify({ tenant, subject: REQUESTER, scopes: [], grantedAt: clock.now });
+      // A new task gets the move's name for its random ID, so that a seed gives one run.
+      crypto.randomUUID = () => id;
+      const answer = await world.perform('callTool', call, { tenant, subject: REQUESTER, token }, diesAfter);
+      delete crypto.randomUUID;
+      if (answer) checkJoin(world, tenant, call, answer);
+      world.asked.push({ task, call, at: clock.now });
     },
   },
   read: {

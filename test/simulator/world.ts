@@ -33,6 +33,8 @@ export class World {
   /** How the provider behaves during this move. */
   way = {};
   events = [];
+  /** The direct calls that callers have made. */
+  asked = [];
   decisions = [];
   freezes = [];
   stops = [];
