@@ -28,6 +28,13 @@ interface Door {
   close(server: Server): Promise<void>;
 }
 
+/** The limit on a body of no stated length copies its request, and Node's `Request` cannot copy the adapter's. */
+function copyable(request: Request): Request {
+  const { url, method, headers } = request;
+  if (method !== 'POST' || headers.has('content-length')) return request;
+  return new Request(url, { method, headers, body: request.body, signal: request.signal, duplex: 'half' });
+}
+
 /** `devIssuer` is for `dev` alone, which accepts the tokens that it mints beside the config's. */
 export async function prepareDoor({ config, env, log: given }: DoorOptions, devIssuer?: IdentityConfig): Promise<Door> {
   const settings = { ...loadSettings(env), url: undefined };
@@ -45,7 +52,7 @@ export async function prepareDoor({ config, env, log: given }: DoorOptions, devI
   setMaxListeners(0, closing.signal);
   const app = createApp(service, log, closing.signal);
   // The process may be a worker's too, whose tools expect Node's own `Request` and `Response`.
-  const serve = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  const serve = getRequestListener((request) => app.fetch(copyable(request)), { overrideGlobalObjects: false });
   const open = new Set<ServerResponse>();
 
   return {

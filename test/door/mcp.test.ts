@@ -245,6 +245,22 @@ describe('authorization', () => {
   });
 });
 
+test('a body that comes in chunks is read, here and on any route, and nobody may listen for changes', async () => {
+  const chunked = (path, body, headers) =>
+    ask(url, token, path, { body: new Blob([JSON.stringify(body)]).stream(), duplex: 'half', headers });
+  expect((await chunked('/v1/calls', { tool: 'count', args: { count: 1 } })).body).toMatchObject({ joined: false });
+
+  const [method, revision] = ['subscriptions/listen', '2026-07-28'];
+  const _meta = {
+    'io.modelcontextprotocol/protocolVersion': revision,
+    'io.modelcontextprotocol/clientCapabilities': {},
+    'io.modelcontextprotocol/clientInfo': INFO,
+  };
+  const listen = { jsonrpc: '2.0', id: 1, method, params: { notifications: { toolsListChanged: true }, _meta } };
+  const { body } = await chunked('/mcp', listen, { 'mcp-protocol-version': revision, 'mcp-method': method });
+  expect(body.error.message).toBe('Subscription limit reached');
+});
+
 test("the example's AI SDK agent pays with the schema that it was served", async () => {
   /** Calls the tool by its one required field, and then answers with what it was told. */
   const model = new MockLanguageModelV3({
