@@ -210,9 +210,14 @@ export const MOVES = {
   call: {
     weight: 2,
     draw(world, random) {
-      const { features, counts, asked } = world;
+      const { features, counts, asked, rows } = world;
       if (!features.direct || (counts.call ?? 0) >= MOST_TASKS) return undefined;
-      const again = asked.length > 0 && random.chance(0.8) && random.pick(asked);
+      // Most wait until a call has its answer or is stopped, or all would be spent on tasks that are still open.
+      const over = asked.filter(({ task }) =>
+        rows.tasks.some(({ id, state, stop }) => id === task && (stop || state !== 'running')),
+      );
+      if (over.length === 0 && random.chance(0.8)) return undefined;
+      const again = asked.length > 0 && random.chance(0.8) && random.pick(over.length > 0 ? over : asked);
       const task = `${again ? about(again.task).tenant : 'acme'}/c${world.count('call')}`;
       const mishap = features.crashes && random.chance(0.15) ? { diesAfter: 2 } : awayOf(world, random);
       return { task, call: again ? again.call : callOf(world, random), ...mishap };
