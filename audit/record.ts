@@ -4,6 +4,7 @@ import type { Approver } from '../auth/quorum.js';
 import type { RequestOutcome } from '../protocol/events.js';
 import type { FileRef } from '../protocol/files.js';
 import type { Json } from '../protocol/json.js';
+import type { Proof } from '../protocol/merkle.js';
 import type { Money } from '../protocol/money.js';
 import type { RequestBody, Signature } from '../protocol/request.js';
 import type { LedgerState, Stop, TaskState } from '../protocol/task.js';
@@ -12,6 +13,8 @@ export interface AuditedDecision extends Signature {
   countedAt: string;
   publicKey: string;
   jws: string;
+  /** From version 3 on. With one, the signature is over a list, and this shows that the request is in it. */
+  proof?: Proof | null;
 }
 
 export interface AuditedRequest {

@@ -1,47 +1,31 @@
-import { type KeyObject, randomUUID } from 'node:crypto';
+import type { KeyObject } from 'node:crypto';
 import { CompactSign, compactVerify, decodeJwt, decodeProtectedHeader } from 'jose';
+import {
+  type Choice,
+  type Decision,
+  decisionIn,
+  decisionOn,
+  isDecision,
+  isListDecision,
+  type ListDecision,
+  type ListEntry,
+} from '../protocol/decision.js';
 import { CountersignError } from '../protocol/errors.js';
-import { byteLength, isObject, type Json, type JsonObject } from '../protocol/json.js';
+import { remembering } from '../protocol/groups.js';
+import { byteLength } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
-import { digestOf, type RequestBody, VERDICTS, type Verdict } from '../protocol/request.js';
+import { leafOf, type Proof, proves } from '../protocol/merkle.js';
+import type { RequestBody } from '../protocol/request.js';
 import { keyIdOf } from './approver-keys.js';
-
-export interface Choice {
-  verdict: Verdict;
-  /** The model reads the reason for a rejection, and the guidance for a retry. */
-  reason?: string;
-  /** With `applied`: what the provider would have answered. With `answer`: the answer. */
-  result?: Json;
-  /** With `edit`: the arguments to change. */
-  set?: JsonObject;
-}
-
-export interface Decision extends Choice {
-  request: string;
-  digest: string;
-  /** Makes every decision unique, so that each is used once. */
-  nonce: string;
-  signedAt: string;
-}
 
 // Identity tokens with this type are refused, and so are decisions without it.
 const TYPE = 'countersign-decision';
+const SIGNATURES_REMEMBERED = 256;
 
-export async function signDecision(request: Pick<RequestBody, 'id'>, choice: Choice, key: KeyObject): Promise<string> {
-  const { verdict, reason, result, set } = choice;
-  if (reason && reason.length > limits.reasonChars) {
-    throw new CountersignError('invalid_input', `The reason is longer than ${limits.reasonChars} characters.`);
-  }
-  const decision: Decision = {
-    request: request.id,
-    digest: digestOf(request),
-    verdict,
-    reason,
-    result,
-    set,
-    nonce: randomUUID(),
-    signedAt: new Date().toISOString(),
-  };
+const MALFORMED = { problem: 'This is not a signed decision.' };
+export const ALTERED = 'What was signed is not what the request holds.';
+
+export async function sign(decision: Decision | ListDecision, key: KeyObject): Promise<string> {
   const jws = await new CompactSign(Buffer.from(JSON.stringify(decision)))
     .setProtectedHeader({ alg: 'EdDSA', typ: TYPE, kid: keyIdOf(key) })
     .sign(key);
@@ -52,40 +36,82 @@ export async function signDecision(request: Pick<RequestBody, 'id'>, choice: Cho
   );
 }
 
-function isDecision(value: unknown): value is Decision {
-  return (
-    isObject(value) &&
-    [value.request, value.digest, value.nonce, value.reason ?? ''].every((field) => typeof field === 'string') &&
-    VERDICTS.some((verdict) => verdict === value.verdict)
-  );
+export async function signDecision(request: Pick<RequestBody, 'id'>, choice: Choice, key: KeyObject): Promise<string> {
+  return sign(decisionOn(request, choice), key);
 }
 
-/** Checks the form and the signature. Whether the signer may decide the request is for the caller. */
+/**
+ * A list's signature is asked about once for each of its requests. What is remembered is only that it fits a key, so an
+ * approver who leaves the config stops counting at once.
+ */
+const checksOf = remembering(SIGNATURES_REMEMBERED, (jws) => ({
+  header: decodeProtectedHeader(jws),
+  payloads: new WeakMap<KeyObject, Promise<unknown>>(),
+}));
+
+/** Undefined if the signature does not match. */
+async function payloadOf(jws: string, key: KeyObject): Promise<unknown> {
+  const verified = await compactVerify(jws, key, { algorithms: ['EdDSA'] }).catch(() => undefined);
+  return verified && JSON.parse(Buffer.from(verified.payload).toString());
+}
+
+type Signers<Signer> = ReadonlyMap<string, Signer>;
+type Verified<Signed, Signer> = { decision: Signed; signer: Signer } | { problem: string };
+
+/** Every approver's signature is verified here. */
+async function verify<Signed, Signer extends { key: KeyObject }>(
+  jws: string,
+  signers: Signers<Signer>,
+  isWellFormed: (payload: unknown) => payload is Signed,
+): Promise<Verified<Signed, Signer>> {
+  try {
+    const { header, payloads } = checksOf(jws);
+    if (header.typ !== TYPE) return MALFORMED;
+    const signer = signers.get(header.kid ?? '');
+    if (!signer) return { problem: 'The key belongs to no configured approver.' };
+    if (!payloads.has(signer.key)) payloads.set(signer.key, payloadOf(jws, signer.key));
+    const decision = await payloads.get(signer.key);
+    if (decision === undefined) return { problem: 'The signature does not match.' };
+    return isWellFormed(decision) ? { decision, signer } : MALFORMED;
+  } catch {
+    return MALFORMED;
+  }
+}
+
+export function verifyList<Signer extends { key: KeyObject }>(
+  jws: string,
+  signers: Signers<Signer>,
+): Promise<Verified<ListDecision, Signer>> {
+  return verify(jws, signers, isListDecision);
+}
+
+/**
+ * Checks the form and the signature, and for a list the proof that `entry` is in it. Whether the signer may decide the
+ * request is for the caller.
+ */
 export async function verifyDecision<Signer extends { key: KeyObject }>(
   jws: string,
-  signers: ReadonlyMap<string, Signer>,
-): Promise<{ decision: Decision; signer: Signer } | { problem: string }> {
-  const malformed = { problem: 'This is not a signed decision.' };
+  signers: Signers<Signer>,
+  listed?: { entry: ListEntry; proof: Proof } | null,
+): Promise<Verified<Decision, Signer> & { list?: ListDecision }> {
+  if (!listed) return verify(jws, signers, isDecision);
+  const verified = await verifyList(jws, signers);
+  if ('problem' in verified) return verified;
+  const { decision: list, signer } = verified;
+  if (!proves(listed.proof, leafOf(listed.entry), list)) return { problem: ALTERED };
+  return { decision: decisionIn(list, listed.entry), signer, list };
+}
+
+/** What a decision says of itself, only so as to find its rows. Nothing is verified here. */
+export function claimsIn(jws: string): Record<string, unknown> {
   try {
-    const { typ, kid } = decodeProtectedHeader(jws);
-    if (typ !== TYPE) return malformed;
-    const signer = signers.get(kid ?? '');
-    if (!signer) return { problem: 'The key belongs to no configured approver.' };
-    const verified = await compactVerify(jws, signer.key, { algorithms: ['EdDSA'] }).catch(() => undefined);
-    if (!verified) return { problem: 'The signature does not match.' };
-    const decision: unknown = JSON.parse(Buffer.from(verified.payload).toString());
-    return isDecision(decision) ? { decision, signer } : malformed;
+    return /^[\w.-]+$/.test(jws) ? decodeJwt(jws) : {};
   } catch {
-    return malformed;
+    return {};
   }
 }
 
-/** The request that a decision names, only so as to find its row. Nothing is verified here. */
 export function requestIn(jws: string): string | undefined {
-  try {
-    const { request } = decodeJwt(jws);
-    return /^[\w.-]+$/.test(jws) && typeof request === 'string' && !request.includes('\0') ? request : undefined;
-  } catch {
-    return undefined;
-  }
+  const { request } = claimsIn(jws);
+  return typeof request === 'string' && !request.includes('\0') ? request : undefined;
 }

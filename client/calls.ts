@@ -1,15 +1,13 @@
 // What the client and the CLI both do with the service, be it behind a door or in this process.
 
-import { type KeyObject, randomUUID } from 'node:crypto';
-import { readPrivateKey } from '../auth/approver-keys.js';
-import { type Choice, signDecision } from '../auth/decision.js';
+import { randomUUID } from 'node:crypto';
 import type { Settings } from '../config/settings.js';
 import { CountersignError } from '../protocol/errors.js';
 import { type CheckedFile, checkCount, checkFile, type FileRef, type NewFile, sha256Of } from '../protocol/files.js';
 import { taskOfRequest, tenantOf } from '../protocol/ids.js';
 import { limits } from '../protocol/limits.js';
 import type { Bounds } from '../protocol/mandate.js';
-import { isForRole, type OpenRequest, type Receipt, type RequestKind } from '../protocol/request.js';
+import { isForRole, type OpenRequest, type RequestKind } from '../protocol/request.js';
 import { hasEnded, type TaskState, type TaskStatus } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
 import { workOf } from '../protocol/work.js';
@@ -53,13 +51,6 @@ export interface RequestFilter {
   kind?: RequestKind;
   /** Requests on which this role can sign some verdict. */
   role?: string;
-}
-
-export interface Signing extends Choice {
-  /** As `pending` or `show` returned it. The signature covers exactly this, so pass what the approver has seen. */
-  request: OpenRequest;
-  /** An Ed25519 private key, or its unencrypted PKCS#8 PEM text. */
-  key: KeyObject | string;
 }
 
 /** Under the 30 s after which many proxies give up. */
@@ -219,13 +210,4 @@ export async function showRequest(service: Service, id: string): Promise<OpenReq
     'refused',
     `The server was asked for ${excerpt(id)}, and answered with ${excerpt(String(request.id))}. Check COUNTERSIGN_URL.`,
   );
-}
-
-/** Signs a request here, sends the signature, and reads back whether it counted. */
-export async function decide(service: Service, { request, key, ...choice }: Signing): Promise<Receipt> {
-  const jws = await signDecision(request, choice, typeof key === 'string' ? readPrivateKey(key) : key);
-  const { receipts } = await service.call('sendDecisions', { decisions: [jws] }, { taskId: request.taskId });
-  const [receipt] = receipts;
-  if (typeof receipt?.counted === 'boolean') return { ...receipt, counted: receipt.counted };
-  throw new CountersignError('unavailable', receipt?.message ?? 'The server gave no receipt.');
 }

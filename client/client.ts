@@ -9,13 +9,11 @@ import {
   askForMandate,
   cancelTask,
   type DirectCall,
-  decide,
   fetchFile,
   type MandateOrder,
   openService,
   pendingRequests,
   type RequestFilter,
-  type Signing,
   type Submission,
   showRequest,
   startTask,
@@ -23,6 +21,7 @@ import {
   taskStatus,
 } from './calls.js';
 import type { TokenSource } from './http.js';
+import { type Decided, decide, decideAll, type ListSigning, type Signing } from './signing.js';
 
 export type AgentOf<Of extends Config> = Of['agents'][number];
 export type AgentNamed<Of extends Config, Name> = string extends AgentOf<Of>['name']
@@ -71,6 +70,8 @@ export interface Client<Of extends Config = Config> {
   file(of: string | { taskId: string }, file: FileRef): Promise<Uint8Array>;
   /** Signs a verdict on a request, and says whether it counted. */
   decide(signing: Signing): Promise<Receipt>;
+  /** Gives many requests one verdict with one signature, and says of each whether it counted. */
+  decideAll(signing: ListSigning): Promise<Decided[]>;
   /** Closes the connections, so that the process can end. Tasks go on. */
   close(): Promise<void>;
 }
@@ -97,6 +98,7 @@ export function createClient<Of extends Config = Config>(options: ClientOptions 
     show: (requestId: string) => showRequest(service, requestId),
     file: (of: TaskRef<unknown>, file: FileRef) => fetchFile(service, idOf(of), file),
     decide: (signing: Signing) => decide(service, signing),
+    decideAll: (signing: ListSigning) => decideAll(service, signing),
     close: () => service.close(),
   };
   // The worker validates inputs and outputs against the schemas that these types come from.

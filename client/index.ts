@@ -1,7 +1,8 @@
 // `countersign/client`: for a program that starts tasks and signs, and runs no worker.
-export type { Choice } from '../auth/decision.js';
+
 export type { Config } from '../config/define.js';
 export type { Environment } from '../config/settings.js';
+export type { Choice } from '../protocol/decision.js';
 export { CountersignError, type ErrorCode } from '../protocol/errors.js';
 export type { FileRef, NewFile } from '../protocol/files.js';
 export type { Json, JsonObject } from '../protocol/json.js';
@@ -33,7 +34,7 @@ export type {
   Usage,
   Wait,
 } from '../protocol/task.js';
-export type { DirectCall, MandateOrder, RequestFilter, Signing, Submission } from './calls.js';
+export type { DirectCall, MandateOrder, RequestFilter, Submission } from './calls.js';
 export {
   type AgentNamed,
   type AgentOf,
@@ -45,3 +46,4 @@ export {
   type TaskRef,
 } from './client.js';
 export type { TokenSource } from './http.js';
+export type { Decided, ListSigning, Signing } from './signing.js';

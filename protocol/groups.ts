@@ -42,3 +42,15 @@ export function batched<Item, Result>(
     return next.result;
   };
 }
+
+/** Keeps what a pure function has given, and starts afresh once it holds `most` results. */
+export function remembering<Value>(most: number, compute: (key: string) => Value): (key: string) => Value {
+  const known = new Map<string, Value>();
+  return (key) => {
+    if (known.has(key)) return known.get(key) as Value;
+    if (known.size >= most) known.clear();
+    const value = compute(key);
+    known.set(key, value);
+    return value;
+  };
+}

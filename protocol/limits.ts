@@ -46,6 +46,9 @@ export const limits = {
   bodyBytes: 2 * 1024 * 1024,
   pageItems: 1000,
   decisionsPerPost: 100,
+  /** Of the requests under one signature, and of a body that names so many. The client signs more as several lists. */
+  listEntries: 100_000,
+  listBytes: 48 * 1024 * 1024,
   referencesPerPost: 5000,
   waitMs: 60_000,
   /** How long a call over MCP waits for its task by default. Many clients give up after a minute. */

@@ -183,6 +183,21 @@ export const receipt = z.object({
   message: text,
 });
 
+export const listEntry = z.object({
+  request: text.describe('Its whole ID.'),
+  digest: text,
+  verdict: oneOf<Verdict>('the verdicts'),
+  amount: money.nullable().describe("The request's."),
+});
+
+export const listOutcome = z.object({
+  id: text,
+  judging: z.boolean().describe('Some entries are not judged yet, and a worker is there to do so. Ask again.'),
+  receipts: z
+    .array(receipt.extend({ places: z.array(z.int()).describe('The entries that got it, counted from 0.') }))
+    .describe('Each receipt once.'),
+});
+
 export const batchTally = z.object({
   batch: text,
   counts: z

@@ -22,12 +22,13 @@ type Env = { Variables: { caller: Caller } };
 
 const misfit = (message: string, status = 400): Problem => new Problem(status, 'invalid_input', message);
 
-const bounded = bodyLimit({
-  maxSize: limits.bodyBytes,
-  onError() {
-    throw misfit(`The body is over the limit of ${limits.bodyBytes} bytes.`, 413);
-  },
-});
+const bounded = (maxSize: number = limits.bodyBytes): MiddlewareHandler =>
+  bodyLimit({
+    maxSize,
+    onError() {
+      throw misfit(`The body is over the limit of ${maxSize} bytes.`, 413);
+    },
+  });
 
 const boundedFile = bodyLimit({
   maxSize: limits.fileBytes,
@@ -130,14 +131,20 @@ export function createApp(service: GuardedService, log: Logger, closing: AbortSi
   };
   for (const [name, operation] of Object.entries(OPERATIONS) as [Name, Operation][]) {
     const { method, path } = placesOf(operation);
-    app.on(method, path.replace(/\{(\w+)\}/g, ':$1'), identify, operation.file ? boundedFile : bounded, async (c) => {
-      const output = await service.perform(c.get('caller'), name, await inputOf(c.req, operation));
-      return operation.file === 'answer' ? download(output as Output<'getFile'>) : c.json(output as object);
-    });
+    app.on(
+      method,
+      path.replace(/\{(\w+)\}/g, ':$1'),
+      identify,
+      operation.file ? boundedFile : bounded(operation.bodyBytes),
+      async (c) => {
+        const output = await service.perform(c.get('caller'), name, await inputOf(c.req, operation));
+        return operation.file === 'answer' ? download(output as Output<'getFile'>) : c.json(output as object);
+      },
+    );
   }
 
   app.get(METADATA_PATH, async (c) => c.json(await metadataOf(service, c.req)));
-  app.post(MCP_PATH, protecting(service), identify, bounded, async (c) => {
+  app.post(MCP_PATH, protecting(service), identify, bounded(), async (c) => {
     const body = await exactBody(c.req);
     // A door that no agent calls never loads the library.
     const { serveMcp } = await import('./mcp/serve.js');

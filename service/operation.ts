@@ -1,4 +1,5 @@
 // What a row of the table of operations is, and the parts that many rows share.
+
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { Approvers } from '../auth/quorum.js';
@@ -10,6 +11,7 @@ import type { Logger } from '../protocol/log.js';
 import type { Limit } from '../protocol/money-limits.js';
 import { publishedConfig } from '../store/configs.js';
 import type { Database } from '../store/database.js';
+import { judgedAmong } from '../store/decision-lists.js';
 import { receiptsOf } from '../store/deliveries.js';
 import type { Placed, Position, Slice } from '../store/pages.js';
 import { atAnEnd, notQueued } from '../store/submissions.js';
@@ -27,6 +29,7 @@ export interface Context {
   admissions: Watcher;
   endings: Watcher;
   receipts: Watcher;
+  lists: Watcher;
 }
 
 export function contextOf(link: Link, database: Database, log: Context['log'], own: Approvers = new Map()): Context {
@@ -45,6 +48,7 @@ export function contextOf(link: Link, database: Database, log: Context['log'], o
     admissions: new Watcher((ids) => notQueued(sql, ids)),
     endings: new Watcher((ids) => atAnEnd(sql, ids)),
     receipts: new Watcher(async (ids) => [...(await receiptsOf(sql, ids)).keys()]),
+    lists: new Watcher((ids) => judgedAmong(sql, ids)),
   };
 }
 
@@ -60,6 +64,8 @@ export interface Operation<
   inQuery?: string[];
   /** Over HTTP, this is a file's own bytes and not JSON. To the operation it is `{ type, data }`. */
   file?: 'body' | 'answer';
+  /** The most that a door takes as its body, if that is not `limits.bodyBytes`. */
+  bodyBytes?: number;
   input: Input;
   output: Output;
   who: keyof typeof WHO;

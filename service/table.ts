@@ -6,6 +6,7 @@ import { excerpt } from '../protocol/text.js';
 import { type Caller, Denied, WHO } from './caller.js';
 import { type Context, invalid, type Operation } from './operation.js';
 import { CONTROL_OPERATIONS } from './operations/controls.js';
+import { LIST_OPERATIONS } from './operations/decision-lists.js';
 import { FILE_OPERATIONS } from './operations/files.js';
 import { LEDGER_OPERATIONS } from './operations/ledger.js';
 import { MANDATE_OPERATIONS } from './operations/mandates.js';
@@ -21,6 +22,7 @@ const TABLE = {
   ...TASK_OPERATIONS,
   ...FILE_OPERATIONS,
   ...REQUEST_OPERATIONS,
+  ...LIST_OPERATIONS,
   ...LEDGER_OPERATIONS,
   ...UPCOMING_OPERATIONS,
   ...UNDO_OPERATIONS,

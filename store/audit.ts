@@ -55,7 +55,8 @@ async function requestsOf(sql: Sql, taskId: string): Promise<Row[]> {
     from requests where task_id = ${taskId} order by number`;
   const decisions = byParent(
     await sql<Row & { parent: string }>`
-    select request_id as parent, subject, name, verdict, created_at as counted_at, public_key, jws
+    select request_id as parent, subject, name, verdict, created_at as counted_at, public_key, jws_of(decisions) as jws,
+      proof_of(decisions) as proof
     from decisions where task_id = ${taskId} and counted order by id`,
   );
   return requests.map(({ result, ...request }) => ({
@@ -169,7 +170,7 @@ export function readTaskRecord(database: Database, taskId: string): Promise<Task
       requests,
       files: await filesOf(sql, taskId, requests),
       refusedDecisions: await sql<Row>`
-        select created_at as refused_at, receipt, jws from decisions
+        select created_at as refused_at, receipt, jws_of(decisions) as jws from decisions
         where task_id = ${taskId} and not counted order by id`,
       effects: await effectsOf(sql, taskId),
       edits: await sql<Row>`

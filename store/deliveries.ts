@@ -1,6 +1,6 @@
 // Decisions between their arrival and their receipts.
 import type { Receipt } from '../protocol/request.js';
-import { json, only, type Sql } from './database.js';
+import { columnsOf, json, only, type Sql } from './database.js';
 
 export interface Delivery {
   id: string;
@@ -25,13 +25,27 @@ export async function addDelivery(sql: Sql, requestId: string, jws: string): Pro
   return only(rows);
 }
 
-export type Unjudged = Pick<Delivery, 'id' | 'requestId' | 'topic'> & { jws: string };
+export interface Unjudged extends Pick<Delivery, 'id' | 'taskId' | 'requestId'> {
+  /** Null for an entry of a list, which has the next two. */
+  jws: string | null;
+  listId: string | null;
+  place: number | null;
+}
 
 /** Oldest first. */
 export function unjudgedOf(sql: Sql, taskId: string): Promise<Unjudged[]> {
   return sql`
-    select id, request_id, jws, (select topic from requests where id = request_id) from deliveries
+    select id, task_id, request_id, jws, list_id, place from deliveries
     where task_id = ${taskId} and receipt is null order by id limit 1000`;
+}
+
+/** For whoever holds the tasks' locks: all that these have yet to be judged, oldest first. */
+export function queuesOf(sql: Sql, taskIds: string[], upTo: string): Promise<Unjudged[]> {
+  return sql`
+    select id, task_id, request_id, jws, list_id, place from unnest(${taskIds}::text[]) as wanted, lateral (
+      select * from deliveries where task_id = wanted and id <= ${upTo} and receipt is null offset 0
+    ) as delivery
+    order by id`;
 }
 
 /** The keys of these tasks' calls on whose requests a decision has yet to be judged. */
@@ -48,8 +62,12 @@ export async function receiptsOf(sql: Sql, ids: string[]): Promise<Map<string, R
   return new Map(rows.map(({ id, receipt }) => [id, receipt]));
 }
 
-export async function saveReceipt(sql: Sql, id: string, receipt: Receipt): Promise<void> {
-  await sql`update deliveries set receipt = ${json(receipt)}, touched_at = now() where id = ${id}`;
+export async function saveReceipts(sql: Sql, judged: { id: string; receipt: Receipt }[]): Promise<void> {
+  const column = columnsOf(judged);
+  await sql`
+    update deliveries set receipt = given.receipt, touched_at = now()
+    from unnest(${column('id')}::bigint[], ${column('receipt').map(json)}::json[]) as given (id, receipt)
+    where deliveries.id = any(${column('id')}) and deliveries.id = given.id`;
 }
 
 /** Those that are still unjudged seconds after their signal, which may have been lost. It also drops old receipts. */

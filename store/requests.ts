@@ -8,7 +8,7 @@ import { clip, excerpt } from '../protocol/text.js';
 import { raisesBatchEvents, reopenBatches } from './batches.js';
 import { columnsOf, fromRow, json, only, type Sql } from './database.js';
 import { type Happening, publish, publishAll } from './events.js';
-import { noteRejection } from './stops.js';
+import { noteRejections } from './stops.js';
 import { type Locked, type Task, undoOf } from './tasks.js';
 
 export interface Request {
@@ -158,34 +158,53 @@ interface Closing {
   unannounced?: boolean;
 }
 
-/** Closes the request that is open on a topic, if one is. */
-export async function closeRequest({ sql, task }: Locked, topic: string, closing: Closing): Promise<void> {
-  const { outcome, reason } = closing;
+/** Closes the request that is open on each topic, if one is. */
+export async function closeRequests(sql: Sql, closings: (Closing & { task: Task; topic: string })[]): Promise<void> {
+  const column = columnsOf(closings);
   // A task that `recover` has ended may still have its own workflow, beside the one that looks after its doubt.
-  const unannounced = closing.unannounced === true || task.error?.code === FORGOTTEN.code;
-  const [closed] = await sql<{ body: RequestBody }>`
-    with closed as (
-      update requests set outcome = ${outcome}, reason = ${json(reason)}, closed_at = now()
-      where task_id = ${task.id} and topic = ${topic} and outcome is null returning id, body
+  const unannounced = closings.map((each) => each.unannounced === true || each.task.error?.code === FORGOTTEN.code);
+  const rows = await sql<{ body: RequestBody; place: number }>`
+    with given as materialized (
+      select *, (select id from requests where task_id = given.task_id and topic = given.topic and outcome is null)
+      from unnest(${column('task').map(({ id }) => id)}::text[], ${column('topic')}::text[], ${column('outcome')}::text[],
+        ${column('reason').map(json)}::json[], ${unannounced}::boolean[]
+      ) with ordinality as given (task_id, topic, outcome, reason, unannounced, place)
+    ), closed as (
+      update requests set outcome = given.outcome, reason = given.reason, closed_at = now() from given
+      where requests.id = any(array(select id from given)) and requests.id = given.id and requests.outcome is null
+      returning given.id, given.task_id, given.topic, body, unannounced, place
     ), unwarned as (
-      delete from events where request_id in (select id from closed) and happens_at > clock_timestamp()
+      delete from events where request_id = any(array(select id from closed)) and happens_at > clock_timestamp()
     ), woken as (
       update calls set delay = null, retry_at = null, first_delayed_at = null, line = null
-      where key = ${topic} and exists (select from closed)
+      where key = any(array(select topic from closed)) and num_nonnulls(delay, retry_at, first_delayed_at, line) > 0
     ), announced as (
-      insert into nudges (task_id, what, call_key) select ${task.id}, 'recheck', ${topic} from closed where ${unannounced}
+      insert into nudges (task_id, what, call_key) select task_id, 'recheck', topic from closed where unannounced
     ), progressed as (
-      update tasks set progress_at = now() where id = ${task.id} and exists (select from closed)
+      update tasks set progress_at = now() where id = any(array(select task_id from closed))
     )
-    select body from closed`;
-  if (closed && outcome === 'reject') await noteRejection(sql, closed.body.id);
-  if (closed) await publish(sql, task.id, { type: 'request.closed', request: factsOf(closed.body, task), outcome });
+    select body, place::int - 1 as place from closed order by place`;
+  const closed = rows.map(({ body, place }) => ({ ...(closings[place] as (typeof closings)[number]), body }));
+  const rejected = closed.flatMap(({ outcome, body }) => (outcome === 'reject' ? body.id : []));
+  const events = closed.map(
+    ({ task, body, outcome }): Happening => ({
+      taskId: task.id,
+      details: { type: 'request.closed', request: factsOf(body, task), outcome },
+    }),
+  );
+  await Promise.all([
+    rejected.length > 0 && noteRejections(sql, rejected),
+    events.length > 0 && publishAll(sql, events),
+  ]);
 }
+
+export const closeRequest = ({ sql, task }: Locked, topic: string, closing: Closing): Promise<void> =>
+  closeRequests(sql, [{ ...closing, task, topic }]);
 
 /** Turns an approval into a rejection. The signatures of both stay on record. */
 export async function overturnApproval({ sql, task }: Locked, { id, body }: Request, reason?: string): Promise<void> {
   await sql`update requests set outcome = 'reject', reason = ${json(reason)}, closed_at = now() where id = ${id}`;
-  await noteRejection(sql, id);
+  await noteRejections(sql, [id]);
   await publish(sql, task.id, { type: 'request.closed', request: factsOf(body, task), outcome: 'reject' });
 }
 
@@ -230,6 +249,12 @@ export async function findRequest(sql: Sql, taskId: string, id: string): Promise
   const [row] = await sql<{ request: object }>`
     select to_json(requests) as request from requests where task_id = ${taskId} and id = ${id}`;
   return row && fromRow<Request>(row.request);
+}
+
+/** Without their trails. */
+export function findRequests(sql: Sql, ids: string[]): Promise<Request[]> {
+  return sql`
+    select id, topic, kind, step, body, '[]'::json as trail, outcome, reason, closed_at, notice from requests where id = any(${ids})`;
 }
 
 export function hasExpired({ body }: Pick<Request, 'body'>, now: Date): boolean {

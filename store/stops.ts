@@ -6,8 +6,8 @@ export async function noteStop(sql: Sql, details: StopDetails, freezeId?: string
   await sql`insert into stops (details, freeze_id) values (${json(details)}, ${freezeId})`;
 }
 
-/** For a request that has just been rejected. */
-export async function noteRejection(sql: Sql, requestId: string): Promise<void> {
+/** For requests that have just been rejected. */
+export async function noteRejections(sql: Sql, requestIds: string[]): Promise<void> {
   await sql`
     insert into stops (details)
     select json_build_object('kind', 'rejection', 'of', kind, 'task', task_facts(tasks), 'requestId', requests.id,
@@ -18,7 +18,7 @@ export async function noteRejection(sql: Sql, requestId: string): Promise<void> 
       'call', json_build_object('key', key, 'step', calls.step, 'tool', tool, 'label', label, 'argsHash', args_hash,
         'businessKey', business_key, 'businessKeys', business_keys, 'amount', amount, 'payee', payee,
         'payeeId', payee_id, 'account', account))
-    from requests join tasks on tasks.id = requests.task_id join calls on key = topic where requests.id = ${requestId}`;
+    from requests join tasks on tasks.id = requests.task_id join calls on key = topic where requests.id = any(${requestIds})`;
 }
 
 export async function anyUnwitnessed(sql: Sql): Promise<boolean> {

@@ -5,6 +5,7 @@ import pMap from 'p-map';
 import { referenceTo } from '../activities/references.js';
 import { takeEndedHolds } from '../engine/holds/lines.js';
 import { judgeDecisions } from '../engine/requests/judge.js';
+import { judgeLists } from '../engine/requests/lists.js';
 import { isBehind } from '../engine/restore.js';
 import { refTo, type Services } from '../engine/services.js';
 import { dueChecks } from '../engine/settlement/check.js';
@@ -188,4 +189,4 @@ async function endHolds(services: Services, temporal: Client): Promise<void> {
 const reviewBatches = ({ database }: Services): Promise<void> => announceBatches(database, BATCH_SIZE);
 
 /** Each passes on a change of the rows. They are chores apart, so that one's failure delays no other. */
-export const WAKERS = [redeliverDecisions, deliverNudges, endHolds, reviewBatches];
+export const WAKERS = [judgeLists, redeliverDecisions, deliverNudges, endHolds, reviewBatches];

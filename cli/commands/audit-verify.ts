@@ -3,7 +3,9 @@ import type { Command } from 'commander';
 import { problemsIn } from '../../audit/checks.js';
 import { openAudit } from '../../audit/file.js';
 import type { AuditRecord } from '../../audit/record.js';
+import { claimsIn } from '../../auth/decision.js';
 import { loadSettings } from '../../config/settings.js';
+import { isListDecision, type ListDecision } from '../../protocol/decision.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
 import { formatMoney } from '../../protocol/money.js';
@@ -59,10 +61,27 @@ function remarksOn({ task: { stop }, requests, effects, freezes = [], undos = []
   ];
 }
 
+type Extent = Pick<ListDecision, 'count' | 'totals'>;
+
+/** Of a signature that has been verified. */
+function listIn(jws: string): Extent | undefined {
+  const claims = claimsIn(jws);
+  return isListDecision(claims) ? { count: claims.count, totals: claims.totals } : undefined;
+}
+
+const describeList = ({ count, totals }: Extent): string =>
+  `, in a list of ${count}${totals.length > 0 ? ` for ${totals.map(formatMoney).join(' and ')}` : ''}`;
+
 function printFindings(record: AuditRecord, approversPinned: boolean): void {
   const { task, signedBy, requests, effects, mandates = [], files = [], withFiles = false } = record;
   const signatures = [...mandates.map(({ request }) => request), ...requests].flatMap(({ body, decisions }) =>
-    decisions.map(({ subject, name, verdict }) => ({ request: body.id, subject, name, verdict })),
+    decisions.map(({ subject, name, verdict, jws }) => ({
+      request: body.id,
+      subject,
+      name,
+      verdict,
+      list: listIn(jws),
+    })),
   );
   const listed = effects.map(({ key, tool, amount, state, settlement = null, approvalId, mandateId }) => ({
     key,
@@ -103,7 +122,10 @@ function printFindings(record: AuditRecord, approversPinned: boolean): void {
         ['Requester', task.requester],
         [
           'Signatures',
-          signatures.map(({ request, name, subject, verdict }) => `${request}: ${verdict} by ${name} (${subject})`),
+          signatures.map(
+            ({ request, name, subject, verdict, list }) =>
+              `${request}: ${verdict} by ${name} (${subject})${list ? describeList(list) : ''}`,
+          ),
         ],
         ...remarksOn(record),
         ['Refused', task.refusedDecisions > 0 ? `${task.refusedDecisions} that did not count` : null],

@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import type { Json } from '../../protocol/json.js';
-import type { Verdict } from '../../protocol/request.js';
 import { usageError } from '../options.js';
 import { addSelection, checkSelection, kindOption } from '../selection.js';
 import { asValue } from '../signing/choice.js';
@@ -12,7 +11,7 @@ const VERDICT_OF = { applied: 'applied', notApplied: 'not_applied', retry: 'retr
 type Flag = keyof typeof VERDICT_OF;
 type Options = ResolveOptions & Partial<Record<Flag, true>> & { result?: Json };
 
-function verdictOf(options: Options): Verdict {
+function verdictOf(options: Options): (typeof VERDICT_OF)[Flag] {
   const [flag, second] = (Object.keys(VERDICT_OF) as Flag[]).filter((name) => options[name]);
   if (!flag || second) throw usageError('Give exactly one of --applied, --not-applied, --retry and --abort.');
   if (options.result !== undefined && flag !== 'applied') throw usageError('--result goes only with --applied.');

@@ -1,7 +1,7 @@
 // What a person types for a choice, and what is wrong with it before it is signed. The worker checks it all again.
 
-import type { Choice } from '../../auth/decision.js';
 import { parseExactly } from '../../models/arguments.js';
+import type { Choice } from '../../protocol/decision.js';
 import type { Json, JsonObject } from '../../protocol/json.js';
 import { type OpenRequest, rulesFor, whyNotEditable } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';

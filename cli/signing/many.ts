@@ -1,18 +1,12 @@
-// One yes for a list of requests, each of which gets a signature of its own.
-import type { KeyObject } from 'node:crypto';
-import pMap from 'p-map';
-import type { Choice } from '../../auth/decision.js';
-import { CountersignError } from '../../protocol/errors.js';
+// One yes for a list of requests, and one signature over it.
+import { decideAll, type ListSigning } from '../../client/signing.js';
 import type { OpenRequest } from '../../protocol/request.js';
 import type { Service } from '../../service/local.js';
-import { AT_ONCE } from '../service.js';
 import type { Preflight } from './preflight.js';
 import { tally } from './request-table.js';
 import { type Field, headline, labelled } from './request-view.js';
-import { printDecisions, type Signed, trySign } from './sign.js';
+import { printDecisions } from './sign.js';
 import { display, isYes, notConfirmed, requireYes, withPrompts } from './terminal.js';
-
-const PROGRESS_EVERY = 50;
 
 interface Sorted {
   offered: OpenRequest[];
@@ -81,40 +75,21 @@ export async function choose(
   });
 }
 
-/** In order. After Ctrl-C it starts no more and waits for those under way, because the signer must hear what was sent. */
-async function signEach(service: Service, requests: OpenRequest[], choice: Choice, key: KeyObject): Promise<Signed[]> {
-  let [sent, interrupted] = [0, false];
-  process.once('SIGINT', () => {
-    interrupted = true;
-    display(['', 'Stopping. Press Ctrl-C again to end at once.']);
-  });
-  if (requests.length > 0) display([`Signing ${requests.length}.`]);
-  const signNext = async (request: OpenRequest): Promise<Signed[]> => {
-    if (interrupted) return [];
-    const signed = await trySign(service, request, choice, key);
-    if (++sent % PROGRESS_EVERY === 0) display([`Sent ${sent} of ${requests.length}.`]);
-    return [signed];
-  };
-  return (await pMap(requests, signNext, { concurrency: AT_ONCE })).flat();
-}
-
 /** Signs those that were chosen, as they were displayed, and prints the command's result with `summary` in it. */
 export async function signChosen(
   service: Service,
   { offered, warned, cannotSign, chosen }: Sorted & { chosen: OpenRequest[] },
-  { key, ...choice }: Choice & { key: KeyObject },
+  signing: Pick<ListSigning, 'verdict' | 'reason' | 'key'>,
   summary: object,
 ): Promise<void> {
-  const decisions = await signEach(service, chosen, choice, key);
-  const notSent = chosen.slice(decisions.length).map(({ id }) => id);
+  const onProgress = (judged: number): void =>
+    display([`Signed and sent. Judged so far: ${judged} of ${chosen.length}.`]);
+  const decisions = await decideAll(service, { ...signing, requests: chosen, onProgress });
   const kept = new Set(chosen);
   const struck = offered.flatMap((request) => (kept.has(request) ? [] : request.id));
   const withWarnings = warned.map(({ id, warnings }) => ({ id, warnings }));
-  printDecisions(decisions, { ...summary, withWarnings, cannotSign, struck, notSent }, [
+  printDecisions(decisions, { ...summary, withWarnings, cannotSign, struck }, [
     ...(struck.length > 0 ? [`Struck, and still open: ${struck.length}.`] : []),
     ...(warned.length > 0 ? [`Set apart with warnings, to be signed or rejected one by one: ${warned.length}.`] : []),
   ]);
-  if (notSent.length > 0) {
-    throw new CountersignError('refused', `Stopped with ${notSent.length} not sent. Run it again to sign those.`);
-  }
 }

@@ -1,4 +1,4 @@
-import type { Choice } from '../../auth/decision.js';
+import type { Choice } from '../../protocol/decision.js';
 import type { FileRef } from '../../protocol/files.js';
 import { isObject, type Json } from '../../protocol/json.js';
 import { describeMandateLimit } from '../../protocol/mandate.js';

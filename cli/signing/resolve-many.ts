@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { pendingRequests, showRequest } from '../../client/calls.js';
+import type { ListSigning } from '../../client/signing.js';
 import { CountersignError } from '../../protocol/errors.js';
 import type { OpenRequest, RequestKind, Verdict } from '../../protocol/request.js';
 import type { Service } from '../../service/local.js';
@@ -27,7 +28,11 @@ async function matching(service: Service, verdict: Verdict, options: ResolveOpti
     : new CountersignError('not_found', `No open request that takes --${wordFor(verdict)} matches.`);
 }
 
-export async function resolveMany(ids: string[], verdict: Verdict, options: ResolveOptions): Promise<void> {
+export async function resolveMany(
+  ids: string[],
+  verdict: ListSigning['verdict'],
+  options: ResolveOptions,
+): Promise<void> {
   const { yes, reason } = options;
   const key = await unlockKey(options.key);
   await withService(async (service) => {

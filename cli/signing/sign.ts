@@ -1,9 +1,10 @@
 import type { KeyObject } from 'node:crypto';
 import type { Command } from 'commander';
-import type { Choice } from '../../auth/decision.js';
-import { decide, showRequest } from '../../client/calls.js';
-import { CountersignError, messageOf } from '../../protocol/errors.js';
-import { digestOf, type OpenRequest, type Receipt, type Verdict } from '../../protocol/request.js';
+import { showRequest } from '../../client/calls.js';
+import { type Decided, decide, receiptOfError } from '../../client/signing.js';
+import type { Choice } from '../../protocol/decision.js';
+import { CountersignError } from '../../protocol/errors.js';
+import { digestOf, type OpenRequest } from '../../protocol/request.js';
 import type { Service } from '../../service/local.js';
 import { print } from '../output.js';
 import { withService } from '../service.js';
@@ -18,32 +19,22 @@ export interface SignOptions {
   yes?: true;
 }
 
-export interface Signed extends Omit<Receipt, 'counted'> {
-  /** Null if no receipt came. The decision may have arrived, and then it can still count. */
-  counted: boolean | null;
-  id: string;
-  verdict: Verdict;
-  digest: string;
-}
-
 /** `request` must be the very object that was displayed, never one that was read again. */
-async function sign(service: Service, request: OpenRequest, choice: Choice, key: KeyObject): Promise<Signed> {
+async function sign(service: Service, request: OpenRequest, choice: Choice, key: KeyObject): Promise<Decided> {
   const receipt = await decide(service, { request, key, ...choice });
   return { id: request.id, verdict: choice.verdict, digest: digestOf(request), ...receipt };
 }
 
 /** For one of many: an error is this request's outcome, and must not hide what became of the others. */
-export function trySign(service: Service, request: OpenRequest, choice: Choice, key: KeyObject): Promise<Signed> {
+export function trySign(service: Service, request: OpenRequest, choice: Choice, key: KeyObject): Promise<Decided> {
   return sign(service, request, choice, key).catch((error: unknown) => {
-    const unsigned = error instanceof CountersignError && error.code === 'invalid_input';
-    const receipt = { counted: unsigned ? false : null, closed: false, message: messageOf(error) };
-    return { id: request.id, verdict: choice.verdict, digest: digestOf(request), ...receipt };
+    return { id: request.id, verdict: choice.verdict, digest: digestOf(request), ...receiptOfError(error) };
   });
 }
 
-export const troubleWith = ({ counted }: Signed): string => (counted === null ? 'Unconfirmed' : 'Not counted');
+export const troubleWith = ({ counted }: Decided): string => (counted === null ? 'Unconfirmed' : 'Not counted');
 
-export function decisionLines(decisions: Signed[]): string[] {
+export function decisionLines(decisions: Decided[]): string[] {
   const troubled = decisions.filter(({ counted }) => !counted);
   const unconfirmed = decisions.filter(({ counted }) => counted === null).length;
   const open = decisions.filter(({ counted, closed }) => counted && !closed).length;
@@ -56,7 +47,7 @@ export function decisionLines(decisions: Signed[]): string[] {
 }
 
 /** Ends a review. The exit code is 1 unless every decision counted. */
-export function printDecisions(decisions: Signed[], more: object = {}, moreLines: string[] = []): void {
+export function printDecisions(decisions: Decided[], more: object = {}, moreLines: string[] = []): void {
   print({ ...more, decisions }, [...decisionLines(decisions), ...moreLines]);
   if (decisions.some(({ counted }) => !counted)) process.exitCode = 1;
 }

@@ -1,6 +1,7 @@
 import type { KeyObject } from 'node:crypto';
-import type { Choice } from '../../auth/decision.js';
 import { pendingRequests, type RequestFilter, showRequest } from '../../client/calls.js';
+import type { Decided } from '../../client/signing.js';
+import type { Choice } from '../../protocol/decision.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import type { JsonObject } from '../../protocol/json.js';
 import { type OpenRequest, type Verdict, verdictsOf } from '../../protocol/request.js';
@@ -8,7 +9,7 @@ import type { Service } from '../../service/local.js';
 import { asChange, asValue, whyMisfit } from './choice.js';
 import { checkBeforeSigning } from './preflight.js';
 import { describeRequest, wordFor } from './request-view.js';
-import { printDecisions, type Signed, troubleWith, trySign } from './sign.js';
+import { printDecisions, troubleWith, trySign } from './sign.js';
 import { type Ask, display, withPrompts } from './terminal.js';
 
 // The others are typed in full: "n" must not come to mean "not applied", which frees a business key.
@@ -79,7 +80,7 @@ const unlessClosed = (error: unknown): undefined => {
 
 /** Oldest first. Each request is read again as its turn comes, because others sign too. */
 export async function walkInbox(service: Service, filter: RequestFilter, key: KeyObject): Promise<void> {
-  const decisions: Signed[] = [];
+  const decisions: Decided[] = [];
   await withPrompts(async (ask) => {
     const open = await pendingRequests(service, filter);
     const barred = new Set((await checkBeforeSigning(service, key, open)).cannotSign.map(({ id }) => id));

@@ -1,41 +1,51 @@
 // Counts the decisions that have been delivered, and carries out the verdicts that they complete.
 
-import { verifyDecision } from '../../auth/decision.js';
+import { ALTERED } from '../../auth/decision.js';
 import { grantedBy, whyIneligible, whyOutOfOffice } from '../../auth/quorum.js';
+import { whySignedAlone } from '../../protocol/decision.js';
+import { groupBy } from '../../protocol/groups.js';
 import type { Judgement, Judging } from '../../protocol/messages.js';
 import { normalName } from '../../protocol/names.js';
-import { describeRules, digestOf, type Receipt, rulesFor, whyNotEditable } from '../../protocol/request.js';
+import {
+  describeRules,
+  digestOf,
+  type Receipt,
+  type RequestBody,
+  rulesFor,
+  whyNotEditable,
+} from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
-import { loadCallRows } from '../../store/call-rows.js';
-import { finishCall } from '../../store/calls.js';
-import { countedDecisions, recordDecision, recordRefusal } from '../../store/decisions.js';
-import { receiptsOf, saveReceipt, type Unjudged, unjudgedOf } from '../../store/deliveries.js';
+import { loadCalls } from '../../store/call-rows.js';
+import { type Finishing, finishCall, finishCalls } from '../../store/calls.js';
+import type { Sql } from '../../store/database.js';
+import { type CountedDecision, countedDecisions, recordDecisions, recordRefusals } from '../../store/decisions.js';
+import { queuesOf, saveReceipts, type Unjudged, unjudgedOf } from '../../store/deliveries.js';
 import { recordApplied, recordNotApplied, recordReleased } from '../../store/outcomes.js';
-import { closedAmong, closeRequest, findRequest, overturnApproval, type Request } from '../../store/requests.js';
+import {
+  closedAmong,
+  closeRequest,
+  closeRequests,
+  findRequests,
+  overturnApproval,
+  type Request,
+} from '../../store/requests.js';
 import { nudge } from '../../store/sweeping.js';
-import { type Locked, mayAct, withTask } from '../../store/tasks.js';
+import { type Locked, mayAct, withTasks } from '../../store/tasks.js';
 import { compileValue } from '../../tool-registry/input/compile.js';
 import { rejected, unusedApproval } from '../calls/state.js';
 import { grantMandate } from '../mandates/grant.js';
 import type { Services } from '../services.js';
 import { failTask } from '../settlement/undo.js';
 import { type Edit, planEdit, prepareEdit } from './edit.js';
-import { carries, type RequestState, requestStateOf, signersOf, type Vote, votesOf } from './state.js';
-
-interface Signed extends Vote {
-  jws: string;
-}
+import { evidenceOf, type Signed } from './evidence.js';
+import { carries, type Over, signersOf, stateIfOver, type Vote, votesOf } from './state.js';
 
 const refused = (message: string, closed = false): Receipt => ({ counted: false, closed, message });
 
 const UNSERVED = "No worker of its tool's task queue answered, so the edit could not be checked.";
 
-function whyTooLate(state: RequestState, { kind, body }: Request, { decision }: Vote): string | undefined {
+function whyTooLate(state: Over, { kind, body }: Request, { decision }: Vote): string | undefined {
   switch (state.name) {
-    case 'open':
-    case 'unanswerable':
-    case 'carried':
-      return undefined;
     case 'approved':
       return decision.verdict === 'reject' ? undefined : 'The request was already decided: approve.';
     case 'overdue':
@@ -52,16 +62,25 @@ function whyTooLate(state: RequestState, { kind, body }: Request, { decision }: 
   }
 }
 
+function whyNotListed(body: RequestBody, { tenant, entry }: NonNullable<Signed['listed']>): string | undefined {
+  const { amount } = body;
+  if (tenant !== body.tenant) return "The list is another tenant's.";
+  if (entry.amount?.value !== amount?.value || entry.amount?.currency !== amount?.currency)
+    return "The list's totals count it with another amount than the request has.";
+  return whySignedAlone(body, entry.verdict);
+}
+
 async function whyNotCounted(
   { task, now }: Locked,
   { body }: Request,
   votes: Vote[],
-  vote: Vote,
+  { signer, decision, listed }: Signed,
 ): Promise<string | undefined> {
-  const { signer, decision } = vote;
   const { verdict } = decision;
   const rules = rulesFor(body, verdict);
-  if (decision.digest !== digestOf(body)) return 'What was signed is not what the request holds. Read it again.';
+  if (decision.digest !== digestOf(body)) return `${ALTERED} Read it again.`;
+  const unlisted = listed && whyNotListed(body, listed);
+  if (unlisted) return unlisted;
   if (verdict === 'edit' && body.undo) return whyNotEditable(body, decision.set);
   if (!rules) return `This request takes ${Object.keys(body.policy).join(', ')}, and not ${verdict}.`;
   const ineligible = whyIneligible(signer, rules, body) ?? whyOutOfOffice(signer, now, grantedBy(verdict, body));
@@ -82,24 +101,28 @@ async function whyNotCounted(
   return answer && !answer.ok ? `The answer does not fit the question: ${answer.problem}` : undefined;
 }
 
-/** Closes a request, and makes the changes that its verdict makes at once. */
-export async function carryOut(
-  locked: Locked,
+interface Carried {
+  locked: Locked;
+  request: Request;
+  vote: Vote;
+}
+
+/** The result that a verdict gives its call at once. */
+function resultOf({ request: { kind, topic }, vote: { decision } }: Carried): Finishing[] {
+  const { verdict, reason, result = null } = decision;
+  if (verdict === 'answer') return [{ key: topic, result: { status: 'ok', data: result } }];
+  return verdict === 'reject' && kind !== 'release' ? [{ key: topic, result: rejected(reason) }] : [];
+}
+
+/** What a verdict changes beyond its request and its call. */
+async function changeLedger(
   services: Services,
-  request: Request,
-  { signer, decision }: Vote,
+  { locked, request, vote: { signer, decision } }: Carried,
 ): Promise<void> {
-  const { sql } = locked;
   const { kind, topic, body } = request;
   const { verdict, reason, result = null } = decision;
   const attempt = { key: topic, fence: body.fence ?? 0 };
   const because = reason ? `: ${excerpt(reason)}` : '.';
-  if (request.outcome === 'approve') {
-    await finishCall(sql, topic, rejected(reason));
-    await overturnApproval(locked, request, reason);
-    return closeRequest(locked, topic, { outcome: 'void', unannounced: true });
-  }
-  await closeRequest(locked, topic, { outcome: verdict, reason });
   switch (verdict) {
     case 'approve':
       if (body.mandate) return grantMandate(locked, request, body.mandate);
@@ -107,11 +130,9 @@ export async function carryOut(
       return kind === 'release' ? recordReleased(locked, topic, reason) : undefined;
     case 'retry':
     case 'edit':
-      return;
     case 'reject':
-      return kind === 'release' ? undefined : finishCall(sql, topic, rejected(reason));
     case 'answer':
-      return finishCall(sql, topic, { status: 'ok', data: result });
+      return;
     case 'applied':
       return recordApplied(locked, attempt, 'person', { status: 'ok', data: result });
     case 'not_applied':
@@ -126,83 +147,202 @@ export async function carryOut(
   }
 }
 
-/** Counts one decision whose signature is good, or says why not. An edit that is not prepared yet gets its request back. */
-async function judge(locked: Locked, services: Services, signed: Signed, edit?: Edit): Promise<Receipt | Request> {
-  const { approvers } = services;
-  const { sql, task, now } = locked;
-  const { jws, decision, signer } = signed;
-  const { verdict } = decision;
-  const nonce = excerpt(decision.nonce);
-  const request = await findRequest(sql, task.id, excerpt(decision.request));
-  if (!request) return refused(`The task ${task.id} has no request ${excerpt(decision.request)}.`);
-  const { id, outcome, topic, body } = request;
-
-  const stored = await countedDecisions(sql, id);
-  const votes = await votesOf(approvers, request, stored);
-  const unused = outcome === 'approve' && unusedApproval(await loadCallRows(sql, task.id, topic))?.id === id;
-  const state = requestStateOf(request, { votes, approvers, now, unused });
-  const closed = outcome !== null || state.name === 'overdue';
-
-  const tooLate = whyTooLate(state, request, signed);
-  if (stored.some((counted) => counted.nonce === nonce))
-    return refused(`This decision was already used. ${tooLate ?? ''}`.trim(), closed);
-  if (tooLate) return refused(tooLate, closed);
-  const problem = await whyNotCounted(locked, request, votes, signed);
-  if (problem) return refused(problem, closed);
-  if (verdict === 'edit' && !edit) return request;
-  const plan = edit && (await planEdit(locked, request, signed, edit));
-  if (plan && 'problem' in plan) return refused(plan.problem);
-
-  votes.push(signed);
-  const decided = carries(request, votes, verdict);
-  const message = decided
-    ? `Counted. The request is decided: ${verdict.replace('_', ' ')}.`
-    : `Counted. It needs ${describeRules(rulesFor(body, verdict) ?? [])}, and stays open for the others.`;
-  const receipt = { counted: true, closed: decided, message };
-  const publicKey = String(signer.key.export({ type: 'spki', format: 'pem' }));
-  const { subject, name } = signer;
-  await recordDecision(sql, task.id, {
-    requestId: id,
-    jws,
-    nonce,
-    subject,
-    name,
-    publicKey,
-    verdict,
-    receipt,
-    countedAt: now,
-  });
-  if (decided) await carryOut(locked, services, request, signed);
-  await plan?.apply();
-  return receipt;
+async function overturn({ locked, request, vote: { decision } }: Carried): Promise<void> {
+  await finishCall(locked.sql, request.topic, rejected(decision.reason));
+  await overturnApproval(locked, request, decision.reason);
+  await closeRequest(locked, request.topic, { outcome: 'void', unannounced: true });
 }
 
-/** Gives a delivery its receipt, in the transaction that counts it. For an edit that is not for this worker, it names the queue. */
+/** Closes requests, and makes the changes that their verdicts make at once. */
+export async function carryOut(sql: Sql, services: Services, all: Carried[]): Promise<void> {
+  const open = all.filter(({ request }) => request.outcome === null);
+  const closings = open.map(({ locked: { task }, request: { topic }, vote: { decision } }) => ({
+    task,
+    topic,
+    outcome: decision.verdict,
+    reason: decision.reason,
+  }));
+  const results = open.flatMap(resultOf);
+  if (closings.length > 0) await closeRequests(sql, closings);
+  if (results.length > 0) await finishCalls(sql, results);
+  for (const each of all) await (each.request.outcome === null ? changeLedger(services, each) : overturn(each));
+}
+
+/** A decision whose signature is good, with the rows that it is judged by. */
+interface Case extends Carried {
+  vote: Signed;
+  stored: CountedDecision[];
+  /** Its request is the approval that its call has yet to be claimed under. */
+  unused: boolean;
+}
+
+interface Ruling {
+  receipt: Receipt;
+  /** Set if it counts. */
+  counts?: Case;
+  apply?(): Promise<unknown>;
+}
+
+/** An edit that a worker of its tool's queue has checked. */
+type Prepared = Edit | { problem: string };
+
+/** Says whether a decision counts, and writes nothing. Undefined for an edit that is not prepared yet. */
+async function rule({ approvers }: Services, heard: Case, edit?: Prepared): Promise<Ruling | undefined> {
+  const { locked, request, vote, stored, unused } = heard;
+  const { verdict } = vote.decision;
+  const nonce = excerpt(vote.decision.nonce);
+  const votes = await votesOf(approvers, request, stored);
+  const over = stateIfOver(request, locked.now, unused);
+  const refusal = (message: string): Ruling => ({ receipt: refused(message, over !== undefined) });
+
+  if (edit && 'problem' in edit) return refusal(edit.problem);
+  const tooLate = over && whyTooLate(over, request, vote);
+  if (stored.some((counted) => counted.nonce === nonce))
+    return refusal(`This decision was already used. ${tooLate ?? ''}`.trim());
+  const problem = tooLate ?? (await whyNotCounted(locked, request, votes, vote));
+  if (problem) return refusal(problem);
+  if (verdict === 'edit' && !edit) return undefined;
+  const plan = edit && (await planEdit(locked, request, vote, edit));
+  if (plan && 'problem' in plan) return refusal(plan.problem);
+
+  const decided = carries(request, [...votes, vote], verdict);
+  const message = decided
+    ? `Counted. The request is decided: ${verdict.replace('_', ' ')}.`
+    : `Counted. It needs ${describeRules(rulesFor(request.body, verdict) ?? [])}, and stays open for the others.`;
+  return { receipt: { counted: true, closed: decided, message }, counts: heard, apply: plan?.apply };
+}
+
+/** Undefined where a decision names no request of its task. */
+async function casesOf(sql: Sql, locks: Locked[], votes: Signed[]): Promise<(Case | undefined)[]> {
+  const ids = votes.map(({ decision }) => excerpt(decision.request));
+  const [requests, decisions] = await Promise.all([findRequests(sql, ids), countedDecisions(sql, ...ids)]);
+  const approved = requests.flatMap(({ kind, outcome, topic, body }) =>
+    kind === 'approval' && outcome === 'approve' ? { taskId: body.taskId, key: topic } : [],
+  );
+  const calls = approved.length > 0 ? await loadCalls(sql, approved) : [];
+  const unused = new Set(calls.map((rows) => unusedApproval(rows)?.id));
+  const byId = new Map(requests.map((request) => [request.id, request]));
+  const stored = groupBy(decisions, ({ requestId }) => requestId);
+  return votes.map((vote, index) => {
+    const [locked, request] = [locks[index] as Locked, byId.get(ids[index] ?? '')];
+    if (request?.body.taskId !== locked.task.id) return undefined;
+    return { locked, request, vote, stored: stored.get(request.id) ?? [], unused: unused.has(request.id) };
+  });
+}
+
+/** Gives deliveries their receipts, and carries out what they decide. Those that count are under one signature. */
+async function enter(sql: Sql, services: Services, rulings: (Unjudged & Ruling)[]): Promise<void> {
+  const refusals = rulings.filter(({ counts }) => !counts);
+  const counted = rulings.flatMap(({ counts, ...ruling }) => (counts ? { ...ruling, ...counts } : []));
+  const record = ({ locked, vote: { signer, decision } }: Case): Promise<void> =>
+    recordDecisions(
+      sql,
+      {
+        nonce: excerpt(decision.nonce),
+        subject: signer.subject,
+        name: signer.name,
+        publicKey: String(signer.key.export({ type: 'spki', format: 'pem' })),
+        countedAt: locked.now,
+      },
+      counted.map(({ taskId, request, jws, listId, receipt, vote }) => ({
+        taskId,
+        requestId: request.id,
+        jws,
+        listId,
+        receipt,
+        proof: vote.listed?.proof ?? null,
+        verdict: vote.decision.verdict,
+      })),
+    );
+  const decided = counted.filter(({ receipt }) => receipt.closed);
+  await Promise.all([
+    saveReceipts(sql, rulings),
+    refusals.length > 0 && recordRefusals(sql, refusals),
+    counted[0] && record(counted[0]),
+    carryOut(sql, services, decided),
+  ]);
+  for (const { apply } of counted) await apply?.();
+}
+
+/**
+ * Each task's decisions are judged in the order in which they came. So a delivery is due if it is still unjudged, and
+ * behind if another signature is before it. The rows are compared, since a restore may have given its ID to another.
+ */
+function turnOf(delivery: Unjudged, queue: Unjudged[] = []): 'due' | 'behind' | 'judged' {
+  const { id, requestId, jws, listId } = delivery;
+  const place = queue.findIndex(
+    (each) => each.id === id && each.requestId === requestId && each.jws === jws && each.listId === listId,
+  );
+  if (place < 0) return 'judged';
+  return queue.slice(0, place).every((each) => listId !== null && each.listId === listId) ? 'due' : 'behind';
+}
+
+interface Hearing {
+  edit?: Prepared;
+  /** Whether the judge itself has the workflow of this request woken. */
+  wakes?(requestId: string): boolean;
+}
+
+interface Heard {
+  judged: number;
+  /** The tasks that have an earlier decision to be judged first. */
+  behind: Set<string>;
+  toEdit?: Case;
+}
+
+/** Judges one decision, or some entries of one list, in one transaction. `deliveries` are oldest first. */
+export async function judgeTogether(
+  services: Services,
+  deliveries: Unjudged[],
+  { edit, wakes }: Hearing = {},
+): Promise<Heard> {
+  const evidence = await evidenceOf(services, deliveries);
+  const taskIds = deliveries.map(({ taskId }) => taskId);
+  return withTasks(services.database, taskIds, async (locks, sql) => {
+    const [queued, cases] = await Promise.all([
+      queuesOf(sql, [...new Set(taskIds)], deliveries.at(-1)?.id ?? '0'),
+      'problem' in evidence ? [] : casesOf(sql, locks, evidence),
+    ]);
+    const queues = groupBy(queued, ({ taskId }) => taskId);
+    const rulings: (Unjudged & Ruling)[] = [];
+    const behind = new Set<string>();
+    for (const [index, delivery] of deliveries.entries()) {
+      const { taskId, requestId } = delivery;
+      const turn = turnOf(delivery, queues.get(taskId));
+      if (turn === 'behind') behind.add(taskId);
+      if (turn !== 'due') continue;
+      const heard = cases[index];
+      const ruling = heard
+        ? await rule(services, heard, edit)
+        : {
+            receipt: refused(
+              'problem' in evidence ? evidence.problem : `The task ${taskId} has no request ${requestId}.`,
+            ),
+          };
+      if (!ruling) return { judged: 0, behind, toEdit: heard };
+      rulings.push({ ...delivery, ...ruling });
+    }
+    if (rulings.length > 0) await enter(sql, services, rulings);
+    for (const { taskId, requestId, counts } of rulings)
+      if (counts && wakes?.(requestId)) await nudge(sql, taskId, 'recheck', counts.request.topic);
+    return { judged: rulings.length, behind };
+  });
+}
+
+/** For an edit that is not for this worker, it names the queue. */
 async function judgeDelivery(
   services: Services,
-  { taskId, requestIds, unserved }: Judging,
-  { id, requestId, topic, jws }: Unjudged,
+  { requestIds, unserved }: Judging,
+  delivery: Unjudged,
 ): Promise<string | undefined> {
-  const vote = await verifyDecision(jws, services.approvers);
-  const conclude = (prepared?: Edit | { problem: string }): Promise<Request | undefined> =>
-    withTask(services.database, taskId, async (locked) => {
-      const { sql } = locked;
-      if ((await receiptsOf(sql, [id])).has(id)) return undefined;
-      let judged: Receipt | Request;
-      if ('problem' in vote) judged = refused(vote.problem);
-      else if (prepared && 'problem' in prepared) judged = refused(prepared.problem);
-      else judged = await judge(locked, services, { ...vote, jws }, prepared);
-      if ('body' in judged) return judged;
-      await Promise.all([saveReceipt(sql, id, judged), !judged.counted && recordRefusal(sql, taskId, jws, judged)]);
-      // Its own signal may be lost, and whoever waits for it may be another workflow than the one that is judging.
-      if (judged.counted && !requestIds.includes(requestId)) await nudge(sql, taskId, 'recheck', topic);
-      return undefined;
-    });
-
-  const toEdit = await conclude();
-  if (!toEdit || 'problem' in vote) return undefined;
-  const prepared = unserved ? { problem: UNSERVED } : await prepareEdit(services, toEdit, vote);
-  return 'queue' in prepared ? prepared.queue : void (await conclude(prepared));
+  // Its own signal may be lost, and whoever waits for it may be another workflow than the one that is judging.
+  const wakes = (requestId: string): boolean => !requestIds.includes(requestId);
+  const { toEdit } = await judgeTogether(services, [delivery], { wakes });
+  if (!toEdit) return undefined;
+  const edit = unserved ? { problem: UNSERVED } : await prepareEdit(services, toEdit.request, toEdit.vote);
+  if ('queue' in edit) return edit.queue;
+  await judgeTogether(services, [delivery], { wakes, edit });
+  return undefined;
 }
 
 /** Judges a task's decisions in the order in which they came. Any number of workers may do so at once. */

@@ -1,5 +1,6 @@
 // A change of approvers is news to the requests that wait, and no signal brings it. So workers read them all in turn.
 
+import { groupBy } from '../../protocol/groups.js';
 import { countedDecisions } from '../../store/decisions.js';
 import { findRequest, pageOfOpenRequests, type Request } from '../../store/requests.js';
 import { nudge } from '../../store/sweeping.js';
@@ -19,7 +20,7 @@ function closeIfCarried(services: Services, { id, body }: Request): Promise<void
     const votes = await votesOf(approvers, request, await countedDecisions(sql, id));
     const state = requestStateOf(request, { votes, approvers, now });
     if (state.name !== 'carried') return;
-    await carryOut(locked, services, request, state.vote);
+    await carryOut(sql, services, [{ locked, request, vote: state.vote }]);
     await nudge(sql, body.taskId, 'recheck', request.topic);
   });
 }
@@ -29,9 +30,9 @@ export async function reviewRequests(services: Services): Promise<void> {
   const { database, approvers } = services;
   const { sql } = database;
   for (let page = await pageOfOpenRequests(sql, '', PAGE_SIZE); page.length > 0; ) {
-    const decisions = await countedDecisions(sql, ...page.map(({ id }) => id));
+    const decisions = groupBy(await countedDecisions(sql, ...page.map(({ id }) => id)), ({ requestId }) => requestId);
     for (const request of page) {
-      const stored = decisions.filter(({ requestId }) => requestId === request.id);
+      const stored = decisions.get(request.id) ?? [];
       const votes = await votesOf(approvers, request, stored);
       const state = requestStateOf(request, { votes, approvers, now: new Date() });
       if (state.name === 'carried') await closeIfCarried(services, request);

@@ -1,5 +1,5 @@
 // The state of a request, from its row and from the signatures that count under today's approvers.
-import { type Decision, verifyDecision } from '../../auth/decision.js';
+import { verifyDecision } from '../../auth/decision.js';
 import {
   type Approver,
   type Approvers,
@@ -9,6 +9,7 @@ import {
   whyIneligible,
   whyOutOfOffice,
 } from '../../auth/quorum.js';
+import { type Decision, entryOn } from '../../protocol/decision.js';
 import type { RequestOutcome } from '../../protocol/events.js';
 import { describeRules, digestOf, rulesFor, type Signature, type Verdict } from '../../protocol/request.js';
 import type { CountedDecision } from '../../store/decisions.js';
@@ -25,6 +26,9 @@ export type RequestState =
   | { name: 'unanswerable'; why: string }
   /** Open, though its signatures suffice since the approvers changed. `vote` is the last of them. */
   | { name: 'carried'; vote: Vote }
+  | Over;
+
+export type Over =
   /** Open, and past its deadline. */
   | { name: 'overdue' }
   /** Approved, and nothing may have been applied. It can still be rejected. */
@@ -34,12 +38,13 @@ export type RequestState =
 /** The stored decisions that still count: each is verified again, against today's approvers. */
 export async function votesOf(approvers: Approvers, { body }: Request, stored: CountedDecision[]): Promise<Vote[]> {
   const votes: Vote[] = [];
-  for (const { jws, countedAt } of stored) {
-    const vote = await verifyDecision(jws, approvers);
+  const digest = stored.length > 0 ? digestOf(body) : '';
+  for (const { jws, proof, verdict, countedAt } of stored) {
+    const vote = await verifyDecision(jws, approvers, proof && { entry: entryOn(body, verdict, digest), proof });
     if ('problem' in vote) continue;
     const { signer, decision } = vote;
     const rules = rulesFor(body, decision.verdict);
-    const counts = rules && decision.digest === digestOf(body) && !whyIneligible(signer, rules, body);
+    const counts = rules && decision.digest === digest && !whyIneligible(signer, rules, body);
     const inOffice = !whyOutOfOffice(signer, countedAt, grantedBy(decision.verdict, body));
     if (counts && inOffice && !signersOf(votes, decision.verdict).includes(signer)) votes.push(vote);
   }
@@ -61,14 +66,19 @@ interface Circumstances {
   votes: Vote[];
   approvers: Approvers;
   now: Date;
-  /** It is the approval that its call has yet to be claimed under. */
-  unused?: boolean;
 }
 
-export function requestStateOf(request: Request, { votes, approvers, now, unused }: Circumstances): RequestState {
-  const { outcome, body } = request;
+/** Undefined while it is open and in time, which is all that a judge needs to know. `unused`: its call has yet to be claimed under it. */
+export function stateIfOver(request: Request, now: Date, unused?: boolean): Over | undefined {
+  const { outcome } = request;
   if (outcome) return unused ? { name: 'approved' } : { name: 'closed', outcome };
-  if (hasExpired(request, now)) return { name: 'overdue' };
+  return hasExpired(request, now) ? { name: 'overdue' } : undefined;
+}
+
+export function requestStateOf(request: Request, { votes, approvers, now }: Circumstances): RequestState {
+  const { body } = request;
+  const over = stateIfOver(request, now);
+  if (over) return over;
   const vote = votes.findLast(({ decision }) => carries(request, votes, decision.verdict));
   if (vote) return { name: 'carried', vote };
   const unmet = Object.entries(body.policy).filter(

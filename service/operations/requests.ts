@@ -5,6 +5,7 @@ import { type Approver, type Approvers, grantedBy, whyIneligible, whyOutOfOffice
 import { headroomOf, shortfallsOf } from '../../engine/holds/headroom.js';
 import { signaturesOf, votesOf } from '../../engine/requests/state.js';
 import { CountersignError } from '../../protocol/errors.js';
+import { chunksOf, groupBy } from '../../protocol/groups.js';
 import { limits } from '../../protocol/limits.js';
 import { normalName } from '../../protocol/names.js';
 import {
@@ -41,7 +42,7 @@ type Receipt = z.input<typeof shapes.receipt>;
 
 const RECEIPT_DEADLINE_MS = 30_000;
 const SIGNALS_AT_ONCE = 8;
-const UNJUDGED: Receipt = {
+export const UNJUDGED: Receipt = {
   counted: null,
   closed: false,
   message:
@@ -53,14 +54,17 @@ const notOpen = (id: string): string =>
 
 /** With the signatures that count under today's approvers. */
 async function shown(sql: Sql, approvers: Approvers, rows: InboxRow[]): Promise<OpenRequest[]> {
-  const decisions = await countedDecisions(sql, ...rows.map(({ id }) => id));
-  const signed = new Set(decisions.map(({ requestId }) => requestId));
-  return pMap(rows, async (row) => {
-    const stored = signed.has(row.id) ? decisions.filter(({ requestId }) => requestId === row.id) : [];
+  const ids = rows.map(({ id }) => id);
+  const counted = await Promise.all(chunksOf(ids, limits.pageItems).map((some) => countedDecisions(sql, ...some)));
+  const decisions = groupBy(counted.flat(), ({ requestId }) => requestId);
+  const requests: OpenRequest[] = [];
+  for (const row of rows) {
+    const stored = decisions.get(row.id);
     const trail = row.notice ? [row.notice, ...row.trail] : row.trail;
-    const signatures = signaturesOf(await votesOf(approvers, row, stored));
-    return { ...row.body, batch: row.batch, signatures, ...(trail.length > 0 && { trail }) };
-  });
+    const signatures = stored ? signaturesOf(await votesOf(approvers, row, stored)) : [];
+    requests.push({ ...row.body, batch: row.batch, signatures, ...(trail.length > 0 && { trail }) });
+  }
+  return requests;
 }
 
 async function deliver(context: Context, caller: Asker, decisions: string[]): Promise<Receipt[]> {
@@ -156,6 +160,7 @@ export const REQUEST_OPERATIONS = {
   checkSigning: operation({
     summary: 'Say which of these requests a key cannot sign, and what the limits would make of the rest',
     route: 'POST /v1/requests/check',
+    bodyBytes: limits.listBytes,
     who: 'approvers',
     input: z.strictObject({
       keyId: text.describe("The `kid` of the approver's key."),

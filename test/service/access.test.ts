@@ -4,7 +4,8 @@ import { randomUUID } from 'node:crypto';
 import { outcome } from 'countersign';
 import { expect, test } from 'vitest';
 import { keyIdOf, readPrivateKey } from '../../auth/approver-keys.js';
-import { signDecision } from '../../auth/decision.js';
+import { sign, signDecision } from '../../auth/decision.js';
+import { decisionOnList, entryOn } from '../../protocol/decision.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { checkFile } from '../../protocol/files.js';
 import { Denied } from '../../service/caller.js';
@@ -107,6 +108,12 @@ async function deciding(who, name) {
   return (await sql`select from deliveries where request_id = ${request.id}`).length > 0 ? all : none;
 }
 
+async function listing() {
+  const entries = [entryOn((await waiting()).request, 'reject')];
+  return { entries, decision: await sign(decisionOnList('acme', entries), readPrivateKey(first.key)) };
+}
+const list = await call(owner, 'sendDecisionList', await listing());
+
 async function freezingASend(who, name) {
   let found;
   whileSending = async () => {
@@ -176,6 +183,8 @@ const TABLE = {
   getRequest:      [[404,      404,     all,  all,     all,   404 ], reading({ ...acme, id: open.request.id })],
   checkSigning:    [[none,     none,    all,  all,     all,   none], reading({ keyId, verdict: 'retry', requests: [open.request.id] }, open.request.id)],
   sendDecisions:   [[none,     none,    all,  all,     all,   none], deciding],
+  sendDecisionList:[[404,      404,     all,  all,     all,   404 ], writing(listing, () => 'places')],
+  getDecisionList: [[404,      404,     all,  all,     all,   404 ], reading({ id: list.id }, 'places')],
   listEffects:     [[none,     none,    all,  none,    all,   none], reading({ ...acme, task: done.taskId, report: 'true' })],
   getUpcoming:     [[none,     none,    all,  all,     all,   none], reading({ ...acme, payments: 'true' })],
   checkEffect:     [[404,      404,     403,  404,     403,   none], reading({ key: done.key })],

@@ -1,4 +1,3 @@
-import pg from 'pg';
 import { describe, expect, test } from 'vitest';
 import { eventually } from '../support/stack.js';
 import { openDesk } from './desk.js';
@@ -8,7 +7,7 @@ const limits = [
   { currency: 'JPY', max: '1000', per: '24h' },
   { currency: 'CHF', max: '3000.00', per: '24h', whenExceeded: 'wait' },
 ];
-const { ask, atTerminal, client, lose, paid, rows, run, sign, stack, start } = await openDesk({ limits });
+const { ask, atTerminal, client, lose, paid, rows, run, sign, start } = await openDesk({ limits });
 const signed = ['--key', 'treasury.pem', '--yes'];
 
 describe.concurrent('review', () => {
@@ -111,23 +110,6 @@ describe.concurrent('review', () => {
       decisions: [{ id: 'acme/m1#1' }, { id: 'acme/m3#1' }],
     });
     expect(await rows("select from decisions where task_id in ('acme/m2', 'acme/warned', 'acme/own')")).toEqual([]);
-  });
-
-  test('an interrupted batch says what was not sent', async () => {
-    const invoices = Array.from({ length: 10 }, (_, index) => ({ id: `night${index}`, due: '2099-01-01' }));
-    const { taskId } = await ask(invoices, { batch: 'night' });
-    // No signature is judged while the task's row is locked, so the first ones stay under way.
-    const holder = new pg.Client(stack.databaseUrl);
-    await holder.connect();
-    const terminal = atTerminal(['review', '--batch', 'night', '--key', 'treasury.pem']);
-    await terminal.answer('on these 10?', 'y\r', () =>
-      holder.query(`begin; select from tasks where id = '${taskId}' for update`),
-    );
-    await terminal.answer('Signing 10.', '', terminal.interrupt);
-    await terminal.answer('Stopping', '', () => holder.end());
-    const { code, stdout, stderr } = await terminal.ended;
-    expect(stdout).toMatch(/Counted: 8 of 8/);
-    expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining('2 not sent') });
   });
 });
 

@@ -497,8 +497,15 @@ function excuseCrossing(world, send) {
   }
 }
 
+function checkLists({ dropouts, rows }) {
+  for (const { body, receipt } of dropouts) must(!receipt?.counted, 'a list signed what must drop out of it', body.id);
+  const used = rows.receipts.flatMap(({ jws, request, receipt }) => (receipt.counted ? `${request} ${jws}` : []));
+  must(new Set(used).size === used.length, 'a signature counted twice', 'on one request');
+}
+
 export function checkMove(world) {
   const { provider, rows, before } = world;
+  checkLists(world);
   for (const send of provider.sends.filter(({ checked }) => !checked)) {
     send.checked = true;
     excuseCrossing(world, send);

@@ -80,7 +80,10 @@ export async function look(sql, now) {
         select id, task_id, number, topic, kind, outcome, body::text from requests) r) as requests,
       (select json_agg(f order by set_at) from (
         select id, reason, set_at, loss and recovered_at is null as unrecovered from freezes where lifted_at is null) f) as freezes,
-      (select json_agg(d order by id) from (select id, jws, receipt from deliveries where receipt is not null) d) as receipts,
+      (select json_agg(d order by id) from (
+        select deliveries.id, request_id as request, coalesce(deliveries.jws, list.jws) as jws, receipt
+        from deliveries left join decision_lists as list on list.id = list_id
+        where receipt is not null and coalesce(deliveries.jws, list.jws) is not null) d) as receipts,
       (select json_agg(request_id) from deliveries where receipt is null) as unjudged,
       (select json_agg(task_id) from submissions where error is null) as queued,
       (select json_agg(task_id) from undos where ended_at is null) as undos,

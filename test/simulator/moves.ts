@@ -2,12 +2,13 @@
 // `draw` gives one, or nothing if none is possible now. `make` returns false if its target is not there.
 
 import { keyIdOf } from '../../auth/approver-keys.js';
-import { signDecision } from '../../auth/decision.js';
+import { sign, signDecision } from '../../auth/decision.js';
 import { about } from '../../client/calls.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
 import { reviewMandates } from '../../engine/mandates/force.js';
 import { reviewRequests } from '../../engine/requests/review.js';
 import { isBehind, witnessStops } from '../../engine/restore.js';
+import { decisionOnList, entryOn } from '../../protocol/decision.js';
 import { recover } from '../../service/maintenance/recover.js';
 import { prune } from '../../store/pruning.js';
 import { afterTheSend, noticingTerminations, sweep, WAKERS } from '../../workers/sweeper.js';
@@ -99,6 +100,23 @@ function verdictOn(world, random, request) {
   // Giving a send up and then, after a loss, retrying it is what puts two effects on one key.
   if (world.features.theme === 'lost doubts' && random.chance(0.8)) return world.lostAt ? 'retry' : 'not_applied';
   return random.pick(['not_applied', 'retry']);
+}
+
+/** Those that are open, or approved and not yet carried out. */
+function liveRequests({ rows }) {
+  const unfinished = ({ topic }) => named(rows.calls, 'key', topic)?.status === null;
+  return rows.requests.filter((each) => !each.outcome || (each.outcome === 'approve' && unfinished(each)));
+}
+
+/** What the checker knows of a signature. */
+function decisionOf(world, { body, topic }, { jws, verdict, by }) {
+  const payment = world.provider.paymentOf(topic);
+  // Whoever says that nothing was paid, while a send may yet land, has told the truth. The engine must not take it.
+  const isFalse = {
+    unknown_outcome: verdict !== 'abort' && (verdict === 'applied') !== Boolean(payment),
+    release: verdict === 'approve' && !payment?.returned,
+  }[body.kind];
+  return { jws, body, topic, verdict, by, sentAt: ++world.tick, isFalse, rows: world.rows };
 }
 
 /** The operations that change nothing, each with its input. */
@@ -400,11 +418,7 @@ export const MOVES = {
   decide: {
     weight: 10,
     draw(world, random) {
-      const unfinished = ({ topic }) => named(world.rows.calls, 'key', topic)?.status === null;
-      const live = world.rows.requests.filter(
-        (each) => !each.outcome || (each.outcome === 'approve' && unfinished(each)),
-      );
-      return oneOf(random, live, (request) => {
+      return oneOf(random, liveRequests(world), (request) => {
         const verdict = verdictOn(world, random, request);
         const needsCfo = request.body.policy.approve?.some(({ role }) => role === 'cfo');
         const by = random.weighted({ first: 4, second: 3, third: 1, [REQUESTER]: 0.5, cfo: needsCfo ? 4 : 0.2 });
@@ -414,27 +428,50 @@ export const MOVES = {
     async make(world, { request, verdict, by }) {
       const found = named(world.rows.requests, 'id', request);
       if (!found) return false;
-      const { body, topic } = found;
+      const { body } = found;
       const set = verdict === 'edit' ? { percent: body.args?.percent === 50 ? 10 : 50 } : undefined;
       const jws = await signDecision(body, { verdict, set }, PEOPLE[by].key);
-      const payment = world.provider.paymentOf(topic);
-      // Whoever says that nothing was paid, while a send may yet land, has told the truth. The engine must not take it.
-      const isFalse = {
-        unknown_outcome: verdict !== 'abort' && (verdict === 'applied') !== Boolean(payment),
-        release: verdict === 'approve' && !payment?.returned,
-      }[body.kind];
-      world.decisions.push({
-        jws,
-        body,
-        topic,
-        verdict,
-        by,
-        sentAt: ++world.tick,
-        isFalse,
-        rows: world.rows,
-      });
+      world.decisions.push(decisionOf(world, found, { jws, verdict, by }));
       await world.perform('sendDecisions', { decisions: [jws] });
     },
+  },
+  /** One signature over many requests. An entry that is `changed` has the digest of another body. */
+  'decide many': {
+    weight: 4,
+    draw(world, random) {
+      const entries = liveRequests(world).flatMap((request) => {
+        const verdict = request.body.tenant === 'acme' && random.chance(0.8) && verdictOn(world, random, request);
+        return verdict ? { request: request.id, verdict, ...(random.chance(0.1) && { changed: true }) } : [];
+      });
+      const by = random.weighted({ first: 4, second: 3, third: 1, [REQUESTER]: 0.5, cfo: 1 });
+      return entries.length > 0 && { entries, by, ...awayOf(world, random) };
+    },
+    async make(world, { entries: wanted, by }) {
+      const listed = wanted
+        .map((entry) => ({ ...named(world.rows.requests, 'id', entry.request), ...entry }))
+        .filter(({ body }) => body?.tenant === 'acme');
+      if (listed.length === 0) return false;
+      const entries = listed.map(({ body, verdict, changed }) =>
+        entryOn(changed ? { ...body, payee: 'Another' } : body, verdict),
+      );
+      const jws = await sign(decisionOnList('acme', entries), PEOPLE[by].key);
+      for (const { verdict, changed, ...request } of listed) {
+        const { warnings, kind } = request.body;
+        const alone = verdict !== 'reject' && (warnings || verdict === 'edit' || ['mandate', 'release'].includes(kind));
+        // The checker is not told of these as signatures, so whatever stands on one is a finding.
+        (changed || alone ? world.dropouts : world.decisions).push(decisionOf(world, request, { jws, verdict, by }));
+      }
+      // Whether any other verdict is true depends on when it is given.
+      if (entries.every(({ verdict }) => verdict === 'approve' || verdict === 'reject'))
+        world.lists.push({ decision: jws, entries });
+      const sent = await world.perform('sendDecisionList', { decision: jws, entries });
+      if (sent) await world.perform('getDecisionList', { id: sent.id });
+    },
+  },
+  'replay a list': {
+    weight: 0.7,
+    draw: ({ lists }, random) => oneOf(random, [...lists.keys()], (list) => ({ list })),
+    make: (world, { list }) => (world.lists[list] ? world.perform('sendDecisionList', world.lists[list]) : false),
   },
   'ask for a mandate': {
     weight: 4,

@@ -36,6 +36,9 @@ export class World {
   /** The direct calls that callers have made. */
   asked = [];
   decisions = [];
+  /** The lists that can be sent again, and the entries of lists that must not count. */
+  lists = [];
+  dropouts = [];
   freezes = [];
   stops = [];
   /** What each task was started with. */
@@ -243,13 +246,15 @@ export class World {
       request.body = bodies.get(request.body);
     }
     this.events.push(...events.map(({ task_id: taskId, details }) => ({ taskId, ...details })));
-    for (const { jws, receipt } of receipts) {
-      const decision = this.decisions.find((each) => each.jws === jws);
+    for (const { jws, request, receipt } of receipts) {
+      const decision = [...this.decisions, ...this.dropouts].find(
+        (each) => each.jws === jws && each.body.id === request,
+      );
       if (!decision.receipt || (receipt.counted && !decision.receipt.counted))
         Object.assign(decision, { receipt, judgedAt: ++this.tick });
     }
     this.before = this.rows;
-    this.rows = { ...rows, requests };
+    this.rows = { ...rows, requests, receipts };
     this.temporal.fireTimers();
     await this.temporal.flush();
   }
