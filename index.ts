@@ -15,7 +15,6 @@ export { type OpenAICompatibleOptions, openAICompatible } from './models/openai-
 export type { DialectName, LanguageModel } from './models/types.js';
 export type { Duration } from './protocol/duration.js';
 export type {
-  BatchTally,
   CallFacts,
   EventDetails,
   MandateFacts,

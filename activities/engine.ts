@@ -1,8 +1,12 @@
 // The engine's steps as a workflow calls them. Nothing here needs a running activity, so the simulator uses it too.
+
 import { runTool } from '../engine/calls/run.js';
 import type { EngineReport } from '../engine/reports.js';
 import { judgeDecisions } from '../engine/requests/judge.js';
 import { awaitRelease } from '../engine/requests/release.js';
+import { admitLines } from '../engine/runs/admit.js';
+import { advanceLines } from '../engine/runs/advance.js';
+import { planRun } from '../engine/runs/plan.js';
 import type { LoopServices, Services } from '../engine/services.js';
 import { checkSettlement } from '../engine/settlement/check.js';
 import { admit } from '../engine/tasks/admit.js';
@@ -14,7 +18,7 @@ import type { Activities, Report } from '../protocol/messages.js';
 import { forTemporal } from './references.js';
 
 /** An edit is judged on its tool's queue, since that takes the tool's preview. */
-export type ToolActivities = Pick<Activities, 'runTool' | 'judgeDecisions' | 'checkSettlement'>;
+export type ToolActivities = Pick<Activities, 'runTool' | 'advanceLines' | 'judgeDecisions' | 'checkSettlement'>;
 
 function reporting<Input>(
   { excerpts }: Services,
@@ -26,6 +30,7 @@ function reporting<Input>(
 export function toolSteps(services: Services): ToolActivities {
   return {
     runTool: reporting(services, runTool(services)),
+    advanceLines: advanceLines(services),
     judgeDecisions: (judging) => judgeDecisions(services, judging),
     checkSettlement: checkSettlement(services),
   };
@@ -34,6 +39,8 @@ export function toolSteps(services: Services): ToolActivities {
 export function loopSteps(services: LoopServices): Omit<Activities, keyof ToolActivities> {
   return {
     admit: reporting(services, admit(services)),
+    admitLines: admitLines(services),
+    planRun: planRun(services),
     callModel: reporting(services, callModel(services)),
     awaitRelease: reporting(services, awaitRelease(services)),
     finish: reporting(services, finish(services)),

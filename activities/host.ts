@@ -1,7 +1,7 @@
 import { activityInfo, cancellationSignal, getClient } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import type { Host } from '../engine/services.js';
-import { describe, isOpen, lastPolls } from '../temporal/inspect.js';
+import { describe, lastPolls, newsIn } from '../temporal/inspect.js';
 import type { Witness } from '../temporal/witness.js';
 import { countCall, observeModel } from './telemetry.js';
 
@@ -14,15 +14,13 @@ function askTemporal<Answer>(ask: (temporal: Client) => Promise<Answer>): Promis
   return temporal.withDeadline(Date.now() + DEADLINE_MS, () => ask(temporal));
 }
 
-async function newsOf(workflowId: string): ReturnType<Host['newsOf']> {
-  const workflow = await askTemporal((temporal) => describe(temporal, workflowId));
-  if (!workflow) return 'none';
-  if (workflow.raw.workflowExtendedInfo?.cancelRequested) return 'cancelled';
-  return isOpen(workflow) ? 'none' : 'closed';
-}
+/** The lines of a group ask together, and share one answer. */
+const asking = new Map<string, Promise<number[]>>();
 
 async function isServed(queue: string): Promise<boolean> {
-  const polls = await askTemporal((temporal) => lastPolls(temporal, queue, 'activity'));
+  const answer = asking.get(queue) ?? askTemporal((temporal) => lastPolls(temporal, queue, 'activity'));
+  asking.set(queue, answer);
+  const polls = await answer.finally(() => asking.delete(queue));
   return polls.some((polledAt) => polledAt > Date.now() - POLLS_EVERY_MS);
 }
 
@@ -33,7 +31,7 @@ export const temporalHost = (witness: Witness): Host => ({
   signal: cancellationSignal,
   queue: () => activityInfo().taskQueue,
   isServed,
-  newsOf,
+  newsOf: (workflowId) => askTemporal((temporal) => describe(temporal, workflowId)).then(newsIn),
   observeModel,
   countCall,
 });

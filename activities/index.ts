@@ -8,7 +8,7 @@ import { delayTask } from '../store/tasks.js';
 import { loopSteps, type ToolActivities, toolSteps } from './engine.js';
 import { observeCall } from './telemetry.js';
 
-type Activity = (input: { taskId: string; step?: number }) => Promise<object>;
+type Activity = (input: { taskId?: string; run?: string; step?: number }) => Promise<object>;
 
 /** How late a heartbeat may be. Temporal Cloud bills each, so they are as rare as an activity's timeout allows. */
 const HEARTBEAT_SLACK_MS = 4000;
@@ -19,7 +19,7 @@ const RETRY_MS = 5000;
 function supervised({ log, database, excerpts }: Services, activity: Activity): Activity {
   return async (input) => {
     const context = Context.current();
-    const { taskId, step } = input;
+    const { run, taskId = run ?? '', step } = input;
     const { activityType: label, attempt, heartbeatTimeoutMs, isLocal } = context.info;
     const fields = { taskId, tenant: tenantOf(taskId), step, activity: label };
     const everyMs = Math.max((heartbeatTimeoutMs ?? 0) - HEARTBEAT_SLACK_MS, 1000);
@@ -40,7 +40,7 @@ function supervised({ log, database, excerpts }: Services, activity: Activity): 
       const told =
         excerpts || error instanceof CountersignError
           ? message
-          : `To read why: countersign status ${shellWord(taskId)}`;
+          : `To read why: ${run ? "the worker's log" : `countersign status ${shellWord(taskId)}`}`;
       throw Object.assign(ApplicationFailure.create({ message: told, nonRetryable: hopeless }), { stack: '' });
     } finally {
       clearInterval(heartbeat);

@@ -14,6 +14,13 @@ export interface Envelope extends Work {
   triggered?: boolean;
 }
 
+/** Some of a run's calls, sealed with its token. */
+export interface Part {
+  run: string;
+  token: string;
+  lines: { number: number; taskId: string; agent: string; input: unknown }[];
+}
+
 const HEADER = { alg: 'ECDH-ES', enc: 'A256GCM', typ: 'countersign-envelope' };
 
 export function seal(contents: object, { sealing }: PublicKeys): Promise<string> {

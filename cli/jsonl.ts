@@ -3,19 +3,23 @@ import { buffer } from 'node:stream/consumers';
 import type { z } from 'zod';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { limits } from '../protocol/limits.js';
+import type { Refusal } from '../protocol/run.js';
 import { excerpt } from '../protocol/text.js';
 
 const ONE_A_LINE = 'Write one JSON object on each line.';
 const PROBLEMS_NAMED = 5;
 
-/** Reads a JSON Lines file whole, or names its first bad line. `use` refuses a line by throwing. */
-export async function readLines<Line, Item>(
+export const badLine = (file: string, { line, message }: Refusal): CountersignError =>
+  new CountersignError('invalid_input', `${file}, line ${line}: ${message}`);
+
+/** Reads a JSON Lines file, and sets its bad lines apart. `use` refuses a line by throwing. */
+export async function sortLines<Line, Item>(
   file: string,
   shape: z.ZodType<Line>,
   use: (line: Line, source: { number: number; text: string }) => Item,
   maxBytes: number = limits.jsonlBytes,
-): Promise<Item[]> {
-  const items: Item[] = [];
+): Promise<{ items: Item[]; bad: Refusal[] }> {
+  const [items, bad]: [Item[], Refusal[]] = [[], []];
   // One more for what follows the last line's end, and one to show that there are too many.
   const lines = (await readText(file, maxBytes)).split(/\r\n?|\n/, limits.jsonlLines + 2);
   if (lines.length - (lines.at(-1) ? 0 : 1) > limits.jsonlLines) throw tooLarge(file, `${limits.jsonlLines} lines`);
@@ -24,10 +28,17 @@ export async function readLines<Line, Item>(
     try {
       if (source.text) items.push(use(parseLine(source.text, shape), source));
     } catch (error) {
-      throw new CountersignError('invalid_input', `${file}, line ${source.number}: ${excerpt(messageOf(error))}`);
+      bad.push({ line: source.number, code: 'invalid_input', message: excerpt(messageOf(error)) });
     }
   }
-  if (items.length === 0) throw new CountersignError('invalid_input', `${file} is empty. ${ONE_A_LINE}`);
+  if (items.length + bad.length === 0) throw new CountersignError('invalid_input', `${file} is empty. ${ONE_A_LINE}`);
+  return { items, bad };
+}
+
+/** Reads a JSON Lines file whole, or names its first bad line. */
+export async function readLines<Line, Item>(...given: Parameters<typeof sortLines<Line, Item>>): Promise<Item[]> {
+  const { items, bad } = await sortLines(...given);
+  if (bad[0]) throw badLine(given[0], bad[0]);
   return items;
 }
 

@@ -1,9 +1,11 @@
 import type { z } from 'zod';
 import type { Config } from '../config/define.js';
 import { type Environment, loadSettings } from '../config/settings.js';
+import type { BatchTally } from '../protocol/events.js';
 import type { FileRef } from '../protocol/files.js';
 import type { Json } from '../protocol/json.js';
 import type { OpenRequest, Receipt } from '../protocol/request.js';
+import type { RunReport } from '../protocol/run.js';
 import type { TaskStatus } from '../protocol/task.js';
 import {
   askForMandate,
@@ -22,6 +24,7 @@ import {
 } from './calls.js';
 import type { TokenSource } from './http.js';
 import { type Decided, decide, decideAll, type ListSigning, type Signing } from './signing.js';
+import { type RunOrder, startRun, unlessAllRefused } from './run.js';
 
 export type AgentOf<Of extends Config> = Of['agents'][number];
 export type AgentNamed<Of extends Config, Name> = string extends AgentOf<Of>['name']
@@ -52,6 +55,13 @@ export interface Client<Of extends Config = Config> {
   ): Promise<TaskStatus<OutputOf<AgentNamed<Of, Name>>>>;
   /** Starts a task of one call, with no model. It completes with the result's data, or fails with its status as `code`. */
   call<Output = Json>(call: DirectCall): Promise<TaskStatus<Output>>;
+  /**
+   * Starts many direct calls under one workflow, and resolves once each is admitted or refused. A bad call is refused by
+   * its number, and the rest go on. It throws if all are refused.
+   */
+  run(order: RunOrder): Promise<RunReport>;
+  /** The counts and totals of a run, or of any batch. */
+  batch(id: string, options?: { tenant?: string }): Promise<BatchTally>;
   /** Starts a task that asks people for a mandate. It completes once they have granted it, and its ID is the mandate's. */
   mandate(order: MandateOrder): Promise<TaskStatus<{ mandate: string; until: string }>>;
   /** What the task has done so far, and what it waits for. */
@@ -90,6 +100,12 @@ export function createClient<Of extends Config = Config>(options: ClientOptions 
   const client = {
     start: (submission: Submission) => startTask(service, submission),
     call: (call: DirectCall) => startTask(service, call),
+    async run(order: RunOrder): Promise<RunReport> {
+      const { served, ...report } = unlessAllRefused(await startRun(service, order));
+      return report;
+    },
+    batch: (id: string, options?: { tenant?: string }): Promise<BatchTally> =>
+      service.call('getBatch', { id, tenant: options?.tenant }),
     mandate: (order: MandateOrder) => askForMandate(service, order),
     status: (task: TaskRef<unknown>) => taskStatus(service, idOf(task)),
     result: (task: TaskRef<unknown>) => taskResult(service, idOf(task)),

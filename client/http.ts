@@ -147,8 +147,13 @@ export function serviceOverHttp(settings: Settings, url: string, source: TokenSo
     settings,
     async call(name, input, { token, taskId = '' } = {}) {
       const exchange = exchangeFor(origin + pathname.replace(/\/$/, ''), name, input);
-      const answer = await send<{ taskId: string }>({ ...exchange, token: token ?? tokenOf(taskId) });
+      const answer = await send<{ taskId: string; tasks: { taskId: string }[] }>({
+        ...exchange,
+        token: token ?? tokenOf(taskId),
+      });
       if ((name === 'startTask' || name === 'createMandate') && token) remember(answer.taskId, token);
+      if (name === 'startRun' && token)
+        for (const task of answer.tasks.slice(-TOKENS_KEPT)) remember(task.taskId, token);
       return answer as never;
     },
     close: async () => closing.abort(),

@@ -4,6 +4,7 @@ export type { Config } from '../config/define.js';
 export type { Environment } from '../config/settings.js';
 export type { Choice } from '../protocol/decision.js';
 export { CountersignError, type ErrorCode } from '../protocol/errors.js';
+export type { BatchTally } from '../protocol/events.js';
 export type { FileRef, NewFile } from '../protocol/files.js';
 export type { Json, JsonObject } from '../protocol/json.js';
 export type { Bounds } from '../protocol/mandate.js';
@@ -20,6 +21,7 @@ export {
   VERDICTS,
   type Verdict,
 } from '../protocol/request.js';
+export type { RunReport } from '../protocol/run.js';
 export type {
   DelayStatus,
   Effect,
@@ -47,3 +49,4 @@ export {
 } from './client.js';
 export type { TokenSource } from './http.js';
 export type { Decided, ListSigning, Signing } from './signing.js';
+export type { RunOrder } from './run.js';

@@ -13,13 +13,15 @@ create table runs (
   checked_at timestamptz not null default now(),
   -- When its workflow was last given the counts and totals that it shows.
   tallied_at timestamptz,
+  -- Its workflow was cancelled in Temporal.
+  cancelled boolean not null default false,
   ended_at timestamptz
 );
 create index runs_open on runs (checked_at) where ended_at is null;
 
 -- Some of a run's calls with its token, sealed to the deployment's key. The row goes once they are admitted or refused.
 create table run_parts (
-  run text not null references runs,
+  run text not null references runs on delete cascade deferrable initially deferred,
   -- The number of its first line.
   number integer not null,
   envelope text not null,
@@ -34,6 +36,8 @@ create index submissions_queued on submissions (checked_at) where error is null 
 
 -- The run whose workflow serves the task. Null for a task with a workflow of its own.
 alter table tasks add column run text;
+drop index tasks_running;
+create index tasks_running on tasks (checked_at) where state = 'running' and run is null;
 
 -- What a run has yet to see to its end. The row goes when the line ends, or gets a workflow of its own.
 create table run_lines (
@@ -45,10 +49,14 @@ create table run_lines (
   -- When it is next to be looked at. Null if only a change of its rows can move it.
   due_at timestamptz default now(),
   -- Counts such changes, so that one which comes while the line is looked at is not slept through.
-  wakes integer not null default 0
+  wakes integer not null default 0,
+  -- How often an activity has failed on its group.
+  failures integer not null default 0,
+  unique (run, number)
 );
 create index run_lines_due on run_lines (run, due_at, number);
 
+-- When its line was taken up again, after its approval had expired.
 alter table calls add column renewed_at timestamptz;
 
 alter table nudges drop constraint nudges_what_check, add check (what in ('start', 'recheck', 'leave'));

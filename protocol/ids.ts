@@ -70,7 +70,7 @@ export function belongsTo(taskId: string, tenant: string): boolean {
 
 /** For logs. Anyone can start a workflow with any ID, so this must not throw. */
 export function tenantOf(taskId: string): string {
-  return new URLSearchParams(`tenant=${taskId.split('/')[0]}`).get('tenant') ?? '';
+  return new URLSearchParams(`tenant=${taskId.replace(/^run:/, '').split('/')[0]}`).get('tenant') ?? '';
 }
 
 export function requestIdOf(taskId: string, number: number): string {
@@ -90,3 +90,10 @@ export function taskOfRequest(requestId: string): string {
 export function effectWorkflowId(taskId: string, key: string): string {
   return `settle:${taskId}:${key.slice(0, 16)}`;
 }
+
+/** Each start of a run has a workflow of its own, so that none inherits the cancellation or the end of another. */
+export const runWorkflowId = (tenant: string, batch: string, nonce: string): string =>
+  `run:${taskIdOf(tenant, batch)}:${nonce}`;
+
+/** What the IDs of a run's tasks start with. */
+export const tenantPrefixOf = (runId: string): string => runId.slice('run:'.length, runId.indexOf('/') + 1);

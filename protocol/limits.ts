@@ -8,6 +8,11 @@ export const limits = {
   jsonlBytes: 128 * 1024 * 1024,
   jsonlLineBytes: 2 * 1024 * 1024,
   jsonlLines: 250_000,
+  /** The calls of one run, and the body in which the HTTP door takes them. */
+  runLines: 250_000,
+  runBytes: 64 * 1024 * 1024,
+  /** A tool's `concurrency`. One signal to the witness takes so many sends. */
+  sendsAtOnce: 200,
   outputBytes: 256 * 1024,
   /** One reply of a model, with its thinking. */
   replyBytes: 8 * 1024 * 1024,

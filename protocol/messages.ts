@@ -1,8 +1,10 @@
 // What workflows and activities say to each other. Temporal keeps all of it, so it holds references and no content.
 // The fields that are marked as excerpts are there only under a payload key, or under `dev`.
+import type { BatchTally } from './events.js';
 import type { Effect, Hold, ResultStatus, Stop, TaskErrorCode, TaskState, Wait } from './task.js';
 
 export const TASK_WORKFLOW = 'agentTask';
+export const RUN_WORKFLOW = 'paymentRun';
 export const EFFECT_WORKFLOW = 'settleEffect';
 export const GRANT_WORKFLOW = 'grantSchedule';
 export const CHECK_WORKFLOW = 'checkSettlements';
@@ -125,7 +127,29 @@ export interface Judgement {
   queue?: string;
 }
 
+/** Lines of a run that call one tool, for one activity. */
+export interface Stretch {
+  /** The activity's ID. */
+  id: string;
+  tool: string;
+  numbers: number[];
+  queue?: string;
+}
+
+export interface RunPlan {
+  /** The part whose lines are to be admitted next. */
+  part?: number;
+  stretches?: Stretch[];
+  /** With nothing to do: when to look again even if nothing has woken the run. */
+  afterMs?: number;
+  tally?: BatchTally;
+  ended?: Ending;
+}
+
 export interface Activities {
+  planRun(input: { run: string; cancelled: boolean }): Promise<RunPlan>;
+  admitLines(input: { run: string; part: number }): Promise<{ admitted: number }>;
+  advanceLines(input: { run: string; tool: string; numbers: number[] }): Promise<{ lines: number; sends: number }>;
   admit(input: { taskId: string }): Promise<Report>;
   grantSchedule(input: { taskId: string; envelope: string }): Promise<Granted | Refused>;
   /** Its `query` is an excerpt. */

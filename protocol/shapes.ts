@@ -227,3 +227,13 @@ export const batchTally = z.object({
     )
     .describe('Decimals, of the calls whose amounts are known.'),
 });
+
+const lineNumber = z.int().describe('Its place among the calls, from 1.');
+
+export const runReport = z.object({
+  batch: text,
+  tasks: z.array(z.object({ line: lineNumber, taskId: text, status: taskState })),
+  refused: z.array(z.object({ line: lineNumber, code: text, message: text })),
+  unpaid: z.array(text).describe('The tasks that had ended with no effect applied, and are not started anew.'),
+  lost: z.array(text).describe('The tasks whose workflows Temporal had lost, and that are started again.'),
+});

@@ -118,3 +118,10 @@ export function notDone(effects: Effect[]): Effect[] {
     return businessKey === null || keysOf(effect).some((key) => !doneKeys.has(key));
   });
 }
+
+/** Only where that is certain, since it invites a new attempt. A restored ledger may have forgotten a payment. */
+export const paidNothing = (task: Omit<TaskStatus, 'usage'>): boolean =>
+  hasEnded(task) &&
+  !task.incomplete &&
+  task.error?.code !== FORGOTTEN.code &&
+  !task.effects.some((effect) => isDone(effect) || isInDoubt(effect.status));

@@ -64,8 +64,8 @@ async function exactBody(request: HonoRequest): Promise<JsonObject> {
   try {
     const text = new TextDecoder('utf-8', { fatal: true }).decode(await request.arrayBuffer());
     const body: unknown = JSON.parse(text);
-    // Before the exact parser, which goes down by recursion. The body itself is one level.
-    if (nestsBeyond(body, limits.nesting + 1))
+    // Before the exact parser, which goes down by recursion. A run has its arguments three levels down.
+    if (nestsBeyond(body, limits.nesting + 3))
       throw new Error(`It is nested too deeply: the limit is ${limits.nesting} levels.`);
     checkExact(text);
     if (isObject(body)) return body;

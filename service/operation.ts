@@ -69,6 +69,8 @@ export interface Operation<
   input: Input;
   output: Output;
   who: keyof typeof WHO;
+  /** The most that the door takes in its body, if that is more than `limits.bodyBytes`. */
+  bodyBytes?: number;
   /** Without Temporal it can do nothing, so the door says so at once. */
   needsTemporal?: true;
   /** Doing it twice would not be the same as doing it once, so a client does not try it again. */

@@ -8,8 +8,8 @@ import { excerpt } from '../protocol/text.js';
 import { isServed } from '../store/configs.js';
 import type { Sql } from '../store/database.js';
 import { type MutatingCall, mutatingCalls, type Summary, statusFrom, waitIn, waitRows } from '../store/status.js';
-import { findSubmission } from '../store/submissions.js';
-import { findTask } from '../store/tasks.js';
+import { findSubmissions, type Submission } from '../store/submissions.js';
+import { findTasks, type Task } from '../store/tasks.js';
 import { type Asker, reaches, sees, wholeId } from './caller.js';
 import type { Context } from './operation.js';
 
@@ -18,6 +18,7 @@ export interface Found {
   /** Null for a task that is not admitted, and whose token nobody has verified. */
   owner: string | null;
   admitted: boolean;
+  task?: Task;
   agent: string;
   row: Summary & { fingerprint: string };
 }
@@ -28,22 +29,24 @@ export const unknownTask = (taskId: string): CountersignError =>
     `There is no task ${excerpt(taskId)} that you may read. \`countersign list\` shows IDs, which start with their tenant.`,
   );
 
-export async function findTaskOrSubmission(sql: Sql, id: string): Promise<Found | undefined> {
-  // In the order in which admission moves it, so that it is not missed in between.
-  const submission = await findSubmission(sql, id);
-  const task = await findTask(sql, id);
-  if (task) return { id, owner: task.subject, agent: task.agent, admitted: true, row: task };
-  if (!submission) return undefined;
-  const { subject, error, fingerprint } = submission;
+function foundQueued({ id, subject, agent, error, fingerprint }: Submission): Found {
   const usage = { ...NO_USAGE, inputTokens: 0, outputTokens: 0, cachedTokens: 0 };
-  return {
-    id,
-    owner: subject,
-    agent: submission.agent,
-    admitted: false,
-    row: { id, error, fingerprint, state: error ? 'failed' : 'running', ...usage },
-  };
+  const row = { id, error, fingerprint, state: error ? 'failed' : 'running', ...usage } as const;
+  return { id, owner: subject, agent, admitted: false, row };
 }
+
+/** By ID. */
+export async function findTasksOrSubmissions(sql: Sql, ids: string[]): Promise<Map<string, Found>> {
+  // In the order in which admission moves a task, so that it is not missed in between.
+  const queued = (await findSubmissions(sql, ids)).map(foundQueued);
+  const admitted = (await findTasks(sql, ids)).map((task) => {
+    return { id: task.id, owner: task.subject, agent: task.agent, admitted: true, task, row: task };
+  });
+  return new Map([...queued, ...admitted].map((found) => [found.id, found]));
+}
+
+export const findTaskOrSubmission = async (sql: Sql, id: string): Promise<Found | undefined> =>
+  (await findTasksOrSubmissions(sql, [id])).get(id);
 
 /** `id` has no tenant in it. */
 export async function findFor(

@@ -1,24 +1,30 @@
 // Starting a task: a row first, and then its workflow.
-
+import type { Client } from '@temporalio/client';
+import pMap from 'p-map';
 import { parsePublicKey } from '../auth/deployment-keys.js';
-import { type Envelope, seal } from '../auth/envelope.js';
+import { type Envelope, type Part, seal } from '../auth/envelope.js';
 import { tenantIn } from '../auth/identity.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import type { FileRef } from '../protocol/files.js';
+import { chunksOf, groupBy } from '../protocol/groups.js';
 import { reservedId, taskIdOf } from '../protocol/ids.js';
+import { limits } from '../protocol/limits.js';
 import type { TaskStatus } from '../protocol/task.js';
 import { fingerprintOf, reusedId, type Work } from '../protocol/work.js';
 import { isServed } from '../store/configs.js';
+import { type Database, only } from '../store/database.js';
 import { keepUploads, readableFiles, unknownFile } from '../store/files.js';
+import { findRun, type NewRun, tasksOfRun } from '../store/runs.js';
 import { addSubmission, addUnlessRepeat, type NewSubmission, refuseSubmission } from '../store/submissions.js';
 import { markLost } from '../store/sweeping.js';
-import { findTask } from '../store/tasks.js';
+import { findTask, type Task, workflowOf } from '../store/tasks.js';
 import type { Caller } from './caller.js';
 import type { Context } from './operation.js';
 import { type Found, findTaskOrSubmission, readStatus } from './status.js';
 
 /** After this long a busy worker is no longer waited for, and the task is reported as it stands. */
-const ADMISSION_DEADLINE_MS = 10_000;
+export const ADMISSION_DEADLINE_MS = 10_000;
+const RESTARTS_AT_ONCE = 8;
 
 export function tokenOf({ token }: Caller): string {
   if (token) return token;
@@ -31,7 +37,7 @@ export function tokenOf({ token }: Caller): string {
 export const tenantOfCaller = ({ link }: Context, caller: Caller): string =>
   caller.tenant ?? tenantIn(tokenOf(caller), link.settings.tenantClaim);
 
-export const sealFor = ({ link }: Context, envelope: Envelope): Promise<string> =>
+export const sealFor = ({ link }: Context, envelope: Envelope | Part): Promise<string> =>
   seal(envelope, parsePublicKey(link.settings.publicKey));
 
 /** Attaching a file takes the right to read it. From here on it is kept, however long the task is queued. */
@@ -55,13 +61,37 @@ async function holdFiles(
 }
 
 /** Throws unless this is the same work, sent again by the same caller. */
-function checkRepeat({ id, owner, row }: Found, caller: Caller, fingerprint: string): void {
+export function checkRepeat({ id, owner, row }: Found, caller: Caller, fingerprint: string): void {
   // It may be this very caller's, so a new ID could pay twice.
   const unclaimed = `The task ${id} was started with the database, and only a worker can say by whom. Keep the ID, and send it again once one runs.`;
   if (caller.verified && owner === null) throw new CountersignError('conflict', unclaimed);
   if (caller.verified && owner !== caller.subject)
     throw new CountersignError('conflict', `The task ${id} is another caller's. Use a new ID.`);
   if (row.fingerprint !== fingerprint) throw reusedId(id);
+}
+
+/** False unless Temporal had no workflow for the run. */
+export async function restartRun(temporal: Client, database: Database, run: NewRun): Promise<boolean> {
+  if (!(await (await import('../temporal/start.js')).startRun(temporal, run))) return false;
+  const ids = (await tasksOfRun(database.sql, run.id)).map(({ id }) => id);
+  for (const some of chunksOf(ids, limits.pageItems)) await markLost(database, some, false);
+  return true;
+}
+
+/** Whoever sends a task again also starts its workflow again, if Temporal has lost that. Returns those tasks. */
+export async function restartLost({ database, link }: Context, known: Found[]): Promise<string[]> {
+  const running = known.flatMap(({ task }) => (task?.state === 'running' ? task : []));
+  const restart = ([workflowId, tasks]: [string, Task[]]): Promise<string[]> =>
+    link.use(async (temporal) => {
+      const ids = tasks.map(({ id }) => id);
+      const run = await findRun(database.sql, workflowId);
+      if (run) return (await restartRun(temporal, database, run)) ? ids : [];
+      const { startTask } = await import('../temporal/start.js');
+      if (!(await startTask(temporal, link.settings, only(tasks), 'ifMissing'))) return [];
+      await markLost(database, ids, false);
+      return ids;
+    });
+  return (await pMap(groupBy(running, workflowOf), restart, { concurrency: RESTARTS_AT_ONCE })).flat();
 }
 
 async function submissionOf(
@@ -86,19 +116,12 @@ async function submissionOf(
   };
 }
 
-function start(
-  { link }: Context,
-  submission: NewSubmission,
-  { goal }: Work,
-  when: 'afresh' | 'ifMissing',
-): Promise<boolean> {
-  return link.use(async (temporal) =>
-    (await import('../temporal/start.js')).startTask(temporal, link.settings, { ...submission, goal }, when),
+async function startOrWithdraw(context: Context, submission: NewSubmission, { goal }: Work): Promise<void> {
+  const { link } = context;
+  const starting = link.use(async (temporal) =>
+    (await import('../temporal/start.js')).startTask(temporal, link.settings, { ...submission, goal }, 'afresh'),
   );
-}
-
-async function startOrWithdraw(context: Context, submission: NewSubmission, work: Work): Promise<void> {
-  await start(context, submission, work, 'afresh').catch(async (error: Error) => {
+  await starting.catch(async (error: Error) => {
     // Whoever is told that it failed may try again under another ID, so it must not run later after all.
     const withdrawn = {
       code: 'refused',
@@ -143,8 +166,7 @@ export async function submit(
     if (!first || (reserved && !first.admitted))
       throw reserved ?? new CountersignError('unavailable', `Send ${id} again.`);
     checkRepeat(first, caller, submission.fingerprint);
-    if (first.admitted && first.row.state === 'running' && (await start(context, submission, work, 'ifMissing')))
-      await markLost(database, id, false);
+    await restartLost(context, [first]);
   }
   return onceAdmitted(context, caller, id);
 }

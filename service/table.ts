@@ -12,6 +12,7 @@ import { LEDGER_OPERATIONS } from './operations/ledger.js';
 import { MANDATE_OPERATIONS } from './operations/mandates.js';
 import { PAYMENT_OPERATIONS } from './operations/payments.js';
 import { REQUEST_OPERATIONS } from './operations/requests.js';
+import { RUN_OPERATIONS } from './operations/runs.js';
 import { SCHEDULE_OPERATIONS } from './operations/schedules.js';
 import { TASK_OPERATIONS } from './operations/tasks.js';
 import { TOOL_OPERATIONS } from './operations/tools.js';
@@ -21,6 +22,7 @@ import { UPCOMING_OPERATIONS } from './operations/upcoming.js';
 const TABLE = {
   ...TASK_OPERATIONS,
   ...FILE_OPERATIONS,
+  ...RUN_OPERATIONS,
   ...REQUEST_OPERATIONS,
   ...LIST_OPERATIONS,
   ...LEDGER_OPERATIONS,

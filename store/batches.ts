@@ -33,6 +33,13 @@ export async function checkBatchSoon(sql: Sql, { tenant, batch }: Batch): Promis
   await sql`update batches set due_at = now() where tenant = ${tenant} and batch = ${batch} and due_at > now()`;
 }
 
+/** At most two. */
+export async function tenantsOfBatch(sql: Sql, batch: string): Promise<string[]> {
+  const rows = await sql<{ tenant: string }>`
+    select tenant from tasks where batch = ${batch} union select tenant from submissions where batch = ${batch} limit 2`;
+  return rows.map(({ tenant }) => tenant);
+}
+
 type Counts = BatchTally['counts'];
 type Sum = Exclude<keyof BatchTally['totals'][number], 'currency'>;
 
@@ -81,19 +88,25 @@ export async function tallyOf(sql: Sql, { tenant, batch }: Batch, subject?: stri
   return { batch, counts: { tasks, ...none, ...counts }, totals };
 }
 
+/** Whether any of its tasks, or any line that is to be taken up again, waits for a worker to admit it. */
+export async function isQueued(sql: Sql, { tenant, batch }: Batch): Promise<boolean> {
+  const rows = await sql<{ queued: boolean }>`
+    select exists (select from runs join run_parts on run = id where ended_at is null and tenant = ${tenant} and batch = ${batch})
+      or exists (select from submissions where batch = ${batch} and tenant = ${tenant} and error is null) as queued`;
+  return only(rows).queued;
+}
+
 /** Cheap while a batch is busy, since its newest tasks are read first. */
-export async function progressOf(
-  sql: Sql,
-  { tenant, batch }: Batch,
-  ready = true,
-): Promise<{ open: boolean; preparing: boolean }> {
+async function progressOf(sql: Sql, due: Batch, ready: boolean): Promise<{ open: boolean; preparing: boolean }> {
+  const { tenant, batch } = due;
+  // In the order in which admission moves a task, so that it is not missed in between.
+  if (await isQueued(sql, due)) return { open: true, preparing: !ready };
   const rows = await sql<{ open: boolean; preparing: boolean }>`
-    select queued or exists (select from tasks where batch = ${batch} and tenant = ${tenant} and state = 'running') as open,
-      not ${ready} and (queued or coalesce((
+    select exists (select from tasks where batch = ${batch} and tenant = ${tenant} and state = 'running') as open,
+      not ${ready} and coalesce((
         select true from tasks where batch = ${batch} and tenant = ${tenant} and state = 'running' and stage_of(tasks) = 'preparing'
         order by created_at desc limit 1
-      ), false)) as preparing
-    from (select exists (select from submissions where batch = ${batch} and tenant = ${tenant} and error is null) as queued) as found`;
+      ), false) as preparing`;
   return only(rows);
 }
 

@@ -10,13 +10,15 @@ export interface Delivery {
   topic: string;
   /** The request is waited for by an effect's own workflow, and not by its task's. */
   apart: boolean;
+  /** The run that serves its task. */
+  run: string | null;
 }
 
 /** The task's lock orders this with a claim: either the gate sees the decision, or the decision comes too late. */
 export async function addDelivery(sql: Sql, requestId: string, jws: string): Promise<Delivery> {
   const rows = await sql<Delivery>`
     with locked as (
-      select task_id, topic, kind = 'release' or kind = 'unknown_outcome' and state <> 'running' as apart
+      select task_id, run, topic, kind = 'release' or kind = 'unknown_outcome' and state <> 'running' as apart
       from requests join tasks on tasks.id = task_id where requests.id = ${requestId} for no key update of tasks
     ), added as (
       insert into deliveries (task_id, request_id, jws) select task_id, ${requestId}, ${jws} from locked returning id, request_id
@@ -81,6 +83,6 @@ export function takeOverdueDeliveries(sql: Sql, count: number): Promise<Delivery
         order by touched_at limit ${count} for no key update skip locked
       ) returning id, task_id, request_id
     )
-    select distinct on (request_id) due.*, topic, kind = 'release' or kind = 'unknown_outcome' and state <> 'running' as apart
+    select distinct on (request_id) due.*, run, topic, kind = 'release' or kind = 'unknown_outcome' and state <> 'running' as apart
     from due join requests on requests.id = request_id join tasks on tasks.id = due.task_id`;
 }

@@ -9,7 +9,7 @@ import { finishAsApplied } from './settlement.js';
 import { noteStop } from './stops.js';
 import { stopSubmission } from './submissions.js';
 import { nudge } from './sweeping.js';
-import { findTask, type Locked, stopTask, type Task, withTask } from './tasks.js';
+import { findTask, type Locked, stopTask, type Task, withTask, workflowOf } from './tasks.js';
 
 export type OpenCall = Pick<Call, 'key' | 'step' | 'tool' | 'label'> & {
   state: LedgerState | null;
@@ -94,11 +94,16 @@ export async function cancel(database: Database, taskId: string, stop: Stop): Pr
   if (await findTask(database.sql, taskId)) await withTask(database, taskId, (locked) => interrupt(locked, stop));
 }
 
-/** For a task whose workflow has closed without ending it. False if it had ended after all. */
-export function endTerminated(database: Database, taskId: string, how: Stop = TERMINATED): Promise<boolean> {
+/** For a task whose workflow has closed without ending it. False if it had ended after all, or has another workflow by now. */
+export function endTerminated(
+  database: Database,
+  taskId: string,
+  how: Stop = TERMINATED,
+  workflowId = taskId,
+): Promise<boolean> {
   return withTask(database, taskId, async (locked) => {
     const { sql, task } = locked;
-    if (task.state !== 'running') return false;
+    if (task.state !== 'running' || workflowOf(task) !== workflowId) return false;
     await stopTask(sql, taskId, how);
     await endTask(locked, task.stop ?? how, await openCalls(sql, taskId));
     return true;

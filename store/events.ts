@@ -41,11 +41,12 @@ export async function publishForTenant(sql: Sql, tenant: string, details: EventD
     values (${tenant}, ${json(details)}, clock_timestamp(), clock_timestamp())`;
 }
 
-/** For a task that will never be admitted, and so has no row to give its tenant. */
-export async function publishUnadmitted(sql: Sql, taskId: string, error: TaskError): Promise<void> {
+/** For tasks that will never be admitted, and so have no row to give their tenant. */
+export async function publishUnadmitted(sql: Sql, taskIds: string[], error: TaskError): Promise<void> {
   await sql`
     insert into events (task_id, tenant, details, happens_at, due_at)
-    values (${taskId}, ${tenantOf(taskId)}, ${json({ type: 'task.failed', error })}, clock_timestamp(), clock_timestamp())`;
+    select *, ${json({ type: 'task.failed', error })}, clock_timestamp(), clock_timestamp()
+    from unnest(${taskIds}::text[], ${taskIds.map(tenantOf)}::text[])`;
 }
 
 export interface Delivery {

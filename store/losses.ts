@@ -51,6 +51,10 @@ export async function runningTasks(sql: Sql): Promise<string[]> {
   return (await sql<{ id: string }>`select id from tasks where state = 'running'`).map(({ id }) => id);
 }
 
+export async function tasksWithOwnWorkflow(sql: Sql): Promise<string[]> {
+  return (await sql<{ id: string }>`select id from tasks where state = 'running' and run is null`).map(({ id }) => id);
+}
+
 export async function lostTasks(sql: Sql): Promise<number> {
   return only(
     await sql<{ count: number }>`select count(*)::int from tasks where state = 'running' and lost_at is not null`,

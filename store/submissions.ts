@@ -2,7 +2,7 @@
 
 import { limits } from '../protocol/limits.js';
 import type { Stop, TaskError } from '../protocol/task.js';
-import { type Database, json, type Sql } from './database.js';
+import { columnsOf, type Database, json, type Sql } from './database.js';
 import { publishUnadmitted } from './events.js';
 
 export interface NewSubmission {
@@ -14,39 +14,43 @@ export interface NewSubmission {
   batch: string | null;
   taskQueue: string;
   fingerprint: string;
-  envelope: string;
+  /** Null for a line of a run, whose parts hold the envelopes. */
+  envelope: string | null;
+  run?: string | null;
   /** Default: now. */
   createdAt?: Date;
 }
 
-export interface Submission extends Omit<NewSubmission, 'envelope'> {
-  /** Null once it is refused. */
-  envelope: string | null;
+/** Its `envelope` is null once it is refused. */
+export interface Submission extends NewSubmission {
   stop: Stop | null;
   error: TaskError | null;
   createdAt: Date;
 }
 
-/** `sql` is that of a transaction. */
-async function insertSubmission(sql: Sql, submission: NewSubmission): Promise<boolean> {
-  const { id, tenant, subject, agent, batch, taskQueue, fingerprint, envelope, createdAt } = submission;
-  const adding = sql`
-    insert into submissions as old (task_id, tenant, subject, agent, batch, task_queue, fingerprint, envelope, created_at)
-    values (${id}, ${tenant}, ${subject}, ${agent}, ${batch}, ${taskQueue}, ${fingerprint}, ${envelope}, coalesce(${createdAt}, now()))
+/** Returns the IDs that were free, and are now queued. A refusal does not use up an ID. `sql` is that of a transaction. */
+export async function addSubmissions(sql: Sql, submissions: NewSubmission[]): Promise<Set<string>> {
+  const column = columnsOf(submissions);
+  const adding = sql<{ taskId: string }>`
+    insert into submissions as old (task_id, tenant, subject, agent, batch, task_queue, fingerprint, envelope, run, created_at)
+    select id, tenant, subject, agent, batch, task_queue, fingerprint, envelope, run, coalesce(created_at, now())
+    from unnest(${column('id')}::text[], ${column('tenant')}::text[], ${column('subject')}::text[], ${column('agent')}::text[],
+      ${column('batch')}::text[], ${column('taskQueue')}::text[], ${column('fingerprint')}::text[],
+      ${column('envelope')}::text[], ${column('run')}::text[], ${column('createdAt')}::timestamptz[]
+    ) as given (id, tenant, subject, agent, batch, task_queue, fingerprint, envelope, run, created_at)
     on conflict (task_id) do update
-    set (subject, agent, batch, task_queue, fingerprint, envelope, stop, error, created_at, checked_at) = (excluded.subject,
-      excluded.agent, excluded.batch, excluded.task_queue, excluded.fingerprint, excluded.envelope, null, null, excluded.created_at, now())
+    set (subject, agent, batch, task_queue, fingerprint, envelope, run, stop, error, created_at, checked_at) = (
+      excluded.subject, excluded.agent, excluded.batch, excluded.task_queue, excluded.fingerprint, excluded.envelope,
+      excluded.run, null, null, excluded.created_at, now())
     where old.error is not null returning task_id`;
   // A statement of its own, so that it sees a task whose admission the insert has waited for.
-  const undoing = sql`
-    delete from submissions where task_id = ${id} and exists (select from tasks where id = ${id}) returning task_id`;
+  const undoing = sql<{ taskId: string }>`
+    delete from submissions where task_id = any(array(select id from tasks where id = any(${column('id')}))) returning task_id`;
   const [added, undone] = await Promise.all([adding, undoing]);
-  return added.length > undone.length;
+  const ids = new Set(added.map(({ taskId }) => taskId));
+  for (const { taskId } of undone) ids.delete(taskId);
+  return ids;
 }
-
-/** False if its ID is taken. A refusal does not use up an ID. */
-export const addSubmission = (database: Database, submission: NewSubmission): Promise<boolean> =>
-  database.transaction((sql) => insertSubmission(sql, submission));
 
 /**
  * Adds a direct call under a new ID, unless it repeats a task of its caller's, whose ID is then returned. Such a task
@@ -71,10 +75,13 @@ export function addUnlessRepeat(database: Database, submission: NewSubmission): 
               or effects.state = 'applied' or effects.state = 'released' and settlement is distinct from 'returned'))))
       order by created_at desc limit 1`;
     const [, [earlier]] = await Promise.all([locking, finding]);
-    if (!earlier) await insertSubmission(sql, submission);
+    if (!earlier) await addSubmissions(sql, [submission]);
     return earlier?.id;
   });
 }
+
+export const addSubmission = (database: Database, submission: NewSubmission): Promise<boolean> =>
+  database.transaction(async (sql) => (await addSubmissions(sql, [submission])).size > 0);
 
 /** For what is never queued, such as a schedule's firing. It gets a row only to say why it did not run. */
 export async function addRefusal(
@@ -89,13 +96,40 @@ export async function addRefusal(
     on conflict (task_id) do update set error = excluded.error`;
 }
 
-export async function findSubmission(sql: Sql, id: string): Promise<Submission | undefined> {
-  return (await sql<Submission>`select task_id as id, * from submissions where task_id = ${id}`)[0];
-}
+export const findSubmissions = (sql: Sql, ids: string[]): Promise<Submission[]> =>
+  sql`select task_id as id, * from submissions where task_id = any(${ids})`;
+
+export const findSubmission = async (sql: Sql, id: string): Promise<Submission | undefined> =>
+  (await findSubmissions(sql, [id]))[0];
 
 /** In the transaction that adds its task. Its `stop` is a cancellation that came while it was queued. */
 export async function removeSubmission(sql: Sql, id: string): Promise<Submission | undefined> {
   return (await sql<Submission>`delete from submissions where task_id = ${id} returning task_id as id, *`)[0];
+}
+
+/** The same for a run's lines. It leaves out any that the run no longer has queued. */
+export function removeQueuedLines(sql: Sql, run: string, ids: string[]): Promise<Pick<Submission, 'id' | 'stop'>[]> {
+  return sql`
+    delete from submissions where task_id = any(${ids}) and run = ${run} and error is null returning task_id as id, stop`;
+}
+
+export async function refuseLines(sql: Sql, run: string, lines: { id: string; error: TaskError }[]): Promise<void> {
+  const column = columnsOf(lines);
+  await sql`
+    update submissions set error = (${column('error').map(json)}::json[])[array_position(${column('id')}::text[], task_id)]
+    where task_id = any(${column('id')}) and run = ${run} and error is null`;
+}
+
+export function refusedInBatch(
+  sql: Sql,
+  tenant: string,
+  batch: string,
+  subject?: string,
+): Promise<{ taskId: string; error: TaskError }[]> {
+  return sql`
+    select task_id, error from submissions
+    where batch = ${batch} and tenant = ${tenant} and error is not null and (${subject}::text is null or subject = ${subject})
+    order by task_id`;
 }
 
 /** False if it was admitted meanwhile, or another submission has taken its place. */
@@ -112,7 +146,7 @@ export async function refuseSubmission(
 /** For one whose workflow has ended without admitting it. Its caller was told that it is queued, so people hear of it. */
 export function abandonSubmission(database: Database, submission: Submission, error: TaskError): Promise<void> {
   return database.transaction(async (sql) => {
-    if (await refuseSubmission(sql, submission, error)) await publishUnadmitted(sql, submission.id, error);
+    if (await refuseSubmission(sql, submission, error)) await publishUnadmitted(sql, [submission.id], error);
   });
 }
 
@@ -124,13 +158,13 @@ export async function stopSubmission(sql: Sql, id: string, stop: Stop): Promise<
 export function takeSubmissionsToCheck(sql: Sql, count: number): Promise<Submission[]> {
   return sql<Submission>`
     update submissions set checked_at = now() where task_id in (
-      select task_id from submissions where error is null and checked_at < now() - interval '5 s'
+      select task_id from submissions where error is null and run is null and checked_at < now() - interval '5 s'
       order by checked_at limit ${count} for no key update skip locked
     ) returning task_id as id, *`;
 }
 
 export function queuedSubmissions(sql: Sql): Promise<Omit<Submission, 'envelope'>[]> {
-  return sql`select task_id as id, tenant, agent, batch, task_queue from submissions where error is null`;
+  return sql`select task_id as id, tenant, agent, batch, task_queue from submissions where error is null and run is null`;
 }
 
 /** Of these IDs, those that are no longer queued. */

@@ -1,7 +1,7 @@
 import type { CallRef } from '../protocol/messages.js';
-import type { Database, Sql } from './database.js';
+import { columnsOf, type Database, type Sql } from './database.js';
 import type { OpenCall } from './ending.js';
-import { publish } from './events.js';
+import { type Happening, publish, publishAll } from './events.js';
 import type { Task } from './tasks.js';
 
 /**
@@ -16,9 +16,9 @@ export function takeTasksToCheck(
   return sql`
     update tasks set checked_at = now() where id in (
       select id from tasks
-      where state = 'running' and checked_at < now() - interval '2 s' and id in (
+      where state = 'running' and run is null and checked_at < now() - interval '2 s' and id in (
         select task_id from effects where state in ('in_flight', 'unknown')
-        union (select id from tasks where state = 'running' and checked_at < now() - interval '1 min'
+        union (select id from tasks where state = 'running' and run is null and checked_at < now() - interval '1 min'
           order by checked_at limit ${routine})
       )
       order by checked_at limit ${count} for no key update skip locked
@@ -66,17 +66,31 @@ export function takeReleases(sql: Sql, count: number): Promise<(CallRef & { task
 export interface Nudge {
   id: string;
   taskId: string;
-  what: 'start' | 'recheck';
+  /** `leave`: a line of a run is to get a workflow of its own. */
+  what: 'start' | 'recheck' | 'leave';
   /** The workflow that may be looking after this call's effect is woken too. */
   callKey: string | null;
 }
 
-export async function nudge(sql: Sql, taskId: string, what: Nudge['what'], callKey?: string): Promise<void> {
-  await sql`insert into nudges (task_id, what, call_key) values (${taskId}, ${what}, ${callKey})`;
+export async function nudgeAll(
+  sql: Sql,
+  calls: { taskId: string; key?: string }[],
+  what: Nudge['what'],
+): Promise<void> {
+  const column = columnsOf(calls);
+  await sql`
+    insert into nudges (task_id, call_key, what)
+    select *, ${what} from unnest(${column('taskId')}::text[], ${column('key')}::text[])`;
 }
 
+export const nudge = (sql: Sql, taskId: string, what: Nudge['what'], key?: string): Promise<void> =>
+  nudgeAll(sql, [{ taskId, key }], what);
+
+/** It leaves those that wake a run's line to `gatherNudges`. */
 export const dueNudges = (sql: Sql, count: number): Promise<Nudge[]> =>
-  sql`select * from nudges order by id limit ${count}`;
+  sql`
+    select * from nudges where what <> 'recheck' or (select true from run_lines where task_id = nudges.task_id) is null
+    order by id limit ${count}`;
 
 export async function hasStarted(sql: Sql, taskId: string): Promise<boolean> {
   return (await sql<Nudge>`select id from nudges where task_id = ${taskId} and what = 'start'`).length === 0;
@@ -86,17 +100,23 @@ export async function markNudged(sql: Sql, id: string): Promise<void> {
   await sql`delete from nudges where id = ${id}`;
 }
 
-/** Notes whether Temporal has lost a running task's workflow, and raises `task.lost` when that is news. */
-export function markLost(database: Database, taskId: string, lost: boolean): Promise<void> {
+/** Notes whether Temporal has lost the workflow of these running tasks, and raises `task.lost` where that is news. */
+export function markLost(database: Database, taskIds: string[], lost: boolean): Promise<void> {
   return database.transaction(async (sql) => {
     const changed = await sql<{ id: string }>`
-      update tasks set lost_at = case when ${lost} then now() end
-      where id = ${taskId} and state = 'running' and (lost_at is null) = ${lost} returning id`;
-    if (lost && changed.length > 0) await publish(sql, taskId, { type: 'task.lost' });
+      update tasks set lost_at = case when ${lost} then now() end where id = any(array(
+        select id from tasks where id = any(${taskIds}) and state = 'running' and (lost_at is null) = ${lost}
+        order by id for no key update
+      )) returning id`;
+    const events = changed.map(({ id }): Happening => ({ taskId: id, details: { type: 'task.lost' } }));
+    if (lost && events.length > 0) await publishAll(sql, events);
   });
 }
 
-/** Publishes `task.stalled` once for each spell in which a task neither moves, nor asks anyone, nor is held, nor waits for a bank. */
+/**
+ * Publishes `task.stalled` once for each spell in which a task neither moves, nor asks anyone, nor is held, nor waits for
+ * a bank or for its turn in a run that moves.
+ */
 export function reportStalls(database: Database, afterMs: number, count: number): Promise<void> {
   return database.transaction(async (sql) => {
     const stalled = await sql<{ id: string; progressAt: Date }>`
@@ -107,6 +127,8 @@ export function reportStalls(database: Database, afterMs: number, count: number)
           and not exists (select from requests where task_id = tasks.id and outcome is null)
           and not exists (select from calls where task_id = tasks.id and status is null
             and (line is not null or delay ->> 'status' = 'settlement' or delay ->> 'behind' is not null))
+          and not exists (select from run_lines join runs on runs.id = run_lines.run
+            where task_id = tasks.id and due_at <= now() and tallied_at > now() - ${afterMs} * interval '1 ms')
         limit ${count} for no key update skip locked
       ) returning id, progress_at`;
     for (const { id, progressAt } of stalled) {

@@ -71,12 +71,25 @@ type Stored = 'inserted' | 'exists' | 'revoked';
 
 type Added = NewTask & Partial<Undoing> & Partial<Pick<Task, 'run'>>;
 
+/** The share lock orders its transaction with `revoke`: either that sees the revocation, or the revocation sees its tasks. */
+async function lockSubjects(sql: Sql, callers: Identity[]): Promise<void> {
+  const names = new Set(callers.map(({ tenant, subject }) => `subject ${tenant} ${subject}`));
+  await sql`select pg_advisory_xact_lock_shared(hashtextextended(name, 0)) from unnest(${[...names]}::text[]) as name`;
+}
+
+/** What it says stays true to the end of the transaction. */
+export async function lockGrant(sql: Sql, grant: Identity & { grantedAt: Date }): Promise<'revoked' | 'valid'> {
+  const [, revoked] = await Promise.all([
+    lockSubjects(sql, [grant]),
+    isRevoked(sql, grant.tenant, grant.subject, grant.grantedAt),
+  ]);
+  return revoked ? 'revoked' : 'valid';
+}
+
 /** Stores each task unless its ID is taken or its grant revoked. `sql` is that of a transaction. */
 export async function addTasks(sql: Sql, tasks: Added[]): Promise<Stored[]> {
   const column = columnsOf(tasks);
-  const subjects = [...new Set(tasks.map(({ tenant, subject }) => `subject ${tenant} ${subject}`))];
-  // The share lock orders this with `revoke`: either the task sees the revocation, or the revocation sees the task.
-  const locking = sql`select pg_advisory_xact_lock_shared(hashtextextended(name, 0)) from unnest(${subjects}::text[]) as name`;
+  const locking = lockSubjects(sql, tasks);
   const adding = sql<{ stored: Stored }>`
     with given as (
       select *, exists (
@@ -114,10 +127,12 @@ export async function isRevoked(sql: Sql, tenant: string, subject: string, grant
   return rows.length > 0;
 }
 
-export async function findTask(sql: Sql, id: string): Promise<Task | undefined> {
-  const [row] = await sql<{ task: object }>`select to_json(tasks) as task from tasks where id = ${id}`;
-  return row && fromRow<Task>(row.task);
+export async function findTasks(sql: Sql, ids: string[]): Promise<Task[]> {
+  const rows = await sql<{ task: object }>`select to_json(tasks) as task from tasks where id = any(${ids})`;
+  return rows.map(({ task }) => fromRow<Task>(task));
 }
+
+export const findTask = async (sql: Sql, id: string): Promise<Task | undefined> => (await findTasks(sql, [id]))[0];
 
 /** A transaction that holds its task's lock. */
 export interface Locked {

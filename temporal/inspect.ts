@@ -21,6 +21,13 @@ export function describe(temporal: Client, workflowId: string): Promise<Workflow
 export const isOpen = ({ status: { name } }: WorkflowExecutionDescription): boolean =>
   name === 'RUNNING' || name === 'CONTINUED_AS_NEW';
 
+/** What has been done to a workflow from outside. One that is missing has no news, since it can be started again. */
+export function newsIn(workflow: WorkflowExecutionDescription | undefined): 'cancelled' | 'closed' | 'none' {
+  if (!workflow) return 'none';
+  if (workflow.raw.workflowExtendedInfo?.cancelRequested) return 'cancelled';
+  return isOpen(workflow) ? 'none' : 'closed';
+}
+
 /** When each worker that Temporal still lists last polled the queue, in epoch milliseconds. */
 export async function lastPolls(
   { workflowService, options }: Client,

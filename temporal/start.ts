@@ -1,14 +1,16 @@
 // Starting and waking workflows. Each is told only which rows are its own.
+
 import {
   type Client,
   WorkflowExecutionAlreadyStartedError,
   type WorkflowExecutionDescription,
 } from '@temporalio/client';
 import { effectWorkflowId } from '../protocol/ids.js';
-import { DECISION_SIGNAL, FORMAT, RECHECK_SIGNAL, TASK_WORKFLOW } from '../protocol/messages.js';
+import { DECISION_SIGNAL, FORMAT, RECHECK_SIGNAL, RUN_WORKFLOW, TASK_WORKFLOW } from '../protocol/messages.js';
 import { FORGOTTEN, type TaskError, TERMINATED } from '../protocol/task.js';
 import { startOptions } from '../protocol/workflow-options.js';
 import type { Delivery } from '../store/deliveries.js';
+import type { NewRun } from '../store/runs.js';
 import { unlessGone } from './inspect.js';
 
 export interface Placement {
@@ -32,6 +34,8 @@ const POLICIES = {
   afresh: { workflowIdReusePolicy: 'ALLOW_DUPLICATE', workflowIdConflictPolicy: 'TERMINATE_EXISTING' },
   /** A closed workflow may have been terminated on purpose, and the sweeper then ends its task. */
   ifMissing: { workflowIdReusePolicy: 'REJECT_DUPLICATE' },
+  /** For a line that leaves its run. A closed workflow under its ID is left from a refusal or an expiry. */
+  unlessOpen: { workflowIdReusePolicy: 'ALLOW_DUPLICATE' },
 } as const;
 
 /** For `.catch` of a start. */
@@ -56,6 +60,18 @@ export async function startTask(
   return (await starting.catch(unlessStarted)) !== undefined;
 }
 
+/** False if the run has a workflow, open or closed. */
+export async function startRun(temporal: Client, { id, tenant, batch, size, taskQueue }: NewRun): Promise<boolean> {
+  const starting = temporal.workflow.start(RUN_WORKFLOW, {
+    ...startOptions(`${batch}: ${size} ${size === 1 ? 'call' : 'calls'}`, { tenant, batch, agent: 'run:' }),
+    ...POLICIES.ifMissing,
+    workflowId: id,
+    taskQueue,
+    args: [FORMAT],
+  });
+  return (await starting.catch(unlessStarted)) !== undefined;
+}
+
 /** Why a workflow is closed while its task's rows say that it runs. One that ended by itself had told them. */
 export function whyClosed({ status }: WorkflowExecutionDescription): TaskError {
   return status.name === 'TERMINATED' || status.name === 'TIMED_OUT' ? TERMINATED : FORGOTTEN;
@@ -68,9 +84,9 @@ export async function wake(temporal: Client, taskId: string, callKey?: string | 
 }
 
 /** False if no workflow waits for the request. */
-export function signalDecision(temporal: Client, { taskId, requestId, topic, apart }: Delivery): Promise<boolean> {
+export function signalDecision(temporal: Client, { taskId, requestId, topic, apart, run }: Delivery): Promise<boolean> {
   const signalling = temporal.workflow
-    .getHandle(apart ? effectWorkflowId(taskId, topic) : taskId)
+    .getHandle(apart ? effectWorkflowId(taskId, topic) : (run ?? taskId))
     .signal(DECISION_SIGNAL, requestId);
   return signalling.then(
     () => true,

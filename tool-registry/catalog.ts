@@ -3,6 +3,7 @@ import { FINAL_ANSWER, FIND_TOOLS, READ_RESULT } from '../protocol/built-ins.js'
 import { messageOf } from '../protocol/errors.js';
 import { hashOf } from '../protocol/hash.js';
 import { isObject } from '../protocol/json.js';
+import { limits } from '../protocol/limits.js';
 import type { SigningPolicy } from '../protocol/request.js';
 import { excerpt, globMatcher } from '../protocol/text.js';
 import { callback, checked, duration, mistake, positiveDuration, repeated } from './checking.js';
@@ -29,6 +30,7 @@ export interface Tool extends Searchable {
   /** So many first sends in a row that end unknown hold the next ones. */
   breaker: number;
   direct: boolean;
+  concurrency: number;
   settlement: { expectWithinMs: number; watchForMs: number; wait: boolean } | undefined;
 }
 
@@ -58,6 +60,7 @@ const common = z.strictObject({
     .refine((queue) => queue !== LOOP_QUEUE, 'leave it out to run the tool beside the loop')
     .optional(),
   direct: z.boolean().default(false),
+  concurrency: z.int().min(1).max(limits.sendsAtOnce).default(16),
   run: callback,
 });
 
@@ -156,6 +159,7 @@ function compileTool(tool: ToolDefinition, index: number): Tool {
     editable,
     breaker: options.breaker,
     direct: options.direct,
+    concurrency: options.concurrency,
     settlement: options.settlement,
     input,
     schema: input.jsonSchema,

@@ -101,6 +101,8 @@ export interface ToolBasics<Schema> {
   queue?: string;
   /** It may be called with no model, by `client.call`. */
   direct?: boolean;
+  /** How many of a run's calls are previewed, and then sent, at once. Default 16. */
+  concurrency?: number;
 }
 
 export interface ReadingTool<Args> {

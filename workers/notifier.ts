@@ -17,12 +17,12 @@ const GOOD_NEWS: TaskEvent['type'][] = [
   'effect.undone',
   'undo.completed',
   'freeze.lifted',
-  // Each request and each call that is not done has an event of its own.
+  // Each of its requests has an event of its own.
   'batch.ready',
-  'batch.finished',
 ];
 
 function needsPerson(event: TaskEvent): boolean {
+  if (event.type === 'batch.finished') return event.counts.refused > 0;
   return event.type === 'effect.held' ? event.hold !== 'not_before' : !GOOD_NEWS.includes(event.type);
 }
 

@@ -10,6 +10,7 @@ import { isBehind } from '../engine/restore.js';
 import { refTo, type Services } from '../engine/services.js';
 import { dueChecks } from '../engine/settlement/check.js';
 import { advanceUndos } from '../engine/settlement/undo.js';
+import { chunksOf } from '../protocol/groups.js';
 import { effectWorkflowId } from '../protocol/ids.js';
 import {
   type CallRef,
@@ -18,10 +19,12 @@ import {
   type EffectInput,
   TASK_WORKFLOW,
 } from '../protocol/messages.js';
+import { CANCELLED, TERMINATED } from '../protocol/task.js';
 import { startOptions, URGENT } from '../protocol/workflow-options.js';
 import { announceBatches } from '../store/batches.js';
 import { takeOverdueDeliveries } from '../store/deliveries.js';
 import { endTerminated } from '../store/ending.js';
+import { endRun, findRun, gatherNudges, isLost, leaveRun, takeRunsToCheck, tasksOfRun } from '../store/runs.js';
 import { abandonSubmission, removeSubmission, type Submission, takeSubmissionsToCheck } from '../store/submissions.js';
 import {
   checkSoon,
@@ -29,15 +32,16 @@ import {
   markLost,
   markNudged,
   type Nudge,
+  nudgeAll,
   reportStalls,
   takeOrphans,
   takeReleases,
   takeTasksToCheck,
 } from '../store/sweeping.js';
-import { findTask, type Task } from '../store/tasks.js';
+import { findTask, stopTask, type Task } from '../store/tasks.js';
 import { reportOverdue } from '../store/watches.js';
-import { describe, isOpen } from '../temporal/inspect.js';
-import { signalDecision, startTask, unlessStarted, wake, whyClosed } from '../temporal/start.js';
+import { describe, isOpen, newsIn } from '../temporal/inspect.js';
+import { signalDecision, startRun, startTask, unlessStarted, wake, whyClosed } from '../temporal/start.js';
 
 const BATCH_SIZE = 20;
 const MOST_BATCHES = 10;
@@ -45,6 +49,8 @@ const INDEX_LAG_MS = 120_000;
 const WAKE_BATCH_SIZE = 200;
 const SIGNALS_AT_ONCE = 8;
 const CHECKS_PER_ROUND = 100;
+const LINES_AT_ONCE = 2000;
+const IDLE_RUN_MS = 60_000;
 
 /** Gives an effect a workflow of its own, unless it has one. */
 async function lookAfter(
@@ -92,7 +98,7 @@ async function checkWorkflow(
   const workflow = await describe(temporal, taskId);
   if (workflow ? isOpen(workflow) : !stop) {
     const isNews = !workflow !== (lostAt !== null);
-    if (isNews) await markLost(database, taskId, !workflow);
+    if (isNews) await markLost(database, [taskId], !workflow);
     return isNews;
   }
   // Rows that have gone back in time would call a payment cancelled.
@@ -100,6 +106,31 @@ async function checkWorkflow(
   const ended = await endTerminated(database, taskId, workflow && whyClosed(workflow));
   if (ended) log.warn({ taskId }, "A task's workflow was ended from outside.");
   return ended;
+}
+
+/** The same for a run. One that has admitted nothing yet may never have been started. */
+async function checkRun({ database, host }: Services, temporal: Client, id: string): Promise<void> {
+  const { sql } = database;
+  const workflow = await describe(temporal, id);
+  const run = await findRun(sql, id);
+  if (!run) return;
+  if (workflow && !isOpen(workflow)) {
+    if (!(await isBehind(database, await host.witnessed()))) await endRun(database, run, whyClosed(workflow));
+    return;
+  }
+  if (!workflow && !run.hasLines) await startRun(temporal, run);
+  // A failover can make lines due again while their workflow sleeps.
+  const overdue = run.part !== null || (run.dueAt ?? run.now) < run.now || !run.hasLines;
+  if (workflow && overdue && run.now.getTime() - (run.talliedAt ?? run.createdAt).getTime() > IDLE_RUN_MS)
+    await wake(temporal, id);
+  if (workflow && !(await isLost(sql, id))) return;
+
+  const tasks = await tasksOfRun(sql, id);
+  const misjudged = tasks.flatMap((task) => (task.lost === !workflow ? [] : task.id));
+  for (const ids of chunksOf(misjudged, WAKE_BATCH_SIZE)) await markLost(database, ids, !workflow);
+  const stopped = workflow ? [] : tasks.filter((task) => task.stopped);
+  if (stopped.length > 0 && !(await isBehind(database, await host.witnessed())))
+    for (const task of stopped) await endTerminated(database, task.id, TERMINATED, id);
 }
 
 /**
@@ -131,6 +162,7 @@ export async function sweep(services: Services, temporal: Client): Promise<void>
     const found = await pMap(tasks, (task) => checkWorkflow(services, temporal, task), { concurrency: 2 });
     routine = found.includes(true) ? BATCH_SIZE : 0;
   }
+  for (const run of await takeRunsToCheck(sql, BATCH_SIZE)) await checkRun(services, temporal, run);
   for (const orphan of await takeOrphans(sql, BATCH_SIZE)) await lookAfter(services, temporal, orphan.taskId, orphan);
   for (const submission of await takeSubmissionsToCheck(sql, BATCH_SIZE))
     await checkSubmission(services, temporal, submission);
@@ -154,10 +186,24 @@ export async function afterTheSend(services: Services, temporal: Client): Promis
   await advanceUndos(services);
 }
 
+/** Gives a line a workflow of its own, and takes along whatever has been done to its run in Temporal. */
+async function moveOut(services: Services, temporal: Client, task: Task): Promise<void> {
+  const { sql } = services.database;
+  if (!task.run || task.state !== 'running') return;
+  const news = newsIn(await describe(temporal, task.run));
+  if (news === 'closed') return;
+  if (news === 'cancelled' || (await findRun(sql, task.run))?.cancelled) await stopTask(sql, task.id, CANCELLED);
+  // Its workflow comes first, so that the row never names one that is missing.
+  await startTask(temporal, services, task, 'unlessOpen');
+  await leaveRun(sql, task.id);
+}
+
 async function deliver(services: Services, temporal: Client, { id, taskId, what, callKey }: Nudge): Promise<void> {
   const { sql } = services.database;
-  const task = what === 'start' && (await findTask(sql, taskId));
-  await (task ? startTask(temporal, services, task, 'ifMissing') : wake(temporal, taskId, callKey));
+  const task = what === 'recheck' ? undefined : await findTask(sql, taskId);
+  if (what === 'leave' && task) await moveOut(services, temporal, task);
+  else if (what === 'start' && task) await startTask(temporal, services, task, 'ifMissing');
+  else await wake(temporal, taskId, callKey);
   await markNudged(sql, id);
 }
 
@@ -177,16 +223,19 @@ async function redeliverDecisions(services: Services, temporal: Client): Promise
 }
 
 async function deliverNudges(services: Services, temporal: Client): Promise<void> {
-  const nudges = await dueNudges(services.database.sql, WAKE_BATCH_SIZE);
+  const { sql } = services.database;
+  for (let rounds = 0; rounds < MOST_BATCHES; rounds++)
+    if ((await gatherNudges(sql, LINES_AT_ONCE)) < LINES_AT_ONCE) break;
+  const nudges = await dueNudges(sql, WAKE_BATCH_SIZE);
   await pMap(nudges, (each) => deliver(services, temporal, each), AT_ONCE);
 }
 
-async function endHolds(services: Services, temporal: Client): Promise<void> {
+async function endHolds(services: Services): Promise<void> {
   const calls = await takeEndedHolds(services, WAKE_BATCH_SIZE);
-  await pMap(calls, ({ taskId, key }) => wake(temporal, taskId, key), AT_ONCE);
+  if (calls.length > 0) await nudgeAll(services.database.sql, calls, 'recheck');
 }
 
 const reviewBatches = ({ database }: Services): Promise<void> => announceBatches(database, BATCH_SIZE);
 
 /** Each passes on a change of the rows. They are chores apart, so that one's failure delays no other. */
-export const WAKERS = [judgeLists, redeliverDecisions, deliverNudges, endHolds, reviewBatches];
+export const WAKERS = [judgeLists, redeliverDecisions, endHolds, deliverNudges, reviewBatches];

@@ -8,6 +8,19 @@ import { describeTask, effectLines, type Parked } from './details.js';
 const STATE = { name: ATTRIBUTES.state, type: 'KEYWORD' } as const;
 const FLAGS = { name: ATTENTION, type: 'KEYWORD_LIST' } as const;
 
+/** Each change is an event in history, so only changes are written. */
+export function showState(state: string, needs: Partial<Record<Attention, boolean>>): void {
+  const flags = (Object.keys(needs) as Attention[]).filter((name) => needs[name]);
+  const shown = workflowInfo().typedSearchAttributes;
+  const changes = [
+    ...(state === shown.get(STATE) ? [] : [{ key: STATE, value: state }]),
+    ...(flags.join() === (shown.get(FLAGS) ?? []).join()
+      ? []
+      : [{ key: FLAGS, value: flags.length > 0 ? flags : null }]),
+  ];
+  if (changes.length > 0) upsertSearchAttributes(changes);
+}
+
 export class Display {
   /** Whether any activity has reported. */
   begun = false;
@@ -54,17 +67,7 @@ export class Display {
       held: parked.some(({ hold }) => hold),
       not_done: notDone(effects).length > 0,
     };
-    const flags = (Object.keys(needs) as Attention[]).filter((name) => needs[name]);
-
-    // Each change is an event in history.
-    const shown = workflowInfo().typedSearchAttributes;
-    const changes = [
-      ...(state === shown.get(STATE) ? [] : [{ key: STATE, value: state }]),
-      ...(flags.join() === (shown.get(FLAGS) ?? []).join()
-        ? []
-        : [{ key: FLAGS, value: flags.length > 0 ? flags : null }]),
-    ];
-    if (changes.length > 0) upsertSearchAttributes(changes);
+    showState(state, needs);
     setCurrentDetails(describeTask(this.ending, parked, effects));
   }
 }

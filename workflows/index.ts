@@ -2,3 +2,4 @@
 export { checkSettlements, lookAfterEffect as settleEffect } from './after-the-send.js';
 export { agentTask } from './agent-task.js';
 export { grantSchedule } from './grant-schedule.js';
+export { paymentRun } from './payment-run.js';

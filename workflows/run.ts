@@ -29,6 +29,7 @@ import { Display } from './display.js';
 // A cold worker must replay a run within one workflow task's timeout, on a busy machine too.
 const EVENTS_PER_RUN = 1000;
 const MAX_QUEUE_PATIENCE_MS = 120_000;
+const REQUEST_ID = /^[^\0]{1,200}#\d{1,9}$/;
 
 function reportInFailure(error: unknown): Report {
   const cause = error instanceof ActivityFailure && error.cause;
@@ -47,15 +48,19 @@ export class Run {
   private readonly signalled = new Set<string>();
   private readonly decided = new Set<string>();
   private judging = false;
-  private rechecks = 0;
+  /** Counts what may have changed the rows behind the workflow's back. */
+  rechecks = 0;
   private activitiesRunning = 0;
 
-  constructor(readonly taskId: string) {
+  /** `taskId` is the workflow's ID. The IDs of the requests that it waits for start with `prefix`. */
+  constructor(
+    readonly taskId: string,
+    prefix = `${taskId}#`,
+  ) {
     setHandler(defineSignal(RECHECK_SIGNAL), () => this.recheck());
     // Anyone can send anything, so only what could be a request's ID travels on.
     setHandler(defineSignal<[unknown]>(DECISION_SIGNAL), (id) => {
-      const plausible =
-        typeof id === 'string' && id.startsWith(`${taskId}#`) && /^#\d{1,9}$/.test(id.slice(taskId.length));
+      const plausible = typeof id === 'string' && id.startsWith(prefix) && REQUEST_ID.test(id);
       if (plausible && this.signalled.size < limits.pageItems) this.signalled.add(id);
     });
   }
@@ -126,8 +131,12 @@ export class Run {
   private async judgeAsSignalled(): Promise<never> {
     for (;;) {
       await condition(() => this.signalled.size > 0);
-      const judging = { taskId: this.taskId, requestIds: [...this.signalled] };
-      this.signalled.clear();
+      const [first = ''] = this.signalled;
+      const taskId = first.slice(0, first.lastIndexOf('#'));
+      const named = [...this.signalled].filter((id) => id.slice(0, id.lastIndexOf('#')) === taskId);
+      for (const id of named) this.signalled.delete(id);
+      // A run keeps its waits in the rows, and the judge wakes a line there unless it is told that a workflow waits.
+      const judging = { taskId, requestIds: taskId === this.taskId ? named : [] };
       this.judging = true;
       let judgement = await this.judge(judging);
       while (judgement?.queue)

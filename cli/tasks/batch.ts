@@ -2,15 +2,20 @@ import pMap from 'p-map';
 import { z } from 'zod';
 import { tenantIn } from '../../auth/identity.js';
 import { listTasks, type Submission, startTask } from '../../client/calls.js';
+import { type RunOrder, startRun, unlessAllRefused } from '../../client/run.js';
 import { checkExact } from '../../models/arguments.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
+import type { BatchTally } from '../../protocol/events.js';
 import { canonicalJson, hashOf } from '../../protocol/hash.js';
 import { checkLabel, taskIdOf } from '../../protocol/ids.js';
-import { FORGOTTEN, hasEnded, isInDoubt, type TaskState, type TaskStatus } from '../../protocol/task.js';
+import { type Refusal, type RunReport, runCall } from '../../protocol/run.js';
+import { countsLine } from '../../protocol/tally.js';
+import { paidNothing, type TaskStatus } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';
 import { type Work, workOf } from '../../protocol/work.js';
 import type { Service } from '../../service/local.js';
-import { readLines } from '../jsonl.js';
+import { noWorker } from '../../service/status.js';
+import { badLine, sortLines } from '../jsonl.js';
 import { note } from '../output.js';
 import { paced } from './pace.js';
 import { missingWorker } from './status-text.js';
@@ -27,34 +32,24 @@ const agentLine = z.strictObject({
   id: z.string().nullish(),
 });
 
-const directLine = z.strictObject({
-  tool: z.string(),
-  args: z.unknown().optional(),
-  id: z.string('a direct call needs one'),
-});
-
 /** Not a union, whose error would not name the field that is wrong. */
 const taskLine = z.looseObject({}).transform((line, context) => {
-  const { data, error } = ('tool' in line ? directLine : agentLine).safeParse(line);
+  const { data, error } = ('tool' in line ? runCall : agentLine).safeParse(line);
   for (const { path, message } of error?.issues ?? []) context.addIssue({ code: 'custom', path, message });
   return data ?? z.NEVER;
 });
+
+export interface FileOrder {
+  file: string;
+  batch: string;
+  token: string;
+}
 
 interface Line {
   line: number;
   id: string;
   /** Parsed again as it starts, because a whole file of parsed inputs can take many times its size. */
   text: string;
-}
-
-interface BatchReport {
-  batch: string;
-  tasks: { line: number; taskId: string; status: TaskState }[];
-  refused: { line: number; code: string; message: string }[];
-  /** The tasks that have ended with no effect applied. Running the file again does not start them anew. */
-  unpaid: string[];
-  /** The tasks whose workflows Temporal had lost. */
-  lost: string[];
 }
 
 /**
@@ -65,11 +60,20 @@ function derivedId({ batch, agent, goal, input = null }: Work): string {
   return hashOf(canonicalJson([batch, agent, goal, input]).normalize('NFKC')).slice(0, 24);
 }
 
-function readTasks(file: string, batch: string, tenant: string | undefined): Promise<Line[]> {
+type Call = RunOrder['calls'][number];
+
+/** A file with direct calls is a run, whose good lines go on without its bad ones. Any other starts whole or not at all. */
+async function readTasks(
+  file: string,
+  batch: string,
+  tenant: string | undefined,
+): Promise<{ lines: Line[]; calls: { line: number; call: Call }[]; bad: Refusal[] }> {
   const lineOfId = new Map<string, number>();
-  return readLines(file, taskLine, ({ id: given, ...asked }, { number, text }) => {
-    const work = workOf({ ...asked, id: given ?? undefined, batch });
+  const { items, bad } = await sortLines(file, taskLine, (parsed, { number, text }) => {
     checkExact(text);
+    if ('tool' in parsed) return { line: number, call: parsed };
+    const { id: given, ...asked } = parsed;
+    const work = workOf({ ...asked, id: given ?? undefined, batch });
     const id = given ?? derivedId(work);
     if (tenant === undefined) checkLabel('task ID', id);
     else taskIdOf(tenant, id);
@@ -82,17 +86,16 @@ function readTasks(file: string, batch: string, tenant: string | undefined): Pro
     lineOfId.set(id, number);
     return { line: number, id, text };
   });
+  const calls = items.flatMap(({ line, call }) => (call ? { line, call } : []));
+  if (calls.length === 0 && bad[0]) throw badLine(file, bad[0]);
+  return { calls, bad, lines: items.filter((item): item is Line => !item.call) };
 }
+
+const noteNoWorker = ({ settings }: Service): void =>
+  note(`${noWorker(settings.taskQueue).lastError} The tasks stay queued, and are checked then.`);
 
 const isRefusal = (error: unknown): error is CountersignError =>
   error instanceof CountersignError && (error.code === 'refused' || error.code === 'conflict');
-
-/** Only where that is certain, since the summary invites a new attempt. A restored ledger may have forgotten a payment. */
-export const paidNothing = (task: TaskStatus): boolean =>
-  hasEnded(task) &&
-  !task.incomplete &&
-  task.error?.code !== FORGOTTEN.code &&
-  !task.effects.some(({ status }) => status === 'applied' || status === 'replayed' || isInDoubt(status));
 
 /** Asked before the file starts them again, after which they look like any other. */
 async function lostIn(service: Service, batch: string): Promise<Set<string>> {
@@ -100,16 +103,14 @@ async function lostIn(service: Service, batch: string): Promise<Set<string>> {
   return new Set(waiting.flatMap(({ taskId, lost }) => (lost ? taskId : [])));
 }
 
-/** Starts a file's tasks. A task that an earlier run started is reported as it stands. */
-export async function startBatch(service: Service, file: string, batch: string, token: string): Promise<BatchReport> {
-  checkLabel('batch', batch);
-  // Only the door knows which claim names the tenant there.
-  const lines = await readTasks(
-    file,
-    batch,
-    service.settings.url ? undefined : tenantIn(token, service.settings.tenantClaim),
-  );
-  const { tasks, refused }: Pick<BatchReport, 'tasks' | 'refused'> = { tasks: [], refused: [] };
+/** Each gets a workflow of its own. `begun`: other lines of the file have started, so no refusal stops the rest. */
+async function startAgents(
+  service: Service,
+  { file, batch, token }: FileOrder,
+  lines: Line[],
+  begun: boolean,
+): Promise<RunReport> {
+  const { tasks, refused }: Pick<RunReport, 'tasks' | 'refused'> = { tasks: [], refused: [] };
   const [lost, unpaid] = [await lostIn(service, batch), new Set<string>()];
 
   const start = async ({ line, id, text }: Line): Promise<TaskStatus | undefined> => {
@@ -120,7 +121,7 @@ export async function startBatch(service: Service, file: string, batch: string, 
       tasks.push({ line, taskId: task.taskId, status: task.status });
       return task;
     } catch (error) {
-      if (tasks.length === 0) {
+      if (tasks.length === 0 && !begun) {
         throw isRefusal(error) ? new CountersignError(error.code, `${file}, line ${line}: ${error.message}`) : error;
       }
       if (!isRefusal(error)) {
@@ -135,15 +136,50 @@ export async function startBatch(service: Service, file: string, batch: string, 
   // The first goes alone, so that a bad token or a missing worker is met once and not on every line.
   const [first] = await pMap(lines.slice(0, 1), start);
   const absent = first && missingWorker(first);
-  if (absent) note(`${absent.lastError} The tasks stay queued, and are checked then.`);
+  if (absent && !begun) noteNoWorker(service);
   const progress = setInterval(() => note(`${tasks.length + refused.length} of ${lines.length}`), PROGRESS_EVERY_MS);
   const rest = lines.slice(1);
   await (absent ? pMap(rest, start, { concurrency: QUEUED_AT_ONCE }) : paced(rest, start)).finally(() =>
     clearInterval(progress),
   );
-  for (const list of [tasks, refused]) list.sort((a, b) => a.line - b.line);
   const among = (ids: Set<string>): string[] => tasks.flatMap(({ taskId }) => (ids.has(taskId) ? taskId : []));
   return { batch, tasks, refused, unpaid: among(unpaid), lost: among(lost) };
+}
+
+async function startCalls(
+  service: Service,
+  { batch, token }: FileOrder,
+  lines: { line: number; call: Call }[],
+): Promise<RunReport> {
+  const order = { id: batch, token, calls: lines.map(({ call }) => call) };
+  const numbers = lines.map(({ line }) => line);
+  const slow = setTimeout(() => note(`Starting ${lines.length} calls.`), PROGRESS_EVERY_MS);
+  const onProgress = (tally: BatchTally): void => note(countsLine(tally));
+  const { served, ...report } = await startRun(service, order, { numbers, onProgress }).finally(() =>
+    clearTimeout(slow),
+  );
+  if (!served) noteNoWorker(service);
+  return report;
+}
+
+/** Starts a file's tasks. A task that an earlier run started is reported as it stands. */
+export async function startBatch(service: Service, order: FileOrder): Promise<RunReport> {
+  const { file, batch, token } = order;
+  checkLabel('batch', batch);
+  // Only the door knows which claim names the tenant there.
+  const tenant = service.settings.url ? undefined : tenantIn(token, service.settings.tenantClaim);
+  const { lines, calls, bad } = await readTasks(file, batch, tenant);
+  const reports = calls.length > 0 ? [await startCalls(service, order, calls)] : [];
+  if (lines.length > 0) reports.push(await startAgents(service, order, lines, Boolean(reports[0]?.tasks.length)));
+  const inOrder = <Item extends { line: number }>(items: Item[]): Item[] => items.sort((a, b) => a.line - b.line);
+  const report = {
+    batch,
+    tasks: inOrder(reports.flatMap(({ tasks }) => tasks)),
+    refused: inOrder([...bad, ...reports.flatMap(({ refused }) => refused)]),
+    unpaid: reports.flatMap(({ unpaid }) => unpaid),
+    lost: reports.flatMap(({ lost }) => lost),
+  };
+  return unlessAllRefused(report, `${file}, line`);
 }
 
 function counted(ids: string[], what: string): string[] {
@@ -151,7 +187,7 @@ function counted(ids: string[], what: string): string[] {
   return ids.length > 0 ? [`${ids.length} ${what}: ${ids.slice(0, TASKS_NAMED).join(', ')}${more}`] : [];
 }
 
-export function reportLines(file: string, { batch, tasks, refused, unpaid, lost }: BatchReport): string[] {
+export function reportLines(file: string, { batch, tasks, refused, unpaid, lost }: RunReport): string[] {
   return [
     ...refused.map(({ line, message }) => `${file}, line ${line}: ${message}`),
     `${tasks.length} started or already there, ${refused.length} refused. To watch: countersign list --batch ${shellWord(batch)}`,

@@ -1,6 +1,6 @@
 // How `--wait` tells a script what became of its tasks. `completed` does not mean paid.
-import type { TaskError, TaskStatus } from '../../protocol/task.js';
-import { gapLines, gapsIn } from '../signing/not-done.js';
+import type { TaskError } from '../../protocol/task.js';
+import { gapLines, gapsIn, type Task } from '../signing/not-done.js';
 
 const FAILED = 1;
 const NOT_DONE = 3;
@@ -17,19 +17,19 @@ const CALL_RESULTS: (TaskError['code'] | undefined)[] = [
 ];
 
 /** The mutating calls of a task that are not known to be done, in words. */
-export function undoneLines(task: TaskStatus): string[] {
+export function undoneLines(task: Task): string[] {
   const lines = gapLines({ ...gapsIn([task]), tasksNotDone: [] });
   const unlisted = task.incomplete !== undefined;
   return unlisted ? [...lines, `${task.taskId}: not all of its calls could be read`] : lines;
 }
 
-export function exitCodeOf(task: TaskStatus): number {
+export function exitCodeOf(task: Task): number {
   if (task.status !== 'completed') return FAILED;
   return undoneLines(task).length > 0 ? NOT_DONE : 0;
 }
 
 /** A file's lines count alike, whether an agent or a direct call left a payment unmade. A failure outweighs that. */
-export function exitCodeOfAll(tasks: TaskStatus[]): number {
+export function exitCodeOfAll(tasks: Task[]): number {
   const codes = tasks.map((task) =>
     CALL_RESULTS.includes(task.error?.code) && undoneLines(task).length > 0 ? NOT_DONE : exitCodeOf(task),
   );

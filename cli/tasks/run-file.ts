@@ -1,30 +1,56 @@
 import pMap from 'p-map';
-import { taskResult } from '../../client/calls.js';
-import type { TaskStatus } from '../../protocol/task.js';
+import { taskResult, tasksWithEffects } from '../../client/calls.js';
+import { tenantOf } from '../../protocol/ids.js';
+import type { RunReport } from '../../protocol/run.js';
+import { countsLine } from '../../protocol/tally.js';
+import { hasEnded, paidNothing } from '../../protocol/task.js';
 import type { Service } from '../../service/local.js';
 import { note, print } from '../output.js';
 import { AT_ONCE } from '../service.js';
-import { gapsIn } from '../signing/not-done.js';
-import { paidNothing, reportLines, startBatch } from './batch.js';
+import { gapsIn, type Task } from '../signing/not-done.js';
+import { type FileOrder, reportLines, startBatch } from './batch.js';
 import { exitCodeOfAll, undoneLines } from './ending.js';
 import { section } from './status-text.js';
 
-interface FileRun {
-  file: string;
-  batch: string;
-  token: string;
-  wait: boolean;
-}
-
-function failureLines({ taskId, status, error }: TaskStatus): string[] {
+function failureLines({ taskId, status, error }: Task): string[] {
   return status === 'completed' ? [] : [`${taskId}: ${[status, error?.message].filter(Boolean).join(': ')}`];
 }
 
-export async function runFile(service: Service, { file, batch, token, wait }: FileRun): Promise<void> {
-  const report = await startBatch(service, file, batch, token);
+/** Tells the batch's counts whenever they have changed, until it is stopped. A larger batch is counted more seldom. */
+function showProgress(service: Service, id: string, tenant: string, size: number): () => void {
+  let told = '';
+  const tell = async (): Promise<void> => {
+    const line = countsLine(await service.call('getBatch', { id, tenant }));
+    if (line !== told) note(line);
+    told = line;
+  };
+  const timer = setInterval(() => tell().catch(() => {}), 2000 + size / 5);
+  return () => clearInterval(timer);
+}
+
+/** A run's lines end in their order as a rule. So once the last has, one list gives nearly all of them. */
+async function awaitAll(service: Service, { batch, tasks }: RunReport): Promise<Task[]> {
+  const last = tasks.at(-1)?.taskId ?? '';
+  const tenant = tenantOf(last);
+  const stop = showProgress(service, batch, tenant, tasks.length);
+  try {
+    await taskResult(service, last);
+    const listed = (await tasksWithEffects(service, { batch, tenant }, 'all')).filter(hasEnded);
+    const ended = new Map(listed.map((task) => [task.taskId, task]));
+    return await pMap(tasks, ({ taskId }) => ended.get(taskId) ?? taskResult(service, taskId), {
+      concurrency: AT_ONCE,
+    });
+  } finally {
+    stop();
+  }
+}
+
+export async function runFile(service: Service, { wait, ...order }: FileOrder & { wait: boolean }): Promise<void> {
+  const { file } = order;
+  const report = await startBatch(service, order);
   if (wait) {
     note(...reportLines(file, report), 'Waiting for them to end. Ctrl-C leaves them running.');
-    const ended = await pMap(report.tasks, ({ taskId }) => taskResult(service, taskId), { concurrency: AT_ONCE });
+    const ended = await awaitAll(service, report);
     const tasks = report.tasks.map((task, index) => ({ ...task, status: ended[index]?.status }));
     const completed = ended.filter(({ status }) => status === 'completed');
     print(

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { backoff, parseDuration } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
 import { batched, groupBy } from '../../protocol/groups.js';
-import { CANCELLED, type CallResult } from '../../protocol/task.js';
+import { CANCELLED, type CallResult, TERMINATED } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import type { Send } from '../../protocol/witness.js';
 import { delayCall, finishCall } from '../../store/calls.js';
@@ -123,7 +123,7 @@ async function catchUp({ database, host }: Services, tasks: Task[]): Promise<voi
     const news = await host.newsOf(workflowId);
     for (const { id } of served) {
       if (news === 'cancelled') await stopTask(database.sql, id, CANCELLED);
-      if (news === 'closed') await endTerminated(database, id);
+      if (news === 'closed') await endTerminated(database, id, TERMINATED, workflowId);
     }
   }
 }
@@ -145,9 +145,9 @@ async function deliver({ dispatch: job, wish }: Outgoing, attempt: Send, sinceCl
 
 /**
  * Claims attempts in one transaction, leaves them with the witness in one signal, and runs their handlers at once.
- * Each end is recorded as soon as it is known, with any others that are known by then. Returns how many it claimed.
+ * Each end is recorded as soon as it is known, with any others that are known by then. Returns the tasks whose calls it claimed.
  */
-export async function claimAndSend(services: Services, group: Outgoing[]): Promise<number> {
+export async function claimAndSend(services: Services, group: Outgoing[]): Promise<string[]> {
   const { database, host } = services;
   const tasks = group.map(({ dispatch }) => dispatch.task);
   const [marks] = await Promise.all([host.witnessed(), catchUp(services, tasks)]);
@@ -160,7 +160,7 @@ export async function claimAndSend(services: Services, group: Outgoing[]): Promi
   });
   if (claimed === 'behind') {
     await freezeForLoss(database, marks);
-    return 0;
+    return [];
   }
 
   const recordEnd = batched(recordEnds);
@@ -173,7 +173,7 @@ export async function claimAndSend(services: Services, group: Outgoing[]): Promi
       void ended.invoked.late?.then((value) => recordLateSuccess(ended.job, send, value));
   });
   await Promise.all(sending);
-  return sending.length;
+  return claimed.sends.map(({ taskId }) => taskId);
 }
 
 async function recordLateSuccess(job: Job, attempt: Attempt, value: unknown): Promise<void> {

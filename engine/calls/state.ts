@@ -98,6 +98,10 @@ function stateApplied({ task }: CallRows, { state, settlement }: Standing): Call
 export const predatesRestore = ({ restoredAt }: CallRows, { body }: Request): boolean =>
   restoredAt !== null && new Date(body.openedAt) < restoredAt;
 
+/** Its line has been run again since, so the request's expiry no longer ends the call. */
+export const predatesRenewal = ({ call }: CallRows, { body }: Request): boolean =>
+  call.renewedAt !== null && new Date(body.openedAt) < call.renewedAt;
+
 /** Nothing has been sent, or nothing that was sent changed anything. */
 function stateUnsent(rows: CallRows, dispatchedAt: Date): CallState {
   const { task, call, original, requests, now } = rows;
@@ -111,7 +115,7 @@ function stateUnsent(rows: CallRows, dispatchedAt: Date): CallState {
   }
   const pause = paused(call, dispatchedAt);
   if (pause) return pause;
-  const result = request?.outcome && resultOf(request);
+  const result = request?.outcome && !predatesRenewal(rows, request) && resultOf(request);
   if (result) return { name: 'answered', result };
   return call.looping ? { name: 'looping' } : { name: 'ready' };
 }

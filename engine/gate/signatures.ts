@@ -11,7 +11,7 @@ import {
 import { excerpt } from '../../protocol/text.js';
 import { type Asking, hasExpired, type Request } from '../../store/requests.js';
 import { undoOf } from '../../store/tasks.js';
-import { EXPIRED, lastApproval, predatesRestore, TOOL_CHANGED } from '../calls/state.js';
+import { EXPIRED, lastApproval, predatesRenewal, predatesRestore, TOOL_CHANGED } from '../calls/state.js';
 import { carries, signersOf } from '../requests/state.js';
 import type { Earlier, Excess } from './holds.js';
 import { type Cover, coverOf } from './mandates.js';
@@ -81,6 +81,7 @@ function whyVoid(candidate: Candidate<Sending>, request: Request, demand: Demand
   const { id, body } = request;
   const { subject, signing, warnings, escalations } = demand;
   if (wish.editedBy) return `${wish.editedBy.name} edited ${id}, and this takes its place.`;
+  if (predatesRenewal(candidate, request)) return `${id} expired with nothing sent, and its line has been run again.`;
   if (predatesRestore(candidate, request))
     return `The database has been restored since ${id} opened, and may have lost a rejection.`;
   if (request.outcome !== 'approve') return `${id} was withdrawn.`;
@@ -161,7 +162,7 @@ export function checkSignatures(
     return wish.tool.fingerprint === call.definition ? { mandateId } : { next: 'refuse', result: TOOL_CHANGED };
   }
   // A hold, or a wait for another call, is no fault of the signers, so they are asked again.
-  const excused = call.heldAt !== null || call.delay?.status === 'blocked';
+  const excused = call.heldAt !== null || call.delay?.status === 'blocked' || predatesRenewal(candidate, approval);
   if (hasExpired(approval, now) && !excused) return { next: 'refuse', result: EXPIRED };
   const problem = whyVoid(candidate, approval, demand);
   return problem ? askFor(candidate, approvers, demand, problem) : {};

@@ -1,7 +1,7 @@
 import { isOnCalendar, isRepeatedTime } from '../../auth/calendar.js';
 import type { Grant } from '../../auth/identity.js';
 import { formatDuration } from '../../protocol/duration.js';
-import { belongsTo, reservedId, tenantOf } from '../../protocol/ids.js';
+import { tenantOf } from '../../protocol/ids.js';
 import { limits } from '../../protocol/limits.js';
 import { CATCH_UP_MS, firingOf } from '../../protocol/schedule.js';
 import { FORGOTTEN, NO_USAGE, type TaskError } from '../../protocol/task.js';
@@ -18,7 +18,7 @@ import { callsOfStep } from '../../store/transcript.js';
 import type { Admitted, Ended } from '../reports.js';
 import { type LoopServices, refTo } from '../services.js';
 import { allFit } from '../turns/offer.js';
-import { asRefused, checkScopes, openEnvelope, parseInput, refusal, revoked } from './caller.js';
+import { asRefused, checkScopes, checkTaskId, openEnvelope, parseInput, refusal, revoked } from './caller.js';
 import { planWork, recordOneCalls } from './one-call.js';
 
 type Admission = Admitted | Ended;
@@ -117,13 +117,7 @@ async function store(services: LoopServices, id: string, verified: Verified): Pr
 async function admitCaller(services: LoopServices, taskId: string, sealed: string, asOf: Date): Promise<Admission> {
   const envelope = await openEnvelope(services, taskId, sealed);
   const grant = await services.verifyToken(envelope.token, asOf);
-  if (!belongsTo(taskId, grant.tenant)) {
-    throw refusal(
-      `The token is for the tenant ${grant.tenant}, and the task ID is not. Check COUNTERSIGN_TENANT_CLAIM.`,
-    );
-  }
-  const reserved = reservedId(taskId, envelope.triggered);
-  if (reserved) throw reserved;
+  checkTaskId(taskId, grant, envelope.triggered);
   checkScopes(services, taskId, envelope.agent, grant);
   return store(services, taskId, { grant, sealed, work: envelope, scheduledAt: envelope.triggered ? asOf : null });
 }
@@ -180,7 +174,7 @@ export const admit =
     const firing = firingOf(taskId);
     if (task && (!firing || task.scheduledAt || task.state === 'running')) return resume(services, task);
     if (!firing) {
-      if (!submission) await publishUnadmitted(sql, taskId, FORGOTTEN);
+      if (!submission) await publishUnadmitted(sql, [taskId], FORGOTTEN);
       return turnedAway(taskId, submission?.error ?? FORGOTTEN);
     }
     const taken =

@@ -1,6 +1,7 @@
 import { type Envelope, unseal } from '../../auth/envelope.js';
 import type { Grant } from '../../auth/identity.js';
 import { CountersignError } from '../../protocol/errors.js';
+import { belongsTo, reservedId } from '../../protocol/ids.js';
 import { isObject, type Json } from '../../protocol/json.js';
 import type { Refused } from '../../protocol/messages.js';
 import { checkWork, type Work } from '../../protocol/work.js';
@@ -26,6 +27,13 @@ export async function openEnvelope(services: LoopServices, taskId: string, seale
   const work: object = envelope;
   checkWork(work);
   return { ...work, taskId, token: envelope.token };
+}
+
+export function checkTaskId(taskId: string, { tenant }: Grant, triggered?: boolean): void {
+  if (!belongsTo(taskId, tenant))
+    throw refusal(`The token is for the tenant ${tenant}, and the task ID is not. Check COUNTERSIGN_TENANT_CLAIM.`);
+  const reserved = reservedId(taskId, triggered);
+  if (reserved) throw reserved;
 }
 
 export async function parseInput({ agents }: LoopServices, work: Work): Promise<Json> {

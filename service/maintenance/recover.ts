@@ -5,13 +5,14 @@ import pMap from 'p-map';
 import { parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import { enterLost, isBehind, type Lost } from '../../engine/restore.js';
 import { CountersignError } from '../../protocol/errors.js';
-import { EFFECT_WORKFLOW, RECHECK_SIGNAL, TASK_WORKFLOW } from '../../protocol/messages.js';
+import { EFFECT_WORKFLOW, RECHECK_SIGNAL, RUN_WORKFLOW, TASK_WORKFLOW } from '../../protocol/messages.js';
 import type { Mark, Send, StopDetails } from '../../protocol/witness.js';
 import type { Database, Sql } from '../../store/database.js';
 import { endTerminated } from '../../store/ending.js';
 import { freezeForLoss } from '../../store/freezes.js';
-import { markRecovered, missingFrom, runningTasks, unrecoveredLoss } from '../../store/losses.js';
+import { markRecovered, missingFrom, tasksWithOwnWorkflow, unrecoveredLoss } from '../../store/losses.js';
 import { checkNamespace } from '../../store/namespace.js';
+import { endRun, findRun, openRuns, wakeAllLines } from '../../store/runs.js';
 import { queuedSubmissions } from '../../store/submissions.js';
 import { markLost } from '../../store/sweeping.js';
 import { findTask } from '../../store/tasks.js';
@@ -24,6 +25,7 @@ import { unlessMissing } from '../../temporal/timers.js';
 import { witnessRuns } from '../../temporal/witness.js';
 import { marksIn, openSignal } from '../../temporal/witness-signals.js';
 import { findTaskOrSubmission } from '../status.js';
+import { restartRun } from '../submit.js';
 import { recoverSchedules, type ScheduleRecovery } from './recover-schedules.js';
 
 export interface Recovery extends ScheduleRecovery {
@@ -104,13 +106,14 @@ function listed(stops: StopDetails[]): Recovery['stops'] {
 
 /** Has every open workflow look at its rows again, which also takes forgotten requests out of the inbox. */
 async function recheckAll(temporal: Client, { sql }: Database): Promise<string[]> {
-  const query = `WorkflowType IN ('${TASK_WORKFLOW}', '${EFFECT_WORKFLOW}') AND ExecutionStatus = 'Running'`;
+  const query = `WorkflowType IN ('${TASK_WORKFLOW}', '${RUN_WORKFLOW}', '${EFFECT_WORKFLOW}') AND ExecutionStatus = 'Running'`;
   const open = await pMap(temporal.workflow.list({ query }), (workflow) => workflow);
   const forgotten: string[] = [];
   await pMap(
     open,
     async ({ workflowId, type }) => {
       if (type === TASK_WORKFLOW && !(await findTaskOrSubmission(sql, workflowId))) forgotten.push(workflowId);
+      if (type === RUN_WORKFLOW && !(await findRun(sql, workflowId))) forgotten.push(workflowId);
       await temporal.workflow.getHandle(workflowId).signal(RECHECK_SIGNAL).catch(unlessGone);
     },
     { concurrency: AT_ONCE },
@@ -132,9 +135,17 @@ async function matchWorkflows(
     const task = workflow ? undefined : await findTask(sql, taskId);
     if (task?.state !== 'running') return;
     if (await startTask(temporal, settings, task, 'ifMissing')) restarted.push(taskId);
-    await markLost(database, taskId, false);
+    await markLost(database, [taskId], false);
   }
-  await pMap(await runningTasks(sql), match, { concurrency: AT_ONCE });
+  async function matchRun(id: string): Promise<void> {
+    const [workflow, run] = [await describe(temporal, id), await findRun(sql, id)];
+    if (run && workflow && !isOpen(workflow))
+      for (const taskId of await endRun(database, run, whyClosed(workflow))) ended.push(taskId);
+    if (run && !workflow && (await restartRun(temporal, database, run))) restarted.push(id);
+  }
+  await pMap(await tasksWithOwnWorkflow(sql), match, { concurrency: AT_ONCE });
+  await pMap(await openRuns(sql), matchRun, { concurrency: AT_ONCE });
+  await wakeAllLines(sql);
   for (const queued of await queuedSubmissions(sql))
     if (await startTask(temporal, settings, queued, 'ifMissing')) restarted.push(queued.id);
   return { ended: ended.sort(), restarted: restarted.sort() };

@@ -1,7 +1,7 @@
 // Holds the bank's books against what people signed, rejected, froze and were told. It imports nothing of the engine.
 import { isDeepStrictEqual } from 'node:util';
 import { clock, DAY, HOUR, MINUTE } from './clock.js';
-import { LIMIT_CENTS, LIMIT_WINDOW, PEOPLE, REQUESTER } from './config.js';
+import { GROUP_SIZE, LIMIT_CENTS, LIMIT_WINDOW, PEOPLE, REQUESTER } from './config.js';
 import { must } from './finding.js';
 import { accountOf, invoiceOf } from './provider.js';
 
@@ -69,7 +69,10 @@ function checkStops(world, send) {
   must(!frozen, 'sent under a freeze', describe(send));
   const stopped = world.stops.find(
     (stop) =>
-      stop.taskId === send.taskId && stop.at < (stop.how === 'row' ? committedAt : askedAt) && !isUnseen(stop, send),
+      !stop.late &&
+      stop.taskId === send.taskId &&
+      stop.at < (stop.how === 'row' ? committedAt : askedAt) &&
+      !isUnseen(stop, send),
   );
   must(!stopped, 'sent after its task was stopped', describe(send));
   const rejected = counted(world, 'reject').some(
@@ -185,13 +188,19 @@ function checkRemembered(world, send, approvals) {
   }
 }
 
+/** The sends of a group are claimed at one moment, in the order in which they are then made. */
+const cameBefore = (world, payment, send) =>
+  payment.committedAt < send.committedAt ||
+  (payment.committedAt === send.committedAt &&
+    world.provider.sends.indexOf(sendOf(world, payment)) < world.provider.sends.indexOf(send));
+
 function checkLimit(world, send, approvals) {
   const { limit, limitByPayee } = send.terms;
   if (limit === 'none' || (limit === 'cfo' && approvals.some(({ cfo }) => cfo))) return;
   const counts = (other) =>
     other.tenant === send.tenant &&
     other.key !== send.key &&
-    other.committedAt < send.committedAt &&
+    cameBefore(world, other, send) &&
     other.claimedAt > send.claimedAt - LIMIT_WINDOW + MINUTE &&
     (!limitByPayee || other.vendor === send.vendor) &&
     !isUnseen(sendOf(world, other), send) &&
@@ -233,7 +242,7 @@ function checkMandate(world, send) {
     const counts = (other) =>
       other.mandateId === send.mandateId &&
       other.key !== send.key &&
-      other.committedAt < send.committedAt &&
+      cameBefore(world, other, send) &&
       other.claimedAt > send.claimedAt - windowMs + MINUTE &&
       !isUnseen(sendOf(world, other), send) &&
       !isLiedAbout(world, other.key);
@@ -271,6 +280,8 @@ function checkExposure(world, payment) {
 function checkSend(world, send) {
   checkStops(world, send);
   must(send.fence, 'sent with no witness', describe(send));
+  const together = world.provider.sends.filter(({ committedAt }) => committedAt === send.committedAt);
+  must(together.length <= GROUP_SIZE, 'more was sent at once than its tool allows', describe(send));
   const before = effectOf(send.rows, send.key);
   if (inDoubt(before?.state) && before.fence < send.fence) return checkResend(world, send, before);
   const approvals = approvalsOf(world, send).filter(({ approvers }) => approvers >= send.terms.quorum);
@@ -473,7 +484,8 @@ export function checkRecovered(world, recovery) {
       reason,
     );
   const mayAct = (taskId) => rows.tasks.some(({ id, state, stop }) => id === taskId && state === 'running' && !stop);
-  for (const { taskId } of world.stops.filter(kept)) must(!mayAct(taskId), "a task's witnessed stop was lost", taskId);
+  for (const { taskId } of world.stops.filter((stop) => kept(stop) && !stop.late))
+    must(!mayAct(taskId), "a task's witnessed stop was lost", taskId);
   for (const { topic, body } of counted(world, 'reject').filter(kept)) {
     const call = rows.calls.find(({ key }) => key === topic);
     const stands = body.kind !== 'approval' || (call && (call.status !== null || !mayAct(body.taskId)));
@@ -503,6 +515,33 @@ function checkLists({ dropouts, rows }) {
   must(new Set(used).size === used.length, 'a signature counted twice', 'on one request');
 }
 
+/** Only a line that expired is taken up again, and a batch that says it has finished has. */
+function checkLines({ before, rows, events }) {
+  for (const { key, status } of before.calls) {
+    const reopened = status && rows.calls.some((call) => call.key === key && !call.status);
+    must(!reopened || status === 'expired', 'a call that had ended was taken up again', `${key} was ${status}`);
+  }
+  for (const event of events.filter(({ type, checked }) => type === 'batch.finished' && !checked)) {
+    event.checked = true;
+    const { queued, preparing, asking, waiting } = event.counts;
+    must(queued + preparing + asking + waiting === 0, 'a batch finished with tasks still open', event.batch);
+  }
+}
+
+function checkBatches({ rows, events }) {
+  for (const { id, batch } of rows.tasks.filter((task) => task.batch)) {
+    const last = (test) => events.findLastIndex(test);
+    const ready = last((event) => event.type === 'batch.ready' && event.batch === batch);
+    const finished = last((event) => event.type === 'batch.finished' && event.batch === batch);
+    const asked = last((event) => event.batched && event.request.batch === batch);
+    must(
+      asked < ready && ready < finished,
+      'nobody was told that a batch was ready or had finished',
+      `${batch} of ${id}`,
+    );
+  }
+}
+
 export function checkMove(world) {
   const { provider, rows, before } = world;
   checkLists(world);
@@ -526,6 +565,7 @@ export function checkMove(world) {
     if (!before.requests.some(({ id }) => id === request.id)) checkRequest(world, request);
   for (const call of rows.calls)
     if (call.status && !before.calls.some(({ key, status }) => key === call.key && status)) checkResult(world, call);
+  checkLines(world);
   for (const { key } of provider.sends) checkState(world, key, effectOf(rows, key)?.state ?? 'absent');
   checkContradictions(world);
   checkReturns(world);
@@ -551,6 +591,7 @@ export function waitsOf({ rows, temporal, provider }) {
     ...rows.requests.filter(({ outcome }) => !outcome).map(({ id }) => `the request ${id}`),
     ...rows.queued.map((taskId) => `the queued task ${taskId}`),
     ...rows.unjudged.map((id) => `a decision on ${id}`),
+    ...rows.batches.map((batch) => `the batch ${batch}`),
     ...rows.undos.map((taskId) => `the undo of ${taskId}`),
   ];
 }
@@ -563,6 +604,7 @@ export function checkEnd(world) {
     const told = ['ok', 'edited'].includes(status) || hasEvent(world, 'effect.not_done', key);
     must(told, 'a call was not made, and nobody was told', `${taskId} ${key} is ${status}`);
   }
+  if (!world.lostAt) checkBatches(world);
   const honest = ({ key }) => !isLiedAbout(world, key);
   const atBank = provider.payments.filter(
     (payment) => honest(payment) && !payment.returned && effectOf(rows, payment.key).state !== 'released',

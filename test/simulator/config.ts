@@ -7,6 +7,8 @@ import { DAY, HOUR, MINUTE } from './clock.js';
 
 export const [TIMEOUT, SETTLE, KEY_WINDOW, LIMIT_WINDOW] = [5 * MINUTE, 10 * MINUTE, 2 * HOUR, DAY];
 export const LIMIT_CENTS = 250_00;
+/** Fewer than a file has lines, so that a run has several groups. */
+export const GROUP_SIZE = 3;
 export const REQUESTER = 'clerk';
 
 const ROLES = {
@@ -33,7 +35,8 @@ const SWITCHES = {
   editable: 0.35,
   breaker: 0.15,
   repeatable: 0.08,
-  direct: 0.5,
+  direct: 0.6,
+  runs: 0.7,
   undoOnFailure: 0.3,
   twoTenants: 0.15,
   oneInvoice: 0.25,
@@ -148,6 +151,7 @@ function toolsOf(terms, provider) {
     effect: quorum > 0 ? 'destructive' : 'write',
     approval: quorum > 0 ? { role: 'approver', quorum } : 'none',
     direct: terms.direct,
+    concurrency: GROUP_SIZE,
     timeout: minutes(TIMEOUT),
     breaker: terms.breaker ? 2 : false,
     amount: (_, { preview }) => ({ minor: preview.cents, currency: 'EUR' }),

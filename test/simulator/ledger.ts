@@ -71,7 +71,7 @@ export async function look(sql, now) {
   const [rows] = await sql`
     with delivered as (delete from events where happens_at <= now() returning task_id, details)
     select (select json_agg(delivered) from delivered) as events,
-      (select json_agg(t order by id) from (select id, tenant, subject, state, stop, undoes from tasks) t) as tasks,
+      (select json_agg(t order by id) from (select id, tenant, subject, state, stop, undoes, run, batch from tasks) t) as tasks,
       (select json_agg(c order by "taskId", key) from (
         select key, task_id as "taskId", tool, status, replayed, replays, edits, shown, delay from calls where mutating) c) as calls,
       (select json_agg(e order by key) from (
@@ -86,6 +86,7 @@ export async function look(sql, now) {
         where receipt is not null and coalesce(deliveries.jws, list.jws) is not null) d) as receipts,
       (select json_agg(request_id) from deliveries where receipt is null) as unjudged,
       (select json_agg(task_id) from submissions where error is null) as queued,
+      (select json_agg(batch) from batches) as batches,
       (select json_agg(task_id) from undos where ended_at is null) as undos,
       (select json_agg(json_build_object('key', key, 'due', due_at <= now())) from watches) as watches,
       setval('simulator.ms', greatest(${now}::bigint, pg_sequence_last_value('simulator.ms'))) as now`;

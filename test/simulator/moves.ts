@@ -18,6 +18,7 @@ import { DEPLOYS, PEOPLE, REQUESTER } from './config.js';
 import { ACCOUNTS, ANSWERS, SPELLINGS } from './provider.js';
 
 const MOST_TASKS = 9;
+const MOST_RUNS = 5;
 
 export const CHORES = {
   async wake(services, temporal) {
@@ -63,6 +64,7 @@ function wayOf({ features, log, rows }, random) {
   return {
     ...(random.chance(crashes ? 0.3 : 0.08) && { steps: random.pick([1, 2, 3, 4, 5, 6, 7, 8]) }),
     ...(outages && random.chance(0.5) && { bank: random.pick(Object.keys(ANSWERS)) }),
+    ...(features.runs && random.chance(0.3) && { butFor: random.pick([0, 1]) }),
     ...(outages && random.chance(0.2) && { trouble: random.pick(['down', 'down', 'locked out', 'no witness']) }),
   };
 }
@@ -131,6 +133,7 @@ const READS = {
   getUpcoming: () => ({ payments: 'true' }),
   listPaymentKeys: () => ({}),
   findPayments: (_, { effects }) => ({ starts: effects.map(({ key }) => key) }),
+  getBatch: () => ({ id: 'r1' }),
   listFreezes: () => ({}),
   listLimits: () => ({}),
   listTools: () => ({}),
@@ -160,6 +163,25 @@ export function momentOf(world) {
   };
 }
 
+/** `late`: the task had ended, so a line that is taken up again is not bound by it. */
+function noteStops(world, how, taskIds) {
+  const at = ++world.tick;
+  const isLate = (id) =>
+    named(world.rows.tasks, 'id', id)?.state === 'failed' && !doubtsOf(world).some(({ taskId }) => taskId === id);
+  for (const taskId of taskIds) world.stops.push({ how, taskId, at, late: isLate(taskId) });
+}
+
+/** Does something to the workflow that serves a task. That stops a whole run, but for the lines that are leaving it. */
+const inTemporal = (act) => (world, task) => {
+  const { run } = named(world.rows.tasks, 'id', task) ?? {};
+  const workflow = named(world.temporal.running, 'id', run ?? task);
+  if (!workflow) return false;
+  act(world.temporal, workflow);
+  const staying = ({ id }) =>
+    !doubtsOf(world).some(({ taskId }) => taskId === id) && !named(world.temporal.running, 'id', id);
+  return run ? world.rows.tasks.filter((each) => each.run === run && staying(each)).map(({ id }) => id) : [task];
+};
+
 const stopping = (how, stop) => ({
   weight: 0.7,
   draw(world, random) {
@@ -168,8 +190,10 @@ const stopping = (how, stop) => ({
     return world.features.stops && oneOf(random, tasks, (task) => ({ task, ...awayOf(world, random) }));
   },
   async make(world, { task }) {
-    if (!tasksOf(world).includes(task) || (await stop(world, task)) === false) return false;
-    world.stops.push({ how, taskId: task, at: ++world.tick });
+    if (!tasksOf(world).includes(task)) return false;
+    const stopped = await stop(world, task);
+    if (stopped === false) return false;
+    noteStops(world, how, Array.isArray(stopped) ? stopped : [task]);
   },
 });
 
@@ -194,6 +218,17 @@ async function runRecover(world, restored) {
   checkRecovered(world, recovery);
 }
 
+/** Most tasks wait for a mandate, or few would be paid under one. */
+function awaitsMandate({ features, log, rows }, random) {
+  const granted = rows.requests.some(({ kind, outcome }) => kind === 'mandate' && outcome === 'approve');
+  return features.mandates && log.length < 100 && !granted && random.chance(0.9);
+}
+
+function callerOf(tenant) {
+  const caller = { tenant, subject: REQUESTER };
+  return { ...caller, token: JSON.stringify({ ...caller, scopes: [], grantedAt: clock.now }) };
+}
+
 export const MOVES = {
   // Callers.
   start: {
@@ -201,10 +236,7 @@ export const MOVES = {
     draw(world, random) {
       const { features, counts } = world;
       if ((counts.task ?? 0) >= MOST_TASKS) return undefined;
-      // Most tasks wait for a mandate, or few would be paid under one.
-      const early = features.mandates && world.log.length < 100;
-      const granted = world.rows.requests.some(({ kind, outcome }) => kind === 'mandate' && outcome === 'approve');
-      if (early && !granted && random.chance(0.9)) return undefined;
+      if (awaitsMandate(world, random)) return undefined;
       const task = `${features.twoTenants && random.chance(0.4) ? 'globex' : 'acme'}/t${world.count('task')}`;
       const call = () => callOf(world, random);
       const mishap = features.crashes && random.chance(0.15) ? { diesAfter: 1 } : awayOf(world, random);
@@ -215,13 +247,12 @@ export const MOVES = {
     },
     async make(world, { task, call, steps, fails, file, diesAfter }) {
       const { id, tenant } = about(task);
-      const token = JSON.stringify({ tenant, subject: REQUESTER, scopes: [], grantedAt: clock.now });
       const upload = file && { name: 'invoice.txt', data: Buffer.from(file) };
       const files = upload && [await world.perform('addFile', upload, { tenant, subject: REQUESTER })];
       if (files) world.files.set(task, { text: file, files });
       const work = call ?? { agent: 'payables', goal: 'Pay.', input: { steps, fails }, files };
       if (call) world.asked.push({ task, call, at: clock.now });
-      return world.perform('startTask', { ...work, id }, { tenant, subject: REQUESTER, token }, diesAfter);
+      return world.perform('startTask', { ...work, id }, callerOf(tenant), diesAfter);
     },
   },
   /** As over MCP: a call with no ID, which most often repeats an earlier one. */
@@ -242,13 +273,38 @@ export const MOVES = {
     },
     async make(world, { task, call, diesAfter }) {
       const { id, tenant } = about(task);
-      const token = JSON.stringify({ tenant, subject: REQUESTER, scopes: [], grantedAt: clock.now });
       // A new task gets the move's name for its random ID, so that a seed gives one run.
       crypto.randomUUID = () => id;
-      const answer = await world.perform('callTool', call, { tenant, subject: REQUESTER, token }, diesAfter);
+      const answer = await world.perform('callTool', call, callerOf(tenant), diesAfter);
       delete crypto.randomUUID;
       if (answer) checkJoin(world, tenant, call, answer);
       world.asked.push({ task, call, at: clock.now });
+    },
+  },
+  'run a file': {
+    weight: 2.5,
+    draw(world, random) {
+      const { features, counts, lines: earlier } = world;
+      if (!features.direct || !features.runs || (counts.run ?? 0) >= MOST_RUNS || awaitsMandate(world, random))
+        return undefined;
+      const lineOf = () => {
+        const again = earlier.size > 0 && (random.chance(0.35) || counts.task >= MOST_TASKS);
+        const [task, call] = again
+          ? random.pick([...earlier])
+          : [`acme/t${world.count('task')}`, callOf(world, random)];
+        return { task, call };
+      };
+      const lines = Array.from({ length: random.pick([2, 3, 4, 5]) }, lineOf);
+      const mishap = features.crashes && random.chance(0.15) ? { diesAfter: 1 } : awayOf(world, random);
+      return { id: `r${world.count('run')}`, lines, ...mishap };
+    },
+    make(world, { id, lines, diesAfter }) {
+      for (const { task, call } of lines) {
+        world.lines.set(task, call);
+        world.asked.push({ task, call, at: clock.now });
+      }
+      const calls = lines.map(({ task, call }) => ({ ...call, id: about(task).id }));
+      return world.perform('startRun', { id, calls }, callerOf('acme'), diesAfter);
     },
   },
   read: {
@@ -376,8 +432,7 @@ export const MOVES = {
       const { process, answer } = found;
       found.answer = undefined;
       if (world.provider.paymentOf(found.key)) found.succeededOn = effectNamed(world, found.key)?.state;
-      if (process.hanging !== found) return process.linger(answer);
-      process.hanging = undefined;
+      if (!process.hanging.delete(found)) return process.linger(answer);
       return world.advance(process, Infinity, answer);
     },
   },
@@ -541,30 +596,34 @@ export const MOVES = {
     },
   },
   cancel: stopping('row', (world, task) => world.perform('cancelTask', about(task))),
-  'cancel in Temporal': stopping('Temporal', ({ temporal }, task) => {
-    const workflow = named(temporal.running, 'id', task);
-    return workflow ? temporal.cancel(workflow) : false;
-  }),
-  terminate: stopping('Temporal', ({ temporal }, task) => {
-    const workflow = named(temporal.running, 'id', task);
-    return workflow ? temporal.close(workflow, 'TERMINATED') : false;
-  }),
+  'cancel in Temporal': stopping(
+    'Temporal',
+    inTemporal((temporal, workflow) => temporal.cancel(workflow)),
+  ),
+  terminate: stopping(
+    'Temporal',
+    inTemporal((temporal, workflow) => temporal.close(workflow, 'TERMINATED')),
+  ),
   revoke: {
     weight: 0.2,
     draw: ({ features }) => features.stops && {},
     async make(world) {
       await world.perform('revoke', { tenant: 'acme', subject: REQUESTER });
-      const at = ++world.tick;
-      for (const taskId of tasksOf(world)) if (taskId.startsWith('acme/')) world.stops.push({ how: 'row', taskId, at });
+      noteStops(
+        world,
+        'row',
+        tasksOf(world).filter((taskId) => taskId.startsWith('acme/')),
+      );
     },
   },
   /** A reset begins a workflow again, and so does continuing as new. */
   renew: {
     weight: 0.5,
     draw: ({ features, temporal }, random) =>
-      features.crashes && oneOf(random, temporal.running, ({ id }) => ({ workflow: id, reset: random.chance(0.5) })),
+      features.crashes &&
+      oneOf(random, temporal.running, ({ name }) => ({ workflow: name, reset: random.chance(0.5) })),
     make({ temporal }, { workflow, reset }) {
-      const found = named(temporal.running, 'id', workflow);
+      const found = named(temporal.running, 'name', workflow);
       if (!found) return false;
       found.info.continueAsNewSuggested = true;
       if (!reset) return temporal.tell(found, () => {});

@@ -9,8 +9,10 @@ export class Process {
   /** Aborts when Temporal has given it up. It runs on all the same, as a worker that was only slow does. */
   controller = new AbortController();
   ended = false;
-  /** What it hangs on, if that is a handler. */
-  hanging = undefined;
+  /** The sends whose handlers it waits for. */
+  hanging = new Set();
+  /** By call, what it has left with the witness. */
+  claims = {};
   #fuel = 0;
   #steps = 0;
   #turn = Promise.resolve();
@@ -51,8 +53,18 @@ export class Process {
       return work();
     });
     this.#turn = result.catch(() => {});
+    this.restIfHanging();
     return result;
   };
+
+  /** The other sends of a group go on while one hangs, so it rests only once no step follows. */
+  async restIfHanging() {
+    const turn = this.#turn;
+    await turn;
+    if (this.hanging.size === 0) return;
+    await new Promise(setImmediate);
+    if (this.hanging.size > 0 && turn === this.#turn) this.rest();
+  }
 
   pause() {
     return new Promise((resume) => {
@@ -65,16 +77,17 @@ export class Process {
     this.#rest();
   }
 
-  /** Lets it take so many steps. `cause` is what sets it going, if that is not the end of a pause. */
+  /** Lets it take so many steps. `cause` is what sets it going, beside the end of any pause. */
   async advance(steps, cause) {
-    const resume = cause ?? this.#resume;
-    if (!resume) return;
-    if (!cause) this.#resume = undefined;
+    const resume = this.#resume;
+    if (!resume && !cause) return;
+    this.#resume = undefined;
     this.#fuel = steps;
     clock.owner = this;
     await new Promise((rest) => {
       this.#rest = rest;
-      resume();
+      cause?.();
+      resume?.();
     });
     clock.owner = undefined;
   }

@@ -78,10 +78,12 @@ export function providerOf(world) {
       return note(ctx, { ...papers[0], invoices, cents });
     },
 
-    async send({ idempotencyKey: key, identity, taskId, preview }, terms) {
+    async send({ idempotencyKey: key, identity, taskId, preview, signal }, terms) {
       const process = clock.owner;
-      const { lands, travels, hangs, reply = fail } = ANSWERS[world.way.bank ?? 'paid'];
-      const { committedAt, askedAt = committedAt, readAt, rows, claim } = process;
+      const { bank = 'paid', butFor } = world.way;
+      const isSpared = butFor !== undefined && sends.length % 2 === butFor;
+      const { lands, travels, hangs, reply = fail } = ANSWERS[isSpared ? 'paid' : bank];
+      const { committedAt, askedAt = committedAt, readAt, rows, claims } = process;
       // Its claim may have been lost while it was on its way here.
       const lostAt = world.backedUpAt < committedAt && committedAt < world.lostAt ? world.lostAt : undefined;
       const send = {
@@ -95,15 +97,16 @@ export function providerOf(world) {
         readAt,
         lostAt,
         rows,
-        ...claim,
+        ...claims[key],
       };
       sends.push(Object.assign(send, { label: `send ${sends.length + 1}`, travelling: travels }));
       if (lands) land(send);
       if (!hangs) return reply();
       await new Promise((answer) => {
         Object.assign(send, { answer, process });
-        process.hanging = send;
-        process.rest();
+        process.hanging.add(send);
+        signal.addEventListener('abort', () => process.hanging.delete(send));
+        process.restIfHanging();
       });
       return paymentOf(key) ? reply() : fail();
     },

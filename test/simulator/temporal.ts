@@ -1,11 +1,11 @@
 // A stand-in for Temporal's server and client. The workflows, the sweeper, the witness and `recover` are the real ones.
 import { randomUUID } from 'node:crypto';
 import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
-import { agentTask, checkSettlements, settleEffect } from '../../workflows/index.js';
+import { agentTask, checkSettlements, paymentRun, settleEffect } from '../../workflows/index.js';
 import { clock } from './clock.js';
 import { ActivityFailure, activate, ContinueAsNew } from './sandbox.js';
 
-const definitions = { agentTask, checkSettlements, settleEffect };
+const definitions = { agentTask, checkSettlements, paymentRun, settleEffect };
 const NOT_FOUND = { name: 'ServiceError', code: 5, details: 'Not found.', metadata: {} };
 const copy = (value) => JSON.parse(JSON.stringify(value) ?? 'null');
 
@@ -25,13 +25,15 @@ export class Temporal {
       throw new WorkflowExecutionAlreadyStartedError('Started already.', workflowId, type);
     const info = { workflowId, taskQueue: 'simulator', historyLength: 0, typedSearchAttributes: new Map() };
     const workflow = { id: workflowId, type, args, info, status: 'RUNNING', conditions: new Set() };
+    // A run's ID ends in random digits, which would not survive shrinking.
+    workflow.name = workflowId.replace(/^(run:.*):\w+$/, '$1');
     workflow.handlers = new Map();
     workflow.cancelRequested = new Promise((_, reject) => Object.assign(workflow, { cancel: reject }));
     workflow.cancelRequested.catch(() => {});
     workflow.schedule = (activity) => {
       if (workflow.status !== 'RUNNING') return;
-      const { key, step } = activity.input;
-      const label = `${workflowId} ${activity.name} ${key?.slice(0, 4) ?? step ?? ''}`.trim();
+      const { key, step, tool } = activity.input;
+      const label = `${workflow.name} ${activity.name} ${key?.slice(0, 4) ?? step ?? tool ?? ''}`.trim();
       this.activities.add({ ...activity, input: copy(activity.input), label, workflow, attempt: undefined });
     };
     this.workflows.set(workflowId, workflow);

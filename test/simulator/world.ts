@@ -7,7 +7,7 @@ import { publishSetup, rememberDefinitions } from '../../engine/deployment.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { contextOf } from '../../service/operation.js';
 import { perform } from '../../service/table.js';
-import { describe, isOpen } from '../../temporal/inspect.js';
+import { describe, newsIn } from '../../temporal/inspect.js';
 import { openWitness } from '../../temporal/witness.js';
 import { createRetriever } from '../../tool-registry/retrieval/retriever.js';
 import { clock, START } from './clock.js';
@@ -49,6 +49,8 @@ export class World {
   /** The calls about which a tool or a person has said something false. */
   lies = new Set();
   counts = {};
+  /** By task, the call of each line that has been in a file. */
+  lines = new Map();
   /** The database has gone back in time, and `recover` has yet to run. */
   behind = false;
 
@@ -104,14 +106,18 @@ export class World {
         if (this.way.trouble === 'no witness') throw new Error('Unavailable.');
         await witness.record(record);
         const { fence, undoes, mandateId, sentAt } = record;
-        process.claim = { fence, undoes, mandateId, claimedAt: Date.parse(sentAt), witnessedAt: ++this.tick };
+        process.claims[record.key] = {
+          fence,
+          undoes,
+          mandateId,
+          claimedAt: Date.parse(sentAt),
+          witnessedAt: ++this.tick,
+        };
       },
       newsOf: async (taskId) => {
         const workflow = await describe(temporal, taskId);
         process.askedAt = ++this.tick;
-        if (!workflow) return 'none';
-        if (workflow.raw.workflowExtendedInfo.cancelRequested) return 'cancelled';
-        return isOpen(workflow) ? 'none' : 'closed';
+        return newsIn(workflow);
       },
       observeModel: (_task, _agent, ask) => ask(),
       countCall() {},
@@ -229,9 +235,7 @@ export class World {
     clock.now += ms;
     await this.sql`select setval('simulator.ms', ${clock.now})`;
     for (const timer of [...clock.timers].filter(({ at }) => at <= clock.now)) {
-      clock.timers.delete(timer);
-      if (timer.owner.killed) continue;
-      timer.owner.hanging = undefined;
+      if (!clock.timers.delete(timer) || timer.owner.killed) continue;
       await this.advance(timer.owner, Infinity, timer.fire);
     }
   }
