@@ -165,6 +165,9 @@ const withFile = await worker.propose(secret());
 await withTask(database, withFile.taskId, (locked) => attachFiles(locked.sql, locked.task, [invoice]));
 await worker.run(withFile);
 
+const filed = { id: 'Secret', calls: [{ id: 'Secret-line', tool: 'wire', args: secret() }] };
+await call(owner, 'startRun', filed);
+
 const acme = { tenant: 'acme' };
 const keyId = keyIdOf(readPrivateKey(first.key));
 const reason = 'It came back.';
@@ -172,6 +175,8 @@ const reason = 'It came back.';
 const TABLE = {
   //                 foreigner stranger owner approver reader operator
   startTask:       [[none,     409,     all,  409,     409,   409 ], reading(queued, 'acme/Secret')],
+  startRun:        [[none,     none,    all,  none,    none,  none], reading(filed, '"taskId":"acme/Secret-line')],
+  getBatch:        [[404,      404,     all,  all,     all,   404 ], reading({ ...acme, id: 'Secret' })],
   listTasks:       [[none,     none,    all,  none,    all,   none], reading(acme)],
   getTask:         [[404,      404,     all,  404,     all,   404 ], reading(about(done))],
   getSteps:        [[404,      404,     all,  404,     all,   404 ], reading(about(done))],

@@ -102,6 +102,10 @@ export const THEMES = {
     features: { ...UNHINDERED, outages: true, oneInvoice: false, quorum: 0, limit: ['refuse', 'wait', 'cfo'] },
     weights: () => ONWARD,
   },
+  groups: {
+    features: { direct: true, runs: true, crashes: true, oneInvoice: false, dueDates: false, quorum: [0, 0, 1] },
+    weights: () => ({ ...ONWARD, start: 0.2, call: 0.2, 'run a file': 3, crash: 2 }),
+  },
   signatures: {
     features: { ...UNHINDERED, changes: true, deploys: true, rejections: true, restores: false, quorum: 1 },
     weights: ({ unused }) => ({ ...ONWARD, deploy: unused ? 25 : 2, change: unused ? 4 : 1 }),
@@ -109,7 +113,7 @@ export const THEMES = {
 };
 
 export function featuresOf(random) {
-  const theme = random.weighted({ none: 8, resends: 6, 'lost doubts': 3, limits: 1, signatures: 2 });
+  const theme = random.weighted({ none: 8, resends: 6, 'lost doubts': 3, limits: 1, groups: 4, signatures: 2 });
   const fixed = Object.entries(THEMES[theme]?.features ?? {}).map(([name, value]) => [
     name,
     random.pick([value].flat()),

@@ -45,7 +45,7 @@ const ledger = await openLedger(services.databaseUrl);
 takeOverTime();
 const began = performance.now();
 const elapsed = () => (performance.now() - began) / 1000;
-const total = { runs: 0, moves: 0, sends: 0, mandated: 0 };
+const total = { runs: 0, moves: 0, sends: 0, mandated: 0, grouped: 0 };
 const kinds = new Set();
 try {
   while (total.runs < runs && elapsed() < seconds && (survey || kinds.size === 0)) {
@@ -53,6 +53,7 @@ try {
     total.moves += result.world.log.length;
     total.sends += result.world.provider.sends.length;
     total.mandated += result.world.provider.sends.filter(({ mandateId }) => mandateId).length;
+    total.grouped += result.world.provider.sends.filter(({ grouped }) => grouped).length;
     if (!result.finding || kinds.has(result.finding.kind)) continue;
     kinds.add(result.finding.kind);
     console.log(`After ${Math.round(elapsed())} s, seed ${result.seed}: ${result.finding.message}`);
@@ -60,7 +61,7 @@ try {
   }
   const found = kinds.size === 0 ? 'no finding' : `${kinds.size} finding${kinds.size > 1 ? 's' : ''}`;
   console.log(
-    `From seed ${seed}: ${total.runs} runs, ${total.moves} moves and ${total.sends} sends (${total.mandated} under mandates) in ${Math.round(elapsed())} s, with ${found}.`,
+    `From seed ${seed}: ${total.runs} runs, ${total.moves} moves and ${total.sends} sends (${total.mandated} under mandates, ${total.grouped} in groups) in ${Math.round(elapsed())} s, with ${found}.`,
   );
 } finally {
   await ledger.close();

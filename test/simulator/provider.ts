@@ -97,6 +97,7 @@ export function providerOf(world) {
         readAt,
         lostAt,
         rows,
+        grouped: Object.values(claims).filter((claim) => claim.committedAt === committedAt).length > 1,
         ...claims[key],
       };
       sends.push(Object.assign(send, { label: `send ${sends.length + 1}`, travelling: travels }));

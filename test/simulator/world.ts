@@ -107,6 +107,7 @@ export class World {
         await witness.record(record);
         const { fence, undoes, mandateId, sentAt } = record;
         process.claims[record.key] = {
+          committedAt: process.committedAt,
           fence,
           undoes,
           mandateId,
