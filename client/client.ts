@@ -23,8 +23,8 @@ import {
   taskStatus,
 } from './calls.js';
 import type { TokenSource } from './http.js';
-import { type Decided, decide, decideAll, type ListSigning, type Signing } from './signing.js';
 import { type RunOrder, startRun, unlessAllRefused } from './run.js';
+import { type Decided, decide, decideAll, type ListSigning, type Signing } from './signing.js';
 
 export type AgentOf<Of extends Config> = Of['agents'][number];
 export type AgentNamed<Of extends Config, Name> = string extends AgentOf<Of>['name']

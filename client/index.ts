@@ -48,5 +48,5 @@ export {
   type TaskRef,
 } from './client.js';
 export type { TokenSource } from './http.js';
-export type { Decided, ListSigning, Signing } from './signing.js';
 export type { RunOrder } from './run.js';
+export type { Decided, ListSigning, Signing } from './signing.js';

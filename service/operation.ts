@@ -64,8 +64,6 @@ export interface Operation<
   inQuery?: string[];
   /** Over HTTP, this is a file's own bytes and not JSON. To the operation it is `{ type, data }`. */
   file?: 'body' | 'answer';
-  /** The most that a door takes as its body, if that is not `limits.bodyBytes`. */
-  bodyBytes?: number;
   input: Input;
   output: Output;
   who: keyof typeof WHO;
