@@ -27,7 +27,8 @@ export async function loadCalls(sql: Sql, calls: { taskId: string; key: string }
       (select json_build_object('state', state, 'settlement', settlement) from effects where key = replays) as original,
       (select max(set_at) from freezes where loss) as restored_at,
       (select json_agg(requests order by number) from requests where task_id = calls.task_id and topic = calls.key) as requests
-    from calls where key = any(${calls.map(({ key }) => key)}) and dispatched`;
+    from (select unnest(${calls.map(({ key }) => key)}::text[]) limit ${calls.length}) as wanted (key) join calls using (key)
+    where dispatched`;
   const byKey = new Map(rows.map(({ key, ...row }) => [key, row]));
   return calls.map(({ taskId, key }) => {
     const row = byKey.get(key);

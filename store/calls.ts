@@ -79,10 +79,10 @@ export async function finishCalls(sql: Sql, calls: Finishing[]): Promise<void> {
       set status = given.status, replayed = given.replayed, working_ms = given.working_ms, settled_at = now(),
         retry_at = null, line = null,
         shown = case when edits is null then given.shown else left(given.shown, -1) || ',"edited":{"args":' || args || '}}' end
-      from unnest(${column('key')}::text[], ${column('status')}::text[], ${column('replayed')}::boolean[],
+      from (select * from unnest(${column('key')}::text[], ${column('status')}::text[], ${column('replayed')}::boolean[],
         ${column('workingMs')}::int[], ${column('shown')}::text[], ${column('whole')}::text[], ${column('reason')}::text[],
-        ${column('overlap')}::jsonb[]) as given (key, status, replayed, working_ms, shown, whole, reason, overlap)
-      where calls.key = any(${column('key')}) and calls.key = given.key and calls.status is null
+        ${column('overlap')}::jsonb[]) limit ${calls.length}) as given (key, status, replayed, working_ms, shown, whole, reason, overlap)
+      where calls.key = given.key and calls.status is null
         and not exists (select from effects where key = calls.key and state in ('in_flight', 'unknown') offset 0)
       returning calls.key, task_id, calls.status, mutating, whole, reason,
         case when mutating and dispatched and calls.status not in ('ok', 'edited') then call_facts(calls) || overlap end as facts

@@ -27,7 +27,11 @@ export interface DatabaseTarget {
 /** A `json` parameter. Undefined is SQL's null. */
 export const json = (value: unknown): string | null => (value === undefined ? null : JSON.stringify(value));
 
-/** Gives each field of a list as an array, for `unnest`. Unlike a list in JSON, an array of `json` may hold a NUL. */
+/**
+ * Gives each field of a list as an array, for `unnest`. Unlike a list in JSON, an array of `json` may hold a NUL.
+ * A busy statement limits its list to the list's own length. PostgreSQL then keeps one plan, which looks up each item
+ * by its index. Without the limit it expects ten items, and so plans a shorter list afresh every time.
+ */
 export const columnsOf =
   <Item>(items: Item[]) =>
   <Field extends keyof Item>(field: Field): Item[Field][] =>

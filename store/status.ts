@@ -12,7 +12,7 @@ export type MutatingCall = Call & Standing & { taskId: string; approvedAs: strin
 /** Each task's newest mutating calls, oldest first. */
 export function mutatingCalls(sql: Sql, taskIds: string[], count: number | null): Promise<MutatingCall[]> {
   return sql<MutatingCall>`
-    select newest.* from unnest(${taskIds}::text[]) as wanted, lateral (
+    select newest.* from (select unnest(${taskIds}::text[]) as wanted limit ${taskIds.length}) as list, lateral (
       select calls.task_id, calls.key, calls.tool, calls.business_key, calls.business_keys, amount, calls.payee, status,
         replayed, replays, state, settlement, mandate_id, step, position, settled_at,
         case when status is null then approved_as(calls) end as approved_as
