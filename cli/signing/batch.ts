@@ -5,12 +5,13 @@ import { pendingRequests, type RequestFilter, tasksWithEffects } from '../../cli
 import { CountersignError } from '../../protocol/errors.js';
 import { keysOf } from '../../protocol/particulars.js';
 import { isForRole, type OpenRequest } from '../../protocol/request.js';
+import { gapsIn } from '../../protocol/review.js';
 import { hasEnded } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import type { Service } from '../../service/local.js';
 import { waitsInBrief } from '../tasks/status-text.js';
 import { choose, setApart, signChosen, sortOut } from './many.js';
-import { gapLines, gapsIn } from './not-done.js';
+import { gapLines } from './not-done.js';
 import { checkBeforeSigning } from './preflight.js';
 import { requestTable, tally, totalFields, totalsOf } from './request-table.js';
 import { type Field, labelled } from './request-view.js';
@@ -86,7 +87,8 @@ export async function reviewBatch(
       ...{
         completedTasks,
         ...(tasksHidden && { tasksHidden }),
-        ...gaps,
+        notDone: gaps.notDone,
+        tasksNotDone: gaps.tasksNotDone,
         forOtherRoles,
         overLimits: preflight.overLimits,
       },

@@ -1,13 +1,13 @@
 import pMap from 'p-map';
 import { cancelTask, taskStatus, tasksWithEffects } from '../../client/calls.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
+import type { Task } from '../../protocol/review.js';
 import { type Effect, hasEnded, isInDoubt, type TaskStatus } from '../../protocol/task.js';
 import type { Service } from '../../service/local.js';
 import { moneyText, table } from '../format.js';
 import { print } from '../output.js';
 import { isOfTool, type Selection } from '../selection.js';
 import { AT_ONCE } from '../service.js';
-import type { Task } from '../signing/not-done.js';
 import { confirm, display } from '../signing/terminal.js';
 
 export type CancelOptions = Selection & { by: string; yes?: true };

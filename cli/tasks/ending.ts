@@ -1,6 +1,8 @@
 // How `--wait` tells a script what became of its tasks. `completed` does not mean paid.
+
+import { gapsIn, type Task } from '../../protocol/review.js';
 import type { TaskError } from '../../protocol/task.js';
-import { gapLines, gapsIn, type Task } from '../signing/not-done.js';
+import { gapLines } from '../signing/not-done.js';
 
 const FAILED = 1;
 const NOT_DONE = 3;

@@ -1,13 +1,13 @@
 import pMap from 'p-map';
 import { taskResult, tasksWithEffects } from '../../client/calls.js';
 import { tenantOf } from '../../protocol/ids.js';
+import { gapsIn, type Task } from '../../protocol/review.js';
 import type { RunReport } from '../../protocol/run.js';
 import { countsLine } from '../../protocol/tally.js';
 import { hasEnded, paidNothing } from '../../protocol/task.js';
 import type { Service } from '../../service/local.js';
 import { note, print } from '../output.js';
 import { AT_ONCE } from '../service.js';
-import { gapsIn, type Task } from '../signing/not-done.js';
 import { type FileOrder, reportLines, startBatch } from './batch.js';
 import { exitCodeOfAll, undoneLines } from './ending.js';
 import { section } from './status-text.js';

@@ -2,10 +2,11 @@
 import { describe, expect, test } from 'vitest';
 import { asChange } from '../../cli/signing/choice.js';
 import { placesIn } from '../../cli/signing/many.js';
-import { gapLines, gapsIn } from '../../cli/signing/not-done.js';
+import { gapLines } from '../../cli/signing/not-done.js';
 import { requestTable } from '../../cli/signing/request-table.js';
 import { describeChoice, describeRequest } from '../../cli/signing/request-view.js';
 import { decisionLines, trySign } from '../../cli/signing/sign.js';
+import { gapsIn } from '../../protocol/review.js';
 import { people } from './desk.js';
 
 const amount = { value: '1250.00', currency: 'EUR' };
