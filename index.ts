@@ -11,6 +11,7 @@ export {
   type ValueOf,
   type Verified,
 } from './config/define.js';
+export type { Digest, Notify, Placing } from './config/hooks.js';
 export { type OpenAICompatibleOptions, openAICompatible } from './models/openai-compatible.js';
 export type { DialectName, LanguageModel } from './models/types.js';
 export type { Duration } from './protocol/duration.js';
@@ -74,5 +75,6 @@ export {
   type ToolUndo,
 } from './tool-registry/tool.js';
 export { createWorker } from './workers/create.js';
+export { type SlackOptions, slack } from './workers/slack.js';
 export { type WebhookOptions, webhook } from './workers/webhook.js';
 export type { Health, Worker, WorkerOptions } from './workers/worker.js';

@@ -2,12 +2,12 @@ import type { z } from 'zod';
 import type { IdentityConfig } from '../auth/identity.js';
 import type { LanguageModel } from '../models/types.js';
 import type { Duration } from '../protocol/duration.js';
-import type { TaskEvent } from '../protocol/events.js';
 import type { JsonObject } from '../protocol/json.js';
 import type { Effect } from '../protocol/task.js';
 import type { McpServer } from '../tool-registry/mcp/source.js';
 import type { Embedder } from '../tool-registry/retrieval/retriever.js';
 import type { Policy, ToolDefinition } from '../tool-registry/tool.js';
+import type { Digest, Notify } from './hooks.js';
 
 export type OptionalSchema = z.ZodType | undefined;
 export type ValueOf<Schema> = [Schema] extends [z.ZodType] ? z.output<Schema> : unknown;
@@ -88,8 +88,8 @@ export interface Config<Agents extends readonly AgentDefinition[] = readonly Age
   retrieval?: { embedder?: Embedder; learn?: boolean };
   /** Caps a tool queue's calls a second, across all of its workers. */
   queues?: Record<string, { perSecond: number }>;
-  /** Called outside any task, and again later if it throws. */
-  notify?: (event: TaskEvent, options: { signal: AbortSignal }) => unknown;
+  /** Who is told of events: a function, `webhook(…)`, `slack(…)`, or a list of them. */
+  notify?: Notify | Digest | (Notify | Digest)[];
   /** How long a task with no open request may make no progress before `notify` hears of it. Default `'15m'`. */
   stalledAfter?: Duration;
 }

@@ -8,6 +8,7 @@ import { callback, checked, mistake, positiveDuration, repeated } from '../tool-
 import type { Embedder } from '../tool-registry/retrieval/retriever.js';
 import { type Agent, compileAgent } from './agents.js';
 import type { Config } from './define.js';
+import { compileHooks, type Hook, hookList } from './hooks.js';
 import { checkIdentity } from './identity.js';
 import { checkControls, compileLimit, idlePatterns } from './limits.js';
 import { compileApprovers, unmeetablePolicies } from './people.js';
@@ -23,7 +24,7 @@ export interface Setup {
   learn: boolean;
   /** Every tool queue, with its rate limit if it has one. */
   queues: ReadonlyMap<string, number | undefined>;
-  notify: Config['notify'];
+  hooks: Hook[];
   stalledAfterMs: number;
   warnings: string[];
   close(): Promise<void>;
@@ -42,7 +43,7 @@ const shape = z.strictObject({
     .strictObject({ embedder: z.object({ doEmbed: callback }).optional(), learn: z.boolean().optional() })
     .optional(),
   queues: z.record(z.string(), z.strictObject({ perSecond: z.number().positive() })).default({}),
-  notify: callback.optional(),
+  notify: hookList,
   stalledAfter: positiveDuration.default(15 * 60_000),
 });
 
@@ -70,7 +71,7 @@ function assemble(config: Config, options: z.output<typeof shape>, catalog: Cata
     embedder: config.retrieval?.embedder,
     learn: config.retrieval?.learn ?? false,
     queues,
-    notify: config.notify,
+    hooks: compileHooks(options.notify),
     stalledAfterMs: options.stalledAfter,
     warnings: unmeetablePolicies(catalog, limits, approvers),
   };

@@ -15,6 +15,7 @@ export interface CallFacts extends Keyed {
   key: string;
   tool: string;
   amount: Money | null;
+  payee: string | null;
 }
 
 /** For a conflict that involves a list: all of the call's business keys, by whether another effect has paid them. */
@@ -72,4 +73,50 @@ export type RequestOutcome = Verdict | 'expired' | 'void';
  * What the `notify` hook gets, at least once. `type` is an open set, and `id` is the same on every delivery.
  * An event about a batch, a freeze or a schedule has an empty `taskId`. A freeze of all tenants has the tenant `*`.
  */
-export type TaskEvent = { id: string; at: string; taskId: string; tenant: string } & EventDetails;
+export type TaskEvent = {
+  id: string;
+  at: string;
+  taskId: string;
+  tenant: string;
+  batch: string | null;
+  /** Null unless the event is about a payment: its call, a request for it, or the task of a direct call. */
+  amount: Money | null;
+  payee: string | null;
+} & EventDetails;
+
+/** Whether an event of each type can need a person. */
+const ALARMS: Record<TaskEvent['type'], boolean> = {
+  'request.opened': true,
+  'request.expiring': true,
+  'request.closed': false,
+  'request.unanswerable': true,
+  // Each of its requests has an event of its own.
+  'batch.ready': false,
+  'batch.finished': true,
+  'task.completed': false,
+  'task.failed': true,
+  'task.stalled': true,
+  'task.lost': true,
+  'schedule.refused': true,
+  'effect.not_done': true,
+  'effect.conflicting': true,
+  'effect.held': true,
+  'effect.settled': false,
+  'effect.returned': true,
+  'effect.overdue': true,
+  'effect.undone': false,
+  'effect.contradicted': true,
+  'undo.completed': false,
+  'undo.stopped': true,
+  'mandate.expiring': true,
+  'mandate.ended': true,
+  'freeze.set': true,
+  'freeze.lifted': false,
+};
+
+export const EVENT_TYPES = Object.keys(ALARMS) as TaskEvent['type'][];
+
+export function needsPerson(event: TaskEvent): boolean {
+  if (event.type === 'batch.finished') return event.counts.refused > 0;
+  return event.type === 'effect.held' ? event.hold !== 'not_before' : ALARMS[event.type];
+}

@@ -1,6 +1,7 @@
 import type { CallFacts, EventDetails, TaskEvent } from '../protocol/events.js';
 import { tenantOf } from '../protocol/ids.js';
 import type { TaskError } from '../protocol/task.js';
+import { oneCallOf } from '../protocol/work.js';
 import { columnsOf, json, type Sql } from './database.js';
 
 export interface Happening {
@@ -49,33 +50,40 @@ export async function publishUnadmitted(sql: Sql, taskIds: string[], error: Task
     from unnest(${taskIds}::text[], ${taskIds.map(tenantOf)}::text[])`;
 }
 
-export interface Delivery {
-  event: TaskEvent;
-  tries: number;
+export async function hasDueEvents(sql: Sql): Promise<boolean> {
+  return (await sql`select due_at from events where due_at <= now() order by due_at limit 1`).length > 0;
 }
 
-/** Takes due events for a while, so that each has one sender at a time and a crashed sender's come back. */
-export async function leaseEvents(sql: Sql, count: number, leaseMs: number): Promise<Delivery[]> {
-  type Row = { id: string; taskId: string; tenant: string; details: EventDetails; happensAt: Date; tries: number };
-  const rows = await sql<Row>`
-    with leased as (
-      update events set due_at = now() + ${leaseMs} * interval '1 ms', tries = tries + 1
-      where id in (select id from events where due_at <= now() order by due_at limit ${count} for update skip locked)
-      returning id, task_id, tenant, details, happens_at, tries
+interface Due extends Pick<TaskEvent, 'id' | 'taskId' | 'tenant' | 'batch' | 'amount' | 'payee'> {
+  details: EventDetails;
+  happensAt: Date;
+  agent: string | null;
+}
+
+/** An event about a call has these in its details already. */
+function paymentOf({ details, agent, amount, payee }: Due): Pick<TaskEvent, 'amount' | 'payee'> {
+  if ('request' in details) return { amount: details.request.amount, payee: details.request.payee };
+  return agent !== null && oneCallOf(agent) ? { amount, payee } : { amount: null, payee: null };
+}
+
+/** Removes due events, oldest first. What they say of their task is added here, so that no payment waits for that. */
+export async function takeEvents(sql: Sql, count: number): Promise<TaskEvent[]> {
+  const rows = await sql<Due>`-- replan
+    with taken as (
+      delete from events where ctid = any(array(
+        select ctid from events where due_at <= now() order by due_at limit ${count} for update skip locked
+      )) returning *
     )
-    select leased.id, coalesce(task_id, '') as task_id, coalesce(tasks.tenant, leased.tenant) as tenant, details,
-      happens_at, tries
-    from leased left join tasks on tasks.id = task_id order by happens_at`;
-  return rows.map(({ id, taskId, tenant, details, happensAt, tries }) => ({
-    event: { id, at: happensAt.toISOString(), taskId, tenant, ...details },
-    tries,
-  }));
-}
-
-export async function postponeEvent(sql: Sql, id: string, afterMs: number): Promise<void> {
-  await sql`update events set due_at = now() + ${afterMs} * interval '1 ms' where id = ${id}`;
-}
-
-export async function deleteEvents(sql: Sql, ids: string[]): Promise<void> {
-  await sql`delete from events where id = any(${ids})`;
+    select id, coalesce(task_id, '') as task_id, coalesce(task.tenant, taken.tenant) as tenant, details, happens_at, agent,
+      coalesce(task.batch, (select batch from submissions where task_id = taken.task_id)) as batch, amount, payee
+    from taken
+      left join lateral (select tenant, batch, agent from tasks where id = task_id offset 0) as task on true
+      left join lateral (
+        select amount, payee from calls where task_id = taken.task_id and status is distinct from 'edited' limit 1
+      ) as call on true
+    order by happens_at`;
+  return rows.map((row) => {
+    const { id, taskId, tenant, batch, details, happensAt } = row;
+    return { id, at: happensAt.toISOString(), taskId, tenant, batch, ...paymentOf(row), ...details };
+  });
 }

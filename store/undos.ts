@@ -54,7 +54,7 @@ export function readyUndos(sql: Sql, count: number): Promise<(Undo & { now: Date
 /** A task's effects that are still applied, newest first. */
 export function appliedEffects(sql: Sql, taskId: string): Promise<Undoable[]> {
   return sql<Undoable>`
-    select key, calls.tool, calls.business_key, calls.business_keys, amount, label,
+    select key, calls.tool, calls.business_key, calls.business_keys, amount, calls.payee, label,
       exists (select from calls as other where other.replays = effects.key and other.task_id <> ${taskId}) as replayed_elsewhere,
       array(select state from effects as undo where undo.undoes = effects.key) as undos
     from effects join calls using (key)
@@ -69,7 +69,13 @@ export async function noteStep(sql: Sql, { id }: Undo, stepId: string): Promise<
 export async function endUndo(sql: Sql, { id, taskId }: Undo, problem?: string): Promise<void> {
   await sql`update undos set ended_at = now(), problem = ${json(problem)} where id = ${id}`;
   const applied = await appliedEffects(sql, taskId);
-  const left = applied.map(({ key, tool, amount, ...rest }) => ({ key, tool, amount, ...keyedBy(keysOf(rest)) }));
+  const left = applied.map(({ key, tool, amount, payee, ...rest }) => ({
+    key,
+    tool,
+    amount,
+    payee,
+    ...keyedBy(keysOf(rest)),
+  }));
   await publish(
     sql,
     taskId,

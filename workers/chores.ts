@@ -10,7 +10,7 @@ import { reviewRequests } from '../engine/requests/review.js';
 import { isBehind, witnessStops } from '../engine/restore.js';
 import type { Services } from '../engine/services.js';
 import { updateGauges } from './gauges.js';
-import { deliverEvents } from './notifier.js';
+import { notifyingChores } from './notifier.js';
 import type { Chore } from './serving.js';
 import { afterTheSend, noticingTerminations, sweep, WAKERS } from './sweeper.js';
 
@@ -39,7 +39,7 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
       await reviewHeldCalls(services, deployed);
       deployed = false;
     }),
-    { everyMs: 1000, run: (signal) => deliverEvents(services, signal) },
+    ...notifyingChores(services),
     ...(metricMeter === noopMetricMeter ? [] : [every(2000, () => updateGauges(database.sql, metricMeter))]),
   ];
 }

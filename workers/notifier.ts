@@ -1,30 +1,32 @@
+// Delivers events. This runs beside the tasks and not in them, so a broken hook holds nothing up.
+import type { Busy, Digest, Hook, Notify } from '../config/hooks.js';
 import type { Services } from '../engine/services.js';
 import { within } from '../protocol/deadline.js';
 import { messageOf } from '../protocol/errors.js';
-import type { TaskEvent } from '../protocol/events.js';
-import { type Delivery, deleteEvents, leaseEvents, postponeEvent } from '../store/events.js';
+import { needsPerson, type TaskEvent } from '../protocol/events.js';
+import { hasDueEvents, takeEvents } from '../store/events.js';
+import {
+  addNotices,
+  deleteNotices,
+  freeHook,
+  leaseNotices,
+  type Notice,
+  noticesOn,
+  postponeNotices,
+  seeHooks,
+  takeOwed,
+  takeTopic,
+} from '../store/notices.js';
+import type { Chore } from './serving.js';
 
-const BATCH_SIZE = 100;
+const MOVED_AT_ONCE = 500;
+const SENT_AT_ONCE = 100;
+const EVENTS_PER_MESSAGE = 25_000;
+const MESSAGE_GAP_MS = 1000;
 const HOOK_TIMEOUT_MS = 15_000;
+const LEASE_MS = 2 * HOOK_TIMEOUT_MS;
 /** With waits that double up to an hour, this is about three days. */
-const MAX_TRIES = 84;
-
-/** Listed this way round so that a new type of event is heard of unless someone decides otherwise. */
-const GOOD_NEWS: TaskEvent['type'][] = [
-  'request.closed',
-  'task.completed',
-  'effect.settled',
-  'effect.undone',
-  'undo.completed',
-  'freeze.lifted',
-  // Each of its requests has an event of its own.
-  'batch.ready',
-];
-
-function needsPerson(event: TaskEvent): boolean {
-  if (event.type === 'batch.finished') return event.counts.refused > 0;
-  return event.type === 'effect.held' ? event.hold !== 'not_before' : !GOOD_NEWS.includes(event.type);
-}
+const MAX_FAILURES = 84;
 
 /** Enough to look it up. Payees, amounts and what tools have said stay out of the log. */
 function namesIn(event: TaskEvent): object {
@@ -41,39 +43,120 @@ function namesIn(event: TaskEvent): object {
   };
 }
 
-/** True once the event is dealt with: delivered, or given up. */
-async function deliver(
-  { notify, database, log }: Services,
-  { event, tries }: Delivery,
-  stopping: AbortSignal,
-): Promise<boolean> {
-  const fields = { ...namesIn(event), tries };
-  if (event.type === 'effect.contradicted') log.error(fields, "An effect's records contradict each other.");
-  if (!notify) {
-    if (needsPerson(event)) log.warn(fields, 'An event needs a person, and the config has no `notify` to tell one.');
-    return true;
-  }
-  try {
-    await within(HOOK_TIMEOUT_MS, (signal) => notify(event, { signal }), stopping);
-    return true;
-  } catch (error) {
-    const givingUp = tries >= MAX_TRIES;
-    log[givingUp ? 'error' : 'warn'](
-      { ...fields, cause: messageOf(error) },
-      `The notify hook failed${givingUp ? ' for good' : ''}.`,
-    );
-    if (!givingUp) await postponeEvent(database.sql, event.id, Math.min(500 * 2 ** tries, 3_600_000));
-    return givingUp;
+function noticeFor(hook: Hook, event: TaskEvent): Notice | [] {
+  if ('notify' in hook)
+    return hook.notify.wants?.(event) === false ? [] : { hook: hook.name, event, afterMs: 0, withinMs: 0 };
+  const placing = hook.digest.place(event);
+  return placing ? { hook: hook.name, event, ...placing } : [];
+}
+
+const noticesFor = (hooks: Hook[], events: TaskEvent[]): Notice[] =>
+  hooks.flatMap((hook) => events.flatMap((event) => noticeFor(hook, event)));
+
+/** Empties the outbox into a notice for each hook that wants an event. */
+export async function handOutEvents({ database, hooks, log }: Services, stopping: AbortSignal): Promise<void> {
+  let more = await hasDueEvents(database.sql);
+  while (more && !stopping.aborted) {
+    more = await database.transaction(async (sql) => {
+      const events = await takeEvents(sql, MOVED_AT_ONCE);
+      await addNotices(sql, noticesFor(hooks, events));
+      for (const event of events) {
+        if (event.type === 'effect.contradicted')
+          log.error(namesIn(event), "An effect's records contradict each other.");
+        if (hooks.length === 0 && needsPerson(event))
+          log.warn(namesIn(event), 'An event needs a person, and the config has no `notify` to tell one.');
+      }
+      return events.length === MOVED_AT_ONCE;
+    });
   }
 }
 
-/** Empties the outbox. It runs beside the tasks and not in them, so a broken hook holds nothing up. */
-export async function deliverEvents(services: Services, stopping: AbortSignal): Promise<void> {
+async function tryLater({ database, log }: Services, hook: string, events: TaskEvent[], error: unknown): Promise<void> {
+  const [first] = events;
+  if (!first) return;
+  const cause = messageOf(error);
+  log.warn({ ...namesIn(first), hook, events: events.length, cause }, 'The notify hook failed.');
+  const spent = new Set(await postponeNotices(database.sql, hook, events, MAX_FAILURES));
+  const givenUp = events.filter(({ id }) => spent.has(id));
+  for (const event of givenUp) log.error({ ...namesIn(event), hook, cause }, 'The notify hook failed for good.');
+  await deleteNotices(database.sql, hook, givenUp);
+}
+
+async function sendEach(services: Services, hook: string, notify: Notify, stopping: AbortSignal): Promise<void> {
   const { sql } = services.database;
-  const deliveries = await leaseEvents(sql, BATCH_SIZE, 2 * HOOK_TIMEOUT_MS);
-  const done = await Promise.all(
-    deliveries.map(async (each) => ((await deliver(services, each, stopping)) ? [each.event.id] : [])),
-  );
-  if (deliveries.length > 0) await deleteEvents(sql, done.flat());
-  if (deliveries.length === BATCH_SIZE && !stopping.aborted) await deliverEvents(services, stopping);
+  while (!stopping.aborted) {
+    const events = await leaseNotices(sql, hook, SENT_AT_ONCE, LEASE_MS);
+    const ends = await Promise.allSettled(
+      events.map((event) => within(HOOK_TIMEOUT_MS, (signal) => notify(event, { signal }), stopping)),
+    );
+    const sent = events.filter((_, index) => ends[index]?.status === 'fulfilled');
+    const failed = events.filter((_, index) => ends[index]?.status === 'rejected');
+    await deleteNotices(sql, hook, sent);
+    await tryLater(services, hook, failed, ends.find((end) => end.status === 'rejected')?.reason);
+    // A hook that is down gets one round a second, and not all that a run has raised.
+    if (events.length < SENT_AT_ONCE || sent.length === 0) return;
+  }
+}
+
+async function postTopic(services: Services, hook: string, digest: Digest, stopping: AbortSignal): Promise<void> {
+  const { sql } = services.database;
+  const topic = await takeTopic(sql, hook, LEASE_MS);
+  if (topic === undefined) return;
+  const notices = await noticesOn(sql, hook, topic, EVENTS_PER_MESSAGE);
+  const news = notices.flatMap(({ event, moot }) => (moot ? [] : event));
+  let gapMs = MESSAGE_GAP_MS;
+  try {
+    await within(HOOK_TIMEOUT_MS, (signal) => digest.post(news, { signal }), stopping);
+    const all = notices.map(({ event }) => event);
+    await deleteNotices(sql, hook, all);
+  } catch (error) {
+    // Not `instanceof`, because a config may import another copy of this package.
+    gapMs = Math.max(gapMs, (error as Partial<Busy>).retryAfterMs ?? 0);
+    // Only those that were due have failed, or a stream of new events would use up the tries of the first.
+    const failed = notices.flatMap(({ event, due }) => (due ? event : []));
+    await tryLater(services, hook, failed, error);
+  }
+  await freeHook(sql, hook, gapMs);
+}
+
+/** One round for one hook. */
+export async function deliverEvents(services: Services, hook: Hook, stopping: AbortSignal): Promise<void> {
+  await handOutEvents(services, stopping);
+  if ('notify' in hook) await sendEach(services, hook.name, hook.notify, stopping);
+  else await postTopic(services, hook.name, hook.digest, stopping);
+}
+
+const kindOf = ({ name }: { name: string }): string | undefined => name.split(' ')[0];
+
+/**
+ * Gives what a hook was still owed when it left the config to those that came in its place, such as the same hook with
+ * its URL mended. Hooks that were listed beside it have had those events already.
+ */
+export async function reviewHooks({ database, hooks, log }: Services, stopping: AbortSignal): Promise<void> {
+  const names = hooks.map(({ name }) => name);
+  for (const gone of await seeHooks(database.sql, names)) {
+    const newcomers = hooks.filter(({ name }) => !gone.listedWith.includes(name));
+    const alike = newcomers.filter((hook) => kindOf(hook) === kindOf(gone));
+    const heirs = alike.length > 0 ? alike : newcomers;
+    let more = heirs.length > 0 || gone.forGood;
+    while (more && !stopping.aborted) {
+      more = await database.transaction(async (sql) => {
+        const events = await takeOwed(sql, gone.name, MOVED_AT_ONCE);
+        await addNotices(sql, noticesFor(heirs, events));
+        for (const event of heirs.length === 0 ? events.filter(needsPerson) : [])
+          log.error({ ...namesIn(event), hook: gone.name }, 'A hook left the config before it got this event.');
+        return events.length > 0;
+      });
+    }
+  }
+}
+
+/** Each hook has a chore of its own, so none waits for another. */
+export function notifyingChores(services: Services): Chore[] {
+  const rounds = services.hooks.map((hook) => (signal: AbortSignal) => deliverEvents(services, hook, signal));
+  if (rounds.length === 0) rounds.push((signal) => handOutEvents(services, signal));
+  return [
+    { everyMs: 10_000, run: (signal) => reviewHooks(services, signal) },
+    ...rounds.map((run) => ({ everyMs: 1000, run })),
+  ];
 }

@@ -25,10 +25,10 @@ function approvers({ approvers: { size }, warnings }: Setup, besideDev: boolean)
 }
 
 function notify(setup: Setup): Verdict {
-  if (setup.notify) return 'events go to the hook';
+  if (setup.hooks.length > 0) return `events go to ${setup.hooks.map(({ name }) => name).join(', ')}`;
   return {
     warning:
-      'The config has no `notify`, so nobody is told of a request, or of a payment that was not made. Only the log has them. Add one, such as `webhook({ url, secret })`.',
+      'The config has no `notify`, so nobody is told of a request, or of a payment that was not made. Only the log has them. Add one, such as `slack({ url, inbox })` or `webhook({ url, secret })`.',
   };
 }
 

@@ -26,7 +26,8 @@ async function unfinished({ rows, bank, temporal }, clerk) {
     union all select 'the request ' || id from requests where outcome is null
     union all select 'the watch ' || key from watches
     union all select 'the undo of ' || task_id from undos where ended_at is null
-    union all select 'an event of ' || coalesce(task_id, 'a freeze') from events`);
+    union all select 'an event of ' || coalesce(task_id, 'a freeze') from events
+    union all select 'a notice for ' || hook from notices`);
   const names = stored.map(({ name }) => name);
   for await (const { workflowId } of temporal.workflow.list({ query: "ExecutionStatus = 'Running'" }))
     if (!workflowId.startsWith('witness:')) names.push(`the workflow ${workflowId}`);

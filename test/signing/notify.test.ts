@@ -47,6 +47,7 @@ describe.concurrent('events', () => {
     );
     expect(headers['webhook-id']).toBe(event.id);
     expect(Math.abs(headers['webhook-timestamp'] - Date.now() / 1000)).toBeLessThan(300);
+    expect(event).toMatchObject({ amount: request.amount, payee: 'Nordwind GmbH', batch: null });
     expect(event.request).toMatchObject({ id: request.id, amount: request.amount, payee: 'Nordwind GmbH' });
 
     await sign(request);

@@ -528,6 +528,28 @@ function checkLines({ before, rows, events }) {
   }
 }
 
+/** Whatever its type, an event about a payment says whom it pays, how much, and in which batch. */
+function checkEventFacts({ before, rows, events }) {
+  const factsOf = ({ amount, payee }) => [amount?.value, amount?.currency, payee].join();
+  for (const event of events.filter(({ factsChecked }) => !factsChecked)) {
+    event.factsChecked = true;
+    const task = rows.tasks.find(({ id }) => id === event.taskId);
+    if (!task) continue;
+    must(event.batch === task.batch, 'an event lacks its batch', `${event.type} of ${task.id}`);
+    const direct = task.agent.startsWith('call:');
+    for (const about of [event, ...(event.left ?? [])]) {
+      // A move may change a call's facts after it has raised the event.
+      const sources = about.request
+        ? rows.requests.filter(({ id }) => id === about.request.id).map(({ body }) => body)
+        : [...before.calls, ...rows.calls].filter((call) =>
+            about.key ? call.key === about.key : direct && call.taskId === task.id,
+          );
+      const carried = sources.length === 0 || sources.some((source) => factsOf(source) === factsOf(about));
+      must(carried, 'an event lacks the amount or payee of its payment', `${event.type} of ${task.id}`);
+    }
+  }
+}
+
 function checkBatches({ rows, events }) {
   for (const { id, batch } of rows.tasks.filter((task) => task.batch)) {
     const last = (test) => events.findLastIndex(test);
@@ -566,6 +588,7 @@ export function checkMove(world) {
   for (const call of rows.calls)
     if (call.status && !before.calls.some(({ key, status }) => key === call.key && status)) checkResult(world, call);
   checkLines(world);
+  checkEventFacts(world);
   for (const { key } of provider.sends) checkState(world, key, effectOf(rows, key)?.state ?? 'absent');
   checkContradictions(world);
   checkReturns(world);

@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import pg from 'pg';
 import { openDatabase } from '../../store/database.js';
+import { takeEvents } from '../../store/events.js';
 import { createDatabase, migrate } from '../../store/schema.js';
 
 /** Found before PostgreSQL's own functions of these names. Each reading of the clock takes a millisecond. */
@@ -68,12 +69,11 @@ export async function openLedger(serverUrl) {
 
 /** The rows that the checker and the moves read. It takes the events as `notify` would, and sets the clock. */
 export async function look(sql, now) {
+  const events = await takeEvents(sql, 1_000_000);
   const [rows] = await sql`
-    with delivered as (delete from events where happens_at <= now() returning task_id, details)
-    select (select json_agg(delivered) from delivered) as events,
-      (select json_agg(t order by id) from (select id, tenant, subject, state, stop, undoes, run, batch from tasks) t) as tasks,
+    select (select json_agg(t order by id) from (select id, tenant, subject, state, stop, undoes, run, batch, agent from tasks) t) as tasks,
       (select json_agg(c order by "taskId", key) from (
-        select key, task_id as "taskId", tool, status, replayed, replays, edits, shown, delay from calls where mutating) c) as calls,
+        select key, task_id as "taskId", tool, status, replayed, replays, edits, shown, delay, amount, payee from calls where mutating) c) as calls,
       (select json_agg(e order by key) from (
         select key, task_id as "taskId", tool, state, settlement, fence, stub, undoes, amount_minor as cents from effects) e) as effects,
       (select json_agg(r order by task_id, number) from (
@@ -90,5 +90,5 @@ export async function look(sql, now) {
       (select json_agg(task_id) from undos where ended_at is null) as undos,
       (select json_agg(json_build_object('key', key, 'due', due_at <= now())) from watches) as watches,
       setval('simulator.ms', greatest(${now}::bigint, pg_sequence_last_value('simulator.ms'))) as now`;
-  return Object.fromEntries(Object.entries(rows).map(([name, value]) => [name, value ?? []]));
+  return Object.fromEntries(Object.entries({ ...rows, events }).map(([name, value]) => [name, value ?? []]));
 }

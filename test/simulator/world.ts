@@ -250,7 +250,7 @@ export class World {
       if (!bodies.has(request.body)) bodies.set(request.body, JSON.parse(request.body));
       request.body = bodies.get(request.body);
     }
-    this.events.push(...events.map(({ task_id: taskId, details }) => ({ taskId, ...details })));
+    this.events.push(...events);
     for (const { jws, request, receipt } of receipts) {
       const decision = [...this.decisions, ...this.dropouts].find(
         (each) => each.jws === jws && each.body.id === request,
