@@ -25,6 +25,7 @@ import { createRetriever } from '../tool-registry/retrieval/retriever.js';
 import { workflowBundle } from './bundle.js';
 import { choresOf } from './chores.js';
 import { createLogger } from './log.js';
+import { keepHeapsSmall } from './memory.js';
 import { serving } from './serving.js';
 import { TemporalWorker } from './temporal-worker.js';
 import { startWatchdog } from './watchdog.js';
@@ -140,6 +141,7 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
     const perQueue = queues.map((queue) => optionsFor(queue, services, loop, settings.payloadKeys !== undefined));
 
     await bindNamespace(database.sql, namespace);
+    await keepHeapsSmall();
     const watchdog = startWatchdog(target, log);
     closers.push(watchdog.stop);
     const interceptors = { activity: [watchdog.interceptor] };

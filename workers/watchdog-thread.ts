@@ -3,7 +3,7 @@ import { Session } from 'node:inspector';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parentPort, workerData } from 'node:worker_threads';
 import type { Connection } from '@temporalio/client';
-import type { Blockage, Change, Running, WatchdogSetup } from './watchdog.js';
+import type { Blockage, Running, WatchdogSetup } from './watchdog.js';
 
 // Time is counted in ticks, so that a process which is paused as a whole does not seem blocked when it wakes.
 const TICK_MS = 250;
@@ -11,11 +11,16 @@ const TICKS_PER_HEARTBEAT = 4;
 /** After a minute the other activities are left to time out, and so move to another worker. */
 const PATIENCE_TICKS = 240;
 
-const { namespace, connectionOptions, pulse, probe } = workerData as WatchdogSetup;
-const running = new Map<string, Running>();
-parentPort?.on('message', (change: Change) =>
-  'began' in change ? running.set(change.began.token, change.began) : running.delete(change.ended),
-);
+const { namespace, connectionOptions, pulse, board, probe } = workerData as WatchdogSetup;
+
+function readBoard(): Running[] {
+  try {
+    return JSON.parse(Buffer.from(board.subarray(0, board.indexOf(0))).toString());
+  } catch {
+    // It was being written, so the event loop turns.
+    return [];
+  }
+}
 
 let connection: Promise<Connection> | undefined;
 
@@ -31,20 +36,20 @@ async function heartbeat({ token }: Running): Promise<void> {
 }
 
 /** The inspector can interrupt busy code, and so ask whose it is. This opens no port. */
-function askWhoBlocks(answer: (culprit: Running | undefined) => void): Session {
+function askWhoBlocks(answer: (token: unknown) => void): Session {
   const session = new Session();
   session.connectToMainThread();
   const expression = `globalThis[Symbol.for(${JSON.stringify(probe)})]?.()`;
-  session.post('Runtime.evaluate', { expression }, (error, reply) => error || answer(running.get(reply.result.value)));
+  session.post('Runtime.evaluate', { expression }, (error, reply) => error || answer(reply.result.value));
   return session;
 }
 
 /** Returns once the pulse has left `last`. */
-async function standIn(last: number): Promise<void> {
-  const suspects = [...new Set([...running.values()].flatMap(({ tool }) => tool ?? []))];
+async function standIn(last: number, running: Running[]): Promise<void> {
+  const suspects = [...new Set(running.flatMap(({ tool }) => tool ?? []))];
   let culprit: Running | undefined;
-  const session = askWhoBlocks((found) => {
-    culprit = found;
+  const session = askWhoBlocks((token) => {
+    culprit = readBoard().find((each) => each.token === token);
   });
   const since = Date.now() - TICKS_PER_HEARTBEAT * TICK_MS;
   const blockage = (): Blockage => {
@@ -52,7 +57,7 @@ async function standIn(last: number): Promise<void> {
     return { blockedMs: Date.now() - since, ...(culprit ? { taskId, activity, tool } : { suspects }) };
   };
   for (let ticks = TICKS_PER_HEARTBEAT; Atomics.load(pulse, 0) === last; ticks++) {
-    const kept = ticks < PATIENCE_TICKS ? [...running.values()] : [culprit ?? []].flat();
+    const kept = ticks < PATIENCE_TICKS ? readBoard() : [culprit ?? []].flat();
     // One that fails is as good as none, and the next follows.
     if (ticks % TICKS_PER_HEARTBEAT === 0) for (const each of kept) heartbeat(each).catch(() => {});
     if (ticks === PATIENCE_TICKS) {
@@ -70,5 +75,6 @@ for (let last = 0, still = 0; ; await sleep(TICK_MS)) {
   const now = Atomics.load(pulse, 0);
   still = now === last ? still + 1 : 0;
   last = now;
-  if (still >= TICKS_PER_HEARTBEAT && running.size > 0) await standIn(last);
+  const running = still >= TICKS_PER_HEARTBEAT ? readBoard() : [];
+  if (running.length > 0) await standIn(last, running);
 }

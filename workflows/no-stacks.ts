@@ -1,3 +1,2 @@
-// Temporal records a stack for every promise, which is a third of the sandbox's work. A task's current details say
-// what it waits for, and its errors carry no stack in any case.
+// A stack would point into the bundle, which has no source map. A task's current details say what it waits for.
 Error.stackTraceLimit = 0;

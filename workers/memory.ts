@@ -1,0 +1,56 @@
+// V8 sizes its heaps by the machine, so on a large one half of a worker is garbage that has not been collected yet.
+// These settings hold for the whole process. None of them limits what a task may hold.
+import { Session } from 'node:inspector/promises';
+import { PerformanceObserver } from 'node:perf_hooks';
+import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
+
+const FLAGS = [
+  // A full collection comes once the heap has grown by so much. V8 would let it grow fourfold.
+  '--heap-growing-percent=20',
+  // A new thread would otherwise wait for hundreds of megabytes before its first.
+  '--initial-old-space-size=24',
+  // Optimising the HTTP parser of `fetch` takes over 20 MB, which the allocator then keeps.
+  '--no-wasm-tier-up',
+  '--no-wasm-dynamic-tiering',
+];
+
+/** Both halves of the main thread's space for new objects. V8 would take up to 128 MB, and less costs more CPU. */
+const YOUNG_BYTES = 8 * 2 ** 20;
+
+/** Whoever gives Node a size for that space has taken V8's tuning in hand. */
+const isTunedByUser = (): boolean =>
+  [...process.execArgv, process.env.NODE_OPTIONS ?? ''].some((flags) => /semi[-_]space/.test(flags));
+
+/** A thread that is running has its maximum already, so all that can be set is whether the space grows towards it. */
+function capYoungSpace(): void {
+  let current = 0;
+  const adjust = (): void => {
+    const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space');
+    const factor = young && young.space_size < 0.75 * YOUNG_BYTES ? 2 : 1;
+    if (factor !== current) setFlagsFromString(`--semi-space-growth-factor=${factor}`);
+    current = factor;
+  };
+  adjust();
+  // V8 shrinks the space of an idle worker, which must then be allowed to grow again.
+  new PerformanceObserver(adjust).observe({ entryTypes: ['gc'] });
+}
+
+/** Only the inspector can ask V8 to give back the room that loading took. This opens no port. */
+async function shrink(): Promise<void> {
+  const session = new Session();
+  session.connect();
+  await session.post('HeapProfiler.collectGarbage');
+  // Not from within the inspector's own callback.
+  setImmediate(() => session.disconnect());
+}
+
+let applied = false;
+
+/** Call it once the modules are loaded, and before any thread starts. */
+export async function keepHeapsSmall(): Promise<void> {
+  if (applied || isTunedByUser()) return;
+  applied = true;
+  for (const flag of FLAGS) setFlagsFromString(flag);
+  capYoungSpace();
+  await shrink();
+}
