@@ -37,9 +37,13 @@ function foundQueued({ id, subject, agent, error, fingerprint }: Submission): Fo
 
 /** By ID. */
 export async function findTasksOrSubmissions(sql: Sql, ids: string[]): Promise<Map<string, Found>> {
+  const known = await findTasks(sql, ids);
+  const knownIds = new Set(known.map(({ id }) => id));
+  const rest = ids.filter((id) => !knownIds.has(id));
   // In the order in which admission moves a task, so that it is not missed in between.
-  const queued = (await findSubmissions(sql, ids)).map(foundQueued);
-  const admitted = (await findTasks(sql, ids)).map((task) => {
+  const queued = rest.length > 0 ? (await findSubmissions(sql, rest)).map(foundQueued) : [];
+  const meanwhile = rest.length > 0 ? await findTasks(sql, rest) : [];
+  const admitted = [...known, ...meanwhile].map((task) => {
     return { id: task.id, owner: task.subject, agent: task.agent, admitted: true, task, row: task };
   });
   return new Map([...queued, ...admitted].map((found) => [found.id, found]));

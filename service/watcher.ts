@@ -1,5 +1,7 @@
 const TICK_MS = 10;
 const LONGEST_PAUSE_MS = 320;
+/** A statement is slow when the machine is busy, so the next follows only after so many times its duration. */
+const REST_FACTOR = 4;
 
 interface Waiter {
   id: string;
@@ -12,7 +14,7 @@ interface Waiter {
 export class Watcher {
   private readonly waiters = new Set<Waiter>();
   private timer: NodeJS.Timeout | undefined;
-  private reading = false;
+  private restUntil = 0;
 
   /** `arrived` says which of these IDs are no longer to be waited for. */
   constructor(private readonly arrived: (ids: string[]) => Promise<string[]>) {}
@@ -41,17 +43,18 @@ export class Watcher {
       this.timer = undefined;
     }
     const now = performance.now();
-    const due = this.reading ? [] : [...this.waiters].filter(({ dueAt }) => dueAt <= now);
+    const due = now < this.restUntil ? [] : [...this.waiters].filter(({ dueAt }) => dueAt <= now);
     if (due.length === 0) return;
-    this.reading = true;
+    this.restUntil = Infinity;
     const ids = due.map(({ id }) => id);
     const over = new Set(await this.arrived(ids).catch(() => ids));
-    this.reading = false;
+    const answeredAt = performance.now();
+    this.restUntil = answeredAt + Math.min(REST_FACTOR * (answeredAt - now), LONGEST_PAUSE_MS / 4);
     for (const waiter of due) {
       if (over.has(waiter.id)) waiter.wake();
       // Pauses double with a wait's age, and end on their own multiples, so that long waits share their statements.
       const pauseMs = Math.min(
-        TICK_MS * 2 ** Math.ceil(Math.log2(1 + (now - waiter.since) / (8 * TICK_MS))),
+        TICK_MS * 2 ** Math.ceil(Math.log2(1 + (now - waiter.since) / (24 * TICK_MS))),
         LONGEST_PAUSE_MS,
       );
       waiter.dueAt = (Math.floor(now / pauseMs) + 1) * pauseMs;

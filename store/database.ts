@@ -136,6 +136,8 @@ export function openDatabase(given: string | DatabaseTarget): Database & { conne
     connectionString: url,
     max: 10,
     connectionTimeoutMillis: 5000,
+    // A new session has cold caches and no plans, so one is kept through a lull. Networks drop it after four minutes.
+    idleTimeoutMillis: 180_000,
     keepAlive: true,
     allowExitOnIdle: true,
     // So that `begin` and `commit` need no round trips of their own.
