@@ -48,5 +48,5 @@ test('the tarball holds every file that the README links to', () => {
   const { files } = JSON.parse(readFileSync('package.json', 'utf8'));
   const links = [...readFileSync('README.md', 'utf8').matchAll(/\]\((?!\w+:)([^)#]+)/g)].map(([, file]) => file);
   expect(links.length).toBeGreaterThan(5);
-  expect(links.filter((link) => !files.includes(link.split('/')[0]))).toEqual([]);
+  expect(links.filter((link) => !files.includes(link) && !files.includes(link.split('/')[0]))).toEqual([]);
 });

@@ -6,7 +6,7 @@ import { serve } from '../child.js';
 import type { RunLine } from '../job.js';
 import { getInvoice, pay, setup } from '../worker-setup.js';
 
-/** The best of those that were tried, which bench/README.md lists. */
+/** Fewer than the pool, so that the workflows themselves have connections. */
 const AT_ONCE = 16;
 const POOL_SIZE = 20;
 /** A message wakes its workflow at once. By default each one that waits also asks the database every ten seconds. */
