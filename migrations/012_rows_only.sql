@@ -52,7 +52,7 @@ create table deliveries (
   touched_at timestamptz not null default now()
 );
 create index deliveries_unjudged on deliveries (task_id, id) where receipt is null;
-create index deliveries_by_age on deliveries ((receipt is null), touched_at);
+create index deliveries_judged on deliveries (touched_at) where receipt is not null;
 
 -- Each worker says every few seconds that it is there.
 create table workers (

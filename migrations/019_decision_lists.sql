@@ -18,6 +18,9 @@ create index decision_lists_passing on decision_lists (created_at) where not kep
 
 alter table deliveries alter column jws drop not null, add column list_id uuid, add column place integer;
 create index deliveries_of_list on deliveries (list_id) where list_id is not null;
+-- Without the entries of lists. The planner takes any index of all that is unjudged for a short one, and would read it
+-- whole for each task of a list.
+create index deliveries_signalled on deliveries (touched_at) where receipt is null and list_id is null;
 
 -- `place` and `path` prove that the entry is in the list.
 alter table decisions alter column jws drop not null, add column list_id uuid, add column place integer, add column path bytea;

@@ -76,10 +76,10 @@ export async function saveReceipts(sql: Sql, judged: { id: string; receipt: Rece
 export function takeOverdueDeliveries(sql: Sql, count: number): Promise<Delivery[]> {
   return sql<Delivery>`
     with dropped as (
-      delete from deliveries where (receipt is null) = false and touched_at < now() - interval '1 h'
+      delete from deliveries where receipt is not null and touched_at < now() - interval '1 h'
     ), due as (
       update deliveries set touched_at = now() where id in (
-        select id from deliveries where (receipt is null) = true and touched_at < now() - interval '2 s'
+        select id from deliveries where receipt is null and list_id is null and touched_at < now() - interval '2 s'
         order by touched_at limit ${count} for no key update skip locked
       ) returning id, task_id, request_id
     )
