@@ -1,6 +1,7 @@
 // Signing here, sending the signature, and reading back whether it counted.
 
 import type { KeyObject } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
 import { readPrivateKey } from '../auth/approver-keys.js';
 import { sign, signDecision } from '../auth/decision.js';
 import { type Choice, decisionOnList, entryOn, type ListEntry } from '../protocol/decision.js';
@@ -22,7 +23,7 @@ export interface ListSigning extends Pick<Signing, 'key' | 'reason'> {
   /** As `pending` returned them. One with a warning can only be rejected in this way. */
   requests: OpenRequest[];
   verdict: Exclude<Verdict, 'edit' | 'answer'>;
-  /** Told about every second how many have been judged. */
+  /** Told every few seconds how many have been judged. */
   onProgress?(judged: number): void;
 }
 
@@ -37,7 +38,8 @@ export interface Decided extends Omit<Receipt, 'counted'> {
 
 type Outcome = Output<'sendDecisionList'>;
 
-const WAIT = '1s';
+/** Each answer has a receipt for every entry, so a longer list is asked about more seldom. */
+const ENTRIES_PER_SECOND_WAITED = 10_000;
 /** A list that has not moved for this long is left to the workers. */
 const PATIENCE_MS = 30_000;
 const NO_RECEIPT = 'The server gave no receipt.';
@@ -67,16 +69,27 @@ async function sendList(
   entries: ListEntry[],
   onProgress: (judged: number) => void,
 ): Promise<Outcome['receipts']> {
-  let outcome = await service.call('sendDecisionList', { decision, entries, wait: WAIT });
+  const wait = `${Math.ceil(entries.length / ENTRIES_PER_SECOND_WAITED)}s`;
+  let outcome = await service.call('sendDecisionList', { decision, entries, wait });
   for (let movedAt = Date.now(); outcome.judging && Date.now() - movedAt < PATIENCE_MS; ) {
     onProgress(judgedIn(outcome));
     // The list is stored, so the receipts so far are truer than an error would be.
-    const next = await service.call('getDecisionList', { id: outcome.id, wait: WAIT }).catch(() => undefined);
+    const next = await service.call('getDecisionList', { id: outcome.id, wait }).catch(() => undefined);
     if (!next) break;
     if (judgedIn(next) > judgedIn(outcome)) movedAt = Date.now();
     outcome = next;
   }
   return outcome.receipts;
+}
+
+/** The digests of a long list take seconds, during which the program's timers and sockets must still be served. */
+async function entriesOn(requests: OpenRequest[], verdict: Verdict): Promise<ListEntry[]> {
+  const entries: ListEntry[] = [];
+  for (const some of chunksOf(requests, limits.pageItems)) {
+    entries.push(...some.map((request) => entryOn(request, verdict)));
+    await setImmediate();
+  }
+  return entries;
 }
 
 /** One signature for each tenant's requests. The answers are in the order of `requests`. */
@@ -86,7 +99,7 @@ export async function decideAll(service: Service, signing: ListSigning): Promise
   const decided = new Map<string, Decided>();
   for (const [tenant, own] of groupBy(requests, (request) => request.tenant)) {
     for (const listed of chunksOf(own, limits.listEntries)) {
-      const entries = listed.map((request) => entryOn(request, verdict));
+      const entries = await entriesOn(listed, verdict);
       const decision = await sign(decisionOnList(tenant, entries, reason), key);
       const receipts = await sendList(service, decision, entries, (judged) =>
         onProgress?.(decided.size + judged),

@@ -1,4 +1,5 @@
 // What the money limits have left, for people to read. Only the claim decides, under its lock.
+import { groupBy } from '../../protocol/groups.js';
 import { formatMoney, fromMinor, toMinor } from '../../protocol/money.js';
 import {
   describeLimit,
@@ -8,6 +9,7 @@ import {
   type Spend,
   whyNeverAllowed,
 } from '../../protocol/money-limits.js';
+import { normalName } from '../../protocol/names.js';
 import { type Payee, samePayee } from '../../protocol/particulars.js';
 import { describeRules } from '../../protocol/request.js';
 import type { Sql } from '../../store/database.js';
@@ -26,7 +28,7 @@ export interface Headroom extends Usage, Payee {
   left: bigint;
 }
 
-interface Planned extends Spend {
+export interface Planned extends Spend {
   dueAt?: string;
 }
 
@@ -61,9 +63,13 @@ function shortfallIn({ tenant, limit, left, held }: Headroom, calls: Planned[], 
     minor: toMinor(amount),
     at: Math.max(now, dueAt ? Date.parse(dueAt) : now),
   }));
-  for (const end of [...new Set(sends.map(({ at }) => at))].sort((a, b) => a - b)) {
+  sends.sort((a, b) => a.at - b.at);
+  let [sum, oldest] = [0n, 0];
+  for (const [place, { minor, at: end }] of sends.entries()) {
+    sum += minor;
+    if (sends[place + 1]?.at === end) continue;
     const start = end - limit.windowMs;
-    const sum = sends.reduce((total, { minor, at }) => (start < at && at <= end ? total + minor : total), 0n);
+    for (let gone = sends[oldest]; gone && gone.at <= start; gone = sends[++oldest]) sum -= gone.minor;
     const headroom = start >= now ? toMinor(limit.max) : left > held ? left - held : 0n;
     if (sum <= headroom) continue;
     const to = limit.by ? ` to ${calls[0]?.payee}` : '';
@@ -73,22 +79,37 @@ function shortfallIn({ tenant, limit, left, held }: Headroom, calls: Planned[], 
   return undefined;
 }
 
+/** The calls that share each headroom of one limit and one tenant. The last of `headrooms` is for any other payee. */
+function sharing(headrooms: Headroom[], calls: Planned[]): { headroom: Headroom; calls: Planned[] }[] {
+  const general = headrooms.at(-1);
+  if (!general?.limit.by) return general ? [{ headroom: general, calls }] : [];
+  const nameOf = ({ payee }: Payee): string => normalName(payee ?? '');
+  const [byId, byName] = [groupBy(headrooms, ({ payeeId }) => payeeId), groupBy(headrooms, nameOf)];
+  return [...groupBy(calls, (call) => JSON.stringify([nameOf(call), call.payeeId])).values()].map((own) => {
+    const call = own[0] as Planned;
+    const candidates = [...((call.payeeId && byId.get(call.payeeId)) || []), ...(byName.get(nameOf(call)) ?? [])];
+    return { headroom: candidates.find((each) => samePayee(each, call)) ?? general, calls: own };
+  });
+}
+
 /** What the limits would make of these calls, if all were signed now. `headrooms` must cover their tenants. */
 export function shortfallsOf(limits: Limit[], headrooms: Headroom[], calls: Planned[], now = Date.now()): string[] {
   const hopeless: string[] = [];
-  const groups = new Map<string, { headroom: Headroom; calls: Planned[] }>();
-  for (const call of calls) {
+  const possible = calls.filter((call) => {
     const why = whyNeverAllowed(limits, call);
     if (why) hopeless.push(`${why} It is refused.`);
-    for (const limit of why ? [] : limitsOn(limits, call)) {
-      const ofLimit = headrooms.filter((headroom) => headroom.limit === limit && headroom.tenant === call.tenant);
-      const headroom = ofLimit.find((each) => samePayee(each, call)) ?? ofLimit.at(-1);
-      if (!headroom) continue;
-      const line = JSON.stringify(limitLine(limit, call.tenant, call));
-      const group = groups.get(line) ?? { headroom, calls: [] };
-      group.calls.push(call);
-      groups.set(line, group);
-    }
-  }
-  return [...hopeless, ...[...groups.values()].flatMap((group) => shortfallIn(group.headroom, group.calls, now) ?? [])];
+    return !why;
+  });
+  const shortfalls = [...groupBy(possible, ({ tenant }) => tenant)].flatMap(([tenant, own]) => {
+    const uses = own.flatMap((call) => limitsOn(limits, call).map((limit) => ({ limit, call })));
+    return [...groupBy(uses, ({ limit }) => limit)].flatMap(([limit, counted]) => {
+      const ofLimit = headrooms.filter((headroom) => headroom.limit === limit && headroom.tenant === tenant);
+      const groups = sharing(
+        ofLimit,
+        counted.map(({ call }) => call),
+      );
+      return groups.flatMap((group) => shortfallIn(group.headroom, group.calls, now) ?? []);
+    });
+  });
+  return [...hopeless, ...shortfalls];
 }

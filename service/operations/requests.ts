@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { z } from 'zod';
 import { requestIn } from '../../auth/decision.js';
 import { type Approver, type Approvers, grantedBy, whyIneligible, whyOutOfOffice } from '../../auth/quorum.js';
-import { headroomOf, shortfallsOf } from '../../engine/holds/headroom.js';
+import { headroomOf, type Planned, shortfallsOf } from '../../engine/holds/headroom.js';
 import { signaturesOf, votesOf } from '../../engine/requests/state.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { chunksOf, groupBy } from '../../protocol/groups.js';
@@ -52,11 +52,9 @@ export const UNJUDGED: Receipt = {
 const notOpen = (id: string): string =>
   `The request ${excerpt(id)} is not open: it was already decided, has expired, or does not exist. \`countersign pending\` lists the open ones.`;
 
-/** With the signatures that count under today's approvers. */
+/** With the signatures that count under today's approvers. `rows` are a page at most. */
 async function shown(sql: Sql, approvers: Approvers, rows: InboxRow[]): Promise<OpenRequest[]> {
-  const ids = rows.map(({ id }) => id);
-  const counted = await Promise.all(chunksOf(ids, limits.pageItems).map((some) => countedDecisions(sql, ...some)));
-  const decisions = groupBy(counted.flat(), ({ requestId }) => requestId);
+  const decisions = groupBy(await countedDecisions(sql, ...rows.map(({ id }) => id)), ({ requestId }) => requestId);
   const requests: OpenRequest[] = [];
   for (const row of rows) {
     const stored = decisions.get(row.id);
@@ -176,23 +174,25 @@ export const REQUEST_OPERATIONS = {
       const signer = known.get(keyId);
       if (!signer)
         throw new CountersignError('refused', 'The key belongs to no configured approver. Nothing was signed.');
-      const requests = await shown(sql, known, await requestsNamed(sql, scopeOf(caller), ids));
       const now = await clockOf(sql);
-      const reasons = requests.map((request) => {
-        const all = (verdict ? [verdict] : verdictsOf(request)).map((each) =>
-          whyCannotSign(signer, request, each, now),
-        );
-        return all.every(Boolean) ? all[0] : undefined;
-      });
-      const calls = requests.flatMap(({ kind, tool, amount, warnings, ...request }, index) =>
-        kind === 'approval' && tool && amount && !warnings && !reasons[index] ? { ...request, tool, amount } : [],
-      );
+      const cannotSign: { id: string; reason: string }[] = [];
+      const calls: Planned[] = [];
+      // A page at a time, so that a long list holds neither its bodies nor the pool's connections.
+      for (const page of chunksOf([...new Set(ids)], limits.pageItems)) {
+        for (const request of await shown(sql, known, await requestsNamed(sql, scopeOf(caller), page))) {
+          const { id, kind, tenant: owner, tool, amount, payee, payeeId, dueAt, warnings } = request;
+          const reasons = (verdict ? [verdict] : verdictsOf(request)).map((each) =>
+            whyCannotSign(signer, request, each, now),
+          );
+          const reason = reasons.every(Boolean) && reasons[0];
+          if (reason) cannotSign.push({ id, reason });
+          else if (kind === 'approval' && tool && amount && !warnings)
+            calls.push({ tenant: owner, tool, amount, payee, payeeId, dueAt });
+        }
+      }
       const config = await publishedConfig(sql, link.settings.taskQueue);
       const headrooms = await headroomOf(sql, config?.limits ?? [], [...new Set(calls.map((call) => call.tenant))]);
-      return {
-        cannotSign: requests.flatMap(({ id }, index) => (reasons[index] ? { id, reason: reasons[index] } : [])),
-        overLimits: shortfallsOf(config?.limits ?? [], headrooms, calls),
-      };
+      return { cannotSign, overLimits: shortfallsOf(config?.limits ?? [], headrooms, calls) };
     },
   }),
 
