@@ -1,9 +1,14 @@
 import { redact } from '../protocol/errors.js';
-import { visible } from '../protocol/text.js';
+import { clip, visible } from '../protocol/text.js';
+
+const PROGRESS_AFTER_MS = 2000;
+const REDRAW_MS = 500;
 
 const writeOut = process.stdout.write.bind(process.stdout);
 let json = false;
 let printed = false;
+/** Whether a line of progress stands on stderr. */
+let drawn = false;
 
 export const wantsJson = (): boolean => json;
 
@@ -27,8 +32,39 @@ export function print(value: unknown, lines: string[]): void {
   printed = true;
 }
 
-/** Progress and hints, on stderr. */
+export const showsProgress = (): boolean => Boolean(process.stderr.isTTY) && process.env.TERM !== 'dumb';
+
+/** Replaces the line of progress. One that wrapped could not be taken back, so it is cut. */
+function draw(line: string): void {
+  if (line || drawn) process.stderr.write(`\r\u001b[K${clip(visible(line), (process.stderr.columns || 80) - 1)}`);
+  drawn = line !== '';
+}
+
+/** Once `work` has taken two seconds, one line on a terminal says what it does. The line is gone when the work is. */
+export async function withProgress<Result>(
+  doing: string,
+  work: (say: (doing: string) => void) => Promise<Result>,
+): Promise<Result> {
+  const started = Date.now();
+  let said = doing;
+  const redraw = (): void => {
+    const ms = Date.now() - started;
+    if (ms >= PROGRESS_AFTER_MS) draw(`${said} (${Math.floor(ms / 1000)} s)`);
+  };
+  const timer = showsProgress() ? setInterval(redraw, REDRAW_MS) : undefined;
+  try {
+    return await work((text) => {
+      said = text;
+    });
+  } finally {
+    clearInterval(timer);
+    draw('');
+  }
+}
+
+/** Hints, on stderr. */
 export function note(...lines: string[]): void {
+  draw('');
   process.stderr.write(asText(lines.map((line) => redact(line))));
 }
 

@@ -160,6 +160,7 @@ export interface TaskFilter {
   agent?: string;
   batch?: string;
   status?: TaskState;
+  skipAsking?: 'true';
 }
 
 /** Open tasks first, and the newest first. The open ones are read first, so that one which ends in between is not missed. */
@@ -189,6 +190,7 @@ export async function tasksWithEffects(
 export async function pendingRequests(
   service: Service,
   { tenant, batch, kind, role }: RequestFilter = {},
+  onProgress?: (read: number) => void,
 ): Promise<OpenRequest[]> {
   // A server is not taken at its word: the request itself must say so.
   const wanted = (request: OpenRequest): boolean =>
@@ -196,8 +198,12 @@ export async function pendingRequests(
     (batch === undefined || request.batch === batch) &&
     (kind === undefined || request.kind === kind) &&
     isForRole(request, role);
-  const listed = await listAll(service, 'listRequests', { tenant, batch, kind, role });
-  return [...new Map(listed.filter(wanted).map((request) => [request.id, request])).values()];
+  const byId = new Map<string, OpenRequest>();
+  for await (const page of pagesOf(service, 'listRequests', { tenant, batch, kind, role })) {
+    for (const request of page.filter(wanted)) byId.set(request.id, request);
+    onProgress?.(byId.size);
+  }
+  return [...byId.values()];
 }
 
 /** One open request, or an approved one that can still be rejected. */

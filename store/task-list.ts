@@ -10,6 +10,7 @@ export interface TaskFilter {
   batch?: string;
   status?: TaskState;
   ended?: boolean;
+  skipAsking?: boolean;
 }
 
 export interface TaskRow extends Summary {
@@ -22,7 +23,7 @@ export interface TaskRow extends Summary {
 /** Newest first, with those that are queued or were refused. With no worker `served`, every open task waits. */
 export async function taskRows(
   sql: Sql,
-  { tenant, subject, agent, batch, status, ended }: TaskFilter,
+  { tenant, subject, agent, batch, status, ended, skipAsking = false }: TaskFilter,
   served: boolean,
   { after = LATEST, count }: Slice,
 ): Promise<Placed<TaskRow>[]> {
@@ -51,6 +52,12 @@ export async function taskRows(
       and (${state}::text is null or state = ${state})
       and (${!ended} or state <> 'running')
       and (${!open} or (${!served} or waits) = ${status === 'waiting'})
+      and not (${skipAsking} and state = 'running'
+        and exists (select from requests where task_id = task.id and outcome is null and kind = 'approval' offset 0)
+        and not exists (
+          select from calls where task_id = task.id and mutating
+            and (status is not null or exists (select from effects where key = calls.key offset 0)) offset 0
+        ))
     order by created_at desc, id desc limit ${count}`;
   return rows.map(({ micros, ...item }) => ({ item, position: { micros, id: item.id } }));
 }

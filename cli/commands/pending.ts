@@ -3,7 +3,7 @@ import { pendingRequests, type RequestFilter } from '../../client/calls.js';
 import type { OpenRequest } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { table } from '../format.js';
-import { note, print } from '../output.js';
+import { note, print, withProgress } from '../output.js';
 import { addFilter } from '../selection.js';
 import { withService } from '../service.js';
 import { ageOf, amountCell, noticesOf, timeLeft } from '../signing/request-view.js';
@@ -44,7 +44,9 @@ export function define(command: Command): void {
     .option('--batch <label>', "only this batch's requests")
     .action(async (filter: RequestFilter) => {
       await withService(async (service) => {
-        const requests = await pendingRequests(service, filter);
+        const requests = await withProgress('Reading the requests', (say) =>
+          pendingRequests(service, filter, (read) => say(`Reading the requests: ${read}`)),
+        );
         print(
           requests,
           requests.length > 0

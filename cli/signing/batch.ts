@@ -1,97 +1,120 @@
 // A payment run, as a treasurer reads and signs it.
 
 import type { KeyObject } from 'node:crypto';
-import { pendingRequests, type RequestFilter, tasksWithEffects } from '../../client/calls.js';
+import { pendingRequests, type RequestFilter, taskStatus, tasksWithEffects } from '../../client/calls.js';
 import { CountersignError } from '../../protocol/errors.js';
-import { keysOf } from '../../protocol/particulars.js';
 import { isForRole, type OpenRequest } from '../../protocol/request.js';
-import { gapsIn } from '../../protocol/review.js';
-import { hasEnded } from '../../protocol/task.js';
+import { gapsIn, reviewOf, type Task } from '../../protocol/review.js';
 import { excerpt } from '../../protocol/text.js';
 import type { Service } from '../../service/local.js';
+import { withProgress } from '../output.js';
 import { waitsInBrief } from '../tasks/status-text.js';
-import { choose, setApart, signChosen, sortOut } from './many.js';
+import { choose, showList, signChosen, summaryOf } from './many.js';
 import { gapLines } from './not-done.js';
-import { checkBeforeSigning } from './preflight.js';
-import { requestTable, tally, totalFields, totalsOf } from './request-table.js';
-import { type Field, labelled } from './request-view.js';
+import { checkBeforeSigning, type Preflight } from './preflight.js';
+import { counted, tally } from './request-table.js';
 import type { SignOptions } from './sign.js';
-import { display } from './terminal.js';
 
-function originsOf(requests: OpenRequest[]): Field[] {
-  const keys = requests.flatMap((request) => keysOf(request).map((key) => `${key} of ${request.tenant}`));
-  return [
-    ['Done once', tally(keys).filter((line) => !line.startsWith('1 x'))],
-    ['Why', tally(requests.map(({ detail }) => detail))],
-    ['Asked by', tally(requests.map(({ requester, tenant }) => `${requester} of ${tenant}`))],
-  ];
+export type BatchOptions = Omit<SignOptions, 'key'> & { full?: true };
+
+/** The HTTP door shows an approver the inbox, and not the tasks behind it. Of two requesters, one is someone else. */
+async function areTasksHidden(service: Service, approvals: OpenRequest[]): Promise<boolean> {
+  if (service.settings.url === undefined) return false;
+  const [first] = approvals;
+  for (const request of [first, approvals.find(({ requester }) => requester !== first?.requester)]) {
+    try {
+      if (request) await taskStatus(service, request.taskId);
+    } catch (error) {
+      if (error instanceof CountersignError && error.code === 'not_found') return true;
+      throw error;
+    }
+  }
+  return false;
+}
+
+/** `tasks` lacks those of which their approvals say everything. They are read first, so one that begins to ask is not missed. */
+function readBatch(
+  service: Service,
+  { batch, tenant }: RequestFilter & { batch: string },
+): Promise<{ tasks: Task[]; approvals: OpenRequest[]; tasksHidden: boolean }> {
+  return withProgress('Reading the tasks', async (say) => {
+    const tasks = await tasksWithEffects(service, { batch, tenant, skipAsking: 'true' }, 'all');
+    const approvals = await pendingRequests(service, { batch, tenant, kind: 'approval' }, (read) =>
+      say(`Reading the requests: ${read}`),
+    );
+    if (tasks.length + approvals.length > 0)
+      return { tasks, approvals, tasksHidden: await areTasksHidden(service, approvals) };
+    const which = service.settings.url ? 'that this token can see ' : '';
+    throw new CountersignError('not_found', `No task ${which}is in the batch "${excerpt(batch)}". Check the label.`);
+  });
 }
 
 /** Signs the list as it was displayed. A request that opens meanwhile waits for the next review. */
 export async function reviewBatch(
   service: Service,
-  { batch, tenant, role }: RequestFilter & { batch: string },
+  filter: RequestFilter & { batch: string },
   key: KeyObject,
-  { yes, reason }: Omit<SignOptions, 'key'>,
+  { yes, reason, full }: BatchOptions,
 ): Promise<void> {
-  const approvals = await pendingRequests(service, { batch, tenant, kind: 'approval' });
-  const tasks = await tasksWithEffects(service, { batch, tenant }, 'all');
-  if (tasks.length + approvals.length === 0) {
-    const which = service.settings.url ? 'that this token can see ' : '';
-    throw new CountersignError('not_found', `No task ${which}is in the batch "${excerpt(batch)}". Check the label.`);
-  }
-  // The HTTP door shows an approver the inbox, and not the tasks behind it.
-  const seen = new Set(tasks.map(({ taskId }) => taskId));
-  const tasksHidden = service.settings.url !== undefined && approvals.some(({ taskId }) => !seen.has(taskId));
+  const { batch, role } = filter;
+  const { tasks, approvals, tasksHidden } = await readBatch(service, filter);
+  const foresee = (requests: OpenRequest[]): Promise<Preflight> =>
+    withProgress('Checking your key and the limits', () => checkBeforeSigning(service, key, requests, 'approve'));
   const forRole = approvals.filter((request) => isForRole(request, role));
-  let preflight = await checkBeforeSigning(service, key, forRole, 'approve');
-  const sorted = sortOut(forRole, preflight);
-  const { offered, warned } = sorted;
+  const listed = reviewOf(forRole, 'approve', await foresee(forRole));
+  const { offered } = listed;
 
-  const asking = new Set(approvals.map(({ taskId }) => taskId));
-  const notReady = tasks.filter(({ taskId, status }) => !asking.has(taskId) && status !== 'completed');
-  const completedTasks = tasks.filter(({ status }) => status === 'completed').length;
-  const forOtherRoles = approvals.length - forRole.length;
-  const gaps = gapsIn(tasks);
-  const counts = `${offered.length} to approve, ${warned.length} set apart`;
-  const others = `${notReady.length} not ready, ${completedTasks} completed`;
-  display([
-    ...requestTable(offered),
-    '',
-    ...labelled([
-      ...setApart(sorted),
-      ['Other roles', forOtherRoles > 0 ? `${forOtherRoles} more, not listed` : null],
+  const gaps = gapsIn(tasks, approvals);
+  const { notReady, notDone, tasksNotDone } = gaps;
+  showList(
+    listed,
+    full,
+    [
+      ['Why', tally(offered.map(({ detail }) => detail))],
+      ['Asked by', tally(offered.map(({ requester, tenant }) => `${requester} of ${tenant}`))],
+    ],
+    [
       [
         'Not ready',
-        notReady
-          .filter((task) => !hasEnded(task))
-          .map(({ taskId, status, waitingFor }) => `${taskId} (${waitsInBrief(waitingFor) || status})`),
+        notReady.map(({ taskId, status, waitingFor }) => `${taskId} (${waitsInBrief(waitingFor) || status})`),
       ],
       ['Not done', gapLines(gaps)],
-      ...originsOf(offered),
-      ['Batch', `${batch}: ${counts}${tasksHidden ? '' : `, ${others}`}`],
-      ['Not known', tasksHidden ? 'Which of its tasks ask for nothing. That takes the scope countersign:read.' : null],
-    ]),
-  ]);
+    ],
+  );
 
-  const chosen = await choose(offered, 'approve', yes, async (kept) => {
-    if (kept !== offered) preflight = await checkBeforeSigning(service, key, kept, 'approve');
-    return [...totalFields(kept), ['Over a limit', preflight.overLimits]];
+  const completedTasks = tasks.filter(({ status }) => status === 'completed').length;
+  const forOtherRoles = approvals.length - forRole.length;
+  const undone = new Set([...notDone, ...tasksNotDone].map(({ taskId }) => taskId)).size;
+  let kept = listed;
+  await choose(offered, 'approve', yes, async (requests) => {
+    if (requests !== offered) kept = reviewOf(requests, 'approve', { ...(await foresee(requests)), cannotSign: [] });
+    const completed = completedTasks > 0 ? `, ${counted(completedTasks, 'task')} completed` : '';
+    return [
+      ['Batch', `${batch}: ${requests.length} to approve${completed}`],
+      ['Not known', tasksHidden ? 'Which of its tasks ask for nothing. That takes the scope countersign:read.' : null],
+      ...summaryOf(listed, kept, [
+        forOtherRoles > 0 && `${forOtherRoles} for other roles`,
+        notReady.length > 0 && `${notReady.length} not ready`,
+        undone > 0 && `${undone} NOT DONE`,
+      ]),
+    ];
   });
+
+  const asking = new Set(approvals.map(({ taskId }) => taskId));
+  const silent = tasks.filter(({ taskId, status }) => !asking.has(taskId) && status !== 'completed');
   await signChosen(
     service,
-    { ...sorted, chosen },
-    { verdict: 'approve', reason, key },
+    listed,
+    { requests: kept.offered, verdict: 'approve', reason, key },
     {
-      ...{ batch, totals: totalsOf(chosen), notReady: notReady.map(({ taskId, status }) => ({ taskId, status })) },
-      ...{
-        completedTasks,
-        ...(tasksHidden && { tasksHidden }),
-        notDone: gaps.notDone,
-        tasksNotDone: gaps.tasksNotDone,
-        forOtherRoles,
-        overLimits: preflight.overLimits,
-      },
+      batch,
+      notReady: silent.map(({ taskId, status }) => ({ taskId, status })),
+      completedTasks,
+      ...(tasksHidden && { tasksHidden }),
+      notDone,
+      tasksNotDone,
+      forOtherRoles,
+      overLimits: kept.toCheck.overLimits,
     },
   );
 }

@@ -3,16 +3,15 @@ import { pendingRequests, showRequest } from '../../client/calls.js';
 import type { ListSigning } from '../../client/signing.js';
 import { CountersignError } from '../../protocol/errors.js';
 import type { OpenRequest, RequestKind, Verdict } from '../../protocol/request.js';
+import { reviewOf } from '../../protocol/review.js';
 import type { Service } from '../../service/local.js';
 import { isOfTool, type Selection } from '../selection.js';
 import { AT_ONCE, withService } from '../service.js';
 import { unlockKey } from './key.js';
-import { choose, setApart, signChosen, sortOut } from './many.js';
+import { choose, showList, signChosen, summaryOf } from './many.js';
 import { checkBeforeSigning } from './preflight.js';
-import { requestTable, totalFields, totalsOf } from './request-table.js';
-import { labelled, wordFor } from './request-view.js';
+import { wordFor } from './request-view.js';
 import { checkChoice, type SignOptions } from './sign.js';
-import { display } from './terminal.js';
 
 export type ResolveOptions = SignOptions & Selection & { kind?: RequestKind };
 
@@ -41,20 +40,19 @@ export async function resolveMany(
         ? await pMap(new Set(ids), (id) => showRequest(service, id), { concurrency: AT_ONCE })
         : await matching(service, verdict, options);
     for (const request of requests) await checkChoice(request, { verdict });
-    const sorted = sortOut(requests, await checkBeforeSigning(service, key, requests, verdict));
-    const { offered } = sorted;
+    const foreseen = await checkBeforeSigning(service, key, requests, verdict);
+    const listed = reviewOf(requests, verdict, foreseen);
+    const { offered } = listed;
     const mayLand = offered.flatMap(({ notBefore }) => notBefore ?? []).sort();
-    display([
-      ...requestTable(offered),
-      '',
-      ...labelled([
-        ...setApart(sorted),
-        ['May land till', mayLand.slice(-1).map((last) => `${last}; not-applied and retry count only after that`)],
-        ['Your reason', reason],
-      ]),
+    // In full, since each row has what to look for at the provider.
+    showList(listed, true, [
+      ['May land till', mayLand.slice(-1).map((last) => `${last}; not-applied and retry count only after that`)],
+      ['Your reason', reason],
     ]);
-    const chosen = await choose(offered, wordFor(verdict), yes, totalFields);
-    await signChosen(service, { ...sorted, chosen }, { verdict, reason, key }, { totals: totalsOf(chosen) });
+    const chosen = await choose(offered, wordFor(verdict), yes, (kept) =>
+      summaryOf(listed, reviewOf(kept, verdict, foreseen)),
+    );
+    await signChosen(service, listed, { requests: chosen, verdict, reason, key });
     if (offered.length < requests.length) process.exitCode = 1;
   });
 }

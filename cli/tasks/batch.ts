@@ -5,7 +5,6 @@ import { listTasks, type Submission, startTask } from '../../client/calls.js';
 import { type RunOrder, startRun, unlessAllRefused } from '../../client/run.js';
 import { checkExact } from '../../models/arguments.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
-import type { BatchTally } from '../../protocol/events.js';
 import { canonicalJson, hashOf } from '../../protocol/hash.js';
 import { checkLabel, taskIdOf } from '../../protocol/ids.js';
 import { type Refusal, type RunReport, runCall } from '../../protocol/run.js';
@@ -16,13 +15,11 @@ import { type Work, workOf } from '../../protocol/work.js';
 import type { Service } from '../../service/local.js';
 import { noWorker } from '../../service/status.js';
 import { badLine, sortLines } from '../jsonl.js';
-import { note } from '../output.js';
+import { note, withProgress } from '../output.js';
 import { paced } from './pace.js';
 import { missingWorker } from './status-text.js';
 
 const QUEUED_AT_ONCE = 32;
-const PROGRESS_EVERY_MS = 2000;
-
 const TASKS_NAMED = 20;
 
 const agentLine = z.strictObject({
@@ -137,11 +134,12 @@ async function startAgents(
   const [first] = await pMap(lines.slice(0, 1), start);
   const absent = first && missingWorker(first);
   if (absent && !begun) noteNoWorker(service);
-  const progress = setInterval(() => note(`${tasks.length + refused.length} of ${lines.length}`), PROGRESS_EVERY_MS);
   const rest = lines.slice(1);
-  await (absent ? pMap(rest, start, { concurrency: QUEUED_AT_ONCE }) : paced(rest, start)).finally(() =>
-    clearInterval(progress),
-  );
+  await withProgress<unknown>(`Starting ${lines.length} tasks`, (say) => {
+    const next = (line: Line): ReturnType<typeof start> =>
+      start(line).finally(() => say(`Starting: ${tasks.length + refused.length} of ${lines.length}`));
+    return absent ? pMap(rest, next, { concurrency: QUEUED_AT_ONCE }) : paced(rest, next);
+  });
   const among = (ids: Set<string>): string[] => tasks.flatMap(({ taskId }) => (ids.has(taskId) ? taskId : []));
   return { batch, tasks, refused, unpaid: among(unpaid), lost: among(lost) };
 }
@@ -153,10 +151,8 @@ async function startCalls(
 ): Promise<RunReport> {
   const order = { id: batch, token, calls: lines.map(({ call }) => call) };
   const numbers = lines.map(({ line }) => line);
-  const slow = setTimeout(() => note(`Starting ${lines.length} calls.`), PROGRESS_EVERY_MS);
-  const onProgress = (tally: BatchTally): void => note(countsLine(tally));
-  const { served, ...report } = await startRun(service, order, { numbers, onProgress }).finally(() =>
-    clearTimeout(slow),
+  const { served, ...report } = await withProgress(`Starting ${lines.length} calls`, (say) =>
+    startRun(service, order, { numbers, onProgress: (tally) => say(countsLine(tally)) }),
   );
   if (!served) noteNoWorker(service);
   return report;
@@ -168,7 +164,7 @@ export async function startBatch(service: Service, order: FileOrder): Promise<Ru
   checkLabel('batch', batch);
   // Only the door knows which claim names the tenant there.
   const tenant = service.settings.url ? undefined : tenantIn(token, service.settings.tenantClaim);
-  const { lines, calls, bad } = await readTasks(file, batch, tenant);
+  const { lines, calls, bad } = await withProgress('Reading the file', () => readTasks(file, batch, tenant));
   const reports = calls.length > 0 ? [await startCalls(service, order, calls)] : [];
   if (lines.length > 0) reports.push(await startAgents(service, order, lines, Boolean(reports[0]?.tasks.length)));
   const inOrder = <Item extends { line: number }>(items: Item[]): Item[] => items.sort((a, b) => a.line - b.line);

@@ -6,7 +6,7 @@ import type { RunReport } from '../../protocol/run.js';
 import { countsLine } from '../../protocol/tally.js';
 import { hasEnded, paidNothing } from '../../protocol/task.js';
 import type { Service } from '../../service/local.js';
-import { note, print } from '../output.js';
+import { note, print, showsProgress, withProgress } from '../output.js';
 import { AT_ONCE } from '../service.js';
 import { type FileOrder, reportLines, startBatch } from './batch.js';
 import { exitCodeOfAll, undoneLines } from './ending.js';
@@ -16,23 +16,13 @@ function failureLines({ taskId, status, error }: Task): string[] {
   return status === 'completed' ? [] : [`${taskId}: ${[status, error?.message].filter(Boolean).join(': ')}`];
 }
 
-/** Tells the batch's counts whenever they have changed, until it is stopped. A larger batch is counted more seldom. */
-function showProgress(service: Service, id: string, tenant: string, size: number): () => void {
-  let told = '';
-  const tell = async (): Promise<void> => {
-    const line = countsLine(await service.call('getBatch', { id, tenant }));
-    if (line !== told) note(line);
-    told = line;
-  };
-  const timer = setInterval(() => tell().catch(() => {}), 2000 + size / 5);
-  return () => clearInterval(timer);
-}
-
 /** A run's lines end in their order as a rule. So once the last has, one list gives nearly all of them. */
-async function awaitAll(service: Service, { batch, tasks }: RunReport): Promise<Task[]> {
+async function awaitAll(service: Service, { batch, tasks }: RunReport, say: (doing: string) => void): Promise<Task[]> {
   const last = tasks.at(-1)?.taskId ?? '';
   const tenant = tenantOf(last);
-  const stop = showProgress(service, batch, tenant, tasks.length);
+  const count = async (): Promise<void> => say(countsLine(await service.call('getBatch', { id: batch, tenant })));
+  // A larger batch is counted more seldom.
+  const counting = showsProgress() ? setInterval(() => count().catch(() => {}), 2000 + tasks.length / 5) : undefined;
   try {
     await taskResult(service, last);
     const listed = (await tasksWithEffects(service, { batch, tenant }, 'all')).filter(hasEnded);
@@ -41,7 +31,7 @@ async function awaitAll(service: Service, { batch, tasks }: RunReport): Promise<
       concurrency: AT_ONCE,
     });
   } finally {
-    stop();
+    clearInterval(counting);
   }
 }
 
@@ -50,7 +40,7 @@ export async function runFile(service: Service, { wait, ...order }: FileOrder & 
   const report = await startBatch(service, order);
   if (wait) {
     note(...reportLines(file, report), 'Waiting for them to end. Ctrl-C leaves them running.');
-    const ended = await awaitAll(service, report);
+    const ended = await withProgress('Waiting', (say) => awaitAll(service, report, say));
     const tasks = report.tasks.map((task, index) => ({ ...task, status: ended[index]?.status }));
     const completed = ended.filter(({ status }) => status === 'completed');
     print(

@@ -104,6 +104,9 @@ export const TASK_OPERATIONS = {
       batch: text.optional(),
       status: z.enum(['running', 'waiting', 'completed', 'failed', 'cancelled']).optional(),
       ended: flag.optional(),
+      skipAsking: flag
+        .optional()
+        .describe('Leave out each task that waits for an approval, and has sent or ended no mutating call.'),
       effects: flag.optional().describe('Give each task with its effects.'),
       ...PAGING,
     }),

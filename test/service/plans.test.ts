@@ -53,7 +53,7 @@ const each = (name, ...filters) => filters.map((filter) => [name, filter]);
 
 /** Each list, with each of its filters. */
 const LISTS = [
-  ...each('listTasks', {}, { effects: 'true' }, { ended: 'true' }, { ended: 'false' }),
+  ...each('listTasks', {}, { effects: 'true' }, { ended: 'true' }, { ended: 'false' }, { skipAsking: 'true' }),
   ...each('listTasks', ...['running', 'waiting', 'completed', 'failed', 'cancelled'].map((status) => ({ status }))),
   ...each('listTasks', ...['pay', 'rare', 'none'].flatMap((name) => [{ agent: name }, { batch: name }])),
   ...each('listRequests', {}, { role: 'cfo' }, { kind: 'approval' }, { kind: 'question' }, { kind: 'loop' }),

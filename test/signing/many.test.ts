@@ -52,7 +52,16 @@ describe.concurrent('review', () => {
     await ask([{ id: 'twice' }, { id: 'twice', memo: 'reminder' }], { batch });
     const { stdout } = await run(['review', '--batch', batch, '--key', 'treasury.pem']);
     expect(stdout).toMatch(/Not done +acme\/odd: pay_invoice/);
-    expect(stdout).toMatch(/Done once +2 x pay:twice of acme/);
+    expect(stdout).toMatch(/Done once +#1 and #2: pay:twice\n.*Left out +1 NOT DONE\nCheck above +1 business key/s);
+  });
+
+  test('--batch names what a task has not done, though it still asks', async () => {
+    const batch = 'mixed';
+    await ask({ id: 'plain' }, { batch });
+    const partly = await ask([{ id: 'part1' }, { id: 'part2' }], { batch });
+    await sign(partly, 'treasury', { verdict: 'reject' });
+    const { stdout } = await run(['review', '--batch', batch, '--key', 'treasury.pem']);
+    expect(stdout).toMatch(/Not done +acme\/part1: pay_invoice.*\(rejected\)\n\nBatch +mixed: 2 to approve/);
   });
 
   test("--batch with --role counts other roles' approvals apart, and says who asked", async () => {
@@ -91,13 +100,17 @@ describe.concurrent('review', () => {
     ]);
     const terminal = atTerminal(['review', '--batch', 'march', '--key', 'treasury.pem', '--json']);
     await terminal.answer('on these 3?', '2 9\r');
-    await terminal.answer(/Nothing was struck.*on these 3\?/s, '2\r');
+    await terminal.answer(/Nothing was struck.*on these 3\?/s, 'show 2\r');
+    await terminal.answer(/Request +acme\/m2#1.*Digest.*Total.*on these 3\?/s, '2\r');
     await terminal.answer('on these 2?', 'y\r');
     const { code, stdout, stderr } = await terminal.ended;
 
     const [before, after] = stderr.replace(/\n +> /g, '').split('\nStruck');
-    expect(before).toMatch(/1 +Alder Paper +1,250.00 CHF +now +pay_invoice +acme\/m1#1\n +Preview +iban: DE00m1/);
-    expect(before).toMatch(/3 +Nordwind GmbH +1,250.00 CHF +2099-03-31 /);
+    expect(before).toMatch(/1 +Alder Paper +1,250.00 CHF +acme\/m1#1 +iban: DE00m1/);
+    expect(before).toMatch(
+      /3 +Nordwind GmbH +1,250.00 CHF +acme\/m3#1 +\[due 2099-03-31].*\n += 2 payments +3,250.00 CHF/,
+    );
+    expect(before).toMatch(/Left out +1 set apart, for 1,250.00 CHF; 1 not for you\n/);
     expect(before).toMatch(/Set apart +acme\/warned#1.*\n +Warning +A new account/);
     expect(before).toMatch(/Over a limit +3,250.00 CHF will not fit .* 3,000.00 CHF left. What goes over waits/);
     expect(after).toMatch(/Total +2,500.00 CHF in 2 of them\n(?!Over)/);

@@ -1,17 +1,19 @@
 // What a signer reads, worked out with no server.
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { withProgress } from '../../cli/output.js';
 import { asChange } from '../../cli/signing/choice.js';
 import { placesIn } from '../../cli/signing/many.js';
 import { gapLines } from '../../cli/signing/not-done.js';
 import { requestTable } from '../../cli/signing/request-table.js';
-import { describeChoice, describeRequest } from '../../cli/signing/request-view.js';
+import { describeChoice, describeRequest, labelled } from '../../cli/signing/request-view.js';
 import { decisionLines, trySign } from '../../cli/signing/sign.js';
-import { gapsIn } from '../../protocol/review.js';
+import { gapsIn, reviewOf } from '../../protocol/review.js';
 import { people } from './desk.js';
 
 const amount = { value: '1250.00', currency: 'EUR' };
 const request = {
   ...{ id: 'acme/a#1', kind: 'approval', detail: 'It needs 1 cfo.', tool: 'pay', amount, payee: 'Alder' },
+  taskId: 'acme/a',
   businessKey: null,
   ...{ args: { id: 'A' }, preview: { id: 'A', iban: 'DE1', payee: 'Alder' }, policy: {}, signatures: [] },
   ...{ openedAt: new Date().toISOString(), trail: ['Goal: Pay.'] },
@@ -34,11 +36,71 @@ test('a warning is said once and last, and a notice apart from the trail', () =>
   expect(shown).toMatch(/Edited by +eve.*Notice +Eve has left.*Due +2030.*\nWARNING +New account.\nDigest/s);
 });
 
-test('the table says each field once, and no text passes for another field or column', () => {
-  const payee = 'Bob   1.00 EUR';
-  const shown = text(requestTable([request, { ...request, payee, preview: null, args: { memo: 'x, iban: DE2' } }]));
-  expect(shown.match(/Alder|id: A/g)).toEqual(['Alder', 'id: A']);
-  expect(shown).toMatch(/Bob 1.00 EUR +1,250.00 EUR.*memo: "x, iban: DE2"\n +Whole payee Bob {3}1.00/s);
+describe('the table', () => {
+  function tableOf(changes, columns) {
+    const requests = changes.map((change) => ({ ...request, args: {}, ...change }));
+    const { lines, legend } = requestTable(reviewOf(requests, 'approve', { cannotSign: [], overLimits: [] }), columns);
+    return { lines: lines.slice(1), legend: text(labelled(legend)) };
+  }
+
+  test('says each field once, and no text passes for another field, a remark or a column', () => {
+    const hostile = { payee: 'Bob   1.00 EUR', preview: null, args: { memo: 'x, iban: DE2', '[NEW]': '+1' } };
+    const { lines } = tableOf([{ args: { id: 'A' } }, hostile]);
+    expect(lines).toEqual([
+      expect.stringMatching(/^1 +Alder +1,250.00 EUR +acme\/a#1 +id: A +iban: DE1$/),
+      expect.stringMatching(
+        /^2 +Bob 1.00 EUR +1,250.00 EUR .*"Bob {3}1.00 EUR".*memo: "x, iban: DE2" +args."\[NEW]": "\+1"$/,
+      ),
+    ]);
+  });
+
+  test('has no raw minor units, and shows a field that differs from the column that it mostly repeats', () => {
+    const previews = [
+      { total: 125000, quantity: 125000 },
+      { total: 125000, quantity: 2, lines: [{ cents: 99 }] },
+      { total: 5, quantity: 3 },
+    ];
+    const { lines, legend } = tableOf(previews.map((preview) => ({ preview, account: 'DE1' })));
+    expect(lines.map((line) => line.replace(/ +/g, ' '))).toEqual([
+      '1 Alder 1,250.00 EUR acme/a#1 quantity: 125000',
+      '2 Alder 1,250.00 EUR acme/a#1 quantity: 2 lines[0].cents: 0.99 EUR',
+      '3 Alder 1,250.00 EUR acme/a#1 total: 0.05 EUR quantity: 3',
+      ' = 3 payments 3,750.00 EUR',
+    ]);
+    expect(legend).toMatch(/Not repeated +total = the amount in minor units.*In each +\[to DE1]/s);
+  });
+
+  test('counts and names the fields that have no room, and cuts none', () => {
+    const memo = 'm'.repeat(40);
+    const changes = [{ preview: { memo, po: 7 } }, { preview: null, payee: 'Birch' }];
+    const narrow = tableOf(changes, 60);
+    expect(narrow.lines[0]).toMatch(/acme\/a#1 {2}po: 7 {2}\+1$/);
+    expect(narrow.legend).toMatch(/Not shown.*memo \(1\)/s);
+    expect(tableOf(changes)).toMatchObject({
+      lines: [expect.stringContaining(memo), expect.anything()],
+      legend: expect.not.stringContaining('Not shown'),
+    });
+  });
+});
+
+test.each([
+  [true, 1900, []],
+  [true, 2100, ['Halfway (2 s)', '']],
+  [false, 9000, []],
+])('progress, with a terminal %s and after %d ms, is %j', async (isTTY, ms, drawn) => {
+  const written = [];
+  const stderr = vi.spyOn(process, 'stderr', 'get').mockReturnValue({ isTTY, write: (line) => written.push(line) });
+  vi.stubEnv('TERM', 'xterm');
+  vi.useFakeTimers();
+  onTestFinished(() => {
+    stderr.mockRestore();
+    vi.unstubAllEnvs().useRealTimers();
+  });
+  await withProgress('Starting', async (say) => {
+    say('Halfway');
+    vi.advanceTimersByTime(ms);
+  });
+  expect(written).toEqual(drawn.map((line) => `\r\u001b[K${line}`));
 });
 
 test.each([
