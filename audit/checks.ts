@@ -32,10 +32,8 @@ function whyUndecided(request: AuditedRequest, votes: Vote[]): string | undefine
   const rules = rulesFor(body, outcome);
   if (!rules) return `It is recorded as decided (${outcome}), which is not a verdict that it takes.`;
   const carrying = votes.filter(({ verdict }) => verdict === outcome).map(({ signer }) => signer);
-  const distinct = carrying.filter(
-    ({ subject, keyId }, index) =>
-      carrying.findIndex((other) => other.subject === subject || other.keyId === keyId) === index,
-  );
+  // Each key once, whoever is said to own it. That a person's several keys fill one seat is for `decides`.
+  const distinct = [...new Map(carrying.map((signer) => [signer.keyId, signer])).values()];
   if (!decides(outcome, rules, distinct)) {
     return `It is recorded as decided (${outcome}) without the signatures of ${describeRules(rules)}.`;
   }

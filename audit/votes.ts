@@ -1,6 +1,7 @@
 // Whose signature a recorded decision is, and what it says.
 import type { KeyObject } from 'node:crypto';
-import { keyIdOf, readPublicKey } from '../auth/approver-keys.js';
+import { keyIdOf, readPasskeyKey, readPublicKey } from '../auth/approver-keys.js';
+import { passkeyIn } from '../auth/assertion.js';
 import { ALTERED, verifyDecision } from '../auth/decision.js';
 import type { Approver, Approvers } from '../auth/quorum.js';
 import { type Choice, entryOn, type ListDecision, whySignedAlone } from '../protocol/decision.js';
@@ -12,16 +13,19 @@ export interface Vote extends Choice {
   signer: Approver;
 }
 
-/** With no list of approvers, the file is believed about whose key it is and that they held the role. */
-function signerAsClaimed({ subject, name, publicKey }: AuditedDecision, rules: Rule[]): Approvers {
+/** With no list of approvers, the file is believed about whose key it is, their role, and a passkey's origin. */
+function signerAsClaimed({ subject, name, publicKey, jws }: AuditedDecision, rules: Rule[]): Approvers {
+  const passkey = passkeyIn(jws);
   let key: KeyObject;
   try {
-    key = readPublicKey(publicKey);
+    key = (passkey ? readPasskeyKey : readPublicKey)(publicKey);
   } catch {
     return new Map();
   }
   const keyId = keyIdOf(key);
-  return new Map([[keyId, { subject, name, key, keyId, roles: rules.map(({ role }) => role), tenants: ['*'] }]]);
+  return new Map([
+    [keyId, { subject, name, key, keyId, passkey, roles: rules.map(({ role }) => role), tenants: ['*'] }],
+  ]);
 }
 
 /** By the deployment's clock. A signer's own could be set back to when the key was still good. */

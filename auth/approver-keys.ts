@@ -1,5 +1,6 @@
 import { createHash, createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
 import { CountersignError } from '../protocol/errors.js';
+import type { Passkey, StandIn } from '../protocol/passkey.js';
 import { lockKey } from './locked-key.js';
 
 /** PEM text: PKCS#8 for the private key, SPKI for the public. */
@@ -23,13 +24,16 @@ function derOf(pem: string, label: string): Buffer | undefined {
   return body === undefined ? undefined : Buffer.from(body.replace(/\\[rn]|\s/g, ''), 'base64');
 }
 
-function ed25519(read: () => KeyObject, problem: string): KeyObject {
-  let key: KeyObject;
+function keyFrom(read: () => KeyObject, problem: string): KeyObject {
   try {
-    key = read();
+    return read();
   } catch {
     throw new CountersignError('invalid_input', problem);
   }
+}
+
+function ed25519(read: () => KeyObject, problem: string): KeyObject {
+  const key = keyFrom(read, problem);
   if (key.asymmetricKeyType === 'ed25519') return key;
   throw new CountersignError(
     'invalid_input',
@@ -47,11 +51,30 @@ export function readPrivateKey(pem: string, passphrase = ''): KeyObject {
   );
 }
 
+const spki = (pem: string): KeyObject =>
+  createPublicKey({ key: derOf(pem, 'PUBLIC KEY') ?? '', format: 'der', type: 'spki' });
+
+/** Authenticators make keys for ES256, EdDSA or RS256. */
+export function readPasskeyKey(pem: string): KeyObject {
+  const key = keyFrom(() => spki(pem), 'The key is not a public key in SPKI PEM form, as the inbox prints it.');
+  const { asymmetricKeyType: type, asymmetricKeyDetails: { namedCurve, modulusLength = 0 } = {} } = key;
+  if (type === 'ed25519' || namedCurve === 'prime256v1' || (type === 'rsa' && modulusLength >= 2048)) return key;
+  throw new CountersignError('invalid_input', "A passkey's key is P-256, Ed25519, or RSA of 2,048 bits or more.");
+}
+
+/** A passkey in software for the inbox at `origin`, and the parts of its entry in the config. */
+export function standInFor(pem: string, origin: string): { standIn: StandIn; publicKey: string; passkey: Passkey } {
+  const key = readPrivateKey(pem);
+  const passkey = { id: keyIdOf(key), origin };
+  return {
+    standIn: { ...passkey, privateKey: key.export({ type: 'pkcs8', format: 'der' }).toString('base64url') },
+    publicKey: String(createPublicKey(key).export({ type: 'spki', format: 'pem' })),
+    passkey,
+  };
+}
+
 export function readPublicKey(pem: string): KeyObject {
-  return ed25519(
-    () => createPublicKey({ key: derOf(pem, 'PUBLIC KEY') ?? '', format: 'der', type: 'spki' }),
-    'The key is not a public key in SPKI PEM form, as `countersign keys new` prints it.',
-  );
+  return ed25519(() => spki(pem), 'The key is not a public key in SPKI PEM form, as `countersign keys new` prints it.');
 }
 
 /** The same for both halves of a key pair. */

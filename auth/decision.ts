@@ -12,14 +12,15 @@ import {
 } from '../protocol/decision.js';
 import { CountersignError } from '../protocol/errors.js';
 import { remembering } from '../protocol/groups.js';
-import { byteLength } from '../protocol/json.js';
+import { byteLength, isObject } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import { leafOf, type Proof, proves } from '../protocol/merkle.js';
+import { PASSKEY_ALGORITHM, PURPOSES, type Purpose } from '../protocol/passkey.js';
 import type { RequestBody } from '../protocol/request.js';
 import { keyIdOf } from './approver-keys.js';
+import { MISMATCH, passkeyIn, whyNotAsserted } from './assertion.js';
+import type { Approver, Approvers } from './quorum.js';
 
-// Identity tokens with this type are refused, and so are decisions without it.
-const TYPE = 'countersign-decision';
 const SIGNATURES_REMEMBERED = 256;
 
 const MALFORMED = { problem: 'This is not a signed decision.' };
@@ -27,7 +28,7 @@ export const ALTERED = 'What was signed is not what the request holds.';
 
 export async function sign(decision: Decision | ListDecision, key: KeyObject): Promise<string> {
   const jws = await new CompactSign(Buffer.from(JSON.stringify(decision)))
-    .setProtectedHeader({ alg: 'EdDSA', typ: TYPE, kid: keyIdOf(key) })
+    .setProtectedHeader({ alg: 'EdDSA', typ: PURPOSES.decision, kid: keyIdOf(key) })
     .sign(key);
   if (byteLength(jws) <= limits.decisionBytes) return jws;
   throw new CountersignError(
@@ -44,41 +45,64 @@ export async function signDecision(request: Pick<RequestBody, 'id'>, choice: Cho
  * A list's signature is asked about once for each of its requests. What is remembered is only that it fits a key, so an
  * approver who leaves the config stops counting at once.
  */
-const checksOf = remembering(SIGNATURES_REMEMBERED, (jws) => ({
-  header: decodeProtectedHeader(jws),
-  payloads: new WeakMap<KeyObject, Promise<unknown>>(),
-}));
+const checksOf = remembering(SIGNATURES_REMEMBERED, (jws) => {
+  const header = decodeProtectedHeader(jws);
+  return {
+    header,
+    passkey: header.alg === PASSKEY_ALGORITHM ? passkeyIn(jws) : undefined,
+    problems: new WeakMap<KeyObject, Promise<string | undefined>>(),
+    payload: claimsIn(jws),
+  };
+});
 
-/** Undefined if the signature does not match. */
-async function payloadOf(jws: string, key: KeyObject): Promise<unknown> {
-  const verified = await compactVerify(jws, key, { algorithms: ['EdDSA'] }).catch(() => undefined);
-  return verified && JSON.parse(Buffer.from(verified.payload).toString());
+type Keyholder = Pick<Approver, 'key' | 'passkey'>;
+
+/** The entry says how its key signs, so a passkey's key never counts without the checks of an assertion. */
+async function whyNotSigned(jws: string, { key, passkey }: Keyholder): Promise<string | undefined> {
+  if (passkey) return whyNotAsserted(jws, key, passkey);
+  return compactVerify(jws, key, { algorithms: ['EdDSA'] }).then(
+    () => undefined,
+    () => MISMATCH,
+  );
 }
 
 type Signers<Signer> = ReadonlyMap<string, Signer>;
 type Verified<Signed, Signer> = { decision: Signed; signer: Signer } | { problem: string };
 
 /** Every approver's signature is verified here. */
-async function verify<Signed, Signer extends { key: KeyObject }>(
+async function verify<Signed, Signer extends Keyholder>(
   jws: string,
   signers: Signers<Signer>,
   isWellFormed: (payload: unknown) => payload is Signed,
+  purpose: Purpose = 'decision',
 ): Promise<Verified<Signed, Signer>> {
   try {
-    const { header, payloads } = checksOf(jws);
-    if (header.typ !== TYPE) return MALFORMED;
-    const signer = signers.get(header.kid ?? '');
+    const { header, passkey, problems, payload } = checksOf(jws);
+    if (header.typ !== PURPOSES[purpose]) return MALFORMED;
+    const signer = passkey
+      ? [...signers.values()].find((each) => each.passkey?.id === passkey.id)
+      : signers.get(header.kid ?? '');
     if (!signer) return { problem: 'The key belongs to no configured approver.' };
-    if (!payloads.has(signer.key)) payloads.set(signer.key, payloadOf(jws, signer.key));
-    const decision = await payloads.get(signer.key);
-    if (decision === undefined) return { problem: 'The signature does not match.' };
-    return isWellFormed(decision) ? { decision, signer } : MALFORMED;
+    if (!problems.has(signer.key)) problems.set(signer.key, whyNotSigned(jws, signer));
+    const problem = await problems.get(signer.key);
+    if (problem) return { problem };
+    return isWellFormed(payload) ? { decision: payload, signer } : MALFORMED;
   } catch {
     return MALFORMED;
   }
 }
 
-export function verifyList<Signer extends { key: KeyObject }>(
+const hasNonce = (payload: unknown): payload is { nonce: string } =>
+  isObject(payload) && typeof payload.nonce === 'string' && /^[\w-]+$/.test(payload.nonce);
+
+/** Only a passkey signs in. A key file can be copied, so its owner needs a token too. */
+export async function verifySignIn(jws: string, approvers: Approvers): Promise<Verified<{ nonce: string }, Approver>> {
+  const passkeys = new Map([...approvers].filter(([, { passkey }]) => passkey));
+  const verified = await verify(jws, passkeys, hasNonce, 'signIn');
+  return verified === MALFORMED ? { problem: 'This is not a signed nonce.' } : verified;
+}
+
+export function verifyList<Signer extends Keyholder>(
   jws: string,
   signers: Signers<Signer>,
 ): Promise<Verified<ListDecision, Signer>> {
@@ -89,7 +113,7 @@ export function verifyList<Signer extends { key: KeyObject }>(
  * Checks the form and the signature, and for a list the proof that `entry` is in it. Whether the signer may decide the
  * request is for the caller.
  */
-export async function verifyDecision<Signer extends { key: KeyObject }>(
+export async function verifyDecision<Signer extends Keyholder>(
   jws: string,
   signers: Signers<Signer>,
   listed?: { entry: ListEntry; proof: Proof } | null,

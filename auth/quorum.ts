@@ -1,5 +1,6 @@
 import type { KeyObject } from 'node:crypto';
 import { normalName } from '../protocol/names.js';
+import type { Passkey } from '../protocol/passkey.js';
 import { describeRules, type RequestBody, type Rule, type Verdict } from '../protocol/request.js';
 
 export interface Approver {
@@ -10,19 +11,33 @@ export interface Approver {
   tenants: string[];
   keyId: string;
   key: KeyObject;
+  /** Set if the key is a passkey's, which signs only through WebAuthn. */
+  passkey?: Passkey;
   /** A deputy signs from one time up to another, in milliseconds. */
   from?: number;
   until?: number;
 }
 
+/** By key. One person may have several: passkeys, and one for the CLI. */
 export type Approvers = ReadonlyMap<string, Approver>;
 
 type Parties = Pick<RequestBody, 'tenant' | 'requester' | 'editors' | 'undo' | 'mandate'>;
 
+export const signsFor = ({ tenants }: Approver, tenant: string): boolean =>
+  tenants.includes(tenant) || tenants.includes('*');
+
+/** Whether this person has signed already. Their other key still counts if it brings a role that the rules need. */
+export function hasSigned(approver: Approver, signers: Approver[], rules: Rule[]): boolean {
+  const own = signers.filter(({ subject }) => normalName(subject) === normalName(approver.subject));
+  const isNew = (role: string): boolean =>
+    approver.roles.includes(role) && !own.some(({ roles }) => roles.includes(role));
+  return own.length > 0 && !rules.some(({ role }) => isNew(role));
+}
+
 /** Why this approver's signature cannot count towards these rules, or undefined if it can. */
 export function whyIneligible(approver: Approver, rules: Rule[], parties: Parties): string | undefined {
   const { tenant, requester, editors = [], undo, mandate } = parties;
-  if (!approver.tenants.includes(tenant) && !approver.tenants.includes('*')) {
+  if (!signsFor(approver, tenant)) {
     return `${approver.name} does not sign for the tenant ${tenant}.`;
   }
   const is = (subject: string): boolean => normalName(subject) === normalName(approver.subject);
@@ -52,7 +67,7 @@ export const grantedBy = (verdict: Verdict, { mandate }: Parties): Parties['mand
 
 /** Whether every seat gets a signer of its own. Someone with two roles fills one seat, whichever helps. */
 export function fillsSeats(rules: Rule[], entries: Pick<Approver, 'subject' | 'roles'>[]): boolean {
-  // Entries whose subjects differ only in spelling are one person.
+  // A person's keys fill one seat, also where their subjects differ in spelling.
   const signers = [...new Set(entries.map(({ subject }) => normalName(subject)))].map((person) =>
     entries.filter(({ subject }) => normalName(subject) === person),
   );

@@ -50,8 +50,10 @@ export interface ApproverEntry {
   /** The `sub` of this person's identity tokens, so that they cannot sign what they asked for. */
   subject: string;
   name?: string;
-  /** Ed25519, in SPKI PEM form. */
+  /** In SPKI PEM form. Ed25519, unless it is a passkey's. */
   publicKey: string;
+  /** For a passkey, as the inbox prints it: the credential's ID, and the origin on which alone it signs. */
+  passkey?: { id: string; origin: string };
   roles: string[];
   /** `'*'` stands for every tenant. */
   tenants: string[];
@@ -83,6 +85,8 @@ export interface Config<Agents extends readonly AgentDefinition[] = readonly Age
   /** Only `dev` runs without it. */
   identity?: IdentityConfig;
   approvers?: ApproverEntry[];
+  /** Where the approvers' page is served, such as `https://inbox.example.com`. The door admits no other page. */
+  inbox?: { origin: string };
   limits?: LimitEntry[];
   /** With `learn`, each tenant's successful calls improve its later searches. */
   retrieval?: { embedder?: Embedder; learn?: boolean };

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { keyIdOf, readPublicKey } from '../auth/approver-keys.js';
+import { keyIdOf, readPasskeyKey, readPublicKey } from '../auth/approver-keys.js';
 import { type Approver, type Approvers, canBeMet } from '../auth/quorum.js';
 import { messageOf } from '../protocol/errors.js';
 import type { Limit } from '../protocol/money-limits.js';
@@ -11,10 +11,23 @@ import type { ApproverEntry } from './define.js';
 
 const text = z.string().min(1);
 
+const EXPECTED_ORIGIN = 'expected an origin such as https://inbox.example.com or http://localhost:8701, with no path';
+
+/** Browsers make passkeys only for a domain's name, and over plain HTTP only on localhost. */
+const origin = z
+  .string()
+  .regex(/^(https:\/\/[^/?#@\s*[]+|http:\/\/localhost(:\d+)?)\/?$/i, { error: EXPECTED_ORIGIN, abort: true })
+  .refine((given) => URL.canParse(given), { error: EXPECTED_ORIGIN, abort: true })
+  .refine((given) => !/^[\d.]+$/.test(new URL(given).hostname), 'a passkey needs a name, and not an IP address')
+  .transform((given) => new URL(given).origin);
+
+export const inboxShape = z.strictObject({ origin });
+
 const approverShape = z.strictObject({
   subject: text,
   name: text.optional(),
   publicKey: text,
+  passkey: z.strictObject({ id: z.base64url().min(1), origin }).optional(),
   roles: z.array(text).min(1),
   tenants: z.array(text).min(1),
   from: dayOrTime.transform(Date.parse).nullish(),
@@ -27,22 +40,24 @@ function compileApprover(entry: ApproverEntry): Approver {
   if ((from ?? -Infinity) >= (until ?? Infinity)) throw mistake(owner, 'until', 'it must be later than `from`');
   const dates = { from: from ?? undefined, until: until ?? undefined };
   try {
-    const key = readPublicKey(publicKey);
+    const key = (approver.passkey ? readPasskeyKey : readPublicKey)(publicKey);
     return { ...approver, ...dates, name: approver.name ?? approver.subject, key, keyId: keyIdOf(key) };
   } catch (error) {
     throw mistake(owner, 'publicKey', messageOf(error));
   }
 }
 
-/** One person has one entry and one key, or they could fill two seats of a quorum. */
+/** A key has one entry, or it could fill two seats of a quorum. A person has any passkeys, and one key for the CLI. */
 export function compileApprovers(entries: ApproverEntry[]): Approvers {
   const approvers = entries.map(compileApprover);
-  for (const [property, field] of [
-    ['subject', 'subject'],
-    ['keyId', 'publicKey'],
-  ] as const) {
-    const twice = repeated(approvers.map((approver) => approver[property]));
-    const second = approvers.findLast((approver) => approver[property] === twice);
+  const unique: Record<string, (approver: Approver) => string | undefined> = {
+    subject: ({ subject, passkey }) => (passkey ? undefined : subject),
+    publicKey: ({ keyId }) => keyId,
+    'passkey.id': ({ passkey }) => passkey?.id,
+  };
+  for (const [field, read] of Object.entries(unique)) {
+    const twice = repeated(approvers.flatMap((approver) => read(approver) ?? []));
+    const second = twice && approvers.findLast((approver) => read(approver) === twice);
     if (second) throw mistake(`Approver "${excerpt(second.subject)}"`, field, 'it is listed twice');
   }
   return new Map(approvers.map((approver) => [approver.keyId, approver]));

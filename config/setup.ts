@@ -11,7 +11,7 @@ import type { Config } from './define.js';
 import { compileHooks, type Hook, hookList } from './hooks.js';
 import { checkIdentity } from './identity.js';
 import { checkControls, compileLimit, idlePatterns } from './limits.js';
-import { compileApprovers, unmeetablePolicies } from './people.js';
+import { compileApprovers, inboxShape, unmeetablePolicies } from './people.js';
 
 /** A config that has been checked, with its MCP servers connected. */
 export interface Setup {
@@ -38,6 +38,7 @@ const shape = z.strictObject({
   agents: list,
   identity: z.looseObject({}).optional(),
   approvers: list,
+  inbox: inboxShape.optional(),
   limits: list,
   retrieval: z
     .strictObject({ embedder: z.object({ doEmbed: callback }).optional(), learn: z.boolean().optional() })

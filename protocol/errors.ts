@@ -27,7 +27,7 @@ export class CountersignError extends Error {
 const CREDENTIALS = [
   /\beyJ[\w-]{8,}\.[\w-]*\.[\w.-]*/g,
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[^"-]*/g,
-  /\b(?:(?:cssk|whsec|gsk|xai|hf|[sr]k)[_-]|AIza)[\w*-]{12,}/g,
+  /\b(?:(?:cssk|cssi|whsec|gsk|xai|hf|[sr]k)[_-]|AIza)[\w*-]{12,}/g,
   /(?<=\b(?:Bearer|Basic) )[\w.~+/=-]{12,}/g,
   /(?<=:\/\/[^\s:/@"]{0,200}:)[^\s@"\\]{1,500}(?=@)/g,
   /(?<=:\/\/)[^\s:/@"\\]{16,500}(?=@)/g,

@@ -65,6 +65,12 @@ export const limits = {
   openWaitsPerCaller: 500,
   callerRequestsPerSecond: 100,
   callerBurst: 1000,
+  /** A passkey has this long to sign a nonce, and the sign-in then lasts this long. */
+  nonceMs: 5 * 60_000,
+  signInMs: 30 * 60_000,
+  /** Of each list on the inbox's first screen, and of what an approver has signed, which goes back this far. */
+  inboxItems: 200,
+  signedShownMs: 30 * 24 * 3_600_000,
   reasonChars: 2000,
   warningsPerCall: 20,
   /** Of a task's input, in a request's trail. */

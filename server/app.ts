@@ -2,6 +2,7 @@
 
 import { Hono, type HonoRequest, type MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
+import { cors } from 'hono/cors';
 import { z } from 'zod';
 import { checkExact } from '../models/arguments.js';
 import { messageOf } from '../protocol/errors.js';
@@ -9,16 +10,19 @@ import { tooLarge } from '../protocol/files.js';
 import { isObject, type JsonObject, nestsBeyond } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import type { Logger } from '../protocol/log.js';
+import { TENANT_HEADER } from '../protocol/passkey.js';
 import { excerpt } from '../protocol/text.js';
 import type { Caller } from '../service/caller.js';
 import type { GuardedService } from '../service/guarded.js';
-import type { Operation } from '../service/operation.js';
+import { type Operation, text } from '../service/operation.js';
 import { type Name, OPERATIONS, type Output, placesOf } from '../service/table.js';
 import { MCP_PATH, METADATA_PATH, metadataOf, protecting } from './mcp/authorization.js';
 import { openApiDocument } from './openapi.js';
 import { Problem, problemOf, responseOf } from './problem.js';
 
 type Env = { Variables: { caller: Caller } };
+
+const PREFLIGHT_KEPT_SECONDS = 7200;
 
 const misfit = (message: string, status = 400): Problem => new Problem(status, 'invalid_input', message);
 
@@ -62,12 +66,12 @@ async function exactBody(request: HonoRequest): Promise<JsonObject> {
   if (!/^application\/json\s*(;|$)/i.test(request.header('content-type') ?? ''))
     throw misfit('Send the body with "Content-Type: application/json".', 415);
   try {
-    const text = new TextDecoder('utf-8', { fatal: true }).decode(await request.arrayBuffer());
-    const body: unknown = JSON.parse(text);
+    const json = new TextDecoder('utf-8', { fatal: true }).decode(await request.arrayBuffer());
+    const body: unknown = JSON.parse(json);
     // Before the exact parser, which goes down by recursion. A run has its arguments three levels down.
     if (nestsBeyond(body, limits.nesting + 3))
       throw new Error(`It is nested too deeply: the limit is ${limits.nesting} levels.`);
-    checkExact(text);
+    checkExact(json);
     if (isObject(body)) return body;
     throw new Error('It must be an object.');
   } catch (error) {
@@ -104,8 +108,23 @@ async function inputOf(request: HonoRequest, operation: Operation): Promise<obje
   return { ...fields, ...request.query(), ...request.param() };
 }
 
-/** `closing` aborts when the server stops, which ends every wait. */
-export function createApp(service: GuardedService, log: Logger, closing: AbortSignal): Hono<Env> {
+function tenantIn(request: HonoRequest): string | undefined {
+  const header = request.header(TENANT_HEADER);
+  if (header === undefined) return undefined;
+  try {
+    return text.parse(decodeURIComponent(header));
+  } catch {
+    throw misfit(`${TENANT_HEADER} takes a tenant's name, percent-encoded.`);
+  }
+}
+
+/** `closing` aborts when the server stops, which ends every wait. `inboxes` are the origins of the pages that may call. */
+export function createApp(
+  service: GuardedService,
+  log: Logger,
+  closing: AbortSignal,
+  inboxes: string[] = [],
+): Hono<Env> {
   const app = new Hono<Env>();
   app.onError((error) => responseOf(problemOf(error, log)));
   app.notFound(({ req }) => {
@@ -113,6 +132,18 @@ export function createApp(service: GuardedService, log: Logger, closing: AbortSi
     return responseOf(new Problem(404, 'not_found', detail));
   });
 
+  if (inboxes.length > 0) {
+    const allowHeaders = ['authorization', 'content-type', TENANT_HEADER];
+    app.use(
+      '/v1/*',
+      cors({ origin: inboxes, allowMethods: ['GET', 'POST'], allowHeaders, maxAge: PREFLIGHT_KEPT_SECONDS }),
+    );
+  }
+
+  const admit: MiddlewareHandler<Env> = async (c, next) => {
+    c.set('caller', await service.stranger(c.req.raw.signal));
+    await next();
+  };
   const identify: MiddlewareHandler<Env> = async (c, next) => {
     const left = new AbortController();
     const leave = (): void => left.abort();
@@ -120,10 +151,8 @@ export function createApp(service: GuardedService, log: Logger, closing: AbortSi
     for (const signal of [closing, c.req.raw.signal]) signal.addEventListener('abort', leave);
     if (closing.aborted) leave();
     try {
-      c.set(
-        'caller',
-        await service.authenticate(/^Bearer +(\S+)$/i.exec(c.req.header('authorization') ?? '')?.[1], left.signal),
-      );
+      const token = /^Bearer +(\S+)$/i.exec(c.req.header('authorization') ?? '')?.[1];
+      c.set('caller', await service.authenticate(token, left.signal, tenantIn(c.req)));
       await next();
     } finally {
       closing.removeEventListener('abort', leave);
@@ -134,7 +163,7 @@ export function createApp(service: GuardedService, log: Logger, closing: AbortSi
     app.on(
       method,
       path.replace(/\{(\w+)\}/g, ':$1'),
-      identify,
+      operation.who === 'anyone' ? admit : identify,
       operation.file ? boundedFile : bounded(operation.bodyBytes),
       async (c) => {
         const output = await service.perform(c.get('caller'), name, await inputOf(c.req, operation));
@@ -148,7 +177,7 @@ export function createApp(service: GuardedService, log: Logger, closing: AbortSi
     const body = await exactBody(c.req);
     // A door that no agent calls never loads the library.
     const { serveMcp } = await import('./mcp/serve.js');
-    return serveMcp({ service, caller: c.get('caller'), log }, c.req.raw, body);
+    return serveMcp({ service, caller: c.get('caller'), log, inbox: inboxes[0] }, c.req.raw, body);
   });
   // There are no sessions to stream from or to end. Clients of the 2025 revisions ask, and expect this status.
   app.on(['GET', 'DELETE'], MCP_PATH, protecting(service), identify, (c) => c.body(null, 405, { allow: 'POST' }));

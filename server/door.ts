@@ -6,10 +6,12 @@ import { getRequestListener } from '@hono/node-server';
 import type { IdentityConfig } from '../auth/identity.js';
 import type { Config } from '../config/define.js';
 import { checkIdentity } from '../config/identity.js';
+import { inboxShape } from '../config/people.js';
 import { type Environment, loadSettings } from '../config/settings.js';
 import { CountersignError } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
 import { guardedService } from '../service/guarded.js';
+import { checked } from '../tool-registry/checking.js';
 import { createLogger } from '../workers/log.js';
 import { createApp } from './app.js';
 
@@ -17,7 +19,7 @@ import { createApp } from './app.js';
 const DRAIN_MS = 45_000;
 
 interface DoorOptions {
-  config: Pick<Config, 'identity' | 'approvers'>;
+  config: Pick<Config, 'identity' | 'approvers' | 'inbox'>;
   env?: Environment;
   log?: Logger;
 }
@@ -35,22 +37,27 @@ function copyable(request: Request): Request {
   return new Request(url, { method, headers, body: request.body, signal: request.signal, duplex: 'half' });
 }
 
-/** `devIssuer` is for `dev` alone, which accepts the tokens that it mints beside the config's. */
-export async function prepareDoor({ config, env, log: given }: DoorOptions, devIssuer?: IdentityConfig): Promise<Door> {
+/** `dev` accepts the tokens that it mints and the inbox that it serves, beside the config's. */
+export async function prepareDoor(
+  { config, env, log: given }: DoorOptions,
+  dev?: { issuer: IdentityConfig; inbox?: string },
+): Promise<Door> {
   const settings = { ...loadSettings(env), url: undefined };
   const log = given ?? createLogger(settings.env.COUNTERSIGN_LOG_LEVEL);
-  const issuers = [config.identity && checkIdentity(config.identity), devIssuer].filter((each) => each !== undefined);
+  const issuers = [config.identity && checkIdentity(config.identity), dev?.issuer].filter((each) => each !== undefined);
   if (issuers.length === 0) {
     throw new CountersignError(
       'invalid_config',
       'The config has no `identity`, so no token could be verified. Add one, or use `countersign dev`.',
     );
   }
+  const configured = config.inbox && checked('inbox', inboxShape, config.inbox).origin;
+  const inboxes = [dev?.inbox, configured].filter((each) => each !== undefined);
   const service = await guardedService(settings, issuers, config.approvers ?? [], log);
   const closing = new AbortController();
   // Every open request listens for it.
   setMaxListeners(0, closing.signal);
-  const app = createApp(service, log, closing.signal);
+  const app = createApp(service, log, closing.signal, inboxes);
   // The process may be a worker's too, whose tools expect Node's own `Request` and `Response`.
   const serve = getRequestListener((request) => app.fetch(copyable(request)), { overrideGlobalObjects: false });
   const open = new Set<ServerResponse>();

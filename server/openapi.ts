@@ -95,7 +95,7 @@ function describe(operationId: string, operation: Operation): object {
     operationId,
     summary: operation.summary,
     description: WHO[operation.who].words,
-    security: [{ token: [] }],
+    security: operation.who === 'anyone' ? [] : [{ token: [] }],
     parameters: operationId === 'startTask' ? [IDEMPOTENCY_KEY] : parameters,
     ...(body && { requestBody: { required: true, ...(operation.file ? AS_BYTES : asJson(body)) } }),
     responses: answering(operation.output, operation.file === 'answer'),

@@ -1,4 +1,5 @@
 // Who is asking, and the rules by which the table of operations says what they may see and do.
+import type { Approver } from '../auth/quorum.js';
 import { CountersignError } from '../protocol/errors.js';
 
 export const READ = 'countersign:read';
@@ -17,6 +18,8 @@ export interface Caller {
   operates: boolean;
   /** The config lists them as an approver of their tenant. */
   approves: boolean;
+  /** Set if a passkey vouches for them, and no identity token. */
+  signIn?: { nonce: string; approver: Approver };
   /** Aborts when they hang up, or the server stops. */
   left: AbortSignal;
   /** Runs a wait of theirs. It throws if they have too many open, or are revoked by its end. */
@@ -53,6 +56,8 @@ interface Rule {
 const seesToOperate = ({ reads, operates }: Caller): boolean => reads || operates;
 
 export const WHO = {
+  anyone: { words: 'Anyone, with no token.', seesAll: () => false },
+  signedIn: { words: 'An approver who has signed in with a passkey.', seesAll: () => true },
   callers: {
     words: `Any caller, for what is their own. With \`${READ}\`, for the whole tenant.`,
     seesAll: ({ reads }) => reads,
@@ -78,7 +83,7 @@ export const WHO = {
     lacks: ({ operates }) => !operates && OPERATE,
   },
 } satisfies Record<string, Rule> as Record<
-  'callers' | 'approvers' | 'readers' | 'owners' | 'stewards' | 'operators',
+  'anyone' | 'signedIn' | 'callers' | 'approvers' | 'readers' | 'owners' | 'stewards' | 'operators',
   Rule
 >;
 

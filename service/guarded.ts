@@ -2,7 +2,7 @@
 
 import { parsePublicKey } from '../auth/deployment-keys.js';
 import { createTokenVerifier, type Grant, type IdentityConfig } from '../auth/identity.js';
-import { whyOutOfOffice } from '../auth/quorum.js';
+import { signsFor, whyOutOfOffice } from '../auth/quorum.js';
 import type { ApproverEntry } from '../config/define.js';
 import { compileApprovers } from '../config/people.js';
 import { requireDatabase, type Settings } from '../config/settings.js';
@@ -20,6 +20,7 @@ import { createLink } from '../temporal/link.js';
 import { type Caller, Denied, OPERATE, READ } from './caller.js';
 import { contextOf } from './operation.js';
 import { Quota } from './quota.js';
+import { isSignInToken, NOBODY, type Standing, standingOfSignIn } from './sign-in.js';
 import { type Name, OPERATIONS, perform } from './table.js';
 
 const PROBE_DEADLINE_MS = 4000;
@@ -50,9 +51,14 @@ function probeOf(store: string, log: Logger, ask: () => Promise<unknown>): () =>
   };
 }
 
+const quotaKeyOf = ({ tenant, subject }: Pick<Caller, 'tenant' | 'subject'>): string =>
+  JSON.stringify([tenant, subject]);
+
 export interface GuardedService {
-  /** `left` aborts when the caller hangs up. */
-  authenticate(token: string | undefined, left: AbortSignal): Promise<Caller>;
+  /** `left` aborts when the caller hangs up. Only a sign-in chooses its `tenant`. */
+  authenticate(token: string | undefined, left: AbortSignal, tenant?: string): Promise<Caller>;
+  /** For the operations that take no token. All who call those share one rate. */
+  stranger(left: AbortSignal): Promise<Caller>;
   perform(caller: Caller, name: Name, input: unknown): Promise<unknown>;
   /** For a client that has yet to get a token: who issues them, for whom, and the scopes that direct tools take. */
   issuers: Pick<IdentityConfig, 'issuer' | 'audience'>[];
@@ -96,20 +102,48 @@ export async function guardedService(
       throw new Denied('invalid_token', revoked(subject).message);
   }
 
+  /** `recheck` throws if they have lost their standing during a wait. */
+  function callerOf(standing: Standing, left: AbortSignal, recheck: () => Promise<unknown>): Caller {
+    const key = quotaKeyOf(standing);
+    return {
+      ...standing,
+      left,
+      async waiting(wait) {
+        const result = await quota.waiting(key, wait);
+        await recheck();
+        return result;
+      },
+      spend: (requests) => quota.spend(key, requests),
+    };
+  }
+
+  async function signedIn(token: string, left: AbortSignal, tenant?: string): Promise<Caller> {
+    const check = (): Promise<Standing> => standingOfSignIn(context, token, tenant);
+    await postgres();
+    const standing = await check();
+    quota.spend(quotaKeyOf(standing));
+    return callerOf(standing, left, check);
+  }
+
   return {
-    async authenticate(token, left) {
+    async stranger(left) {
+      quota.spend(quotaKeyOf(NOBODY));
+      await postgres();
+      return callerOf(NOBODY, left, async () => {});
+    },
+    async authenticate(token, left, named) {
       if (!token) throw new Denied('no_token', 'There is no token. Send one as "Authorization: Bearer TOKEN".');
+      if (isSignInToken(token)) return signedIn(token, left, named);
       const grant = await verifyToken(token, new Date()).catch((error: unknown) => {
         throw error instanceof CountersignError && error.code === 'refused'
           ? new Denied('invalid_token', error.message)
           : error;
       });
       const { tenant, subject, scopes } = grant;
-      const key = JSON.stringify([tenant, subject]);
-      quota.spend(key);
+      quota.spend(quotaKeyOf(grant));
       await postgres();
       await checkRevocation(grant);
-      return {
+      const standing = {
         tenant,
         subject,
         scopes,
@@ -119,18 +153,10 @@ export async function guardedService(
         operates: scopes.includes(OPERATE),
         approves: [...approvers.values()].some(
           (approver) =>
-            approver.subject === subject &&
-            !whyOutOfOffice(approver, new Date()) &&
-            approver.tenants.some((each) => each === tenant || each === '*'),
+            approver.subject === subject && !whyOutOfOffice(approver, new Date()) && signsFor(approver, tenant),
         ),
-        left,
-        async waiting(wait) {
-          const result = await quota.waiting(key, wait);
-          await checkRevocation(grant);
-          return result;
-        },
-        spend: (requests) => quota.spend(key, requests),
       };
+      return callerOf(standing, left, () => checkRevocation(grant));
     },
     async perform(caller, name, input) {
       if (OPERATIONS[name].needsTemporal) await temporal();

@@ -8,6 +8,7 @@ import { type Context, invalid, type Operation } from './operation.js';
 import { CONTROL_OPERATIONS } from './operations/controls.js';
 import { LIST_OPERATIONS } from './operations/decision-lists.js';
 import { FILE_OPERATIONS } from './operations/files.js';
+import { INBOX_OPERATIONS } from './operations/inbox.js';
 import { LEDGER_OPERATIONS } from './operations/ledger.js';
 import { MANDATE_OPERATIONS } from './operations/mandates.js';
 import { PAYMENT_OPERATIONS } from './operations/payments.js';
@@ -25,6 +26,7 @@ const TABLE = {
   ...RUN_OPERATIONS,
   ...REQUEST_OPERATIONS,
   ...LIST_OPERATIONS,
+  ...INBOX_OPERATIONS,
   ...LEDGER_OPERATIONS,
   ...UPCOMING_OPERATIONS,
   ...UNDO_OPERATIONS,
@@ -42,6 +44,17 @@ export type Output<Of extends Name> = z.output<(typeof TABLE)[Of]['output']>;
 
 export const OPERATIONS: Record<Name, Operation> = TABLE;
 
+/** A sign-in reads, and beyond that may do only these. */
+const SIGN_IN_POSTS: Name[] = [
+  'checkSigning',
+  'sendDecisions',
+  'sendDecisionList',
+  'freeze',
+  'unfreeze',
+  'endMandate',
+  'signOut',
+];
+
 const PROBLEMS_NAMED = 5;
 
 /** Of a union, the branch that came closest says most. */
@@ -55,7 +68,9 @@ function described(issues: z.core.$ZodIssue[]): string[] {
 
 /** Checks the input and the caller, and runs the operation. No front reaches a handler in any other way. */
 export async function perform(context: Context, caller: Caller, name: Name, given: unknown): Promise<unknown> {
-  const { input: shape, who, find, run, stops, summary } = OPERATIONS[name];
+  const { input: shape, who, find, run, stops, summary, route } = OPERATIONS[name];
+  if (caller.signIn && !route.startsWith('GET') && !SIGN_IN_POSTS.includes(name))
+    throw new Denied('insufficient_scope', `This takes an identity token, and not a sign-in: ${summary}.`);
   const parsed = shape.safeParse(given);
   if (!parsed.success) throw invalid(described(parsed.error.issues).slice(0, PROBLEMS_NAMED).join(' '));
   if (!caller.verified) checkLabel('name of whoever asks', caller.subject);

@@ -1,6 +1,7 @@
 // What workers have said of their config, and that they are there, for the service, which has no config.
 import type { JsonObject } from '../protocol/json.js';
 import type { Limit } from '../protocol/money-limits.js';
+import type { Passkey } from '../protocol/passkey.js';
 import { json, only, type Sql } from './database.js';
 
 interface PublishedConfig {
@@ -8,6 +9,7 @@ interface PublishedConfig {
     subject: string;
     name: string;
     publicKey: string;
+    passkey?: Passkey;
     roles: string[];
     tenants: string[];
     from?: string;

@@ -1,3 +1,4 @@
+import type { Money } from '../protocol/money.js';
 import type { RequestKind } from '../protocol/request.js';
 import type { Sql } from './database.js';
 import { EARLIEST, type Placed, type Slice } from './pages.js';
@@ -42,4 +43,83 @@ export function requestsNamed(
     from requests join tasks on tasks.id = task_id
     where requests.id = any(${ids}) and coalesce(tenant = ${tenant}, true) and coalesce(subject = ${subject}, true)
     order by opened_at, requests.id`;
+}
+
+/** Steps through the index from one tenant to the next, and reads no other task. */
+export async function knownTenants(sql: Sql): Promise<string[]> {
+  const rows = await sql<{ tenant: string }>`
+    with recursive found as (
+      select min(tenant) as tenant from tasks
+      union all select (select min(tenant) from tasks where tenant > found.tenant) from found where tenant is not null
+    )
+    select tenant from found where tenant is not null`;
+  return rows.map(({ tenant }) => tenant);
+}
+
+export const FATES = [
+  'open',
+  'waiting',
+  'in_doubt',
+  'sent',
+  'done',
+  'done_before',
+  'returned',
+  'undone',
+  'rejected',
+  'replaced',
+  'not_done',
+] as const;
+
+/** One approval, or all of a batch that have come to the same. */
+export interface SignedRow {
+  batch: string | null;
+  fate: (typeof FATES)[number];
+  count: number;
+  /** These three are those of one of them. */
+  requestId: string;
+  tool: string;
+  payee: string | null;
+  total: Money | null;
+  signedAt: Date;
+}
+
+/** What became of the calls that someone has approved, newest first. */
+export function signedRows(
+  sql: Sql,
+  { tenant, subject }: Required<Whose>,
+  withinMs: number,
+  most: number,
+): Promise<SignedRow[]> {
+  return sql<SignedRow>`
+    with signed as (
+      select request_id, max(created_at) as signed_at from decisions
+      where counted and subject = ${subject} and verdict = 'approve' and created_at > now() - ${withinMs} * interval '1 ms'
+      group by request_id
+    ), fated as (
+      select requests.id, tasks.batch, signed_at, body ->> 'tool' as tool, body ->> 'payee' as payee,
+        body -> 'amount' ->> 'currency' as currency, (body -> 'amount' ->> 'value')::numeric as value,
+        case
+          when outcome is null then 'open'
+          when effects.state in ('in_flight', 'unknown') then 'in_doubt'
+          when effects.state = 'applied' then case when settlement = 'pending' then 'sent' else 'done' end
+          when effects.state = 'released' then case when settlement = 'returned' then 'returned' else 'undone' end
+          when outcome = 'reject' then 'rejected'
+          when outcome = 'edit' or exists (
+            select from requests as later
+            where (later.task_id, later.topic, later.kind) = (requests.task_id, requests.topic, 'approval')
+              and later.number > requests.number
+          ) then 'replaced'
+          when calls.replays is not null then 'done_before'
+          when outcome = 'approve' and calls.status is null and tasks.state = 'running' and tasks.stop is null then 'waiting'
+          else 'not_done'
+        end as fate
+      from signed join requests on requests.id = request_id join tasks on tasks.id = requests.task_id
+        left join calls on calls.key = topic
+        left join effects on effects.key = topic and approval_id = requests.id
+      where kind = 'approval' and tasks.tenant = ${tenant}
+    )
+    select batch, fate, count(*)::int, min(id) as request_id, min(tool) as tool, min(payee) as payee, max(signed_at) as signed_at,
+      case when currency is not null then json_build_object('value', sum(value)::text, 'currency', currency) end as total
+    from fated group by batch, case when batch is null then id end, fate, currency
+    order by max(signed_at) desc, min(id) limit ${most}`;
 }

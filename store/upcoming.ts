@@ -16,6 +16,7 @@ export interface UpcomingPayment {
   /** It needs no further signature. */
   signed: boolean;
   waitsFor: string;
+  requestId: string | null;
 }
 
 /** The payments that wait and may yet be sent. A business key is paid once, so it counts once: for a signed call if any. */
@@ -25,7 +26,8 @@ export async function upcomingPayments(
 ): Promise<UpcomingPayment[]> {
   const rows = await sql<UpcomingPayment & AsRow<Keyed> & { tenant: string }>`-- replan
     select task_id, key, tool, business_key, business_keys, tenant, amount, payee, batch, greatest(due_at, now()) as due_at,
-      asking is distinct from 'approval' as signed, coalesce(asking, calls.delay ->> 'hold', calls.delay ->> 'status', 'its turn') as waits_for
+      asking is distinct from 'approval' as signed, coalesce(asking, calls.delay ->> 'hold', calls.delay ->> 'status', 'its turn') as waits_for,
+      (select id from requests where task_id = tasks.id and topic = key order by number desc limit 1) as request_id
     from tasks, lateral (select * from calls where task_id = tasks.id and status is null and amount is not null offset 0) as calls,
       lateral (select (select kind from requests where task_id = tasks.id and topic = key and outcome is null) as asking offset 0) as request
     where replays is null and state = 'running' and stop is null

@@ -38,7 +38,10 @@ export interface Stack extends Pick<LocalServices, 'uiUrl' | 'databaseUrl' | 'te
   /** With a door's `url`, it has that and the token, and nothing else. */
   client<Of extends Config = Config>(through?: { url: string; token?: string }): Client<Of>;
   /** Serves the HTTP door in this process, and returns its URL. A config with no `identity` gets the stack's. */
-  serve(config?: Pick<Config, 'identity' | 'approvers'>, options?: Pick<WorkerOptions, 'env' | 'log'>): Promise<string>;
+  serve(
+    config?: Pick<Config, 'identity' | 'approvers' | 'inbox'>,
+    options?: Pick<WorkerOptions, 'env' | 'log'>,
+  ): Promise<string>;
   /** Runs a worker in this process. A config with no `identity` gets the stack's. */
   startWorker(config: Config, options?: Omit<WorkerOptions, 'config'>): Promise<Worker>;
   /** Ends all that the stack started, and deletes its servers' data. */

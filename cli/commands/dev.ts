@@ -102,7 +102,7 @@ async function dev(options: Options): Promise<void> {
     await withLink((link) => recordOwnership(link, configured));
     const issuer = openDevIssuer(scopesOf(project?.tools ?? []));
     const config = project && options.worker ? withApprover(project) : undefined;
-    const door = await prepareDoor({ config: config ?? project?.config ?? {}, log }, issuer);
+    const door = await prepareDoor({ config: config ?? project?.config ?? {}, log }, { issuer });
     const { server, bound } = await listen(
       { host: LOOPBACK, port: await choosePort(devFolder(), 'http') },
       door.listener,

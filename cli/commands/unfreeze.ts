@@ -24,7 +24,9 @@ async function unfreeze(id: string, { key: keyFile, reason, yes }: SignOptions):
       ]),
     );
     await confirm('Lift it?', yes);
-    const jws = await signDecision(unfreezing, { verdict: 'approve', reason }, key);
+    // The kind is not taken on the door's word, or a payment's request could be signed here in its place.
+    const signed = { ...unfreezing, kind: 'unfreeze' };
+    const jws = await signDecision(signed, { verdict: 'approve', reason }, key);
     const lifted = await service.call('unfreeze', { id, decision: jws });
     print(lifted, [
       `Lifted ${id}.`,

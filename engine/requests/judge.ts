@@ -1,11 +1,10 @@
 // Counts the decisions that have been delivered, and carries out the verdicts that they complete.
 
 import { ALTERED } from '../../auth/decision.js';
-import { grantedBy, whyIneligible, whyOutOfOffice } from '../../auth/quorum.js';
+import { grantedBy, hasSigned, whyIneligible, whyOutOfOffice } from '../../auth/quorum.js';
 import { whySignedAlone } from '../../protocol/decision.js';
 import { groupBy } from '../../protocol/groups.js';
 import type { Judgement, Judging } from '../../protocol/messages.js';
-import { normalName } from '../../protocol/names.js';
 import {
   describeRules,
   digestOf,
@@ -85,8 +84,7 @@ async function whyNotCounted(
   if (!rules) return `This request takes ${Object.keys(body.policy).join(', ')}, and not ${verdict}.`;
   const ineligible = whyIneligible(signer, rules, body) ?? whyOutOfOffice(signer, now, grantedBy(verdict, body));
   if (ineligible) return ineligible;
-  if (signersOf(votes, verdict).some(({ subject }) => normalName(subject) === normalName(signer.subject)))
-    return `${signer.name} has already signed this.`;
+  if (hasSigned(signer, signersOf(votes, verdict), rules)) return `${signer.name} has already signed this.`;
   // A decision can wait long for a worker, and says only what its signer had seen when it was signed.
   const seenAt = Math.min(now.getTime(), Date.parse(decision.signedAt) || Infinity);
   if ((verdict === 'retry' || verdict === 'not_applied') && body.notBefore && seenAt < Date.parse(body.notBefore)) {

@@ -11,6 +11,7 @@ import {
 } from '../../auth/quorum.js';
 import { type Decision, entryOn } from '../../protocol/decision.js';
 import type { RequestOutcome } from '../../protocol/events.js';
+import { normalName } from '../../protocol/names.js';
 import { describeRules, digestOf, rulesFor, type Signature, type Verdict } from '../../protocol/request.js';
 import type { CountedDecision } from '../../store/decisions.js';
 import { hasExpired, type Request } from '../../store/requests.js';
@@ -54,8 +55,11 @@ export async function votesOf(approvers: Approvers, { body }: Request, stored: C
 export const signersOf = (votes: Vote[], verdict: Verdict): Approver[] =>
   votes.filter(({ decision }) => decision.verdict === verdict).map(({ signer }) => signer);
 
-export const signaturesOf = (votes: Vote[]): Signature[] =>
-  votes.map(({ signer: { subject, name }, decision: { verdict } }) => ({ subject, name, verdict }));
+/** A person who has signed with two of their keys is listed once. */
+export function signaturesOf(votes: Vote[]): Signature[] {
+  const all = votes.map(({ signer: { subject, name }, decision: { verdict } }) => ({ subject, name, verdict }));
+  return [...new Map(all.map((each) => [`${each.verdict} ${normalName(each.subject)}`, each])).values()];
+}
 
 export function carries({ body }: Request, votes: Vote[], verdict: Verdict): boolean {
   const rules = rulesFor(body, verdict);

@@ -1,5 +1,6 @@
 // What a model is told of a task. Each sentence comes from the ledger, so that "nothing is paid" is never a guess.
 import type { CallToolResult } from '@modelcontextprotocol/server';
+import { linkTo } from '../../protocol/links.js';
 import { formatMoney } from '../../protocol/money.js';
 import { describeRules, type OpenRequest } from '../../protocol/request.js';
 import { type Effect, hasEnded, isInDoubt, type TaskStatus, type Wait } from '../../protocol/task.js';
@@ -34,25 +35,35 @@ function describeEffect({ tool, amount, status, settlement, approved }: Effect, 
 }
 
 /** All that a caller is told of where and by whom a request is decided. */
-function describeRequest({ id, kind, policy, signatures, deadline }: OpenRequest): string {
-  if (!policy.approve) return `A person must decide the request ${id} (${kind}).`;
+function describeRequest({ id, kind, policy, signatures, deadline }: OpenRequest, inbox?: string): string {
+  const where = inbox ? ` Approvers find it at ${linkTo(inbox, { name: 'request', id })} in their inbox.` : '';
+  if (!policy.approve) return `A person must decide the request ${id} (${kind}).${where}`;
   const signed = signatures.filter(({ verdict }) => verdict === 'approve').length;
   return (
     `${describeRules(policy.approve)} must sign the request ${id}${deadline ? ` by ${deadline}` : ''}` +
-    `${signed > 0 ? `, which ${signed} did so far` : ''}. You cannot sign it. Once it is signed, it goes on without you.`
+    `${signed > 0 ? `, which ${signed} did so far` : ''}.${where} You cannot sign it. Once it is signed, it goes on without you.`
   );
 }
 
-function describeWait({ what, hold, detail, lastError, requestId }: Wait, requests: OpenRequest[]): string {
+function describeWait(
+  { what, hold, detail, lastError, requestId }: Wait,
+  requests: OpenRequest[],
+  inbox?: string,
+): string {
   const request = requests.find(({ id }) => id === requestId);
-  return request ? describeRequest(request) : `It waits (${hold ?? what}). ${detail ?? lastError ?? ''}`.trim();
+  return request ? describeRequest(request, inbox) : `It waits (${hold ?? what}). ${detail ?? lastError ?? ''}`.trim();
 }
 
 const mayBePaid = ({ status }: Effect): boolean =>
   isInDoubt(status) || status === 'applied' || status === 'replayed' || status === 'released';
 
 /** A wait or a doubt is no error, since an error invites a model to try something else. */
-export function resultOf(task: TaskStatus, requests: OpenRequest[], occasion: Occasion): CallToolResult {
+export function resultOf(
+  task: TaskStatus,
+  requests: OpenRequest[],
+  occasion: Occasion,
+  inbox?: string,
+): CallToolResult {
   const { usage, ...status } = task;
   const { taskId, effects, waitingFor = [], error, incomplete } = status;
   const ended = hasEnded(status);
@@ -62,7 +73,7 @@ export function resultOf(task: TaskStatus, requests: OpenRequest[], occasion: Oc
     !ended && !incomplete && !effects.some(mayBePaid) && NOT_YET,
     ...effects.map((effect) => describeEffect(effect, ended)),
     incomplete,
-    ...waitingFor.map((wait) => describeWait(wait, requests)),
+    ...waitingFor.map((wait) => describeWait(wait, requests, inbox)),
     ended && (error ? `The task failed (${error.code}): ${error.message}` : `The task is ${status.status}.`),
     (!ended || inDoubt) &&
       `Do not call again or wait: task_status tells how it stands later, with the taskId ${taskId}`,

@@ -36,13 +36,14 @@ function failure({ status, message }: Problem): CallToolResult {
 }
 
 export async function serveMcp(
-  { service, caller, log }: { service: GuardedService; caller: Caller; log: Logger },
+  { service, caller, log, inbox }: { service: GuardedService; caller: Caller; log: Logger; inbox?: string },
   request: Request,
   body: JsonObject,
 ): Promise<Response> {
   const exchange: Exchange = {
     tenant: caller.tenant ?? '',
     waitMs: waitOf(request),
+    inbox,
     ask: ((name, input) => service.perform(caller, name, input)) as Exchange['ask'],
   };
   let denied: Denied | undefined;

@@ -12,6 +12,8 @@ import { type Occasion, resultOf } from './results.js';
 export interface Exchange {
   tenant: string;
   waitMs: number;
+  /** The URL of the approvers' page, if the config has one. */
+  inbox?: string;
   ask<Of extends Name>(name: Of, input: Input<Of>): Promise<Output<Of>>;
 }
 
@@ -96,6 +98,7 @@ async function report(
     status,
     requests.filter((request) => request !== undefined),
     occasion,
+    exchange.inbox,
   );
 }
 

@@ -1,13 +1,19 @@
 import pMap from 'p-map';
 import { z } from 'zod';
 import { requestIn } from '../../auth/decision.js';
-import { type Approver, type Approvers, grantedBy, whyIneligible, whyOutOfOffice } from '../../auth/quorum.js';
+import {
+  type Approver,
+  type Approvers,
+  grantedBy,
+  hasSigned,
+  whyIneligible,
+  whyOutOfOffice,
+} from '../../auth/quorum.js';
 import { headroomOf, type Planned, shortfallsOf } from '../../engine/holds/headroom.js';
-import { signaturesOf, votesOf } from '../../engine/requests/state.js';
+import { signaturesOf, signersOf, type Vote, votesOf } from '../../engine/requests/state.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { chunksOf, groupBy } from '../../protocol/groups.js';
 import { limits } from '../../protocol/limits.js';
-import { normalName } from '../../protocol/names.js';
 import {
   isForRole,
   type OpenRequest,
@@ -52,18 +58,32 @@ export const UNJUDGED: Receipt = {
 const notOpen = (id: string): string =>
   `The request ${excerpt(id)} is not open: it was already decided, has expired, or does not exist. \`countersign pending\` lists the open ones.`;
 
+export interface Voted {
+  request: OpenRequest;
+  votes: Vote[];
+}
+
 /** With the signatures that count under today's approvers. `rows` are a page at most. */
-async function shown(sql: Sql, approvers: Approvers, rows: InboxRow[]): Promise<OpenRequest[]> {
+export async function withVotes(sql: Sql, approvers: Approvers, rows: InboxRow[]): Promise<Voted[]> {
   const decisions = groupBy(await countedDecisions(sql, ...rows.map(({ id }) => id)), ({ requestId }) => requestId);
-  const requests: OpenRequest[] = [];
+  const voted: Voted[] = [];
   for (const row of rows) {
     const stored = decisions.get(row.id);
     const trail = row.notice ? [row.notice, ...row.trail] : row.trail;
-    const signatures = stored ? signaturesOf(await votesOf(approvers, row, stored)) : [];
-    requests.push({ ...row.body, batch: row.batch, signatures, ...(trail.length > 0 && { trail }) });
+    const votes = stored ? await votesOf(approvers, row, stored) : [];
+    const request = {
+      ...row.body,
+      batch: row.batch,
+      signatures: signaturesOf(votes),
+      ...(trail.length > 0 && { trail }),
+    };
+    voted.push({ request, votes });
   }
-  return requests;
+  return voted;
 }
+
+const shown = async (sql: Sql, approvers: Approvers, rows: InboxRow[]): Promise<OpenRequest[]> =>
+  (await withVotes(sql, approvers, rows)).map(({ request }) => request);
 
 async function deliver(context: Context, caller: Asker, decisions: string[]): Promise<Receipt[]> {
   const { sql } = context.database;
@@ -103,14 +123,16 @@ async function deliver(context: Context, caller: Asker, decisions: string[]): Pr
   });
 }
 
-function whyCannotSign(signer: Approver, request: OpenRequest, verdict: Verdict, now: Date): string | undefined {
-  const signed = request.signatures.some(
-    (signature) => signature.verdict === verdict && normalName(signature.subject) === normalName(signer.subject),
-  );
-  return signed
+export function whyCannotSign(
+  signer: Approver,
+  { request, votes }: Voted,
+  verdict: Verdict,
+  now: Date,
+): string | undefined {
+  const rules = rulesFor(request, verdict) ?? [];
+  return hasSigned(signer, signersOf(votes, verdict), rules)
     ? `${signer.name} has already signed this.`
-    : (whyIneligible(signer, rulesFor(request, verdict) ?? [], request) ??
-        whyOutOfOffice(signer, now, grantedBy(verdict, request)));
+    : (whyIneligible(signer, rules, request) ?? whyOutOfOffice(signer, now, grantedBy(verdict, request)));
 }
 
 export const REQUEST_OPERATIONS = {
@@ -179,10 +201,10 @@ export const REQUEST_OPERATIONS = {
       const calls: Planned[] = [];
       // A page at a time, so that a long list holds neither its bodies nor the pool's connections.
       for (const page of chunksOf([...new Set(ids)], limits.pageItems)) {
-        for (const request of await shown(sql, known, await requestsNamed(sql, scopeOf(caller), page))) {
+        for (const { request, votes } of await withVotes(sql, known, await requestsNamed(sql, scopeOf(caller), page))) {
           const { id, kind, tenant: owner, tool, amount, payee, payeeId, dueAt, warnings } = request;
           const reasons = (verdict ? [verdict] : verdictsOf(request)).map((each) =>
-            whyCannotSign(signer, request, each, now),
+            whyCannotSign(signer, { request, votes }, each, now),
           );
           const reason = reasons.every(Boolean) && reasons[0];
           if (reason) cannotSign.push({ id, reason });

@@ -46,6 +46,7 @@ export const UPCOMING_OPERATIONS = {
                 batch: z.string().nullable(),
                 signed: z.boolean(),
                 waitsFor: z.string(),
+                requestId: z.string().nullable().describe('Its latest request, if people have been asked.'),
               }),
             )
             .optional(),

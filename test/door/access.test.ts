@@ -23,7 +23,7 @@ const tokens = {
 };
 const startAs = async (token) => requestOf(await client.start({ ...payment().work, token }));
 
-test('each operation has a route, which takes a token, and there is no other but these', async () => {
+test('each operation has a route, which takes a token unless it signs in, and there is no other but these', async () => {
   const routes = Object.values(OPERATIONS).map(placesOf);
   const all = new Set([...routes.map(({ method, path }) => `${method} ${path}`), 'GET /healthz', 'GET /openapi.json']);
   const { paths } = (await ask(url, undefined, '/openapi.json')).body;
@@ -33,7 +33,21 @@ test('each operation has a route, which takes a token, and there is no other but
   const served = createApp({}).routes.map(({ method, path }) => `${method} ${path.replace(/:(\w+)/g, '{$1}')}`);
   const mcp = ['POST /mcp', 'GET /mcp', 'DELETE /mcp', 'GET /.well-known/oauth-protected-resource/mcp'];
   expect([new Set(documented), new Set(served)]).toEqual([all, new Set([...all, ...mcp])]);
-  for (const { method, path } of routes) expect((await ask(url, undefined, path, { method })).status, path).toBe(401);
+  const open = [];
+  for (const { method, path } of routes)
+    if ((await ask(url, undefined, path, { method })).status !== 401) open.push(path);
+  expect(open).toEqual(['/v1/sign-ins/nonce', '/v1/sign-ins']);
+});
+
+test("the door admits the config's inbox, and no other page", async () => {
+  const origin = 'https://inbox.example.com';
+  const admitting = await stack.serve({ inbox: { origin } });
+  const allowed = async (door, from) =>
+    (await ask(door, undefined, '/v1/requests', { headers: { origin: from } })).headers.get(
+      'access-control-allow-origin',
+    );
+  expect(await allowed(admitting, origin)).toBe(origin);
+  expect([await allowed(admitting, 'https://example.com'), await allowed(url, origin)]).toEqual([null, null]);
 });
 
 test("a token's tenant, subject and scopes say who its caller is", async () => {

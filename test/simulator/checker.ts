@@ -405,6 +405,21 @@ export function checkAnswer(world, operation, tenant, answer) {
   for (const { key } of answer?.days?.flatMap(({ payments }) => payments) ?? []) checkState(world, key, 'upcoming');
 }
 
+/** Only today's approvers get in, once for each nonce. Nobody owes what they asked for, or hears of a payment that was not made. */
+export function checkInbox(world, by, { inbox, fates, again }) {
+  must(Boolean(inbox) === (world.terms.without !== by), 'a sign-in did not follow the config', by);
+  must(!again, 'a sign-in could be used again', by);
+  if (!inbox || world.behind) return;
+  must(!inbox.requests.some(({ requester }) => requester === by), 'a requester was asked to sign', by);
+  for (const { fate, requestId } of fates.signed) {
+    const { topic } = world.rows.requests.find(({ id }) => id === requestId);
+    const state = effectOf(world.rows, topic)?.state ?? 'not_applied';
+    if (fate === 'done' || fate === 'sent') must(state === 'applied', 'the inbox showed a payment as made', requestId);
+    if (fate === 'waiting' || fate === 'not_done')
+      must(state === 'not_applied', 'the inbox showed a payment as not made', requestId);
+  }
+}
+
 /** A file is there for as long as its task runs or a signature covers it, and never for a stranger. */
 export function checkFetched({ rows, files }, taskId, own, strangers) {
   must(!strangers, 'a stranger fetched a file', taskId);

@@ -3,6 +3,7 @@
 import { z } from 'zod';
 import { newApproverKey, readPrivateKey } from '../../auth/approver-keys.js';
 import { scriptedModel } from '../../testing/scripted-model.js';
+import { newPasskey } from '../support/authenticator.js';
 import { DAY, HOUR, MINUTE } from './clock.js';
 
 export const [TIMEOUT, SETTLE, KEY_WINDOW, LIMIT_WINDOW] = [5 * MINUTE, 10 * MINUTE, 2 * HOUR, DAY];
@@ -23,7 +24,8 @@ const ROLES = {
 export const PEOPLE = Object.fromEntries(
   Object.entries(ROLES).map(([subject, roles]) => {
     const { publicKey, privateKey } = newApproverKey();
-    return [subject, { key: readPrivateKey(privateKey), entry: { subject, roles, tenants: ['*'], publicKey } }];
+    const entry = { subject, roles, tenants: ['*'], publicKey };
+    return [subject, { key: readPrivateKey(privateKey), entry, passkey: newPasskey({ subject, roles }, 'EdDSA') }];
   }),
 );
 
@@ -226,7 +228,9 @@ export function configOf(terms, provider) {
   return {
     tools: toolsOf(terms, provider),
     agents: [agent],
-    approvers: Object.values(PEOPLE).flatMap(({ entry }) => (entry.subject === terms.without ? [] : entry)),
+    approvers: Object.values(PEOPLE).flatMap(({ entry, passkey }) =>
+      entry.subject === terms.without ? [] : [entry, passkey.entry],
+    ),
     limits: terms.limit === 'none' ? [] : [limit],
   };
 }

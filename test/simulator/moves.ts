@@ -8,11 +8,14 @@ import { reviewHeldCalls } from '../../engine/gate/review.js';
 import { reviewMandates } from '../../engine/mandates/force.js';
 import { reviewRequests } from '../../engine/requests/review.js';
 import { isBehind, witnessStops } from '../../engine/restore.js';
-import { decisionOnList, entryOn } from '../../protocol/decision.js';
+import { decisionOn, decisionOnList, entryOn } from '../../protocol/decision.js';
+import { signWithPasskey } from '../../protocol/passkey.js';
 import { recover } from '../../service/maintenance/recover.js';
+import { contextOf } from '../../service/operation.js';
+import { standingOfSignIn } from '../../service/sign-in.js';
 import { prune } from '../../store/pruning.js';
 import { afterTheSend, noticingTerminations, sweep, WAKERS } from '../../workers/sweeper.js';
-import { checkAnswer, checkFetched, checkJoin, checkRecovered } from './checker.js';
+import { checkAnswer, checkFetched, checkInbox, checkJoin, checkRecovered } from './checker.js';
 import { clock, DAY, HOUR, MINUTE } from './clock.js';
 import { DEPLOYS, PEOPLE, REQUESTER } from './config.js';
 import { ACCOUNTS, ANSWERS, SPELLINGS } from './provider.js';
@@ -120,6 +123,16 @@ function decisionOf(world, { body, topic }, { jws, verdict, by }) {
   }[body.kind];
   return { jws, body, topic, verdict, by, sentAt: ++world.tick, isFalse, rows: world.rows };
 }
+
+/** People sign with their key for the CLI, or with their passkey. A faulty touch must never count. */
+const TOUCHES = { good: {}, unverified: { flags: 0x01 }, elsewhere: { origin: 'https://example.com' } };
+const touchOf = (random) =>
+  random.chance(0.4) && { touch: random.weighted({ good: 8, unverified: 0.5, elsewhere: 0.5 }) };
+const isFaulty = (touch) => touch !== undefined && touch !== 'good';
+const signAs = ({ by, touch }, decision) =>
+  touch
+    ? signWithPasskey('decision', decision, PEOPLE[by].passkey.touch(TOUCHES[touch]))
+    : sign(decision, PEOPLE[by].key);
 
 /** The operations that change nothing, each with its input. */
 const READS = {
@@ -477,16 +490,16 @@ export const MOVES = {
         const verdict = verdictOn(world, random, request);
         const needsCfo = request.body.policy.approve?.some(({ role }) => role === 'cfo');
         const by = random.weighted({ first: 4, second: 3, third: 1, [REQUESTER]: 0.5, cfo: needsCfo ? 4 : 0.2 });
-        return verdict && { request: request.id, verdict, by, ...awayOf(world, random) };
+        return verdict && { request: request.id, verdict, by, ...touchOf(random), ...awayOf(world, random) };
       });
     },
-    async make(world, { request, verdict, by }) {
+    async make(world, { request, verdict, by, touch }) {
       const found = named(world.rows.requests, 'id', request);
       if (!found) return false;
       const { body } = found;
       const set = verdict === 'edit' ? { percent: body.args?.percent === 50 ? 10 : 50 } : undefined;
-      const jws = await signDecision(body, { verdict, set }, PEOPLE[by].key);
-      world.decisions.push(decisionOf(world, found, { jws, verdict, by }));
+      const jws = await signAs({ by, touch }, decisionOn(body, { verdict, set }));
+      (isFaulty(touch) ? world.dropouts : world.decisions).push(decisionOf(world, found, { jws, verdict, by }));
       await world.perform('sendDecisions', { decisions: [jws] });
     },
   },
@@ -499,9 +512,9 @@ export const MOVES = {
         return verdict ? { request: request.id, verdict, ...(random.chance(0.1) && { changed: true }) } : [];
       });
       const by = random.weighted({ first: 4, second: 3, third: 1, [REQUESTER]: 0.5, cfo: 1 });
-      return entries.length > 0 && { entries, by, ...awayOf(world, random) };
+      return entries.length > 0 && { entries, by, ...touchOf(random), ...awayOf(world, random) };
     },
-    async make(world, { entries: wanted, by }) {
+    async make(world, { entries: wanted, by, touch }) {
       const listed = wanted
         .map((entry) => ({ ...named(world.rows.requests, 'id', entry.request), ...entry }))
         .filter(({ body }) => body?.tenant === 'acme');
@@ -509,18 +522,41 @@ export const MOVES = {
       const entries = listed.map(({ body, verdict, changed }) =>
         entryOn(changed ? { ...body, payee: 'Another' } : body, verdict),
       );
-      const jws = await sign(decisionOnList('acme', entries), PEOPLE[by].key);
+      const jws = await signAs({ by, touch }, decisionOnList('acme', entries));
       for (const { verdict, changed, ...request } of listed) {
         const { warnings, kind } = request.body;
         const alone = verdict !== 'reject' && (warnings || verdict === 'edit' || ['mandate', 'release'].includes(kind));
         // The checker is not told of these as signatures, so whatever stands on one is a finding.
-        (changed || alone ? world.dropouts : world.decisions).push(decisionOf(world, request, { jws, verdict, by }));
+        (changed || alone || isFaulty(touch) ? world.dropouts : world.decisions).push(
+          decisionOf(world, request, { jws, verdict, by }),
+        );
       }
       // Whether any other verdict is true depends on when it is given.
       if (entries.every(({ verdict }) => verdict === 'approve' || verdict === 'reject'))
         world.lists.push({ decision: jws, entries });
       const sent = await world.perform('sendDecisionList', { decision: jws, entries });
       if (sent) await world.perform('getDecisionList', { id: sent.id });
+    },
+  },
+  /** Signs in, tries the same nonce again, reads the inbox and signs out. */
+  'visit the inbox': {
+    weight: 1,
+    draw: (_, random) => ({ by: random.pick(Object.keys(PEOPLE)) }),
+    async make(world, { by }) {
+      const signed = await signWithPasskey(
+        'signIn',
+        await world.perform('beginSignIn', {}),
+        PEOPLE[by].passkey.touch(),
+      );
+      const [signIn, again] = [await world.perform('signIn', { signed }), await world.perform('signIn', { signed })];
+      const standing = () =>
+        world.command((link) => standingOfSignIn(contextOf(link, link.database), signIn.token, 'acme'));
+      const caller = signIn && (await standing());
+      const inbox = caller && (await world.perform('getInbox', {}, caller));
+      const fates = caller && (await world.perform('listSigned', {}, caller));
+      if (caller) await world.perform('listOwnTenants', {}, caller);
+      if (caller) await world.perform('signOut', {}, caller);
+      checkInbox(world, by, { inbox, fates, again: again ?? (caller && (await standing())) });
     },
   },
   'replay a list': {

@@ -1,0 +1,16 @@
+-- Up Migration
+
+-- A row begins as a nonce. A passkey's signature over that makes it a sign-in, once.
+create table sign_ins (
+  nonce text primary key,
+  -- The SHA-256 of the token, so that the database holds none that could be used.
+  token_hash text unique,
+  key_id text,
+  subject text,
+  signed_in_at timestamptz,
+  expires_at timestamptz not null
+);
+create index sign_ins_by_expiry on sign_ins (expires_at);
+
+-- An approver is shown what became of what they signed.
+create index decisions_by_signer on decisions (subject, created_at) where counted;
