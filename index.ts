@@ -37,6 +37,8 @@ export {
   type Ask,
   type Asked,
   type AuthError,
+  type Child,
+  type Delegate,
   type Empty,
   type Failed,
   type Marked,

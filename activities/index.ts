@@ -64,6 +64,7 @@ const UNTROUBLED = [
   'blocked',
   'held',
   'settlement',
+  'children',
   'worker',
 ];
 

@@ -84,6 +84,9 @@ export interface AuditRecord {
     state: TaskState;
     /** From version 2 on. */
     stop?: Stop | null;
+    /** From version 3 on. Each child has an audit file of its own. */
+    parent?: string | null;
+    children?: string[];
     refusedDecisions: number;
     prunedAt: string | null;
     exportedAt: string;

@@ -48,6 +48,8 @@ export interface MandateOrder extends Bounds, Pick<Submission, 'token'> {
 export interface RequestFilter {
   tenant?: string;
   batch?: string;
+  /** The requests of this task's children. */
+  parent?: string;
   kind?: RequestKind;
   /** Requests on which this role can sign some verdict. */
   role?: string;
@@ -159,6 +161,8 @@ export interface TaskFilter {
   tenant?: string;
   agent?: string;
   batch?: string;
+  /** The children of this task. */
+  parent?: string;
   status?: TaskState;
   skipAsking?: 'true';
 }
@@ -189,17 +193,18 @@ export async function tasksWithEffects(
 /** The inbox, oldest first. */
 export async function pendingRequests(
   service: Service,
-  { tenant, batch, kind, role }: RequestFilter = {},
+  { tenant, batch, parent, kind, role }: RequestFilter = {},
   onProgress?: (read: number) => void,
 ): Promise<OpenRequest[]> {
   // A server is not taken at its word: the request itself must say so.
   const wanted = (request: OpenRequest): boolean =>
     (tenant === undefined || request.tenant === tenant) &&
     (batch === undefined || request.batch === batch) &&
+    (parent === undefined || request.parent === parent) &&
     (kind === undefined || request.kind === kind) &&
     isForRole(request, role);
   const byId = new Map<string, OpenRequest>();
-  for await (const page of pagesOf(service, 'listRequests', { tenant, batch, kind, role })) {
+  for await (const page of pagesOf(service, 'listRequests', { tenant, batch, parent, kind, role })) {
     for (const request of page.filter(wanted)) byId.set(request.id, request);
     onProgress?.(byId.size);
   }

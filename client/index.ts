@@ -23,6 +23,7 @@ export {
 } from '../protocol/request.js';
 export type { RunReport } from '../protocol/run.js';
 export type {
+  ChildCounts,
   DelayStatus,
   Effect,
   Hold,

@@ -22,8 +22,17 @@ const money = z.custom<Money>((value) => {
 });
 
 const task = z
-  .object({ taskId: text, tenant: text, subject: text, agent: text, fingerprint: text, undoes: text.nullable() })
-  .refine(({ taskId, tenant }) => tenant.isWellFormed() && belongsTo(taskId, tenant));
+  .object({
+    taskId: text,
+    tenant: text,
+    subject: text,
+    agent: text,
+    fingerprint: text,
+    undoes: text.nullable(),
+    parent: text.nullish(),
+  })
+  .refine(({ taskId, tenant }) => tenant.isWellFormed() && belongsTo(taskId, tenant))
+  .refine(({ parent, tenant }) => !parent || (tenant.isWellFormed() && belongsTo(parent, tenant)));
 
 const call = z.object({
   key: z.string().regex(/^[\da-f]{64}$/),

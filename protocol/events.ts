@@ -60,7 +60,7 @@ export type EventDetails =
   | ({ type: 'effect.settled' } & CallFacts)
   | ({ type: 'effect.returned' | 'effect.overdue'; reason: string } & CallFacts)
   | ({ type: 'effect.undone'; undoTaskId: string } & CallFacts)
-  /** `left` has the task's effects that are still applied. */
+  /** `left` has the task's effects that are still applied, and all that its children have paid or may have paid. */
   | { type: 'undo.completed'; left: CallFacts[] }
   | { type: 'undo.stopped'; left: CallFacts[]; reason: string }
   /** `effect.conflicting`: it waits behind a signed call for the same business key, and differs from that call. */

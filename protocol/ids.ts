@@ -43,12 +43,23 @@ export function taskIdOf(tenant: string, id: string): string {
   throw new CountersignError('invalid_input', `The task ID with its tenant is over ${limits.taskIdBytes} bytes.`);
 }
 
+/** What the IDs of a task's children start with, unless they would be too long. */
+export const childPrefixOf = (parentId: string): string => `${parentId}/child:`;
+
+/** It follows from the two IDs alone, so delegating again finds the same child. */
+export function childIdOf(parent: { id: string; tenant: string }, id: string): string {
+  const readable = childPrefixOf(parent.id) + id;
+  if (byteLength(readable) <= limits.taskIdBytes) return readable;
+  return taskIdOf(parent.tenant, `child:${hashOf([parent.id, id]).slice(0, 32)}`);
+}
+
 /** Every other workflow that the system starts has a colon before any slash, which a tenant's encoding rules out. */
 const MADE_BY_SYSTEM = {
   firing: /^[^/]+\/\w[\w.-]*-\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$/,
   trigger: /^[^/]+\/\w[\w.-]*-triggered-\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/,
   undo: /^[^/]+\/undo-[\da-f]{12}-[\da-f-]+$/,
   recovery: /^[^/]+\/recovered-[\da-f]{12}$/,
+  child: /\/child:/,
 };
 
 /**
@@ -58,9 +69,10 @@ const MADE_BY_SYSTEM = {
 export function reservedId(taskId: string, triggered = false): CountersignError | undefined {
   const [kind] = Object.entries(MADE_BY_SYSTEM).find(([, form]) => form.test(taskId)) ?? [];
   if (!kind || (triggered && kind === 'trigger')) return undefined;
+  const how = kind === 'child' ? 'leaving out "child:"' : 'adding "-task" to its end';
   return new CountersignError(
     'conflict',
-    `The ID ${excerpt(taskId)} has the form that Countersign keeps for each ${kind} of its own. Give it another form, such as by adding "-task" to its end.`,
+    `The ID ${excerpt(taskId)} has the form that Countersign keeps for each ${kind} of its own. Give it another form, such as by ${how}.`,
   );
 }
 
@@ -94,6 +106,8 @@ export function effectWorkflowId(taskId: string, key: string): string {
 /** Each start of a run has a workflow of its own, so that none inherits the cancellation or the end of another. */
 export const runWorkflowId = (tenant: string, batch: string, nonce: string): string =>
   `run:${taskIdOf(tenant, batch)}:${nonce}`;
+
+export const runOfChildren = (parentId: string, nonce: string): string => `run:${parentId}:${nonce}`;
 
 /** What the IDs of a run's tasks start with. */
 export const tenantPrefixOf = (runId: string): string => runId.slice('run:'.length, runId.indexOf('/') + 1);

@@ -13,6 +13,11 @@ export const limits = {
   runBytes: 64 * 1024 * 1024,
   /** A tool's `concurrency`. One signal to the witness takes so many sends. */
   sendsAtOnce: 200,
+  /** A task's children, and the goals, inputs and arguments of one call's. Files count apart. */
+  children: 5000,
+  childrenBytes: 16 * 1024 * 1024,
+  /** So many of a task's agents are at work at once. One that waits for a person or a hold makes room. */
+  childrenAtOnce: 16,
   outputBytes: 256 * 1024,
   /** One reply of a model, with its thinking. */
   replyBytes: 8 * 1024 * 1024,

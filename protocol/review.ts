@@ -146,7 +146,8 @@ function undoneCalls(task: Task): Effect[] {
 function whyListed(task: Task, isPaymentRun: boolean): string | undefined {
   const { status, error, effects } = task;
   if (status === 'failed' || status === 'cancelled') return error ? `${status}: ${excerpt(error.message)}` : status;
-  if (status !== 'completed' || undoneCalls(task).length > 0) return undefined;
+  // A parent's children are in its batch, and speak for themselves.
+  if (status !== 'completed' || task.children || undoneCalls(task).length > 0) return undefined;
   if (effects.length === 0) return 'completed, and changed nothing';
   if (!isPaymentRun || effects.some(({ amount }) => amount)) return undefined;
   return `completed, and moved no money (${[...new Set(effects.map(({ tool }) => tool))].join(', ')})`;

@@ -54,8 +54,8 @@ export const effect = keyed.extend({
 });
 
 export const wait = z.object({
-  what: oneOf<RequestKind | DelayStatus | 'held' | 'settlement' | 'worker' | 'lost' | 'retry'>(
-    "a request's kind, held, settlement, worker, lost, retry, or the reason for a timer",
+  what: oneOf<RequestKind | DelayStatus | 'held' | 'settlement' | 'children' | 'worker' | 'lost' | 'retry'>(
+    "a request's kind, held, settlement, children, worker, lost, retry, or the reason for a timer",
   ),
   label: text.describe('The call or step that waits.'),
   since: time,
@@ -84,6 +84,23 @@ export const taskError = z.object({
   message: text,
 });
 
+const taskCounts = z.object({
+  tasks: z.int().describe('The sum of the other counts.'),
+  queued: z.int().describe('No worker has admitted or started these yet.'),
+  preparing: z.int(),
+  asking: z.int().describe('A request is open.'),
+  waiting: z.int().describe('Signed, held, being sent, or waiting for a bank.'),
+  completed: z.int(),
+  failed: z.int(),
+  cancelled: z.int(),
+  refused: z.int().describe('A worker did not admit these.'),
+});
+
+export const childCounts = taskCounts.extend({
+  tasks: z.int().describe('The sum of the other counts, but for `notDone`.'),
+  notDone: z.int().describe('Those that failed, were cancelled or refused, or completed with a call not done.'),
+});
+
 export const taskStatus = z.object({
   taskId: text.describe('The tenant, a slash, and the ID.'),
   status: taskState,
@@ -92,6 +109,8 @@ export const taskStatus = z.object({
   output: anyJson.optional(),
   error: taskError.optional(),
   waitingFor: z.array(wait).optional(),
+  parent: text.optional().describe('The task that delegated it.'),
+  children: childCounts.optional().describe('How its children stand. Their effects are not among its own.'),
   incomplete: text
     .optional()
     .describe('Why `effects` leaves some out. An empty list then does not mean that there are none.'),
@@ -149,6 +168,7 @@ export const requestBody = z.object({
   fence: z.int().nullable().describe('The attempt that the request is about.'),
   warnings: z.array(text).optional().describe('What a signer must weigh first. A batch never signs such a request.'),
   files: z.array(file).optional().describe('Those that its task had when it opened.'),
+  parent: text.optional().describe('The task that delegated its task.'),
   newPayee: z.literal(true).optional().describe('The ledger has no account on record for this payee.'),
   dueAt: time.optional().describe('The call is not sent before then.'),
   editable: z.array(text).optional().describe('The arguments that an edit may set.'),
@@ -200,19 +220,7 @@ export const listOutcome = z.object({
 
 export const batchTally = z.object({
   batch: text,
-  counts: z
-    .object({
-      tasks: z.int().describe('The sum of the other counts.'),
-      queued: z.int().describe('No worker has admitted these yet.'),
-      preparing: z.int(),
-      asking: z.int().describe('A request is open.'),
-      waiting: z.int().describe('Signed, held, being sent, or waiting for a bank.'),
-      completed: z.int(),
-      failed: z.int(),
-      cancelled: z.int(),
-      refused: z.int().describe('A worker did not admit these.'),
-    })
-    .describe('Of tasks.'),
+  counts: taskCounts.describe('Of tasks.'),
   totals: z
     .array(
       z.object({

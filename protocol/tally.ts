@@ -26,7 +26,7 @@ const entriesOf = <Name extends string>(words: Record<Name, string>): [Name, str
   Object.entries(words) as [Name, string][];
 
 /** `303 tasks: 300 completed, 3 FAILED` */
-export function countsLine({ counts }: BatchTally): string {
+export function countsLine({ counts }: Pick<BatchTally, 'counts'>): string {
   const parts = entriesOf(COUNTS).flatMap(([name, words]) => (counts[name] > 0 ? `${counts[name]} ${words}` : []));
   return `${counts.tasks} ${counts.tasks === 1 ? 'task' : 'tasks'}: ${parts.join(', ') || 'none'}`;
 }

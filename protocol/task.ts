@@ -52,16 +52,17 @@ export type Pause = { detail?: string } & (
   | { status: 'held'; hold: Hold; until?: string }
   /** For another call with its business key, or for a decision to be judged. `behind` is the other call's task. */
   | { status: 'blocked'; behind?: string }
-  | { status: 'worker' | 'settlement' }
+  | { status: 'worker' | 'settlement' | 'children' }
   /** On a timer of its own. */
   | { status: Exclude<DelayStatus, 'blocked'> | 'retry'; label?: string }
 );
 
 /** Such a wait ends when something else does, so its timer is only a net. */
 export const dependsOnOthers = (pause: Pause | null): boolean =>
-  pause !== null && ['held', 'blocked', 'worker', 'settlement'].includes(pause.status);
+  pause !== null && ['held', 'blocked', 'worker', 'settlement', 'children'].includes(pause.status);
 
 export type Wait = z.output<typeof shapes.wait>;
+export type ChildCounts = z.output<typeof shapes.childCounts>;
 export type Usage = z.output<typeof shapes.usage>;
 
 export const NO_USAGE: Usage = { steps: 0, tokens: 0, workingMs: 0 };
@@ -123,5 +124,6 @@ export function notDone(effects: Effect[]): Effect[] {
 export const paidNothing = (task: Omit<TaskStatus, 'usage'>): boolean =>
   hasEnded(task) &&
   !task.incomplete &&
+  !task.children &&
   task.error?.code !== FORGOTTEN.code &&
   !task.effects.some((effect) => isDone(effect) || isInDoubt(effect.status));

@@ -20,6 +20,7 @@ export interface TaskFacts {
   agent: string;
   fingerprint: string;
   undoes: string | null;
+  parent?: string | null;
 }
 
 /** Enough to give a forgotten call its business keys and its share of the limits again. */

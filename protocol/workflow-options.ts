@@ -1,6 +1,6 @@
 import { hashOf } from './hash.js';
 import { ATTRIBUTES } from './messages.js';
-import { summaryText } from './text.js';
+import { codeSpan, summaryText } from './text.js';
 
 interface Labels {
   tenant: string;
@@ -17,6 +17,16 @@ interface StartOptions {
 
 /** For decisions and for money in doubt. New work has Temporal's default of 3. */
 export const URGENT = { priorityKey: 1 } as const;
+
+/** A Markdown link to a page of the Temporal UI. `path` is what follows `workflows`. */
+export function uiLink(text: string, namespace: string, path: string): string {
+  const url = `/namespaces/${encodeURIComponent(namespace)}/workflows${path}`;
+  return `[${text}](${url.replaceAll('(', '%28').replaceAll(')', '%29')})`;
+}
+
+/** The static details of a child's workflow. */
+export const linkToParent = (namespace: string, parent: string): string =>
+  `${uiLink('Its parent', namespace, `/${encodeURIComponent(parent)}`)} is ${codeSpan(parent)}.`;
 
 /** What every workflow of ours starts with, whoever starts it. */
 export function startOptions(summary: string, { tenant, agent, batch }: Labels): StartOptions {

@@ -5,6 +5,7 @@ import { groupBy } from '../protocol/groups.js';
 import { limits } from '../protocol/limits.js';
 import { NO_USAGE, type TaskStatus, type Wait } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
+import { childrenOf, countsOf } from '../store/children.js';
 import { isServed } from '../store/configs.js';
 import type { Sql } from '../store/database.js';
 import { type MutatingCall, mutatingCalls, type Summary, statusFrom, waitIn, waitRows } from '../store/status.js';
@@ -29,9 +30,9 @@ export const unknownTask = (taskId: string): CountersignError =>
     `There is no task ${excerpt(taskId)} that you may read. \`countersign list\` shows IDs, which start with their tenant.`,
   );
 
-function foundQueued({ id, subject, agent, error, fingerprint }: Submission): Found {
+function foundQueued({ id, subject, agent, error, fingerprint, parent }: Submission): Found {
   const usage = { ...NO_USAGE, inputTokens: 0, outputTokens: 0, cachedTokens: 0 };
-  const row = { id, error, fingerprint, state: error ? 'failed' : 'running', ...usage } as const;
+  const row = { id, error, fingerprint, parent, state: error ? 'failed' : 'running', ...usage } as const;
   return { id, owner: subject, agent, admitted: false, row };
 }
 
@@ -88,10 +89,13 @@ export async function readStatuses(
       limits.effectsListed + 1,
     ),
   );
+  const parents = tasks.flatMap(({ id, isParent }) => (isParent ? id : []));
+  const children = groupBy(parents.length > 0 ? await childrenOf(sql, parents) : [], ({ parent }) => parent);
   return tasks.map((task) => {
     const calls = callsOf.get(task.id) ?? [];
     const absent = task.state === 'running' && !served ? [noWorker(link.settings.taskQueue)] : [];
-    return { status: statusFrom(task, calls, [...(waits.get(task.id) ?? []).map(waitIn), ...absent]), calls };
+    const status = statusFrom(task, calls, [...(waits.get(task.id) ?? []).map(waitIn), ...absent]);
+    return { status: task.isParent ? { ...status, children: countsOf(children.get(task.id) ?? []) } : status, calls };
   });
 }
 

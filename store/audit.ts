@@ -154,7 +154,7 @@ export function readTaskRecord(database: Database, taskId: string): Promise<Task
     const [task] = await sql<Row>`
       select id, (select id from deployment) as deployment, tenant, subject as requester, scopes, agent, goal, input,
         batch, state, output, error, stop, refused_decisions::float8, created_at, scheduled_at, ended_at, pruned_at,
-        asked_by, now() as exported_at
+        asked_by, parent, array(select id from tasks where parent = ${taskId} order by id) as children, now() as exported_at
       from tasks where id = ${taskId}`;
     await checkWhole(sql);
     if (!task) throw noSuchTask(taskId);

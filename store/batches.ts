@@ -5,15 +5,16 @@ import { type Database, only, type Sql } from './database.js';
 import { publishForTenant } from './events.js';
 import type { Task } from './tasks.js';
 
-type Member = Pick<Task, 'tenant' | 'batch' | 'scheduledAt'>;
+type Member = Pick<Task, 'tenant' | 'batch' | 'scheduledAt'> & Partial<Pick<Task, 'parent'>>;
 
 interface Batch {
   tenant: string;
   batch: string;
 }
 
-/** The firings of a schedule share its name as their label, and such a batch never ends. */
-export const raisesBatchEvents = ({ batch, scheduledAt }: Member): boolean => batch !== null && scheduledAt === null;
+/** The firings of a schedule share its name as their label, and such a batch never ends. Their children are signed for together. */
+export const raisesBatchEvents = ({ batch, scheduledAt, parent }: Member): boolean =>
+  batch !== null && (scheduledAt === null || Boolean(parent));
 
 /**
  * These tasks are new, or have a new request for approval, so their batches will raise `batch.ready` again. Agents' tasks

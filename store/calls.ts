@@ -49,6 +49,8 @@ export interface Call extends NewCall, AsRow<Particulars> {
   replays: string | null;
   replayed: boolean;
   workingMs: number;
+  /** It has recorded its children, and has yet to read how they ended. */
+  delegating: boolean;
 }
 
 export interface Finishing {
@@ -59,7 +61,7 @@ export interface Finishing {
 }
 
 /**
- * Gives each call its result. The first one stands, and a call whose effect is in doubt gets none.
+ * Gives each call its result. The first one stands, and a call that waits for a doubt or for children gets none.
  * Every call ends here, so this is also where one that changed nothing raises `effect.not_done`, and where the calls
  * that wait for its business keys are woken.
  */
@@ -83,6 +85,7 @@ export async function finishCalls(sql: Sql, calls: Finishing[]): Promise<void> {
         ${column('workingMs')}::int[], ${column('shown')}::text[], ${column('whole')}::text[], ${column('reason')}::text[],
         ${column('overlap')}::jsonb[]) limit ${calls.length}) as given (key, status, replayed, working_ms, shown, whole, reason, overlap)
       where calls.key = given.key and calls.status is null
+        and (not delegating or given.status = 'cancelled')
         and not exists (select from effects where key = calls.key and state in ('in_flight', 'unknown') offset 0)
       returning calls.key, task_id, calls.status, mutating, whole, reason,
         case when mutating and dispatched and calls.status not in ('ok', 'edited') then call_facts(calls) || overlap end as facts
@@ -125,7 +128,7 @@ export async function delayCall(
       first_delayed_at = coalesce(case when clock_of(delay) = clock_of(${json(delay)}) then first_delayed_at end, now()),
       throws = case when ${threw} then throws + 1 else 0 end,
       line = ${line}, woken_at = null, held_at = coalesce(held_at, case when ${line}::text is not null then clock_timestamp() end)
-    where key = ${key} and status is null`;
+    where key = ${key} and status is null and not delegating`;
 }
 
 /** It waits for nothing but a person now. If it was held, it keeps its place. */

@@ -14,12 +14,13 @@ import { findTask, type Locked, stopTask, type Task, withTask, workflowOf } from
 export type OpenCall = Pick<Call, 'key' | 'step' | 'tool' | 'label'> & {
   state: LedgerState | null;
   replays?: string | null;
+  delegating?: boolean;
 };
 
 /** The calls that have no result, each with its effect's state. */
 export function openCalls(sql: Sql, taskId: string): Promise<OpenCall[]> {
   return sql<OpenCall>`
-    select key, step, calls.tool, label, state, replays from calls left join effects using (key)
+    select key, step, calls.tool, label, state, replays, delegating from calls left join effects using (key)
     where calls.task_id = ${taskId} and status is null order by step, position`;
 }
 
@@ -135,7 +136,7 @@ export async function revoke(
       select id from tasks where tenant = ${tenant} and subject = ${subject} and id in (
         select id from tasks where tenant = ${tenant} and subject = ${subject} and state = 'running'
         union select task_id from effects where tenant = ${tenant} and state in ('in_flight', 'unknown')
-      ) and coalesce(least(granted_at, created_at) <= ${at}, true) order by id`;
+      ) and coalesce(least(granted_at, created_at) <= ${at}, true) order by id for no key update`;
     for (const { id } of running) {
       await stopTask(sql, id, stop);
       // A held call has no open request to withdraw, and would sleep until its hold ends.

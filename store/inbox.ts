@@ -15,7 +15,7 @@ interface Whose {
 /** The open requests, oldest first, and without their trails. */
 export async function inboxRows(
   sql: Sql,
-  { tenant, subject, batch, kind }: Whose & { batch?: string; kind?: RequestKind },
+  { tenant, subject, batch, parent, kind }: Whose & { batch?: string; parent?: string; kind?: RequestKind },
   { after = EARLIEST, count }: Slice,
 ): Promise<Placed<InboxRow>[]> {
   const rows = await sql<InboxRow & { micros: string }>`-- replan
@@ -25,6 +25,7 @@ export async function inboxRows(
       and (${tenant}::text is null or split_part(task_id, '/', 1) = ${tenant && encodeURIComponent(tenant.toWellFormed())})
       and (${subject}::text is null or tenant = ${tenant} and subject = ${subject})
       and (${batch}::text is null or batch = ${batch})
+      and (${parent}::text is null or parent = ${parent})
       and (${kind}::text is null or kind = ${kind})
     order by opened_at, requests.id limit ${count}`;
   return rows.map(({ micros, ...item }) => ({ item, position: { micros, id: item.id } }));

@@ -52,7 +52,9 @@ export async function runningTasks(sql: Sql): Promise<string[]> {
 }
 
 export async function tasksWithOwnWorkflow(sql: Sql): Promise<string[]> {
-  return (await sql<{ id: string }>`select id from tasks where state = 'running' and run is null`).map(({ id }) => id);
+  return (
+    await sql<{ id: string }>`select id from tasks where state = 'running' and run is null and not unstarted`
+  ).map(({ id }) => id);
 }
 
 export async function lostTasks(sql: Sql): Promise<number> {
@@ -64,7 +66,7 @@ export async function lostTasks(sql: Sql): Promise<number> {
 /** What each claim leaves with the witness, as the rows have it, and how long ago it was made. */
 export async function sendsOf(sql: Sql, keys: string[]): Promise<(Send & { ageMs: number })[]> {
   const rows = await sql<Omit<Send, 'sentAt' | 'quietAt'> & { sentAt: Date; quietAt: Date; ageMs: number }>`
-    select effects.key, fence, tasks.id as task_id, tasks.tenant, subject, agent, fingerprint, step, calls.tool, label,
+    select effects.key, fence, tasks.id as task_id, tasks.tenant, subject, agent, fingerprint, parent, step, calls.tool, label,
       calls.args_hash, effects.business_key, effects.business_keys, amount, effects.payee, effects.payee_id,
       effects.account, effects.undoes, mandate_id, sent_at, quiet_at,
       case when terms ->> 'settlement' is not null then json_build_object('settlement', terms -> 'settlement',
@@ -87,12 +89,14 @@ export async function enterForgottenTask(
   const error = stop.code === 'cancelled' ? undefined : { code: stop.code, message: stop.message };
   const created = await sql<{ id: string }>`
     insert into tasks (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, scheduled_at, state,
-      stop, error, created_at, ended_at, undoes)
+      stop, error, created_at, ended_at, undoes, parent)
     select ${taskId}, ${task.tenant}, ${task.subject}, ${json(watched?.scopes ?? [])}, began, ${task.agent}, '""',
       ${json(watched?.input ?? null)}, ${task.fingerprint}, ${watched?.scheduledAt}, ${error ? 'failed' : 'cancelled'},
-      ${json(stop)}, ${json(error)}, began, now(), (select key from effects where key = ${task.undoes})
+      ${json(stop)}, ${json(error)}, began, now(), (select key from effects where key = ${task.undoes}),
+      ${task.parent}
     from coalesce(${sentAt}, now()) as began
     on conflict do nothing returning id`;
+  if (created.length > 0 && task.parent) await sql`update tasks set is_parent = true where id = ${task.parent}`;
   if (created.length > 0 && error) await publish(sql, taskId, { type: 'task.failed', error });
   return created.length > 0;
 }

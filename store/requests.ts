@@ -80,6 +80,7 @@ function bodyOf({ locked: { task, now }, asking }: Opening, id: string, deployme
     fence: null,
     ...asked,
     ...(task.files && { files: distinctFiles(task.files) }),
+    ...(task.parent && { parent: task.parent }),
     ...(task.undoes && { undo: undoOf(task) }),
     ...(warnings.length > 0 && { warnings }),
     openedAt: now.toISOString(),

@@ -13,6 +13,8 @@ export interface NewRun {
   batch: string;
   taskQueue: string;
   size: number;
+  /** The task whose children its lines are. */
+  parent?: string | null;
 }
 
 export interface Run extends NewRun {
@@ -33,8 +35,9 @@ export async function lockRuns(sql: Sql, tenant: string): Promise<void> {
 }
 
 /** In the transaction that has added its parts. */
-export async function addRun(sql: Sql, { id, tenant, batch, taskQueue, size }: NewRun): Promise<void> {
-  await sql`insert into runs (id, tenant, batch, task_queue, size) values (${id}, ${tenant}, ${batch}, ${taskQueue}, ${size})`;
+export async function addRun(sql: Sql, { id, tenant, batch, taskQueue, size, parent }: NewRun): Promise<void> {
+  await sql`
+    insert into runs (id, tenant, batch, task_queue, size, parent) values (${id}, ${tenant}, ${batch}, ${taskQueue}, ${size}, ${parent})`;
   await reopenBatches(sql, [{ tenant, batch, scheduledAt: null }]);
 }
 

@@ -61,11 +61,12 @@ export function waitIn({ what, label, since, delay, retryAt, requestId, body, no
   if (requestId) return { ...wait, requestId, lastError: body?.detail, detail: notice ?? undefined };
   if (!delay) return { ...wait, lastError: LOST };
   if (delay.status === 'held') return { ...wait, hold: delay.hold, until: delay.until, detail: delay.detail };
-  if (delay.status === 'settlement') return { ...wait, detail: delay.detail };
+  if (delay.status === 'settlement' || delay.status === 'children') return { ...wait, detail: delay.detail };
   return { ...wait, nextAttempt: retryAt?.toISOString(), lastError: delay.detail };
 }
 
-export type Summary = Pick<Task, 'id' | 'state' | 'error' | keyof TaskStatus['usage']> & { output?: Json };
+export type Summary = Pick<Task, 'id' | 'state' | 'error' | keyof TaskStatus['usage']> &
+  Partial<Pick<Task, 'output' | 'parent' | 'isParent'>>;
 
 /** `calls` are one more than a status lists, if the task has so many. */
 export function statusFrom(task: Summary, calls: MutatingCall[], waitingFor: Wait[] = []): TaskStatus {
@@ -76,6 +77,7 @@ export function statusFrom(task: Summary, calls: MutatingCall[], waitingFor: Wai
     effects: calls.slice(-limits.effectsListed).map(effectIn),
     usage: usageOf(task),
     ...(task.state === 'completed' && task.output !== undefined && { output: task.output }),
+    ...(task.parent && { parent: task.parent }),
     ...(task.error && { error: task.error }),
     ...(waitingFor.length > 0 && { waitingFor }),
     ...(cut && {

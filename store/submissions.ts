@@ -17,6 +17,8 @@ export interface NewSubmission {
   /** Null for a line of a run, whose parts hold the envelopes. */
   envelope: string | null;
   run?: string | null;
+  /** Of a child that was refused. */
+  parent?: string | null;
   /** Default: now. */
   createdAt?: Date;
 }
@@ -83,17 +85,18 @@ export function addUnlessRepeat(database: Database, submission: NewSubmission): 
 export const addSubmission = (database: Database, submission: NewSubmission): Promise<boolean> =>
   database.transaction(async (sql) => (await addSubmissions(sql, [submission])).size > 0);
 
-/** For what is never queued, such as a schedule's firing. It gets a row only to say why it did not run. */
+/** For what is never queued, such as a schedule's firing or a child. It gets a row only to say why it did not run. */
 export async function addRefusal(
   sql: Sql,
   refused: Pick<NewSubmission, 'id' | 'tenant'> & Partial<NewSubmission>,
   error: TaskError,
 ): Promise<void> {
-  const { id, tenant, subject, agent = '', batch } = refused;
+  const { id, tenant, subject, agent = '', batch, parent } = refused;
   await sql`
-    insert into submissions (task_id, tenant, subject, agent, batch, fingerprint, error)
-    select ${id}, ${tenant}, ${subject}, ${agent}, ${batch}, '', ${json(error)} where not exists (select from tasks where id = ${id})
-    on conflict (task_id) do update set error = excluded.error`;
+    insert into submissions (task_id, tenant, subject, agent, batch, parent, fingerprint, error)
+    select ${id}, ${tenant}, ${subject}, ${agent}, ${batch}, ${parent}, '', ${json(error)}
+    where not exists (select from tasks where id = ${id})
+    on conflict (task_id) do update set error = excluded.error, parent = excluded.parent`;
 }
 
 export const findSubmissions = (sql: Sql, ids: string[]): Promise<Submission[]> =>

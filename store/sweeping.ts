@@ -18,7 +18,8 @@ export function takeTasksToCheck(
       select id from tasks
       where state = 'running' and run is null and checked_at < now() - interval '2 s' and id in (
         select task_id from effects where state in ('in_flight', 'unknown')
-        union (select id from tasks where state = 'running' and run is null and checked_at < now() - interval '1 min'
+        union (select id from tasks where state = 'running' and run is null and not unstarted
+          and checked_at < now() - interval '1 min'
           order by checked_at limit ${routine})
       )
       order by checked_at limit ${count} for no key update skip locked
@@ -66,7 +67,7 @@ export function takeReleases(sql: Sql, count: number): Promise<(CallRef & { task
 export interface Nudge {
   id: string;
   taskId: string;
-  /** `leave`: a line of a run is to get a workflow of its own. */
+  /** `start` may name a run. `leave`: a line of a run is to get a workflow of its own. */
   what: 'start' | 'recheck' | 'leave';
   /** The workflow that may be looking after this call's effect is woken too. */
   callKey: string | null;
@@ -115,18 +116,18 @@ export function markLost(database: Database, taskIds: string[], lost: boolean): 
 
 /**
  * Publishes `task.stalled` once for each spell in which a task neither moves, nor asks anyone, nor is held, nor waits for
- * a bank or for its turn in a run that moves.
+ * a bank, for its children, or for its turn as a child or in a run that moves.
  */
 export function reportStalls(database: Database, afterMs: number, count: number): Promise<void> {
   return database.transaction(async (sql) => {
     const stalled = await sql<{ id: string; progressAt: Date }>`
       update tasks set stalled_at = now() where id in (
         select id from tasks
-        where state = 'running' and progress_at < now() - ${afterMs} * interval '1 ms'
+        where state = 'running' and not unstarted and progress_at < now() - ${afterMs} * interval '1 ms'
           and (stalled_at is null or stalled_at < progress_at)
           and not exists (select from requests where task_id = tasks.id and outcome is null)
           and not exists (select from calls where task_id = tasks.id and status is null
-            and (line is not null or delay ->> 'status' = 'settlement' or delay ->> 'behind' is not null))
+            and (line is not null or delegating or delay ->> 'status' = 'settlement' or delay ->> 'behind' is not null))
           and not exists (select from run_lines join runs on runs.id = run_lines.run
             where task_id = tasks.id and due_at <= now() and tallied_at > now() - ${afterMs} * interval '1 ms')
         limit ${count} for no key update skip locked

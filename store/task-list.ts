@@ -8,6 +8,7 @@ export interface TaskFilter {
   subject?: string;
   agent?: string;
   batch?: string;
+  parent?: string;
   status?: TaskState;
   ended?: boolean;
   skipAsking?: boolean;
@@ -23,7 +24,7 @@ export interface TaskRow extends Summary {
 /** Newest first, with those that are queued or were refused. With no worker `served`, every open task waits. */
 export async function taskRows(
   sql: Sql,
-  { tenant, subject, agent, batch, status, ended, skipAsking = false }: TaskFilter,
+  { tenant, subject, agent, batch, parent, status, ended, skipAsking = false }: TaskFilter,
   served: boolean,
   { after = LATEST, count }: Slice,
 ): Promise<Placed<TaskRow>[]> {
@@ -32,15 +33,15 @@ export async function taskRows(
   const contradictory = (open && ended) || (status && !open && ended === false);
   // Only branches with the same types and no `where` of their own are merged in the order of their indexes.
   const rows = await sql<TaskRow & { micros: string }>`-- replan
-    select id, tenant, agent, batch, created_at, state, error, steps, tokens::float8, working_ms::float8,
+    select id, tenant, agent, batch, parent, is_parent, created_at, state, error, steps, tokens::float8, working_ms::float8,
       input_tokens::float8, output_tokens::float8, cached_tokens::float8, micros_of(created_at) as micros
     from (
-      select id, tenant, subject, agent, batch, created_at, state, error, steps, tokens, working_ms, input_tokens,
-        output_tokens, cached_tokens, exists (select from waits_of(tasks)) as waits
+      select id, tenant, subject, agent, batch, parent, is_parent, created_at, state, error, steps, tokens, working_ms,
+        input_tokens, output_tokens, cached_tokens, exists (select from waits_of(tasks)) as waits
       from tasks
       union all
-      select task_id, tenant, subject, agent, batch, created_at, case when error is null then 'running' else 'failed' end,
-        error, 0, 0::bigint, 0::bigint, 0::bigint, 0::bigint, 0::bigint, false
+      select task_id, tenant, subject, agent, batch, parent, false, created_at,
+        case when error is null then 'running' else 'failed' end, error, 0, 0::bigint, 0::bigint, 0::bigint, 0::bigint, 0::bigint, false
       from submissions
     ) as task
     where ${!contradictory} and created_at <= moment_of(${after.micros})
@@ -49,6 +50,7 @@ export async function taskRows(
       and (${subject}::text is null or subject = ${subject})
       and (${agent}::text is null or agent = ${agent})
       and (${batch}::text is null or batch = ${batch})
+      and (${parent}::text is null or parent = ${parent})
       and (${state}::text is null or state = ${state})
       and (${!ended} or state <> 'running')
       and (${!open} or (${!served} or waits) = ${status === 'waiting'})

@@ -52,6 +52,9 @@ export interface Task extends NewTask, Undoing, Required<Usage> {
   /** The workflow of the run that serves it. Null if it has a workflow of its own. */
   run: string | null;
   files: TaskFile[] | null;
+  /** The task that delegated it. */
+  parent: string | null;
+  isParent: boolean;
 }
 
 /** The one workflow that serves a task. */
@@ -183,7 +186,7 @@ export async function lockTasks(sql: Sql, ids: string[]): Promise<Date> {
 }
 
 /**
- * From here on the task starts nothing new and resends nothing, which matters after its end too.
+ * From here on the task starts nothing new and resends nothing, which matters after its end too. A trigger stops its children.
  * The first reason stands, except that an abort also ends a wait, and that a cancellation may gain its name.
  */
 export async function stopTask(sql: Sql, id: string, stop: Stop): Promise<void> {

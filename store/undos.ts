@@ -40,12 +40,13 @@ export async function findUndo(sql: Sql, id: string): Promise<Undo> {
   return only(await sql<Undo>`select * from undos where id = ${id}`);
 }
 
-/** Those that wait for nothing: their task and their latest step have ended, with nothing in doubt or pending. */
+/** Those that wait for nothing: their task, its children and their latest step have ended, with nothing in doubt or pending. */
 export function readyUndos(sql: Sql, count: number): Promise<(Undo & { now: Date })[]> {
   return sql`
     select undos.*, now() from undos
     where ended_at is null
       and not exists (select from tasks where id in (undos.task_id, step_id) and state = 'running')
+      and not exists (select from tasks where parent = undos.task_id and state = 'running')
       and not exists (select from effects where task_id in (undos.task_id, step_id)
         and (state in ('in_flight', 'unknown') or task_id = step_id and state = 'applied' and settlement = 'pending'))
     order by random() limit ${count}`;
@@ -61,6 +62,14 @@ export function appliedEffects(sql: Sql, taskId: string): Promise<Undoable[]> {
     where effects.task_id = ${taskId} and state = 'applied' order by step desc, first_sent_at desc`;
 }
 
+/** What a task's children have paid or may have paid. No undo of their parent takes it back. */
+export function effectsOfChildren(sql: Sql, parent: string): Promise<AsRow<CallFacts>[]> {
+  return sql`
+    select key, calls.tool, calls.business_key, calls.business_keys, amount, calls.payee
+    from tasks join effects on effects.task_id = tasks.id join calls using (key)
+    where parent = ${parent} and effects.state in ('applied', 'in_flight', 'unknown') order by tasks.id, step, position`;
+}
+
 export async function noteStep(sql: Sql, { id }: Undo, stepId: string): Promise<void> {
   await sql`update undos set step_id = ${stepId}, progress_at = now() where id = ${id}`;
 }
@@ -68,7 +77,7 @@ export async function noteStep(sql: Sql, { id }: Undo, stepId: string): Promise<
 /** A person is told either way, with what is left. */
 export async function endUndo(sql: Sql, { id, taskId }: Undo, problem?: string): Promise<void> {
   await sql`update undos set ended_at = now(), problem = ${json(problem)} where id = ${id}`;
-  const applied = await appliedEffects(sql, taskId);
+  const applied = [...(await appliedEffects(sql, taskId)), ...(await effectsOfChildren(sql, taskId))];
   const left = applied.map(({ key, tool, amount, payee, ...rest }) => ({
     key,
     tool,

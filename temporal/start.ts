@@ -8,7 +8,7 @@ import {
 import { effectWorkflowId } from '../protocol/ids.js';
 import { DECISION_SIGNAL, FORMAT, RECHECK_SIGNAL, RUN_WORKFLOW, TASK_WORKFLOW } from '../protocol/messages.js';
 import { FORGOTTEN, type TaskError, TERMINATED } from '../protocol/task.js';
-import { startOptions } from '../protocol/workflow-options.js';
+import { linkToParent, startOptions } from '../protocol/workflow-options.js';
 import type { Delivery } from '../store/deliveries.js';
 import type { NewRun } from '../store/runs.js';
 import { unlessGone } from './inspect.js';
@@ -25,6 +25,7 @@ interface Startable {
   agent: string;
   batch?: string | null;
   goal?: string;
+  parent?: string | null;
   /** The one that a queued task was submitted to. */
   taskQueue?: string;
 }
@@ -37,6 +38,9 @@ const POLICIES = {
   /** For a line that leaves its run. A closed workflow under its ID is left from a refusal or an expiry. */
   unlessOpen: { workflowIdReusePolicy: 'ALLOW_DUPLICATE' },
 } as const;
+
+const detailsOf = ({ options }: Client, parent?: string | null): { staticDetails?: string } =>
+  parent ? { staticDetails: linkToParent(options.namespace, parent) } : {};
 
 /** For `.catch` of a start. */
 export function unlessStarted(error: unknown): undefined {
@@ -53,6 +57,7 @@ export async function startTask(
   const starting = temporal.workflow.start(TASK_WORKFLOW, {
     ...startOptions(excerpts && task.goal ? `${task.agent}: ${task.goal}` : task.agent, task),
     ...POLICIES[when],
+    ...detailsOf(temporal, task.parent),
     workflowId: task.id,
     taskQueue: task.taskQueue ?? taskQueue,
     args: [FORMAT],
@@ -61,10 +66,14 @@ export async function startTask(
 }
 
 /** False if the run has a workflow, open or closed. */
-export async function startRun(temporal: Client, { id, tenant, batch, size, taskQueue }: NewRun): Promise<boolean> {
+export async function startRun(
+  temporal: Client,
+  { id, tenant, batch, size, taskQueue, parent }: NewRun,
+): Promise<boolean> {
   const starting = temporal.workflow.start(RUN_WORKFLOW, {
     ...startOptions(`${batch}: ${size} ${size === 1 ? 'call' : 'calls'}`, { tenant, batch, agent: 'run:' }),
     ...POLICIES.ifMissing,
+    ...detailsOf(temporal, parent),
     workflowId: id,
     taskQueue,
     args: [FORMAT],

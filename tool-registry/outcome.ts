@@ -1,5 +1,5 @@
 import type { Duration } from '../protocol/duration.js';
-import type { NewFile } from '../protocol/files.js';
+import type { FileRef, NewFile } from '../protocol/files.js';
 import type { InputSchema } from './tool.js';
 
 // A registered symbol, so that a provider's JSON can never pass for an outcome, and a second copy of the library's can.
@@ -17,6 +17,12 @@ export type Empty = Marked<{ status: 'empty' }>;
 export type Pending = Marked<{ status: 'pending'; retryAfter?: Duration }>;
 export type NotApplied = Marked<{ status: 'not_applied' }>;
 export type Ask = Marked<{ status: 'ask' } & Asked>;
+export type Delegate = Marked<{ status: 'delegate'; children: Child[] }>;
+
+/** An agent's task, or a call of a tool that has `direct: true`. Its `id` is unique among the task's children. */
+export type Child =
+  | { id: string; agent: string; goal: string; input?: unknown; files?: (NewFile | FileRef)[] }
+  | { id: string; tool: string; args?: unknown };
 
 export interface Asked {
   question: string;
@@ -30,7 +36,7 @@ export interface Asked {
 
 /** What a mutating tool returns. All but `ok` and `accepted` assert that this attempt changed nothing. */
 export type MutationOutcome = Ok<unknown> | Accepted | Failed | RateLimited | AuthError;
-export type Outcome = MutationOutcome | Empty | Pending | Ask | NotApplied | Returned;
+export type Outcome = MutationOutcome | Empty | Pending | Ask | Delegate | NotApplied | Returned;
 
 const mark = <const Shape>(shape: Shape): Marked<Shape> => ({ ...shape, [OUTCOME]: true });
 
@@ -56,6 +62,8 @@ export const outcome = {
     mark({ status: 'pending', retryAfter: options?.retryAfter }),
   /** For reads: a person is asked, and their signed answer is the call's result. */
   ask: (asked: Asked): Ask => mark({ ...asked, status: 'ask' }),
+  /** For reads: each child becomes a task under this one's grant, and how they ended is the call's result. */
+  delegate: (children: Child[]): Delegate => mark({ status: 'delegate', children }),
   /** For `recovery.lookup`: the provider has no trace of the effect. */
   notApplied: (): NotApplied => mark({ status: 'not_applied' }),
 };

@@ -10,8 +10,10 @@ import { isBehind } from '../engine/restore.js';
 import { refTo, type Services } from '../engine/services.js';
 import { dueChecks } from '../engine/settlement/check.js';
 import { advanceUndos } from '../engine/settlement/undo.js';
+import { finish } from '../engine/tasks/finish.js';
 import { chunksOf } from '../protocol/groups.js';
 import { effectWorkflowId } from '../protocol/ids.js';
+import { limits } from '../protocol/limits.js';
 import {
   type CallRef,
   CHECK_WORKFLOW,
@@ -22,6 +24,7 @@ import {
 import { CANCELLED, TERMINATED } from '../protocol/task.js';
 import { startOptions, URGENT } from '../protocol/workflow-options.js';
 import { announceBatches } from '../store/batches.js';
+import { childrenToStart, markStarted, wakeParents } from '../store/children.js';
 import { takeOverdueDeliveries } from '../store/deliveries.js';
 import { endTerminated } from '../store/ending.js';
 import { endRun, findRun, gatherNudges, isLost, leaveRun, takeRunsToCheck, tasksOfRun } from '../store/runs.js';
@@ -108,7 +111,7 @@ async function checkWorkflow(
   return ended;
 }
 
-/** The same for a run. One that has admitted nothing yet may never have been started. */
+/** The same for a run. One that has planned nothing yet may never have been started. */
 async function checkRun({ database, host }: Services, temporal: Client, id: string): Promise<void> {
   const { sql } = database;
   const workflow = await describe(temporal, id);
@@ -118,7 +121,10 @@ async function checkRun({ database, host }: Services, temporal: Client, id: stri
     if (!(await isBehind(database, await host.witnessed()))) await endRun(database, run, whyClosed(workflow));
     return;
   }
-  if (!workflow && !run.hasLines) await startRun(temporal, run);
+  if (!workflow && !(run.hasLines && run.talliedAt)) {
+    await startRun(temporal, run);
+    return;
+  }
   // A failover can make lines due again while their workflow sleeps.
   const overdue = run.part !== null || (run.dueAt ?? run.now) < run.now || !run.hasLines;
   if (workflow && overdue && run.now.getTime() - (run.talliedAt ?? run.createdAt).getTime() > IDLE_RUN_MS)
@@ -201,7 +207,9 @@ async function moveOut(services: Services, temporal: Client, task: Task): Promis
 async function deliver(services: Services, temporal: Client, { id, taskId, what, callKey }: Nudge): Promise<void> {
   const { sql } = services.database;
   const task = what === 'recheck' ? undefined : await findTask(sql, taskId);
-  if (what === 'leave' && task) await moveOut(services, temporal, task);
+  const run = what === 'start' && !task && (await findRun(sql, taskId));
+  if (run) await startRun(temporal, run);
+  else if (what === 'leave' && task) await moveOut(services, temporal, task);
   else if (what === 'start' && task) await startTask(temporal, services, task, 'ifMissing');
   else await wake(temporal, taskId, callKey);
   await markNudged(sql, id);
@@ -235,7 +243,27 @@ async function endHolds(services: Services): Promise<void> {
   if (calls.length > 0) await nudgeAll(services.database.sql, calls, 'recheck');
 }
 
+/** A workflow that is older than the child's row is left from before a restore. */
+async function startChild(services: Services, temporal: Client, id: string): Promise<void> {
+  const { sql } = services.database;
+  const task = await findTask(sql, id);
+  if (task?.state !== 'running') return;
+  if (task.stop && (await finish(services)({ taskId: id, stop: task.stop })).status === 'ended') return;
+  const started = await startTask(temporal, services, task, 'ifMissing');
+  const earlier = started ? undefined : await describe(temporal, id);
+  if (earlier && earlier.startTime < task.createdAt) await startTask(temporal, services, task, 'afresh');
+  await markStarted(sql, id, !started);
+}
+
+/** Children start a few at a time, so that a large mailbox fills neither Temporal's queue nor the outbox of nudges. */
+async function tendChildren(services: Services, temporal: Client): Promise<void> {
+  const { sql } = services.database;
+  await wakeParents(sql, WAKE_BATCH_SIZE);
+  const due = await childrenToStart(sql, limits.childrenAtOnce, WAKE_BATCH_SIZE);
+  await pMap(due, ({ id }) => startChild(services, temporal, id), AT_ONCE);
+}
+
 const reviewBatches = ({ database }: Services): Promise<void> => announceBatches(database, BATCH_SIZE);
 
 /** Each passes on a change of the rows. They are chores apart, so that one's failure delays no other. */
-export const WAKERS = [judgeLists, redeliverDecisions, endHolds, deliverNudges, reviewBatches];
+export const WAKERS = [judgeLists, redeliverDecisions, endHolds, tendChildren, deliverNudges, reviewBatches];

@@ -1,7 +1,9 @@
+import { childPrefixOf, runOfChildren } from '../protocol/ids.js';
 import type { Ending, Waiting } from '../protocol/messages.js';
 import { formatMoney } from '../protocol/money.js';
 import { type Effect, notDone } from '../protocol/task.js';
 import { codeSpan, shellWord } from '../protocol/text.js';
+import { uiLink } from '../protocol/workflow-options.js';
 
 export type Parked = Waiting & { label: string };
 
@@ -11,6 +13,7 @@ const HEADINGS: Partial<Record<Waiting['what'], string>> = {
   unknown_outcome: 'IN DOUBT: nobody knows what became of',
   question: 'Waiting for an answer to',
   settlement: 'Waiting for the bank to settle',
+  children: 'Waiting for the children of',
   worker: 'Waiting for a worker that can run',
   blocked: 'Waiting for another call, or for a decision to be judged, before',
 };
@@ -56,6 +59,17 @@ function headlineOf(ending: Ending | undefined, effects: Effect[]): string {
   const undone = notDone(effects).length;
   const why = error ? `: ${codeSpan(`${error.code}. ${error.message}`)}` : '';
   return `Ended as ${status}${undone > 0 ? `, with ${undone} NOT DONE` : ''}${why}`;
+}
+
+/** A section that stays once the wait is over. A run of direct calls is one workflow for all of them. */
+export function describeChildren(taskId: string, namespace: string): string {
+  const prefixes = [childPrefixOf(taskId), runOfChildren(taskId, '')];
+  const query = prefixes.map((prefix) => `WorkflowId STARTS_WITH ${JSON.stringify(prefix)}`).join(' OR ');
+  return [
+    '### Children',
+    `- ${uiLink('Their workflows', namespace, `?query=${encodeURIComponent(query)}`)}`,
+    `- To list them all: ${codeSpan(`countersign list --parent ${shellWord(taskId)}`)}`,
+  ].join('\n');
 }
 
 /** The Markdown of the Temporal UI's current details. Whatever a model or a tool wrote stays inside a code span. */

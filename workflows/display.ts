@@ -3,7 +3,7 @@ import { setCurrentDetails, upsertSearchAttributes, workflowInfo } from '@tempor
 import { limits } from '../protocol/limits.js';
 import { ATTENTION, ATTRIBUTES, type Attention, type Ending, type Report } from '../protocol/messages.js';
 import { type Effect, isInDoubt, notDone } from '../protocol/task.js';
-import { describeTask, effectLines, type Parked } from './details.js';
+import { describeChildren, describeTask, effectLines, type Parked } from './details.js';
 
 const STATE = { name: ATTRIBUTES.state, type: 'KEYWORD' } as const;
 const FLAGS = { name: ATTENTION, type: 'KEYWORD_LIST' } as const;
@@ -27,9 +27,11 @@ export class Display {
   private readonly effects = new Map<string, Effect>();
   private readonly parked = new Map<string, Parked>();
   private ending: Ending | undefined;
+  private isParent = false;
 
   note(report: Report): Report {
     this.begun = true;
+    this.isParent ||= report.wait?.what === 'children';
     for (const effect of report.effects ?? []) this.effects.set(effect.key, effect);
     const [oldest] = this.effects.keys();
     if (oldest && this.effects.size > limits.effectsListed) this.effects.delete(oldest);
@@ -68,6 +70,8 @@ export class Display {
       not_done: notDone(effects).length > 0,
     };
     showState(state, needs);
-    setCurrentDetails(describeTask(this.ending, parked, effects));
+    const { workflowId, namespace } = workflowInfo();
+    const children = this.isParent ? [describeChildren(workflowId, namespace)] : [];
+    setCurrentDetails([describeTask(this.ending, parked, effects), ...children].join('\n\n'));
   }
 }

@@ -27,6 +27,7 @@ export function define(command: Command): void {
     .option('--tenant <tenant>', 'only this tenant')
     .option('--agent <agent>', 'only this agent')
     .option('--batch <label>', 'only this batch')
+    .option('--parent <task>', "only this task's children")
     .addOption(new Option('--status <status>', 'only this status').choices(states))
     .addOption(limitOption())
     .action(list);

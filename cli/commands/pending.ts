@@ -42,6 +42,7 @@ function rowOf(request: OpenRequest): (string | null | undefined)[] {
 export function define(command: Command): void {
   addFilter(command)
     .option('--batch <label>', "only this batch's requests")
+    .option('--parent <task>', "only the requests of this task's children")
     .action(async (filter: RequestFilter) => {
       await withService(async (service) => {
         const requests = await withProgress('Reading the requests', (say) =>

@@ -155,6 +155,7 @@ export function describeRequest(request: OpenRequest): string[] {
     ['Edited by', editors && `${editors.join(', ')}, who cannot sign it`],
     ['Deployment', request.deployment],
     ['Batch', request.batch],
+    ['Parent', request.parent],
     ['Task so far', story],
     ['Opened', `${request.openedAt}, ${ageOf(request)} ago`],
     ['Deadline', deadline && `${deadline}, ${timeLeft(request)} left`],

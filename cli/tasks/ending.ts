@@ -21,6 +21,8 @@ const CALL_RESULTS: (TaskError['code'] | undefined)[] = [
 /** The mutating calls of a task that are not known to be done, in words. */
 export function undoneLines(task: Task): string[] {
   const lines = gapLines({ ...gapsIn([task]), tasksNotDone: [] });
+  if (task.children?.notDone)
+    lines.push(`${task.taskId}: ${task.children.notDone} of its children left something not done`);
   const unlisted = task.incomplete !== undefined;
   return unlisted ? [...lines, `${task.taskId}: not all of its calls could be read`] : lines;
 }

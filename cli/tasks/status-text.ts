@@ -2,7 +2,8 @@ import { existsSync } from 'node:fs';
 import type { Settings } from '../../config/settings.js';
 import { formatDuration } from '../../protocol/duration.js';
 import type { Json } from '../../protocol/json.js';
-import type { Effect, TaskStatus, Usage, Wait } from '../../protocol/task.js';
+import { countsLine } from '../../protocol/tally.js';
+import type { ChildCounts, Effect, TaskStatus, Usage, Wait } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';
 import { APPROVER_KEY, devFile } from '../dev/folder.js';
 import { fields, keysText, moneyText, table, taskLink } from '../format.js';
@@ -65,18 +66,26 @@ function outputLines(output: Json | undefined): string[] {
   return (typeof output === 'string' ? output : JSON.stringify(output, null, 2)).split(/\r?\n/);
 }
 
+const childLines = (taskId: string, counts: ChildCounts): string[] => [
+  countsLine({ counts }),
+  ...(counts.notDone > 0 ? [`${counts.notDone} left something NOT DONE`] : []),
+  `countersign list --parent ${shellWord(taskId)}`,
+];
+
 export function statusLines(settings: Settings, task: TaskStatus): string[] {
-  const { taskId, status, error, usage, effects, waitingFor = [], output, incomplete } = task;
+  const { taskId, status, error, usage, effects, waitingFor = [], output, incomplete, parent, children } = task;
   return [
     ...fields({
       Task: taskId,
       Status: status,
+      Parent: parent,
       Error: error && `${error.code}: ${error.message}`,
       Usage: usageText(usage),
-      Effects: incomplete ?? (effects.length > 0 ? undefined : 'none'),
+      Effects: incomplete ?? (effects.length > 0 ? undefined : `none${children ? ' of its own' : ''}`),
       History: taskLink(settings, taskId),
     }),
     ...section('Effects', table(effects.map((effect) => [effect.key.slice(0, 12), ...effectCells(effect)]))),
+    ...section('Children', children ? childLines(taskId, children) : []),
     ...section('Waiting for', waitingFor.flatMap(waitLines)),
     ...section('Output', outputLines(output)),
   ];

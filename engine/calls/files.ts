@@ -21,7 +21,8 @@ export async function finishWithFiles(job: Job, result: CallResult, given: NewFi
     const files = await checkFiles(given);
     await withTask(database, job.task.id, async ({ sql, task }) => {
       // Another attempt may have ended it, with other files.
-      if ((await loadCallRows(sql, task.id, key)).call.status) return;
+      const { call } = await loadCallRows(sql, task.id, key);
+      if (call.status || call.delegating) return;
       await attachFiles(sql, task, files, key);
       await finishCall(sql, key, { ...result, files: files.map(refOf) }, ms);
     });

@@ -15,6 +15,7 @@ import { leaveRun } from '../../store/runs.js';
 import { finishAsApplied } from '../../store/settlement.js';
 import { mayAct, noteProgress, withTask } from '../../store/tasks.js';
 import { hasScopes } from '../../tool-registry/catalog.js';
+import { awaitChildren } from '../children/delegate.js';
 import { endUnsent } from '../gate/pass.js';
 import { askForMandate } from '../mandates/grant.js';
 import type { CallReport, Delay } from '../reports.js';
@@ -52,6 +53,7 @@ const NEXT: { [State in CallState as State['name']]: Step<State> } = {
     if (edit) return { ...report, next: refTo(services, edit) };
     return oneCallOf(task.agent) ? { ...report, ended: await endOneCall(services, task.id) } : report;
   },
+  delegating: awaitChildren,
   stopped: async () => ({ status: 'stopped' }),
   asking: (dispatch, { request, lookAgainAt }) => reportRequest(dispatch.services, dispatch, request, lookAgainAt),
   waiting: delayOf,

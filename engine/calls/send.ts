@@ -15,7 +15,7 @@ import type { Attempt } from '../../store/ledger.js';
 import { hasUnnoticedLoss, sendsOf } from '../../store/losses.js';
 import { recordAllApplied, recordApplied, recordFailure, type Success } from '../../store/outcomes.js';
 import { storable } from '../../store/results.js';
-import { type Locked, stopTask, type Task, withTasks, workflowOf } from '../../store/tasks.js';
+import { findTasks, type Locked, stopTask, type Task, withTasks, workflowOf } from '../../store/tasks.js';
 import { isOutcome, isSuccess, type MutationOutcome } from '../../tool-registry/outcome.js';
 import { passGate } from '../gate/pass.js';
 import type { Resending, Sending } from '../gate/snapshot.js';
@@ -116,10 +116,12 @@ function stopwatch(): () => number {
 
 /**
  * An operator can cancel or terminate in the Temporal UI, and a queued call can run before the rows have heard. So each
- * claim asks first. If Temporal does not answer, this throws.
+ * claim asks first, about a child's parent too. If Temporal does not answer, this throws.
  */
 async function catchUp({ database, host }: Services, tasks: Task[]): Promise<void> {
-  for (const [workflowId, served] of groupBy(tasks, workflowOf)) {
+  const parentIds = tasks.flatMap(({ parent }) => parent ?? []);
+  const parents = parentIds.length > 0 ? await findTasks(database.sql, parentIds) : [];
+  for (const [workflowId, served] of groupBy([...parents, ...tasks], workflowOf)) {
     const news = await host.newsOf(workflowId);
     for (const { id } of served) {
       if (news === 'cancelled') await stopTask(database.sql, id, CANCELLED);

@@ -14,6 +14,7 @@ import { type Locked, mayAct, withTask } from '../../store/tasks.js';
 import { compileValue } from '../../tool-registry/input/compile.js';
 import { type Accepted, type Asked, isOutcome, isSuccess, type Ok, type Outcome } from '../../tool-registry/outcome.js';
 import { policyOf } from '../../tool-registry/policy.js';
+import { delegate } from '../children/delegate.js';
 import { endUnsent } from '../gate/pass.js';
 import { RETRY_OR_ABORT } from '../requests/report.js';
 import { filesIn, finishWithFiles } from './files.js';
@@ -80,6 +81,8 @@ export async function handleSetback(locked: Locked, job: Job, setback: Setback):
       }
       return ask(locked, job, asking);
     }
+    case 'delegate':
+      return { status: 'failed', message: 'Nothing was done, because only a read may delegate.' };
     case 'failed':
     case 'returned':
       return { status: 'failed', message: toolMessage(setback.message) };
@@ -113,6 +116,10 @@ export async function consult(
   const { value } = invoked;
   if (!isOutcome(value)) return { data: value, elapsedMs };
   if (isSuccess(value)) return { data: value.data, files: filesIn(value), elapsedMs };
+  if (value.status === 'delegate' && !job.call.mutating) {
+    await delegate(job, value.children, elapsedMs);
+    return undefined;
+  }
   const result = await withTask(job.services.database, job.task.id, (locked) => handleSetback(locked, job, value));
   if (result) await endUnsent(job, result, elapsedMs);
   return undefined;

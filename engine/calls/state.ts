@@ -9,6 +9,8 @@ import { mayAct } from '../../store/tasks.js';
 export type CallState =
   /** It has its result. */
   | { name: 'finished'; status: ResultStatus }
+  /** A read that has recorded its children, and waits for them even if its task is stopped. */
+  | { name: 'delegating' }
   /** Its task may start nothing new. */
   | { name: 'stopped' }
   /** A request is open. For a doubt, a lookup may be due meanwhile. */
@@ -124,6 +126,7 @@ function stateUnsent(rows: CallRows, dispatchedAt: Date): CallState {
 export function stateOf(rows: CallRows, dispatchedAt: Date): CallState {
   const { call, effect } = rows;
   if (call.status) return { name: 'finished', status: call.status };
+  if (call.delegating) return { name: 'delegating' };
   if (!effect) return stateUnsent(rows, dispatchedAt);
   switch (effect.state) {
     case 'not_applied':

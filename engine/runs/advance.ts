@@ -40,7 +40,7 @@ function waitFor(report: CallReport | undefined): Next {
 async function nextFor(dispatch: Dispatch, state: CallState): Promise<Next> {
   const { services, task, call, effect, now, dispatchedAt } = dispatch;
   if (isInDoubt(effect?.state)) return { to: 'leave' };
-  if (task.stop) {
+  if (task.stop && state.name !== 'delegating') {
     await finish(services)({ taskId: task.id, stop: task.stop });
     return { to: 'look' };
   }

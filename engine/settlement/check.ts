@@ -67,6 +67,7 @@ function findingOf(value: Outcome): Finding {
     case 'empty':
     case 'not_applied':
     case 'ask':
+    case 'delegate':
       return { status: 'failed', message: `the check answered ${value.status}, and not ok, pending or returned.` };
   }
 }

@@ -17,6 +17,7 @@ import { nudge } from '../../store/sweeping.js';
 import { addTask, findTask, type Locked, type NewTask, stopTask, type Undoing, withTask } from '../../store/tasks.js';
 import {
   appliedEffects,
+  effectsOfChildren,
   endUndo,
   findUndo,
   insertUndo,
@@ -45,7 +46,8 @@ export async function requestUndo(database: Database, taskId: string, reason: st
     const sent = (await effectsOfTask(sql, taskId, null)).some(
       ({ status }) => status === 'applied' || isInDoubt(status),
     );
-    if (!sent) throw new CountersignError('refused', `${taskId} has no applied effect, so there is nothing to undo.`);
+    if (!sent && (await effectsOfChildren(sql, taskId)).length === 0)
+      throw new CountersignError('refused', `${taskId} has no applied effect, so there is nothing to undo.`);
     const undo = await insertUndo(sql, taskId, reason, asker);
     if (!undo) throw new CountersignError('conflict', `${taskId} is being undone already.`);
     if (task.state === 'running') await interrupt(locked, { ...CANCELLED, by: asker.subject });

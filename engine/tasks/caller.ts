@@ -5,7 +5,7 @@ import { belongsTo, reservedId } from '../../protocol/ids.js';
 import { isObject, type Json } from '../../protocol/json.js';
 import type { Refused } from '../../protocol/messages.js';
 import { checkWork, type Work } from '../../protocol/work.js';
-import type { LoopServices } from '../services.js';
+import type { LoopServices, Services } from '../services.js';
 
 export const refusal = (message: string): CountersignError => new CountersignError('refused', message);
 
@@ -36,7 +36,7 @@ export function checkTaskId(taskId: string, { tenant }: Grant, triggered?: boole
   if (reserved) throw reserved;
 }
 
-export async function parseInput({ agents }: LoopServices, work: Work): Promise<Json> {
+export async function parseInput({ agents }: Services, work: Work): Promise<Json> {
   const agent = agents.get(work.agent);
   if (!agent) throw refusal(`There is no agent "${work.agent}". Use one of: ${[...agents.keys()].join(', ')}.`);
   const parsed = (await agent.input?.parse(work.input)) ?? { ok: true, value: work.input ?? null };

@@ -18,7 +18,7 @@ function unknownTask(taskId: string, error: unknown): Ended {
   };
 }
 
-/** Stops a task, and ends it once no effect is in doubt. An abort waits only for what is being sent right now. */
+/** Stops a task, and ends it once no effect is in doubt and no child runs. An abort waits only for what is being sent right now. */
 export const finish =
   (services: Services) =>
   ({ taskId, stop: asked }: { taskId: string; stop: Stop }): Promise<Ended | Unfinished> =>
@@ -30,7 +30,7 @@ export const finish =
 
       const calls = await openCalls(sql, taskId);
       const awaited = calls.filter((call) =>
-        stop.code === 'aborted' ? call.state === 'in_flight' : isInDoubt(call.state),
+        stop.code === 'aborted' ? call.state === 'in_flight' : isInDoubt(call.state) || call.delegating,
       );
       if (awaited.length === 0)
         return { status: 'ended', result: await statusOf(sql, await endTask(locked, stop, calls)) };

@@ -3,6 +3,7 @@ import type { CallToolResult } from '@modelcontextprotocol/server';
 import { linkTo } from '../../protocol/links.js';
 import { formatMoney } from '../../protocol/money.js';
 import { describeRules, type OpenRequest } from '../../protocol/request.js';
+import { countsLine } from '../../protocol/tally.js';
 import { type Effect, hasEnded, isInDoubt, type TaskStatus, type Wait } from '../../protocol/task.js';
 
 /** A new call, one that joined an earlier task, `task_status` or `task_cancel`. */
@@ -65,13 +66,15 @@ export function resultOf(
   inbox?: string,
 ): CallToolResult {
   const { usage, ...status } = task;
-  const { taskId, effects, waitingFor = [], error, incomplete } = status;
+  const { taskId, effects, waitingFor = [], error, incomplete, children } = status;
   const ended = hasEnded(status);
   const inDoubt = effects.some((effect) => isInDoubt(effect.status));
   const sentences = [
     OPENINGS[occasion],
-    !ended && !incomplete && !effects.some(mayBePaid) && NOT_YET,
+    !ended && !incomplete && !children && !effects.some(mayBePaid) && NOT_YET,
     ...effects.map((effect) => describeEffect(effect, ended)),
+    children &&
+      `Its children, which make their own calls, are ${countsLine({ counts: children })}. ${children.notDone} left something not done.`,
     incomplete,
     ...waitingFor.map((wait) => describeWait(wait, requests, inbox)),
     ended && (error ? `The task failed (${error.code}): ${error.message}` : `The task is ${status.status}.`),

@@ -142,6 +142,7 @@ export const REQUEST_OPERATIONS = {
     who: 'approvers',
     input: z.strictObject({
       batch: text.optional(),
+      parent: text.optional().describe("Those of this task's children, by its whole ID."),
       kind: z.enum(REQUEST_KINDS).optional(),
       role: text
         .optional()

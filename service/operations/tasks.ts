@@ -61,7 +61,7 @@ export const taskListing = z.object({
     .nullable()
     .describe('What it has paid or may yet pay, or else last asked to. Null in several currencies.'),
   payee: z.string().nullable().describe('Null if it has several.'),
-  ...shapes.taskStatus.pick({ waitingFor: true, error: true, incomplete: true }).shape,
+  ...shapes.taskStatus.pick({ waitingFor: true, error: true, incomplete: true, parent: true, children: true }).shape,
   effects: z.array(shapes.effect).optional().describe('Only if asked for.'),
 });
 
@@ -102,6 +102,7 @@ export const TASK_OPERATIONS = {
     input: z.strictObject({
       agent: text.optional(),
       batch: text.optional(),
+      parent: text.optional().describe('The children of this task, by its whole ID.'),
       status: z.enum(['running', 'waiting', 'completed', 'failed', 'cancelled']).optional(),
       ended: flag.optional(),
       skipAsking: flag

@@ -9,17 +9,20 @@ import { findFor } from '../status.js';
 import { aboutTask } from './tasks.js';
 
 const UNDO_BEGINS_WITHIN_MS = 8000;
+const CHILDREN_LEFT =
+  "Its children's effects are left. Undo each child by itself: `countersign list --parent` has them.";
 
 async function undoOnceBegun(
   sql: Sql,
   id: string,
+  isParent = false,
 ): Promise<{ begun: boolean; stepId: string | null; problem: string | null }> {
   const { stepId, endedAt, problem } = await findUndo(sql, id);
   if (stepId) return { begun: await hasStarted(sql, stepId), stepId, problem: null };
   return {
     begun: endedAt !== null,
     stepId,
-    problem: endedAt && (problem ?? 'None of its applied effects has a tool with `undo`.'),
+    problem: endedAt && (problem ?? (isParent ? CHILDREN_LEFT : 'None of its applied effects has a tool with `undo`.')),
   };
 }
 
@@ -43,7 +46,7 @@ export const UNDO_OPERATIONS = {
       problem: z.string().nullable().describe('Why nothing was undone.'),
     }),
     find: findFor,
-    async run({ database }, caller, input, { id, owner, admitted }) {
+    async run({ database }, caller, input, { id, owner, admitted, task }) {
       if (!admitted) throw new CountersignError('refused', `${id} has not begun, so there is nothing to undo.`);
       const applied = await appliedEffects(database.sql, id);
       const undo = await (await import('../../engine/settlement/undo.js')).requestUndo(
@@ -55,7 +58,7 @@ export const UNDO_OPERATIONS = {
       const { stepId, problem } = await pollFor(
         caller,
         UNDO_BEGINS_WITHIN_MS,
-        () => undoOnceBegun(database.sql, undo.id),
+        () => undoOnceBegun(database.sql, undo.id, task?.isParent),
         ({ begun }) => begun,
       );
       const asked = { taskId: id, askedBy: caller.subject, verified: caller.verified };

@@ -56,6 +56,7 @@ const LISTS = [
   ...each('listTasks', {}, { effects: 'true' }, { ended: 'true' }, { ended: 'false' }, { skipAsking: 'true' }),
   ...each('listTasks', ...['running', 'waiting', 'completed', 'failed', 'cancelled'].map((status) => ({ status }))),
   ...each('listTasks', ...['pay', 'rare', 'none'].flatMap((name) => [{ agent: name }, { batch: name }])),
+  ...['listTasks', 'listRequests'].map((name) => [name, { parent: 'acme/2' }]),
   ...each('listRequests', {}, { role: 'cfo' }, { kind: 'approval' }, { kind: 'question' }, { kind: 'loop' }),
   ...each('listRequests', { batch: 'pay' }, { batch: 'rare' }, { batch: 'none' }),
   ...each('listEffects', {}, { task: 'acme/2' }, { businessKey: 'pay:2' }, { tool: 'pay' }, { tool: 'rare' }),
