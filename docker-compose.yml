@@ -1,4 +1,4 @@
-# One machine: PostgreSQL, Temporal with its UI, Countersign workers and the HTTP door. See docs/deploying.md.
+# One machine: PostgreSQL, Temporal with its UI, Countersign workers, the HTTP door and the inbox. See docs/deploying.md.
 name: countersign
 
 x-connections: &connections # Compose's own network never leaves this machine.
@@ -151,11 +151,12 @@ services:
     build: .
     init: true
     restart: unless-stopped
-    # It reads only `identity` and `approvers`, and gets no .env: a bank's credentials are none of its business.
+    # It reads only `identity`, `approvers` and `inbox`, and gets no .env: a bank's credentials are none of its business.
     command: [serve, "--config=${COUNTERSIGN_DOOR_CONFIG:-access.ts}", --address=0.0.0.0:8700]
     environment:
       <<: *connections
       COUNTERSIGN_PUBLIC_KEY:
+      COUNTERSIGN_INBOX_ORIGIN: ${COUNTERSIGN_INBOX_ORIGIN:-http://localhost:${COUNTERSIGN_INBOX_HOST_PORT:-8701}}
       COUNTERSIGN_PAYLOAD_KEYS:
       COUNTERSIGN_JWT_ISSUER:
       COUNTERSIGN_JWT_AUDIENCE:
@@ -171,6 +172,21 @@ services:
       test: [CMD, node, -e, "fetch('http://127.0.0.1:8700/healthz').then((reply) => process.exit(reply.ok ? 0 : 1))"]
     depends_on:
       migrate: { condition: service_completed_successfully }
+
+  inbox:
+    build: .
+    init: true
+    restart: unless-stopped
+    # Static files. It gets no setting but the door's URL, as a browser reaches that.
+    command:
+      - inbox
+      - --door=${COUNTERSIGN_DOOR_URL:-http://localhost:${COUNTERSIGN_HOST_PORT:-8700}}
+      - --address=0.0.0.0:8701
+    ports:
+      - 127.0.0.1:${COUNTERSIGN_INBOX_HOST_PORT:-8701}:8701
+    healthcheck:
+      <<: *health-timing
+      test: [CMD, node, -e, "fetch('http://127.0.0.1:8701/').then((reply) => process.exit(reply.ok ? 0 : 1))"]
 
 volumes:
   postgres:

@@ -6,7 +6,11 @@ type Entry = [name: string, summary: string, load: () => Promise<{ define(comman
 export const COMMANDS: Entry[] = [
   // Setting up
   ['init', 'write a config that runs at once', () => import('./commands/init.js')],
-  ['dev', 'run Temporal, PostgreSQL, a worker and the HTTP door on this machine', () => import('./commands/dev.js')],
+  [
+    'dev',
+    'run Temporal, PostgreSQL, a worker, the HTTP door and the inbox on this machine',
+    () => import('./commands/dev.js'),
+  ],
   ['token', 'mint a token that dev accepts', () => import('./commands/token.js')],
   ['tools', 'list, search, check and evaluate the tool catalog', () => import('./commands/tools.js')],
 
@@ -51,6 +55,7 @@ export const COMMANDS: Entry[] = [
   // Operating
   ['worker', 'serve tasks until SIGTERM', () => import('./commands/worker.js')],
   ['serve', 'serve the HTTP door until SIGTERM', () => import('./commands/serve.js')],
+  ['inbox', "serve the approvers' web page, or write it for a static host", () => import('./commands/inbox.js')],
   ['migrate', 'prepare PostgreSQL and Temporal', () => import('./commands/migrate.js')],
   ['recover', 'mend the loss of Temporal, or a restore of PostgreSQL', () => import('./commands/recover.js')],
   ['revoke', 'stop the tasks and tokens of a subject', () => import('./commands/revoke.js')],

@@ -8,6 +8,7 @@ export function required(name: string): string {
 }
 
 const jwksUrl = process.env.COUNTERSIGN_JWKS_URL;
+const origin = process.env.COUNTERSIGN_INBOX_ORIGIN;
 
 export default defineConfig({
   identity: {
@@ -16,4 +17,5 @@ export default defineConfig({
     ...(jwksUrl ? { jwksUrl } : { secret: required('COUNTERSIGN_JWT_SECRET') }),
   },
   approvers: [],
+  inbox: origin ? { origin } : undefined,
 });

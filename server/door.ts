@@ -40,7 +40,7 @@ function copyable(request: Request): Request {
 /** `dev` accepts the tokens that it mints and the inbox that it serves, beside the config's. */
 export async function prepareDoor(
   { config, env, log: given }: DoorOptions,
-  dev?: { issuer: IdentityConfig; inbox?: string },
+  dev?: { issuer: IdentityConfig; inbox: string },
 ): Promise<Door> {
   const settings = { ...loadSettings(env), url: undefined };
   const log = given ?? createLogger(settings.env.COUNTERSIGN_LOG_LEVEL);

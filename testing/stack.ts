@@ -6,10 +6,11 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { DefaultLogger, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
+import { newApproverKey, standInFor } from '../auth/approver-keys.js';
 import { newDeploymentSecret, parseDeploymentKeys } from '../auth/deployment-keys.js';
 import { mintToken } from '../auth/identity.js';
 import { type Client, createClient } from '../client/client.js';
-import type { Config } from '../config/define.js';
+import type { ApproverEntry, Config } from '../config/define.js';
 import { loadSettings } from '../config/settings.js';
 import { type LocalServices, startServices } from '../local/services.js';
 import type { Identity } from '../protocol/identity.js';
@@ -42,6 +43,13 @@ export interface Stack extends Pick<LocalServices, 'uiUrl' | 'databaseUrl' | 'te
     config?: Pick<Config, 'identity' | 'approvers' | 'inbox'>,
     options?: Pick<WorkerOptions, 'env' | 'log'>,
   ): Promise<string>;
+  /**
+   * Serves the inbox, and a door that admits it. With `signer`, the page signs as them with a key in software, and
+   * `approvers` has their entry for the worker's config. Otherwise it asks for real passkeys.
+   */
+  serveInbox(
+    signer?: Omit<ApproverEntry, 'publicKey' | 'passkey'>,
+  ): Promise<{ url: string; approvers: ApproverEntry[] }>;
   /** Runs a worker in this process. A config with no `identity` gets the stack's. */
   startWorker(config: Config, options?: Omit<WorkerOptions, 'config'>): Promise<Worker>;
   /** Ends all that the stack started, and deletes its servers' data. */
@@ -99,7 +107,7 @@ export async function startStack({ ui, servers, onProgress }: StackOptions = {})
       audience: 'countersign',
       secret: randomBytes(32).toString('hex'),
     };
-    return {
+    const stack: Stack = {
       ...services,
       databaseUrl: env.DATABASE_URL,
       env,
@@ -118,6 +126,17 @@ export async function startStack({ ui, servers, onProgress }: StackOptions = {})
         closers.push(() => door.close(server));
         await once(server, 'listening');
         return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+      },
+      async serveInbox(signer) {
+        const { inboxListener } = await import('../server/inbox.js');
+        const server = createServer().listen(0, '127.0.0.1');
+        closers.push(async () => server.close().closeAllConnections());
+        await once(server, 'listening');
+        const url = `http://localhost:${(server.address() as AddressInfo).port}`;
+        const { standIn, ...passkey } = standInFor(newApproverKey().privateKey, url);
+        const door = await stack.serve({ inbox: { origin: url } });
+        server.on('request', inboxListener({ door, standIn: signer && standIn }));
+        return { url, approvers: signer ? [{ ...signer, ...passkey }] : [] };
       },
       client<Of extends Config>(through?: { url: string; token?: string }) {
         const client = createClient<Of>(
@@ -138,6 +157,7 @@ export async function startStack({ ui, servers, onProgress }: StackOptions = {})
         return worker;
       },
     };
+    return stack;
   } catch (error) {
     await stop();
     throw error;

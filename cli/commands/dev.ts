@@ -7,6 +7,7 @@ import { choosePort, LOOPBACK } from '../../local/ports.js';
 import { type LocalServices, startServices } from '../../local/services.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { prepareDoor } from '../../server/door.js';
+import { inboxListener } from '../../server/inbox.js';
 import { withLink } from '../../service/maintenance/index.js';
 import { migrateBoth } from '../../service/maintenance/migrate.js';
 import { assembleWorker } from '../../workers/assemble.js';
@@ -59,15 +60,16 @@ function settingsFor({ temporalAddress, databaseUrl, uiUrl }: LocalServices): En
 
 function announce(
   { temporalAddress, uiUrl, databaseUrl, temporal, postgres }: LocalServices,
-  url: string,
+  { url, inboxUrl }: { url: string; inboxUrl: string },
   hint: string,
 ): void {
-  print({ temporalAddress, uiUrl: uiUrl ?? null, databaseUrl, url }, [
+  print({ temporalAddress, uiUrl: uiUrl ?? null, databaseUrl, url, inboxUrl }, [
     ...fields({
       Temporal: temporal ? temporalAddress : `${temporalAddress}, from TEMPORAL_ADDRESS`,
       'Temporal UI': uiUrl,
       PostgreSQL: postgres ? new URL(databaseUrl).host : 'from DATABASE_URL',
       'HTTP door': url,
+      Inbox: inboxUrl,
     }),
     hint,
   ]);
@@ -101,16 +103,24 @@ async function dev(options: Options): Promise<void> {
     await withLink(migrateBoth);
     await withLink((link) => recordOwnership(link, configured));
     const issuer = openDevIssuer(scopesOf(project?.tools ?? []));
-    const config = project && options.worker ? withApprover(project) : undefined;
-    const door = await prepareDoor({ config: config ?? project?.config ?? {}, log }, { issuer });
+    const inboxPort = await choosePort(devFolder(), 'inbox');
+    // Browsers make no passkey for an IP address.
+    const inboxUrl = `http://localhost:${inboxPort}`;
+    const page = await listen({ host: LOOPBACK, port: inboxPort });
+    const served = project && options.worker ? withApprover(project, inboxUrl) : undefined;
+    const config = served?.config;
+    const door = await prepareDoor({ config: config ?? project?.config ?? {}, log }, { issuer, inbox: inboxUrl });
     const { server, bound } = await listen(
       { host: LOOPBACK, port: await choosePort(devFolder(), 'http') },
       door.listener,
     );
+    const url = `http://${bound}`;
+    page.server.unref().on('request', inboxListener({ door: url, standIn: served?.standIn }));
     if (config) installRuntime(log);
     const worker = config && (await assembleWorker({ config, log }, issuer));
-    announce(services, `http://${bound}`, hintFor(config));
+    announce(services, { url, inboxUrl }, hintFor(config));
     await serveUntil(stopping, worker);
+    page.server.close().closeAllConnections();
     await door.close(server);
   } finally {
     await services.stop();

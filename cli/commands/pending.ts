@@ -1,12 +1,13 @@
 import type { Command } from 'commander';
 import { pendingRequests, type RequestFilter } from '../../client/calls.js';
 import type { OpenRequest } from '../../protocol/request.js';
+import { noticesOf } from '../../protocol/request-view.js';
 import { excerpt } from '../../protocol/text.js';
 import { table } from '../format.js';
 import { note, print, withProgress } from '../output.js';
 import { addFilter } from '../selection.js';
 import { withService } from '../service.js';
-import { ageOf, amountCell, noticesOf, timeLeft } from '../signing/request-view.js';
+import { ageOf, amountCell, timeLeft } from '../signing/request-view.js';
 
 const HEADING = ['REQUEST', 'KIND', 'TOOL', 'AMOUNT', 'PAYEE', 'AGE', 'LEFT', 'SIGNED', 'NOTES'];
 const PAYEE_CHARS = 28;

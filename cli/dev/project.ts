@@ -1,10 +1,13 @@
 import { createPublicKey } from 'node:crypto';
-import { newApproverKey, readPrivateKey } from '../../auth/approver-keys.js';
+import { newApproverKey, readPrivateKey, standInFor } from '../../auth/approver-keys.js';
 import type { ApproverEntry, Config } from '../../config/define.js';
+import type { StandIn } from '../../protocol/passkey.js';
 import type { Tool } from '../../tool-registry/catalog.js';
 import { note } from '../output.js';
 import { withSetup } from '../tools/setup.js';
 import { APPROVER_KEY, DEV_APPROVER, devFile, lasting } from './folder.js';
+
+const PASSKEY = 'passkey.pem';
 
 /** A config that has been checked, with the tools of its MCP servers too. */
 export interface Project {
@@ -30,9 +33,9 @@ function devApprover(tools: Tool[]): ApproverEntry {
   };
 }
 
-/** A config that lists approvers gets no other. */
-export function withApprover({ config, tools }: Project): Config {
-  if (config.approvers?.length) return config;
+/** A config that lists approvers gets no other. `standIn` is the key with which the inbox at `origin` signs for ours. */
+export function withApprover({ config, tools }: Project, origin: string): { config: Config; standIn?: StandIn } {
+  if (config.approvers?.length) return { config };
   const approver = devApprover(tools);
   note(
     `The config lists no approvers, so a development approver signs as ${approver.roles.join(', ')}: pass --key ${devFile(APPROVER_KEY)}`,
@@ -43,5 +46,9 @@ export function withApprover({ config, tools }: Project): Config {
       `The approval of ${undecided.join(', ')} is a function. If it asks for other roles, list approvers in the config.`,
     );
   }
-  return { ...config, approvers: [approver] };
+  const { standIn, ...passkey } = standInFor(
+    lasting(PASSKEY, () => newApproverKey().privateKey),
+    origin,
+  );
+  return { config: { ...config, approvers: [approver, { ...approver, ...passkey }] }, standIn };
 }

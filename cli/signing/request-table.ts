@@ -3,10 +3,11 @@
 import { isObject, type Json } from '../../protocol/json.js';
 import { formatMoney, fromMinor, toMinor } from '../../protocol/money.js';
 import type { OpenRequest } from '../../protocol/request.js';
+import { noticesOf } from '../../protocol/request-view.js';
 import type { PayeeGroup, Review } from '../../protocol/review.js';
 import { excerpt, visible } from '../../protocol/text.js';
 import { table } from '../format.js';
-import { cellsOf, type Field, folded, noticesOf, signersOf } from './request-view.js';
+import { cellsOf, type Field, folded, signersOf } from './request-view.js';
 
 const AMOUNT_COLUMN = 2;
 const FIELDS_NAMED = 8;

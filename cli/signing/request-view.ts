@@ -1,10 +1,15 @@
 import type { Choice } from '../../protocol/decision.js';
-import type { FileRef } from '../../protocol/files.js';
-import { isObject, type Json } from '../../protocol/json.js';
-import { describeMandateLimit } from '../../protocol/mandate.js';
+import { isObject } from '../../protocol/json.js';
 import { formatMoney } from '../../protocol/money.js';
-import { keysOf } from '../../protocol/particulars.js';
-import { describeRules, digestOf, type OpenRequest } from '../../protocol/request.js';
+import type { OpenRequest } from '../../protocol/request.js';
+import {
+  describeSigners,
+  type Fact,
+  factsOf,
+  headlineOf,
+  NEW_PAYEE,
+  type Wording,
+} from '../../protocol/request-view.js';
 import { visible } from '../../protocol/text.js';
 import { screen } from './terminal.js';
 
@@ -33,23 +38,21 @@ export function timeLeft({ deadline }: OpenRequest): string | undefined {
   return leftMs > 0 ? span(leftMs) : 'none';
 }
 
-/** `pay_invoice, 1,250.00 EUR to Nordwind GmbH` */
-export function headline({ tool, kind, amount, payee, mandate }: OpenRequest): string {
-  if (mandate) return `a mandate for up to ${formatMoney(mandate.most)} by ${tool}, with no further signature`;
-  const money = [amount && formatMoney(amount), payee && `to ${payee}`].filter(Boolean).join(' ');
-  const call = [tool ?? kind, money].filter(Boolean).join(', ');
-  return kind === 'release' ? `no payment, but the release of an earlier one (${call})` : call;
-}
+const WORDING: Wording = {
+  money: formatMoney,
+  time: (iso) => iso,
+  span,
+  period: (per) => per,
+  verdict: wordFor,
+  quoted: wordFor,
+};
+
+export const headline = (request: OpenRequest): string => headlineOf(request, WORDING);
 
 /** A release moves no money, so its amount must not read as one that will be paid. */
 export function amountCell({ kind, amount, mandate }: OpenRequest): string | null {
   if (mandate) return `(up to ${formatMoney(mandate.most)})`;
   return amount && (kind === 'release' ? `(was ${formatMoney(amount)})` : formatMoney(amount));
-}
-
-/** What is amiss with a request stands in its trail, before the task's own story. */
-export function noticesOf({ trail = [] }: OpenRequest): string[] {
-  return trail.slice(0, 1).filter((line) => !line.startsWith('Goal: '));
 }
 
 // Never too little: no character is wider than two cells, and none before U+1100 is wider than one.
@@ -85,96 +88,17 @@ export function labelled(fields: Field[]): string[] {
   );
 }
 
-const jsonLines = (value: Json): string[] => (value === null ? [] : JSON.stringify(value, null, 2).split('\n'));
-
-function describePolicy({ policy }: OpenRequest): string[] {
-  return Object.entries(policy).map(([verdict, rules]) =>
-    verdict === 'reject' ? 'reject: any one of them' : `${wordFor(verdict)}: ${describeRules(rules)}`,
-  );
-}
-
-export const signersOf = ({ signatures }: OpenRequest): string[] =>
-  signatures.map(({ name, verdict }) => `${name} (${wordFor(verdict)})`);
+export const signersOf = (request: OpenRequest): string[] => describeSigners(request, WORDING);
 
 export const accountOf = ({ account, newPayee }: OpenRequest): string | undefined =>
-  newPayee ? `${account} (NEW: this payee has no account on record)` : account;
+  newPayee ? `${account} (${NEW_PAYEE})` : account;
 
-const askerOf = ({ askedBy, unverified }: { askedBy?: string | null; unverified?: true }): string | null | undefined =>
-  unverified ? `${askedBy} (unverified)` : askedBy;
-
-export const describeFile = ({ name, type, sha256 }: FileRef): string =>
-  `${JSON.stringify(name)} (${type}, ${sha256.slice(0, 12)})`;
-
-/** What is asked, in the terms of its kind. */
-function matterOf(request: OpenRequest): Field[] {
-  const { kind, amount, payee, dueAt, answer, mandate } = request;
-  if (mandate) {
-    return [
-      ['MANDATE', `Up to ${formatMoney(mandate.most)} in all can be paid, and nobody is asked again.`],
-      ['By tasks of', mandate.requesters],
-      ['To accounts', mandate.accounts],
-      ['Each at most', formatMoney({ value: mandate.each, currency: mandate.currency })],
-      ['Limits', mandate.limits.map((limit) => describeMandateLimit(mandate, limit))],
-      ['Until', mandate.until],
-    ];
-  }
-  if (kind === 'question') {
-    return [
-      ['Question', request.detail],
-      ['Answer fits', jsonLines(answer ?? null)],
-    ];
-  }
-  if (kind === 'release') {
-    return [
-      ['Done earlier', headline({ ...request, kind: 'approval' })],
-      ['Asked for by', askerOf(request)],
-      ['RELEASE', 'This pays nothing. Approve only if the above was undone: it can then happen a second time.'],
-    ];
-  }
-  return [
-    ['Amount', amount && formatMoney(amount)],
-    ['Payee', payee],
-    ['Payee ID', request.payeeId],
-    ['Account', accountOf(request)],
-    ['Due', dueAt && `${dueAt}; it is not sent before then`],
-  ];
+function fieldOf({ label, lines, json, note }: Fact): Field {
+  if (json !== undefined) return [label, JSON.stringify(json, null, 2).split('\n')];
+  return [label, note ? `${lines.join(' ')} (${note})` : lines];
 }
 
-/** The amount, the payee and the warnings come last, so that long arguments cannot scroll them away from the question. */
-export function describeRequest(request: OpenRequest): string[] {
-  const { kind, deadline, notBefore, editors, editable, undo } = request;
-  const notices = noticesOf(request);
-  const story = request.trail?.slice(notices.length) ?? [];
-  return labelled([
-    ['Request', request.id],
-    ['Kind', kind],
-    ['Why', kind === 'question' ? null : request.detail],
-    ['Tenant', request.tenant],
-    ['Requester', request.requester],
-    ['Undoes', undo && `the effect ${undo.of.slice(0, 12)}${undo.askedBy ? `, as ${askerOf(undo)} asked` : ''}`],
-    ['Edited by', editors && `${editors.join(', ')}, who cannot sign it`],
-    ['Deployment', request.deployment],
-    ['Batch', request.batch],
-    ['Parent', request.parent],
-    ['Task so far', story],
-    ['Opened', `${request.openedAt}, ${ageOf(request)} ago`],
-    ['Deadline', deadline && `${deadline}, ${timeLeft(request)} left`],
-    ['Attempt', request.fence?.toString()],
-    ['May land till', notBefore && `${notBefore}; not-applied and retry count only after that`],
-    ['Needs', describePolicy(request)],
-    ['Signed by', request.signatures.length > 0 ? signersOf(request) : 'nobody yet'],
-    ['Notice', notices],
-    ['Tool', request.tool],
-    ['Arguments', jsonLines(request.args)],
-    ['Editable', editable?.join(', ')],
-    ['Preview', jsonLines(request.preview)],
-    ['Files', request.files?.map(describeFile)],
-    ['Business key', keysOf(request)],
-    ...matterOf(request),
-    ...(request.warnings ?? []).map((warning): Field => ['WARNING', warning]),
-    ['Digest', digestOf(request)],
-  ]);
-}
+export const describeRequest = (request: OpenRequest): string[] => labelled(factsOf(request, WORDING).map(fieldOf));
 
 /** What the signer is about to say. */
 export function describeChoice(request: OpenRequest, { verdict, reason, result, set = {} }: Choice): string[] {

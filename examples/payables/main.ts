@@ -41,7 +41,12 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
   async function run(): Promise<number> {
     const treasurer = testApprover({ subject: 'treasury-desk', roles: ['treasury'], tenants: [TENANT] });
     const cfo = testApprover({ subject: 'cfo-office', roles: ['cfo'], tenants: [TENANT] });
-    await stack.startWorker({ ...config, approvers: [treasurer.entry, cfo.entry], notify });
+    const inbox = await stack.serveInbox({
+      subject: 'treasury-desk',
+      roles: ['treasury', 'operator'],
+      tenants: [TENANT],
+    });
+    await stack.startWorker({ ...config, approvers: [treasurer.entry, cfo.entry, ...inbox.approvers], notify });
     const dueAt = new Date(Date.now() + DUE_IN_MS);
     const tenants = { [TENANT]: recordsFrom(orders, invoices, dueAt), globex: recordsFrom(orders, []) };
     const sandbox = await startSandbox(tenants, (news) => say('bank', news, 'cyan'));
@@ -51,6 +56,7 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
     const token = await stack.token({ tenant: TENANT, subject: REQUESTER, scopes: ['erp:read', 'payables:write'] });
 
     say('watch', `${stack.uiUrl} (Temporal UI)`);
+    say('inbox', `${inbox.url} (sign there, or here)`);
     say(
       'model',
       payables.model === standIn ? 'none is configured, so a rule-based stand-in decides' : payables.model.modelId,
@@ -67,7 +73,7 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
     await letWeeksPass(stack, sandbox.bank);
     const agrees = await reconcile(sandbox.bank.statement(), TENANT, stack.env);
 
-    if (interactive) await ask(`Every step is at ${stack.uiUrl}. Press Enter to stop.`);
+    if (interactive) await ask(`The inbox is at ${inbox.url}, and every step at ${stack.uiUrl}. Press Enter to stop.`);
     return agrees && tasks.every(({ status }) => status === 'completed') ? 0 : 1;
   }
 

@@ -14,7 +14,13 @@ const serversIn = (cwd) => readdirSync(join(cwd, '.countersign', 'running')).map
 async function startDev(cwd) {
   const dev = startCli(['dev', '--json'], { cwd });
   await eventually(() => dev.stdout.endsWith('\n'), 150_000);
-  expect(Object.keys(JSON.parse(dev.stdout)), dev.stdout).toEqual(['temporalAddress', 'uiUrl', 'databaseUrl', 'url']);
+  expect(Object.keys(JSON.parse(dev.stdout)), dev.stdout).toEqual([
+    'temporalAddress',
+    'uiUrl',
+    'databaseUrl',
+    'url',
+    'inboxUrl',
+  ]);
   return dev;
 }
 
@@ -57,6 +63,11 @@ test('init, dev, run and approve work across a kill -9, and Ctrl-C leaves nothin
   await run('run', 'assistant', 'Pay INV-1001', '--id', 'pay', '--token', minted.json.token);
   const answer = "countersign approve 'acme/pay#1' --key .countersign/approver.pem";
   await eventually(async () => (await cli(['status', 'acme/pay'], { cwd })).stdout.includes(answer));
+
+  const { url, inboxUrl } = JSON.parse(first.stdout);
+  expect(await (await fetch(inboxUrl)).text()).toMatch(new RegExp(`${url}.*standIn`));
+  const asked = await fetch(`${url}/v1/sign-ins/nonce`, { method: 'POST', headers: { origin: inboxUrl } });
+  expect(asked.headers.get('access-control-allow-origin')).toBe(inboxUrl);
 
   first.child.kill('SIGKILL');
   await first.ended;

@@ -58,6 +58,16 @@ test('a front reaches the stores only through the service', () => {
   expect(['cli', 'server', 'client'].flatMap(importsOf).filter(({ folder }) => inner.includes(folder))).toEqual([]);
 });
 
+test('the inbox bundles only its own code, the protocol and Preact', () => {
+  const sources = readdirSync('inbox', { recursive: true }).filter((name) => /\.tsx?$/.test(name));
+  const imported = sources.flatMap((name) =>
+    [...readFileSync(join('inbox', name), 'utf8').matchAll(/^import (?!type )[^']*'([^']+)'/gm)].map(
+      ([, to]) => (to.startsWith('.') ? join('inbox', dirname(name), to) : to).split('/')[0],
+    ),
+  );
+  expect(new Set(imported)).toEqual(new Set(['inbox', 'protocol', 'preact']));
+});
+
 test('the engine knows nothing of Temporal', () => {
   expect(importsOf('engine').filter(({ to }) => to.startsWith('@temporalio'))).toEqual([]);
 });

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, OpenRequest } from 'countersign';
 import { money } from '../invoice.js';
 import type { PaymentOrder } from '../sandbox/bank.js';
@@ -5,12 +6,35 @@ import { ask, interactive, say } from './terminal.js';
 
 export type Sign = (request: OpenRequest) => Promise<void>;
 
-/** Plays the treasury desk and the CFO. In production that is `countersign approve`, and each holds their own key. */
-export function signer(client: Pick<Client, 'decide'>, treasuryKey: string, cfoKey: string): Sign {
+/** No typed answer has a capital letter. */
+const IN_THE_INBOX = 'Decided in the inbox.';
+
+/** Plays the treasury desk and the CFO. In production that is the inbox or `countersign approve`, and each holds their own key. */
+export function signer(client: Pick<Client, 'decide' | 'pending'>, treasuryKey: string, cfoKey: string): Sign {
   let signsAll = !interactive;
   const rejected = new Set<OpenRequest['businessKey']>();
 
-  async function approves({ businessKey, warnings }: OpenRequest): Promise<boolean> {
+  /** Asks in the terminal, until the request is signed in the inbox. */
+  async function answerTo({ id, batch }: OpenRequest): Promise<string> {
+    const moot = new AbortController();
+    const isUnsigned = async (): Promise<boolean> =>
+      (await client.pending({ batch: batch ?? undefined })).some(
+        (open) => open.id === id && open.signatures.length === 0,
+      );
+    if (!(await isUnsigned())) return IN_THE_INBOX;
+    const asking = ask('Sign it? [y]es, [n]o, [a]ll:', moot.signal).then((answer) => answer ?? 'no');
+    for (;;) {
+      const answer = await Promise.race([asking, sleep(500)]);
+      if (answer !== undefined) return answer;
+      if (!(await isUnsigned())) break;
+    }
+    moot.abort();
+    await asking;
+    return IN_THE_INBOX;
+  }
+
+  async function approves(request: OpenRequest): Promise<boolean | typeof IN_THE_INBOX> {
+    const { businessKey, warnings } = request;
     // A rejection ends one request, and a reminder for the same invoice has another.
     if (rejected.has(businessKey)) {
       say('sign', 'You rejected this invoice, so this copy is rejected too.', 'cyan');
@@ -18,7 +42,8 @@ export function signer(client: Pick<Client, 'decide'>, treasuryKey: string, cfoK
     }
     // As in a batch, "all" does not cover a warning.
     while (!signsAll || (warnings && interactive)) {
-      const answer = (await ask('Sign it? [y]es, [n]o, [a]ll:')) ?? 'no';
+      const answer = await answerTo(request);
+      if (answer === IN_THE_INBOX) return answer;
       if (/^y(es)?$/.test(answer)) return true;
       if (/^no?$/.test(answer)) return false;
       if (!/^a(ll)?$/.test(answer)) continue;
@@ -34,12 +59,18 @@ export function signer(client: Pick<Client, 'decide'>, treasuryKey: string, cfoK
     for (const warning of request.warnings ?? []) say('warning', warning, 'yellow');
     const needsCfo = request.policy.approve?.some(({ role }) => role === 'cfo');
     if (needsCfo) say('sign', `The CFO signs too. ${request.detail}`, 'cyan');
-    const verdict = (await approves(request)) ? 'approve' : 'reject';
+    const approved = await approves(request);
+    if (approved === IN_THE_INBOX) {
+      say('sign', approved, 'cyan');
+      if (needsCfo) await client.decide({ request, key: cfoKey, verdict: 'approve' });
+      return;
+    }
+    const verdict = approved ? 'approve' : 'reject';
     if (verdict === 'reject') rejected.add(request.businessKey);
     for (const key of needsCfo ? [treasuryKey, cfoKey] : [treasuryKey]) {
       const receipt = await client.decide({ request, key, verdict });
       if (receipt.closed) return;
-      if (!receipt.counted) throw new Error(receipt.message);
+      if (!receipt.counted && !receipt.message.includes('already signed')) throw new Error(receipt.message);
     }
   };
 }

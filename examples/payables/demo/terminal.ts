@@ -28,15 +28,16 @@ export function row(invoice: Omit<Invoice, 'purchaseOrder' | 'memo'>, note: stri
   return `${invoice.number.padEnd(9)} ${invoice.vendor.padEnd(18)} ${money(invoice).padStart(13)}  ${line}`.trimEnd();
 }
 
-/** The answer in lower case, or undefined once the input is closed. */
-export async function ask(question: string): Promise<string | undefined> {
+/** The answer in lower case, or undefined once the input is closed or the question is `moot`. */
+export async function ask(question: string, moot?: AbortSignal): Promise<string | undefined> {
   if (process.stdin.readableEnded) return undefined;
   // The terminal does its own line editing, so that Ctrl-C stays a signal.
-  const lines = createInterface({ input: process.stdin, output: process.stdout, terminal: false });
+  const lines = createInterface({ input: process.stdin, output: process.stdout, terminal: false, signal: moot });
   const closed = new Promise<undefined>((resolve) => lines.once('close', () => resolve(undefined)));
   held = [];
   const answer = await Promise.race([lines.question(`${' '.repeat(11)}${question} `), closed]);
   lines.close();
+  if (moot?.aborted) console.log();
   for (const line of held) console.log(line);
   held = undefined;
   return answer?.trim().toLowerCase();

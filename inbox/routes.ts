@@ -1,0 +1,30 @@
+// The operations that the page calls. The service's table cannot be bundled for a browser, so a test holds these to it.
+import type { Name } from '../service/table.js';
+
+export const ROUTES = {
+  beginSignIn: 'POST /v1/sign-ins/nonce',
+  signIn: 'POST /v1/sign-ins',
+  signOut: 'POST /v1/sign-ins/end',
+  getInbox: 'GET /v1/inbox',
+  listOwnTenants: 'GET /v1/inbox/tenants',
+  listSigned: 'GET /v1/inbox/signed',
+  listRequests: 'GET /v1/requests',
+  getRequest: 'GET /v1/requests/{id}',
+  checkSigning: 'POST /v1/requests/check',
+  sendDecisions: 'POST /v1/decisions',
+  sendDecisionList: 'POST /v1/decision-lists',
+  getDecisionList: 'GET /v1/decision-lists/{id}',
+  getTask: 'GET /v1/tasks/{id}',
+  listTasks: 'GET /v1/tasks',
+  getBatch: 'GET /v1/batches/{id}',
+  getFile: 'GET /v1/files/{sha256}',
+  getUpcoming: 'GET /v1/upcoming',
+  listLimits: 'GET /v1/limits',
+  listMandates: 'GET /v1/mandates',
+  endMandate: 'POST /v1/mandates/{id}/end',
+  getExposure: 'GET /v1/exposure',
+  listFreezes: 'GET /v1/freezes',
+  freeze: 'POST /v1/freezes',
+  getUnfreezing: 'GET /v1/freezes/{id}',
+  unfreeze: 'POST /v1/freezes/{id}/lift',
+} satisfies Partial<Record<Name, string>>;

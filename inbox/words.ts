@@ -1,0 +1,116 @@
+// Amounts and dates in the reader's locale, and our terms in theirs.
+import { parseDuration } from '../protocol/duration.js';
+import { remembering } from '../protocol/groups.js';
+import type { Money } from '../protocol/money.js';
+import { keysOf } from '../protocol/particulars.js';
+import type { OpenRequest } from '../protocol/request.js';
+import type { Wording } from '../protocol/request-view.js';
+import { visible } from '../protocol/text.js';
+
+const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
+
+const currencyFormat = remembering(100, (key) => {
+  const [currency, digits] = key.split(' ');
+  const decimals = { minimumFractionDigits: Number(digits), maximumFractionDigits: Number(digits) };
+  return new Intl.NumberFormat(undefined, { style: 'currency', currency, ...decimals });
+});
+
+/** Formatted from its text and with all of its decimals, so that nothing is rounded. */
+export const money = ({ value, currency }: Money): string =>
+  currencyFormat(`${currency} ${value.split('.')[1]?.length ?? 0}`).format(value as `${number}`);
+
+const times = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'short' });
+const days = new Intl.DateTimeFormat(undefined, { weekday: 'short', day: 'numeric', month: 'short' });
+
+export const time = (iso: string): string => times.format(new Date(iso));
+export const day = (date: string | Date): string => days.format(new Date(date));
+
+export const number = (value: number): string => value.toLocaleString();
+export const count = (value: number, noun: string): string => `${number(value)} ${noun}${value === 1 ? '' : 's'}`;
+
+/** Rounded down, so that nobody misses a deadline. */
+export function span(ms: number): string {
+  if (ms >= 2 * DAY) return count(Math.floor(ms / DAY), 'day');
+  return ms >= HOUR ? count(Math.floor(ms / HOUR), 'hour') : count(Math.max(Math.floor(ms / MINUTE), 0), 'minute');
+}
+
+/** A rolling window such as `90d`. One that `span` would round stays as it is written. */
+export function period(per: string): string {
+  const ms = parseDuration(per) ?? 1;
+  return ms % (ms >= 2 * DAY ? DAY : HOUR) === 0 ? span(ms) : per;
+}
+
+export function timeLeft(deadline: string): { text: string; isShort: boolean } {
+  const ms = Date.parse(deadline) - Date.now();
+  return { text: ms > 0 ? `${span(ms)} left` : 'Expired', isShort: ms < DAY };
+}
+
+/** A sentence of the server's, with every character showing and its times in the reader's zone. */
+export const prose = (text: string): string =>
+  visible(text).replace(/\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z/g, (iso) => (Date.parse(iso) ? time(iso) : iso));
+
+export const capital = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** `pay_invoice` reads as "Pay invoice". */
+export const toolName = (tool: string): string => capital(visible(tool).replaceAll('_', ' '));
+
+/** For sets that later releases may add to. */
+export const wordIn = (words: Record<string, string>, key: string): string =>
+  (Object.hasOwn(words, key) && words[key]) || toolName(key);
+
+const VERDICTS = {
+  approve: 'Approve',
+  reject: 'Reject',
+  edit: 'Edit',
+  answer: 'Answer',
+  applied: 'It went through',
+  not_applied: 'It did not go through',
+  retry: 'Try again',
+  abort: 'Stop the task',
+};
+
+export const WORDING: Wording = {
+  money,
+  time,
+  span,
+  period,
+  verdict: (verdict) => wordIn(VERDICTS, verdict),
+  quoted: (verdict) => `“${wordIn(VERDICTS, verdict)}”`,
+};
+
+const KINDS = {
+  mandate: 'Mandate',
+  question: 'Question',
+  unknown_outcome: 'Outcome unknown',
+  release: 'Allow a second payment',
+  loop: 'Stuck task',
+  auth_error: 'Access refused',
+  budget: 'Budget used up',
+};
+
+export function kindOf({ kind, amount, undo }: OpenRequest): string {
+  if (kind !== 'approval') return wordIn(KINDS, kind);
+  if (undo) return 'Reversal';
+  return amount ? 'Payment' : 'Action';
+}
+
+export function titleOf(request: OpenRequest): string {
+  const { kind, detail, payee, tool, taskId } = request;
+  if (kind === 'mandate') return visible(taskId.slice(taskId.indexOf('/') + 1));
+  if (kind === 'question') return visible(detail);
+  if (payee) return visible(payee);
+  return tool ? toolName(tool) : kindOf(request);
+}
+
+/** A release moves no money, and a mandate may move much, so neither reads as a payment. */
+export function amountOf({ kind, amount, mandate }: OpenRequest): string | undefined {
+  if (mandate) return `up to ${money(mandate.most)}`;
+  return amount ? `${kind === 'release' ? 'was ' : ''}${money(amount)}` : undefined;
+}
+
+export function referenceOf(request: OpenRequest): string {
+  const [first = request.id, ...others] = keysOf(request);
+  return visible(others.length > 0 ? `${first} and ${number(others.length)} more` : first);
+}
+
+export const dotted = (...parts: (string | false | null | undefined)[]): string => parts.filter(Boolean).join(' · ');
