@@ -125,14 +125,18 @@ where task.delayed_at > task.progress_at and task.retry_at > now() - interval '5
 $$;
 
 -- A call's approval, for as long as it can be rejected.
-create function approved_as(call calls) returns text language sql stable as $$
-select id from (
-  select id, outcome from requests where task_id = call.task_id and topic = call.key and kind = 'approval'
-  order by number desc limit 1
-) as approval
-where outcome = 'approve' and call.status is null
-  and not exists (select from effects where key = call.key and state <> 'not_applied')
-$$;
+-- Not in plain SQL, because PostgreSQL plans such a function again for each statement that calls it.
+create function approved_as(of_call calls) returns text language plpgsql stable as $$
+begin
+  return (
+    select id from (
+      select id, outcome from requests where task_id = of_call.task_id and topic = of_call.key and kind = 'approval'
+      order by number desc limit 1
+    ) as approval
+    where outcome = 'approve' and of_call.status is null
+      and not exists (select from effects where key = of_call.key and state <> 'not_applied')
+  );
+end $$;
 
 -- A caller's own effects are listed without reading the tenant's.
 alter table effects add column requester text;

@@ -47,7 +47,8 @@ export function batched<Item, Result>(
 export function remembering<Value>(most: number, compute: (key: string) => Value): (key: string) => Value {
   const known = new Map<string, Value>();
   return (key) => {
-    if (known.has(key)) return known.get(key) as Value;
+    const found = known.get(key);
+    if (found !== undefined) return found;
     if (known.size >= most) known.clear();
     const value = compute(key);
     known.set(key, value);

@@ -48,9 +48,15 @@ export interface Sharer extends AsRow<Particulars>, Memory {
 
 type Owner = AsRow<Keyed> & { tenant: string };
 
+type Asker = Owner & { key?: string };
+
 /** Each key once, as the rows that `json_to_recordset` takes. */
-const wantedBy = (owners: Owner[]): string | null =>
-  json(owners.flatMap((owner) => keysOf(owner).map((key) => ({ tenant: owner.tenant, caseless: caselessKey(key) }))));
+const wantedBy = (askers: Asker[]): string | null =>
+  json(
+    askers.flatMap((asker) =>
+      keysOf(asker).map((each) => ({ tenant: asker.tenant, caseless: caselessKey(each), asker: asker.key })),
+    ),
+  );
 
 /** Locks to the end of the transaction. All take their locks in one order, so overlapping lists cannot deadlock. */
 export async function lockKeys(sql: Sql, owners: Owner[]): Promise<void> {
@@ -86,10 +92,12 @@ export async function saveKeys(sql: Sql, calls: (Owner & { key: string })[]): Pr
 export async function otherAppliedOnKeys(sql: Sql, effectKeys: string[]): Promise<string[][]> {
   const rows = await sql<{ taskIds: string[] }>`
     select array(
-      select distinct task_id
-      from effect_keys as own join effect_keys as shared using (tenant, caseless, business_key)
-        join effects on effects.key = shared.effect_key
-      where own.effect_key = wanted.key and shared.effect_key <> wanted.key and state = 'applied' order by 1
+      select distinct task_id from effect_keys as own, lateral (
+        select effect_key from effect_keys
+        where caseless = own.caseless and tenant = own.tenant and business_key = own.business_key and effect_key <> wanted.key
+        offset 0
+      ) as shared, lateral (select task_id, state from effects where key = shared.effect_key offset 0) as effect
+      where own.effect_key = wanted.key and state = 'applied' order by 1
     ) as task_ids
     from unnest(${effectKeys}::text[]) with ordinality as wanted (key, place) order by place`;
   return rows.map(({ taskIds }) => taskIds);
@@ -106,8 +114,8 @@ function withMemory<Row extends Memory>({ rejection, release, ...row }: Stored<R
   return { ...row, rejection: dated(rejection), release: dated(release) } as Row;
 }
 
-/** Leaves out the calls that were never sent, signed or rejected, since those bear on no other. */
-export async function sharersOf(sql: Sql, owners: Owner[]): Promise<Sharer[]> {
+/** Leaves out each asker itself, and the calls that were never sent, signed or rejected, since those bear on no other. */
+export async function sharersOf(sql: Sql, askers: Asker[]): Promise<Sharer[]> {
   const rows = await sql<Stored<Sharer>>`
     select key, calls.task_id, tasks.tenant, calls.tool, calls.args, calls.args_hash, calls.business_key,
       calls.business_keys, amount, calls.payee, calls.payee_id, calls.account, effects.state, terms,
@@ -134,8 +142,9 @@ export async function sharersOf(sql: Sql, owners: Owner[]): Promise<Sharer[]> {
       from requests where task_id = calls.task_id and topic = key and kind = 'approval'
     ) as approvals
     where key = any(array(
-        select effect_key from json_to_recordset(${wantedBy(owners)}) as wanted (tenant text, caseless text), lateral (
-          select effect_key from effect_keys where tenant = wanted.tenant and caseless = wanted.caseless offset 0
+        select effect_key from json_to_recordset(${wantedBy(askers)}) as wanted (tenant text, caseless text, asker text), lateral (
+          select effect_key from effect_keys
+          where tenant = wanted.tenant and caseless = wanted.caseless and effect_key is distinct from asker offset 0
         ) as found
       )) and (effects.state is not null or outcomes && array['approve', 'reject'] or recovered_rejection is not null)
     order by key`;

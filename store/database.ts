@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import pg from 'pg';
+import { remembering } from '../protocol/groups.js';
 import { checkEncryption } from './encryption.js';
 import { connectionFailed, statementFailed } from './faults.js';
 
@@ -37,15 +38,18 @@ export const columnsOf =
   <Field extends keyof Item>(field: Field): Item[Field][] =>
     items.map((item) => item[field]);
 
-const fieldNames = new Map<string, string>();
+const fieldOf = remembering(1000, (column) => ({
+  name: column.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase()),
+  isDate: column.endsWith('_at'),
+}));
 
 /** Columns become camelCase, and those that end in `_at` dates, also for a row that came through `to_json`. */
 export function fromRow<Row>(row: object): Row {
   const shaped: Record<string, unknown> = {};
-  for (const [column, value] of Object.entries(row)) {
-    const field = fieldNames.get(column) ?? column.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
-    fieldNames.set(column, field);
-    shaped[field] = column.endsWith('_at') && typeof value === 'string' ? new Date(value) : value;
+  for (const column in row) {
+    const { name, isDate } = fieldOf(column);
+    const value: unknown = row[column as keyof object];
+    shaped[name] = isDate && typeof value === 'string' ? new Date(value) : value;
   }
   return shaped as Row;
 }

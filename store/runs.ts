@@ -1,4 +1,5 @@
 // Runs, their sealed parts, and the lines that each has yet to see to their end.
+import type { RequestBody } from '../protocol/request.js';
 import type { TaskError } from '../protocol/task.js';
 import { reopenBatches } from './batches.js';
 import { columnsOf, type Database, json, only, type Sql } from './database.js';
@@ -144,6 +145,21 @@ export async function parkLines(
     from unnest(${column('taskId')}::text[], ${column('wakes')}::int[], ${column('afterMs')}::float8[]) as parked (id, wakes, after_ms)
     where task_id = any(array(select task_id from run_lines where task_id = any(${column('taskId')}) order by 1 for no key update))
       and task_id = id and run || '' = ${run} and run_lines.wakes = parked.wakes`;
+}
+
+/** Parks until its deadline each of these lines whose call has an open request, and returns their task IDs. */
+export async function parkAsking(sql: Sql, run: string, lines: TakenLine[]): Promise<string[]> {
+  const column = columnsOf(lines);
+  const rows = await sql<{ place: number; body: RequestBody; now: Date }>`
+    select place::int - 1 as place, body, now()
+    from unnest(${column('taskId')}::text[], ${column('key')}::text[]) with ordinality as line (id, key, place), lateral (
+      select body from requests where task_id = line.id and topic = line.key and outcome is null offset 0
+    ) as request`;
+  const asking = rows.flatMap(({ place, body: { deadline }, now }) =>
+    deadline ? { ...(lines[place] as TakenLine), afterMs: Date.parse(deadline) - now.getTime() } : [],
+  );
+  if (asking.length > 0) await parkLines(sql, run, asking);
+  return asking.map(({ taskId }) => taskId);
 }
 
 /** Counts a failure against each, and returns those that have had `most`. */

@@ -36,7 +36,7 @@ export async function usagesOf(sql: Sql, limit: Limit, tenant: string, payees: P
       where tenant = ${tenant} and state in ('in_flight', 'unknown') and currency = ${max.currency}
         and totals_of(effects) && whose and tool <> all(${otherTools})
     ) as reserved
-    from unnest(${ids}::text[], ${names}::text[]) with ordinality as wanted (id, name, place),
+    from (select * from unnest(${ids}::text[], ${names}::text[]) with ordinality limit ${ids.length}) as wanted (id, name, place),
       lateral (select case when ${Boolean(by)} then totals_of_payee(id, name) else '{all}' end as whose) as found
     order by place`;
   return payees.map((_, index) => exactly(rows[by ? index : 0] as Sums));

@@ -25,7 +25,7 @@ import { createRetriever } from '../tool-registry/retrieval/retriever.js';
 import { workflowBundle } from './bundle.js';
 import { choresOf } from './chores.js';
 import { createLogger } from './log.js';
-import { keepHeapsSmall } from './memory.js';
+import { keepHeapsSmall, roomForRuns } from './memory.js';
 import { serving } from './serving.js';
 import { TemporalWorker } from './temporal-worker.js';
 import { startWatchdog } from './watchdog.js';
@@ -144,7 +144,7 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
     await keepHeapsSmall();
     const watchdog = startWatchdog(target, log);
     closers.push(watchdog.stop);
-    const interceptors = { activity: [watchdog.interceptor] };
+    const interceptors = { activity: [watchdog.interceptor, roomForRuns] };
     const workers = await Promise.all(
       perQueue.map((each) => TemporalWorker.create({ ...each, connection, namespace, dataConverter, interceptors })),
     );

@@ -44,18 +44,18 @@ export async function invoke(
 ): Promise<Invoked> {
   const { task, call } = job;
   const controller = new AbortController();
-  const identity = { tenant: task.tenant, subject: task.subject, scopes: task.scopes };
-  const { args, ...stored } = structuredClone({
+  const stored = JSON.stringify({
     args: job.effect?.args ?? call.args,
-    identity,
+    identity: { tenant: task.tenant, subject: task.subject, scopes: task.scopes },
     input: task.input ?? undefined,
-    scheduledAt: task.scheduledAt ?? undefined,
     preview: preview ?? undefined,
   });
+  const { args, ...copy } = JSON.parse(stored);
   const started = performance.now();
   const running = (async () =>
     handler(args, {
-      ...stored,
+      ...copy,
+      scheduledAt: task.scheduledAt ? new Date(task.scheduledAt) : undefined,
       taskId: task.id,
       idempotencyKey: call.key,
       reference: referenceOf(call.key),

@@ -1,5 +1,6 @@
 // Each state's next step. A step either reports to the workflow, or changes the rows and has them read again.
 
+import { isDeepStrictEqual } from 'node:util';
 import { hashOf } from '../../protocol/hash.js';
 import { MANDATE_NODE } from '../../protocol/ids.js';
 import type { CallRef } from '../../protocol/messages.js';
@@ -129,20 +130,12 @@ export const takeStep = async (dispatch: Dispatch, state: CallState): Promise<Ca
 
 /** Gives a check to make before each step. It throws if a call's rows are as they were before its last step. */
 export function spinGuard(): (rows: CallRows, state: CallState) => void {
-  const before = new Map<string, string>();
-  return (rows, { name }) => {
-    const present = JSON.stringify([
-      name,
-      rows.task,
-      rows.call,
-      rows.effect,
-      rows.original,
-      rows.requests,
-      rows.restoredAt,
-    ]);
-    if (present === before.get(rows.call.key))
+  const before = new Map<string, unknown[]>();
+  return ({ task, call, effect, original, requests, restoredAt }, { name }) => {
+    const present = [name, task, call, effect, original, requests, restoredAt];
+    if (isDeepStrictEqual(present, before.get(call.key)))
       throw new Error(`The step "${name}" neither reported nor changed a row. This is a bug.`);
-    before.set(rows.call.key, present);
+    before.set(call.key, present);
   };
 }
 

@@ -1,6 +1,7 @@
 // A send: the claim, the handler and the record of how it ended.
 
 import { setTimeout as sleep } from 'node:timers/promises';
+import { within } from '../../protocol/deadline.js';
 import { backoff, parseDuration } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
 import { batched, groupBy } from '../../protocol/groups.js';
@@ -25,6 +26,8 @@ import { type Invoked, invoke, type Job, waitedMs } from './invoke.js';
 import { handleSetback, toolMessage } from './setbacks.js';
 
 const RECORD_FOR_MS = 3_600_000;
+/** How long the end of one send waits for the rest of its group, so that one transaction records them all. */
+const LINGER_MS = 20;
 const DEFINITE = ['ok', 'accepted', 'failed', 'rate_limited', 'auth_error'];
 
 /** A success stays a success, whatever is wrong with its data. */
@@ -147,9 +150,13 @@ async function deliver({ dispatch: job, wish }: Outgoing, attempt: Send, sinceCl
 
 /**
  * Claims attempts in one transaction, leaves them with the witness in one signal, and runs their handlers at once.
- * Each end is recorded as soon as it is known, with any others that are known by then. Returns the tasks whose calls it claimed.
+ * Each end is recorded without waiting for a slow one. Returns the tasks whose calls it claimed.
  */
-export async function claimAndSend(services: Services, group: Outgoing[]): Promise<string[]> {
+export async function claimAndSend(
+  services: Services,
+  group: Outgoing[],
+  onAllSucceeded?: () => void,
+): Promise<string[]> {
   const { database, host } = services;
   const tasks = group.map(({ dispatch }) => dispatch.task);
   const [marks] = await Promise.all([host.witnessed(), catchUp(services, tasks)]);
@@ -165,16 +172,23 @@ export async function claimAndSend(services: Services, group: Outgoing[]): Promi
     return [];
   }
 
-  const recordEnd = batched(recordEnds);
-  const sending = claimed.sends.map(async ({ ageMs, ...send }) => {
+  const deliveries = claimed.sends.map(({ ageMs, ...send }) => {
     const outgoing = only(group.filter(({ dispatch }) => dispatch.call.key === send.key));
-    const ended = await deliver(outgoing, send, () => ageMs + claimed.sinceRead());
+    return deliver(outgoing, send, () => ageMs + claimed.sinceRead());
+  });
+  const allEnded = Promise.all(deliveries).then((ends) => {
+    if (ends.every((ended) => 'invoked' in ended && isSuccess(outcomeOf(ended.invoked)))) onAllSucceeded?.();
+  });
+  const recordEnd = batched(recordEnds);
+  const sending = deliveries.map(async (delivery) => {
+    const ended = await delivery;
+    await within(LINGER_MS, () => allEnded).catch(() => {});
     await recordEnd(ended);
     if ('invoked' in ended) await keepReceipts(ended.job, ended.invoked);
     if ('invoked' in ended && 'error' in ended.invoked)
-      void ended.invoked.late?.then((value) => recordLateSuccess(ended.job, send, value));
+      void ended.invoked.late?.then((value) => recordLateSuccess(ended.job, ended.attempt, value));
   });
-  await Promise.all(sending);
+  await Promise.all([allEnded, ...sending]);
   return claimed.sends.map(({ taskId }) => taskId);
 }
 

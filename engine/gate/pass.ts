@@ -1,5 +1,5 @@
 // Takes calls through the gate in one transaction: it locks, reads a snapshot, decides, and writes the verdicts.
-import { canonicalJson } from '../../protocol/hash.js';
+import { isDeepStrictEqual } from 'node:util';
 import { particularsOf } from '../../protocol/particulars.js';
 import type { CallResult } from '../../protocol/task.js';
 import { type CallRows, loadCalls } from '../../store/call-rows.js';
@@ -108,10 +108,10 @@ async function write(locked: Locked, services: Services, candidate: Candidate, v
 function describe(sql: Sql, candidates: Candidate[]): Promise<void> | undefined {
   const described = candidates.flatMap(({ task, call, particulars, wish }) => {
     const dueAt = wish.to === 'send' ? wish.facts.dueAt : call.dueAt;
-    const known =
-      canonicalJson(particularsOf(call)) === canonicalJson(particulars) && dueAt?.getTime() === call.dueAt?.getTime();
+    const known = isDeepStrictEqual(particularsOf(call), particulars) && dueAt?.getTime() === call.dueAt?.getTime();
+    if (known) return [];
     const label = labelOf(call.tool, call.proposed, particulars.amount);
-    return known ? [] : { ...particulars, key: call.key, tenant: task.tenant, label, dueAt };
+    return { ...particulars, key: call.key, tenant: task.tenant, label, dueAt };
   });
   return described.length > 0 ? describeCalls(sql, described) : undefined;
 }

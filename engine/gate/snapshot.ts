@@ -164,7 +164,7 @@ export async function loadSnapshot(
   const { limits, approvers } = services;
   const shared = once();
   const listed = entries.map(({ call }) => call.key);
-  const owners = entries.map((entry) => ({ ...particularsIn(entry), tenant: entry.task.tenant }));
+  const owners = entries.map((entry) => ({ ...particularsIn(entry), tenant: entry.task.tenant, key: entry.call.key }));
   const withAccounts = owners.filter(({ account }, index) => account && entries[index]?.wish.to === 'send');
   const locking = lock && lockFor(sql, services, entries, owners, withAccounts);
   const sharing = sharersOf(sql, owners);
@@ -239,7 +239,7 @@ export async function loadSnapshot(
       ...obstacles,
       particulars,
       repeat,
-      accounts: records[withAccounts.indexOf(owners[index] as Owner)],
+      accounts: records[withAccounts.findIndex(({ key }) => key === call.key)],
       usages,
       mandates,
       undoable,

@@ -146,7 +146,7 @@ export interface Change {
 }
 
 function changesIn(field: string, was: unknown, is: unknown): Change[] {
-  if (canonicalJson(was) === canonicalJson(is)) return [];
+  if (was === is || canonicalJson(was) === canonicalJson(is)) return [];
   if (!isObject(was) || !isObject(is)) return [{ field, was, is }];
   return Object.keys({ ...was, ...is }).flatMap((name) => changesIn(`${field}.${name}`, was[name], is[name]));
 }

@@ -11,12 +11,12 @@ import { dueLines, findRun, type Line, markCancelled, markTallied, type Run } fr
 import { queueOf } from '../calls/placement.js';
 import type { Services } from '../services.js';
 
-const LINES_PER_ROUND = 1000;
+const LINES_PER_ROUND = 2000;
 /** How much of a queue's rate one round asks for. More would wait there for longer than a run's patience. */
 const SECONDS_OF_RATE = 5;
 
 /** A tally reads every line, so a larger run takes one more seldom, and spends the same share of its time on them. */
-const tallyEveryMs = ({ size }: Run): number => 1000 + size / 2;
+const tallyEveryMs = ({ size }: Run): number => 1000 + 2 * size;
 
 /** Temporal counts activities against a queue's `perSecond`, so on such a queue each line has its own. */
 function stretchesOf(services: Services, run: Run, name: string, lines: Line[]): Stretch[] {

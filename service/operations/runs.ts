@@ -18,7 +18,7 @@ import { type Context, invalid, operation, pollFor, tenant, text, waitMs } from 
 import { type Found, findTasksOrSubmissions, readStatuses } from '../status.js';
 import { ADMISSION_DEADLINE_MS, checkRepeat, restartLost, sealFor, tenantOfCaller, tokenOf } from '../submit.js';
 
-const LINES_PER_PART = 500;
+const LINES_PER_PART = 1000;
 /** So many lines count as one request against a caller's rate. */
 const LINES_PER_REQUEST = 1000;
 
