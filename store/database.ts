@@ -64,6 +64,8 @@ export const targetOf = (target: string | DatabaseTarget): DatabaseTarget =>
   typeof target === 'string' ? { url: target } : target;
 
 const DEADLINE_MS = 20_000;
+/** A new session has cold caches and no plans, so one is kept through a lull. Networks drop it after four minutes. */
+export const IDLE_MS = 180_000;
 
 /** All that the ledger relies on. The server's defaults may be anything. */
 function settingsFor({ schema, deadlineMs = DEADLINE_MS }: DatabaseTarget): string[] {
@@ -140,8 +142,7 @@ export function openDatabase(given: string | DatabaseTarget): Database & { conne
     connectionString: url,
     max: 10,
     connectionTimeoutMillis: 5000,
-    // A new session has cold caches and no plans, so one is kept through a lull. Networks drop it after four minutes.
-    idleTimeoutMillis: 180_000,
+    idleTimeoutMillis: IDLE_MS,
     keepAlive: true,
     allowExitOnIdle: true,
     // So that `begin` and `commit` need no round trips of their own.

@@ -35,8 +35,14 @@ export function hireClerk({ client, cli, bank, token, postbox }, { starts }, sig
     return answer.error && !['refused', 'conflict', 'not_found'].includes(answer.error.code) ? undefined : answer;
   }
 
+  function startRun(plans) {
+    const calls = plans.map(({ id, tool, owes }) => ({ ...callOf(0, tool, owes), id }));
+    return persist(signal, () => client.run({ id: plans[0].batch, calls, token }));
+  }
+
   function start({ plan, id, tries }) {
-    const { tool, owes, calls, fails, direct } = plan;
+    const { tool, owes, calls, fails, direct, filed } = plan;
+    if (filed && tries === 1) return startRun([plan]).then(() => persist(signal, () => client.status(`acme/${id}`)));
     const input = { tool, owes, ...(tries === 1 ? { calls, fails } : { calls: [] }) };
     const ask = () =>
       direct
@@ -45,13 +51,19 @@ export function hireClerk({ client, cli, bank, token, postbox }, { starts }, sig
     return persist(signal, ask);
   }
 
-  function startNext(file) {
+  function nextTry(file) {
     const tries = file.tries + 1;
     const id = tries === 1 ? file.plan.id : `${file.plan.id}-try-${tries}`;
     Object.assign(file, { tries, id, ended: false });
     fileOfTask.set(`acme/${id}`, file);
     starts.push({ invoice: file.plan.id, taskId: `acme/${id}`, at: Date.now() });
-    return start(file);
+    return file;
+  }
+
+  function open(plan) {
+    const file = { plan, tries: 0 };
+    files.set(plan.id, file);
+    return nextTry(file);
   }
 
   const standing = async ({ plan }) =>
@@ -62,7 +74,7 @@ export function hireClerk({ client, cli, bank, token, postbox }, { starts }, sig
     Object.assign(file, { flagged: false, looking: true });
     errand(async () => {
       await sleep(1000 * (file.tries - 1));
-      if (!(await standing(file))) await startNext(file);
+      if (!(await standing(file))) await start(nextTry(file));
       file.looking = false;
       followUp(file);
     });
@@ -120,10 +132,10 @@ export function hireClerk({ client, cli, bank, token, postbox }, { starts }, sig
   }
 
   return {
-    submit(plan) {
-      const file = { plan, tries: 0 };
-      files.set(plan.id, file);
-      return startNext(file);
+    submit: (plan) => start(open(plan)),
+    submitRun(plans) {
+      for (const plan of plans) open(plan);
+      return startRun(plans);
     },
     resubmit: (plan) => start({ plan, id: plan.id, tries: 1 }),
     idle: () => busy === 0,

@@ -44,6 +44,7 @@ const taskTraits = fc.record({
   paysNeighbour: oneIn(8),
   triesFraud: oneIn(12),
   direct: oneIn(2),
+  filed: oneIn(3),
   resubmitted: oneIn(10),
   reset: oneIn(6),
   resetAfterMs: between(200, 3000),
@@ -70,10 +71,13 @@ const roundTraits = (faults) =>
 
 function planTask(traits, index, liar) {
   const lies = liar && index % 10 === 0;
-  const tool = lies ? LIAR : TOOLS[index % TOOLS.length];
+  // A line of its round's run.
+  const filed = traits.filed && !lies;
+  const tools = filed ? DIRECT_TOOLS : TOOLS;
+  const tool = lies ? LIAR : tools[index % tools.length];
   const id = `invoice-${index}`;
   const { cents, recallMishaps, settleAfterMs, careless, resubmitted, reset, resetAfterMs } = traits;
-  const direct = traits.direct && DIRECT_TOOLS.includes(tool);
+  const direct = (filed || traits.direct) && DIRECT_TOOLS.includes(tool);
   const fate = WIRES.includes(tool) ? traits.wireFate : '';
   const fails = fate.includes('undo') && traits.failsItself && !direct;
   const rejectAfterMs = traits.rejectedLate ? traits.rejectAfterMs : undefined;
@@ -84,7 +88,7 @@ function planTask(traits, index, liar) {
     returnAfterMs: fate.includes('return') ? traits.returnAfterMs : undefined,
   };
   return {
-    ...{ id, tool, direct, fails, resubmitted, reset, resetAfterMs, invoices: [invoice] },
+    ...{ id, tool, direct, filed, fails, resubmitted, reset, resetAfterMs, invoices: [invoice] },
     undone: fate.includes('undo') && !fails,
     refunded: traits.refunded && !lies,
     // Nobody pays it again, so the checker must find that somebody was told.
@@ -121,7 +125,7 @@ export function planRun({ seed, tasks: count, liar, faults = FAULTS }) {
   const firstOf = (round) => Math.floor((round * count) / roundCount);
   return draw(roundTraits(faults), roundCount).map(({ order, percentStarted, ...fault }, index, rounds) => {
     const place = index % faults.length;
-    const own = tasks.slice(firstOf(index), firstOf(index + 1));
+    const own = tasks.slice(firstOf(index), firstOf(index + 1)).map((task) => ({ ...task, batch: `round-${index}` }));
     const afterTask = Math.ceil((own.length * percentStarted) / 100) - 1;
     return { tasks: own, fault: { ...fault, kind: rounds[index - place].order[place], afterTask } };
   });

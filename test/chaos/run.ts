@@ -14,6 +14,7 @@ import { startWorld } from './world.js';
 
 const START_EVERY_MS = 100;
 const REPORT_EVERY_MS = 15_000;
+const GROUP_LOOKS = 80;
 const MOST_OPEN_TASKS = 75;
 /** A workflow that was lost with Temporal cannot be reset. */
 const RESET_TRIES = 20;
@@ -40,44 +41,61 @@ async function play(world, { clerk, faults, struck }, rounds, { signal, onProgre
   const openTasks = async () => (await rows("select id from tasks where state = 'running'")).map(({ id }) => id);
   const count = (kind) => (struck[kind] = (struck[kind] ?? 0) + 1);
 
-  async function submit(task) {
-    const { taskId } = await clerk.submit(task);
+  async function submit(tasks) {
+    const [task] = tasks;
+    await (task.filed ? clerk.submitRun(tasks) : clerk.submit(task));
     if (task.reset) {
       await sleep(task.resetAfterMs);
       let tries = 0;
-      await persist(
-        signal,
-        async () => ++tries > RESET_TRIES || resetWorkflow(temporal, taskId).then(() => count('reset')),
-      );
+      const reset = async () => {
+        const [{ id }] = await rows(`select coalesce(run, id) as id from tasks where id = 'acme/${task.id}'`);
+        await resetWorkflow(temporal, id);
+        return count('reset');
+      };
+      await persist(signal, async () => ++tries > RESET_TRIES || reset());
     }
-    if (task.resubmitted) await clerk.resubmit(task).then(() => count('resubmission'));
+    for (const each of tasks) if (each.resubmitted) await clerk.resubmit(each).then(() => count('resubmission'));
   }
 
   let submitting = 0;
-  async function submitAll(tasks) {
-    for (const task of tasks) {
-      submitting++;
-      // Only the end of the run's time can make it fail.
-      submit(task).then(
-        () => submitting--,
-        () => {},
-      );
+  function begin(tasks) {
+    submitting++;
+    // Only the end of the run's time can make it fail.
+    submit(tasks).then(
+      () => submitting--,
+      () => {},
+    );
+  }
+  async function submitSingly(tasks) {
+    for (const task of tasks.filter(({ filed }) => !filed)) {
+      begin([task]);
       await sleep(START_EVERY_MS);
     }
   }
-  const sending = async () => (await rows("select from effects where state = 'in_flight'")).length > 0;
+  const inFlight = (where) =>
+    rows(`select from effects join tasks on id = task_id where effects.state = 'in_flight' ${where}`);
+  const sending = async () => (await inFlight('')).length > 0;
+  const inMidGroup = async () => (await inFlight('and run is not null')).length > 1;
+  const workflows = async () =>
+    (await rows("select distinct coalesce(run, id) as id from tasks where state = 'running'")).map(({ id }) => id);
   const idle = async () => submitting === 0 && (await openTasks()).length === 0;
 
   for (const [number, { tasks, fault }] of rounds.entries()) {
     await persist(signal, async () => (await openTasks()).length + tasks.length <= MOST_OPEN_TASKS);
     onProgress(`Round ${number + 1} of ${rounds.length}: ${fault.kind}`);
     await faults.prepare(fault);
-    await submitAll(tasks.slice(0, fault.afterTask + 1));
-    // A fault that meets idle workers shows nothing.
+    await submitSingly(tasks.slice(0, fault.afterTask + 1));
+    const lines = tasks.filter(({ filed }) => filed);
+    if (lines.length > 0) begin(lines);
+    // A fault that meets idle workers shows nothing. It waits for a group of the run, and failing that for any send.
     let looks = 0;
-    await persist(signal, async () => ++looks > 20 || (await sending()) || idle());
-    const striking = faults.strike[fault.kind](fault, await persist(signal, openTasks));
-    await Promise.all([striking, submitAll(tasks.slice(fault.afterTask + 1))]);
+    const ripe = async () => {
+      if (await inMidGroup()) return count(`${fault.kind} in mid-group`);
+      return ++looks > GROUP_LOOKS && (looks > 2 * GROUP_LOOKS || (await sending()) || idle());
+    };
+    await persist(signal, ripe, 50);
+    const striking = faults.strike[fault.kind](fault, await persist(signal, workflows));
+    await Promise.all([striking, submitSingly(tasks.slice(fault.afterTask + 1))]);
     count(fault.kind);
   }
 

@@ -24,6 +24,7 @@ export async function tally(rows, { statement, signatures, events: delivered, re
       ...(await counts(
         `select split_part(agent, ':', 1) as name, count(*) from tasks where agent like '%:%' group by 1 order by 1`,
       )),
+      ...(await counts(`select 'line of a run' as name, count(*) from tasks where batch is not null`)),
       'follow-up': starts.length - new Set(starts.map(({ invoice }) => invoice)).size,
     },
     Statement: countBy(statement, ({ kind }) => kind),

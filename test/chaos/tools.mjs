@@ -30,6 +30,7 @@ export function toolsOf({ bankUrl, version }) {
       name: nameOf(version, name),
       input: base.input.extend(takesAmount(name) ? { amount: version === 0 ? z.string() : z.int() } : {}),
       breaker: 4,
+      concurrency: 4,
       // With the reference in it, what a person signed can be held against the statement without the ledger.
       async preview(args, { idempotencyKey, signal }) {
         const facts = await (await ask(`invoices/${args.invoice}`, signal)).json();

@@ -1,4 +1,6 @@
 // Virtual time for this whole process. The database's clock follows it: see `ledger.ts`.
+import { IDLE_MS } from '../../store/database.js';
+
 export const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 export const START = Date.parse('2030-01-01T00:00:00Z');
 
@@ -11,9 +13,16 @@ export function takeOverTime() {
     construct: (_, args) => new RealDate(...(args.length > 0 ? args : [clock.now])),
     get: (_, name) => (name === 'now' ? () => clock.now : RealDate[name]),
   });
-  // The driver's deadlines are shorter, and stay real.
+  // The driver's deadlines are shorter, and stay real. So does its timer for an idle session.
   globalThis.setTimeout = (fire, afterMs, ...args) => {
-    if (!(afterMs >= MINUTE) || !clock.owner) return realSet(fire, afterMs, ...args);
+    // A group's ends wait this briefly for each other. Here that is until nothing else can happen.
+    if (afterMs <= 100 && clock.owner) {
+      const timer = { at: Infinity };
+      clock.timers.add(timer);
+      process.nextTick(() => clock.timers.delete(timer) && fire(...args));
+      return timer;
+    }
+    if (!(afterMs >= MINUTE) || afterMs === IDLE_MS || !clock.owner) return realSet(fire, afterMs, ...args);
     const timer = { at: clock.now + afterMs, fire, owner: clock.owner };
     clock.timers.add(timer);
     return timer;
