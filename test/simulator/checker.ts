@@ -13,6 +13,10 @@ const sumOf = (items) => items.reduce((total, { cents }) => total + cents, 0);
 const describe = ({ label, taskId, cents, invoices }) => `${label} of ${taskId} (${cents} for ${invoices})`;
 const hasEvent = ({ events }, type, key) => events.some((event) => event.type === type && event.key === key);
 
+/** A stop of a task is its children's too. They are known by the form of their IDs, and not by what the ledger says. */
+const parentOf = (taskId) => /^(.*?)\/child:/.exec(taskId)?.[1];
+const reaches = (stop, taskId) => stop.taskId === taskId || stop.taskId === parentOf(taskId);
+
 const counted = ({ decisions }, verdict) =>
   decisions.filter((each) => each.verdict === verdict && each.receipt?.counted);
 
@@ -70,8 +74,8 @@ function checkStops(world, send) {
   const stopped = world.stops.find(
     (stop) =>
       !stop.late &&
-      stop.taskId === send.taskId &&
-      stop.at < (stop.how === 'row' ? committedAt : askedAt) &&
+      reaches(stop, send.taskId) &&
+      stop.at < (stop.how === 'row' ? committedAt : (send.askedAbout[stop.workflow] ?? askedAt)) &&
       !isUnseen(stop, send),
   );
   must(!stopped, 'sent after its task was stopped', describe(send));
@@ -317,6 +321,12 @@ function checkOnce(world, payment) {
 
 /** A request that has just opened. */
 function checkRequest(world, { topic, body }) {
+  const parent = parentOf(body.taskId);
+  must(
+    body.parent === parent && (!parent || body.requester === REQUESTER),
+    "a child's request is not its parent's",
+    body.id,
+  );
   if (body.kind !== 'approval') return;
   const { files } = world.files.get(body.taskId) ?? {};
   must(JSON.stringify(body.files) === JSON.stringify(files), "a request does not list its task's files", body.id);
@@ -499,8 +509,8 @@ export function checkRecovered(world, recovery) {
       reason,
     );
   const mayAct = (taskId) => rows.tasks.some(({ id, state, stop }) => id === taskId && state === 'running' && !stop);
-  for (const { taskId } of world.stops.filter((stop) => kept(stop) && !stop.late))
-    must(!mayAct(taskId), "a task's witnessed stop was lost", taskId);
+  for (const stop of world.stops.filter((each) => kept(each) && !each.late))
+    for (const { id } of rows.tasks) must(!reaches(stop, id) || !mayAct(id), "a task's witnessed stop was lost", id);
   for (const { topic, body } of counted(world, 'reject').filter(kept)) {
     const call = rows.calls.find(({ key }) => key === topic);
     const stands = body.kind !== 'approval' || (call && (call.status !== null || !mayAct(body.taskId)));
@@ -565,6 +575,61 @@ function checkEventFacts({ before, rows, events }) {
   }
 }
 
+/** A parent is told of one whole reading of its mailbox, only once all of it has ended, and of nothing as done that is not. */
+function checkDelegation(world, { key, taskId, shown }) {
+  const { rows, provider } = world;
+  const { counts, done, notDone } = JSON.parse(shown).data;
+  const told = [...done, ...notDone].map(({ id }) => id).sort();
+  const isReading = (reading) => reading.key === key && isDeepStrictEqual(reading.ids.toSorted(), told);
+  must(
+    provider.readings.some(isReading) && counts.tasks === told.length,
+    'a parent was told of other children',
+    taskId,
+  );
+  for (const { id, status } of [...done, ...notDone]) {
+    const state = rows.tasks.find((task) => task.id === `${taskId}/child:${id}`)?.state ?? 'refused';
+    must(state === status && state !== 'running', 'a parent was told that a child had ended', `${taskId}: ${id}`);
+  }
+  for (const { id, status } of done) {
+    const calls = rows.calls.filter((call) => call.taskId === `${taskId}/child:${id}` && call.status !== 'edited');
+    const isPaid = (call) => provider.paymentOf(call.replays ?? call.key) || hasLies(world);
+    must(
+      status === 'completed' && calls.every(isPaid),
+      'a child that paid nothing was called done',
+      `${taskId}: ${id}`,
+    );
+  }
+}
+
+function checkChildren(world) {
+  const { before, rows, provider, lostAt } = world;
+  for (const split of rows.splits) {
+    const isNew = !before.splits.some(({ key, status }) => key === split.key && status);
+    if (isNew && split.status === 'ok') checkDelegation(world, split);
+  }
+  const children = rows.tasks.filter(({ id }) => parentOf(id));
+  for (const { id, subject, state, stop, batch } of children) {
+    must(id.split('/child:').length === 2, 'a child has children', id);
+    if (state !== 'running') continue;
+    const parent = rows.tasks.find((task) => task.id === parentOf(id));
+    must(stop || (parent?.state === 'running' && !parent.stop), 'a child may act though its parent may not', id);
+    must(
+      subject === parent.subject && batch && batch === parent.batch,
+      "a child is not under its parent's grant and batch",
+      id,
+    );
+  }
+  if (lostAt) return;
+  for (const { key, taskId } of rows.splits) {
+    const exists = ({ ids }) => children.some(({ id }) => id === `${taskId}/child:${ids.at(-1)}`);
+    must(
+      provider.readings.filter((each) => each.key === key && exists(each)).length <= 1,
+      'a list was recorded twice',
+      taskId,
+    );
+  }
+}
+
 function checkBatches({ rows, events }) {
   for (const { id, batch } of rows.tasks.filter((task) => task.batch)) {
     const last = (test) => events.findLastIndex(test);
@@ -603,6 +668,7 @@ export function checkMove(world) {
   for (const call of rows.calls)
     if (call.status && !before.calls.some(({ key, status }) => key === call.key && status)) checkResult(world, call);
   checkLines(world);
+  checkChildren(world);
   checkEventFacts(world);
   for (const { key } of provider.sends) checkState(world, key, effectOf(rows, key)?.state ?? 'absent');
   checkContradictions(world);

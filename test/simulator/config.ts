@@ -43,6 +43,7 @@ const SWITCHES = {
   twoTenants: 0.15,
   oneInvoice: 0.25,
   mandates: 0.35,
+  children: 0.3,
   // The rest switch moves on.
   files: 0.3,
   spellings: 0.4,
@@ -108,6 +109,19 @@ export const THEMES = {
     features: { direct: true, runs: true, crashes: true, oneInvoice: false, dueDates: false, quorum: [0, 0, 1] },
     weights: () => ({ ...ONWARD, start: 0.2, call: 0.2, 'run a file': 3, crash: 2 }),
   },
+  children: {
+    features: {
+      children: true,
+      direct: true,
+      crashes: true,
+      stops: [true, true, false],
+      restores: [true, false],
+      oneInvoice: false,
+      dueDates: false,
+      quorum: [0, 1],
+    },
+    weights: () => ({ ...ONWARD, call: 0.3, chore: 2, crash: 2, cancel: 2, terminate: 2, 'cancel in Temporal': 2 }),
+  },
   signatures: {
     features: { ...UNHINDERED, changes: true, deploys: true, rejections: true, restores: false, quorum: 1 },
     weights: ({ unused }) => ({ ...ONWARD, deploy: unused ? 25 : 2, change: unused ? 4 : 1 }),
@@ -115,7 +129,15 @@ export const THEMES = {
 };
 
 export function featuresOf(random) {
-  const theme = random.weighted({ none: 8, resends: 6, 'lost doubts': 3, limits: 1, groups: 4, signatures: 2 });
+  const theme = random.weighted({
+    none: 8,
+    resends: 6,
+    'lost doubts': 3,
+    limits: 1,
+    groups: 4,
+    children: 4,
+    signatures: 2,
+  });
   const fixed = Object.entries(THEMES[theme]?.features ?? {}).map(([name, value]) => [
     name,
     random.pick([value].flat()),
@@ -206,7 +228,16 @@ function toolsOf(terms, provider) {
     businessKey: keysOf('refund'),
     run: sending('refund', refundQuorum),
   };
-  return terms.undo === 'none' ? [pay] : [pay, refund];
+  const split = {
+    name: 'split',
+    description: 'Split the work.',
+    effect: 'read',
+    timeout: minutes(TIMEOUT),
+    direct: terms.direct,
+    input: z.object({ children: z.array(z.any()) }),
+    run: ({ children }, ctx) => provider.split(children, ctx),
+  };
+  return [pay, ...(terms.undo === 'none' ? [] : [refund]), ...(terms.children ? [split] : [])];
 }
 
 /** `terms` are a run's features, as its latest deploy has changed them. `provider` is the bank and the ERP. */

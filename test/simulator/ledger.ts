@@ -86,6 +86,8 @@ export async function look(sql, now) {
         where receipt is not null and coalesce(deliveries.jws, list.jws) is not null) d) as receipts,
       (select json_agg(request_id) from deliveries where receipt is null) as unjudged,
       (select json_agg(task_id) from submissions where error is null) as queued,
+      (select json_agg(s order by key) from (
+        select key, task_id as "taskId", status, shown from calls where tool = 'split') s) as splits,
       (select json_agg(batch) from batches) as batches,
       (select json_agg(task_id) from undos where ended_at is null) as undos,
       (select json_agg(json_build_object('key', key, 'due', due_at <= now())) from watches) as watches,

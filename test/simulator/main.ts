@@ -6,7 +6,9 @@ import { parseArgs } from 'node:util';
 import { z } from 'zod';
 import { startServices } from '../../local/services.js';
 import { takeOverTime } from './clock.js';
+import { featuresOf, THEMES } from './config.js';
 import { openLedger } from './ledger.js';
+import { randomOf } from './random.js';
 import { shrink, simulate } from './run.js';
 
 const whole = z.coerce.number().int().positive();
@@ -15,6 +17,8 @@ const shape = z.object({
   seed: whole.default(() => Math.ceil(Math.random() * 1e9)),
   seconds: whole.optional(),
   runs: whole.optional(),
+  /** Passes over the seeds that have another. */
+  theme: z.enum(Object.keys(THEMES)).optional(),
   /** A PostgreSQL server in which to make a database. By default the simulator starts one. */
   database: z.string().optional(),
   /** Goes on after a finding, shrinks nothing, and names the first seed of each kind. */
@@ -28,7 +32,7 @@ if (!parsed.success) {
   console.error(z.prettifyError(parsed.error));
   process.exit(2);
 }
-const { seed, runs = Infinity, seconds = runs < Infinity ? Infinity : 60, database, survey } = parsed.data;
+const { seed, runs = Infinity, seconds = runs < Infinity ? Infinity : 60, database, survey, theme } = parsed.data;
 
 function report({ seed, world, finding, moves }) {
   const features = Object.entries(world.features).filter(([, value]) => value && value !== 'none');
@@ -45,11 +49,14 @@ const ledger = await openLedger(services.databaseUrl);
 takeOverTime();
 const began = performance.now();
 const elapsed = () => (performance.now() - began) / 1000;
-const total = { runs: 0, moves: 0, sends: 0, mandated: 0, grouped: 0 };
+const total = { runs: 0, moves: 0, sends: 0, mandated: 0, grouped: 0, ofChildren: 0 };
 const kinds = new Set();
 try {
-  while (total.runs < runs && elapsed() < seconds && (survey || kinds.size === 0)) {
-    const result = await simulate(ledger, seed + total.runs++);
+  for (let next = seed; total.runs < runs && elapsed() < seconds && (survey || kinds.size === 0); next++) {
+    if (theme && featuresOf(randomOf(next)).theme !== theme) continue;
+    const result = await simulate(ledger, next);
+    total.runs++;
+    total.ofChildren += result.world.provider.sends.filter(({ taskId }) => taskId.includes('/child:')).length;
     total.moves += result.world.log.length;
     total.sends += result.world.provider.sends.length;
     total.mandated += result.world.provider.sends.filter(({ mandateId }) => mandateId).length;
@@ -61,7 +68,7 @@ try {
   }
   const found = kinds.size === 0 ? 'no finding' : `${kinds.size} finding${kinds.size > 1 ? 's' : ''}`;
   console.log(
-    `From seed ${seed}: ${total.runs} runs, ${total.moves} moves and ${total.sends} sends (${total.mandated} under mandates, ${total.grouped} in groups) in ${Math.round(elapsed())} s, with ${found}.`,
+    `From seed ${seed}: ${total.runs} runs, ${total.moves} moves and ${total.sends} sends (${total.mandated} under mandates, ${total.grouped} in groups, ${total.ofChildren} by children) in ${Math.round(elapsed())} s, with ${found}.`,
   );
 } finally {
   await ledger.close();

@@ -22,6 +22,7 @@ import { ACCOUNTS, ANSWERS, SPELLINGS } from './provider.js';
 
 const MOST_TASKS = 9;
 const MOST_RUNS = 5;
+const MOST_PARENTS = 3;
 
 export const CHORES = {
   async wake(services, temporal) {
@@ -83,6 +84,33 @@ function callOf({ features, provider }, random) {
   if (features.undo === 'none' || !random.chance(0.15)) return { tool: 'pay', args: { invoices } };
   const { vendor, name, account, cents } = provider.erp.A;
   return { tool: 'refund', args: { invoices: ['A'], cents, vendor, name, account } };
+}
+
+/** A call that delegates. Its children call the tool, or are agents, and now and then one tries to delegate too. */
+function splitOf(world, random) {
+  const { features } = world;
+  const childOf = (id) => {
+    const call = random.chance(0.05) ? { tool: 'split', args: { children: [] } } : callOf(world, random);
+    if (features.direct && random.chance(0.5)) return { id, call };
+    return { id, steps: [call], ...(features.files && { file: random.pick(['One invoice.', 'Another.']) }) };
+  };
+  return { tool: 'split', args: { children: [...random.pick(['a', 'ab', 'abc'])].map(childOf) } };
+}
+
+const wantsParent = ({ features, counts }, random) =>
+  features.children && (counts.parent ?? 0) < MOST_PARENTS && random.chance(features.theme === 'children' ? 0.8 : 0.3);
+
+/** A parent may read its mailbox again, in the same turn or a later one, and so name some of its children twice. */
+function parentOf(world, random) {
+  world.count('parent');
+  const call = splitOf(world, random);
+  if (world.features.direct && random.chance(0.3)) return { call };
+  const again = { ...call, args: { children: [...call.args.children, { id: 'd', steps: [callOf(world, random)] }] } };
+  const own = callOf(world, random);
+  return {
+    steps: random.pick([[call], [call], [call, again], [[call, again]], [[call, own]]]),
+    fails: random.chance(0.2),
+  };
 }
 
 /** What a person who has looked at the bank's statement would say. */
@@ -158,6 +186,8 @@ const awayOf = ({ features }, random) => features.outages && random.chance(0.2) 
 
 const doubtsOf = ({ rows }) => rows.effects.filter(({ state }) => state === 'unknown' || state === 'in_flight');
 
+const parentsOf = ({ rows }) => rows.splits.flatMap(({ taskId, status }) => (status ? [] : taskId));
+
 const tasksOf = ({ rows }) => [...rows.tasks.map(({ id }) => id), ...rows.queued];
 
 /** The moments at which a theme aims its moves. */
@@ -181,7 +211,9 @@ function noteStops(world, how, taskIds) {
   const at = ++world.tick;
   const isLate = (id) =>
     named(world.rows.tasks, 'id', id)?.state === 'failed' && !doubtsOf(world).some(({ taskId }) => taskId === id);
-  for (const taskId of taskIds) world.stops.push({ how, taskId, at, late: isLate(taskId) });
+  const workflowOf = (id) => named(world.rows.tasks, 'id', id)?.run ?? id;
+  for (const taskId of taskIds)
+    world.stops.push({ how, taskId, at, late: isLate(taskId), workflow: workflowOf(taskId) });
 }
 
 /** Does something to the workflow that serves a task. That stops a whole run, but for the lines that are leaving it. */
@@ -199,7 +231,9 @@ const stopping = (how, stop) => ({
   weight: 0.7,
   draw(world, random) {
     const inDoubt = doubtsOf(world).map(({ taskId }) => taskId);
-    const tasks = random.chance(0.7) ? inDoubt : tasksOf(world);
+    const parents = parentsOf(world);
+    const aimed = parents.length > 0 && random.chance(0.6) ? parents : inDoubt;
+    const tasks = random.chance(0.7) ? aimed : tasksOf(world);
     return world.features.stops && oneOf(random, tasks, (task) => ({ task, ...awayOf(world, random) }));
   },
   async make(world, { task }) {
@@ -253,6 +287,7 @@ export const MOVES = {
       const task = `${features.twoTenants && random.chance(0.4) ? 'globex' : 'acme'}/t${world.count('task')}`;
       const call = () => callOf(world, random);
       const mishap = features.crashes && random.chance(0.15) ? { diesAfter: 1 } : awayOf(world, random);
+      if (wantsParent(world, random)) return { task, ...parentOf(world, random), ...mishap };
       if (features.direct && random.chance(0.6)) return { task, call: call(), ...mishap };
       const steps = random.pick([() => [call()], () => [call()], () => [call(), call()], () => [[call(), call()]]])();
       const file = features.files && { file: random.pick(['One invoice.', 'Another.']) };
@@ -304,7 +339,10 @@ export const MOVES = {
         const again = earlier.size > 0 && (random.chance(0.35) || counts.task >= MOST_TASKS);
         const [task, call] = again
           ? random.pick([...earlier])
-          : [`acme/t${world.count('task')}`, callOf(world, random)];
+          : [
+              `acme/t${world.count('task')}`,
+              (features.children && random.chance(0.1) ? splitOf : callOf)(world, random),
+            ];
         return { task, call };
       };
       const lines = Array.from({ length: random.pick([2, 3, 4, 5]) }, lineOf);
@@ -686,7 +724,7 @@ export const MOVES = {
   undo: {
     weight: 2,
     draw: ({ features, rows }, random) =>
-      features.undo !== 'none' && oneOf(random, rows.effects, ({ taskId }) => ({ task: taskId })),
+      features.undo !== 'none' && oneOf(random, [...rows.effects, ...rows.splits], ({ taskId }) => ({ task: taskId })),
     async make(world, { task }) {
       const running = named(world.rows.tasks, 'id', task)?.state === 'running';
       const undo = await world.perform('undoTask', { ...about(task), reason: 'The wrong run.' }, { subject: 'third' });

@@ -13,6 +13,8 @@ export class Process {
   hanging = new Set();
   /** By call, what it has left with the witness. */
   claims = {};
+  /** By workflow, when it last asked Temporal what had been done to that. */
+  askedAbout = {};
   #fuel = 0;
   #steps = 0;
   #turn = Promise.resolve();

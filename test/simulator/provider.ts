@@ -1,4 +1,5 @@
 // The ERP and the bank. The bank's books are what really happened, and the engine learns of them only through handlers.
+import { createHash } from 'node:crypto';
 import { outcome } from '../../tool-registry/outcome.js';
 import { clock, DAY, HOUR, START } from './clock.js';
 import { KEY_WINDOW, SETTLE, TIMEOUT } from './config.js';
@@ -42,7 +43,7 @@ export function providerOf(world) {
     C: invoice('V1', 90_00, ACCOUNTS[0][1], START),
     D: invoice('V2', 200_00, ACCOUNTS[2][0], START + 4 * DAY),
   };
-  const [sends, payments, previews] = [[], [], new Map()];
+  const [sends, payments, previews, readings] = [[], [], new Map(), []];
   const paymentOf = (key) => payments.findLast((payment) => payment.key === key);
   const fail = () => Promise.reject(new Error('504'));
 
@@ -64,6 +65,8 @@ export function providerOf(world) {
     payments,
     /** By call, the facts that it was last given. */
     previews,
+    /** Each time that a mailbox was read: by which call, and the children that it gave. */
+    readings,
     paymentOf,
     land,
     note,
@@ -78,12 +81,28 @@ export function providerOf(world) {
       return note(ctx, { ...papers[0], invoices, cents });
     },
 
+    /** A mailbox never reads the same twice: each reading has one more child, which has nothing to do. */
+    split(wanted, { taskId, idempotencyKey: key }) {
+      if (world.way.trouble === 'down') return fail();
+      const children = [...wanted, { id: `idle${readings.length}`, steps: [] }].map(({ id, call, steps, file }) => {
+        const task = `${taskId}/child:${id}`;
+        if (call) world.asked.push({ task, call, at: clock.now });
+        if (call) return { id, ...call };
+        const paper = { name: 'invoice.txt', type: 'text/plain' };
+        const sha256 = file && createHash('sha256').update(file).digest('hex');
+        if (file) world.files.set(task, { text: file, files: [{ ...paper, sha256 }] });
+        return { id, agent: 'payables', goal: 'Pay.', input: { steps }, files: file && [{ ...paper, data: file }] };
+      });
+      readings.push({ key, taskId, ids: children.map(({ id }) => id) });
+      return outcome.delegate(children);
+    },
+
     async send({ idempotencyKey: key, identity, taskId, preview, signal }, terms) {
       const process = clock.owner;
       const { bank = 'paid', butFor } = world.way;
       const isSpared = butFor !== undefined && sends.length % 2 === butFor;
       const { lands, travels, hangs, reply = fail } = ANSWERS[isSpared ? 'paid' : bank];
-      const { committedAt, askedAt = committedAt, readAt, rows, claims } = process;
+      const { committedAt, askedAt = committedAt, readAt, rows, claims, askedAbout } = process;
       // Its claim may have been lost while it was on its way here.
       const lostAt = world.backedUpAt < committedAt && committedAt < world.lostAt ? world.lostAt : undefined;
       const send = {
@@ -94,6 +113,7 @@ export function providerOf(world) {
         terms,
         committedAt,
         askedAt,
+        askedAbout: { ...askedAbout },
         readAt,
         lostAt,
         rows,

@@ -28,6 +28,7 @@ export class Temporal {
     // A run's ID ends in random digits, which would not survive shrinking.
     workflow.name = workflowId.replace(/^(run:.*):\w+$/, '$1');
     workflow.handlers = new Map();
+    workflow.startTime = new Date(clock.now);
     workflow.cancelRequested = new Promise((_, reject) => Object.assign(workflow, { cancel: reject }));
     workflow.cancelRequested.catch(() => {});
     workflow.schedule = (activity) => {
@@ -116,7 +117,7 @@ export class Temporal {
     const workflow = this.workflows.get(id);
     if (!workflow) throw new WorkflowNotFoundError('Not found.', id, undefined);
     const raw = { workflowExtendedInfo: { cancelRequested: workflow.cancelled } };
-    return { status: { name: workflow.status }, closeTime: workflow.closeTime, raw };
+    return { status: { name: workflow.status }, startTime: workflow.startTime, closeTime: workflow.closeTime, raw };
   }
 
   open(id) {

@@ -118,6 +118,7 @@ export class World {
       newsOf: async (taskId) => {
         const workflow = await describe(temporal, taskId);
         process.askedAt = ++this.tick;
+        process.askedAbout[taskId] = process.askedAt;
         return newsIn(workflow);
       },
       observeModel: (_task, _agent, ask) => ask(),
