@@ -65,7 +65,6 @@ async function main([invoicesFile, ordersFile, ...rest]: string[]): Promise<numb
       say('orders', 'from examples/payables/orders.csv; name a second file to use your own');
     if (!interactive) say('signing', 'there is no terminal to ask in, so a demo key signs every payment');
     await payLastMonth(tenants[TENANT], client, token, treasurer.key);
-    say('batch', `one task for each invoice, ${invoices.length} in all, as the tenant ${TENANT}`);
 
     const tasks = await payInvoices(invoices, { client, token, sign: signer(client, treasurer.key, cfo.key) });
     const keys = { treasuryKey: treasurer.key, cfoKey: cfo.key };

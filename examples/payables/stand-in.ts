@@ -1,4 +1,5 @@
-// Not a language model: a few rules that play the clerk when no model is configured. They see what a model would see.
+// Not a language model: a few rules that play the clerk when no model is configured. They cannot read a PDF,
+// and go by the task's input and their calls' results.
 import { type ScriptedTurn, scriptedModel } from 'countersign/testing';
 import { Invoice } from './invoice.js';
 import { type Papers, threeWayMatch } from './match.js';

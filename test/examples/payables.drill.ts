@@ -10,6 +10,7 @@ import { signer } from '../../examples/payables/demo/signer.js';
 import { say } from '../../examples/payables/demo/terminal.js';
 import { letWeeksPass, notify } from '../../examples/payables/demo/weeks.js';
 import { normalise } from '../../examples/payables/invoice.js';
+import { invoiceIn, pdfOf } from '../../examples/payables/pdf.js';
 import { recordsFrom } from '../../examples/payables/sandbox/records.js';
 import { startSandbox } from '../../examples/payables/sandbox/server.js';
 import { standIn } from '../../examples/payables/stand-in.js';
@@ -84,6 +85,8 @@ test('the sample pays each matching invoice once, from its own tenant, through a
   expect(printed()).toMatch(/flagged.*D-0907.*PO-7004 is for 4,680.00 EUR/);
   expect(printed().match(/warning.*/g)).toEqual([expect.stringContaining('Brückner Logistik was last paid at')]);
   expect(printed()).toMatch(/duplicate.*1042/);
+  expect(printed().match(/^ *signed .*/gm)).toEqual([expect.stringContaining('a run of 4, with one signature')]);
+  expect(printed()).toMatch(/sign .*CC-5531.*3-CC-5531\.pdf/);
 
   await letWeeksPass(stack, sandbox.bank);
   expect(printed().match(/^ *settled/gm)).toHaveLength(5);
@@ -116,7 +119,7 @@ describe('a model that pays without looking', () => {
   test.concurrent('needs the CFO above the limit by payee, and still waits for the due date', async () => {
     const caller = { tenant: 'initech', scopes };
     const task = await start('reckless', { goal: JSON.stringify(pay(large)), input: large, caller });
-    await signer(client, treasurer.key, cfo.key)(await requestOf(task));
+    await signer(client, treasurer.key, cfo.key)([await requestOf(task)]);
     const held = await eventually(async () => (await client.status(task)).waitingFor?.find(({ hold }) => hold));
     expect(held).toMatchObject({ hold: 'not_before', until: '2099-01-31T00:00:00.000Z' });
     expect((await client.show(held.approvedAs)).signatures).toHaveLength(2);
@@ -135,6 +138,12 @@ describe('a model that pays without looking', () => {
 test('spellings of one invoice number are one, and other numbers are not', () => {
   expect(new Set(['INV-1042', 'inv 1042', 'INV/001042', 'ＩＮＶ１０４２'].map(normalise)).size).toBe(1);
   expect(new Set(['INV-1042', 'INV-142', 'INV-10420', 'CN-1042'].map(normalise)).size).toBe(4);
+});
+
+test('a PDF gives its invoice back, whatever its text holds', () => {
+  const invoice = { ...good, vendor: 'Łódź (東京) \\', memo: '/Invoice <7b7d>' };
+  expect(invoiceIn(pdfOf(invoice))).toEqual(invoice);
+  expect(invoiceIn(Buffer.from('%PDF-1.4'))).toBeUndefined();
 });
 
 test('text from a file cannot steer the terminal', () => {

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, OpenRequest, TaskStatus } from 'countersign';
 import type config from '../countersign.config.js';
 import type { Invoice } from '../invoice.js';
+import { messageIdOf } from '../sandbox/records.js';
 import type { Sign } from './signer.js';
 import { type Colour, row, say } from './terminal.js';
 
@@ -12,49 +13,53 @@ interface Desk {
   sign: Sign;
 }
 
-export const GOAL = 'Match this invoice to its vendor, purchase order and goods receipt. Pay it, or flag it.';
-const TASKS_AT_ONCE = 20;
+/** So many children are asked about at a time, however large the mailbox. */
+const WATCHED = 20;
 
-/** Runs one task for each invoice, answers what they ask, and reports on each as it ends. */
+/** Has the mailbox split, signs what its children ask as one run, and reports on each. `invoices` are those in it. */
 export async function payInvoices(invoices: Invoice[], desk: Desk): Promise<TaskStatus[]> {
-  const { client, token } = desk;
-  const batch = randomUUID().slice(0, 8);
-  const queue = [...invoices.entries()];
-  const open = new Map<string, Invoice>();
+  const { client, token, sign } = desk;
+  const parent = await client.call({ tool: 'split_mailbox', id: `mailbox-${randomUUID().slice(0, 8)}`, token });
+  say('mailbox', `${parent.taskId} gives each of ${invoices.length} PDF invoices to a child`);
+  for (const invoice of invoices) say('invoice', row(invoice, invoice.memo));
+
+  const open = new Map(invoices.map((each, index) => [`${parent.taskId}/child:${messageIdOf(each, index)}`, each]));
   const ended: TaskStatus[] = [];
   const seen = new Set<string>();
   const isNew = (news: string): boolean => seen.size < seen.add(news).size;
 
-  while (ended.length < invoices.length) {
-    for (const [index, input] of queue.splice(0, TASKS_AT_ONCE - open.size)) {
-      const id = `${input.number.replace(/\W+/g, '-').slice(0, 40)}.${batch}.${index + 1}`;
-      const { taskId } = await client.start({ agent: 'payables', goal: GOAL, input, id, token, batch });
-      open.set(taskId, input);
-      say('started', row(input, input.memo));
-    }
+  while (open.size > 0) {
     await sleep(250);
+    const { children, error } = await client.status(parent);
+    if (error) throw new Error(error.message);
+    if (!children) continue;
 
-    for (const request of await client.pending({ batch })) {
-      if (isNew(request.id)) await answer(request, desk);
-    }
-    for (const [taskId, invoice] of open) {
+    for (const [taskId, invoice] of [...open].slice(0, WATCHED)) {
       const task = await client.status(taskId);
       const trouble = task.waitingFor?.find(({ lastError }) => lastError)?.lastError;
       if (trouble && isNew(trouble)) say('waiting', `${invoice.number}: ${trouble}`, 'yellow');
       const held = task.waitingFor?.find(({ hold }) => hold)?.detail;
       if (held && isNew(`${taskId} ${held}`)) say('held', `${invoice.number}: ${held}`, 'yellow');
-      if (task.status === 'running' || task.status === 'waiting') continue;
-      report(invoice, task);
       open.delete(taskId);
-      ended.push(task);
+      if (task.status === 'running' || task.status === 'waiting') {
+        open.set(taskId, invoice);
+      } else {
+        report(invoice, task);
+        ended.push(task);
+      }
     }
+
+    // In production the event `batch.ready` says when nothing is left to prepare.
+    if (children.queued + children.preparing > 0) continue;
+    const requests = (await client.pending({ parent: parent.taskId })).filter(({ id }) => isNew(id));
+    for (const request of requests) if (request.kind !== 'approval') await giveUp(request, desk);
+    await sign(requests.filter(({ kind }) => kind === 'approval'));
   }
-  return ended;
+  return [...ended, await client.result(parent.taskId)];
 }
 
 /** The demo has a treasurer and no operator, so a task that needs one, say for a model in a loop, is cancelled. */
-async function answer(request: OpenRequest, { client, sign }: Desk): Promise<void> {
-  if (request.kind === 'approval') return sign(request);
+async function giveUp(request: OpenRequest, { client }: Desk): Promise<void> {
   say('stuck', `${request.taskId}: ${request.detail}`, 'red');
   await client.cancel(request.taskId);
 }

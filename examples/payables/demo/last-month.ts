@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from 'countersign';
 import type config from '../countersign.config.js';
 import { MOVED_VENDOR, OLD_ACCOUNT, type Records } from '../sandbox/records.js';
-import { GOAL } from './batch.js';
+import { GOAL } from '../tools/split-mailbox.js';
 import { row, say } from './terminal.js';
 
 export async function payLastMonth(

@@ -4,7 +4,7 @@ import type { Client, OpenRequest, TaskStatus } from 'countersign';
 import type config from '../countersign.config.js';
 import type { Invoice } from '../invoice.js';
 import type { Records } from '../sandbox/records.js';
-import { GOAL } from './batch.js';
+import { GOAL } from '../tools/split-mailbox.js';
 import { row, say } from './terminal.js';
 
 interface Office {

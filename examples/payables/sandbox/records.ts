@@ -1,10 +1,13 @@
 // What the sandbox ERP knows.
 import type { OrderRow } from '../csv/files.js';
 import type { Invoice } from '../invoice.js';
+import { pdfOf } from '../pdf.js';
 
 export type Vendor = { id: string; name: string; account: string };
 export type PurchaseOrder = { id: string; vendorId: string; amount: string; currency: string; dueAt?: string };
 export type GoodsReceipt = { purchaseOrder: string; amount: string; currency: string };
+/** Its attachment is a PDF, in base64. */
+export type Message = { id: string; attachment: string };
 export type Fields = Record<string, string>;
 
 /** Records behind the tools that a payables task has no need of. */
@@ -28,8 +31,9 @@ interface Payables {
   vendors: Vendor[];
   'purchase-orders': PurchaseOrder[];
   'goods-receipts': GoodsReceipt[];
-  invoices: Invoice[];
   /** Oldest first. */
+  invoices: Invoice[];
+  mailbox: Message[];
 }
 
 /** A collection that is not listed here starts empty. */
@@ -38,6 +42,9 @@ export type Records = Payables & Record<string, Fields[]>;
 /** It was last paid at another account, and the payment to its new one comes back. */
 export const MOVED_VENDOR = 'Brückner Logistik';
 export const OLD_ACCOUNT = 'SANDBOX-0000-0017';
+
+export const messageIdOf = ({ number }: Invoice, index: number): string =>
+  `${index + 1}-${number.replace(/\W+/g, '-').slice(0, 40)}`;
 
 /** One vendor of the sample has terms by which it is paid at `dueAt`. */
 export function recordsFrom(orders: OrderRow[], invoices: Invoice[], dueAt = new Date()): Records {
@@ -58,5 +65,9 @@ export function recordsFrom(orders: OrderRow[], invoices: Invoice[], dueAt = new
     'purchase-orders': purchaseOrders,
     'goods-receipts': orders.map(({ id, received, currency }) => ({ purchaseOrder: id, amount: received, currency })),
     invoices,
+    mailbox: invoices.map((invoice, index) => ({
+      id: messageIdOf(invoice, index),
+      attachment: pdfOf(invoice).toString('base64'),
+    })),
   };
 }
