@@ -1,6 +1,8 @@
 // How the rows stand after a step of the engine. `activities/references.ts` decides how much of it Temporal gets.
+
 import type { CallRef } from '../protocol/messages.js';
 import type { RequestBody } from '../protocol/request.js';
+import type { Kind } from '../protocol/request-kinds.js';
 import type { Effect, Pause, ResultStatus, TaskStatus } from '../protocol/task.js';
 
 export type Delay = Pause & {
@@ -11,7 +13,7 @@ export type Delay = Pause & {
 
 /** A request is open. */
 export interface Asked {
-  status: 'awaiting_approval' | 'unknown' | 'auth_error' | 'looping' | 'budget_exhausted';
+  status: Kind['status'];
   request: RequestBody;
   /** What today's approvers make of it, if anything is amiss. */
   notice?: string;

@@ -1,9 +1,11 @@
 // Amounts and dates in the reader's locale, and our terms in theirs.
+
 import { parseDuration } from '../protocol/duration.js';
 import { remembering } from '../protocol/groups.js';
 import type { Money } from '../protocol/money.js';
 import { keysOf } from '../protocol/particulars.js';
 import type { OpenRequest } from '../protocol/request.js';
+import { kindNamed } from '../protocol/request-kinds.js';
 import type { Wording } from '../protocol/request-view.js';
 import { visible } from '../protocol/text.js';
 
@@ -78,20 +80,10 @@ export const WORDING: Wording = {
   quoted: (verdict) => `“${wordIn(VERDICTS, verdict)}”`,
 };
 
-const KINDS = {
-  mandate: 'Mandate',
-  question: 'Question',
-  unknown_outcome: 'Outcome unknown',
-  release: 'Allow a second payment',
-  loop: 'Stuck task',
-  auth_error: 'Access refused',
-  budget: 'Budget used up',
-};
-
 export function kindOf({ kind, amount, undo }: OpenRequest): string {
-  if (kind !== 'approval') return wordIn(KINDS, kind);
-  if (undo) return 'Reversal';
-  return amount ? 'Payment' : 'Action';
+  if (kind === 'approval' && undo) return 'Reversal';
+  if (kind === 'approval' && !amount) return 'Action';
+  return kindNamed(kind)?.name ?? toolName(kind);
 }
 
 export function titleOf(request: OpenRequest): string {

@@ -1,4 +1,5 @@
 // What a person signs: a verdict on one request, or the root of a list of verdicts. A browser can run all of this.
+
 import type { z } from 'zod';
 import { CountersignError } from './errors.js';
 import { groupBy } from './groups.js';
@@ -7,6 +8,7 @@ import { limits } from './limits.js';
 import { leafOf, rootOf, type Tree, treeOf } from './merkle.js';
 import { fromMinor, type Money, toMinor } from './money.js';
 import { digestOf, type RequestBody, VERDICTS, type Verdict } from './request.js';
+import { kindNamed } from './request-kinds.js';
 import type * as shapes from './shapes.js';
 
 export interface Choice {
@@ -89,8 +91,7 @@ export function whySignedAlone({ kind, warnings = [] }: RequestBody, verdict: Ve
   if (verdict === 'reject') return undefined;
   if (warnings.length > 0) return 'It has a warning, so it must be read and signed alone.';
   if (verdict === 'edit' || verdict === 'answer') return `A list cannot carry an ${verdict}. Sign it alone.`;
-  // Their amounts do not say what they let happen, so neither would a total.
-  return kind === 'mandate' || kind === 'release' ? `A ${kind} must be read and signed alone.` : undefined;
+  return kindNamed(kind)?.signedAlone ? `A ${kind} must be read and signed alone.` : undefined;
 }
 
 const areText = (...fields: unknown[]): boolean => fields.every((field) => typeof field === 'string');

@@ -2,7 +2,7 @@
 // Later releases add fields, and values to the sets that are called open. Workflows import only the types.
 import { z } from 'zod';
 import type { Json, JsonObject } from './json.js';
-import type { RequestKind, Verdict } from './request.js';
+import { REQUEST_KINDS, type RequestKind, type Verdict } from './request.js';
 import type { DelayStatus, Hold, LedgerState, ResultStatus, Settlement, TaskErrorCode, TaskState } from './task.js';
 
 /** Text to a reader of the document, who must expect new values, and today's values to the compiler. */
@@ -144,7 +144,7 @@ const asker = {
 /** Each optional field is absent unless it has something to say, so that other requests keep their digests. */
 export const requestBody = z.object({
   id: text,
-  kind: oneOf<RequestKind>('approval, mandate, unknown_outcome, release, question, loop, auth_error, budget'),
+  kind: oneOf<RequestKind>(REQUEST_KINDS.join(', ')),
   deployment: text,
   taskId: text,
   tenant: text,

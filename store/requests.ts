@@ -3,6 +3,7 @@ import { distinctFiles } from '../protocol/files.js';
 import { requestIdOf } from '../protocol/ids.js';
 import { limits } from '../protocol/limits.js';
 import type { RequestBody, RequestKind } from '../protocol/request.js';
+import { kindsWhere } from '../protocol/request-kinds.js';
 import { FORGOTTEN } from '../protocol/task.js';
 import { clip, excerpt } from '../protocol/text.js';
 import { raisesBatchEvents, reopenBatches } from './batches.js';
@@ -242,7 +243,7 @@ export async function pageOfOpenRequests(sql: Sql, afterId: string, count: numbe
 export async function voidRequests(locked: Locked, unannounced = false): Promise<void> {
   const open = await locked.sql<{ topic: string }>`
     select topic from requests
-    where task_id = ${locked.task.id} and outcome is null and kind not in ('unknown_outcome', 'release')`;
+    where task_id = ${locked.task.id} and outcome is null and kind <> all(${kindsWhere('outlivesTask')})`;
   for (const { topic } of open) await closeRequest(locked, topic, { outcome: 'void', unannounced });
 }
 

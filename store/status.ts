@@ -1,7 +1,9 @@
 // What a task has done and what it waits for. Every reader gets it from here.
+
 import type { Json } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import type { RequestBody } from '../protocol/request.js';
+import { kindsWhere } from '../protocol/request-kinds.js';
 import type { Effect, Pause, TaskStatus, Wait } from '../protocol/task.js';
 import { type Call, effectOf, type Standing } from './calls.js';
 import type { Sql } from './database.js';
@@ -48,7 +50,7 @@ export interface WaitRow {
 export function waitRows(sql: Sql, taskIds: string[]): Promise<WaitRow[]> {
   return sql<WaitRow>`
     select tasks.id as task_id, what, label, since, wait.delay, wait.retry_at, request_id, notice,
-      case when what in ('unknown_outcome', 'auth_error') then body end as body,
+      case when what = any(${kindsWhere('detailIsError')}) then body end as body,
       (select approved_as(calls) from calls where key = wait.key) as approved_as
     from tasks, waits_of(tasks) as wait left join requests on requests.id = request_id
     where tasks.id = any(${taskIds}) and state = 'running' order by number, since`;

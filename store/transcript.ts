@@ -1,5 +1,6 @@
 import { MODEL_NODE } from '../protocol/ids.js';
 import type { Json } from '../protocol/json.js';
+import { kindsWhere } from '../protocol/request-kinds.js';
 import type { Usage } from '../protocol/task.js';
 import type { Call, NewCall } from './calls.js';
 import { columnsOf, fromRow, json, type Sql } from './database.js';
@@ -40,7 +41,7 @@ export async function loadTranscript(sql: Sql, taskId: string): Promise<Transcri
         from calls where task_id = tasks.id and step >= context_from
       ) as call) as calls,
       (select json_agg(requests order by number) from requests
-        where task_id = tasks.id and kind in ('loop', 'auth_error', 'budget')
+        where task_id = tasks.id and kind = any(${kindsWhere('guidesModel')})
           and (outcome = 'retry' or (outcome is null and topic = ${MODEL_NODE}))) as requests
     from tasks where id = ${taskId}`;
   if (!row) throw noSuchTask(taskId);

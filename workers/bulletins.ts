@@ -3,7 +3,7 @@ import type { Placing } from '../config/hooks.js';
 import { type BatchTally, needsPerson, type TaskEvent } from '../protocol/events.js';
 import type { Screen } from '../protocol/links.js';
 import { formatMoney, fromMinor, type Money, toMinor } from '../protocol/money.js';
-import type { RequestKind } from '../protocol/request.js';
+import { KINDS } from '../protocol/request-kinds.js';
 import { excerpt } from '../protocol/text.js';
 
 export interface Bulletin {
@@ -21,17 +21,6 @@ const EXAMPLES = 5;
 
 /** For one, and for several after their number. */
 type Words = [one: string, several: string];
-
-const ASKING: Record<RequestKind, Words> = {
-  approval: ['A request waits for approval', 'requests wait for approval'],
-  unknown_outcome: ['Someone must find out whether a call went through', 'calls may or may not have gone through'],
-  release: ['A release waits for approval', 'releases wait for approval'],
-  question: ['An agent has a question', 'questions wait for an answer'],
-  loop: ['An agent is repeating itself', 'agents are repeating themselves'],
-  auth_error: ["A provider has refused a task's credentials", 'tasks wait because their credentials were refused'],
-  budget: ['A task has used up its budget', 'tasks have used up their budgets'],
-  mandate: ['A mandate waits for approval', 'mandates wait for approval'],
-};
 
 const NOT_DONE: Words = ['Something was not done', 'things were not done'];
 
@@ -150,7 +139,7 @@ function screenOf(first: TaskEvent, count: number): Screen {
 }
 
 function headlineOf(first: TaskEvent, items: TaskEvent[]): string {
-  const words = first.type === 'request.opened' ? ASKING[first.request.kind] : WORDS[first.type];
+  const words = first.type === 'request.opened' ? KINDS[first.request.kind].headline : WORDS[first.type];
   const [one, several] = words ?? [`An event needs a person (${first.type})`, `events need a person (${first.type})`];
   const total = totalOf(items.flatMap(({ amount }) => amount ?? []));
   return `${items.length === 1 ? one : `${counted(items.length)} ${several}`}${total && `: ${total}`}`;

@@ -1,18 +1,12 @@
 import type { MetricMeter } from '@temporalio/common';
+import { REQUEST_KINDS, type RequestKind } from '../protocol/request.js';
 import { type Backlog, loadBacklog } from '../store/backlog.js';
 import type { Sql } from '../store/database.js';
 import { freezesInForce } from '../store/freezes.js';
 
-/** Each series is always set, because one that is left out keeps its last value. */
-const SERIES: Record<Backlog['name'], [metric: string, label: string]> = {
-  approval: ['open_requests', 'kind'],
-  unknown_outcome: ['open_requests', 'kind'],
-  mandate: ['open_requests', 'kind'],
-  release: ['open_requests', 'kind'],
-  question: ['open_requests', 'kind'],
-  loop: ['open_requests', 'kind'],
-  auth_error: ['open_requests', 'kind'],
-  budget: ['open_requests', 'kind'],
+type Series = [metric: string, label: string];
+
+const OF_CALLS: Record<Exclude<Backlog['name'], RequestKind>, Series> = {
   in_flight: ['unsettled_effects', 'state'],
   unknown: ['unsettled_effects', 'state'],
   frozen: ['held_calls', 'hold'],
@@ -21,10 +15,16 @@ const SERIES: Record<Backlog['name'], [metric: string, label: string]> = {
   breaker: ['held_calls', 'hold'],
 };
 
+/** Each series is always set, because one that is left out keeps its last value. */
+const SERIES: [name: string, Series][] = [
+  ...REQUEST_KINDS.map((kind): [string, Series] => [kind, ['open_requests', 'kind']]),
+  ...Object.entries(OF_CALLS),
+];
+
 export async function updateGauges(sql: Sql, meter: MetricMeter): Promise<void> {
   const backlog = await loadBacklog(sql);
   meter.createGauge('countersign_freezes').set((await freezesInForce(sql)).length);
-  for (const [name, [metric, label]] of Object.entries(SERIES)) {
+  for (const [name, [metric, label]] of SERIES) {
     const { count = 0, oldestSeconds = 0 } = backlog.find((each) => each.name === name) ?? {};
     meter.createGauge(`countersign_${metric}`).set(count, { [label]: name });
     meter.createGauge(`countersign_${metric}_oldest_seconds`).set(Math.max(oldestSeconds, 0), { [label]: name });

@@ -1,6 +1,7 @@
 import { childPrefixOf, runOfChildren } from '../protocol/ids.js';
 import type { Ending, Waiting } from '../protocol/messages.js';
 import { formatMoney } from '../protocol/money.js';
+import { kindNamed } from '../protocol/request-kinds.js';
 import { type Effect, notDone } from '../protocol/task.js';
 import { codeSpan, shellWord } from '../protocol/text.js';
 import { uiLink } from '../protocol/workflow-options.js';
@@ -10,8 +11,6 @@ export type Parked = Waiting & { label: string };
 const EFFECTS_SHOWN = 20;
 
 const HEADINGS: Partial<Record<Waiting['what'], string>> = {
-  unknown_outcome: 'IN DOUBT: nobody knows what became of',
-  question: 'Waiting for an answer to',
   settlement: 'Waiting for the bank to settle',
   children: 'Waiting for the children of',
   worker: 'Waiting for a worker that can run',
@@ -25,9 +24,9 @@ function commandFor(requestId: string, verdict: string): string {
   return `countersign resolve ${id} --${verdict.replace('_', '-')} --key FILE`;
 }
 
-function headingOf({ what, hold, requestId }: Parked): string {
+function headingOf({ what, hold }: Parked): string {
   if (hold) return `HELD (${hold.replace('_', ' ')}):`;
-  return HEADINGS[what] ?? (requestId ? 'Waiting for a signature on' : 'Waiting on a timer, with nobody needed, for');
+  return kindNamed(what)?.heading ?? HEADINGS[what] ?? 'Waiting on a timer, with nobody needed, for';
 }
 
 function describeWait(parked: Parked): string[] {

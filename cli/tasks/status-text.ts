@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import type { Settings } from '../../config/settings.js';
 import { formatDuration } from '../../protocol/duration.js';
 import type { Json } from '../../protocol/json.js';
+import { kindNamed } from '../../protocol/request-kinds.js';
 import { countsLine } from '../../protocol/tally.js';
 import type { ChildCounts, Effect, TaskStatus, Usage, Wait } from '../../protocol/task.js';
 import { shellWord } from '../../protocol/text.js';
@@ -21,13 +22,12 @@ export const missingWorker = ({ waitingFor }: TaskStatus): Wait | undefined =>
 export function answerLines(kind: Wait['what'], requestId: string): string[] {
   const id = shellWord(requestId);
   const key = `--key ${existsSync(devFile(APPROVER_KEY)) ? devFile(APPROVER_KEY) : 'FILE'}`;
-  const verdicts = kind === 'unknown_outcome' ? '--applied, --not-applied, --retry or --abort' : '--retry or --abort';
-  if (kind === 'question') return [`countersign show ${id}`, `countersign answer ${id} --value JSON ${key}`];
-  const signs = kind === 'approval' || kind === 'release' || kind === 'mandate';
-  return [
-    `countersign show ${id}`,
-    signs ? `countersign approve ${id} ${key}` : `countersign resolve ${id} ${key} with ${verdicts}`,
-  ];
+  const verdicts = kindNamed(kind)?.verdicts ?? ['retry', 'abort'];
+  const show = `countersign show ${id}`;
+  if (verdicts.includes('answer')) return [show, `countersign answer ${id} --value JSON ${key}`];
+  if (verdicts.includes('approve')) return [show, `countersign approve ${id} ${key}`];
+  const flags = verdicts.map((verdict) => `--${verdict.replace('_', '-')}`);
+  return [show, `countersign resolve ${id} ${key} with ${flags.slice(0, -1).join(', ')} or ${flags.at(-1)}`];
 }
 
 /** `approval, held: limit` */

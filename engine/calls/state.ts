@@ -1,4 +1,5 @@
 // The state of a call, from its rows alone. `run.ts` has each state's next step.
+import { KINDS } from '../../protocol/request-kinds.js';
 import { type CallResult, dependsOnOthers, type Pause, type ResultStatus } from '../../protocol/task.js';
 import type { CallRows } from '../../store/call-rows.js';
 import type { Call, Standing } from '../../store/calls.js';
@@ -36,11 +37,6 @@ export type CallState =
   /** A read may run, and a mutating call may try the gate. */
   | { name: 'ready' };
 
-export const EXPIRED: CallResult = {
-  status: 'expired',
-  message: 'The time for its approval ran out. Nothing was done.',
-};
-
 export const TOOL_CHANGED: CallResult = {
   status: 'invalid_args',
   message: 'The tool has changed. Nothing was done: call it again.',
@@ -53,21 +49,12 @@ export const rejected = (reason: string | null | undefined): CallResult => ({
 
 /** The result that a closed request gives its call, or undefined if the call goes on. */
 function resultOf({ kind, outcome, reason }: Request): CallResult | undefined {
-  switch (kind) {
-    case 'approval':
-    case 'mandate':
-      if (outcome === 'approve' || outcome === 'void') return undefined;
-      return outcome === 'reject' ? rejected(reason) : EXPIRED;
-    case 'question':
-      return { status: 'expired', message: 'Nobody answered the question in time.' };
-    case 'loop':
-      return { status: 'loop_detected', message: 'This call repeats earlier ones, and was not run again.' };
-    case 'auth_error':
-    case 'budget':
-    case 'unknown_outcome':
-    case 'release':
-      return undefined;
-  }
+  const { verdicts, fallback } = KINDS[kind];
+  if (!fallback) return undefined;
+  if (!verdicts.includes('approve')) return fallback;
+  // The gate takes it from here: it sends what is approved, and asks again for what was withdrawn.
+  if (outcome === 'approve' || outcome === 'void') return undefined;
+  return outcome === 'reject' ? rejected(reason) : fallback;
 }
 
 /** A call's own timer must run out, and null is no timer. What waits for something else looks again at each dispatch. */

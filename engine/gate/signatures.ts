@@ -1,4 +1,5 @@
 // Never other than signed: who must sign a call, and whether what was signed still releases it.
+
 import { type Approvers, canBeMet, decides } from '../../auth/quorum.js';
 import {
   bothPolicies,
@@ -8,10 +9,11 @@ import {
   OPERATOR,
   type SigningPolicy,
 } from '../../protocol/request.js';
+import { EXPIRED } from '../../protocol/request-kinds.js';
 import { excerpt } from '../../protocol/text.js';
 import { type Asking, hasExpired, type Request } from '../../store/requests.js';
 import { undoOf } from '../../store/tasks.js';
-import { EXPIRED, lastApproval, predatesRenewal, predatesRestore, TOOL_CHANGED } from '../calls/state.js';
+import { lastApproval, predatesRenewal, predatesRestore, TOOL_CHANGED } from '../calls/state.js';
 import { carries, signersOf } from '../requests/state.js';
 import type { Earlier, Excess } from './holds.js';
 import { type Cover, coverOf } from './mandates.js';

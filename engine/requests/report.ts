@@ -1,23 +1,13 @@
 // A request as its workflow shows it.
 
-import { OPERATOR, type RequestKind } from '../../protocol/request.js';
+import { OPERATOR } from '../../protocol/request.js';
+import { KINDS } from '../../protocol/request-kinds.js';
 import { countedDecisions } from '../../store/decisions.js';
 import { type Asking, type Request, saveNotice } from '../../store/requests.js';
 import { type Task, withTask } from '../../store/tasks.js';
 import type { Asked } from '../reports.js';
 import type { Services } from '../services.js';
 import { noticeOf, requestStateOf, votesOf } from './state.js';
-
-const STATUS: Record<RequestKind, Asked['status']> = {
-  approval: 'awaiting_approval',
-  mandate: 'awaiting_approval',
-  release: 'awaiting_approval',
-  question: 'awaiting_approval',
-  unknown_outcome: 'unknown',
-  loop: 'looping',
-  auth_error: 'auth_error',
-  budget: 'budget_exhausted',
-};
 
 export const RETRY_OR_ABORT: Asking['policy'] = { retry: OPERATOR, abort: OPERATOR };
 
@@ -38,7 +28,7 @@ export async function reportRequest(
   const { deadline } = request.body;
   const wakeAt = Math.min(deadline ? Date.parse(deadline) : Infinity, lookAgainAt?.getTime() ?? Infinity);
   return {
-    status: STATUS[request.kind],
+    status: KINDS[request.kind].status,
     request: request.body,
     ...(notice && { notice }),
     ...(wakeAt < Infinity && { recheckAfterMs: wakeAt - now.getTime() }),

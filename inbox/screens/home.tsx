@@ -1,7 +1,9 @@
 // What the approver still owes, the most urgent first.
+
 import type { JSX } from 'preact';
 import { groupBy } from '../../protocol/groups.js';
 import type { OpenRequest } from '../../protocol/request.js';
+import { KINDS, kindNamed, OTHER_DECISIONS } from '../../protocol/request-kinds.js';
 import { visible } from '../../protocol/text.js';
 import type { Output } from '../../service/table.js';
 import { call } from '../door.js';
@@ -9,13 +11,9 @@ import { Await, REFRESH_MS, useLoaded } from '../loading.js';
 import { Empty, Heading, List, Row, Section, Tag } from '../parts.js';
 import { amountOf, count, dotted, kindOf, money, number, referenceOf, timeLeft, titleOf } from '../words.js';
 
-const SECTIONS: Record<string, string> = {
-  unknown_outcome: 'Check with the bank',
-  approval: 'Payments and actions',
-  mandate: 'Mandates',
-  question: 'Questions',
-};
-const OTHERS = 'Other decisions';
+/** The most urgent first. A heading that is not named here comes after these. */
+const FIRST = [KINDS.unknown_outcome, KINDS.approval, KINDS.mandate, KINDS.question];
+const SECTIONS = new Set([...FIRST, ...Object.values(KINDS)].map(({ section }) => section));
 
 export function Deadline({ deadline }: { deadline: string | null }): JSX.Element | null {
   if (deadline === null) return null;
@@ -47,7 +45,7 @@ function Owed({ runs, requests, more }: Output<'getInbox'>): JSX.Element {
     );
   }
   const company = new Set([...runs, ...requests].map(({ tenant }) => tenant)).size > 1;
-  const sections = groupBy(soonestFirst(requests), ({ kind }) => SECTIONS[kind] ?? OTHERS);
+  const sections = groupBy(soonestFirst(requests), ({ kind }) => kindNamed(kind)?.section ?? OTHER_DECISIONS);
   return (
     <>
       {runs.length > 0 && (
@@ -67,7 +65,7 @@ function Owed({ runs, requests, more }: Output<'getInbox'>): JSX.Element {
           </List>
         </Section>
       )}
-      {[...Object.values(SECTIONS), OTHERS]
+      {[...SECTIONS]
         .filter((title) => sections.has(title))
         .map((title) => (
           <Section key={title} title={title}>

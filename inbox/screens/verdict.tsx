@@ -1,9 +1,11 @@
 // The sheet on which one verdict on one request is filled in and signed.
+
 import type { JSX } from 'preact';
 import type { Choice } from '../../protocol/decision.js';
 import { canonicalJson } from '../../protocol/hash.js';
 import { isObject } from '../../protocol/json.js';
 import type { OpenRequest, Verdict } from '../../protocol/request.js';
+import { kindNamed } from '../../protocol/request-kinds.js';
 import { visible } from '../../protocol/text.js';
 import { type Field, Input, propertiesOf, valueIn, valuesIn } from '../fields.js';
 import { Reason, reasonIn, Sheet } from '../sheet.js';
@@ -17,15 +19,12 @@ const CONSEQUENCES: Record<Verdict, string> = {
   answer: 'The task goes on with your answer.',
   applied: 'Sign this only if the bank shows that it went through. It will not be sent again.',
   not_applied: 'Sign this only if the bank shows that it did not go through. If it did, it could be paid twice.',
-  retry: 'It will be tried again. If the first attempt went through, it could happen twice.',
+  retry: 'The task goes on.',
   abort: 'The task ends, and starts nothing more.',
 };
 
 function consequenceOf({ kind }: OpenRequest, verdict: Verdict): string {
-  if (verdict === 'approve' && kind === 'mandate')
-    return 'Payments inside these bounds will go out with nobody asked. You can end the mandate at any time.';
-  if (verdict === 'approve' && kind === 'release') return 'The same payment can then be made a second time.';
-  return verdict === 'retry' && kind !== 'unknown_outcome' ? 'The task goes on.' : CONSEQUENCES[verdict];
+  return kindNamed(kind)?.consequences?.[verdict] ?? CONSEQUENCES[verdict];
 }
 
 function fieldsFor({ answer = {}, editable = [], args }: OpenRequest, verdict: Verdict): Field[] {
