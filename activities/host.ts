@@ -24,7 +24,7 @@ async function isServed(queue: string): Promise<boolean> {
   return polls.some((polledAt) => polledAt > Date.now() - POLLS_EVERY_MS);
 }
 
-/** Each answers for the activity that is running when it is called. */
+/** Each of the host's methods answers for the activity that is running when the method is called. */
 export const temporalHost = (witness: Witness): Host => ({
   witnessed: witness.latest,
   witness: witness.record,

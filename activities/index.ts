@@ -33,7 +33,8 @@ function supervised({ log, database, excerpts }: Services, activity: Activity): 
       log.warn({ ...fields, attempt, cause: message }, 'An activity failed.');
       const hopeless =
         error instanceof CountersignError ? error.code === 'not_found' : error instanceof ApplicationFailure;
-      // For `status`. The cause may be the database itself, and then the Temporal UI has it.
+      // The failure is stored so that `status` can show it. If the database itself is the cause, only the Temporal UI
+      // has it.
       if (!hopeless)
         delayTask(database.sql, taskId, { status: 'retry', label, detail: excerpt(message) }, RETRY_MS).catch(() => {});
       // Only the product's own errors are known to quote no content.

@@ -12,7 +12,8 @@ function inSpan<Result>(
   options: { kind: SpanKind; attributes: Attributes },
   work: (span: Span) => Promise<Result>,
 ): Promise<Result> {
-  // Derived, so that every worker and every retry joins the same trace without being told of it.
+  // The trace ID is derived from the task's ID, so that every worker and every retry joins the same trace without being
+  // told of it.
   const id = createHash('sha256').update(taskId).digest('hex');
   const task = { traceId: id.slice(0, 32), spanId: id.slice(32, 48), traceFlags: TraceFlags.SAMPLED, isRemote: true };
   const attributes = { 'gen_ai.operation.name': operation, 'gen_ai.conversation.id': taskId, ...options.attributes };
@@ -55,7 +56,7 @@ function countTokens(span: Span, agent: Agent, { inputTokens, outputTokens, cach
     .add(cachedTokens, { agent: agent.name });
 }
 
-/** From the start of the AI SDK's name for a provider, where the GenAI conventions have another. */
+/** The GenAI conventions' name for a provider, by how the AI SDK's name starts, where the two differ. */
 const PROVIDERS: [RegExp, string][] = [
   [/^(amazon-)?bedrock/, 'aws.bedrock'],
   [/^(google\.?)?vertex/i, 'gcp.vertex_ai'],

@@ -40,7 +40,7 @@ function report(error: unknown, args: string[]): void {
 
 const args = process.argv.slice(2);
 openOutput(args.find((arg) => arg === '--json' || arg === '--') === '--json');
-// Such as a promise that a config or a tool left unhandled. Its place is all that says whose it was.
+// A config or a tool may leave a promise unhandled. Only the place in the stack says whose it was.
 process.on('uncaughtException', (error) => {
   const place = /\n\s+(at .*)/.exec(error?.stack ?? '')?.[1] ?? 'in the config or a tool';
   report(new Error(`Nothing caught "${messageOf(error)}" ${place}. Catch it there.`), args);

@@ -2,7 +2,7 @@ import { InvalidArgumentError, Option } from 'commander';
 import { localUser } from '../config/local-user.js';
 import { parseDuration } from '../protocol/duration.js';
 
-/** Throw it for a command line that cannot be right. The exit code is 2. */
+/** The error for a command line that cannot be right, whose exit code is 2. */
 export function usageError(message: string): Error {
   return new InvalidArgumentError(message);
 }
@@ -20,7 +20,7 @@ export function asCount(text: string): number {
   throw usageError('Expected a whole number from 1.');
 }
 
-/** In milliseconds. */
+/** A duration such as `30m`, in milliseconds. */
 export function asDuration(text: string): number {
   const milliseconds = parseDuration(text);
   if (milliseconds) return milliseconds;

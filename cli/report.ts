@@ -47,7 +47,7 @@ const COLUMNS: Record<string, (effect: Item<'listEffects'>) => string | null | u
   mandate: ({ mandate }) => asCell(mandate),
 };
 
-/** Resolves once the reader has taken it, so that a slow one holds the query back. */
+/** Resolves once the reader has taken the text, so that a slow reader holds the query back. */
 const write = (text: string): Promise<void> =>
   new Promise((resolve, reject) => process.stdout.write(text, (error) => (error ? reject(error) : resolve())));
 

@@ -25,7 +25,10 @@ export async function listen(address: Address, listener?: RequestListener): Prom
   return { server, bound: `${family === 'IPv6' ? `[${ip}]` : ip}:${port}` };
 }
 
-/** For a server that is not ours, takes no host name, and says little when its port is in use. */
+/**
+ * Resolves and tries an address for Temporal's metrics server, which takes no host name and says little when its port
+ * is in use.
+ */
 export async function freeAddress(address: Address): Promise<string> {
   const { server, bound } = await listen(address);
   await once(server.close(), 'close');

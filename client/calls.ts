@@ -58,7 +58,7 @@ export interface RequestFilter {
 /** Under the 30 s after which many proxies give up. */
 const WAIT = '25s';
 
-/** It connects on first use. `token` is whom it acts as at a door. */
+/** The service connects on first use. At a door, it acts as the holder of `token`. */
 export function openService(
   settings: Settings,
   token: TokenSource = settings.env.COUNTERSIGN_TOKEN,
@@ -124,7 +124,7 @@ export async function startTask(service: Service, asked: Submission | DirectCall
   return service.call('startTask', { ...work, id, batch }, asking);
 }
 
-/** A server is not taken at its word: these are the bytes that the hash names, or it throws. */
+/** A server is not taken at its word: this throws unless the bytes are those that the hash names. */
 export async function fetchFile(service: Service, taskId: string, { name, sha256 }: FileRef): Promise<Uint8Array> {
   const { data } = await service.call('getFile', { sha256, tenant: about(taskId).tenant }, { taskId });
   if ((await sha256Of(data)) === sha256) return data;
@@ -215,7 +215,7 @@ export async function pendingRequests(
 export async function showRequest(service: Service, id: string): Promise<OpenRequest> {
   const taskId = taskOfRequest(id);
   const request = await service.call('getRequest', about(id), { taskId });
-  // With `--yes`, nobody reads what is displayed before it is signed.
+  // The ID is checked, because with `--yes` nobody reads what is displayed before it is signed.
   if (request.id === id) return request;
   throw new CountersignError(
     'refused',

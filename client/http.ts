@@ -19,9 +19,9 @@ export type TokenSource = string | undefined | (() => string | undefined | Promi
 
 interface Exchange {
   target: URL;
-  /** Of a POST. */
+  /** Only a POST has a body. */
   body?: object;
-  /** In place of the client's own. */
+  /** A token to send in place of the client's own. */
   token?: string;
   once?: true;
   file?: 'body' | 'answer';
@@ -43,7 +43,7 @@ function bearer(token: string | undefined): string {
   if (!token?.trim()) {
     throw new CountersignError('refused', 'There is no token, and COUNTERSIGN_URL needs one. Set COUNTERSIGN_TOKEN.');
   }
-  // Whatever else it is stays out of a header, and out of the error that a bad header would raise.
+  // Text that is no JWT stays out of a header, and out of the error that a bad header would raise.
   if (/^[\w.=-]+$/.test(token.trim())) return `Bearer ${token.trim()}`;
   throw new CountersignError('refused', 'The token was refused: it is not a JWT.');
 }
@@ -91,7 +91,7 @@ export function serviceOverHttp(settings: Settings, url: string, source: TokenSo
   const { origin, pathname } = baseOf(url);
   const closing = new AbortController();
   const closed = closing.signal;
-  // Every open request listens for it.
+  // Every open request listens for this signal.
   setMaxListeners(0, closed);
   /** A task is read with the token that started it, for as long as that is valid. */
   const tokens = new Map<string, string>();

@@ -14,9 +14,9 @@ const withDates = (payment: Output<'findPayments'>['payments'][number]): Payment
 });
 
 /**
- * The payments that went out or came back in the period, and those that a statement may name. `mentions` gives how their
- * references start, once it knows the former. Only `tenant` narrows the latter, since a line that names a payment
- * belongs to it, whatever its tool.
+ * Reads the payments that went out or came back in the period (`expected`), and those that a statement may name
+ * (`mentioned`). Given the expected ones, `mentions` says how the references to look up start. Only `tenant` narrows
+ * that second search, since a line that names a payment belongs to it, whatever its tool.
  */
 export async function readPayments(
   service: Service,

@@ -56,7 +56,7 @@ export async function startRun(
   return withRefusals(report, []);
 }
 
-/** A run of which no call stands has one cause as a rule, such as a bad token, and that is an error. */
+/** Throws if every call was refused, since that has one cause as a rule, such as a bad token. */
 export function unlessAllRefused<Report extends RunReport>(report: Report, source = 'Call'): Report {
   const [first] = report.tasks.length === 0 ? report.refused : [];
   if (!first) return report;

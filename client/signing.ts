@@ -54,7 +54,7 @@ export async function decide(service: Service, { request, key, ...choice }: Sign
   throw new CountersignError('unavailable', receipt?.message ?? NO_RECEIPT);
 }
 
-/** For an error that must not hide what became of other decisions. */
+/** Turns an error into one decision's receipt, so that it does not hide what became of the other decisions. */
 export function receiptOfError(error: unknown): Pick<Decided, 'counted' | 'closed' | 'message'> {
   const refused = error instanceof CountersignError && ['invalid_input', 'not_found'].includes(error.code);
   return { counted: refused ? false : null, closed: false, message: messageOf(error) };

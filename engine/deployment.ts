@@ -4,7 +4,7 @@ import type { JsonObject } from '../protocol/json.js';
 import { publishConfig, saveDefinitions } from '../store/configs.js';
 import type { Services } from './services.js';
 
-/** For the service, which has the database and no config. */
+/** Publishes the approvers, limits and tools for the service, which has the database and no config. */
 export function publishSetup({ database, taskQueue, approvers, limits, catalog }: Services): Promise<void> {
   const written = (time?: number): string | undefined =>
     time === undefined ? undefined : new Date(time).toISOString();

@@ -15,7 +15,7 @@ export type Delay = Pause & {
 export interface Asked {
   status: Kind['status'];
   request: RequestBody;
-  /** What today's approvers make of it, if anything is amiss. */
+  /** What is amiss with the request under today's approvers, if anything is. */
   notice?: string;
   /** When to look again even if nobody has signed, such as at the request's deadline. */
   recheckAfterMs?: number;
@@ -44,7 +44,7 @@ interface Finished {
 export type CallReport = (Finished | Delay | Asked | Stopped) & {
   label?: string;
   effect?: Effect;
-  /** Its approval, for as long as that can be rejected. */
+  /** The call's approval, for as long as that can be rejected. */
   approved?: RequestBody;
   /** With a wait, after a restore: the task's other calls that have no result. */
   others?: CallRef[] | undefined;

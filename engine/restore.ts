@@ -1,4 +1,4 @@
-// What is done about a ledger that has gone back in time. All that comes from outside it may only add doubt or stop money.
+// Mends a ledger that has gone back in time. What comes from outside the ledger may only add doubt or stop money.
 
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { hashOf } from '../protocol/hash.js';
@@ -30,7 +30,7 @@ export async function isBehind(database: Database, marks: Mark[]): Promise<boole
   return (await unrecoveredLoss(database.sql)) !== undefined;
 }
 
-/** Empties the outbox of stops. Like a claim it first looks for a loss, which its own marks would otherwise hide. */
+/** Empties the outbox of stops. Like a claim, this first looks for a loss, which the new marks would otherwise hide. */
 export async function witnessStops(database: Database, host: Pick<Host, 'witnessed' | 'witness'>): Promise<void> {
   while (await anyUnwitnessed(database.sql)) {
     const marks = await host.witnessed();
@@ -104,7 +104,9 @@ export interface Entered {
   unreadable: Mark[];
 }
 
-/** Takes them oldest first. The sends go in before the stops, so that no stop calls a payment not made. */
+/**
+ * Enters the lost records, oldest first. The sends go in before the stops, so that no stop calls a payment not made.
+ */
 export async function enterLost(database: Database, lost: Lost[]): Promise<Entered> {
   const sends = new Map<string, Send>();
   const stops: StopDetails[] = [];
@@ -137,13 +139,13 @@ interface Found {
   payee?: string;
   payeeId?: string;
   account?: string;
-  /** As the bank has it, so that `reconcile` matches it. */
+  /** The reference as the bank has it, so that `reconcile` matches the payment. */
   reference?: string;
 }
 
 const invalid = (message: string): Error => new CountersignError('invalid_input', `${message} Nothing was entered.`);
 
-/** By the rules for what a tool gives, so that the ledger compares like with like. */
+/** Checks a found payment by the rules for what a tool gives, so that the ledger compares like with like. */
 function particularsIn({ businessKey, amount, payee, payeeId, account }: Found): Particulars {
   const checked = <Value>(what: string, check: () => Value): Value => {
     try {
@@ -159,7 +161,7 @@ function particularsIn({ businessKey, amount, payee, payeeId, account }: Found):
   return { ...keyedBy(keys), amount, ...checked('The payee', () => checkPayee(given)) };
 }
 
-/** Enters it as unknown, for an operator to sign as applied. From now on it holds its business keys. */
+/** Enters a found payment as unknown, for an operator to sign as applied. From now on it holds its business keys. */
 export async function enterFound(database: Database, found: Found): Promise<Send> {
   const { tenant, tool, amount, reference = '' } = found;
   checkLabel('tool', tool);

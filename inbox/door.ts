@@ -68,7 +68,7 @@ async function exchange(name: Called, input: object, tenant?: string): Promise<R
   throw new DoorError(response.status, String(problem?.detail ?? `The server answered ${response.status}.`));
 }
 
-/** `tenant` is the one in which it acts. */
+/** `tenant` is the one in which the call acts. */
 export async function call<Of extends Called>(name: Of, input: Input<Of>, tenant?: string): Promise<Output<Of>> {
   return (await exchange(name, input, tenant)).json();
 }

@@ -7,9 +7,9 @@ import { Banner, Icon } from './parts.js';
 
 interface Props {
   title: string;
-  /** On its button. */
+  /** The words on the sheet's button. */
   action: string;
-  /** Its action takes a passkey. */
+  /** The sheet's action takes a passkey. */
   signs?: boolean;
   isStop?: boolean;
   onSubmit(form: FormData): Promise<unknown>;

@@ -56,7 +56,7 @@ export const capital = (text: string): string => text.charAt(0).toUpperCase() + 
 /** `pay_invoice` reads as "Pay invoice". */
 export const toolName = (tool: string): string => capital(visible(tool).replaceAll('_', ' '));
 
-/** For sets that later releases may add to. */
+/** Our word for `key`, or else the key itself made readable, since later releases may add to these sets. */
 export const wordIn = (words: Record<string, string>, key: string): string =>
   (Object.hasOwn(words, key) && words[key]) || toolName(key);
 

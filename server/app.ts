@@ -1,4 +1,4 @@
-// A route for each row of the service's table. It verifies the token before it reads the body.
+// A route for each row of the service's table. Each verifies the token before it reads the body.
 
 import { Hono, type HonoRequest, type MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
@@ -56,7 +56,7 @@ async function fileBody(request: HonoRequest): Promise<object> {
   const type = request.header('content-type');
   if (/^multipart\//i.test(type ?? ''))
     throw misfit("Send the file's own bytes as the body, as `curl --data-binary @FILE` does, and not a form.", 415);
-  // curl says this when it is told nothing.
+  // curl sends this type when it is given none.
   const unstated = type === 'application/x-www-form-urlencoded';
   return { type: unstated ? undefined : type, data: new Uint8Array(await request.arrayBuffer()) };
 }
@@ -68,7 +68,8 @@ async function exactBody(request: HonoRequest): Promise<JsonObject> {
   try {
     const json = new TextDecoder('utf-8', { fatal: true }).decode(await request.arrayBuffer());
     const body: unknown = JSON.parse(json);
-    // Before the exact parser, which goes down by recursion. A run has its arguments three levels down.
+    // Nesting is checked before the exact parser, which goes down by recursion. A run has its arguments three levels
+    // down.
     if (nestsBeyond(body, limits.nesting + 3))
       throw new Error(`It is nested too deeply: the limit is ${limits.nesting} levels.`);
     checkExact(json);

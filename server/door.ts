@@ -1,4 +1,4 @@
-// The HTTP door. It keeps no state, runs no tool, and holds no key that signs or opens anything.
+// The HTTP door, which keeps no state, runs no tool, and holds no key that signs or opens anything.
 
 import { setMaxListeners } from 'node:events';
 import type { RequestListener, Server, ServerResponse } from 'node:http';
@@ -30,7 +30,7 @@ interface Door {
   close(server: Server): Promise<void>;
 }
 
-/** The limit on a body of no stated length copies its request, and Node's `Request` cannot copy the adapter's. */
+/** Hono's body limit copies a request of no stated length, and Node's `Request` cannot copy the adapter's own kind. */
 function copyable(request: Request): Request {
   const { url, method, headers } = request;
   if (method !== 'POST' || headers.has('content-length')) return request;
@@ -55,7 +55,7 @@ export async function prepareDoor(
   const inboxes = [dev?.inbox, configured].filter((each) => each !== undefined);
   const service = await guardedService(settings, issuers, config.approvers ?? [], log);
   const closing = new AbortController();
-  // Every open request listens for it.
+  // Every open request listens for this signal.
   setMaxListeners(0, closing.signal);
   const app = createApp(service, log, closing.signal, inboxes);
   // The process may be a worker's too, whose tools expect Node's own `Request` and `Response`.

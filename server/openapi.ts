@@ -40,7 +40,7 @@ const NAMED: Record<string, z.ZodType> = {
 };
 const NAMES = new Map<unknown, string>(Object.entries(NAMED).map(([name, shape]) => [shape, name]));
 
-/** A named shape inside it becomes a reference, and so does the shape itself unless it is being `defined`. */
+/** Each named shape within `shape` becomes a reference, and so does `shape` itself unless it is being `defined`. */
 function schemaOf(shape: z.ZodType, defined = false): Schema {
   const { $schema, ...schema } = z.toJSONSchema(shape, {
     io: 'input',

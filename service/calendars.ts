@@ -96,7 +96,10 @@ export async function pauseSchedule(link: Link, schedule: Schedule, paused: bool
   return describeSchedule(link, (await findSchedules(link.sql, schedule.id))[0] ?? schedule);
 }
 
-/** Tasks that it has started run on. With no `row`, only Temporal has it. */
+/**
+ * Deletes a schedule, and lets the tasks that it has started run on. There is no `row` if only Temporal has the
+ * schedule.
+ */
 export async function deleteSchedule(link: Link, id: string, row?: Schedule): Promise<void> {
   // The row goes last, so that a failure in between can be mended by deleting again.
   if (row) await markPaused(link.sql, row, true);
@@ -104,7 +107,7 @@ export async function deleteSchedule(link: Link, id: string, row?: Schedule): Pr
   if (row) await markDeleted(link.sql, row);
 }
 
-/** Whether only Temporal has it, as after a restore. */
+/** Whether only Temporal has the schedule, as after a restore. */
 export async function isForgotten(link: Link, id: string, tenant: string | undefined): Promise<boolean> {
   if (tenant !== undefined && !belongsTo(id, tenant)) return false;
   return (await findSchedules(link.sql, id)).length === 0 && startsOurTasks(link, await findTimer(link, id));

@@ -9,7 +9,7 @@ export interface Caller {
   /** Undefined for whoever has the database, and so may reach every tenant. */
   tenant: string | undefined;
   subject: string;
-  /** False if the subject is in their own words. */
+  /** False if the caller has named the subject, and no token vouches for it. */
   verified: boolean;
   token: string | undefined;
   /** Undefined for whoever has the database. */
@@ -22,7 +22,7 @@ export interface Caller {
   signIn?: { nonce: string; approver: Approver };
   /** Aborts when they hang up, or the server stops. */
   left: AbortSignal;
-  /** Runs a wait of theirs. It throws if they have too many open, or are revoked by its end. */
+  /** Runs one of the caller's waits. Throws if they have too many open, or have been revoked by its end. */
   waiting<Result>(wait: () => Promise<Result>): Promise<Result>;
   /** Counts further requests against their rate. */
   spend(requests: number): void;
@@ -46,7 +46,7 @@ export class Denied extends CountersignError {
 }
 
 interface Rule {
-  /** For the reference. */
+  /** The rule in words, for the reference of routes. */
   words: string;
   seesAll(caller: Caller): boolean;
   /** The scope that they lack for something that they can see. */

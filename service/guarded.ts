@@ -1,4 +1,5 @@
-// The service as a front with callers of its own has it. Each is verified by their token, and confined to its tenant.
+// The service for a front that has callers of its own. Each caller is verified by their token, and confined to its
+// tenant.
 
 import { parsePublicKey } from '../auth/deployment-keys.js';
 import { createTokenVerifier, type Grant, type IdentityConfig } from '../auth/identity.js';
@@ -29,7 +30,10 @@ const PROBE_TRUSTED_MS = 1000;
 /** A store is away. Unlike other such errors, its message names no host or setting, and is meant for the caller. */
 export class Away extends CountersignError {}
 
-/** Whether a store answers, sooner than its own client would say. Requests share a probe, and its success for a moment. */
+/**
+ * Checks that a store answers, and fails sooner than the store's own client would. Requests share a probe, and trust
+ * its success for a moment.
+ */
 function probeOf(store: string, log: Logger, ask: () => Promise<unknown>): () => Promise<void> {
   let asking: Promise<void> | undefined;
   let answeredAt = -Infinity;

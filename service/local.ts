@@ -9,15 +9,15 @@ import { type Context, contextOf } from './operation.js';
 import { type Input, type Name, OPERATIONS, type Output, perform } from './table.js';
 
 export interface Asking {
-  /** In place of the client's own. */
+  /** A token to send in place of the client's own. */
   token?: string;
   /** Who goes on record, where no door verifies the token. Default: this process's user and host. */
   by?: string;
-  /** The task that it is about, which a door lets its own caller read. */
+  /** The task that the call is about. At a door, the client then sends the token that started that task. */
   taskId?: string;
 }
 
-/** The same over HTTP as in the process. */
+/** The service has the same interface over HTTP as in the process. */
 export interface Service {
   settings: Settings;
   call<Of extends Name>(name: Of, input: Input<Of>, asking?: Asking): Promise<Output<Of>>;
@@ -30,7 +30,7 @@ const NO_WAY_IN =
 export function localService(settings: Settings, log: Context['log'] = { warn() {} }): Service {
   const link = createLink(settings);
   const closing = new AbortController();
-  // Every open wait listens for it.
+  // Every open wait listens for this signal.
   setMaxListeners(0, closing.signal);
   let opening: Promise<Context> | undefined;
 
@@ -61,7 +61,7 @@ export function localService(settings: Settings, log: Context['log'] = { warn() 
         spend() {},
       };
       const output = await perform(await opening, caller, name, input);
-      // Through JSON, so that it is the very answer that the door would give.
+      // The output goes through JSON, so that it is the very answer that the door would give.
       return OPERATIONS[name].file === 'answer' ? output : JSON.parse(JSON.stringify(output));
     },
     close() {

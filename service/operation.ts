@@ -19,12 +19,12 @@ import type { Link } from '../temporal/link.js';
 import { type Asker, reaches, type WHO } from './caller.js';
 import { Watcher } from './watcher.js';
 
-/** All that an operation can reach. It has no tool, and no key but public ones. */
+/** All that an operation can reach, which includes no tool and no private key. */
 export interface Context {
   link: Link;
   database: Database;
   log: Pick<Logger, 'warn'>;
-  /** Those that the workers count, or else the door's own. */
+  /** The approvers that the workers have published, or else those of the door's own config. */
   approvers(): Promise<Approvers>;
   admissions: Watcher;
   endings: Watcher;
@@ -62,20 +62,23 @@ export interface Operation<
   route: `${'GET' | 'POST'} /v1/${string}`;
   /** The fields of a POST that go in its query all the same. */
   inQuery?: string[];
-  /** Over HTTP, this is a file's own bytes and not JSON. To the operation it is `{ type, data }`. */
+  /** Which side of the HTTP exchange is a file's own bytes and not JSON. The operation sees `{ type, data }`. */
   file?: 'body' | 'answer';
   input: Input;
   output: Output;
   who: keyof typeof WHO;
   /** The most that the door takes in its body, if that is more than `limits.bodyBytes`. */
   bodyBytes?: number;
-  /** Without Temporal it can do nothing, so the door says so at once. */
+  /** Without Temporal the operation can do nothing, so the door says so at once. */
   needsTemporal?: true;
-  /** Doing it twice would not be the same as doing it once, so a client does not try it again. */
+  /** Running the operation twice is not the same as running it once, so a client does not try it again. */
   once?: true;
-  /** It may stop money, so it is witnessed before it answers, if Temporal is there. */
+  /** The operation may stop money, so the stop is witnessed before the answer, if Temporal is there. */
   stops?: true;
-  /** What it acts on. A thing that the caller may not see is reported exactly like one that does not exist. */
+  /**
+   * Finds what the operation acts on. A thing that the caller may not see is reported exactly like one that does not
+   * exist.
+   */
   find?(context: Context, caller: Asker, input: z.output<Input>): Promise<Target & { owner: string | null }>;
   run(context: Context, caller: Asker, input: z.output<Input>, target: Target): Promise<NoInfer<z.input<Output>>>;
 }
@@ -163,7 +166,7 @@ export async function readPage<Item>(
   return { items: rows.slice(0, limit).map(({ item }) => item), next: last ? cursorOf(last.position) : null };
 }
 
-/** For what a row has made safe already: Temporal is told if it can be, and otherwise the sweeper tells it later. */
+/** Tells Temporal of a change that is stored already. If that fails, the sweeper tells it later. */
 export function tellTemporal(
   { link, log }: Context,
   tell: (

@@ -1,4 +1,4 @@
-// What one caller may take of this process. Nothing here outlives it, or is shared with another.
+// What one caller may take of this process. The counts are in memory, so each process has its own.
 
 import { CountersignError } from '../protocol/errors.js';
 import { limits } from '../protocol/limits.js';

@@ -29,8 +29,8 @@ export const NOBODY: Standing = {
 };
 
 /**
- * Asked at each request, so a sign-in ends with its entry, its dates or a revocation. Like any caller it acts in one
- * tenant at a time: the one that is `named`, or else its first.
+ * Checked at each request, so a sign-in ends with its approver's entry, their dates or a revocation. Like any caller, a
+ * sign-in acts in one tenant at a time: the one that is `named`, or else the approver's first.
  */
 export async function standingOfSignIn(context: Context, token: string, named?: string): Promise<Standing> {
   const found = await findSignIn(context.database.sql, hashOfToken(token));

@@ -36,12 +36,12 @@ function foundQueued({ id, subject, agent, error, fingerprint, parent }: Submiss
   return { id, owner: subject, agent, admitted: false, row };
 }
 
-/** By ID. */
+/** Each task that exists, admitted or not, by its ID. */
 export async function findTasksOrSubmissions(sql: Sql, ids: string[]): Promise<Map<string, Found>> {
   const known = await findTasks(sql, ids);
   const knownIds = new Set(known.map(({ id }) => id));
   const rest = ids.filter((id) => !knownIds.has(id));
-  // In the order in which admission moves a task, so that it is not missed in between.
+  // Submissions are read before the tasks are read again, so that a task which is admitted in between is not missed.
   const queued = rest.length > 0 ? (await findSubmissions(sql, rest)).map(foundQueued) : [];
   const meanwhile = rest.length > 0 ? await findTasks(sql, rest) : [];
   const admitted = [...known, ...meanwhile].map((task) => {
@@ -73,14 +73,14 @@ export function noWorker(taskQueue: string): Wait & { lastError: string } {
 const byTask = <Row extends { taskId: string }>(rows: Row[]): Map<string, Row[]> =>
   groupBy(rows, ({ taskId }) => taskId);
 
-/** Each with the calls that it was made from. `served`: whether any worker runs the loop. */
+/** Each task's status, with the calls that it was made from. `served` says whether any worker runs the loop. */
 export async function readStatuses(
   { database: { sql }, link }: Context,
   tasks: Summary[],
   served: boolean,
 ): Promise<{ status: TaskStatus; calls: MutatingCall[] }[]> {
   const open = tasks.flatMap(({ id, state }) => (state === 'running' ? id : []));
-  // Read before the calls, which are then never behind the request that names them.
+  // The waits are read before the calls, so that the calls are never older than a request that names them.
   const waits = byTask(open.length > 0 ? await waitRows(sql, open) : []);
   const callsOf = byTask(
     await mutatingCalls(

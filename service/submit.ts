@@ -62,7 +62,7 @@ async function holdFiles(
 
 /** Throws unless this is the same work, sent again by the same caller. */
 export function checkRepeat({ id, owner, row }: Found, caller: Caller, fingerprint: string): void {
-  // It may be this very caller's, so a new ID could pay twice.
+  // The task may be this very caller's, so they are not told to use a new ID, which could pay twice.
   const unclaimed = `The task ${id} was started with the database, and only a worker can say by whom. Keep the ID, and send it again once one runs.`;
   if (caller.verified && owner === null) throw new CountersignError('conflict', unclaimed);
   if (caller.verified && owner !== caller.subject)
@@ -70,7 +70,7 @@ export function checkRepeat({ id, owner, row }: Found, caller: Caller, fingerpri
   if (row.fingerprint !== fingerprint) throw reusedId(id);
 }
 
-/** False unless Temporal had no workflow for the run. */
+/** Starts a run's workflow again if Temporal has lost it, and says whether it had. */
 export async function restartRun(temporal: Client, database: Database, run: NewRun): Promise<boolean> {
   if (!(await (await import('../temporal/start.js')).startRun(temporal, run))) return false;
   const ids = (await tasksOfRun(database.sql, run.id)).map(({ id }) => id);

@@ -39,7 +39,7 @@ const TABLE = {
 
 export type Name = keyof typeof TABLE;
 export type Input<Of extends Name> = z.input<(typeof TABLE)[Of]['input']>;
-/** As JSON has it. */
+/** An operation's output, as it is after a trip through JSON. */
 export type Output<Of extends Name> = z.output<(typeof TABLE)[Of]['output']>;
 
 export const OPERATIONS: Record<Name, Operation> = TABLE;

@@ -10,7 +10,10 @@ interface Waiter {
   wake(): void;
 }
 
-/** Waits for rows to get somewhere. However many wait, it takes one statement at a time, and holds no connection. */
+/**
+ * Waits for rows to reach a state. However many callers wait, a watcher runs one statement at a time, and holds no
+ * connection.
+ */
 export class Watcher {
   private readonly waiters = new Set<Waiter>();
   private timer: NodeJS.Timeout | undefined;

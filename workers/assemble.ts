@@ -120,7 +120,7 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
       throw temporalUnreachable(target, error);
     });
     closers.push(() => connection.close());
-    // Asked first, so that a misspelt namespace is never bound.
+    // The namespace is looked up first, so that the ledger is never bound to a misspelt one.
     await connection.workflowService.describeNamespace({ namespace }).catch((error: unknown) => {
       throw /namespace.*not.?found/i.test(messageOf(error))
         ? noSuchNamespace(namespace)
@@ -151,7 +151,7 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
     const id = randomUUID();
     const served = perQueue.map(({ taskQueue }) => taskQueue);
     const presence = { everyMs: 2000, run: () => noteWorker(database.sql, id, served) };
-    // Before it is ready, so that no client finds it missing.
+    // The worker announces itself before it is ready, so that no client finds it missing.
     await Promise.all([presence.run(), loop && publishSetup(services)]);
     const leave = (): Promise<void> => within(2000, () => forgetWorker(database.sql, id)).then(close, close);
     return serving(services, connection, workers, [presence, ...(loop ? choresOf(services, temporal) : [])], leave);

@@ -7,11 +7,11 @@ import { KINDS } from '../protocol/request-kinds.js';
 import { excerpt } from '../protocol/text.js';
 
 export interface Bulletin {
-  /** Only our own words and numbers. */
+  /** The headline has only our own words and numbers, so it is safe to format. */
   headline: string;
-  /** These hold text from models, tools and callers. */
+  /** The lines hold text from models, tools and callers. */
   lines: string[];
-  /** The earliest, of the requests that wait. */
+  /** The earliest deadline of the requests that wait. */
   deadline?: string;
   screen: Screen;
 }
@@ -19,7 +19,7 @@ export interface Bulletin {
 const MINUTE_MS = 60_000;
 const EXAMPLES = 5;
 
-/** For one, and for several after their number. */
+/** A headline for one event, and for several after their number. */
 type Words = [one: string, several: string];
 
 const NOT_DONE: Words = ['Something was not done', 'things were not done'];

@@ -29,7 +29,7 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
     every(3000, noticingTerminations()),
     // Often, because a stop that is lost before this has run is lost for good.
     { everyMs: 250, run: () => witnessStops(database, host) },
-    // Each claim checks too. This is so that people hear of a loss before anything is to be sent.
+    // Each claim also looks for a loss. This chore is so that people hear of one before anything is to be sent.
     { everyMs: 5000, run: async () => void (await isBehind(database, await host.witnessed())) },
     // Repeated, because a worker with another config may have been the last to speak before it stopped.
     every(60_000, async () => {

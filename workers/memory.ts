@@ -6,7 +6,7 @@ import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 import type { ActivityInterceptorsFactory } from '@temporalio/worker';
 
 const FLAGS = [
-  // A new thread would otherwise wait for hundreds of megabytes before its first.
+  // A new thread would otherwise grow by hundreds of megabytes before its first full collection.
   '--initial-old-space-size=24',
   // Optimising the HTTP parser of `fetch` takes over 20 MB, which the allocator then keeps.
   '--no-wasm-tier-up',
@@ -53,13 +53,13 @@ async function shrink(): Promise<void> {
   const session = new Session();
   session.connect();
   await session.post('HeapProfiler.collectGarbage');
-  // Not from within the inspector's own callback.
+  // The session must not be disconnected from within the inspector's own callback.
   setImmediate(() => session.disconnect());
 }
 
 let applied = false;
 
-/** Call it once the modules are loaded, and before any thread starts. */
+/** Call this once the modules are loaded, and before any thread starts. */
 export async function keepHeapsSmall(): Promise<void> {
   if (applied || isTunedByUser()) return;
   applied = true;

@@ -28,7 +28,7 @@ const LEASE_MS = 2 * HOOK_TIMEOUT_MS;
 /** With waits that double up to an hour, this is about three days. */
 const MAX_FAILURES = 84;
 
-/** Enough to look it up. Payees, amounts and what tools have said stay out of the log. */
+/** Enough for a log line to find the event by. Payees, amounts and what tools have said stay out of the log. */
 function namesIn(event: TaskEvent): object {
   return {
     taskId: event.taskId,
@@ -112,7 +112,7 @@ async function postTopic(services: Services, hook: string, digest: Digest, stopp
   } catch (error) {
     // Not `instanceof`, because a config may import another copy of this package.
     gapMs = Math.max(gapMs, (error as Partial<Busy>).retryAfterMs ?? 0);
-    // Only those that were due have failed, or a stream of new events would use up the tries of the first.
+    // Only the events that were due count as failed, or a stream of new events would use up the tries of the first.
     const failed = notices.flatMap(({ event, due }) => (due ? event : []));
     await tryLater(services, hook, failed, error);
   }

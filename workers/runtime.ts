@@ -2,7 +2,7 @@ import { DefaultLogger, type LogEntry, makeTelemetryFilterString, Runtime } from
 import { messageOf } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
 
-// What Temporal calls information is every change of a worker's state.
+// Temporal logs every change of a worker's state as information, which is only debugging to us.
 const LEVELS = { TRACE: 'debug', DEBUG: 'debug', INFO: 'debug', WARN: 'warn', ERROR: 'error' } as const;
 
 /** Sends Temporal's logs to ours, and leaves signals to the caller. Call it once, before the first worker is made. */

@@ -6,7 +6,7 @@ import { type Bulletin, bulletinOf, placingOf } from './bulletins.js';
 import { httpUrl, postJson } from './webhook.js';
 
 export interface SlackOptions {
-  /** That of an incoming webhook. It is a secret. */
+  /** The URL of an incoming webhook, which is a secret. */
   url: string;
   /** Where the inbox's page is served. */
   inbox: string;
@@ -37,17 +37,20 @@ const LINK_WORDS: Record<Screen['name'], string> = {
 /** Mentions and links are made of these three characters, which are all that Slack decodes. */
 const escaped = (text: string): string => text.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
 
-/** As `plain_text`, since `mrkdwn` has no way to escape its formatting, and turns a bare URL into a link. */
+/**
+ * A stranger's text goes as `plain_text`, since `mrkdwn` has no way to escape its formatting, and turns a bare URL into
+ * a link.
+ */
 function plain(line: string): object {
   const whole = escaped(line);
   const cut = whole.slice(0, LINE_CHARS).replace(/&\w*$|[\ud800-\udbff]$/, '');
   return { type: 'section', text: { type: 'plain_text', text: cut === whole ? whole : `${cut}…`, emoji: false } };
 }
 
-/** Only for our own words. */
+/** Slack formats this text, so it must hold only our own words. */
 const formatted = (text: string): object => ({ type: 'section', text: { type: 'mrkdwn', text, verbatim: true } });
 
-/** Slack shows it in each reader's time zone. */
+/** Slack shows this time in each reader's time zone. */
 const dated = (time: string): string =>
   `<!date^${Math.floor(Date.parse(time) / 1000)}^{date_short_pretty} at {time}|${time}>`;
 

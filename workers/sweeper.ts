@@ -77,7 +77,7 @@ async function lookAfter(
   await starting.catch(unlessStarted);
 }
 
-/** Whoever submitted it may have stopped before its workflow began, and that may have ended before admitting it. */
+/** Mends a submission whose caller stopped before its workflow began, or whose workflow ended before admitting it. */
 async function checkSubmission(services: Services, temporal: Client, submission: Submission): Promise<void> {
   const { database } = services;
   if (await findTask(database.sql, submission.id)) return void (await removeSubmission(database.sql, submission.id));
@@ -89,8 +89,8 @@ async function checkSubmission(services: Services, temporal: Client, submission:
 }
 
 /**
- * Only a workflow that is seen closed ends its task. One that is missing can be started again from the rows.
- * True if the rows were wrong about it.
+ * Holds a task against its workflow, and returns true if the rows were wrong. Only a workflow that is seen closed ends
+ * its task, since one that is missing can be started again from the rows.
  */
 async function checkWorkflow(
   services: Services,
@@ -111,7 +111,7 @@ async function checkWorkflow(
   return ended;
 }
 
-/** The same for a run. One that has planned nothing yet may never have been started. */
+/** Holds a run against its workflow. A run that has planned nothing yet may never have been started. */
 async function checkRun({ database, host }: Services, temporal: Client, id: string): Promise<void> {
   const { sql } = database;
   const workflow = await describe(temporal, id);
@@ -199,7 +199,7 @@ async function moveOut(services: Services, temporal: Client, task: Task): Promis
   const news = newsIn(await describe(temporal, task.run));
   if (news === 'closed') return;
   if (news === 'cancelled' || (await findRun(sql, task.run))?.cancelled) await stopTask(sql, task.id, CANCELLED);
-  // Its workflow comes first, so that the row never names one that is missing.
+  // The workflow is started first, so that the row never names one that is missing.
   await startTask(temporal, services, task, 'unlessOpen');
   await leaveRun(sql, task.id);
 }
@@ -265,5 +265,8 @@ async function tendChildren(services: Services, temporal: Client): Promise<void>
 
 const reviewBatches = ({ database }: Services): Promise<void> => announceBatches(database, BATCH_SIZE);
 
-/** Each passes on a change of the rows. They are chores apart, so that one's failure delays no other. */
+/**
+ * Each waker passes on one kind of change in the rows. They run as separate chores, so that the failure of one delays
+ * no other.
+ */
 export const WAKERS = [judgeLists, redeliverDecisions, endHolds, tendChildren, deliverNudges, reviewBatches];

@@ -17,7 +17,7 @@ function readBoard(): Running[] {
   try {
     return JSON.parse(Buffer.from(board.subarray(0, board.indexOf(0))).toString());
   } catch {
-    // It was being written, so the event loop turns.
+    // The board was being written, which shows that the event loop turns.
     return [];
   }
 }
@@ -58,7 +58,7 @@ async function standIn(last: number, running: Running[]): Promise<void> {
   };
   for (let ticks = TICKS_PER_HEARTBEAT; Atomics.load(pulse, 0) === last; ticks++) {
     const kept = ticks < PATIENCE_TICKS ? readBoard() : [culprit ?? []].flat();
-    // One that fails is as good as none, and the next follows.
+    // A heartbeat that fails does no harm, since the next follows in a second.
     if (ticks % TICKS_PER_HEARTBEAT === 0) for (const each of kept) heartbeat(each).catch(() => {});
     if (ticks === PATIENCE_TICKS) {
       // The logger is on the thread that is blocked.

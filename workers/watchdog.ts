@@ -17,7 +17,7 @@ export interface Running {
 }
 
 export interface WatchdogSetup extends Pick<TemporalTarget, 'namespace' | 'connectionOptions'> {
-  /** The event loop counts it up for as long as it turns. */
+  /** A counter that goes up for as long as the event loop turns. */
   pulse: Int32Array;
   /** What is running, as a list in JSON that a NUL ends. A message would wake the thread twice for each activity. */
   board: Uint8Array;

@@ -8,7 +8,7 @@ export interface WebhookOptions {
   url: string;
   /** `whsec_` and then 24 random bytes or more, in base64. */
   secret: string;
-  /** By default it gets every event. */
+  /** By default the webhook gets every event. */
   types?: TaskEvent['type'][];
 }
 
@@ -29,7 +29,9 @@ const shape = z.strictObject({
   types: z.array(z.enum(EVENT_TYPES)).min(1, 'name a type, or leave this out to get every event').optional(),
 });
 
-/** Follows no redirect. Of a failure it gives only the code, since the message may quote the URL, which often holds a token. */
+/**
+ * Follows no redirect. A failure names only its code, since its message may quote the URL, which often holds a token.
+ */
 export function postJson(
   receiver: string,
   url: URL,
@@ -49,7 +51,7 @@ export function webhook(options: WebhookOptions): Notify {
     wants: ({ type }) => types?.includes(type) ?? true,
   };
   const notify: Notify = async (event, { signal }) => {
-    // A worker asks first, but a function of the config's own that calls this one does not.
+    // A worker checks `wants` itself, but a config's own function that calls this hook does not.
     if (!selective.wants(event)) return;
     const body = JSON.stringify(event);
     const timestamp = String(Math.floor(Date.now() / 1000));

@@ -16,7 +16,7 @@ export interface Health {
   ok: boolean;
   /** `running`, or else how it stands, such as `initialized`, `draining` or `failed`. */
   worker: string;
-  /** `stalled`: it answers a new statement, but has left another unanswered for five seconds. */
+  /** `stalled` means that the database answers a new statement, but has left another unanswered for five seconds. */
   database: 'ok' | 'unreachable' | 'stalled' | 'read_only';
   temporal: 'ok' | 'unreachable';
 }

@@ -3,5 +3,5 @@
 import { globalHandlers } from '@temporalio/worker/lib/workflow/vm-shared';
 import '@temporalio/worker/lib/workflow/workflow-worker-thread';
 
-// In time, because the hook is set when the thread is sent its first message.
+// This runs early enough, because Temporal sets the hook only when the thread gets its first message.
 Object.assign(globalHandlers, { setPromiseHook(): void {} });

@@ -42,7 +42,10 @@ export async function execute<Name extends keyof Activities>(
   return (await scheduleActivity<Output<Name> | null>(name, [input], options)) ?? ({} as Output<Name>);
 }
 
-/** Tried in the worker's own process first, which spares a round trip. If that fails, the UI shows the retries. */
+/**
+ * Admission is tried in the worker's own process first, which spares a round trip. If that fails, the UI shows the
+ * retries.
+ */
 export function admit(input: Input<'admit'>): Promise<Output<'admit'>> {
   const summary = 'verify the caller';
   const once = { summary, startToCloseTimeout: '3s', retry: { maximumAttempts: 1 } } as const;

@@ -36,7 +36,7 @@ export async function agentTask(): Promise<Ending & { effects: string[] }> {
   throw ApplicationFailure.nonRetryable(ending.error.message, ending.error.code);
 }
 
-/** The agent's loop. It returns nothing if the task has to stop. */
+/** The agent's loop, which returns nothing if the task has to stop. */
 async function converse(run: Run, { step = 1, retrieve = false, calls = [] }: Report): Promise<Ending | undefined> {
   const { taskId } = run;
   // A task of one call needs no loop, though the loop would see it through as well.

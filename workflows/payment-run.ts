@@ -62,7 +62,7 @@ async function carryOut(execution: Run, { part, stretches = [] }: RunPlan): Prom
 
 async function serve(execution: Run): Promise<RunPlan> {
   for (;;) {
-    // Both date from before the activity, so a change that raced with it is not slept through.
+    // `rechecks` and `stop` are read before the activity, so a change that raced with it is not slept through.
     const { rechecks, stop } = execution;
     const input = { run: execution.taskId, cancelled: stop !== undefined };
     const plan = await execution.execute('planRun', input, { summary: 'find the lines that are due' });

@@ -37,11 +37,13 @@ function reportInFailure(error: unknown): Report {
   return (cause.details?.[0] ?? {}) as Report;
 }
 
-/** One run of a workflow: its activities, its waits, and the moment at which it continues as new. */
+/** One execution of a workflow: its activities, its waits, and the moment at which it continues as new. */
 export class Run {
   readonly display = new Display();
   stop: Stop | undefined;
-  /** Until then, a new run would not know of the stop. */
+  /**
+   * The workflow must not continue as new before its stop is in the rows, or the next execution would not know of it.
+   */
   stopIsInRows = false;
   private readonly calls = new Map<string, Promise<Report>>();
   /** The requests that signals have named, and those that the judge has found closed. */
@@ -65,7 +67,7 @@ export class Run {
     });
   }
 
-  /** The first reason stands. */
+  /** Stops the workflow. If it is stopped twice, the first reason stands. */
   halt(stop: Stop): Stop {
     this.stop ??= stop;
     return this.stop;
@@ -103,7 +105,7 @@ export class Run {
         this.display.park(key, undefined);
         return report;
       }
-      // Whoever needs their results asks for them again, and then meets any failure.
+      // A failure of these calls is dropped here, since whoever needs their results asks again and meets it then.
       for (const other of report.others ?? []) this.finishCall(other).catch(() => {});
       await this.wait(key, label, report.wait, rechecks);
     }
@@ -184,7 +186,7 @@ export class Run {
       call.queue = report.queue === workflowInfo().taskQueue ? undefined : report.queue;
       this.display.note(report);
       if (report.wait?.what === 'worker') this.display.park(key, { ...report.wait, label: summary });
-      // Two versions of a config can each send it to the other's queue.
+      // Two versions of a config can each send the call to the other's queue, so a second move waits first.
       if (movedBefore) await sleep(report.wait?.afterMs ?? QUEUE_PATIENCE_MS);
       movedBefore = true;
     }
@@ -206,7 +208,8 @@ export class Run {
     this.decided.delete(approvedAs);
   }
 
-  // Waits need no care: the next run finds each of them in the rows.
+  // Whether the workflow may continue as new. Open waits do not prevent that, since the next execution finds each in
+  // the rows.
   private get renewable(): boolean {
     const { historyLength, continueAsNewSuggested } = workflowInfo();
     const long = historyLength > EVENTS_PER_RUN || continueAsNewSuggested;

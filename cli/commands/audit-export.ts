@@ -77,7 +77,7 @@ async function exportPeriod(database: Database, key: DeploymentKey, options: Opt
     const file = fileInFolder(id);
     tasks.push({ id, file, signature: await writeTask(database, key, id, join(folder, file), options.files) });
   }
-  // It vouches for no time that is still to come, and it is written last, so half an export never verifies.
+  // The manifest vouches for no time that is still to come. It is written last, so half an export never verifies.
   const { since, until = exportedAt, tenant = null } = options;
   const end = new Date(Math.min(until.getTime(), exportedAt.getTime()));
   const period = { since: since?.toISOString() ?? null, until: end.toISOString() };

@@ -64,7 +64,7 @@ function remarksOn({ task: { stop }, requests, effects, freezes = [], undos = []
 
 type Extent = Pick<ListDecision, 'count' | 'totals'>;
 
-/** Of a signature that has been verified. */
+/** The count and totals of the list that a signature covers, if any. The signature must have been verified. */
 function listIn(jws: string): Extent | undefined {
   const claims = claimsIn(jws);
   return isListDecision(claims) ? { count: claims.count, totals: claims.totals } : undefined;

@@ -12,7 +12,7 @@ import { statusLines } from '../tasks/status-text.js';
 function cancelOne(taskId: string, by: string): Promise<void> {
   return withService(async (service) => {
     const asked = await cancelTask(service, taskId, by);
-    // Most end at once, and what they had waited for is then of no use to read.
+    // Most tasks end at once, so a short wait spares the reader a list of waits that are already over.
     const task = hasEnded(asked) ? asked : await taskStatus(service, taskId, '3s').catch(() => asked);
     print(task, statusLines(service.settings, task));
     if (!hasEnded(task)) {

@@ -26,7 +26,7 @@ interface Options {
   worker: boolean;
 }
 
-// It would hide the settings that `dev` writes from `dev` itself.
+// This variable would hide the settings that `dev` writes from `dev` itself.
 delete process.env.COUNTERSIGN_URL;
 
 /** What the user has set. The file that an earlier run wrote is no part of it. */

@@ -13,7 +13,10 @@ const HEADING = ['REQUEST', 'KIND', 'TOOL', 'AMOUNT', 'PAYEE', 'AGE', 'LEFT', 'S
 const PAYEE_CHARS = 28;
 const NOTE_CHARS = 80;
 
-/** `1/2`. Other kinds have no one total, because each of their verdicts has its own signers. */
+/**
+ * Signatures so far, such as `1/2`. A request with no `approve` has no one total, because each of its verdicts has its
+ * own signers.
+ */
 function progressOf({ signatures, policy }: OpenRequest): string {
   const seats = policy.approve?.reduce((sum, { quorum }) => sum + quorum, 0);
   return seats ? `${signatures.length}/${seats}` : String(signatures.length);

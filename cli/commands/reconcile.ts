@@ -62,7 +62,7 @@ function show(record: BankRecord): void {
   );
 }
 
-/** Apart from the printing, so that the statements and the ledger are out of memory by then. */
+/** Kept apart from the printing, so that the statements and the ledger are out of memory by then. */
 async function compareFiles(names: string[], options: Options) {
   const record = await readRecord(names, options);
   const { statements, coverage } = record;

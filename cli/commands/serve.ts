@@ -10,11 +10,11 @@ import { type Address, asAddress, listen, listenForStop } from '../serving.js';
 const ADDRESS = '127.0.0.1:8700';
 /** Longer than a load balancer keeps an idle connection, so that it never sends on one that is being closed. */
 const KEEP_ALIVE_MS = 65_000;
-/** For a request to arrive whole. */
+/** How long a request may take to arrive whole. */
 const ARRIVAL_MS = 60_000;
 
 async function serve(options: { config?: string; address: Address }): Promise<void> {
-  // It is for clients, and would hide the settings of `dev`.
+  // This variable is for clients, and would hide the settings of `dev`.
   delete process.env.COUNTERSIGN_URL;
   const log = createLogger(loadSettings().env.COUNTERSIGN_LOG_LEVEL);
   const stopping = listenForStop(() => log.info({}, 'Stopping once open requests have ended.'));

@@ -5,13 +5,13 @@ import { type IdentityConfig, mintToken } from '../../auth/identity.js';
 import { devFolder, devSettingsFile, type Environment, loadSettings } from '../../config/settings.js';
 import type { Identity } from '../../protocol/identity.js';
 
-/** Relative, because it is also shown to people. */
+/** The path is relative, because it is also shown to people. */
 export const devFile = (name: string): string => relative('.', join(devFolder(), name));
 
 export const DEV_APPROVER = 'dev-approver';
 export const APPROVER_KEY = 'approver.pem';
 
-/** Whole or not at all, and for this user alone. */
+/** Writes a file whole or not at all, and readable by this user alone. */
 function writePrivately(file: string, text: string): void {
   writeFileSync(`${file}.new`, text, { mode: 0o600 });
   renameSync(`${file}.new`, file);
@@ -25,7 +25,7 @@ export function readDevFile(name: string): string | undefined {
   return existsSync(devFile(name)) ? readFileSync(devFile(name), 'utf8') : undefined;
 }
 
-/** Made once, so that tasks and signatures outlive a restart. */
+/** A key or a secret that is made only once, so that tasks and signatures outlive a restart. */
 export function lasting(name: string, make: () => string): string {
   const text = readDevFile(name) || make();
   writeDevFile(name, text);

@@ -34,7 +34,7 @@ function lastRun(): Settings | undefined {
   return variables && !owned() ? loadSettings(variables) : undefined;
 }
 
-/** Such a run may have joined a real ledger, whose workers then went on to publish approvers of their own. */
+/** An earlier `dev` may have joined a real ledger, whose workers then went on to publish approvers of their own. */
 async function hasOtherApprovers({ sql, settings }: Link, config: Config | undefined): Promise<boolean> {
   if (!config || !(await hasTable(sql, 'configs'))) return false;
   const known = [DEV_APPROVER, ...(config.approvers ?? []).map(({ subject }) => subject)];

@@ -17,7 +17,10 @@ export interface CheckedFolder {
   unapproved: string[];
 }
 
-/** Holds a period's files against its manifest, one file in memory at a time. It goes on past a problem, to name all. */
+/**
+ * Holds a period's files against its manifest, one file in memory at a time, and goes on past a problem so as to name
+ * all.
+ */
 export async function checkFolder(
   folder: string,
   trustedKeys: string[],

@@ -17,7 +17,10 @@ import type { SignOptions } from './sign.js';
 
 export type BatchOptions = Omit<SignOptions, 'key'> & { full?: true };
 
-/** The HTTP door shows an approver the inbox, and not the tasks behind it. Of two requesters, one is someone else. */
+/**
+ * The HTTP door shows an approver the inbox, and not the tasks behind it. Two requesters' tasks are tried, since the
+ * signer may be one of them.
+ */
 async function areTasksHidden(service: Service, approvals: OpenRequest[]): Promise<boolean> {
   if (service.settings.url === undefined) return false;
   const [first] = approvals;
@@ -32,7 +35,10 @@ async function areTasksHidden(service: Service, approvals: OpenRequest[]): Promi
   return false;
 }
 
-/** `tasks` lacks those of which their approvals say everything. They are read first, so one that begins to ask is not missed. */
+/**
+ * `tasks` leaves out those that only wait for an approval. Tasks are read before requests, so one that begins to ask in
+ * between is not missed.
+ */
 function readBatch(
   service: Service,
   { batch, tenant }: RequestFilter & { batch: string },

@@ -8,7 +8,7 @@ import { excerpt } from '../../protocol/text.js';
 import { usageError } from '../options.js';
 import { wordFor } from './request-view.js';
 
-/** A reference that JSON would round is refused. */
+/** Parses typed JSON, and refuses a number that `JSON.parse` would round, such as a long reference. */
 export function asValue(text: string): Json {
   try {
     return parseExactly(text);
@@ -42,7 +42,7 @@ export async function whyMisfit(request: OpenRequest, { verdict, result, set }: 
   }
   if (verdict === 'edit') return whyNotEditable(request, set);
   if (verdict !== 'answer') return undefined;
-  // It loads much that the other verdicts do without.
+  // The schema compiler is slow to load, and only an answer needs it.
   const parsed = await (await import('../../tool-registry/input/compile.js')).compileValue(answer).parse(result);
   return parsed.ok ? undefined : `The answer does not fit the question: ${parsed.problem}`;
 }

@@ -16,7 +16,7 @@ function pathFor(folder: string, { name, type, sha256 }: FileRef): string {
 const holds = async (path: string, { sha256 }: FileRef): Promise<boolean> =>
   (await sha256Of(await readBytes(path, path, limits.fileBytes))) === sha256;
 
-/** Returns their paths. One that is there already is left as it is. */
+/** Saves the files and returns their paths. A file that is there already is left as it is. */
 export async function saveFiles(
   folder: string,
   files: FileRef[],

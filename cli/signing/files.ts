@@ -28,7 +28,7 @@ export async function readText(what: string, file: string): Promise<string> {
   return (await readBytes(what, file, limits.keyFileBytes)).toString();
 }
 
-/** For its owner's eyes only, and never over another file. */
+/** Writes a file that only its owner can read, and never over another file. */
 export function writeNew(file: string, contents: string | Uint8Array, cure?: string): Promise<void> {
   return writeFile(file, contents, { flag: 'wx', mode: 0o600 }).catch((error: NodeJS.ErrnoException) => {
     throw error.code === 'EEXIST'

@@ -44,7 +44,7 @@ export const tally = (texts: string[]): string[] => ranked(texts).map(([text, co
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
-/** In quotes unless it is plain, so that no text passes for a further field or for a remark. */
+/** A value goes in quotes unless it is plain, so that no text passes for a further field or for a remark. */
 const wordOf = (value: Json): string =>
   typeof value === 'string' && /^[\p{L}\p{N}_./@-]+( [\p{L}\p{N}_./@-]+)*$/u.test(value)
     ? value
@@ -96,7 +96,7 @@ function meaningsOf(fields: ReturnType<typeof fieldsOf>): Map<string, string> {
   return meanings;
 }
 
-/** In brackets, which no field begins with. The ones that a signer can least do without come first. */
+/** Remarks stand in brackets, which no field begins with. Those that a signer can least do without come first. */
 function remarksOn(request: OpenRequest, usualTool: string | undefined): Detail[] {
   const { kind, tool, payeeId, account, newPayee, dueAt, editors, undo, files, businessKeys } = request;
   const remarks = {

@@ -55,7 +55,7 @@ export function amountCell({ kind, amount, mandate }: OpenRequest): string | nul
   return amount && (kind === 'release' ? `(was ${formatMoney(amount)})` : formatMoney(amount));
 }
 
-// Never too little: no character is wider than two cells, and none before U+1100 is wider than one.
+// The width errs high: no character is wider than two cells, and none before U+1100 is wider than one.
 const widthOf = (character: string): number => (character < '\u1100' ? 1 : 2);
 
 export const cellsOf = (text: string): number => [...text].reduce((cells, character) => cells + widthOf(character), 0);

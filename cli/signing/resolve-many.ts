@@ -44,7 +44,7 @@ export async function resolveMany(
     const listed = reviewOf(requests, verdict, foreseen);
     const { offered } = listed;
     const mayLand = offered.flatMap(({ notBefore }) => notBefore ?? []).sort();
-    // In full, since each row has what to look for at the provider.
+    // The list is shown in full, since each row has what to look for at the provider.
     showList(listed, true, [
       ['May land till', mayLand.slice(-1).map((last) => `${last}; not-applied and retry count only after that`)],
       ['Your reason', reason],

@@ -25,7 +25,10 @@ async function sign(service: Service, request: OpenRequest, choice: Choice, key:
   return { id: request.id, verdict: choice.verdict, digest: digestOf(request), ...receipt };
 }
 
-/** For one of many: an error is this request's outcome, and must not hide what became of the others. */
+/**
+ * Signs one of many requests. An error becomes this request's outcome, so that it does not hide what became of the
+ * others.
+ */
 export function trySign(service: Service, request: OpenRequest, choice: Choice, key: KeyObject): Promise<Decided> {
   return sign(service, request, choice, key).catch((error: unknown) => {
     return { id: request.id, verdict: choice.verdict, digest: digestOf(request), ...receiptOfError(error) };

@@ -8,7 +8,7 @@ import { wantsJson } from '../output.js';
 /** Time to read what the terminal has kept of earlier typing. */
 const DRAIN_MS = 100;
 
-/** Where a person reads what they sign. It follows them if stdout is taken by JSON or by a file. */
+/** Where a person reads what they sign: stdout, or stderr if stdout is taken by JSON or by a file. */
 export function screen(): NodeJS.WriteStream {
   return wantsJson() || (process.stderr.isTTY && !process.stdout.isTTY) ? process.stderr : process.stdout;
 }

@@ -12,7 +12,7 @@ import { describeRequest, wordFor } from './request-view.js';
 import { printDecisions, troubleWith, trySign } from './sign.js';
 import { type Ask, display, withPrompts } from './terminal.js';
 
-// The others are typed in full: "n" must not come to mean "not applied", which frees a business key.
+// Only these answers may be shortened: "n" must not come to mean "not applied", which frees a business key.
 const SHORTENED = ['approve', 'reject', 'skip', 'quit'];
 
 /** An empty line skips. */

@@ -50,8 +50,9 @@ interface Line {
 }
 
 /**
- * From the content and not the position, so that a reordered or extended file starts nothing twice. Text that an editor
- * saved in another Unicode form keeps its ID, and is then refused as a conflict and not started again.
+ * A line's ID comes from its content and not the position, so that a reordered or extended file starts nothing twice.
+ * Text that an editor saved in another Unicode form keeps its ID, and is then refused as a conflict and not started
+ * again.
  */
 function derivedId({ batch, agent, goal, input = null }: Work): string {
   return hashOf(canonicalJson([batch, agent, goal, input]).normalize('NFKC')).slice(0, 24);
@@ -94,13 +95,18 @@ const noteNoWorker = ({ settings }: Service): void =>
 const isRefusal = (error: unknown): error is CountersignError =>
   error instanceof CountersignError && (error.code === 'refused' || error.code === 'conflict');
 
-/** Asked before the file starts them again, after which they look like any other. */
+/**
+ * The batch's lost tasks. They must be listed before the file starts them again, after which they look like any other.
+ */
 async function lostIn(service: Service, batch: string): Promise<Set<string>> {
   const waiting = await listTasks(service, { batch, status: 'waiting' });
   return new Set(waiting.flatMap(({ taskId, lost }) => (lost ? taskId : [])));
 }
 
-/** Each gets a workflow of its own. `begun`: other lines of the file have started, so no refusal stops the rest. */
+/**
+ * Starts each line with a workflow of its own. `begun` says that other lines of the file have started, so no refusal
+ * stops the rest.
+ */
 async function startAgents(
   service: Service,
   { file, batch, token }: FileOrder,

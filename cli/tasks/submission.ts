@@ -9,7 +9,7 @@ import { usageError } from '../options.js';
 export function parseInput(text: string, option = '--input'): unknown {
   try {
     const input: unknown = JSON.parse(text);
-    // Before the exact parser, which goes down by recursion.
+    // Nesting is checked before the exact parser, which goes down by recursion.
     checkInput(input);
     checkExact(text);
     return input;

@@ -1,4 +1,4 @@
-// What may be done about a send whose outcome nobody knows, as pure functions. `recovery.ts` does it.
+// Pure functions that say what may be done about a send whose outcome nobody knows. `recovery.ts` carries that out.
 import { backoff } from '../../protocol/duration.js';
 import { particularsOf } from '../../protocol/particulars.js';
 import { OPERATOR } from '../../protocol/request.js';
@@ -68,11 +68,11 @@ export function planRecovery(doubt: Doubt): Plan {
 }
 
 export interface Puzzle {
-  /** Why the tool's own recovery does not do. */
+  /** Why the tool's own recovery cannot resolve the doubt. */
   because?: string;
-  /** How the tool differs from the one that sent it. Nothing can be sent again then. */
+  /** How the tool differs from the one that made the send. Once it differs, nothing can be sent again. */
   changed?: string;
-  /** A lookup that comes back to life, or a deploy that is rolled back, spares them the trouble. */
+  /** Lookups go on while people are asked, because a provider may recover or a deploy be rolled back. */
   keepLooking: boolean;
 }
 
@@ -92,7 +92,7 @@ export function aboutEffect(rows: Pick<CallRows, 'call' | 'requests'>, effect: L
   };
 }
 
-/** Hands a doubt to people. What could make it happen twice needs those who could make it happen once. */
+/** Hands a doubt to people. A verdict that could make the effect happen twice needs the signers of the first send. */
 export function askAboutDoubt(
   rows: CallRows,
   effect: LedgerRow,

@@ -28,11 +28,11 @@ function checkPreview(preview: unknown): Json {
   return JSON.parse(text);
 }
 
-/** For what the ledger compares. */
+/** Checks a text that the ledger compares, such as a business key or an account. */
 function checkText(what: string, text: unknown, maxBytes: number): string {
   if (typeof text !== 'string' || !normalKey(text)) throw new Error(`${what} must be text and not empty`);
   if (Buffer.byteLength(text) > maxBytes) throw new Error(`${what} is over ${maxBytes} bytes`);
-  // Postgres would refuse the first and alter the second, which could make two keys one.
+  // PostgreSQL would refuse a NUL and alter a lone surrogate, which could make two keys one.
   if (text.includes('\0') || !text.isWellFormed()) throw new Error(`${what} holds a NUL or a lone surrogate`);
   return text;
 }
@@ -80,7 +80,9 @@ function checkDueAt(date: unknown): Date | undefined {
 
 type Field = 'businessKey' | 'amount' | 'payee' | 'approval' | 'warnings' | 'notBefore';
 
-/** Undefined if the tool has no such function. It throws with the field's name. */
+/**
+ * Calls the tool's function for one field, or gives undefined if it has none. An error starts with the field's name.
+ */
 async function derive<Value>(
   job: Job,
   preview: Json,

@@ -20,7 +20,7 @@ export async function finishWithFiles(job: Job, result: CallResult, given: NewFi
   try {
     const files = await checkFiles(given);
     await withTask(database, job.task.id, async ({ sql, task }) => {
-      // Another attempt may have ended it, with other files.
+      // Another attempt may have ended the call, with other files.
       const { call } = await loadCallRows(sql, task.id, key);
       if (call.status || call.delegating) return;
       await attachFiles(sql, task, files, key);
@@ -32,7 +32,7 @@ export async function finishWithFiles(job: Job, result: CallResult, given: NewFi
   }
 }
 
-/** After a send has been recorded, and never with it: a payment must not fail on its receipt. */
+/** Stores a send's files only after the send has been recorded, because a payment must not fail on its receipt. */
 export async function keepReceipts({ services, task, call }: Job, invoked: Invoked): Promise<void> {
   const given = 'value' in invoked && filesIn(invoked.value);
   if (!given) return;

@@ -12,16 +12,16 @@ import type { Services } from '../services.js';
 /** One call's rows, on the worker that it was dispatched to. */
 export interface Dispatch extends CallRows {
   services: Services;
-  /** By the database's clock. */
+  /** When the activity began, by the database's clock. */
   dispatchedAt: Date;
 }
 
-/** With the tool as this worker knows it. */
+/** A dispatch, with the call's tool as this worker knows it. */
 export interface Job extends Dispatch {
   tool: Tool;
 }
 
-/** For how long the call has been waiting as it waits now. */
+/** How long the call's present wait has lasted. */
 export const waitedMs = ({ call, now }: CallRows): number => now.getTime() - (call.firstDelayedAt ?? now).getTime();
 
 export type Handler<More = unknown> = (args: unknown, ctx: HandlerContext<unknown> & More) => unknown;
@@ -79,7 +79,7 @@ export async function invoke(
   return { ...result, elapsedMs: performance.now() - started };
 }
 
-/** For the functions that run once a call's effect is applied. They also read what the provider gave then. */
+/** Calls a function that runs after the effect is applied, and gives it the provider's answer as `result`. */
 export async function invokeAfter(job: Job, handler: Handler<{ result: Json }>): Promise<Invoked> {
   const { data: result = null } = await appliedResult(job.services.database.sql, job.call.key);
   return invoke(job, (args, ctx) => handler(args, { ...ctx, result }), job.effect?.preview);

@@ -10,13 +10,15 @@ import type { Dispatch, Job } from './invoke.js';
 import { askWhatHappened, signedRetry } from './recovery.js';
 import { lastApproval } from './state.js';
 
-/** For a call that two versions of a config each send to the other's queue. */
+/** The pause before a call is dispatched again, in case two versions of a config each send it to the other's queue. */
 const ASK_AGAIN_MS = 5000;
 
 export const queueOf = ({ taskQueue }: Services, { queue }: Tool): string =>
   queue ? toolQueueName(taskQueue, queue) : taskQueue;
 
-/** Waits until the call's approval lapses, or else for `stalledAfter`. False once that time is over. */
+/**
+ * Has the call wait for a worker until its approval lapses, or else for `stalledAfter`. False once that time is over.
+ */
 async function awaitWorker(dispatch: Dispatch, detail: string): Promise<boolean> {
   const { services, call, effect, now } = dispatch;
   const waitedMs = call.delay?.status === 'worker' ? now.getTime() - (call.firstDelayedAt ?? now).getTime() : 0;
@@ -42,7 +44,7 @@ async function doWithout(dispatch: Dispatch, lack: string): Promise<boolean> {
   return false;
 }
 
-/** Does the work here if this worker may. Otherwise it names the queue that can, or leaves a wait in the rows. */
+/** Does the work here if this worker may. Otherwise names the queue that can, or leaves a wait in the rows. */
 export async function withTool(dispatch: Dispatch, work: (job: Job) => Promise<void>): Promise<Delay | undefined> {
   const { services, task, call, effect } = dispatch;
   const { catalog, host, database } = services;

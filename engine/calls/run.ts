@@ -39,7 +39,7 @@ const SETTLING: Pause = {
   status: 'settlement',
   detail: 'The provider has taken it, and it has yet to settle.',
 };
-/** A call that waits for a settlement is woken, so its timer is only a net. */
+/** A settlement wakes the call that waits for it, so this timer only guards against a lost signal. */
 const DAY_MS = 24 * 3_600_000;
 
 const delayOf = async ({ now }: Dispatch, { pause, retryAt }: { pause: Pause; retryAt: Date }): Promise<Delay> => ({
@@ -103,7 +103,7 @@ async function whyUnfit({ tool, task, call, requests }: Job): Promise<CallResult
 /** Takes a call that is ready up to the gate. Undefined if it does not get there, and then its rows say why. */
 export async function prepare(job: Job): Promise<Outgoing | undefined> {
   const { services, task, call, tool } = job;
-  // The time that it was held is no stall.
+  // The time that the call was held must not count as a stall.
   if (call.line) await noteProgress(services.database.sql, task.id);
   const unfit = await whyUnfit(job);
   if (unfit || tool.effect === 'read') {
@@ -128,7 +128,7 @@ async function attempt(job: Job): Promise<void> {
 export const takeStep = async (dispatch: Dispatch, state: CallState): Promise<CallReport | undefined> =>
   (await (NEXT[state.name] as Step<CallState>)(dispatch, state)) ?? undefined;
 
-/** Gives a check to make before each step. It throws if a call's rows are as they were before its last step. */
+/** Returns a check to make before each step, which throws if a call's rows are as they were before its last step. */
 export function spinGuard(): (rows: CallRows, state: CallState) => void {
   const before = new Map<string, unknown[]>();
   return ({ task, call, effect, original, requests, restoredAt }, { name }) => {
@@ -157,7 +157,7 @@ function withFacts(dispatch: Dispatch, report: CallReport): CallReport {
   };
 }
 
-/** Takes a call as far as it can go now. It may run any number of times, on any worker, even at once. */
+/** Takes a call as far as it can go now. This is safe to run any number of times, on any worker, even at once. */
 export const runTool =
   (services: Services) =>
   async ({ taskId, key }: { taskId: string; key: string }): Promise<CallReport> => {

@@ -63,7 +63,7 @@ function outcomeOf(invoked: Invoked): MutationOutcome | { status: 'unknown'; mes
   };
 }
 
-/** How one send ended. `withheld` says why its handler was never called, and then the claim is given back. */
+/** How one send ended. `withheld` says why the handler was never called, in which case the claim is given back. */
 type Ended = { job: Job; attempt: Attempt } & ({ invoked: Invoked } | { withheld: string });
 
 async function recordWithheld(locked: Locked, job: Job, attempt: Attempt, why: string): Promise<void> {

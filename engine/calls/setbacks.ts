@@ -92,7 +92,9 @@ export async function handleSetback(locked: Locked, job: Job, setback: Setback):
   }
 }
 
-/** A read or a preview threw. It is tried a few times, or for as long as `pollFor` if signatures would go to waste. */
+/**
+ * Tries a read or a preview that threw a few times more, or for as long as `pollFor` if signatures would go to waste.
+ */
 function handleThrow(job: Job, error: string, elapsedMs: number): Promise<void> {
   const { call, tool, requests, services } = job;
   const triedMs = dependsOnOthers(call.delay) ? 0 : waitedMs(job);

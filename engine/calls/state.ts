@@ -8,31 +8,31 @@ import { hasExpired, type Request } from '../../store/requests.js';
 import { mayAct } from '../../store/tasks.js';
 
 export type CallState =
-  /** It has its result. */
+  /** The call has its result. */
   | { name: 'finished'; status: ResultStatus }
   /** A read that has recorded its children, and waits for them even if its task is stopped. */
   | { name: 'delegating' }
-  /** Its task may start nothing new. */
+  /** The call's task may start nothing new. */
   | { name: 'stopped' }
   /** A request is open. For a doubt, a lookup may be due meanwhile. */
   | { name: 'asking'; request: Request; lookAgainAt: Date | null }
-  /** For a timer, a hold, another call or a worker. */
+  /** The call waits for a timer, a hold, another call or a worker. */
   | { name: 'waiting'; pause: Pause; retryAt: Date }
-  /** It was claimed, and not by whoever is looking: a sender records its outcome before it looks again. */
+  /** Another attempt claimed the send and is gone, since a live sender records its outcome before it looks again. */
   | { name: 'abandoned'; effect: LedgerRow }
-  /** Nobody knows how its last send ended. */
+  /** Nobody knows how the call's last send ended. */
   | { name: 'in_doubt'; effect: LedgerRow }
   /** A send that the ledger had forgotten. Only a person can say what became of it. */
   | { name: 'forgotten'; effect: LedgerRow }
-  /** The bank has taken its effect, or the one that it replays, and the model is to read how that ends. */
+  /** The bank has taken the call's effect, or the one that it replays, and the model waits to read how that settles. */
   | { name: 'settling' }
-  /** That wait is over. */
+  /** The effect is applied, and the call waits for no settlement. */
   | { name: 'landed' }
-  /** Its open request has passed its deadline, or asks for an approval or a mandate from before a restore. */
+  /** The call's open request has passed its deadline, or asks for an approval or a mandate from before a restore. */
   | { name: 'lapsed'; outcome: 'expired' | 'void' }
   /** A request has closed in a way that ends the call. */
   | { name: 'answered'; result: CallResult }
-  /** It repeats earlier calls, and nobody has been asked yet. */
+  /** The call repeats earlier calls, and nobody has been asked yet. */
   | { name: 'looping' }
   /** A read may run, and a mutating call may try the gate. */
   | { name: 'ready' };
@@ -52,12 +52,15 @@ function resultOf({ kind, outcome, reason }: Request): CallResult | undefined {
   const { verdicts, fallback } = KINDS[kind];
   if (!fallback) return undefined;
   if (!verdicts.includes('approve')) return fallback;
-  // The gate takes it from here: it sends what is approved, and asks again for what was withdrawn.
+  // The gate sends a call that is approved, and asks again for one whose request was withdrawn.
   if (outcome === 'approve' || outcome === 'void') return undefined;
   return outcome === 'reject' ? rejected(reason) : fallback;
 }
 
-/** A call's own timer must run out, and null is no timer. What waits for something else looks again at each dispatch. */
+/**
+ * Whether a pause is over. A call's own timer must run out, but a call that waits for another looks again at each
+ * dispatch.
+ */
 function isDue({ delay, retryAt, delayedAt }: Call, dispatchedAt: Date): boolean {
   if (retryAt === null) return false;
   return retryAt <= dispatchedAt || (dependsOnOthers(delay) && (delayedAt === null || delayedAt < dispatchedAt));
@@ -83,11 +86,11 @@ function stateApplied({ task }: CallRows, { state, settlement }: Standing): Call
   return { name: state === 'applied' && settlement === 'pending' && mayAct(task) ? 'settling' : 'landed' };
 }
 
-/** A rejection of it may be among what the database lost. */
+/** A request from before a restore is not trusted, because the database may have lost its rejection. */
 export const predatesRestore = ({ restoredAt }: CallRows, { body }: Request): boolean =>
   restoredAt !== null && new Date(body.openedAt) < restoredAt;
 
-/** Its line has been run again since, so the request's expiry no longer ends the call. */
+/** The call's line has been run again since the request opened, so the request's expiry no longer ends the call. */
 export const predatesRenewal = ({ call }: CallRows, { body }: Request): boolean =>
   call.renewedAt !== null && new Date(body.openedAt) < call.renewedAt;
 

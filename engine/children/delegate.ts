@@ -41,7 +41,7 @@ import { revoked } from '../tasks/caller.js';
 import { recordOneCalls } from '../tasks/one-call.js';
 import { type Planned, planChildren, type Refusal, tooManyChildren } from './plan.js';
 
-/** The call is woken, so its timer is only a net. */
+/** The end of its children wakes the call, so this timer only guards against a lost signal. */
 const DAY_MS = 24 * 3_600_000;
 const OUTPUT_CHARS = 1000;
 
@@ -87,9 +87,12 @@ async function refuseChild(sql: Sql, { id, tenant, subject, batch }: Parent, chi
   ]);
 }
 
-/** Under the parent's lock, so a stop either comes first and nothing is added, or comes after and reaches every child. */
+/**
+ * Adds the children under the parent's lock, so a stop either comes first and nothing is added, or comes after and
+ * reaches every child.
+ */
 async function record(sql: Sql, job: Job, children: (Planned | Refusal)[], elapsedMs: number): Promise<void> {
-  // In the order in which `revoke` takes them.
+  // The grant is locked before the task, in the same order as `revoke` locks them, so the two cannot deadlock.
   const grant = await lockGrant(sql, job.task);
   await lockTasks(sql, [job.task.id]);
   const rows = await loadCallRows(sql, job.task.id, job.call.key);

@@ -21,7 +21,7 @@ export interface Planned extends Listed {
   work: Work;
   input: Json;
   fingerprint: string;
-  /** Of a direct call. */
+  /** Set if the child is a direct call. */
   call: NewCall | undefined;
 }
 
@@ -39,7 +39,7 @@ export const tooManyChildren = (count: number): Error =>
     `A task may have ${limits.children} children, and this one would have ${count}. Split the work between tasks.`,
   );
 
-/** What is wrong here is the tool's mistake and no child's, so it refuses the whole list. */
+/** A malformed list is the tool's mistake and no child's, so the whole list is refused. */
 function checkList(list: unknown): asserts list is Child[] {
   if (!Array.isArray(list)) throw mistake('`outcome.delegate` takes a list.');
   if (list.length > limits.children) throw tooManyChildren(list.length);

@@ -20,7 +20,7 @@ const refuse = (status: CallResult['status'], message: string): Verdict => ({
   result: { status, message },
 });
 
-/** The judge wakes the call, so the timer is only a net. */
+/** The judge wakes the call, so the timer only guards against a lost signal. */
 const AWAIT_JUDGEMENT: Verdict = {
   next: 'wait',
   pause: { status: 'blocked', detail: 'A decision has arrived that may be a rejection, and it is judged first.' },
@@ -98,12 +98,12 @@ function whyNoResend(candidate: Candidate<Resending>): string | undefined {
   return signed ? undefined : `the signatures on ${standsOn.id} no longer meet its policy`;
 }
 
-/** Its share of the limits is reserved already, so of all holds only a freeze stops it. */
+/** A resend has its share of the limits reserved already, so of all holds only a freeze stops it. */
 function decideResend(candidate: Candidate<Resending>): Verdict {
   const { freeze, now } = candidate;
   const { effect, how, terms, keepLooking } = candidate.wish;
   const [holder] = holdersOf(candidate);
-  // With its own send known to be absent, it is one more call for a key that is taken.
+  // The lookup has shown that nothing was sent, so this is now like any new call for a key that is taken.
   if (holder && how.absentBy === 'lookup') return { ...waitFor(candidate, holder), afterMs: 0, absent: true };
   const why = whyNoResend(candidate);
   if (why) return askAboutDoubt(candidate, effect, { because: `It is not sent again, because ${why}.`, keepLooking });

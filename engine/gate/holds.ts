@@ -13,7 +13,7 @@ export interface Excess {
   limit: Limit;
   line: Line;
   message: string;
-  /** It would fit but for the reservations of effects in doubt. */
+  /** The call would fit but for the reservations of effects in doubt. */
   byDoubts: boolean;
 }
 

@@ -29,7 +29,7 @@ export function nameKeys(keys: string[]): string {
 type Places = Map<string, number[]>;
 const indexed = new WeakMap<AsRow<Keyed>, Map<typeof normalKey, Places>>();
 
-/** Where each normal form stands in a list. It is worked out once, since 1,000 keys may have 1,000 sharers. */
+/** Where each normal form stands in a list of keys. The map is cached, since 1,000 keys may have 1,000 sharers. */
 export function placesOfKeys(owner: AsRow<Keyed>, normalise: typeof normalKey): Places {
   const known = indexed.get(owner) ?? new Map<typeof normalKey, Places>();
   let places = known.get(normalise);
@@ -42,7 +42,7 @@ export function placesOfKeys(owner: AsRow<Keyed>, normalise: typeof normalKey): 
   return places;
 }
 
-/** Those of the first's keys that any of the others has too, in the first's order. */
+/** The keys of `own` that any of `others` has too, in the order of `own`. */
 export function keysInCommon(own: AsRow<Keyed>, others: AsRow<Keyed>[], normalise = normalKey): string[] {
   const ours = placesOfKeys(own, normalise);
   const common = new Set<number>();
@@ -60,7 +60,7 @@ export const holds = ({ state }: Sharer): boolean => state === 'applied' || isIn
 const onSameKey = ({ sharers, particulars }: Candidate): Sharer[] =>
   sharers.filter((other) => keysInCommon(particulars, [other]).length > 0);
 
-/** The effects that hold any of its keys. */
+/** The effects that hold any of the call's keys. */
 export const holdersOf = (candidate: Candidate): Sharer[] => onSameKey(candidate).filter(holds);
 
 /** Empty if the two are one payment. An account that either lacks makes no difference, since old rows have none. */
@@ -114,10 +114,10 @@ function conflictWith(candidate: Candidate, holders: Sharer[], first: Sharer): V
   };
 }
 
-/** Undefined if no effect holds any of its keys. */
+/** Has the call wait for, replay or conflict with the effects that hold its keys. Undefined if none does. */
 export function yieldToHolders(candidate: Candidate): Verdict | undefined {
   const holders = holdersOf(candidate);
-  // An undo never waits for an undo to end: that could be its own.
+  // An undo never waits for an undo to end, because it could be waiting for itself.
   const undecided = holders.find(({ state, undoing }) => isInDoubt(state) || (undoing && !candidate.task.undoes));
   if (undecided) return waitFor(candidate, undecided);
   const original = holders.find((holder) => differences(candidate, holder).length === 0);
@@ -125,7 +125,10 @@ export function yieldToHolders(candidate: Candidate): Verdict | undefined {
   return holders[0] && conflictWith(candidate, holders, holders[0]);
 }
 
-/** Undefined unless an unsent call for one of its keys was signed earlier. Ties go by effect key, so no two wait for each other. */
+/**
+ * Has the call wait if an unsent call for one of its keys was signed earlier. Ties go by effect key, so no two calls
+ * wait for each other.
+ */
 export function waitBehindSigned(candidate: Candidate): Verdict | undefined {
   const approval = lastApproval(candidate);
   const own = { key: candidate.call.key, signedAt: approval?.outcome === 'approve' ? approval.closedAt : null };

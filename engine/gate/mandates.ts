@@ -9,7 +9,7 @@ const MOST_NAMED = 3;
 
 export interface Cover {
   mandateId?: string;
-  /** Why the mandates of its requester do not do, for whoever is asked instead. */
+  /** Why the requester's mandates do not cover the call, for whoever is asked to sign it. */
   outside: string[];
 }
 
@@ -32,7 +32,9 @@ function whyOutside(candidate: Candidate<Sending>, usage: MandateUsage, earlier:
   return full && `It is outside the mandate ${mandate.id} (${full}).`;
 }
 
-/** A payment goes under one mandate, and is never split. `exception` is what makes it a matter for people in any case. */
+/**
+ * A payment goes under one mandate, and is never split. `exception` says why people must sign it whatever the bounds.
+ */
 export function coverOf(candidate: Candidate<Sending>, earlier: Earlier, exception: string | undefined): Cover {
   const { mandates, particulars } = candidate;
   const ofAccount = mandates.filter(({ mandate }) => mandate.bounds.accounts.includes(particulars.account ?? ''));

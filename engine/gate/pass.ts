@@ -20,7 +20,10 @@ import { decide } from './decide.js';
 import { type Candidate, loadSnapshot, type Wish } from './snapshot.js';
 import type { Verdict } from './verdict.js';
 
-/** A held call is woken. Its timer is for its signatures' deadline, and this only keeps a timer within bounds. */
+/**
+ * The end of a hold wakes the call. Its timer is for its signatures' deadline, and this only keeps that timer within
+ * bounds.
+ */
 const LONGEST_SLEEP_MS = 30 * 24 * 3_600_000;
 
 const isAsking = ({ requests }: CallRows): boolean => requests.at(-1)?.outcome === null;
@@ -69,7 +72,10 @@ export async function writeAsk(locked: Locked, rows: CallRows, verdict: Ask): Pr
   await awaitAnswer(locked.sql, rows, verdict);
 }
 
-/** Writes a verdict, but for a first claim and a request, which are written with the others of their list. */
+/**
+ * Writes one verdict. First claims and new requests are left to `passGate`, which writes those of a whole list
+ * together.
+ */
 async function write(locked: Locked, services: Services, candidate: Candidate, verdict: Verdict): Promise<Attempt[]> {
   const { sql, task } = locked;
   const { call, wish, requests } = candidate;
@@ -79,7 +85,7 @@ async function write(locked: Locked, services: Services, candidate: Candidate, v
       return wish.to === 'resend' ? [await recordResend(locked, wish.effect, wish.how, wish.terms)] : [];
     case 'ask':
       await awaitAnswer(sql, candidate, verdict);
-      // Whatever waits behind its old signatures may go on.
+      // Any call that waits behind this call's old signatures may go on.
       if (requests.length > 0) await wakeSharers(sql, call.key);
       return [];
     case 'hold':
@@ -121,7 +127,9 @@ export interface Passing {
   wish: Wish;
 }
 
-/** Returns the attempts that it claimed. For each other call, the rows now say why not. `sql` is that of a transaction. */
+/**
+ * Returns the attempts that were claimed. For each other call, the rows now say why not. `sql` must be a transaction.
+ */
 export async function passGate(sql: Sql, services: Services, list: Passing[]): Promise<Attempt[]> {
   const calls = list.map(({ dispatch: { task, call } }) => ({ taskId: task.id, key: call.key }));
   const [now, fresh] = await Promise.all([

@@ -13,7 +13,7 @@ import { type Entry, loadSnapshot } from './snapshot.js';
 
 const PAGE_SIZE = 100;
 
-/** The call as it was signed. `wake` where only its own worker can tell, and undefined if it has no signatures to lose. */
+/** The call as it was signed, or `wake` if only its own worker can tell. Undefined if it has no signatures to lose. */
 async function asSigned(services: Services, rows: CallRows, deployed: boolean): Promise<Entry | 'wake' | undefined> {
   const approval = unusedApproval(rows);
   const tool = toolOf(services, rows.task.agent, rows.call.tool);
@@ -33,7 +33,7 @@ async function asSigned(services: Services, rows: CallRows, deployed: boolean): 
 
 /**
  * Puts each held call to the gate with the facts that were signed, writes no verdict, and wakes those that would no
- * longer be held. `deployed`: this worker has not looked before.
+ * longer be held. `deployed` is true on a worker's first round, when the config may be new.
  */
 export async function reviewHeldCalls(services: Services, deployed: boolean): Promise<void> {
   const { sql } = services.database;

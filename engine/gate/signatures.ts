@@ -23,7 +23,7 @@ import { changesSince, describeChanges, type Subject, warningsOn } from './warni
 
 interface Demand {
   subject: Subject;
-  /** Under today's config. Null if nobody has to sign. */
+  /** Who must sign under today's config. Null if nobody has to. */
   signing: SigningPolicy | null;
   /** The limits that add signers, and why. */
   escalations: { signing: SigningPolicy; message: string }[];
@@ -99,7 +99,7 @@ function whyVoid(candidate: Candidate<Sending>, request: Request, demand: Demand
   return suffice ? undefined : `The signatures on ${id} no longer meet the policy.`;
 }
 
-/** `again` says why an earlier approval does not do. */
+/** Asks for an approval. `again` says why an earlier one no longer counts. */
 function askFor(candidate: Candidate<Sending>, approvers: Approvers, demand: Demand, again?: string): Verdict {
   const { task, requests, accounts, now, wish } = candidate;
   const { tool, facts, editedBy } = wish;
@@ -147,7 +147,10 @@ export interface Signed {
   mandateId?: string;
 }
 
-/** A verdict if signatures are lacking. A request decides its call even if its rule is gone, or a mandate has come. */
+/**
+ * Gives a verdict if signatures are lacking. Once a call has a request, that request decides it, even if its rule has
+ * since gone or a mandate has come.
+ */
 export function checkSignatures(
   candidate: Candidate<Sending>,
   approvers: Approvers,

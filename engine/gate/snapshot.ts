@@ -71,9 +71,9 @@ export interface LimitUsage extends Usage {
 
 export interface MandateUsage {
   mandate: Mandate;
-  /** Set if it is no longer in force. */
+  /** Set if the mandate is no longer in force. */
   ending?: MandateEnding;
-  /** For each of its limits, in minor units. */
+  /** What is used of each of the mandate's limits, in minor units. */
   used: bigint[];
 }
 
@@ -82,19 +82,21 @@ export interface Candidate<Wanted extends Wish = Wish> extends Entry<Wanted>, Pa
   particulars: Particulars;
   /** The other calls that have one of its business keys, in any letter case. */
   sharers: Sharer[];
-  /** For a call with no business key. */
+  /** The latest rejection or release of the very same call, if it has no business key. */
   repeat?: Memory;
   accounts?: AccountRecord;
   usages: LimitUsage[];
-  /** For a send, those of its tool that name its requester. For a resend, the one that it went under. */
+  /**
+   * For a send, the tool's mandates that name the requester. For a resend, the mandate that the first send went under.
+   */
   mandates: MandateUsage[];
-  /** The signatures that count today, on the request that it stands on. */
+  /** The signatures that count today, on the request that the send stands on. */
   votes: Vote[];
   /** A decision on one of its requests has yet to be judged, and may be a rejection. */
   unjudged: boolean;
   /** For an edit: what was last signed for the calls that it replaces. */
   signedBefore?: Request;
-  /** Today's config gives its agent the tool. */
+  /** Today's config gives the task's agent the tool. */
   offered: boolean;
   /** False for an undo whose effect is no longer applied, or has another undo. */
   undoable: boolean;
@@ -204,7 +206,7 @@ export async function loadSnapshot(
     return Promise.all(
       found
         .filter(({ bounds }) => bounds.requesters.includes(task.subject))
-        // One for other accounts can only be named in a request, so nothing more is read of it.
+        // A mandate for other accounts can only be named in a request, so nothing more is read of it.
         .map((mandate) =>
           id || mandate.bounds.accounts.includes(account)
             ? shared([mandate.id], () => usageOfMandate(mandate))

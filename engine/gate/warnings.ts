@@ -20,7 +20,7 @@ const MOST_OF_A_KIND = 10;
 
 const because = (reason: string | null): string => (reason ? `: ${excerpt(String(reason))}` : '.');
 
-/** Each names its event, so that a later rejection or release is a new warning. */
+/** The text names the request, so that a later rejection makes a new warning. `released` does the same with a time. */
 const rejected = ({ name, requestId, reason }: Rejection, what = 'this business key'): string =>
   `${name} rejected ${what} in ${requestId}${because(reason)}`;
 
@@ -113,7 +113,7 @@ function ofAccount({ accounts, particulars: { payee, account = '' } }: Candidate
   ].map((text) => ({ text, mustSign: true }));
 }
 
-/** What the ledger knows against a call. Those that are too many to show still make it take a signature. */
+/** What the ledger knows against a call. Warnings that are too many to show still make the call take a signature. */
 export function warningsOn(candidate: Candidate): { texts: string[]; mustSign: boolean } {
   const { mustSign: ofUndo } = candidate.task;
   const kinds = [ofRejections, ofReleases, ofRepeat, ofLetterCase, ofTwins, ofAccount].map((kind) => kind(candidate));
@@ -124,7 +124,7 @@ export function warningsOn(candidate: Candidate): { texts: string[]; mustSign: b
   };
 }
 
-/** What is sent must be exactly this. */
+/** What a signature binds. The call that is sent must match it exactly. */
 export type Subject = Pick<
   RequestBody,
   | 'tool'
@@ -151,7 +151,10 @@ function changesIn(field: string, was: unknown, is: unknown): Change[] {
   return Object.keys({ ...was, ...is }).flatMap((name) => changesIn(`${field}.${name}`, was[name], is[name]));
 }
 
-/** The money first. An account or an ID that an old request lacks has not changed. */
+/**
+ * What has changed since a request was signed, the money first. An account or an ID that an old request lacks does not
+ * count.
+ */
 export function changesSince(signed: RequestBody, today: Subject): Change[] {
   const money = (amount: Money | null): string | null => amount && formatMoney(amount);
   return [

@@ -20,7 +20,7 @@ export interface FreezeOrder {
   /** A name or a glob. Default: all. */
   tool?: string | null;
   reason: string;
-  /** It goes on record as it is given. */
+  /** Who freezes. The name goes on record as it is given. */
   by: string;
 }
 
@@ -41,7 +41,7 @@ export const notInForce = (id: string): Error =>
     `The freeze ${excerpt(id)} was lifted already, or does not exist. \`countersign freeze --list\` has those in force.`,
   );
 
-/** Once it returns, nothing more is claimed, and only the sends in `inFlight` can still go out. */
+/** Once this returns, nothing more is claimed, and only the sends in `inFlight` can still go out. */
 export async function setFreeze(
   database: Database,
   { tenant = null, tool = null, reason, by }: FreezeOrder,
@@ -99,7 +99,7 @@ export async function liftFreeze(database: Database, taskQueue: string, id: stri
   throw notInForce(id);
 }
 
-/** Says so while there is time to add one, and not when the payments are wanted again. */
+/** Warns if nobody could lift the freeze, so that an operator can be added before the payments are wanted again. */
 export async function lacksOperator(sql: Sql, taskQueue: string, freeze: Freeze): Promise<string | undefined> {
   const config = await publishedConfig(sql, taskQueue);
   if (!config) return UNPUBLISHED;

@@ -17,7 +17,7 @@ import { amountAhead, heldLines } from '../../store/holds.js';
 import { type Usage, usageByPayee, usageOf } from '../../store/spending.js';
 import { limitLine } from './lines.js';
 
-/** In minor units. */
+/** What one limit has left for one tenant. Sums are in minor units. */
 export interface Headroom extends Usage, Payee {
   tenant: string;
   limit: Limit;

@@ -8,7 +8,10 @@ import { linesToCheck, obstaclesTo, takeFromLine, type Waking } from '../../stor
 import { usageOf } from '../../store/spending.js';
 import type { Services } from '../services.js';
 
-/** Its hold, its tenant, its tool or limit, and the payee of a limit by payee. The rows have it as JSON. */
+/**
+ * A queue of held calls that wait for the same thing: a hold, a tenant, a tool or a limit, and the payee of a limit by
+ * payee. The rows have it as JSON.
+ */
 export type Line = [hold: Hold, tenant: string, of: string, payee?: string, payeeId?: string];
 
 /** Two versions of a config that disagree must not keep each other's calls awake. */

@@ -16,7 +16,7 @@ interface Source<Sum> {
   /** The mandate's ID, or else the tool's name. */
   id: string;
   tool: string;
-  /** Null if nothing bounds it. */
+  /** Null if nothing bounds the source. */
   max: Sum | null;
 }
 
@@ -27,7 +27,7 @@ export interface Exposure {
   sources: Source<string>[];
 }
 
-/** What a limit lets through in that time. */
+/** What a limit lets through in the next 24 hours. */
 interface Cap {
   limit: Limit;
   room: bigint;
@@ -48,7 +48,10 @@ async function roomIn(sql: Sql, mandate: Mandate): Promise<bigint> {
   return atLeastZero(least(headrooms));
 }
 
-/** Only what stays in the window all that time is taken off. A doubt is not, since it may turn out absent. */
+/**
+ * Only spending that stays in the window for all 24 hours is taken off. A send in doubt is not, since it may turn out
+ * absent.
+ */
 async function capOf(sql: Sql, tenant: string, limit: Limit): Promise<Cap> {
   const windowMs = limit.windowMs - HORIZON_MS;
   const { spent } = windowMs > 0 ? await usageOf(sql, { ...limit, windowMs }, tenant, { payee: null }) : { spent: 0n };
@@ -92,7 +95,7 @@ export async function exposureOf(sql: Sql, tenant: string, all: Limit[], unsigne
       .map((tool): Source<bigint> => ({ kind: 'tool', id: tool, tool, max: null }));
     for (const mandate of mandates.filter(({ bounds, tool }) => bounds.currency === currency && mayMove(tool)))
       unsigned.push({ kind: 'mandate', id: mandate.id, tool: mandate.tool, max: await roomIn(sql, mandate) });
-    // Its signers may have let a payment go over a limit, so no limit caps these.
+    // Signers may have let a payment go over a limit, so no limit caps these.
     const waiting = signed
       .filter((each) => each.currency === currency)
       .map(

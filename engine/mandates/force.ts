@@ -13,11 +13,11 @@ import { grantorsOf } from '../../tool-registry/policy.js';
 import { carries, signersOf, votesOf } from '../requests/state.js';
 import type { Services } from '../services.js';
 
-/** The signed time holds whatever the row says. Only the test kit makes the row's earlier. */
+/** A row cannot extend a mandate past the time that was signed. Only the test kit sets an earlier time in the row. */
 export const untilOf = ({ untilAt, bounds }: Mandate): Date =>
   new Date(Math.min(untilAt.getTime(), Date.parse(bounds.until)));
 
-/** What has ended it, as far as the rows alone can tell. */
+/** What has ended the mandate, as far as the rows alone can tell. */
 export function endingInRows(mandate: Mandate): MandateEnding | undefined {
   const { ending, restoredAt, request, now } = mandate;
   if (ending) return ending;
@@ -27,7 +27,7 @@ export function endingInRows(mandate: Mandate): MandateEnding | undefined {
   return now >= until ? { cause: 'expired', reason: `It ran until ${until.toISOString()}.` } : undefined;
 }
 
-/** What has ended it, under this worker's config too. Its signatures are verified again each time. */
+/** What has ended the mandate, under this worker's config too. Its signatures are verified again each time. */
 export async function endingOf(
   sql: Sql,
   { catalog, approvers, taskQueue }: Services,
@@ -39,7 +39,7 @@ export async function endingOf(
   const ending = endingInRows(mandate);
   if (ending) return ending;
   if (!tool) {
-    // The workers of another task queue may have it, and then only they can say.
+    // The workers of another task queue may have the tool, and then only they can say whether it has changed.
     const elsewhere = (await publishedConfigs(sql)).some(
       (config) => config.taskQueue !== taskQueue && config.toolNames.includes(bounds.tool),
     );

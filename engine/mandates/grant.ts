@@ -21,7 +21,7 @@ import type { Dispatch } from '../calls/invoke.js';
 import { stateOf } from '../calls/state.js';
 import type { Services } from '../services.js';
 
-/** The request for these bounds under today's config. It throws with the name of the field that rules them out. */
+/** The request for these bounds under today's config. An error names the field that rules them out. */
 function askingFor({ catalog, approvers }: Services, asker: Identity, given: unknown, now: Date): Asking {
   const bounds = readBounds(given, now);
   const tool = catalog.get(bounds.tool);
@@ -50,7 +50,7 @@ function askingFor({ catalog, approvers }: Services, asker: Identity, given: unk
   };
 }
 
-/** The row for the task's one step. It changes nothing outside, so it is no mutating call. */
+/** The row for the task's one step. Asking changes nothing outside, so the call is not mutating. */
 export function planMandate(services: Services, taskId: string, asker: Identity, given: Json, now: Date): NewCall {
   const { tool } = askingFor(services, asker, given, now);
   const args = readBounds(given, now);
@@ -77,7 +77,9 @@ export function askForMandate({ services, task, call, dispatchedAt }: Dispatch):
   });
 }
 
-/** Its task completes in the same transaction, so that none reads as cancelled while its mandate is in force. */
+/**
+ * The asking task completes in the same transaction, so that it never reads as cancelled while its mandate is in force.
+ */
 export async function grantMandate(locked: Locked, { id, topic }: Request, bounds: Bounds): Promise<void> {
   const { sql, task } = locked;
   if (!mayAct(task)) return;

@@ -1,4 +1,5 @@
-// An approver's edit makes a new call in the place of the old one. It is checked whole before anything is written.
+// An approver's edit makes a new call in the place of the old one. The whole edit is checked before anything is
+// written.
 import { hashOf } from '../../protocol/hash.js';
 import { editKey } from '../../protocol/ids.js';
 import { isObject } from '../../protocol/json.js';
@@ -41,8 +42,8 @@ async function previewOf(job: Job): Promise<{ data: unknown } | Problem> {
 }
 
 /**
- * Runs the tool's schema and preview on the edited arguments. No lock is held, since handlers may be slow.
- * It gives a `queue` if only that queue's workers may run them.
+ * Runs the tool's schema and preview on the edited arguments. No lock is held, since handlers may be slow. Returns a
+ * `queue` if only that queue's workers may run them.
  */
 export async function prepareEdit(
   services: Services,

@@ -20,13 +20,13 @@ interface OpenList {
   totals: string;
 }
 
-/** A list's entries never change, and its ID is never used again. */
+/** Lists can be cached, because a list's entries never change and its ID is never used again. */
 const opened = new Map<string, OpenList>();
 
 const totalsText = (totals: ListDecision['totals']): string =>
   JSON.stringify(totals.map(({ value, currency, requests }) => [value, currency, requests]));
 
-/** Works out a list's tree and totals from its entries. Undefined once all of it is judged. */
+/** Works out a list's tree and totals from its entries. Undefined once every entry is judged. */
 export async function openList(sql: Sql, id: string): Promise<OpenList | undefined> {
   const list = opened.has(id) ? undefined : await readList(sql, id);
   if (list) opened.set(id, { ...list, tree: treeOver(list.entries), totals: totalsText(totalsOf(list.entries)) });
@@ -43,7 +43,7 @@ function whyNotAsSigned({ entries, tree, totals }: OpenList, signed: ListDecisio
   return totals === totalsText(signed.totals) ? undefined : 'The totals that were signed are not those of the list.';
 }
 
-/** For one decision, or for some entries of one list. A problem is that of them all. */
+/** Verifies one decision, or some entries of one list. A problem with the list refuses all of those entries. */
 export async function evidenceOf(
   { database, approvers }: Services,
   deliveries: Unjudged[],

@@ -170,13 +170,13 @@ export async function carryOut(sql: Sql, services: Services, all: Carried[]): Pr
 interface Case extends Carried {
   vote: Signed;
   stored: CountedDecision[];
-  /** Its request is the approval that its call has yet to be claimed under. */
+  /** The request is an approval under which nothing has been claimed yet, so it can still be rejected. */
   unused: boolean;
 }
 
 interface Ruling {
   receipt: Receipt;
-  /** Set if it counts. */
+  /** Set if the decision counts. */
   counts?: Case;
   apply?(): Promise<unknown>;
 }
@@ -228,7 +228,7 @@ async function casesOf(sql: Sql, locks: Locked[], votes: Signed[]): Promise<(Cas
   });
 }
 
-/** Gives deliveries their receipts, and carries out what they decide. Those that count are under one signature. */
+/** Gives deliveries their receipts, and carries out what they decide. All deliveries that count share one signature. */
 async function enter(sql: Sql, services: Services, rulings: (Unjudged & Ruling)[]): Promise<void> {
   const refusals = rulings.filter(({ counts }) => !counts);
   const counted = rulings.flatMap(({ counts, ...ruling }) => (counts ? { ...ruling, ...counts } : []));
@@ -327,13 +327,14 @@ export async function judgeTogether(
   });
 }
 
-/** For an edit that is not for this worker, it names the queue. */
+/** Judges one delivery. For an edit that another queue's workers must check, returns that queue. */
 async function judgeDelivery(
   services: Services,
   { requestIds, unserved }: Judging,
   delivery: Unjudged,
 ): Promise<string | undefined> {
-  // Its own signal may be lost, and whoever waits for it may be another workflow than the one that is judging.
+  // The judge wakes a request's workflow itself, since the signal may be lost and the waiting workflow may not be this
+  // one.
   const wakes = (requestId: string): boolean => !requestIds.includes(requestId);
   const { toEdit } = await judgeTogether(services, [delivery], { wakes });
   if (!toEdit) return undefined;

@@ -33,7 +33,10 @@ async function judgeList(services: Services, id: string): Promise<void> {
   }
 }
 
-/** Oldest first. Any number of workers may do so at once, and each goes on where another has stopped. */
+/**
+ * Judges the open lists, oldest first. Any number of workers may do so at once, and each goes on where another has
+ * stopped.
+ */
 export async function judgeLists(services: Services): Promise<void> {
   const ids = await openLists(services.database.sql);
   await pMap(ids, (id) => judgeList(services, id), { concurrency: 1, stopOnError: false }).finally(() =>

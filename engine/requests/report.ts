@@ -11,7 +11,7 @@ import { noticeOf, requestStateOf, votesOf } from './state.js';
 
 export const RETRY_OR_ABORT: Asking['policy'] = { retry: OPERATOR, abort: OPERATOR };
 
-/** For an open request. `lookAgainAt` is a reason to wake before its deadline. */
+/** Reports an open request. `lookAgainAt` is a reason to wake before its deadline. */
 export async function reportRequest(
   { database, approvers }: Services,
   { task, now }: { task: Task; now: Date },

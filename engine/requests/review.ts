@@ -25,7 +25,7 @@ function closeIfCarried(services: Services, { id, body }: Request): Promise<void
   });
 }
 
-/** Closes what is now carried, and has workflows told of whatever else they show wrongly. */
+/** Closes the requests whose signatures now suffice, and wakes each workflow whose notice is out of date. */
 export async function reviewRequests(services: Services): Promise<void> {
   const { database, approvers } = services;
   const { sql } = database;

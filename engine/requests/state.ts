@@ -23,7 +23,9 @@ export interface Vote {
 
 export type RequestState =
   | { name: 'open' }
-  /** Open, though today's approvers cannot give all of its verdicts. It stays so, since they may return. */
+  /**
+   * Open, though today's approvers cannot give all of its verdicts. The request stays open, since approvers may return.
+   */
   | { name: 'unanswerable'; why: string }
   /** Open, though its signatures suffice since the approvers changed. `vote` is the last of them. */
   | { name: 'carried'; vote: Vote }
@@ -32,7 +34,7 @@ export type RequestState =
 export type Over =
   /** Open, and past its deadline. */
   | { name: 'overdue' }
-  /** Approved, and nothing may have been applied. It can still be rejected. */
+  /** Approved with nothing applied yet, so the request can still be rejected. */
   | { name: 'approved' }
   | { name: 'closed'; outcome: RequestOutcome };
 
@@ -72,7 +74,10 @@ interface Circumstances {
   now: Date;
 }
 
-/** Undefined while it is open and in time, which is all that a judge needs to know. `unused`: its call has yet to be claimed under it. */
+/**
+ * Undefined while the request is open and in time, which is all that a judge needs to know. `unused` says that nothing
+ * has been claimed under it yet.
+ */
 export function stateIfOver(request: Request, now: Date, unused?: boolean): Over | undefined {
   const { outcome } = request;
   if (outcome) return unused ? { name: 'approved' } : { name: 'closed', outcome };

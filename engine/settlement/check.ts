@@ -24,7 +24,10 @@ type Finding =
 
 const LONGEST_PAUSE_MS = 24 * 3_600_000;
 
-/** Half its age, within bounds. The last tenth is by chance, so that the checks of one payment run drift apart. */
+/**
+ * The pause before the next check is half the effect's age, within bounds. Up to a tenth is taken off at random, so
+ * that the checks of one run drift apart.
+ */
 const pauseAt = (ageMs: number): number =>
   Math.max(Math.min(ageMs / 2, LONGEST_PAUSE_MS) * (1 - Math.random() / 10), FIRST_CHECK_MS);
 
@@ -97,7 +100,10 @@ export const checkSettlement =
     return { status: finding.status };
   };
 
-/** The checks that are due, for each task queue. Those whose tool is gone go to the loop's, which says so. */
+/**
+ * The checks that are due, for each task queue. A check whose tool is gone goes to the loop's queue, where it fails and
+ * says why.
+ */
 export async function dueChecks(services: Services, count: number): Promise<CheckInput[]> {
   const { catalog, database, taskQueue } = services;
   const queued = [...catalog.values()].filter(({ queue, settlement }) => queue && settlement);

@@ -36,7 +36,7 @@ type Plan = { next: 'step'; step: Step } | { next: 'end'; problem?: string } | {
 
 const UNDOS_PER_ROUND = 20;
 
-/** A running task is stopped first. Workers do the rest, once nothing of the task is in doubt. */
+/** Asks for an undo, and stops the task if it still runs. Workers do the rest, once nothing of the task is in doubt. */
 export async function requestUndo(database: Database, taskId: string, reason: string, asker: Someone): Promise<Undo> {
   if (!reason.trim() || reason.length > limits.reasonChars)
     throw new CountersignError('invalid_input', `An undo needs a reason, of at most ${limits.reasonChars} characters.`);
@@ -56,15 +56,18 @@ export async function requestUndo(database: Database, taskId: string, reason: st
 }
 
 /**
- * For the failures that the engine itself finds, or that someone has signed. No other stop leads to an undo, so that
- * access to Temporal moves no money.
+ * Stops a task for a failure that the engine finds or that someone has signed, and starts its `onFailure` undo. No
+ * other stop leads to an undo, so that access to Temporal moves no money.
  */
 export async function failTask({ sql, task }: Locked, { agents }: Services, stop: Stop): Promise<void> {
   await stopTask(sql, task.id, stop);
   if (!task.stop && agents.get(task.agent)?.onFailure) await insertUndo(sql, task.id, stop.message);
 }
 
-/** Why the latest step stops the rest. It does not if its effect is no longer applied, however that came about. */
+/**
+ * An undo stops if its latest step has ended and that step's effect is still applied. Says why, or gives undefined if
+ * the undo may go on.
+ */
 async function whyStopped(sql: Sql, { stepId }: Undo, applied: Undoable[]): Promise<string | undefined> {
   const step = stepId === null ? undefined : await findTask(sql, stepId);
   const effect = applied.find(({ key }) => key === step?.undoes);
@@ -73,11 +76,11 @@ async function whyStopped(sql: Sql, { stepId }: Undo, applied: Undoable[]): Prom
   return `${step.id} did not undo ${effect.label}. ${why}`;
 }
 
-/** By the clock and not by a count of rows, which a restore would take back to an ID that Temporal has seen. */
+/** A step's ID comes from the clock. A count of rows would go back in a restore, to an ID that Temporal has seen. */
 const stepIdOf = (tenant: string, key: string, now: Date): string =>
   taskIdOf(tenant, `undo-${key.slice(0, 12)}-${now.getTime()}`);
 
-/** It throws what a person should be told. */
+/** Plans the step that undoes one effect, if its tool has an `undo`. A refusal is thrown, in words for a person. */
 async function planStep(services: Services, undo: Undo, effect: Undoable): Promise<Step | undefined> {
   const { catalog, database } = services;
   const tool = catalog.get(effect.tool);

@@ -59,7 +59,7 @@ interface Verified {
   grant: Grant;
   work: Work;
   scheduledAt: Date | null;
-  /** The envelope that it came in. A firing has none. */
+  /** The envelope that the task came in. A firing has none. */
   sealed?: string;
 }
 
@@ -96,7 +96,7 @@ async function store(services: LoopServices, id: string, verified: Verified): Pr
       removeSubmission(sql, id),
       addTask(sql, { ...grant, id, agent, goal, input, fingerprint, batch, scheduledAt }),
     ]);
-    // Its caller has been told meanwhile that it was not started, and may have sent it again under another ID.
+    // The caller has been told meanwhile that it was not started, and may have sent it again under another ID.
     if (added === 'inserted' && sealed && submission?.envelope !== sealed)
       throw refusal('The submission was withdrawn.');
     if (added === 'revoked') throw revoked(grant.subject);
@@ -136,7 +136,7 @@ async function reportRefusal(
 ): Promise<void> {
   const { message: reason } = error;
   const schedule = await scheduleOf(database.sql, firing);
-  // Its work ran an hour before, and an alarm would invite someone to run it again.
+  // The clocks went back, so this firing's work ran an hour before. An alarm would invite someone to run it again.
   if (schedule && isRepeatedTime(schedule, firing.scheduledAt)) return;
   log.error({ taskId, cause: reason }, "A schedule's firing was refused.");
   const tenant = schedule?.tenant ?? excerpt(tenantOf(taskId));

@@ -45,8 +45,8 @@ export async function parseInput({ agents }: Services, work: Work): Promise<Json
 }
 
 /**
- * Tools outside a caller's scopes are hidden, so a token with none would seem to meet an agent that lacks them.
- * It is refused only where that is surely a mistake: it has no claim for scopes at all, and could use no tool.
+ * Tools outside a caller's scopes are hidden, so with a token that has none, the agent would seem to lack them. The
+ * token is refused only where that is surely a mistake: it has no claim for scopes at all, and could use no tool.
  */
 export function checkScopes({ agents, log }: LoopServices, taskId: string, agent: string, grant: Grant): void {
   if (grant.scopes.length > 0) return;

@@ -7,7 +7,7 @@ import { stopTask, withTask } from '../../store/tasks.js';
 import type { Ended, Unfinished } from '../reports.js';
 import { refTo, type Services } from '../services.js';
 
-/** It counts as a refusal, which leaves its ID free. */
+/** A task that the database has lost ends as a refusal, which leaves its ID free. */
 function unknownTask(taskId: string, error: unknown): Ended {
   if (!(error instanceof CountersignError && error.code === 'not_found')) throw error;
   const message = `${error.message} If it has been restored, run \`countersign recover\`, and start the task again.`;

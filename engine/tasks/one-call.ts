@@ -20,7 +20,7 @@ import { planMandate } from '../mandates/grant.js';
 import { type Services, toolOf } from '../services.js';
 import { refusal } from './caller.js';
 
-/** The row for the call. It throws a refusal for what a model would be told as `forbidden` or `invalid_args`. */
+/** The row for the call. What a model would be told as `forbidden` or `invalid_args` is thrown as a refusal. */
 export async function planOneCall(taskId: string, caller: Identity, tool: Tool, proposed: Json): Promise<NewCall> {
   const { name, effect, fingerprint } = tool;
   const { tenant, subject, scopes } = caller;
@@ -62,7 +62,7 @@ export async function planWork(
   if (asked.kind === 'mandate') {
     const call = await planMandate(services, taskId, caller, input, await clockOf(services.database.sql));
     const { agent, goal } = mandateWork(input as unknown as Bounds);
-    // Its signers read the goal, so no caller may word it.
+    // A mandate's signers read the goal, so no caller may word it.
     if (agent === work.agent && goal === work.goal) return call;
     throw refusal('Ask for a mandate with `countersign mandate create`, or `client.mandate`.');
   }
@@ -71,7 +71,7 @@ export async function planWork(
   throw refusal(`There is no tool "${asked.tool}" with \`direct: true\`.`);
 }
 
-/** In the transaction that adds their tasks. */
+/** Records each task's one call. `sql` must be the transaction that adds the tasks. */
 export async function recordOneCalls(sql: Sql, planned: { taskId: string; call: NewCall }[]): Promise<void> {
   const usage = { ...NO_USAGE, steps: 1, inputTokens: 0, outputTokens: 0, cachedTokens: 0 };
   const turn = { step: 1, content: null, offered: [], note: null, concluding: false, contextFrom: 1, usage };

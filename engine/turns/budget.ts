@@ -4,7 +4,7 @@ import { formatDuration } from '../../protocol/duration.js';
 import type { Usage } from '../../protocol/task.js';
 import type { Transcript } from '../../store/transcript.js';
 
-/** With the last turn's calls in it. They ran in parallel, so the slowest counts. */
+/** The task's working time, with the last turn's calls. They ran in parallel, so only the slowest counts. */
 function workSoFar({ task, calls }: Transcript): number {
   return (
     task.workingMs + calls.reduce((most, call) => (call.step === task.steps ? Math.max(most, call.workingMs) : most), 0)

@@ -37,7 +37,7 @@ function distinct(successes: Success[]): Success[] {
 
 /** Learns from the rows of ended tasks when their tenant next searches, so that no call waits for it or fails by it. */
 export class Learner {
-  /** The most recently used last. */
+  /** By tenant, with the most recently used last. */
   private readonly memories = new Map<string, Memory>();
   private readonly embedderId: string;
 
@@ -53,7 +53,7 @@ export class Learner {
   async historyFor({ id, tenant }: { id: string; tenant: string }, step: number): Promise<History> {
     if (step === 1) await Promise.all([markToLearn(this.sql, id), this.learn(tenant)]);
     const memory = this.memoryOf(tenant);
-    // One at a time, or an older reading could be set over a newer one.
+    // Refreshes run one at a time, or an older reading could be set over a newer one.
     const refresh = (): Promise<void> => this.refresh(tenant, memory);
     memory.refreshed = memory.refreshed.then(refresh, refresh);
     await memory.refreshed;

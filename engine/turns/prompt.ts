@@ -13,10 +13,10 @@ const TWIN =
 
 interface Prompt {
   opening: string;
-  /** Those that the task began with. Like its goal, they are never compacted. */
+  /** The files that the task began with. Like its goal, they are never compacted. */
   files: ModelFile[];
   turns: PastTurn[];
-  /** The step of the first turn in it. */
+  /** The step of the first turn in the prompt. */
   contextFrom: number;
   chars: number;
 }

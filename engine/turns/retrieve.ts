@@ -46,7 +46,7 @@ export const retrieve =
     const searches = last.filter(({ tool, status }) => tool === FIND_TOOLS && status === null);
     const empty = last.flatMap(({ tool, status }) => (status === 'empty' && agent.tools.get(tool)) || []);
     const subGoals = searches.map(({ args }) => String(args?.query));
-    // What is like a tool that found nothing, and serves the same sub-goal.
+    // When a tool has found nothing, the search is for similar tools that serve the same sub-goal.
     const alternatives = empty.map(({ description }) => `${description}\n${standing.query}`);
     const queries = [subGoals, alternatives, [standing.query]].find((list) => list.length > 0) ?? [];
 

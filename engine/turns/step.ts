@@ -34,7 +34,7 @@ async function advance(services: LoopServices, transcript: Transcript, step: num
   const { task, calls } = transcript;
   if (oneCallOf(task.agent)) return void (await endOneCall(services, task.id));
   const agent = services.agents.get(task.agent);
-  // Retried, not failed: during a deploy, another worker may have it.
+  // This error is retried and fails no task, because during a deploy another worker may have the agent.
   if (!agent) throw new Error(`This worker's config has no agent "${task.agent}". Put it back, or cancel the task.`);
 
   const lacksOffer = !task.offer && !allFit(agent, task.scopes);

@@ -30,7 +30,7 @@ async function askOperator(locked: Locked, detail: string): Promise<void> {
     await openRequest(locked, MODEL_NODE, { kind: 'auth_error', detail, policy: RETRY_OR_ABORT });
 }
 
-/** No fault ends a task: it passes, or a person decides. */
+/** No fault of a model ends a task: either the fault passes, or a person decides. */
 async function handleFault(
   { database }: LoopServices,
   { task, now }: Transcript,
@@ -82,7 +82,7 @@ async function record(
   if (!output && !stop && !forOperator) {
     return (await recordTurn(database.sql, taskId, turn)) ? turnReport(services, turn.calls) : undefined;
   }
-  // With the turn, so that a task is never left with a last word and no end.
+  // The end is written in one transaction with the turn, so that a task is never left with a last word and no end.
   return withTask(database, taskId, async (locked) => {
     const { sql, task } = locked;
     if (!(await recordTurn(sql, taskId, turn))) return undefined;

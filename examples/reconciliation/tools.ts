@@ -38,7 +38,7 @@ export const listDifferences = defineTool({
   effect: 'read',
   scopes: ['books:read'],
   input: z.object({}),
-  // While it is pending, a durable timer asks again. No model is called and no worker is held.
+  // While the day is pending, a durable timer asks again. No model is called and no worker is held.
   pollFor: '12h',
   run: async (_, ctx) => (await differences(ctx)) ?? outcome.pending(),
 });

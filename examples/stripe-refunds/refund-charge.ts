@@ -10,7 +10,7 @@ const CURRENCIES = ['eur', 'gbp', 'usd'];
 
 const receipt = ({ id, amount, currency, status }: Stripe.Refund): object => ({ id, amount, currency, status });
 
-/** Stripe has taken it on. The money has gone back, or will. */
+/** Stripe has accepted the refund. The money has gone back, or will. */
 const stands = ({ status }: Stripe.Refund): boolean =>
   ['succeeded', 'pending', 'requires_action'].includes(status ?? '');
 

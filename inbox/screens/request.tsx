@@ -17,10 +17,10 @@ import { VerdictSheet } from './verdict.js';
 const REFRESH_MS = 4000;
 
 interface Standing {
-  /** Undefined once nothing about it can be signed. */
+  /** Undefined once the request takes no more signatures. */
   request?: OpenRequest;
   task?: TaskStatus;
-  /** It has all of its signatures, and can only be rejected. */
+  /** The request has all of its signatures, and can only be rejected. */
   isApproved: boolean;
   verdicts: Verdict[];
   /** Why this person cannot give the first of the other verdicts. */

@@ -29,7 +29,7 @@ interface Snapshot {
   review: Review;
   /** Worked out as each page comes, so that the touch need not wait for them. */
   digests: Map<OpenRequest, string>;
-  /** How many of its tasks were asking when it was read. */
+  /** How many of the run's tasks were asking when the run was read. */
   asking?: number;
 }
 

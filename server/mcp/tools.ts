@@ -60,7 +60,7 @@ export async function listTools({ ask }: Exchange): Promise<Tool[]> {
   return [...direct, ...own];
 }
 
-/** For `.catch`. */
+/** For `.catch`: swallows the errors of one code, and throws any other. */
 const unless =
   (code: ErrorCode) =>
   (error: unknown): undefined => {

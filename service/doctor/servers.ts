@@ -44,7 +44,10 @@ export async function examineTemporal(link: Link, toolQueues: string[]): Promise
   ]);
 }
 
-/** The standby that every commit on Neon waits for. It writes to Neon's storage, and the server's disk is only a cache. */
+/**
+ * The standby that every commit on Neon waits for. That standby writes to Neon's storage, and the server's disk is only
+ * a cache.
+ */
 const NEON_STORAGE = 'walproposer';
 
 export function durability(facts: ServerFacts): Verdict {

@@ -17,20 +17,23 @@ export interface Migrated {
   moved?: { from: string; to: string; runningTasks: number };
 }
 
-/** In the wrong namespace it would find no worker to refuse and no cancellation to copy. */
+/**
+ * Checks the namespace first, since in a wrong one the upgrade would find no worker to refuse and no cancellation to
+ * copy.
+ */
 async function prepareUpgrade(link: Link, to: string, from?: string): Promise<string[]> {
   const placed = from !== undefined || ((await isBound(link.sql)) && (await checkNamespace(link.sql, to)));
   return prepareRestarts(link, placed);
 }
 
-/** Brings both stores up to this release. `from` moves the ledger out of that namespace. It is safe to run twice. */
+/** Brings both stores up to this release, and is safe to run twice. `from` moves the ledger out of that namespace. */
 export async function migrateBoth(link: Link, from?: string): Promise<Migrated> {
   const { namespace: to } = temporalTarget(link.settings);
   const target = requireDatabase(link.settings);
   const oldQueues = (await hasOldWorkflows(link.sql)) && (await prepareUpgrade(link, to, from));
   const migrations = await migrate(target);
   if (from === undefined) await checkNamespace(link.sql, to);
-  // Before a move, because it also shows that the new namespace exists.
+  // The attributes are added before a move, because that also shows that the new namespace exists.
   const searchAttributes = await addSearchAttributes(link);
   await renewSchedules(link);
   const moved = from === undefined ? undefined : { from, to, runningTasks: await moveNamespace(link.sql, from, to) };

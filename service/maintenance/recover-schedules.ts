@@ -14,7 +14,7 @@ export interface ScheduleRecovery {
 
 export async function forgottenSchedules(link: Link): Promise<string[]> {
   const timers = await listTimers(link);
-  // Read second, since a schedule that is being created gets its row first.
+  // The rows are read second, since a schedule that is being created gets its row first.
   const grants = new Map((await findSchedules(link.sql)).map((schedule) => [schedule.id, schedule]));
   const forgotten = timers.filter((timer) => {
     const grant = grants.get(timer.scheduleId);

@@ -1,4 +1,5 @@
-// After the loss of either store: each is brought up to what the other still has. It can be run any number of times.
+// After the loss of either store, each is brought up to what the other still has. Recovery can be run any number of
+// times.
 
 import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
@@ -56,7 +57,10 @@ export interface RecoverOptions {
   keyLost?: boolean;
 }
 
-/** Oldest first. Every run is read, since what the ledger has made after a loss says nothing of what came before. */
+/**
+ * The witness's records that the ledger lacks, oldest first. Every run of the witness is read, since what the ledger
+ * has made after a loss says nothing of what came before.
+ */
 async function lostRecords(
   temporal: Client,
   { settings }: Link,
@@ -166,7 +170,7 @@ export async function recover(link: Link, database: Database, options: RecoverOp
       );
     }
     const { sends, stops, unreadable } = await enterLost(database, lost);
-    // One that was resumed after its pause is paused again in both stores.
+    // A schedule that was resumed after its pause is paused again in both stores.
     for (const stop of stops)
       if (stop.kind === 'schedule' && !stop.deleted)
         await temporal.schedule.getHandle(stop.id).pause().catch(unlessMissing);

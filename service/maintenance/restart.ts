@@ -76,7 +76,7 @@ async function refuseOlderWorkers(temporal: Client, taskQueue: string): Promise<
 export function prepareRestarts({ sql, settings, use }: Link, placed: boolean): Promise<string[]> {
   return use(async (temporal) => {
     const running = await runningTasks(sql);
-    // This reads their memos, so it also finds a payload key that is missing.
+    // Describing the workflows reads their memos, so it also finds a payload key that is missing.
     const workflows = await describeAll(temporal, running);
     if (!placed && running.length > 0 && workflows.length === 0) {
       throw new CountersignError(
@@ -97,7 +97,7 @@ export function prepareRestarts({ sql, settings, use }: Link, placed: boolean): 
 interface Kept {
   /** False for a run that `migrate` has started. */
   old: boolean;
-  /** Of an effect's workflow. */
+  /** Set for an effect's workflow. */
   taskId?: string;
   envelope?: string;
   decisions: unknown[];
@@ -107,7 +107,7 @@ interface Kept {
 /** What only a run's history has. */
 async function keptIn(temporal: Client, { workflowId, runId }: OldRun): Promise<Kept> {
   const [codec] = temporal.options.loadedDataConverter.payloadCodecs;
-  // A missing key throws, because the payload may be a rejection. What is no JSON is none.
+  // A missing key throws, because the payload may be a rejection. A payload that is not JSON cannot be one.
   const firstOf = async (input: { payloads?: Payload[] | null } | null | undefined): Promise<unknown> => {
     const [payload] = (await codec?.decode(input?.payloads ?? [])) ?? [];
     try {
@@ -173,7 +173,7 @@ async function restart(temporal: Client, link: Link, database: Database, run: Ol
     return kept;
   }
 
-  // One that has closed was replaced before a crash, or was terminated on purpose and must stay so.
+  // A run that has closed was replaced before a crash, or was terminated on purpose and must stay so.
   const replacing = (await copy()).old && (await handle.describe()).status.name === 'RUNNING';
   if (replacing && isTask)
     await startTask(temporal, { ...link.settings, taskQueue }, (await findTask(sql, id)) ?? labels, 'afresh');

@@ -38,7 +38,7 @@ export const newFreeze = freeze.extend({
 
 const heldFreeze = freeze.extend({ held: z.int().describe('How many calls wait under it.') });
 
-/** Those over the caller's tenant, which include those over all. */
+/** The freezes over the caller's tenant, including those over every tenant. */
 async function freezesOver({ database: { sql } }: Context, caller: Asker): Promise<(Freeze & { held: number })[]> {
   const own = (await freezesInForce(sql)).filter((each) => reaches(caller, each.tenant ?? undefined));
   return Promise.all(
@@ -131,7 +131,7 @@ export const CONTROL_OPERATIONS = {
         tenant: caller.tenant ?? order.tenant,
         by: caller.subject,
       });
-      // The freeze stands by now, so a failure of these must not read as its own.
+      // The freeze stands by now, so a failure to work out its warnings must not read as a failure to freeze.
       const warnings = await warningsAbout(context, frozen).catch((error: unknown) => [messageOf(error)]);
       const owners = await Promise.all(
         inFlight.map(({ taskId }) => findTask(database.sql, taskId).catch(() => undefined)),

@@ -28,7 +28,7 @@ const entry = z.strictObject({
   amount: z.strictObject(shapes.money.shape).nullable(),
 });
 
-/** Only what would keep a judge from reading the list. The signature and the root are the judge's to check. */
+/** Checks only what would keep a judge from reading the list. The signature and the root are the judge's to check. */
 function checkEntries(entries: ListEntry[]): void {
   if (new Set(entries.map(({ request }) => request)).size < entries.length)
     throw invalid('The list names a request twice.');

@@ -25,7 +25,7 @@ function signInOf({ signIn }: Asker): NonNullable<Caller['signIn']> {
   throw new Denied('insufficient_scope', 'This is for an approver who has signed in with a passkey.');
 }
 
-/** They may always reject or edit, but owe only a verdict that moves the request on, and only one. */
+/** An approver may always reject or edit, but owe only a verdict that moves the request on, and only one. */
 function isOwed(approver: Approver, voted: Voted, now: Date): boolean {
   const { request, votes } = voted;
   if (request.deadline && Date.parse(request.deadline) <= now.getTime()) return false;

@@ -117,7 +117,7 @@ export const LEDGER_OPERATIONS = {
     async run(context, caller, { wait = 0 }, effect) {
       const { database } = context;
       await (await import('../../engine/settlement/check.js')).requestCheck(database, effect.key);
-      // A check that is asked for is due at the start of time, until it has run.
+      // Asking for a check sets its due time to the epoch, where it stays until the check has run.
       const isAskedFor = (watch: { dueAt: Date } | undefined): boolean => watch?.dueAt.getTime() === 0;
       const watch = await pollFor(
         caller,

@@ -58,7 +58,7 @@ async function listingOf(sql: Sql, found: Mandate): Promise<z.input<typeof manda
   };
 }
 
-/** The task that asked for it, which is there before the mandate is. */
+/** The task that asked for a mandate, which exists before the mandate does. */
 async function findAsking(context: Context, caller: Asker, input: { id: string; tenant?: string }): Promise<Found> {
   const found = await findFor(context, caller, input).catch((error: unknown) => {
     if (!(error instanceof CountersignError && error.code === 'not_found')) throw error;
@@ -132,7 +132,7 @@ export const MANDATE_OPERATIONS = {
       const why = excerpt(input.reason.trim(), limits.reasonChars);
       if (!why) throw invalid('"reason": say why the mandate ends. It has not been ended.');
       const by = caller.subject;
-      // The task first: either that stops the grant, or the grant is there to be ended.
+      // The asking task is cancelled first: either that prevents the grant, or the grant is there to be ended.
       await cancel(database, id, { ...CANCELLED, by });
       await database.transaction((sql) => endMandate(sql, id, { cause: 'ended', reason: why, by }));
       return { id, granted: (await findMandates(database.sql, { id, all: true })).length > 0 };

@@ -63,7 +63,7 @@ export interface Voted {
   votes: Vote[];
 }
 
-/** With the signatures that count under today's approvers. `rows` are a page at most. */
+/** Each request, with the signatures that count under today's approvers. `rows` are a page at most. */
 export async function withVotes(sql: Sql, approvers: Approvers, rows: InboxRow[]): Promise<Voted[]> {
   const decisions = groupBy(await countedDecisions(sql, ...rows.map(({ id }) => id)), ({ requestId }) => requestId);
   const voted: Voted[] = [];
@@ -97,7 +97,7 @@ async function deliver(context: Context, caller: Asker, decisions: string[]): Pr
       )
     ).map(({ id }) => id),
   );
-  // One after another, so that they are judged in the order in which they were given.
+  // Decisions are stored one after another, so that they are judged in the order in which they were given.
   const deliveries = await pMap(
     ids,
     (id, index) => (id && known.has(id) ? addDelivery(sql, id, decisions[index] ?? '') : undefined),

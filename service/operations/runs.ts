@@ -32,7 +32,7 @@ interface Filed {
   refused: Refusal[];
 }
 
-/** Only a worker can say whether its caller may have it taken up again. */
+/** An expired line goes to a worker again, since only a worker can say whether this caller may have it taken up. */
 const hasExpired = ({ task }: Found): boolean => task?.error?.code === 'expired';
 
 /** Queues the lines that are new, and seals them with those that may be taken up again. */

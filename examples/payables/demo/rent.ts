@@ -10,7 +10,7 @@ import { row, say } from './terminal.js';
 interface Office {
   client: Client<typeof config>;
   token: string;
-  /** The subject of that token. */
+  /** The subject of `token`. */
   requester: string;
   treasuryKey: string;
   cfoKey: string;

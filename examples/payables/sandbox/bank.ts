@@ -10,7 +10,7 @@ export type Transfer = Instruction & {
 };
 
 export class Bank {
-  /** From every tenant's account, by tenant and idempotency key. */
+  /** The transfers from every tenant's account, by tenant and idempotency key. */
   readonly transfers = new Map<string, Transfer>();
 
   accept(tenant: string, idempotencyKey: string, instruction: Instruction): { transfer: Transfer; isNew: boolean } {
@@ -30,7 +30,7 @@ export class Bank {
     return accepted;
   }
 
-  /** Of a payee's settled transfers, the latest. */
+  /** The latest of a payee's settled transfers. */
   sendBack(payee: string, returnReason: string): Transfer[] {
     const settled = [...this.transfers.values()]
       .filter((each) => each.status === 'settled' && each.payee === payee)
@@ -39,7 +39,7 @@ export class Bank {
     return settled;
   }
 
-  /** As a bank's CSV has it. It covers every account, so a transfer from the wrong tenant would show. */
+  /** The statement as a bank's CSV. Every account is in it, so a transfer from the wrong tenant would show. */
   statement(): string {
     const lines = [...this.transfers.values()].flatMap(({ id, endToEndId, amount, currency, status }) => [
       ...(status === 'accepted' ? [] : [`${id},TRANSFER EREF+${endToEndId.toUpperCase()},${amount},,${currency}`]),

@@ -6,7 +6,7 @@ import { pdfOf } from '../pdf.js';
 export type Vendor = { id: string; name: string; account: string };
 export type PurchaseOrder = { id: string; vendorId: string; amount: string; currency: string; dueAt?: string };
 export type GoodsReceipt = { purchaseOrder: string; amount: string; currency: string };
-/** Its attachment is a PDF, in base64. */
+/** A mail's attachment is a PDF, in base64. */
 export type Message = { id: string; attachment: string };
 export type Fields = Record<string, string>;
 
@@ -39,7 +39,7 @@ interface Payables {
 /** A collection that is not listed here starts empty. */
 export type Records = Payables & Record<string, Fields[]>;
 
-/** It was last paid at another account, and the payment to its new one comes back. */
+/** This vendor was last paid at another account, and the payment to its new one comes back. */
 export const MOVED_VENDOR = 'Brückner Logistik';
 export const OLD_ACCOUNT = 'SANDBOX-0000-0017';
 
