@@ -12,6 +12,9 @@ export interface Loaded<Value> {
 }
 
 export const REFRESH_MS = 10_000;
+/** What is slow to read, such as a long run, is read less often. */
+const REST_PER_LOAD = 20;
+const LONGEST_REST_MS = 60_000;
 
 /** `load` is read once, so a screen that can show another thing takes a `key`. A hidden tab asks for nothing. */
 export function useLoaded<Value>(load: () => Promise<Value>, everyMs?: number): Loaded<Value> {
@@ -26,12 +29,17 @@ export function useLoaded<Value>(load: () => Promise<Value>, everyMs?: number): 
       if (document.hidden) document.addEventListener('visibilitychange', again, { once: true, signal });
       else reload();
     };
+    const began = performance.now();
     load()
       .then(
         (value) => signal.aborted || setState({ value }),
         (error) => signal.aborted || setState(({ value }) => ({ value, error: messageOf(error) })),
       )
-      .then(() => everyMs && setTimeout(again, everyMs));
+      .then(
+        () =>
+          everyMs &&
+          setTimeout(again, Math.min(Math.max(everyMs, REST_PER_LOAD * (performance.now() - began)), LONGEST_REST_MS)),
+      );
     return () => ended.abort();
   }, [round]);
   return { ...state, reload };

@@ -290,3 +290,10 @@ test("the example's AI SDK agent pays with the schema that it was served", async
   expect(await run()).toContain('The call of pay_invoice for 1,250.00 EUR is done.');
   expect(await rows("select task_id from effects where tool = 'pay_invoice'")).toEqual([{ task_id: taskId }]);
 });
+
+test('a waiting request is told with its link in the inbox', () => {
+  const request = { id: 'acme/1#1', policy: { approve: [{ role: 'cfo', quorum: 1 }] }, signatures: [] };
+  const task = { taskId: 'acme/1', status: 'waiting', effects: [], waitingFor: [{ requestId: request.id }] };
+  const { message } = resultOf(task, [request], 'call', 'https://inbox.example.com').structuredContent;
+  expect(message).toContain('https://inbox.example.com/#/requests/acme%2F1%231 ');
+});

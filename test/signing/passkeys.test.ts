@@ -1,12 +1,13 @@
 // Passkeys before the judge, the gate and the auditor, and signing in, on PostgreSQL alone.
 import { expect, test } from 'vitest';
 import { problemsIn } from '../../audit/checks.js';
-import { signDecision } from '../../auth/decision.js';
+import { newApproverKey, standInFor } from '../../auth/approver-keys.js';
+import { signDecision, verifyDecision } from '../../auth/decision.js';
 import { parseApproverList } from '../../cli/signing/approver-list.js';
 import { compileApprovers } from '../../config/people.js';
 import { judgeLists } from '../../engine/requests/lists.js';
 import { decisionOn, decisionOnList, entryOn } from '../../protocol/decision.js';
-import { signWithPasskey } from '../../protocol/passkey.js';
+import { authenticatorOf, signWithPasskey } from '../../protocol/passkey.js';
 import { contextOf } from '../../service/operation.js';
 import { NOBODY, standingOfSignIn } from '../../service/sign-in.js';
 import { readTaskRecord } from '../../store/audit.js';
@@ -49,6 +50,13 @@ test.each([phone, ...others])('a passkey releases a payment, and the audit holds
   expect((await problemsIn(record, pinned([moved]))).join()).toContain(`signed on ${ORIGIN}`);
   record.requests[0].decisions[0].jws = await approval(payment.request, passkey.touch({ flags: 0x01 }));
   expect((await problemsIn(record)).join()).toContain('did not verify its user');
+});
+
+test('the stand-in of dev and the test kit signs like any passkey', async () => {
+  const { standIn, ...key } = standInFor(newApproverKey().privateKey, 'http://localhost:8701');
+  const signers = compileApprovers([{ ...first.entry, ...key }]);
+  const jws = await approval({ id: 'acme/a#1' }, authenticatorOf(standIn));
+  expect(await verifyDecision(jws, signers)).toMatchObject({ signer: { subject: 'first' } });
 });
 
 const target = await worker.start({ id: 'target', eur: '9000.00', to: 'A thief' });
