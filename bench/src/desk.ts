@@ -14,6 +14,8 @@ const run = promisify(execFile);
 export interface Desk extends AsyncDisposable {
   /** It throws unless the command ends with 0. */
   cli(...args: string[]): Promise<string>;
+  /** With these variables in the place of the stack's. */
+  cliWith(env: Record<string, string>, args: string[]): Promise<string>;
   /** Returns the file's path. */
   write(name: string, lines: string[]): Promise<string>;
   /** The approver's key file. */
@@ -24,10 +26,10 @@ export interface Desk extends AsyncDisposable {
 
 export async function openDesk({ stack, approver }: Arena): Promise<Desk> {
   const cwd = await mkdtemp(join(tmpdir(), 'countersign-bench-'));
-  const env = { ...stack.env, COUNTERSIGN_TOKEN: await stack.token() };
+  const direct = { ...stack.env, COUNTERSIGN_TOKEN: await stack.token() };
   let peakCliMb = 0;
 
-  async function cli(...args: string[]): Promise<string> {
+  async function cliWith(env: Record<string, string>, args: string[]): Promise<string> {
     const running = run(process.execPath, [CLI, ...args], { cwd, env, maxBuffer: 2 ** 30 });
     const sampling = setInterval(async () => {
       const status = await readFile(`/proc/${running.child.pid}/status`, 'utf8').catch(() => '');
@@ -41,7 +43,8 @@ export async function openDesk({ stack, approver }: Arena): Promise<Desk> {
   }
 
   return {
-    cli,
+    cli: (...args) => cliWith(direct, args),
+    cliWith,
     write,
     key: await write('key.pem', [approver.key]),
     peakCliMb: () => peakCliMb,

@@ -94,7 +94,13 @@ export async function stageOf(
 let batches = 0;
 
 /** Throws unless the bank has paid each invoice exactly once. */
-export async function paymentRun(arena: Arena, desk: Desk, payer: Payer, payments: number): Promise<PaymentRun> {
+export async function paymentRun(
+  arena: Arena,
+  desk: Desk,
+  payer: Payer,
+  payments: number,
+  untimed: Partial<Record<'whileWaiting' | 'oncePaid', (batch: Batch) => Promise<unknown>>> = {},
+): Promise<PaymentRun> {
   const label = `run-${++batches}`;
   const ids = Array.from({ length: payments }, () => newTask().id);
   const lines = ids.map((id): RunLine => ({ tool: PAY_SIGNED, args: { invoiceId: id }, id }));
@@ -109,6 +115,7 @@ export async function paymentRun(arena: Arena, desk: Desk, payer: Payer, payment
   }
   const prepare = await stage('prepare', () => payer.prepare(batch));
   if ((await arena.standIns.call('unpaid')) !== payments) throw new Error(`${payer.name} paid before the approval.`);
+  await untimed.whileWaiting?.(batch);
   const approve = await stage('approve', () => payer.approve(batch));
   const pay = await stage('pay', () => arena.standIns.call('allPaid'));
   const finish = await stage('finish', () => payer.finish(batch));
@@ -116,6 +123,7 @@ export async function paymentRun(arena: Arena, desk: Desk, payer: Payer, payment
   const paid = (await arena.standIns.call('tally')).payments;
   const wrong = ids.find((id) => paid[id] !== 1);
   if (wrong) throw new Error(`${payer.name} paid ${wrong} ${paid[wrong] ?? 0} times.`);
+  await untimed.oncePaid?.(batch);
   const seconds = prepare.seconds + approve.seconds + pay.seconds;
   return {
     name: payer.name,

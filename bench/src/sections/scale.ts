@@ -1,5 +1,6 @@
 import { only, openDatabase } from '../../../dist/store/database.js';
 import type { Arena } from '../arena.js';
+import { commandTimer, type Timings } from '../commands.js';
 import { type Contestant, enter } from '../contestants/index.js';
 import { openDesk } from '../desk.js';
 import { burst } from '../load.js';
@@ -17,7 +18,7 @@ async function rowsKb({ stack }: Arena): Promise<number> {
   return only(rows).bytes / 1000;
 }
 
-/** Our payment run alone, from its file to its reconciled statement. */
+/** Our payment run alone, from its file to its reconciled statement, and the commands on its ledger. */
 export async function invoices(arena: Arena): Promise<Report> {
   const count = arena.tasks ?? arena.size(10_000, 4);
   await arena.standIns.call('play', {});
@@ -25,7 +26,12 @@ export async function invoices(arena: Arena): Promise<Report> {
   await using ours = await enter(arena, 'countersign', { toolset: 'job' });
   const since = new Date().toISOString();
 
-  const run = await paymentRun(arena, desk, countersignPayer(desk, ours), count);
+  const timer = await commandTimer(arena, desk);
+  const commands: Timings = {};
+  const run = await paymentRun(arena, desk, countersignPayer(desk, ours), count, {
+    whileWaiting: async (batch) => Object.assign(commands, await timer.whileWaiting(batch)),
+    oncePaid: async (batch) => Object.assign(commands, await timer.oncePaid(batch)),
+  });
   const statement = await desk.write('statement.csv', await arena.standIns.call('statement'));
   const reconcile = await stageOf(arena, ours.worker(), count, async () => {
     const { matched, differences } = JSON.parse(await desk.cli('reconcile', statement, '--since', since, '--json'));
@@ -38,10 +44,15 @@ export async function invoices(arena: Arena): Promise<Report> {
   };
   const head = ['Payments', 'Payments a second', 'Peak worker MB', 'Peak CLI MB', 'Rows, KB each'];
   return {
-    figures: { ...run, reconcile, ...sizes },
+    figures: { ...run, reconcile, commands, ...sizes },
     markdown: [
       stagesTable(run, { Reconciling: reconcile }),
       table('What the run took', head, [[count, run.perSecond, ...Object.values(sizes)]]),
+      table(
+        'Commands on that ledger, in ms',
+        ['', 'With DATABASE_URL', 'Through the door'],
+        Object.entries(commands).map(([name, { direct, door }]) => [name, direct, door ?? '']),
+      ),
     ].join('\n\n'),
   };
 }
