@@ -56,6 +56,9 @@ create table run_lines (
 );
 create index run_lines_due on run_lines (run, due_at, number);
 
+-- The sweeper looks for these every second, among the open requests of whole runs.
+create index requests_to_release on requests (checked_at) where outcome is null and kind = 'release';
+
 -- When its line was taken up again, after its approval had expired.
 alter table calls add column renewed_at timestamptz;
 

@@ -1,7 +1,7 @@
 import type { CallRef } from '../protocol/messages.js';
 import { columnsOf, type Database, type Sql } from './database.js';
 import type { OpenCall } from './ending.js';
-import { type Happening, publish, publishAll } from './events.js';
+import { type Happening, publishAll } from './events.js';
 import type { Task } from './tasks.js';
 
 /**
@@ -132,8 +132,12 @@ export function reportStalls(database: Database, afterMs: number, count: number)
             where task_id = tasks.id and due_at <= now() and tallied_at > now() - ${afterMs} * interval '1 ms')
         limit ${count} for no key update skip locked
       ) returning id, progress_at`;
-    for (const { id, progressAt } of stalled) {
-      await publish(sql, id, { type: 'task.stalled', since: progressAt.toISOString() });
-    }
+    const events = stalled.map(
+      ({ id, progressAt }): Happening => ({
+        taskId: id,
+        details: { type: 'task.stalled', since: progressAt.toISOString() },
+      }),
+    );
+    if (events.length > 0) await publishAll(sql, events);
   });
 }

@@ -12,7 +12,7 @@ import type { Services } from '../engine/services.js';
 import { updateGauges } from './gauges.js';
 import { notifyingChores } from './notifier.js';
 import type { Chore } from './serving.js';
-import { afterTheSend, noticingTerminations, sweep, WAKERS } from './sweeper.js';
+import { afterTheSend, noticeStalls, noticingTerminations, sweep, WAKERS } from './sweeper.js';
 
 export function choresOf(services: Services, temporal: Client): Chore[] {
   const { database, host } = services;
@@ -25,6 +25,8 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
   return [
     every(1000, sweep),
     ...WAKERS.map((waker) => every(500, waker)),
+    // Seldom, because the search reads every running task.
+    every(Math.min(Math.max(services.stalledAfterMs / 30, 1000), 60_000), noticeStalls),
     every(1000, afterTheSend),
     every(3000, noticingTerminations()),
     // Often, because a stop that is lost before this has run is lost for good.

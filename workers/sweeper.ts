@@ -159,8 +159,7 @@ export function noticingTerminations(): (services: Services, temporal: Client) =
  * and faster for as long as that finds something.
  */
 export async function sweep(services: Services, temporal: Client): Promise<void> {
-  const { database } = services;
-  const { sql } = database;
+  const { sql } = services.database;
   for (const { taskId, requestId, ...call } of await takeReleases(sql, BATCH_SIZE))
     await lookAfter(services, temporal, taskId, call, requestId);
   for (let routine = 1, rounds = 0; routine > 0 && rounds < MOST_BATCHES; rounds++) {
@@ -172,7 +171,10 @@ export async function sweep(services: Services, temporal: Client): Promise<void>
   for (const orphan of await takeOrphans(sql, BATCH_SIZE)) await lookAfter(services, temporal, orphan.taskId, orphan);
   for (const submission of await takeSubmissionsToCheck(sql, BATCH_SIZE))
     await checkSubmission(services, temporal, submission);
-  await reportStalls(database, services.stalledAfterMs, BATCH_SIZE);
+}
+
+export async function noticeStalls({ database, stalledAfterMs }: Services): Promise<void> {
+  await reportStalls(database, stalledAfterMs, LINES_AT_ONCE);
 }
 
 /** One round of checks runs on a queue at a time, so a slow provider gets no backlog of them. */

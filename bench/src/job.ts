@@ -41,6 +41,9 @@ export const ANSWER = 'Done.';
 export const PAY = 'pay_invoice';
 /** The payment of a run, which takes a signature. No agent has it. */
 export const PAY_SIGNED = 'pay_signed';
+/** The same tool with the default `concurrency`. */
+export const PAY_UNTUNED = 'pay_untuned';
+export const RUN_CONCURRENCY = 128;
 export const MAX_STEPS = 2000;
 export const CATALOG_SIZE = 200;
 

@@ -20,6 +20,8 @@ export interface Batch {
 export interface Payer {
   name: string;
   worker: Child;
+  /** The tool that its lines name. */
+  tool?: string;
   /** Resolves once every payment waits for its approval. */
   prepare(batch: Batch): Promise<unknown>;
   /** Resolves once the approver can leave. */
@@ -103,7 +105,7 @@ export async function paymentRun(
 ): Promise<PaymentRun> {
   const label = `run-${++batches}`;
   const ids = Array.from({ length: payments }, () => newTask().id);
-  const lines = ids.map((id): RunLine => ({ tool: PAY_SIGNED, args: { invoiceId: id }, id }));
+  const lines = ids.map((id): RunLine => ({ tool: payer.tool ?? PAY_SIGNED, args: { invoiceId: id }, id }));
   const texts = lines.map((line) => JSON.stringify(line));
   const batch = { label, lines, file: await desk.write(`${label}.jsonl`, texts) };
   await arena.standIns.call('expect', ids);

@@ -180,9 +180,13 @@ export async function claimAndSend(
     if (ends.every((ended) => 'invoked' in ended && isSuccess(outcomeOf(ended.invoked)))) onAllSucceeded?.();
   });
   const recordEnd = batched(recordEnds);
+  let lingering: Promise<void> | undefined;
   const sending = deliveries.map(async (delivery) => {
     const ended = await delivery;
-    await within(LINGER_MS, () => allEnded).catch(() => {});
+    lingering ??= within(LINGER_MS, () => allEnded).catch(() => {
+      lingering = undefined;
+    });
+    await lingering;
     await recordEnd(ended);
     if ('invoked' in ended) await keepReceipts(ended.job, ended.invoked);
     if ('invoked' in ended && 'error' in ended.invoked)

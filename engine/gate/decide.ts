@@ -9,7 +9,7 @@ import { hasScopes } from '../../tool-registry/catalog.js';
 import { askAboutDoubt, termsOf } from '../calls/doubt.js';
 import { lastApproval, predatesRestore } from '../calls/state.js';
 import { carries } from '../requests/state.js';
-import { type Earlier, excessesOf, frozenBy, holdOn, minorOf } from './holds.js';
+import { type Earlier, excessesOf, frozenBy, holdOn } from './holds.js';
 import { holdersOf, keysInCommon, waitBehindSigned, waitFor, yieldToHolders } from './keys.js';
 import { checkSignatures, type Signed } from './signatures.js';
 import type { Candidate, Ending, Resending, Sending, Snapshot } from './snapshot.js';
@@ -182,8 +182,7 @@ export function decide(snapshot: Snapshot): Verdict[] {
     const verdict = decideOne(after(earlier.claimed, candidate), snapshot, earlier);
     if (verdict.next === 'claim') earlier.claimed.push(candidate);
     const mandateId = verdict.next === 'claim' && verdict.intent?.mandateId;
-    if (mandateId)
-      earlier.underMandates.set(mandateId, (earlier.underMandates.get(mandateId) ?? 0n) + minorOf(candidate));
+    if (mandateId) earlier.underMandates.set(mandateId, (earlier.underMandates.get(mandateId) ?? 0n) + candidate.minor);
     if (verdict.next === 'hold' && verdict.holding.line[0] === 'limit') earlier.held.push(candidate);
     if ('probe' in verdict && verdict.probe) earlier.probed.push(candidate);
     return verdict;

@@ -26,8 +26,6 @@ export interface Earlier {
   underMandates: Map<string, bigint>;
 }
 
-export const minorOf = ({ particulars: { amount } }: Candidate): bigint => (amount ? toMinor(amount) : 0n);
-
 /** Signers saw a date, so a tool that now names an earlier one does not bring it forward. */
 export function dueAtOf(candidate: Candidate<Sending>): Date {
   const signed = Date.parse(lastApproval(candidate)?.body.dueAt ?? '') || 0;
@@ -39,12 +37,12 @@ function sumOf(others: Candidate[], { task, particulars }: Candidate, { limit }:
     other.task.tenant === task.tenant &&
     other.usages.some((usage) => usage.limit === limit) &&
     (!limit.by || samePayee(other.particulars, particulars));
-  return others.filter(counts).reduce((sum, other) => sum + minorOf(other), 0n);
+  return others.filter(counts).reduce((sum, other) => sum + other.minor, 0n);
 }
 
 /** A call under a limit that waits must also leave room for those ahead of it. */
 export function excessesOf(candidate: Candidate<Sending>, earlier: Earlier): Excess[] {
-  const own = minorOf(candidate);
+  const own = candidate.minor;
   // Today's spending says little about the day on which a signed call is due, and must not void its signatures.
   const early = lastApproval(candidate)?.outcome === 'approve' && dueAtOf(candidate) > candidate.now;
   return candidate.usages.flatMap((usage) => {

@@ -80,6 +80,8 @@ export interface MandateUsage {
 export interface Candidate<Wanted extends Wish = Wish> extends Entry<Wanted>, Partial<Obstacles> {
   now: Date;
   particulars: Particulars;
+  /** Its amount in minor units, or 0 if it has none. */
+  minor: bigint;
   /** The other calls that have one of its business keys, in any letter case. */
   sharers: Sharer[];
   /** The latest rejection or release of the very same call, if it has no business key. */
@@ -240,6 +242,7 @@ export async function loadSnapshot(
       ...entry,
       ...obstacles,
       particulars,
+      minor: particulars.amount ? toMinor(particulars.amount) : 0n,
       repeat,
       accounts: records[withAccounts.findIndex(({ key }) => key === call.key)],
       usages,

@@ -14,7 +14,7 @@ import { recover } from '../../service/maintenance/recover.js';
 import { contextOf } from '../../service/operation.js';
 import { standingOfSignIn } from '../../service/sign-in.js';
 import { prune } from '../../store/pruning.js';
-import { afterTheSend, noticingTerminations, sweep, WAKERS } from '../../workers/sweeper.js';
+import { afterTheSend, noticeStalls, noticingTerminations, sweep, WAKERS } from '../../workers/sweeper.js';
 import { checkAnswer, checkFetched, checkInbox, checkJoin, checkRecovered } from './checker.js';
 import { clock, DAY, HOUR, MINUTE } from './clock.js';
 import { DEPLOYS, PEOPLE, REQUESTER } from './config.js';
@@ -31,6 +31,7 @@ export const CHORES = {
   async sweep(services, temporal) {
     await noticingTerminations()(services, temporal);
     await sweep(services, temporal);
+    await noticeStalls(services);
   },
   afterTheSend,
   async review(services) {

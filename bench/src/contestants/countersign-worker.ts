@@ -18,7 +18,9 @@ import {
   MAX_STEPS,
   PAY,
   PAY_SIGNED,
+  PAY_UNTUNED,
   type Payment,
+  RUN_CONCURRENCY,
   read,
   type ToolSpec,
   toolSpecs,
@@ -54,20 +56,22 @@ const reads = specs
 const payTools = (key: Key): ToolDefinition[] =>
   specs.filter(({ name }) => name === PAY).map((spec) => payTool(spec, key));
 
-const paySigned = defineTool({
-  name: PAY_SIGNED,
-  description: 'Pay an invoice as the books have it.',
-  effect: 'destructive',
-  direct: true,
-  input: z.object({ invoiceId: z.string() }),
-  preview: ({ invoiceId }) => getInvoice(invoiceId),
-  businessKey: ({ invoiceId }) => `pay:${invoiceId}`,
-  amount: (_, { preview }) => ({ value: preview.amount, currency: 'EUR' }),
-  payee: (_, { preview }) => preview.payee,
-  recovery: { resendWithin: 'forever' },
-  run: async ({ invoiceId }, { preview, idempotencyKey }) =>
-    outcome.ok(await pay({ invoiceId, amount: preview.amount }, idempotencyKey)),
-});
+const paySigned = (name: string, concurrency?: number): ToolDefinition =>
+  defineTool({
+    name,
+    concurrency,
+    description: 'Pay an invoice as the books have it.',
+    effect: 'destructive',
+    direct: true,
+    input: z.object({ invoiceId: z.string() }),
+    preview: ({ invoiceId }) => getInvoice(invoiceId),
+    businessKey: ({ invoiceId }) => `pay:${invoiceId}`,
+    amount: (_, { preview }) => ({ value: preview.amount, currency: 'EUR' }),
+    payee: (_, { preview }) => preview.payee,
+    recovery: { resendWithin: 'forever' },
+    run: async ({ invoiceId }, { preview, idempotencyKey }) =>
+      outcome.ok(await pay({ invoiceId, amount: preview.amount }, idempotencyKey)),
+  });
 
 type BatchEvent = { type: 'batch.ready' | 'batch.finished'; batch: string };
 
@@ -95,7 +99,7 @@ connection.sendRequest = function (...args): void {
 
 const worker = await createWorker({
   config: {
-    tools: [...reads, ...KEYS.flatMap(payTools), paySigned],
+    tools: [...reads, ...KEYS.flatMap(payTools), paySigned(PAY_SIGNED, RUN_CONCURRENCY), paySigned(PAY_UNTUNED)],
     agents: KEYS.map((key) => ({
       name: key,
       instructions: INSTRUCTIONS,

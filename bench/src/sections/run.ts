@@ -5,6 +5,7 @@ import { type Arena, newTask, until } from '../arena.js';
 import { driveCountersign } from '../contestants/drivers.js';
 import { enter } from '../contestants/index.js';
 import { type Desk, openDesk } from '../desk.js';
+import { PAY_UNTUNED } from '../job.js';
 import { burst, timed } from '../load.js';
 import { countersignPayer, dbosPayer, type Payer, type PaymentRun, paymentRun, stagesTable } from '../payment-run.js';
 import { figure, MB, median, type Report, table } from '../report.js';
@@ -96,6 +97,8 @@ export async function run(arena: Arena): Promise<Report> {
   const payer = countersignPayer(desk, contestant);
   const { small, large } = await smallThenLarge(arena, desk, payer, payments);
   const countersign = { ...large, workerMb: await peakMb(payer) };
+  const asItComes = { ...payer, name: 'Countersign, default concurrency', tool: PAY_UNTUNED };
+  const untuned = await paymentRun(arena, desk, asItComes, payments);
   await burst(arena, contestant, arena.size(8, 2), arena.size(5, 0));
   const single = await paymentRun(arena, desk, await singly(arena, payer), Math.min(SINGLE_CALLS, payments));
   const { quiet, beside } = await neighbour(arena, desk, payer, payments);
@@ -103,9 +106,9 @@ export async function run(arena: Arena): Promise<Report> {
   const smallSigningSeconds = median(small.map(({ stages }) => stages.approve.seconds));
   const spread = (samples: number[]): number[] => [samples.length, median(samples), Math.max(...samples)];
   const neighbours = { quiet: spread(quiet), beside: spread(beside) };
-  const runs: (PaymentRun & { workerMb?: number })[] = [countersign, dbos, single];
+  const runs: (PaymentRun & { workerMb?: number })[] = [countersign, untuned, dbos, single];
   return {
-    figures: { countersign, dbos, single, smallSigningSeconds, neighbours },
+    figures: { countersign, untuned, dbos, single, smallSigningSeconds, neighbours },
     ratios: {
       runVsDbos: countersign.perSecond / dbos.perSecond,
       runVsSingle: countersign.perSecond / single.perSecond,
