@@ -30,6 +30,7 @@ export type { MandateEnding } from './protocol/mandate.js';
 export type { Amount } from './protocol/money.js';
 export { type DecimalMark, readAmount } from './reconcile/amount.js';
 export { type Column, readTable, type Table, type TableRow } from './reconcile/table.js';
+export type { InputSchema, JsonSchema } from './tool-registry/input/validator.js';
 export type { McpResult } from './tool-registry/mcp/result.js';
 export type { HttpHeaders, McpServer, McpToolOptions } from './tool-registry/mcp/server.js';
 export {
@@ -63,8 +64,6 @@ export {
   type HandlerContext,
   type Hook,
   type IdentitySource,
-  type InputSchema,
-  type JsonSchema,
   type MutatingTool,
   type Policy,
   type PreviewOf,

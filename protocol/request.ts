@@ -2,23 +2,10 @@ import type { z } from 'zod';
 import { hashOf } from './hash.js';
 import { isObject } from './json.js';
 import type * as shapes from './shapes.js';
+import type { Verdict } from './statuses.js';
 import { excerpt } from './text.js';
 
-export const REQUEST_KINDS = [
-  'approval',
-  'unknown_outcome',
-  'release',
-  'question',
-  'loop',
-  'auth_error',
-  'budget',
-  'mandate',
-] as const;
-/** An open set: later releases may add kinds. */
-export type RequestKind = (typeof REQUEST_KINDS)[number];
-
-export const VERDICTS = ['approve', 'reject', 'applied', 'not_applied', 'retry', 'abort', 'answer', 'edit'] as const;
-export type Verdict = (typeof VERDICTS)[number];
+export { REQUEST_KINDS, type RequestKind, VERDICTS, type Verdict } from './statuses.js';
 
 /** So many distinct holders of a role. */
 export type Rule = z.output<typeof shapes.rule>;

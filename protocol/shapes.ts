@@ -2,8 +2,18 @@
 // Later releases add fields, and values to the sets that are called open. Workflows import only the types.
 import { z } from 'zod';
 import type { Json, JsonObject } from './json.js';
-import { REQUEST_KINDS, type RequestKind, type Verdict } from './request.js';
-import type { DelayStatus, Hold, LedgerState, ResultStatus, Settlement, TaskErrorCode, TaskState } from './task.js';
+import {
+  type DelayStatus,
+  type Hold,
+  type LedgerState,
+  REQUEST_KINDS,
+  type RequestKind,
+  type ResultStatus,
+  type Settlement,
+  type TaskErrorCode,
+  type TaskState,
+  type Verdict,
+} from './statuses.js';
 
 /** Text to a reader of the document, who must expect new values, and today's values to the compiler. */
 export const oneOf = <Value extends string>(values: string): z.ZodType<Value, Value> =>

@@ -3,22 +3,9 @@ import type { FileRef } from './files.js';
 import type { Json } from './json.js';
 import { keysOf } from './particulars.js';
 import type * as shapes from './shapes.js';
+import type { DelayStatus, Hold, ResultStatus, Settlement, TaskState } from './statuses.js';
 
-/** What the model can be told about a call. Every call gets exactly one. */
-export type ResultStatus =
-  | 'ok'
-  | 'empty'
-  | 'failed'
-  | 'invalid_args'
-  | 'not_offered'
-  | 'forbidden'
-  | 'conflict'
-  | 'rejected'
-  | 'expired'
-  | 'limit_exceeded'
-  | 'loop_detected'
-  | 'edited'
-  | 'cancelled';
+export type { DelayStatus, Hold, LedgerState, ResultStatus, Settlement, TaskErrorCode, TaskState } from './statuses.js';
 
 export interface CallResult {
   status: ResultStatus;
@@ -34,18 +21,8 @@ export interface CallResult {
   settlement?: Settlement;
 }
 
-/** What the bank has made of an effect that it took. */
-export type Settlement = 'pending' | 'settled' | 'returned';
-
-export type LedgerState = 'in_flight' | 'unknown' | 'applied' | 'not_applied' | 'released';
-
 /** A mutating call, as the ledger has it. Only `applied` means that this call changed something. */
 export type Effect = z.output<typeof shapes.effect>;
-
-export type DelayStatus = 'rate_limited' | 'pending' | 'recovering' | 'blocked' | 'model_unavailable';
-
-/** A reason not to send yet. A held call is sent when its hold ends. */
-export type Hold = 'frozen' | 'not_before' | 'limit' | 'breaker';
 
 /** Why a call or a step waits, unless it is for a person. */
 export type Pause = { detail?: string } & (
@@ -67,21 +44,7 @@ export type Usage = z.output<typeof shapes.usage>;
 
 export const NO_USAGE: Usage = { steps: 0, tokens: 0, workingMs: 0 };
 
-/** An open set. A task of one call fails with its result's status. */
-export type TaskErrorCode =
-  | 'refused'
-  | 'aborted'
-  | 'revoked'
-  | 'terminated'
-  | 'forgotten'
-  | 'model_failed'
-  | 'unverified'
-  | 'internal'
-  | Exclude<ResultStatus, 'ok' | 'edited' | 'cancelled'>;
-
 export type TaskError = z.output<typeof shapes.taskError>;
-
-export type TaskState = 'running' | 'waiting' | 'completed' | 'failed' | 'cancelled';
 
 /** `completed` does not mean paid: `effects` says what happened. */
 export interface TaskStatus<Output = Json> extends Omit<z.output<typeof shapes.taskStatus>, 'output'> {

@@ -3,9 +3,14 @@ import type { BatchTally } from '../protocol/events.js';
 import { fromMinor, toMinor } from '../protocol/money.js';
 import { type Database, only, type Sql } from './database.js';
 import { publishForTenant } from './events.js';
-import type { Task } from './tasks.js';
 
-type Member = Pick<Task, 'tenant' | 'batch' | 'scheduledAt'> & Partial<Pick<Task, 'parent'>>;
+/** The fields of a task that place it in a batch. */
+interface Member {
+  tenant: string;
+  batch: string | null;
+  scheduledAt: Date | null;
+  parent?: string | null;
+}
 
 interface Batch {
   tenant: string;

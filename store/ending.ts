@@ -4,11 +4,11 @@ import { excerpt } from '../protocol/text.js';
 import { type Call, finishCall } from './calls.js';
 import { columnsOf, type Database, json, only, type Sql } from './database.js';
 import { type Happening, publish, publishAbout, publishAll } from './events.js';
+import { nudge } from './nudges.js';
 import { voidRequests } from './requests.js';
 import { finishAsApplied } from './settlement.js';
 import { noteStop } from './stops.js';
 import { stopSubmission } from './submissions.js';
-import { nudge } from './sweeping.js';
 import { findTask, type Locked, stopTask, type Task, withTask, workflowOf } from './tasks.js';
 
 export type OpenCall = Pick<Call, 'key' | 'step' | 'tool' | 'label'> & {

@@ -1,5 +1,5 @@
 // Every statement that writes `effects`, which a test holds to. Each runs under its task's lock, and takes its times from
-// the database. What else follows from a change is in `outcomes.ts`, `settlement.ts` and `losses.ts`.
+// the database. What else follows from a change is in `outcomes.ts`, `settlement.ts` and `forgotten.ts`.
 import type { Json, JsonObject } from '../protocol/json.js';
 import { toMinor } from '../protocol/money.js';
 import { normalName } from '../protocol/names.js';

@@ -7,7 +7,7 @@ import { type Duration, parseDuration } from '../protocol/duration.js';
 import { CountersignError } from '../protocol/errors.js';
 import { ageControls } from '../store/ageing.js';
 import { type Database, openDatabase } from '../store/database.js';
-import { hasStarted } from '../store/sweeping.js';
+import { hasStarted } from '../store/nudges.js';
 import { findUndo } from '../store/undos.js';
 import { ageWatches, anyDueBy } from '../store/watches.js';
 import type { Stack } from './stack.js';

@@ -1,6 +1,6 @@
 import type { Duration } from '../protocol/duration.js';
 import type { FileRef, NewFile } from '../protocol/files.js';
-import type { InputSchema } from './tool.js';
+import type { InputSchema } from './input/validator.js';
 
 // A registered symbol, so that a provider's JSON can never pass for an outcome, and a second copy of the library's can.
 const OUTCOME: unique symbol = Symbol.for('countersign.outcome');

@@ -3,14 +3,13 @@ import type { Duration } from '../protocol/duration.js';
 import type { Identity } from '../protocol/identity.js';
 import type { Bounds } from '../protocol/mandate.js';
 import type { Amount } from '../protocol/money.js';
+import type { InputSchema } from './input/validator.js';
 import type { MutationOutcome, Ok, Outcome } from './outcome.js';
 
 export type Awaitable<Value> = Value | PromiseLike<Value>;
 
 export type EffectKind = 'read' | 'write' | 'destructive';
 
-export type JsonSchema = { [keyword: string]: unknown };
-export type InputSchema = z.ZodType | JsonSchema;
 export type ArgsOf<Schema> = Schema extends z.ZodType ? z.output<Schema> : Record<string, unknown>;
 
 /** Where an identity-like field gets its value. `'argument'` leaves it to the model. */

@@ -27,20 +27,10 @@ import { announceBatches } from '../store/batches.js';
 import { childrenToStart, markStarted, wakeParents } from '../store/children.js';
 import { takeOverdueDeliveries } from '../store/deliveries.js';
 import { endTerminated } from '../store/ending.js';
+import { dueNudges, markNudged, type Nudge, nudgeAll } from '../store/nudges.js';
 import { endRun, findRun, gatherNudges, isLost, leaveRun, takeRunsToCheck, tasksOfRun } from '../store/runs.js';
 import { abandonSubmission, removeSubmission, type Submission, takeSubmissionsToCheck } from '../store/submissions.js';
-import {
-  checkSoon,
-  dueNudges,
-  markLost,
-  markNudged,
-  type Nudge,
-  nudgeAll,
-  reportStalls,
-  takeOrphans,
-  takeReleases,
-  takeTasksToCheck,
-} from '../store/sweeping.js';
+import { checkSoon, markLost, reportStalls, takeOrphans, takeReleases, takeTasksToCheck } from '../store/sweeping.js';
 import { findTask, stopTask, type Task } from '../store/tasks.js';
 import { reportOverdue } from '../store/watches.js';
 import { describe, isOpen, newsIn } from '../temporal/inspect.js';

@@ -28,10 +28,10 @@ import {
 import type { Sql } from '../../store/database.js';
 import { publishUnadmitted } from '../../store/events.js';
 import { attachFiles } from '../../store/files.js';
+import { nudge } from '../../store/nudges.js';
 import { closeRequest } from '../../store/requests.js';
 import { addLines, addRun } from '../../store/runs.js';
 import { addRefusal } from '../../store/submissions.js';
-import { nudge } from '../../store/sweeping.js';
 import { addTasks, lockGrant, lockTasks, noteProgress, type Task, withTask } from '../../store/tasks.js';
 import type { Dispatch, Job } from '../calls/invoke.js';
 import { stateOf } from '../calls/state.js';

@@ -2,7 +2,7 @@
 import { particularsOf } from '../../protocol/particulars.js';
 import { type CallRows, loadCalls } from '../../store/call-rows.js';
 import { heldCalls } from '../../store/holds.js';
-import { nudge } from '../../store/sweeping.js';
+import { nudge } from '../../store/nudges.js';
 import { hasScopes } from '../../tool-registry/catalog.js';
 import { policyFor } from '../calls/facts.js';
 import { unusedApproval } from '../calls/state.js';

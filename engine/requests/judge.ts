@@ -19,6 +19,7 @@ import { type Finishing, finishCall, finishCalls } from '../../store/calls.js';
 import type { Sql } from '../../store/database.js';
 import { type CountedDecision, countedDecisions, recordDecisions, recordRefusals } from '../../store/decisions.js';
 import { queuesOf, saveReceipts, type Unjudged, unjudgedOf } from '../../store/deliveries.js';
+import { nudge } from '../../store/nudges.js';
 import { recordApplied, recordNotApplied, recordReleased } from '../../store/outcomes.js';
 import {
   closedAmong,
@@ -28,7 +29,6 @@ import {
   overturnApproval,
   type Request,
 } from '../../store/requests.js';
-import { nudge } from '../../store/sweeping.js';
 import { type Locked, mayAct, withTasks } from '../../store/tasks.js';
 import { compileValue } from '../../tool-registry/input/compile.js';
 import { rejected, unusedApproval } from '../calls/state.js';

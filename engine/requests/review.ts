@@ -2,8 +2,8 @@
 
 import { groupBy } from '../../protocol/groups.js';
 import { countedDecisions } from '../../store/decisions.js';
+import { nudge } from '../../store/nudges.js';
 import { findRequest, pageOfOpenRequests, type Request } from '../../store/requests.js';
-import { nudge } from '../../store/sweeping.js';
 import { withTask } from '../../store/tasks.js';
 import type { Services } from '../services.js';
 import { carryOut } from './judge.js';

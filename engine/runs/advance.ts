@@ -5,6 +5,7 @@ import { CANCELLED, isInDoubt } from '../../protocol/task.js';
 import { type CallRows, loadCalls } from '../../store/call-rows.js';
 import { editOf } from '../../store/calls.js';
 import { only } from '../../store/database.js';
+import { nudgeAll } from '../../store/nudges.js';
 import {
   countFailure,
   findRun,
@@ -14,7 +15,6 @@ import {
   type Run,
   type TakenLine,
 } from '../../store/runs.js';
-import { nudgeAll } from '../../store/sweeping.js';
 import { stopTask } from '../../store/tasks.js';
 import type { Dispatch } from '../calls/invoke.js';
 import { withTool } from '../calls/placement.js';

@@ -12,8 +12,8 @@ import { loadCallRows } from '../../store/call-rows.js';
 import type { NewCall } from '../../store/calls.js';
 import type { Database, Sql } from '../../store/database.js';
 import { interrupt } from '../../store/ending.js';
+import { nudge } from '../../store/nudges.js';
 import { effectsOfTask } from '../../store/status.js';
-import { nudge } from '../../store/sweeping.js';
 import { addTask, findTask, type Locked, type NewTask, stopTask, type Undoing, withTask } from '../../store/tasks.js';
 import {
   appliedEffects,

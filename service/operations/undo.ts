@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { CountersignError } from '../../protocol/errors.js';
 import type { Sql } from '../../store/database.js';
-import { hasStarted } from '../../store/sweeping.js';
+import { hasStarted } from '../../store/nudges.js';
 import { appliedEffects, findUndo } from '../../store/undos.js';
 import { mayRead } from '../caller.js';
 import { operation, pollFor, reason } from '../operation.js';

@@ -14,8 +14,8 @@ import { listEffects } from '../../store/effect-list.js';
 import { endTerminated } from '../../store/ending.js';
 import { freezeForLoss } from '../../store/freezes.js';
 import { markRecovered } from '../../store/losses.js';
+import { dueNudges } from '../../store/nudges.js';
 import { recordApplied } from '../../store/outcomes.js';
-import { dueNudges } from '../../store/sweeping.js';
 import { stopTask, withTask } from '../../store/tasks.js';
 import { first, lost, noting, openWorkbench, payTool, second } from './workbench.js';
 

@@ -3,7 +3,8 @@ import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
 import { judgeDecisions } from '../../engine/requests/judge.js';
 import { revoke } from '../../store/ending.js';
-import { dueNudges, reportStalls } from '../../store/sweeping.js';
+import { dueNudges } from '../../store/nudges.js';
+import { reportStalls } from '../../store/sweeping.js';
 import { lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
 const workbench = await openWorkbench();

@@ -6,13 +6,12 @@ import { byteLength, isObject, type Json, type JsonObject, whyNotJson } from '..
 import { limits } from '../../protocol/limits.js';
 import { allowsType, mapSchema, without } from '../../protocol/schema.js';
 import { excerpt } from '../../protocol/text.js';
-import type { IdentitySource, InputSchema, JsonSchema } from '../tool.js';
+import type { IdentitySource } from '../tool.js';
 import { findForgedKey, hideIdentity, resolveSources, type Sources } from './identity-fields.js';
 import { jsonSchemaValidator } from './json-schema.js';
-import { type Gap, type Pass, prepare } from './prepare.js';
+import { type Pass, prepare } from './prepare.js';
 import { checkReferences } from './schema-tree.js';
-import type { Validator } from './validator.js';
-import { describeIssues } from './validator.js';
+import { describeIssues, type Gap, type InputSchema, type JsonSchema, type Validator } from './validator.js';
 import { zodValidator } from './zod.js';
 
 /** `args` is what is stored, hashed, signed and run. `dropped` has the paths of identity keys that the model sent. */

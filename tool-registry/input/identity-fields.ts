@@ -3,7 +3,8 @@ import type { Identity } from '../../protocol/identity.js';
 import { isObject, type Json, type JsonObject } from '../../protocol/json.js';
 import { allowsType, fieldsOf, mapSchema, nodesOf, objectOf, requiredBy, without } from '../../protocol/schema.js';
 import { excerpt } from '../../protocol/text.js';
-import type { IdentitySource, JsonSchema } from '../tool.js';
+import type { IdentitySource } from '../tool.js';
+import type { JsonSchema } from './validator.js';
 
 /** The source of each identity field, by its plain name. */
 export type Sources = ReadonlyMap<string, IdentitySource>;

@@ -5,10 +5,8 @@ import { CountersignError } from '../../protocol/errors.js';
 import { isObject, type Json, type JsonObject, whyNotJson } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
 import { mapSchema, nodesOf, objectOf, without } from '../../protocol/schema.js';
-import type { Gap } from './prepare.js';
 import { compilePattern } from './schema-tree.js';
-import type { Validator, Verdict } from './validator.js';
-import { describeIssues, type Issue } from './validator.js';
+import { describeIssues, type Gap, type Issue, type Validator, type Verdict } from './validator.js';
 
 const OPTIONS: Options = {
   code: { regExp: Object.assign(compilePattern, { code: '' }) },

@@ -14,7 +14,7 @@ import {
 } from '../../protocol/schema.js';
 import { fillerOf, isIdentityLike, type Sources } from './identity-fields.js';
 import { memberOf, memberSchema, type Shape, shapeOf } from './shape.js';
-import { type Path, pathText } from './validator.js';
+import { type Gap, type Path, pathText } from './validator.js';
 
 // No exponent: "12e3" is as likely a reference as a number.
 const DECODABLE = /^(true|false|-?\d+(\.\d+)?)$|^\s*[[{]/;
@@ -40,15 +40,6 @@ export function coerce(value: Json, schema: Json, root: JsonObject): Json {
   if (typeof value !== 'string' || !DECODABLE.test(value) || allowsType(schema, 'string', root)) return value;
   const decoded = decode(value);
   return allowsType(schema, typeOf(decoded), root) ? decoded : value;
-}
-
-/** An absent property and the default that the schema gives it. */
-export interface Gap {
-  object: JsonObject;
-  key: string;
-  value: Json;
-  /** The default held an identity field, which `value` has filled. */
-  holdsIdentity: boolean;
 }
 
 /** One pass over one value, which collects into `dropped` and `gaps`. */

@@ -1,6 +1,10 @@
+import type { z } from 'zod';
 import type { Json, JsonObject } from '../../protocol/json.js';
 import { excerpt } from '../../protocol/text.js';
-import type { Gap } from './prepare.js';
+
+export type JsonSchema = { [keyword: string]: unknown };
+
+export type InputSchema = z.ZodType | JsonSchema;
 
 export type Path = readonly PropertyKey[];
 
@@ -22,6 +26,15 @@ export function describeIssues(issues: Issue[]): string {
   const lines = new Set(issues.map(({ path, message }) => `${pathText(path) || 'the value'}: ${excerpt(message)}`));
   const rest = lines.size > ISSUES_NAMED ? [`and ${lines.size - ISSUES_NAMED} more`] : [];
   return [...[...lines].slice(0, ISSUES_NAMED), ...rest].join('; ');
+}
+
+/** An absent property and the default that the schema gives it. */
+export interface Gap {
+  object: JsonObject;
+  key: string;
+  value: Json;
+  /** The default held an identity field, which `value` has filled. */
+  holdsIdentity: boolean;
 }
 
 export type Verdict = { output: unknown } | { issues: Issue[] };

@@ -3,9 +3,15 @@ import { CountersignError } from '../../protocol/errors.js';
 import type { Json, JsonObject } from '../../protocol/json.js';
 import { without } from '../../protocol/schema.js';
 import { jsonSchemaValidator } from './json-schema.js';
-import type { Gap } from './prepare.js';
-import type { Validator, Verdict } from './validator.js';
-import { describeIssues, type Issue, type Path, pathText } from './validator.js';
+import {
+  describeIssues,
+  type Gap,
+  type Issue,
+  type Path,
+  pathText,
+  type Validator,
+  type Verdict,
+} from './validator.js';
 
 interface Visited {
   zodSchema: z.core.$ZodTypes;

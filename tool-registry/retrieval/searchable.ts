@@ -1,6 +1,7 @@
 import type { JsonObject } from '../../protocol/json.js';
 import { nodesOf, objectOf } from '../input/schema-tree.js';
-import type { EffectKind, JsonSchema } from '../tool.js';
+import type { JsonSchema } from '../input/validator.js';
+import type { EffectKind } from '../tool.js';
 
 export interface Searchable {
   name: string;
