@@ -1,5 +1,4 @@
-// Temporal has `settleEffect` on record as the workflow's type.
-export { checkSettlements, lookAfterEffect as settleEffect } from './after-the-send.js';
 export { agentTask } from './agent-task.js';
-export { grantSchedule } from './grant-schedule.js';
+// Temporal has `settleEffect` on record as the workflow's type.
+export { checkSettlements, grantSchedule, lookAfterEffect as settleEffect } from './errands.js';
 export { paymentRun } from './payment-run.js';

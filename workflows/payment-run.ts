@@ -17,7 +17,7 @@ import { CANCELLED } from '../protocol/task.js';
 import { codeSpan, shellWord } from '../protocol/text.js';
 import { QUEUE_PATIENCE_MS, unlessUnclaimed } from './activities.js';
 import { showState } from './display.js';
-import { Run } from './run.js';
+import { Execution } from './execution.js';
 
 /** An activity gives up only on rows that a restore has taken away, and the next plan goes by the rows that are there. */
 const PAUSE_AFTER_FAILURE_MS = 1000;
@@ -40,7 +40,7 @@ function show(tally: BatchTally, ended?: Ending): void {
 }
 
 /** Tries the tool's queue. If no worker takes the lines there, the loop's workers note that in their rows. */
-async function advance(execution: Run, { id, tool, numbers, queue }: Stretch): Promise<void> {
+async function advance(execution: Execution, { id, tool, numbers, queue }: Stretch): Promise<void> {
   const input = { run: execution.taskId, tool, numbers };
   const naming = { activityId: id, summary: `${tool}, ${numbers.length} from line ${numbers[0]}` };
   const placing = { taskQueue: queue, scheduleToStartTimeout: QUEUE_PATIENCE_MS };
@@ -49,7 +49,7 @@ async function advance(execution: Run, { id, tool, numbers, queue }: Stretch): P
   await execution.execute('advanceLines', input, naming);
 }
 
-async function carryOut(execution: Run, { part, stretches = [] }: RunPlan): Promise<void> {
+async function carryOut(execution: Execution, { part, stretches = [] }: RunPlan): Promise<void> {
   const summary = `admit the calls from line ${part}`;
   const results = await Promise.allSettled([
     part !== undefined && execution.execute('admitLines', { run: execution.taskId, part }, { summary }),
@@ -60,7 +60,7 @@ async function carryOut(execution: Run, { part, stretches = [] }: RunPlan): Prom
   if (failure) await sleep(PAUSE_AFTER_FAILURE_MS);
 }
 
-async function serve(execution: Run): Promise<RunPlan> {
+async function serve(execution: Execution): Promise<RunPlan> {
   for (;;) {
     // `rechecks` and `stop` are read before the activity, so a change that raced with it is not slept through.
     const { rechecks, stop } = execution;
@@ -79,7 +79,7 @@ async function serve(execution: Run): Promise<RunPlan> {
 
 export async function paymentRun(): Promise<string[]> {
   const { workflowId } = workflowInfo();
-  const execution = new Run(workflowId, tenantPrefixOf(workflowId));
+  const execution = new Execution(workflowId, tenantPrefixOf(workflowId));
   // A cancellation interrupts no activity. It becomes a row, which lets started sends end and stops new ones.
   CancellationScope.current().cancelRequested.catch(() => execution.halt(CANCELLED));
   const { ended, tally } = await CancellationScope.nonCancellable(() => execution.host(() => serve(execution), FORMAT));

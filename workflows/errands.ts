@@ -1,19 +1,21 @@
-import type { CheckInput, EffectInput, Report } from '../protocol/messages.js';
+// The short workflows that run beside tasks and payment runs.
+import { workflowInfo } from '@temporalio/workflow';
+import type { CheckInput, EffectInput, Granted, Refused, Report } from '../protocol/messages.js';
 import { execute } from './activities.js';
-import { Run } from './run.js';
+import { Execution } from './execution.js';
 
 /** Looks after one effect apart from its task: resolves its doubt if the task is gone, or waits for its release to be signed. */
 export async function lookAfterEffect(input: EffectInput): Promise<Report> {
   const { taskId, call, release } = input;
-  const run = new Run(taskId);
+  const execution = new Execution(taskId);
   const work = (): Promise<Report> =>
     release === undefined
-      ? run.finishCall(call)
-      : run.outwait(call.key, `release ${call.label}`, (summary) =>
-          run.execute('awaitRelease', { taskId, requestId: release }, { summary }),
+      ? execution.finishCall(call)
+      : execution.outwait(call.key, `release ${call.label}`, (summary) =>
+          execution.execute('awaitRelease', { taskId, requestId: release }, { summary }),
         );
-  const report = await run.host(work, input);
-  run.display.end({ status: 'completed' });
+  const report = await execution.host(work, input);
+  execution.display.end({ status: 'completed' });
   return report;
 }
 
@@ -30,4 +32,9 @@ export async function checkSettlements({ queue, watches }: CheckInput): Promise<
       ),
     ),
   );
+}
+
+/** Carries a sealed token to a worker, because only a worker can verify one. */
+export function grantSchedule(envelope: string): Promise<Granted | Refused> {
+  return execute('grantSchedule', { taskId: workflowInfo().workflowId, envelope }, { summary: 'verify the caller' });
 }

@@ -26,8 +26,8 @@ import { URGENT } from '../protocol/workflow-options.js';
 import { execute, type Input, type Naming, type Output, QUEUE_PATIENCE_MS, unlessUnclaimed } from './activities.js';
 import { Display } from './display.js';
 
-// A cold worker must replay a run within one workflow task's timeout, on a busy machine too.
-const EVENTS_PER_RUN = 1000;
+// A cold worker must replay an execution within one workflow task's timeout, on a busy machine too.
+const EVENTS_PER_EXECUTION = 1000;
 const MAX_QUEUE_PATIENCE_MS = 120_000;
 const REQUEST_ID = /^[^\0]{1,200}#\d{1,9}$/;
 
@@ -38,7 +38,7 @@ function reportInFailure(error: unknown): Report {
 }
 
 /** One execution of a workflow: its activities, its waits, and the moment at which it continues as new. */
-export class Run {
+export class Execution {
   readonly display = new Display();
   stop: Stop | undefined;
   /**
@@ -212,7 +212,7 @@ export class Run {
   // the rows.
   private get renewable(): boolean {
     const { historyLength, continueAsNewSuggested } = workflowInfo();
-    const long = historyLength > EVENTS_PER_RUN || continueAsNewSuggested;
+    const long = historyLength > EVENTS_PER_EXECUTION || continueAsNewSuggested;
     return long && this.display.begun && this.activitiesRunning === 0 && (!this.stop || this.stopIsInRows);
   }
 }
