@@ -1,6 +1,6 @@
-import type { Command } from 'commander';
+import type { Definition } from './options.js';
 
-type Entry = [name: string, summary: string, load: () => Promise<{ define(command: Command): void }>];
+type Entry = [name: string, summary: string, load: () => Promise<Definition>];
 
 /** In the order of `--help`. Only the command that runs is loaded, with all that it imports. */
 export const COMMANDS: Entry[] = [
@@ -25,10 +25,14 @@ export const COMMANDS: Entry[] = [
   // Requests
   ['pending', 'list the requests that wait for a signature', () => import('./commands/pending.js')],
   ['show', 'print one request in full', () => import('./commands/show.js')],
-  ['approve', 'sign for a request', () => import('./commands/approve.js')],
-  ['reject', 'sign against a request', () => import('./commands/reject.js')],
-  ['edit', "change a call's arguments, for others to approve", () => import('./commands/edit.js')],
-  ['answer', "answer a tool's question", () => import('./commands/answer.js')],
+  ['approve', 'sign for a request', async () => (await import('./commands/verdicts.js')).approve],
+  ['reject', 'sign against a request', async () => (await import('./commands/verdicts.js')).reject],
+  [
+    'edit',
+    "change a call's arguments, for others to approve",
+    async () => (await import('./commands/verdicts.js')).edit,
+  ],
+  ['answer', "answer a tool's question", async () => (await import('./commands/verdicts.js')).answer],
   ['resolve', 'answer unknown outcomes or stuck tasks', () => import('./commands/resolve.js')],
   ['review', 'walk the inbox, or sign a batch', () => import('./commands/review.js')],
 
@@ -37,14 +41,14 @@ export const COMMANDS: Entry[] = [
   [
     'exposure',
     'show the most that could leave in 24 hours with no new signature',
-    () => import('./commands/exposure.js'),
+    async () => (await import('./commands/limits.js')).exposureCommand,
   ],
 
   // Holds
   ['freeze', 'stop every send, or those of a tenant or a tool', () => import('./commands/freeze.js')],
   ['unfreeze', "lift a freeze, with an operator's key", () => import('./commands/unfreeze.js')],
   ['upcoming', 'add up the payments that wait, by day', () => import('./commands/upcoming.js')],
-  ['limits', 'show what each money limit has left', () => import('./commands/limits.js')],
+  ['limits', 'show what each money limit has left', async () => (await import('./commands/limits.js')).limitsCommand],
 
   // Records
   ['effects', 'list the ledger, or check or release an effect', () => import('./commands/effects.js')],

@@ -1,6 +1,11 @@
-import { InvalidArgumentError, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { localUser } from '../config/local-user.js';
 import { parseDuration } from '../protocol/duration.js';
+
+/** Gives a command its arguments, its options and its action. */
+export interface Definition {
+  define(command: Command): void;
+}
 
 /** The error for a command line that cannot be right, whose exit code is 2. */
 export function usageError(message: string): Error {

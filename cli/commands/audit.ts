@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { defineExport } from './audit-export.js';
-import { defineVerify } from './audit-verify.js';
+import { defineExport } from '../audit/export.js';
+import { defineVerify } from '../audit/verify.js';
 
 export function define(command: Command): void {
   defineExport(command.command('export'));

@@ -8,12 +8,11 @@ import { gapsIn, reviewOf, type Task } from '../../protocol/review.js';
 import { excerpt } from '../../protocol/text.js';
 import type { Service } from '../../service/local.js';
 import { withProgress } from '../output.js';
+import { gapLines } from '../tasks/ending.js';
 import { waitsInBrief } from '../tasks/status-text.js';
 import { choose, showList, signChosen, summaryOf } from './many.js';
-import { gapLines } from './not-done.js';
-import { checkBeforeSigning, type Preflight } from './preflight.js';
 import { counted, tally } from './request-table.js';
-import type { SignOptions } from './sign.js';
+import { checkBeforeSigning, type Preflight, type SignOptions } from './sign.js';
 
 export type BatchOptions = Omit<SignOptions, 'key'> & { full?: true };
 

@@ -9,9 +9,8 @@ import { isOfTool, type Selection } from '../selection.js';
 import { AT_ONCE, withService } from '../service.js';
 import { unlockKey } from './key.js';
 import { choose, showList, signChosen, summaryOf } from './many.js';
-import { checkBeforeSigning } from './preflight.js';
 import { wordFor } from './request-view.js';
-import { checkChoice, type SignOptions } from './sign.js';
+import { checkBeforeSigning, checkChoice, type SignOptions } from './sign.js';
 
 export type ResolveOptions = SignOptions & Selection & { kind?: RequestKind };
 

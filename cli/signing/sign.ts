@@ -1,11 +1,13 @@
 import type { KeyObject } from 'node:crypto';
 import type { Command } from 'commander';
+import { keyIdOf } from '../../auth/approver-keys.js';
 import { showRequest } from '../../client/calls.js';
 import { type Decided, decide, receiptOfError } from '../../client/signing.js';
 import type { Choice } from '../../protocol/decision.js';
 import { CountersignError } from '../../protocol/errors.js';
-import { digestOf, type OpenRequest } from '../../protocol/request.js';
+import { digestOf, type OpenRequest, type Verdict } from '../../protocol/request.js';
 import type { Service } from '../../service/local.js';
+import type { Output } from '../../service/table.js';
 import { print } from '../output.js';
 import { withService } from '../service.js';
 import { whyMisfit } from './choice.js';
@@ -18,6 +20,18 @@ export interface SignOptions {
   reason?: string;
   yes?: true;
 }
+
+/** What the service can tell a signer beforehand. */
+export type Preflight = Output<'checkSigning'>;
+
+/** With no verdict, a key can sign a request if it can give any of its verdicts. */
+export const checkBeforeSigning = (
+  service: Service,
+  key: KeyObject,
+  requests: OpenRequest[],
+  verdict?: Verdict,
+): Promise<Preflight> =>
+  service.call('checkSigning', { keyId: keyIdOf(key), verdict, requests: requests.map(({ id }) => id) });
 
 /** `request` must be the very object that was displayed, never one that was read again. */
 async function sign(service: Service, request: OpenRequest, choice: Choice, key: KeyObject): Promise<Decided> {

@@ -7,9 +7,8 @@ import type { JsonObject } from '../../protocol/json.js';
 import { type OpenRequest, type Verdict, verdictsOf } from '../../protocol/request.js';
 import type { Service } from '../../service/local.js';
 import { asChange, asValue, whyMisfit } from './choice.js';
-import { checkBeforeSigning } from './preflight.js';
 import { describeRequest, wordFor } from './request-view.js';
-import { printDecisions, troubleWith, trySign } from './sign.js';
+import { checkBeforeSigning, printDecisions, troubleWith, trySign } from './sign.js';
 import { type Ask, display, withPrompts } from './terminal.js';
 
 // Only these answers may be shortened: "n" must not come to mean "not applied", which frees a business key.

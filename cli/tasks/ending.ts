@@ -1,8 +1,9 @@
 // How `--wait` tells a script what became of its tasks. `completed` does not mean paid.
 
-import { gapsIn, type Task } from '../../protocol/review.js';
-import type { TaskError } from '../../protocol/task.js';
-import { gapLines } from '../signing/not-done.js';
+import { formatMoney } from '../../protocol/money.js';
+import { type Gaps, gapsIn, type Task } from '../../protocol/review.js';
+import { isInDoubt, type TaskError } from '../../protocol/task.js';
+import { keysText } from '../format.js';
 
 const FAILED = 1;
 const NOT_DONE = 3;
@@ -17,6 +18,17 @@ const CALL_RESULTS: (TaskError['code'] | undefined)[] = [
   'expired',
   'limit_exceeded',
 ];
+
+/** What a batch or a task has left undone, in words. */
+export function gapLines(gaps: Gaps): string[] {
+  return [
+    ...gaps.notDone.map(({ taskId, tool, amount, status, ...keyed }) => {
+      const call = [tool, amount && formatMoney(amount), keysText(keyed)].filter(Boolean).join(', ');
+      return `${taskId}: ${call} (${isInDoubt(status) ? 'in doubt' : status.replace('_', ' ')})`;
+    }),
+    ...gaps.tasksNotDone.map(({ taskId, reason }) => `${taskId}: ${reason}`),
+  ];
+}
 
 /** The mutating calls of a task that are not known to be done, in words. */
 export function undoneLines(task: Task): string[] {

@@ -7,7 +7,7 @@ import { openAudit, signAudit } from '../../audit/file.js';
 import { readPrivateKey } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
 import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-keys.js';
-import { parseApproverList } from '../../cli/signing/approver-list.js';
+import { parseApproverList } from '../../cli/audit/approver-list.js';
 import { readTaskRecord } from '../../store/audit.js';
 import { openDatabase } from '../../store/database.js';
 import { prune } from '../../store/pruning.js';

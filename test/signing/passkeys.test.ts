@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { problemsIn } from '../../audit/checks.js';
 import { newApproverKey, standInFor } from '../../auth/approver-keys.js';
 import { signDecision, verifyDecision } from '../../auth/decision.js';
-import { parseApproverList } from '../../cli/signing/approver-list.js';
+import { parseApproverList } from '../../cli/audit/approver-list.js';
 import { compileApprovers } from '../../config/people.js';
 import { judgeLists } from '../../engine/requests/lists.js';
 import { decisionOn, decisionOnList, entryOn } from '../../protocol/decision.js';

@@ -3,10 +3,10 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { withProgress } from '../../cli/output.js';
 import { asChange } from '../../cli/signing/choice.js';
 import { placesIn } from '../../cli/signing/many.js';
-import { gapLines } from '../../cli/signing/not-done.js';
 import { requestTable } from '../../cli/signing/request-table.js';
 import { describeChoice, describeRequest, labelled } from '../../cli/signing/request-view.js';
 import { decisionLines, trySign } from '../../cli/signing/sign.js';
+import { gapLines } from '../../cli/tasks/ending.js';
 import { gapsIn, reviewOf } from '../../protocol/review.js';
 import { people } from './desk.js';
 

@@ -5,8 +5,8 @@ import { openAudit, openManifest } from '../../audit/file.js';
 import { MANIFEST_FILE, type Manifest, type PinnedApprover, TASK_FILE_ENDING } from '../../audit/record.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
-import { problemsOfFiles } from './documents.js';
-import { readBytes } from './files.js';
+import { problemsOfFiles } from '../signing/documents.js';
+import { readBytes } from '../signing/files.js';
 
 export interface CheckedFolder {
   manifest: Manifest;

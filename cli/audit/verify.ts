@@ -12,11 +12,11 @@ import { formatMoney } from '../../protocol/money.js';
 import { describePeriod } from '../../protocol/report.js';
 import { describeFile } from '../../protocol/request-view.js';
 import { note, print } from '../output.js';
-import { parseApproverList } from '../signing/approver-list.js';
-import { type CheckedFolder, checkFolder } from '../signing/audit-folder.js';
 import { problemsOfFiles } from '../signing/documents.js';
 import { readBytes, readText } from '../signing/files.js';
 import { type Field, labelled } from '../signing/request-view.js';
+import { parseApproverList } from './approver-list.js';
+import { type CheckedFolder, checkFolder } from './folder.js';
 
 const PROBLEMS_IN_MESSAGE = 10;
 
