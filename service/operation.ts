@@ -1,6 +1,5 @@
 // What a row of the table of operations is, and the parts that many rows share.
 
-import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { Approvers } from '../auth/quorum.js';
 import { compileApprovers } from '../config/people.js';
@@ -182,21 +181,4 @@ export function tellTemporal(
     .catch((error: Error) =>
       log.warn({ cause: error.message }, 'It is stored, and its workflow hears of it once Temporal answers.'),
     );
-}
-
-const POLL_MS = 100;
-
-/** Reads again until `done` holds, the time is up or the caller has left. */
-export function pollFor<Value>(
-  caller: Asker,
-  ms: number,
-  read: () => Promise<Value>,
-  done: (value: Value) => boolean,
-): Promise<Value> {
-  return caller.waiting(async () => {
-    for (const started = performance.now(); ; await sleep(POLL_MS)) {
-      const value = await read();
-      if (done(value) || performance.now() - started >= ms || caller.left.aborted) return value;
-    }
-  });
 }

@@ -1,3 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Asker } from './caller.js';
+
 const TICK_MS = 10;
 const LONGEST_PAUSE_MS = 320;
 /** A statement is slow when the machine is busy, so the next follows only after so many times its duration. */
@@ -63,4 +66,24 @@ export class Watcher {
       waiter.dueAt = (Math.floor(now / pauseMs) + 1) * pauseMs;
     }
   }
+}
+
+const POLL_MS = 100;
+
+/**
+ * Reads again until `done` holds, the time is up or the caller has left. Each caller has statements of their own, so a
+ * wait that thousands may have open belongs in a `Watcher`.
+ */
+export function pollFor<Value>(
+  caller: Asker,
+  ms: number,
+  read: () => Promise<Value>,
+  done: (value: Value) => boolean,
+): Promise<Value> {
+  return caller.waiting(async () => {
+    for (const started = performance.now(); ; await sleep(POLL_MS)) {
+      const value = await read();
+      if (done(value) || performance.now() - started >= ms || caller.left.aborted) return value;
+    }
+  });
 }

@@ -12,7 +12,8 @@ import type { Services } from '../engine/services.js';
 import { updateGauges } from './gauges.js';
 import { notifyingChores } from './notifier.js';
 import type { Chore } from './serving.js';
-import { afterTheSend, noticeStalls, noticingTerminations, sweep, WAKERS } from './sweeper.js';
+import { afterTheSend, noticeStalls, noticingTerminations, sweep } from './sweeper.js';
+import { WAKERS } from './wakers.js';
 
 export function choresOf(services: Services, temporal: Client): Chore[] {
   const { database, host } = services;

@@ -26,7 +26,7 @@ import { type Line, limitLine } from '../holds/lines.js';
 import { endingOf } from '../mandates/force.js';
 import { type Vote, votesOf } from '../requests/state.js';
 import { type Services, toolOf } from '../services.js';
-import { keysInCommon } from './keys.js';
+import { keysInCommon } from './key-lists.js';
 
 /** A first send, or another after a refusal. With `editedBy`, the call is an edit that has no row yet. */
 export interface Sending {

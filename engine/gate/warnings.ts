@@ -7,7 +7,8 @@ import { keysOf } from '../../protocol/particulars.js';
 import type { RequestBody } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import type { Memory, Rejection, Release, Sharer } from '../../store/business-keys.js';
-import { holds, keysInCommon, nameKeys, placesOfKeys } from './keys.js';
+import { keysInCommon, nameKeys, placesOfKeys } from './key-lists.js';
+import { holds } from './keys.js';
 import type { Candidate } from './snapshot.js';
 
 export interface Warning {

@@ -1,4 +1,4 @@
-// Counts the decisions that have been delivered, and carries out the verdicts that they complete.
+// Counts the decisions that have been delivered. `carry-out.ts` acts on the verdicts that they complete.
 
 import { ALTERED } from '../../auth/decision.js';
 import { grantedBy, hasSigned, whyIneligible, whyOutOfOffice } from '../../auth/quorum.js';
@@ -15,26 +15,16 @@ import {
 } from '../../protocol/request.js';
 import { excerpt } from '../../protocol/text.js';
 import { loadCalls } from '../../store/call-rows.js';
-import { type Finishing, finishCall, finishCalls } from '../../store/calls.js';
 import type { Sql } from '../../store/database.js';
 import { type CountedDecision, countedDecisions, recordDecisions, recordRefusals } from '../../store/decisions.js';
 import { queuesOf, saveReceipts, type Unjudged, unjudgedOf } from '../../store/deliveries.js';
 import { nudge } from '../../store/nudges.js';
-import { recordApplied, recordNotApplied, recordReleased } from '../../store/outcomes.js';
-import {
-  closedAmong,
-  closeRequest,
-  closeRequests,
-  findRequests,
-  overturnApproval,
-  type Request,
-} from '../../store/requests.js';
+import { closedAmong, findRequests, type Request } from '../../store/requests.js';
 import { type Locked, mayAct, withTasks } from '../../store/tasks.js';
 import { compileValue } from '../../tool-registry/input/compile.js';
-import { rejected, unusedApproval } from '../calls/state.js';
-import { grantMandate } from '../mandates/grant.js';
+import { unusedApproval } from '../calls/state.js';
 import type { Services } from '../services.js';
-import { failTask } from '../settlement/undo.js';
+import { type Carried, carryOut } from './carry-out.js';
 import { type Edit, planEdit, prepareEdit } from './edit.js';
 import { evidenceOf, type Signed } from './evidence.js';
 import { carries, type Over, signersOf, stateIfOver, type Vote, votesOf } from './state.js';
@@ -97,73 +87,6 @@ async function whyNotCounted(
   if (verdict === 'edit') return whyNotEditable(body, decision.set);
   const answer = verdict === 'answer' ? await compileValue(body.answer ?? {}).parse(decision.result) : undefined;
   return answer && !answer.ok ? `The answer does not fit the question: ${answer.problem}` : undefined;
-}
-
-interface Carried {
-  locked: Locked;
-  request: Request;
-  vote: Vote;
-}
-
-/** The result that a verdict gives its call at once. */
-function resultOf({ request: { kind, topic }, vote: { decision } }: Carried): Finishing[] {
-  const { verdict, reason, result = null } = decision;
-  if (verdict === 'answer') return [{ key: topic, result: { status: 'ok', data: result } }];
-  return verdict === 'reject' && kind !== 'release' ? [{ key: topic, result: rejected(reason) }] : [];
-}
-
-/** What a verdict changes beyond its request and its call. */
-async function changeLedger(
-  services: Services,
-  { locked, request, vote: { signer, decision } }: Carried,
-): Promise<void> {
-  const { kind, topic, body } = request;
-  const { verdict, reason, result = null } = decision;
-  const attempt = { key: topic, fence: body.fence ?? 0 };
-  const because = reason ? `: ${excerpt(reason)}` : '.';
-  switch (verdict) {
-    case 'approve':
-      if (body.mandate) return grantMandate(locked, request, body.mandate);
-      // A call's approval changes nothing yet, and neither does a retry: the claim checks each again.
-      return kind === 'release' ? recordReleased(locked, topic, reason) : undefined;
-    case 'retry':
-    case 'edit':
-    case 'reject':
-    case 'answer':
-      return;
-    case 'applied':
-      return recordApplied(locked, attempt, 'person', { status: 'ok', data: result });
-    case 'not_applied':
-      return recordNotApplied(
-        locked,
-        attempt,
-        'person',
-        `${signer.name} confirmed that this was not carried out${because}`,
-      );
-    case 'abort':
-      return failTask(locked, services, { code: 'aborted', message: `${signer.name} aborted the task${because}` });
-  }
-}
-
-async function overturn({ locked, request, vote: { decision } }: Carried): Promise<void> {
-  await finishCall(locked.sql, request.topic, rejected(decision.reason));
-  await overturnApproval(locked, request, decision.reason);
-  await closeRequest(locked, request.topic, { outcome: 'void', unannounced: true });
-}
-
-/** Closes requests, and makes the changes that their verdicts make at once. */
-export async function carryOut(sql: Sql, services: Services, all: Carried[]): Promise<void> {
-  const open = all.filter(({ request }) => request.outcome === null);
-  const closings = open.map(({ locked: { task }, request: { topic }, vote: { decision } }) => ({
-    task,
-    topic,
-    outcome: decision.verdict,
-    reason: decision.reason,
-  }));
-  const results = open.flatMap(resultOf);
-  if (closings.length > 0) await closeRequests(sql, closings);
-  if (results.length > 0) await finishCalls(sql, results);
-  for (const each of all) await (each.request.outcome === null ? changeLedger(services, each) : overturn(each));
 }
 
 /** A decision whose signature is good, with the rows that it is judged by. */

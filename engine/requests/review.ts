@@ -6,7 +6,7 @@ import { nudge } from '../../store/nudges.js';
 import { findRequest, pageOfOpenRequests, type Request } from '../../store/requests.js';
 import { withTask } from '../../store/tasks.js';
 import type { Services } from '../services.js';
-import { carryOut } from './judge.js';
+import { carryOut } from './carry-out.js';
 import { noticeOf, requestStateOf, votesOf } from './state.js';
 
 const PAGE_SIZE = 1000;

@@ -11,9 +11,8 @@ import { type LoopServices, refTo } from '../services.js';
 import { endOneCall } from '../tasks/one-call.js';
 import { spentBudget } from './budget.js';
 import { allFit } from './offer.js';
-import { turnReport } from './report.js';
 import { retrieve } from './retrieve.js';
-import { takeTurn } from './turn.js';
+import { takeTurn, turnReport } from './turn.js';
 
 /** What the rows already say about a step. After a retry or a reset, the model's recorded decision stands. */
 async function recorded(services: LoopServices, transcript: Transcript, step: number): Promise<TurnReport | undefined> {

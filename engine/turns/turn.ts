@@ -1,29 +1,44 @@
 import type { Agent } from '../../config/agents.js';
 import type { Fault } from '../../models/types.js';
+import { FIND_TOOLS } from '../../protocol/built-ins.js';
 import { within } from '../../protocol/deadline.js';
 import { backoff } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
 import { MODEL_NODE } from '../../protocol/ids.js';
 import type { Stop } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
+import { effectOf, type NewCall } from '../../store/calls.js';
 import { completeTask } from '../../store/ending.js';
 import { openRequest } from '../../store/requests.js';
 import { effectsOfTask, statusOf } from '../../store/status.js';
 import { delayTask, type Locked, mayAct, type Task, withTask } from '../../store/tasks.js';
 import { type NewTurn, recordLostReply, recordTurn, type Transcript } from '../../store/transcript.js';
 import { toolMessage } from '../calls/setbacks.js';
-import type { TurnReport } from '../reports.js';
+import type { Turn, TurnReport } from '../reports.js';
 import { RETRY_OR_ABORT } from '../requests/report.js';
-import type { LoopServices } from '../services.js';
+import { type LoopServices, refTo, type Services } from '../services.js';
 import { failTask } from '../settlement/undo.js';
 import { askModel } from './ask-model.js';
 import { usageAfter } from './budget.js';
 import { toolsFor } from './offer.js';
 import { type Reading, readReply } from './reading.js';
-import { turnReport } from './report.js';
 
 const MAX_BACKOFF_MS = 60_000;
 const VERIFY_TIMEOUT_MS = 30_000;
+
+/** A recorded turn as the workflow needs it. Identical calls become one. */
+export function turnReport(services: Services, rows: NewCall[]): Turn {
+  const calls = [...new Map(rows.map((call) => [call.key, call])).values()];
+  const refused = calls
+    .filter(({ mutating, dispatched }) => mutating && !dispatched)
+    .map((call) => effectOf({ ...call, businessKey: null, amount: null, replayed: false }, null));
+  return {
+    status: 'proposed',
+    calls: calls.filter(({ dispatched }) => dispatched).map((call) => refTo(services, call)),
+    ...(refused.length > 0 && { refused }),
+    ...(calls.some(({ tool, args, looping }) => tool === FIND_TOOLS && args && !looping) && { retrieve: true }),
+  };
+}
 
 async function askOperator(locked: Locked, detail: string): Promise<void> {
   if (mayAct(locked.task))

@@ -15,13 +15,13 @@ import {
   operation,
   PAGING,
   pageOf,
-  pollFor,
   readPage,
   reason,
   scopeOf,
   text,
   waitMs,
 } from '../operation.js';
+import { pollFor } from '../watcher.js';
 
 export const ledgerEntry = z.object({
   key: z.string(),

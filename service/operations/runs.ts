@@ -14,9 +14,10 @@ import type { Sql } from '../../store/database.js';
 import { addPart, addRun, lockRuns, type NewRun } from '../../store/runs.js';
 import { addSubmissions, refusedInBatch } from '../../store/submissions.js';
 import { type Asker, reaches } from '../caller.js';
-import { type Context, invalid, operation, pollFor, tenant, text, waitMs } from '../operation.js';
+import { type Context, invalid, operation, tenant, text, waitMs } from '../operation.js';
 import { type Found, findTasksOrSubmissions, readStatuses } from '../status.js';
 import { ADMISSION_DEADLINE_MS, checkRepeat, restartLost, sealFor, tenantOfCaller, tokenOf } from '../submit.js';
+import { pollFor } from '../watcher.js';
 
 const LINES_PER_PART = 1000;
 /** So many lines count as one request against a caller's rate. */

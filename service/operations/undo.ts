@@ -4,8 +4,9 @@ import type { Sql } from '../../store/database.js';
 import { hasStarted } from '../../store/nudges.js';
 import { appliedEffects, findUndo } from '../../store/undos.js';
 import { mayRead } from '../caller.js';
-import { operation, pollFor, reason } from '../operation.js';
+import { operation, reason } from '../operation.js';
 import { findFor } from '../status.js';
+import { pollFor } from '../watcher.js';
 import { aboutTask } from './tasks.js';
 
 const UNDO_BEGINS_WITHIN_MS = 8000;

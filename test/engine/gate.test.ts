@@ -2,7 +2,7 @@ import { outcome, z } from 'countersign';
 import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { problemsIn } from '../../audit/checks.js';
 import { factsOf } from '../../engine/calls/facts.js';
-import { keysInCommon } from '../../engine/gate/keys.js';
+import { keysInCommon } from '../../engine/gate/key-lists.js';
 import { endUnsent, passGate } from '../../engine/gate/pass.js';
 import { reviewHeldCalls } from '../../engine/gate/review.js';
 import { rowFor } from '../../engine/turns/proposals.js';
