@@ -554,8 +554,12 @@ function checkLines({ before, rows, events }) {
 }
 
 /** Whatever its type, an event about a payment says whom it pays, how much, and in which batch. */
-function checkEventFacts({ before, rows, events }) {
+function checkEventFacts(world) {
+  const { rows, events } = world;
   const factsOf = ({ amount, payee }) => [amount?.value, amount?.currency, payee].join();
+  // A call's facts may change between an event and its delivery.
+  world.callsAsTheyWere ??= new Map();
+  for (const call of rows.calls) world.callsAsTheyWere.set(`${call.key} ${factsOf(call)}`, call);
   for (const event of events.filter(({ factsChecked }) => !factsChecked)) {
     event.factsChecked = true;
     const task = rows.tasks.find(({ id }) => id === event.taskId);
@@ -563,14 +567,17 @@ function checkEventFacts({ before, rows, events }) {
     must(event.batch === task.batch, 'an event lacks its batch', `${event.type} of ${task.id}`);
     const direct = task.agent.startsWith('call:');
     for (const about of [event, ...(event.left ?? [])]) {
-      // A move may change a call's facts after it has raised the event.
       const sources = about.request
         ? rows.requests.filter(({ id }) => id === about.request.id).map(({ body }) => body)
-        : [...before.calls, ...rows.calls].filter((call) =>
+        : [...world.callsAsTheyWere.values()].filter((call) =>
             about.key ? call.key === about.key : direct && call.taskId === task.id,
           );
       const carried = sources.length === 0 || sources.some((source) => factsOf(source) === factsOf(about));
-      must(carried, 'an event lacks the amount or payee of its payment', `${event.type} of ${task.id}`);
+      must(
+        carried,
+        'an event lacks the amount or payee of its payment',
+        `${event.type} of ${task.id} has ${factsOf(about)}, and not ${sources.map(factsOf).join(' or ')}`,
+      );
     }
   }
 }
@@ -657,6 +664,8 @@ export function checkMove(world) {
     checkOnce(world, payment);
     checkExposure(world, payment);
   }
+  if (world.behind || world.restoredAt !== world.checkedRestore)
+    for (const event of world.events) event.factsChecked = true;
   // Until `recover` has run, only what reaches the bank is promised.
   if (world.behind) return;
   if (world.restoredAt !== world.checkedRestore) {
