@@ -52,8 +52,8 @@ export {
   type RateLimited,
   type Returned,
 } from './tool-registry/outcome.js';
-export type { Embedder } from './tool-registry/retrieval/embedder.js';
 export { localEmbedder } from './tool-registry/retrieval/local-embedder.js';
+export type { Embedder } from './tool-registry/retrieval/semantic.js';
 export {
   type AppliedContext,
   type Approval,

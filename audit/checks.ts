@@ -2,10 +2,10 @@
 // together, which they would not after an edit in the database.
 
 import { decides, whyCannotLift, whyIneligible } from '../auth/quorum.js';
-import { canonicalJson } from '../protocol/hash.js';
+import { canonicalJson, hashOf } from '../protocol/hash.js';
+import { editKey, stepKey } from '../protocol/ids.js';
 import { isObject } from '../protocol/json.js';
-import { describeRules, OPERATOR, rulesFor } from '../protocol/request.js';
-import { editProblems, keyFits } from './edits.js';
+import { covers, describeRules, OPERATOR, rulesFor } from '../protocol/request.js';
 import { type Granted, whyUncovered } from './mandates.js';
 import {
   APPROVED_FIELDS,
@@ -17,6 +17,35 @@ import {
   type PinnedApprover,
 } from './record.js';
 import { type Vote, voteOf } from './votes.js';
+
+function keyFits({ task, requests, edits = [] }: AuditRecord, effect: AuditedEffect): boolean {
+  const { key, tool, step, args } = effect;
+  const old = edits.find((edit) => edit.key === key)?.edits;
+  if (old === undefined) return key === stepKey(task.id, tool, step, hashOf(args));
+  const edited = requests.some(({ topic, outcome }) => topic === old && outcome === 'edit');
+  return edited && key === editKey(old, hashOf(args));
+}
+
+/** For a request that was decided by `vote`, an edit. */
+function editProblems(record: AuditRecord, { topic, body }: AuditedRequest, { signer, set }: Vote): string[] {
+  const edit = record.edits?.find(({ edits }) => edits === topic);
+  const next = record.requests.filter((other) => other.topic === edit?.key && other.body.kind === 'approval');
+  if (!edit || next.length === 0) return ['It was edited, and no request took its place.'];
+  const editors = [...(body.editors ?? []), signer.subject];
+  const signed = { ...(isObject(edit.proposedBefore) && edit.proposedBefore), ...set };
+  return [
+    Object.keys(set ?? {}).every((field) => body.editable?.includes(field)) ? [] : 'Its edit sets a fixed field.',
+    canonicalJson(edit.proposed) === canonicalJson(signed) ? [] : 'The new call is not what its editor signed.',
+    ...next.flatMap(({ body: { id, args, tool, businessKey, businessKeys, policy, editors: named } }) => [
+      edit.key === editKey(topic, hashOf(args)) && tool === body.tool ? [] : `${id} is not for the edited call.`,
+      businessKey === body.businessKey && String(businessKeys) === String(body.businessKeys)
+        ? []
+        : `${id} has another business key.`,
+      editors.every((editor) => named?.includes(editor)) ? [] : `${id} does not name all of its editors.`,
+      covers(policy.approve ?? [], body.policy.approve ?? []) ? [] : `${id} takes fewer signers than this did.`,
+    ]),
+  ].flat();
+}
 
 const decidingVote = ({ outcome }: AuditedRequest, votes: Vote[]): Vote | undefined =>
   votes.findLast(({ verdict }) => verdict === outcome);

@@ -4,7 +4,6 @@ import { Cron, CronPattern } from 'croner';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import type { Calendar } from '../protocol/schedule.js';
 import { excerpt } from '../protocol/text.js';
-import { clockChanges } from './clock-changes.js';
 
 const OPTIONS = { mode: '5-or-6-parts' } as const;
 /** Every `migrate` counts them anew, which also takes in a country's change of rules. */
@@ -56,6 +55,39 @@ export function nextFiring(calendar: Calendar, after: Date): Date | null {
 /** The second time that the clocks show a firing's time, on the day that they go back. */
 export function isRepeatedTime(calendar: Calendar, time: Date): boolean {
   return cronOf(calendar).match(time) && !isOnCalendar(calendar, time);
+}
+
+const MINUTE_MS = 60_000;
+/** No zone changes its clocks twice in a week. */
+const WEEK_MINUTES = 7 * 24 * 60;
+
+interface ClockChange {
+  atMs: number;
+  /** How far the clocks move, in either direction. */
+  byMs: number;
+}
+
+/** Each time that a zone's clocks go forward or back, in order. */
+function* clockChanges(timeZone: string, from: Date, years: number): Generator<ClockChange> {
+  // Swedish writes a time as ISO 8601 does.
+  const clock = new Intl.DateTimeFormat('sv-SE', { timeZone, dateStyle: 'short', timeStyle: 'short' });
+  const offsetAt = (minute: number): number => Date.parse(`${clock.format(minute * MINUTE_MS)}Z`) - minute * MINUTE_MS;
+
+  // From a day back, since the hour that repeats comes after its change.
+  const first = Math.floor(from.getTime() / MINUTE_MS) - 24 * 60;
+  for (let week = 0; week < years * 53; week++) {
+    let before = first + week * WEEK_MINUTES;
+    let after = before + WEEK_MINUTES;
+    const offset = offsetAt(before);
+    const byMs = Math.abs(offsetAt(after) - offset);
+    if (byMs === 0) continue;
+    while (after - before > 1) {
+      const middle = Math.floor((before + after) / 2);
+      if (offsetAt(middle) === offset) before = middle;
+      else after = middle;
+    }
+    yield { atMs: after * MINUTE_MS, byMs };
+  }
 }
 
 /**

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { localUser } from '../config/local-user.js';
+import { localUser } from '../config/settings.js';
 import { parseDuration } from '../protocol/duration.js';
 
 /** Gives a command its arguments, its options and its action. */

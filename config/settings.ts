@@ -1,4 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs';
+import { hostname, userInfo } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseEnv } from 'node:util';
 import { CountersignError } from '../protocol/errors.js';
@@ -72,4 +73,14 @@ export function requireDatabase({ database, url }: Settings): DatabaseTarget {
     'invalid_config',
     'DATABASE_URL is not set. Set it, or run this beside `countersign dev`.',
   );
+}
+
+/** Whom a command puts on record when it is given no name. Nothing verifies it. */
+export function localUser(): string {
+  try {
+    return `${userInfo().username}@${hostname()}`;
+  } catch {
+    // A container may run under an ID that has no name.
+    return `uid ${process.getuid?.()}@${hostname()}`;
+  }
 }

@@ -9,9 +9,8 @@ import type { Embedder } from '../tool-registry/retrieval/retriever.js';
 import { type Agent, compileAgent } from './agents.js';
 import type { Config } from './define.js';
 import { compileHooks, type Hook, hookList } from './hooks.js';
-import { checkIdentity } from './identity.js';
 import { checkControls, compileLimit, idlePatterns } from './limits.js';
-import { compileApprovers, inboxShape, unmeetablePolicies } from './people.js';
+import { checkIdentity, compileApprovers, inboxShape, unmeetablePolicies } from './people.js';
 
 /** A config that has been checked, with its MCP servers connected. */
 export interface Setup {

@@ -5,8 +5,16 @@ import { join } from 'node:path';
 import pg from 'pg';
 import { type Account, findPostgres } from './find-postgres.js';
 import { run } from './install.js';
-import { choosePort, LOOPBACK } from './ports.js';
-import { endServer, type Launch, type LocalService, runSetup, type StartContext, startServer } from './server.js';
+import {
+  choosePort,
+  endServer,
+  type Launch,
+  LOOPBACK,
+  type LocalService,
+  runSetup,
+  type StartContext,
+  startServer,
+} from './server.js';
 
 const SETTINGS = [`listen_addresses=${LOOPBACK}`, 'unix_socket_directories=', 'max_connections=300', 'fsync=on'];
 const UNFINISHED = 'postgres-unfinished.';

@@ -1,8 +1,10 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
-import { closeSync, openSync, readFileSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import getPort, { clearLockedPorts } from 'get-port';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { addClaim, type Claim, claimsOf } from './claim.js';
 import { causeOf } from './install.js';
@@ -50,6 +52,22 @@ const POLL_MS = 50;
  * `kill -9` included. The watcher stays in the program's process group, which keeps the PID from being reused.
  */
 const TETHER = 'exec 4<&0 </dev/null; (read -r _ <&4; kill -INT $$ 2>/dev/null) & exec "$@" 4<&-';
+
+export const LOOPBACK = '127.0.0.1';
+
+/** Below the range given to outgoing connections, one of which could take the port during a restart. */
+const randomPort = (): number => randomInt(15_000, 32_768);
+
+/** The last run's port if it is still free, so that other terminals and workers keep their addresses. */
+export async function choosePort(dataDir: string, name: string): Promise<number> {
+  const file = join(dataDir, `${name}.port`);
+  const previous = existsSync(file) ? Number(readFileSync(file, 'utf8')) : 0;
+  // get-port would otherwise withhold a port that this process used a moment ago.
+  clearLockedPorts();
+  const port = await getPort({ host: LOOPBACK, port: [previous || randomPort(), randomPort(), randomPort()] });
+  writeFileSync(file, String(port));
+  return port;
+}
 
 export async function startServer(server: Server): Promise<LocalService> {
   const start = async (): Promise<void> => {

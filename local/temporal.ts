@@ -5,8 +5,7 @@ import { join } from 'node:path';
 import { Connection } from '@temporalio/client';
 import { CountersignError } from '../protocol/errors.js';
 import { causeOf, condaBinDir, onPath, run, userCacheDir } from './install.js';
-import { choosePort, LOOPBACK } from './ports.js';
-import { endServer, type LocalService, type StartContext, startServer } from './server.js';
+import { choosePort, endServer, LOOPBACK, type LocalService, type StartContext, startServer } from './server.js';
 
 const CLI_VERSION = '1.7.0';
 

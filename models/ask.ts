@@ -1,5 +1,5 @@
 import type { LanguageModelV3, LanguageModelV3CallOptions } from '@ai-sdk/provider';
-import { within } from '../protocol/deadline.js';
+import { within } from '../protocol/bounded.js';
 import { byteLength } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import { excerpt } from '../protocol/text.js';

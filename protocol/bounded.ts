@@ -1,3 +1,30 @@
+// Bounds on the time and the memory that another party's answer can take.
+
+/**
+ * Rejects after `ms`, or when `outer` aborts, whether or not the work heeds its signal.
+ * `AbortSignal.timeout` would keep finished work in memory until it fired, and `AbortSignal.any` while it had a listener.
+ */
+export async function within<Value>(
+  ms: number,
+  work: (signal: AbortSignal) => Value | PromiseLike<Value>,
+  outer?: AbortSignal,
+): Promise<Value> {
+  outer?.throwIfAborted();
+  const controller = new AbortController();
+  const { signal } = controller;
+  const aborted = new Promise<never>((_, reject) => signal.addEventListener('abort', () => reject(signal.reason)));
+  const expire = (): void => controller.abort(new DOMException(`no answer within ${ms / 1000} s`, 'TimeoutError'));
+  const follow = (): void => controller.abort(outer?.reason);
+  const timer = setTimeout(expire, ms);
+  outer?.addEventListener('abort', follow);
+  try {
+    return await Promise.race([aborted, work(signal)]);
+  } finally {
+    clearTimeout(timer);
+    outer?.removeEventListener('abort', follow);
+  }
+}
+
 /** The same response, with a body that fails once it has passed `maxBytes`. Client libraries read a body whole. */
 export function bounded(response: Response, maxBytes: number): Response {
   if (!response.body) return response;

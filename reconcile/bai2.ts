@@ -1,11 +1,11 @@
 // BAI2, in which North American banks report a day.
+
 import { limits } from '../protocol/limits.js';
 import { fromMinor } from '../protocol/money.js';
 import { excerpt } from '../protocol/text.js';
-import type { Budget } from './budget.js';
+import { type Budget, linesIn, within } from './input.js';
 import { DAY_MS, shortDay, timeOf } from './period.js';
 import { asField, type Direction, type Entry, feeByWord, newStatement, type Statement } from './statement.js';
-import { linesIn, within } from './text.js';
 
 const OPENING_LEDGER = '010';
 const CLOSING_LEDGER = '015';

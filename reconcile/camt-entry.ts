@@ -1,9 +1,9 @@
 // One `Ntry` of a camt message, held against the transactions that it lists.
 import { formatMoney, fromMinor, type Money, toMinor } from '../protocol/money.js';
 import { readAmount } from './amount.js';
+import { copied } from './input.js';
 import { wordsIn } from './references.js';
 import { asField, type Direction, type Entry, feeByWord, type Movement, signed, signedText } from './statement.js';
-import { copied } from './text.js';
 import type { Block } from './xml.js';
 
 const PAYERS_TEXT = [

@@ -1,10 +1,10 @@
 // ISO 20022's camt.052, camt.053 and camt.054.
+
 import type { Period } from '../protocol/report.js';
-import type { Budget } from './budget.js';
 import { amountsAt, directionOf, entryOf, type Transaction, transactionOf } from './camt-entry.js';
+import { type Budget, copied, within } from './input.js';
 import { DAY_MS, timeOf } from './period.js';
 import { type Balance, type Entry, type Flaw, newStatement, type Statement, signed } from './statement.js';
-import { copied, within } from './text.js';
 import { type Block, readBlocks } from './xml.js';
 
 const MESSAGES = {

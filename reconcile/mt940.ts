@@ -1,10 +1,10 @@
 // SWIFT's MT940, with the German and the Dutch ways of filling field 86.
+
 import { type Money, toMoney } from '../protocol/money.js';
 import { excerpt } from '../protocol/text.js';
-import type { Budget } from './budget.js';
+import { type Budget, linesIn, within } from './input.js';
 import { shortDay } from './period.js';
 import { asField, type Balance, type Entry, feeByWord, newStatement, type Statement, signed } from './statement.js';
-import { linesIn, within } from './text.js';
 
 const MAX_FIELD_LINES = 1000;
 const BALANCE = /^([CD])(\d{6})([A-Z]{3})(\d+(?:[,.]\d*)?)$/;

@@ -1,15 +1,15 @@
 // Tells a file's format by its content, whatever the file is called.
+
 import { limits } from '../protocol/limits.js';
 import { readBai2 } from './bai2.js';
-import { Budget } from './budget.js';
 import { readCamt } from './camt.js';
 import { layoutOf, NoColumns } from './columns.js';
+import { Budget, decoderOf, errorAt, within } from './input.js';
 import { readMt940 } from './mt940.js';
 import { mayHoldReference } from './references.js';
 import { readRows, type TableOptions } from './rows.js';
 import type { Statement } from './statement.js';
 import { type Grid, gridsOf } from './table.js';
-import { decoderOf, errorAt, within } from './text.js';
 import { type Member, membersOf } from './zip.js';
 
 const HEAD_BYTES = 4096;

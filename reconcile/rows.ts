@@ -3,10 +3,10 @@
 
 import { groupBy } from '../protocol/groups.js';
 import { fromMinor, isCurrency, type Money, toMinor } from '../protocol/money.js';
-import type { Budget } from './budget.js';
 import { Cells, type Figures } from './cells.js';
 import { type ChosenColumns, type ColumnName, describeColumns, type Layout, looksLikeAmount } from './columns.js';
 import { type Debits, directionsOf } from './directions.js';
+import { type Budget, copied, within } from './input.js';
 import { mayHoldReference, wholeReferencesIn } from './references.js';
 import { runningBalanceFlaws } from './running-balance.js';
 import {
@@ -20,7 +20,6 @@ import {
   signed,
 } from './statement.js';
 import type { Row } from './table.js';
-import { copied, within } from './text.js';
 
 export interface TableOptions {
   /** For a file that names none. */

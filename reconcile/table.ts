@@ -2,7 +2,7 @@
 import { type Options, parse } from 'csv-parse/sync';
 import { CountersignError } from '../protocol/errors.js';
 import { limits } from '../protocol/limits.js';
-import { linesIn, within } from './text.js';
+import { linesIn, within } from './input.js';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 export const HEADER_WITHIN_LINES = 50;

@@ -1,6 +1,6 @@
 import { SaxesParser } from 'saxes';
 import { limits } from '../protocol/limits.js';
-import { decoderOf } from './text.js';
+import { decoderOf } from './input.js';
 
 const CHUNK_BYTES = 64 * 1024;
 const MAX_FIELDS = 2000;

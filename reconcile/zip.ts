@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib';
 import { fromBufferPromise, getFileNameLowLevel } from 'yauzl';
 import { messageOf } from '../protocol/errors.js';
-import type { Budget } from './budget.js';
+import type { Budget } from './input.js';
 
 export interface Member {
   name: string;

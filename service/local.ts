@@ -1,7 +1,7 @@
 // The service in the caller's own process. Whoever has the database may do everything, and nobody has verified who they are.
+
 import { setMaxListeners } from 'node:events';
-import { localUser } from '../config/local-user.js';
-import type { Settings } from '../config/settings.js';
+import { localUser, type Settings } from '../config/settings.js';
 import { CountersignError } from '../protocol/errors.js';
 import { checkSchema } from '../store/schema.js';
 import { createLink } from '../temporal/link.js';

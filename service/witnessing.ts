@@ -1,8 +1,7 @@
 import { witnessStops } from '../engine/restore.js';
 import { messageOf } from '../protocol/errors.js';
-import { checkNamespace } from '../store/namespace.js';
+import { checkNamespace, publishedPublicKey, witnessName } from '../store/deployment.js';
 import { anyUnwitnessed } from '../store/stops.js';
-import { publishedPublicKey, witnessName } from '../store/witness.js';
 import type { Context } from './operation.js';
 
 /** Workers empty the outbox of stops, but there may be none. A stop stands whether or not this succeeds. */

@@ -1,8 +1,7 @@
 import { createHash } from 'node:crypto';
 import pg from 'pg';
 import { remembering } from '../protocol/groups.js';
-import { checkEncryption } from './encryption.js';
-import { connectionFailed, statementFailed } from './faults.js';
+import { checkEncryption, connectionFailed, statementFailed } from './connection.js';
 
 /** Runs one statement. Interpolated values are parameters, never SQL. Rows come back as `fromRow` shapes them. */
 export type Sql = <Row = never>(text: TemplateStringsArray, ...values: unknown[]) => Promise<Row[]>;

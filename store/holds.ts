@@ -1,4 +1,6 @@
 // Breakers, and the lines that held calls stand in.
+
+import type { RequestKind } from '../protocol/request.js';
 import type { Hold } from '../protocol/task.js';
 import { fromRow, only, type Sql } from './database.js';
 import type { Freeze } from './freezes.js';
@@ -118,4 +120,23 @@ export function heldLines(sql: Sql): Promise<HeldLine[]> {
     select line, line::json ->> 0 as hold, count(*)::int, (array_agg(delay ->> 'detail' order by held_at))[1] as detail,
       extract(epoch from now() - min(held_at))::int as oldest_seconds
     from calls where line is not null and status is null group by line order by line`;
+}
+
+export interface Backlog {
+  /** A request's kind, an effect's state, or a hold. */
+  name: RequestKind | 'in_flight' | 'unknown' | Hold;
+  count: number;
+  oldestSeconds: number;
+}
+
+/** Open requests, effects in doubt and held calls, across the deployment. */
+export function loadBacklog(sql: Sql): Promise<Backlog[]> {
+  return sql<Backlog>`
+    select name, count(*)::int, extract(epoch from now() - min(since))::int as oldest_seconds from (
+      select kind as name, opened_at as since from requests where outcome is null
+      union all
+      select state, first_sent_at from effects where state in ('in_flight', 'unknown')
+      union all
+      select line::json ->> 0, held_at from calls where line is not null and status is null
+    ) as backlog group by name`;
 }

@@ -1,7 +1,7 @@
 // When each watched effect is next checked. A watch is a row, so it costs nothing between checks.
 import type { Json } from '../protocol/json.js';
 import type { CheckInput } from '../protocol/messages.js';
-import { type Database, json, only, type Sql } from './database.js';
+import { type Database, json, type Sql } from './database.js';
 import { publishAbout } from './events.js';
 
 export interface Watch {
@@ -116,20 +116,4 @@ export function reportOverdue(database: Database, stalledAfterMs: number, count:
       select key, reason from found`;
     for (const { key, reason } of overdue) await publishAbout(sql, key, { type: 'effect.overdue', reason });
   });
-}
-
-/** For the test kit: as if every watched effect had been sent so much earlier. Returns the database's time. */
-export async function ageWatches(sql: Sql, byMs: number): Promise<Date> {
-  const rows = await sql<{ now: Date }>`
-    with aged as (
-      update watches set (accepted_at, until_at, due_at, failing_at) = (
-        select accepted_at - span, until_at - span, greatest(due_at - span, date_trunc('ms', now())), failing_at - span
-        from (select ${byMs} * interval '1 ms' as span) as passed)
-    )
-    select now()`;
-  return only(rows).now;
-}
-
-export async function anyDueBy(sql: Sql, time: Date): Promise<boolean> {
-  return (await sql<Watch>`select due_at from watches where due_at <= ${time} limit 1`).length > 0;
 }

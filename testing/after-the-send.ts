@@ -5,11 +5,10 @@ import { reviewMandates } from '../engine/mandates/force.js';
 import { requestUndo } from '../engine/settlement/undo.js';
 import { type Duration, parseDuration } from '../protocol/duration.js';
 import { CountersignError } from '../protocol/errors.js';
-import { ageControls } from '../store/ageing.js';
+import { ageControls, ageWatches, anyDueBy } from '../store/ageing.js';
 import { type Database, openDatabase } from '../store/database.js';
 import { hasStarted } from '../store/nudges.js';
 import { findUndo } from '../store/undos.js';
-import { ageWatches, anyDueBy } from '../store/watches.js';
 import type { Stack } from './stack.js';
 
 const GIVE_UP_AFTER_MS = 60_000;

@@ -9,8 +9,7 @@ import type { ApproverEntry } from '../config/define.js';
 import { CountersignError } from '../protocol/errors.js';
 import type { Identity } from '../protocol/identity.js';
 import { hasEnded, type TaskStatus } from '../protocol/task.js';
-import { testApprover } from './approver.js';
-import type { Stack } from './stack.js';
+import { type Stack, testApprover } from './stack.js';
 
 export type Fault = 'timeout' | 'crash';
 const FAULTS: Fault[] = ['timeout', 'crash'];

@@ -11,14 +11,19 @@ import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } f
 import { publishSetup, rememberDefinitions } from '../engine/deployment.js';
 import type { LoopServices, Services } from '../engine/services.js';
 import { Learner } from '../engine/turns/learning.js';
-import { within } from '../protocol/deadline.js';
+import { within } from '../protocol/bounded.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { forgetWorker, noteWorker } from '../store/configs.js';
 import { openDatabase, type Sql } from '../store/database.js';
-import { bindNamespace, checkNamespace } from '../store/namespace.js';
+import {
+  bindNamespace,
+  bindWitness,
+  checkNamespace,
+  publishedPublicKey,
+  publishPublicKey,
+} from '../store/deployment.js';
+import { loadVectors, saveVectors } from '../store/retrieval.js';
 import { checkSchema } from '../store/schema.js';
-import { loadVectors, saveVectors } from '../store/vectors.js';
-import { bindWitness, publishedPublicKey, publishPublicKey } from '../store/witness.js';
 import { openWitness, type Witness } from '../temporal/witness.js';
 import { LOOP_QUEUE } from '../tool-registry/catalog.js';
 import { createRetriever } from '../tool-registry/retrieval/retriever.js';

@@ -1,8 +1,8 @@
 import type { MetricMeter } from '@temporalio/common';
 import { REQUEST_KINDS, type RequestKind } from '../protocol/request.js';
-import { type Backlog, loadBacklog } from '../store/backlog.js';
 import type { Sql } from '../store/database.js';
 import { freezesInForce } from '../store/freezes.js';
+import { type Backlog, loadBacklog } from '../store/holds.js';
 
 type Series = [metric: string, label: string];
 

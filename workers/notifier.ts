@@ -1,7 +1,7 @@
 // Delivers events. This runs beside the tasks and not in them, so a broken hook holds nothing up.
 import type { Busy, Digest, Hook, Notify } from '../config/hooks.js';
 import type { Services } from '../engine/services.js';
-import { within } from '../protocol/deadline.js';
+import { within } from '../protocol/bounded.js';
 import { messageOf } from '../protocol/errors.js';
 import { needsPerson, type TaskEvent } from '../protocol/events.js';
 import { hasDueEvents, takeEvents } from '../store/events.js';

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { NativeConnection, Worker as TemporalWorker } from '@temporalio/worker';
 import type { Services } from '../engine/services.js';
-import { within } from '../protocol/deadline.js';
+import { within } from '../protocol/bounded.js';
 import { messageOf } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
 import type { Database } from '../store/database.js';

@@ -1,5 +1,5 @@
 // A payment run from its file to the bank, timed in the same stages whoever makes it.
-import { within } from '../../dist/protocol/deadline.js';
+import { within } from '../../dist/protocol/bounded.js';
 import { type Arena, newTask } from './arena.js';
 import type { Child } from './child.js';
 import type { Heard } from './contestants/countersign-worker.js';

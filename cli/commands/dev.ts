@@ -3,7 +3,7 @@ import type { Command } from 'commander';
 import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import type { Config } from '../../config/define.js';
 import { devFolder, type Environment, loadSettings } from '../../config/settings.js';
-import { choosePort, LOOPBACK } from '../../local/ports.js';
+import { choosePort, LOOPBACK } from '../../local/server.js';
 import { type LocalServices, startServices } from '../../local/services.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { prepareDoor } from '../../server/door.js';

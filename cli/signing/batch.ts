@@ -3,8 +3,9 @@
 import type { KeyObject } from 'node:crypto';
 import { pendingRequests, type RequestFilter, taskStatus, tasksWithEffects } from '../../client/calls.js';
 import { CountersignError } from '../../protocol/errors.js';
+import { gapsIn, type Task } from '../../protocol/gaps.js';
 import { isForRole, type OpenRequest } from '../../protocol/request.js';
-import { gapsIn, reviewOf, type Task } from '../../protocol/review.js';
+import { reviewOf } from '../../protocol/review.js';
 import { excerpt } from '../../protocol/text.js';
 import type { Service } from '../../service/local.js';
 import { withProgress } from '../output.js';

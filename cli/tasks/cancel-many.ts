@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { cancelTask, taskStatus, tasksWithEffects } from '../../client/calls.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
-import type { Task } from '../../protocol/review.js';
+import type { Task } from '../../protocol/gaps.js';
 import { type Effect, hasEnded, isInDoubt, type TaskStatus } from '../../protocol/task.js';
 import type { Service } from '../../service/local.js';
 import { moneyText, table } from '../format.js';

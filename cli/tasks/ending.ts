@@ -1,7 +1,7 @@
 // How `--wait` tells a script what became of its tasks. `completed` does not mean paid.
 
+import { type Gaps, gapsIn, type Task } from '../../protocol/gaps.js';
 import { formatMoney } from '../../protocol/money.js';
-import { type Gaps, gapsIn, type Task } from '../../protocol/review.js';
 import { isInDoubt, type TaskError } from '../../protocol/task.js';
 import { keysText } from '../format.js';
 

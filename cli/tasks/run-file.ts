@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { taskResult, tasksWithEffects } from '../../client/calls.js';
+import { gapsIn, type Task } from '../../protocol/gaps.js';
 import { tenantOf } from '../../protocol/ids.js';
-import { gapsIn, type Task } from '../../protocol/review.js';
 import type { RunReport } from '../../protocol/run.js';
 import { countsLine } from '../../protocol/tally.js';
 import { hasEnded, paidNothing } from '../../protocol/task.js';

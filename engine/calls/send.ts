@@ -1,7 +1,7 @@
 // A send: the claim, the handler and the record of how it ended.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import { within } from '../../protocol/deadline.js';
+import { within } from '../../protocol/bounded.js';
 import { backoff, parseDuration } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
 import { batched, groupBy } from '../../protocol/groups.js';

@@ -1,5 +1,5 @@
 import type { Sql } from '../../store/database.js';
-import { type Lesson, loadUses, markToLearn, saveUses, takeLessons, versionsOfUses } from '../../store/tool-uses.js';
+import { type Lesson, loadUses, markToLearn, saveUses, takeLessons, versionsOfUses } from '../../store/retrieval.js';
 import type { Embedder, History, Retriever } from '../../tool-registry/retrieval/retriever.js';
 
 interface Success {

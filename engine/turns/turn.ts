@@ -1,7 +1,7 @@
 import type { Agent } from '../../config/agents.js';
 import type { Fault } from '../../models/types.js';
+import { within } from '../../protocol/bounded.js';
 import { FIND_TOOLS } from '../../protocol/built-ins.js';
-import { within } from '../../protocol/deadline.js';
 import { backoff } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
 import { MODEL_NODE } from '../../protocol/ids.js';

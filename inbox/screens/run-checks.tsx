@@ -1,9 +1,10 @@
 // What a signer of a run must know beside its payments: the exceptions among them, and what the run has left undone.
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
+import { gapsIn, type Task } from '../../protocol/gaps.js';
 import { groupBy } from '../../protocol/groups.js';
 import type { OpenRequest } from '../../protocol/request.js';
-import { gapsIn, type Review, type Task } from '../../protocol/review.js';
+import type { Review } from '../../protocol/review.js';
 import { visible } from '../../protocol/text.js';
 import type { Output } from '../../service/table.js';
 import { pagesOf, split } from '../door.js';

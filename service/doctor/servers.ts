@@ -1,8 +1,7 @@
 import { temporalTarget, toolQueueName } from '../../config/temporal.js';
+import { checkNamespace, witnessName } from '../../store/deployment.js';
 import { checkWhole, lostTasks } from '../../store/losses.js';
-import { checkNamespace } from '../../store/namespace.js';
 import { checkSchema, type ServerFacts, serverFacts } from '../../store/schema.js';
-import { witnessName } from '../../store/witness.js';
 import { missingSearchAttributes } from '../../temporal/attributes.js';
 import { lastPolls } from '../../temporal/inspect.js';
 import type { Link } from '../../temporal/link.js';

@@ -3,8 +3,8 @@
 import { loadSettings, requireDatabase, type Settings } from '../../config/settings.js';
 import type { Mark } from '../../protocol/witness.js';
 import type { Database } from '../../store/database.js';
+import { witnessName } from '../../store/deployment.js';
 import { checkSchema } from '../../store/schema.js';
-import { witnessName } from '../../store/witness.js';
 import { createLink, type Link } from '../../temporal/link.js';
 
 export { enterFound } from '../../engine/restore.js';

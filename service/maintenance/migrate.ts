@@ -1,7 +1,7 @@
 import { requireDatabase } from '../../config/settings.js';
 import { temporalTarget } from '../../config/temporal.js';
 import type { Database } from '../../store/database.js';
-import { checkNamespace, moveNamespace } from '../../store/namespace.js';
+import { checkNamespace, moveNamespace } from '../../store/deployment.js';
 import { isBound } from '../../store/old-runs.js';
 import { hasOldWorkflows, migrate } from '../../store/schema.js';
 import { addSearchAttributes } from '../../temporal/attributes.js';

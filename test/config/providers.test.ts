@@ -5,7 +5,7 @@ import { runInThisContext } from 'node:vm';
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { afterAll, expect, test } from 'vitest';
 import { createTokenVerifier, tenantIn } from '../../auth/identity.js';
-import { checkIdentity } from '../../config/identity.js';
+import { checkIdentity } from '../../config/people.js';
 
 const [, printed] = /export const recipes = (.*?) satisfies/s.exec(readFileSync('docs/identity.md', 'utf8'));
 const recipes = runInThisContext(`(${printed})`);

@@ -2,7 +2,7 @@ import { deflateSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { checkFiles, inspectFile, textOf } from '../../protocol/files.js';
 import { limits } from '../../protocol/limits.js';
-import { tokensIn } from '../../store/file-tokens.js';
+import { tokensIn } from '../../store/files.js';
 import { resultOf } from '../../tool-registry/mcp/result.js';
 import { pdf, png } from './samples.js';
 

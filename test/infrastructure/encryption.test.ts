@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from 'vitest';
+import { checkEncryption } from '../../store/connection.js';
 import { openDatabase } from '../../store/database.js';
-import { checkEncryption } from '../../store/encryption.js';
 
 // Only the URL is read. Nothing here connects.
 afterEach(() => vi.unstubAllEnvs());

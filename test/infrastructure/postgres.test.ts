@@ -7,7 +7,7 @@ import { afterAll, describe, expect, inject, onTestFinished, test } from 'vitest
 import { loadSettings } from '../../config/settings.js';
 import { durability } from '../../service/doctor/servers.js';
 import { openDatabase } from '../../store/database.js';
-import { bindNamespace, checkNamespace, moveNamespace } from '../../store/namespace.js';
+import { bindNamespace, checkNamespace, moveNamespace } from '../../store/deployment.js';
 import { checkSchema, createDatabase, migrate, serverFacts } from '../../store/schema.js';
 import { stateOf } from '../../workers/serving.js';
 import { makeCertificate } from '../operating/tls-proxy.js';

@@ -3,7 +3,7 @@ import { defaultPayloadConverter } from '@temporalio/client';
 import { afterAll, expect, test } from 'vitest';
 import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import { loadSettings } from '../../config/settings.js';
-import { allWitnessNames, bindWitness } from '../../store/witness.js';
+import { allWitnessNames, bindWitness } from '../../store/deployment.js';
 import { createLink } from '../../temporal/link.js';
 import { latestMarks, openWitness, witnessRuns } from '../../temporal/witness.js';
 import { marksIn, openSignal } from '../../temporal/witness-signals.js';

@@ -2,7 +2,7 @@ import { getEventListeners } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { within } from '../../protocol/deadline.js';
+import { within } from '../../protocol/bounded.js';
 
 const never = new Promise(() => {});
 

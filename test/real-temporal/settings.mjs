@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import pg from 'pg';
-import { choosePort } from '../../dist/local/ports.js';
+import { choosePort } from '../../dist/local/server.js';
 
 const [url, ...args] = process.argv.slice(2);
 const valuesOf = (flag) => args.filter((_, index) => args[index - 1] === flag);

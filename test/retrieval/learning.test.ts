@@ -6,7 +6,7 @@ import { Learner } from '../../engine/turns/learning.js';
 import { limits } from '../../protocol/limits.js';
 import { openDatabase } from '../../store/database.js';
 import { prune } from '../../store/pruning.js';
-import { saveUses } from '../../store/tool-uses.js';
+import { saveUses } from '../../store/retrieval.js';
 import { createRetriever } from '../../tool-registry/retrieval/retriever.js';
 import { sharedStack } from '../support/stack.js';
 import { backOffice, namesOf, topicEmbedder } from './catalog.js';

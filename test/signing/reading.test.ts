@@ -7,7 +7,8 @@ import { requestTable } from '../../cli/signing/request-table.js';
 import { describeChoice, describeRequest, labelled } from '../../cli/signing/request-view.js';
 import { decisionLines, trySign } from '../../cli/signing/sign.js';
 import { gapLines } from '../../cli/tasks/ending.js';
-import { gapsIn, reviewOf } from '../../protocol/review.js';
+import { gapsIn } from '../../protocol/gaps.js';
+import { reviewOf } from '../../protocol/review.js';
 import { people } from './desk.js';
 
 const amount = { value: '1250.00', currency: 'EUR' };

@@ -4,8 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pg from 'pg';
 import { causeOf, onPath, run, userCacheDir } from '../../local/install.js';
-import { choosePort, LOOPBACK } from '../../local/ports.js';
-import { startServer } from '../../local/server.js';
+import { choosePort, LOOPBACK, startServer } from '../../local/server.js';
 
 const isRoot = process.getuid?.() === 0;
 

@@ -4,13 +4,12 @@ import { hashOf } from '../../protocol/hash.js';
 import type { Identity } from '../../protocol/identity.js';
 import { byteLength, isObject, type Json, type JsonObject, whyNotJson } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
-import { allowsType, mapSchema, without } from '../../protocol/schema.js';
+import { allowsType, choicesOf, mapSchema, nodesOf, resolve, without } from '../../protocol/schema.js';
 import { excerpt } from '../../protocol/text.js';
 import type { IdentitySource } from '../tool.js';
 import { findForgedKey, hideIdentity, resolveSources, type Sources } from './identity-fields.js';
 import { jsonSchemaValidator } from './json-schema.js';
 import { type Pass, prepare } from './prepare.js';
-import { checkReferences } from './schema-tree.js';
 import { describeIssues, type Gap, type InputSchema, type JsonSchema, type Validator } from './validator.js';
 import { zodValidator } from './zod.js';
 
@@ -78,6 +77,24 @@ function validatorFor(schema: InputSchema): Validator {
     if (error instanceof CountersignError) throw error;
     throw new CountersignError('invalid_config', `The schema is not valid: ${excerpt(messageOf(error))}`);
   }
+}
+
+/** A reference that we could not follow might hide an identity field, so it is refused. */
+function checkReferences(root: JsonObject): void {
+  const nodes = new Set<Json | undefined>(nodesOf(root));
+  const finished = new Set<Json>();
+  const follow = (node: Json | undefined, trail: Json[]): void => {
+    if (!isObject(node) || finished.has(node)) return;
+    if (trail.includes(node)) throw new CountersignError('invalid_config', 'A $ref leads back to itself. Remove it.');
+    const ref = node.$dynamicRef ?? node.$recursiveRef ?? node.$ref;
+    if (ref !== undefined && (ref !== node.$ref || !nodes.has(resolve(root, ref)))) {
+      const name = excerpt(JSON.stringify(ref));
+      throw new CountersignError('invalid_config', `Cannot follow the reference ${name}. Use a $ref into "#/$defs".`);
+    }
+    for (const next of choicesOf(node, root).flat()) follow(next, [...trail, node]);
+    finished.add(node);
+  };
+  for (const node of nodes) follow(node, []);
 }
 
 function fingerprintOf({ schema, computesDefaults }: Validator, sources: Sources): string {

@@ -5,7 +5,7 @@ import { CountersignError } from '../../protocol/errors.js';
 import { isObject, type Json, type JsonObject, whyNotJson } from '../../protocol/json.js';
 import { limits } from '../../protocol/limits.js';
 import { mapSchema, nodesOf, objectOf, without } from '../../protocol/schema.js';
-import { compilePattern } from './schema-tree.js';
+import { compilePattern } from './shape.js';
 import { describeIssues, type Gap, type Issue, type Validator, type Verdict } from './validator.js';
 
 const OPTIONS: Options = {

@@ -1,12 +1,25 @@
 import { isObject, type Json, type JsonObject } from '../../protocol/json.js';
 import { conjunctsOf, listOf, objectOf, own, unionsOf } from '../../protocol/schema.js';
-import { compilePattern } from './schema-tree.js';
 
 /** The subschemas that describe one object or array. */
 export interface Shape {
   nodes: Set<JsonObject>;
   /** Only the validator can tell which of the nodes will hold. */
   uncertain: boolean;
+}
+
+/** Python, Go and Java write flags into the pattern, as in `(?i)^paid$`. */
+const INLINE_FLAGS = /^(\^?)((?:\(\?[imsu]+\))+)/;
+
+/** Many published patterns, such as `[\w-.]`, are valid only outside Unicode mode. */
+export function compilePattern(pattern: string): RegExp {
+  const flags = [...new Set(INLINE_FLAGS.exec(pattern)?.[2]?.match(/[ims]/g))].join('');
+  const source = pattern.replace(INLINE_FLAGS, '$1');
+  try {
+    return new RegExp(source, `${flags}u`);
+  } catch {
+    return new RegExp(source, flags);
+  }
 }
 
 /** What one node says of a property or an item, if anything. */

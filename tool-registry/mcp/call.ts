@@ -1,5 +1,5 @@
 import { ProtocolError, ProtocolErrorCode } from '@modelcontextprotocol/client';
-import { within } from '../../protocol/deadline.js';
+import { within } from '../../protocol/bounded.js';
 import type { Json } from '../../protocol/json.js';
 import type { CompiledValue } from '../input/compile.js';
 import { isOutcome, type Outcome, outcome } from '../outcome.js';

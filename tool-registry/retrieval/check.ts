@@ -1,5 +1,5 @@
 import type { Json, JsonObject } from '../../protocol/json.js';
-import { conjunctsOf, nodesOf, objectOf, unionsOf } from '../input/schema-tree.js';
+import { conjunctsOf, nodesOf, objectOf, unionsOf } from '../../protocol/schema.js';
 import { LexicalIndex } from './lexical.js';
 import { topOf } from './ranking.js';
 import type { Searchable } from './searchable.js';

@@ -1,7 +1,7 @@
 import type { LexicalIndex, Postings } from './lexical.js';
-import { passageOf } from './query.js';
 import type { Evidence } from './ranking.js';
 import { dot } from './semantic.js';
+import { passageOf } from './terms.js';
 
 /** A request that a tool served. */
 export interface Use {

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { CountersignError } from '../../protocol/errors.js';
-import type { Embedder } from './embedder.js';
+import type { Embedder } from './semantic.js';
 
 const RUNTIME = '@huggingface/transformers';
 const require = createRequire(import.meta.url);

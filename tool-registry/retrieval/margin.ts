@@ -1,9 +1,8 @@
 import type { History } from './history.js';
 import type { LexicalIndex } from './lexical.js';
-import { clausesOf, type Passage } from './query.js';
 import { type Evidence, sharesOfBest, topOf } from './ranking.js';
 import type { Searchable } from './searchable.js';
-import { termsOf } from './terms.js';
+import { clausesOf, type Passage, termsOf } from './terms.js';
 
 /** A tool with this share of the best match's score is too close to call. */
 const CLOSE = 0.6;

@@ -1,4 +1,4 @@
-import type { Passage } from './query.js';
+import type { Passage } from './terms.js';
 
 /** What is known of one passage. Every array has an entry for each tool, in catalog order. */
 export interface Evidence {

@@ -1,12 +1,10 @@
-import type { Embedder } from './embedder.js';
 import { type Background, History, type Use } from './history.js';
 import { LexicalIndex } from './lexical.js';
 import { DestructiveMargin } from './margin.js';
-import { type Passage, parseQuery, passageOf } from './query.js';
 import { type Evidence, keepingPlaces, scoreTools, topOf } from './ranking.js';
 import type { Searchable } from './searchable.js';
-import { clipped, dot, SemanticIndex, textOf, type VectorCache } from './semantic.js';
-import { termsOf, wordsOf } from './terms.js';
+import { clipped, dot, type Embedder, SemanticIndex, textOf, type VectorCache } from './semantic.js';
+import { type Passage, parseQuery, passageOf, termsOf, wordsOf } from './terms.js';
 
 export type { Embedder, History, Searchable, VectorCache };
 

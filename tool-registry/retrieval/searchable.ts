@@ -1,5 +1,5 @@
 import type { JsonObject } from '../../protocol/json.js';
-import { nodesOf, objectOf } from '../input/schema-tree.js';
+import { nodesOf, objectOf } from '../../protocol/schema.js';
 import type { JsonSchema } from '../input/validator.js';
 import type { EffectKind } from '../tool.js';
 

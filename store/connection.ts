@@ -1,3 +1,5 @@
+// The way to PostgreSQL: whether it is encrypted, and what went wrong on it, in words that say what to mend.
+
 // What went wrong between here and PostgreSQL, in words that say what to mend.
 import pg from 'pg';
 import { CountersignError, messageOf } from '../protocol/errors.js';
@@ -34,4 +36,28 @@ export function statementFailed(url: string, error: unknown): unknown {
   if (error.code === '57014') return unavailable('cut a statement short', 'Check its load and its locks.');
   if (error.code === '25006') return unavailable('is read-only', 'Point DATABASE_URL at the primary.');
   return error;
+}
+
+/** Loopback, or the folder of a Unix socket. */
+const THIS_MACHINE = /^(localhost|127(\.\d+){3}|::1|\/.*)$/i;
+
+/** The driver's own reading, with `?host=`, `PGHOST` and `PGSSLMODE`. A client connects to nothing until it is told to. */
+function routeOf(url: string): Pick<pg.Client, 'host' | 'ssl'> | undefined {
+  try {
+    return new pg.Client(url);
+  } catch {
+    // The first connection fails in the same way, and names the cause.
+    return undefined;
+  }
+}
+
+/** Refuses to reach another host in plain text, which is the driver's default, unless someone has chosen that. */
+export function checkEncryption(url: string): void {
+  const route = routeOf(url);
+  if (!route || route.ssl || THIS_MACHINE.test(route.host)) return;
+  if (/[?&]sslmode=disable(&|$)/.test(url) || process.env.PGSSLMODE === 'disable') return;
+  throw new CountersignError(
+    'invalid_config',
+    'DATABASE_URL names another host and no `sslmode`, so the ledger would travel in plain text. Add `sslmode=verify-full` to its query, or `sslmode=disable` on a network that you trust.',
+  );
 }

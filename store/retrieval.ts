@@ -1,7 +1,27 @@
+// What retrieval keeps: the vectors of tools, and the requests that each tool has served for a tenant.
+
 import { FIND_TOOLS } from '../protocol/built-ins.js';
 import { limits } from '../protocol/limits.js';
 import { json, type Sql } from './database.js';
-import { bytesOf, vectorOf } from './vectors.js';
+
+const bytesOf = ({ buffer, byteOffset, byteLength }: Float32Array): Buffer =>
+  Buffer.from(buffer, byteOffset, byteLength);
+
+/** Copied, because a pooled Buffer need not start on a multiple of four. */
+const vectorOf = (bytes: Buffer): Float32Array => new Float32Array(new Uint8Array(bytes).buffer);
+
+export async function loadVectors(sql: Sql, hashes: string[]): Promise<Map<string, Float32Array>> {
+  const rows = await sql<{ hash: string; vector: Buffer }>`
+    select hash, vector from tool_vectors where hash = any(${hashes})`;
+  return new Map(rows.map(({ hash, vector }) => [hash, vectorOf(vector)]));
+}
+
+export async function saveVectors(sql: Sql, vectors: Map<string, Float32Array>): Promise<void> {
+  await sql`
+    insert into tool_vectors
+    select * from unnest(${[...vectors.keys()]}::text[], ${[...vectors.values()].map(bytesOf)}::bytea[])
+    on conflict do nothing`;
+}
 
 /** An ended task, as far as retrieval can learn from it. */
 export interface Lesson {

@@ -1,3 +1,5 @@
+// What the readers of all formats share: decoding, errors that name their place, and one budget of memory.
+
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { limits } from '../protocol/limits.js';
@@ -31,5 +33,24 @@ export function* linesIn(text: string): Generator<[number, string]> {
       throw new CountersignError('invalid_input', `line ${number} is longer than ${limits.tableLineChars} characters`);
     }
     yield [number, text.slice(start, end)];
+  }
+}
+
+const MIB = 2 ** 20;
+
+/** Counts what one run holds in memory, over all of its files. */
+export class Budget {
+  readonly #allowances = {
+    files: { left: limits.statementFiles, stated: `${limits.statementFiles} files` },
+    bytes: { left: limits.statementBytes, stated: `${limits.statementBytes / MIB} MiB of files, once unpacked` },
+    statements: { left: limits.tableRows, stated: `${limits.tableRows} statements` },
+    transactions: { left: limits.tableRows, stated: `${limits.tableRows} transactions` },
+    text: { left: limits.statementTextBytes, stated: `${limits.statementTextBytes / MIB} MiB of text in transactions` },
+  };
+
+  spend(what: 'files' | 'bytes' | 'statements' | 'transactions' | 'text', count = 1): void {
+    const allowance: { left: number; stated: string } = this.#allowances[what];
+    allowance.left -= count;
+    if (allowance.left < 0) throw new Error(`there are more than ${allowance.stated}: reconcile a shorter period`);
   }
 }
