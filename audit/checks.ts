@@ -26,7 +26,7 @@ function keyFits({ task, requests, edits = [] }: AuditRecord, effect: AuditedEff
   return edited && key === editKey(old, hashOf(args));
 }
 
-/** For a request that was decided by `vote`, an edit. */
+/** An edit ends one call and makes another. Holds the second call against what the editor signed. */
 function editProblems(record: AuditRecord, { topic, body }: AuditedRequest, { signer, set }: Vote): string[] {
   const edit = record.edits?.find(({ edits }) => edits === topic);
   const next = record.requests.filter((other) => other.topic === edit?.key && other.body.kind === 'approval');
@@ -52,7 +52,7 @@ const decidingVote = ({ outcome }: AuditedRequest, votes: Vote[]): Vote | undefi
 
 function whyUndecided(request: AuditedRequest, votes: Vote[]): string | undefined {
   const { body, outcome, reason } = request;
-  // One such signature decides, and a rejection overturns an approval that is complete.
+  // One signature decides a rejection or an edit, and a rejection overturns an approval that is complete.
   const final = votes.find(({ verdict }) => verdict === 'reject' || verdict === 'edit');
   if (final && final.verdict !== outcome) {
     return `${final.signer.subject} signed ${final.verdict}, and it is recorded as ${outcome ?? 'open'}.`;
@@ -61,7 +61,7 @@ function whyUndecided(request: AuditedRequest, votes: Vote[]): string | undefine
   const rules = rulesFor(body, outcome);
   if (!rules) return `It is recorded as decided (${outcome}), which is not a verdict that it takes.`;
   const carrying = votes.filter(({ verdict }) => verdict === outcome).map(({ signer }) => signer);
-  // Each key once, whoever is said to own it. That a person's several keys fill one seat is for `decides`.
+  // Each key counts once, whoever is said to own it. `decides` sees to it that a person's several keys fill one seat.
   const distinct = [...new Map(carrying.map((signer) => [signer.keyId, signer])).values()];
   if (!decides(outcome, rules, distinct)) {
     return `It is recorded as decided (${outcome}) without the signatures of ${describeRules(rules)}.`;
@@ -145,7 +145,7 @@ function settlementFitsAttempts({ settlement, attempts }: AuditedEffect): boolea
   return settlement === undefined || (reached ? settlement === reached : !settlement || settlement === 'pending');
 }
 
-/** By the attempts too, since a flag is easily cleared: a send succeeded after it had been given up. */
+/** Whether a send succeeded after it had been given up. The attempts are read too, since a flag is easily cleared. */
 function isContradicted({ contradicted, attempts }: AuditedEffect): boolean {
   let givenUpTo = 0;
   for (const { source, event, fence } of attempts) {

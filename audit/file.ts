@@ -1,5 +1,6 @@
-// The signature covers the file's text and not its parsed value, so a key given twice cannot show a reader one
-// amount and the verifier another. It is checked on the bytes, and nothing is parsed that the deployment did not sign.
+// The signature covers the file's text and not its parsed value, so a key given twice cannot show a reader one amount
+// and the verifier another. The signature is checked on the bytes, and nothing is parsed that the deployment did not
+// sign.
 import { type KeyObject, sign, verify } from 'node:crypto';
 import { type DeploymentKey, parsePublicKey } from '../auth/deployment-keys.js';
 import { CountersignError } from '../protocol/errors.js';
@@ -9,7 +10,7 @@ import type { AuditRecord, Manifest } from './record.js';
 
 interface Format {
   name: string;
-  /** The one that is written. Every earlier one is read. */
+  /** The version that is written. Every earlier version is read too. */
   version: number;
   what: string;
 }
@@ -28,7 +29,7 @@ const mebibytes = (bytes: number): string => `${bytes / 2 ** 20} MiB`;
 
 interface Signed {
   bytes: Buffer;
-  /** In hex. It fits no other text, so a manifest names a file by it. */
+  /** In hex. A signature fits no other text, so a manifest names each file by its signature. */
   signature: string;
 }
 
@@ -59,7 +60,7 @@ export function signAudit(record: object, key: DeploymentKey): Signed {
   }
 }
 
-/** With room for a byte order mark and a last newline. */
+/** A file's size once its lines end in CRLF, with room for a byte order mark and a last newline. */
 function sizeWithCrlf(bytes: Buffer): number {
   let size = bytes.length + 5;
   for (let at = bytes.indexOf(LF); at >= 0; at = bytes.indexOf(LF, at + 1)) size++;
@@ -129,7 +130,10 @@ function verified(format: Format, contents: Buffer, trustedKeys: string[]): Buff
 
 type Span = [start: number, end: number];
 
-/** The inside of each array or object with this name at this depth. Its indentation finds it, since no string holds a newline. */
+/**
+ * The inside of each array or object with this name at this depth. Indentation is enough to find them, since no string
+ * holds a newline.
+ */
 function* insidesOf(bytes: Buffer, [from, to]: Span, depth: number, name: string, brackets: string): Generator<Span> {
   const indent = `\n${'  '.repeat(depth)}`;
   const opening = `${indent}"${name}": ${brackets[0]}`;

@@ -1,4 +1,4 @@
-// The parts of an audit file that are checked or summarised. It holds more, for people to read.
+// The parts of an audit file that are checked or summarised. The file holds more, for people to read.
 
 import type { Approver } from '../auth/quorum.js';
 import type { RequestOutcome } from '../protocol/events.js';
@@ -13,18 +13,18 @@ export interface AuditedDecision extends Signature {
   countedAt: string;
   publicKey: string;
   jws: string;
-  /** From version 3 on. With one, the signature is over a list, and this shows that the request is in it. */
+  /** From version 3 on. Set if the signature is over a list, to show that the list holds the request. */
   proof?: Proof | null;
 }
 
 export interface AuditedRequest {
-  /** The key of the call that it is about. */
+  /** The key of the call that the request is about. */
   topic: string;
   body: RequestBody;
   outcome: RequestOutcome | null;
   reason: string | null;
   decisions: AuditedDecision[];
-  /** Of an answered question: what its call gave the model, unless that has been pruned. */
+  /** For an answered question, what its call gave the model, unless that has been pruned. */
   result?: Json;
 }
 
@@ -51,13 +51,13 @@ export interface AuditedMandate {
   id: string;
   request: AuditedRequest;
   endedAt: string | null;
-  /** What went under it within its longest window up to this task's payments, those included. */
+  /** What went under the mandate within its longest window up to this task's payments, those included. */
   payments: { key: string; amount: Money; lastSentAt: string }[];
 }
 
 /** What an approval covers of the effect that it releases. */
 export const APPROVED_FIELDS = ['tool', 'args', 'preview', 'businessKey', 'businessKeys', 'amount', 'payee'] as const;
-/** These too, where the request has them. */
+/** The fields that an approval also covers, where its request has them. */
 export const APPROVED_IF_NAMED = ['payeeId', 'account'] as const;
 
 export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS | typeof APPROVED_IF_NAMED)[number]> {
@@ -67,7 +67,10 @@ export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS
   approvalId: string | null;
   state: LedgerState;
   contradicted: boolean;
-  /** These four are there from version 2 on. `stub`: `recover` entered it. */
+  /**
+   * `stub`, `undoes`, `sentAt` and `settlement` are there from version 2 on. A stub is an effect that `recover`
+   * entered.
+   */
   stub?: boolean;
   undoes?: string | null;
   sentAt?: string | null;
@@ -93,11 +96,11 @@ export interface AuditRecord {
   };
   requests: AuditedRequest[];
   effects: AuditedEffect[];
-  /** These three are there from version 2 on. */
+  /** `undos`, `edits` and `freezes` are there from version 2 on. */
   undos?: { askedBy: string | null; reason: string; problem: string | null }[];
   edits?: AuditedEdit[];
   freezes?: AuditedFreeze[];
-  /** From version 3 on: those under which its effects were sent. */
+  /** From version 3 on: the mandates under which the task's effects were sent. */
   mandates?: AuditedMandate[];
   /** From version 3 on: the task's files that are still stored, and whether they were exported beside this one. */
   files?: FileRef[];

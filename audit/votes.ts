@@ -28,7 +28,10 @@ function signerAsClaimed({ subject, name, publicKey, jws }: AuditedDecision, rul
   ]);
 }
 
-/** By the deployment's clock. A signer's own could be set back to when the key was still good. */
+/**
+ * The approvers whose keys were good when a decision was counted. The deployment's clock decides, since a signer's own
+ * could be set back to when the key was still good.
+ */
 function pinnedAt(pinned: PinnedApprover[], { countedAt }: AuditedDecision): Approvers {
   const time = Date.parse(countedAt);
   return new Map(pinned.filter(({ from, until }) => from <= time && time < until).map((each) => [each.keyId, each]));

@@ -85,7 +85,7 @@ export function readPublicKey(pem: string): KeyObject {
   return ed25519(() => spki(pem), 'The key is not a public key in SPKI PEM form, as `countersign keys new` prints it.');
 }
 
-/** The same for both halves of a key pair. */
+/** Both halves of a key pair have the same ID. */
 export function keyIdOf(key: KeyObject): string {
   const publicKey = key.type === 'public' ? key : createPublicKey(key);
   return createHash('sha256')
@@ -93,10 +93,10 @@ export function keyIdOf(key: KeyObject): string {
     .digest('base64url');
 }
 
-// Node locks a key with 2,048 rounds of PBKDF2, and has no setting for more. This writes the same standard file
+// Node locks a key with 2,048 rounds of PBKDF2, and has no setting for more. `lockKey` writes the same standard file
 // (PKCS#8 with PBES2, RFC 8018) with scrypt in their place (RFC 7914), which Node and OpenSSL open as it is.
 
-/** 16 MiB, eight times over. OpenSSL refuses to open a key that takes twice the memory. */
+/** A guess fills 16 MiB, eight times over. OpenSSL refuses to open a key that takes twice the memory. */
 const COST = { N: 16_384, r: 8, p: 8 };
 
 /** One DER value, of under 256 bytes. */

@@ -32,7 +32,10 @@ export function passkeyIn(jws: string): Passkey | undefined {
   }
 }
 
-/** Undefined if this passkey signed it, on its own origin, with its user verified. Throws if it is no assertion. */
+/**
+ * Why a signature does not hold. Undefined if this passkey made it, on its own origin, with its user verified. Throws
+ * if `jws` is no assertion.
+ */
 export function whyNotAsserted(jws: string, key: KeyObject, { origin }: Passkey): string | undefined {
   const { signed, assertion, client } = partsOf(jws);
   const data = bytesOf(assertion.authenticatorData);

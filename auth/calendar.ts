@@ -6,7 +6,10 @@ import type { Calendar } from '../protocol/schedule.js';
 import { excerpt } from '../protocol/text.js';
 
 const OPTIONS = { mode: '5-or-6-parts' } as const;
-/** Every `migrate` counts them anew, which also takes in a country's change of rules. */
+/**
+ * How far ahead the changes of the clocks are named. Every `migrate` names them anew, which also takes in a country's
+ * change of rules.
+ */
 const YEARS_AHEAD = 20;
 const MOST_NAMED = 200;
 
@@ -34,7 +37,7 @@ function checkTimeZone(timeZone: string): string {
     const known = new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone;
     if (/^[a-z]/i.test(known)) return known.toLowerCase() === timeZone.toLowerCase() ? known : timeZone;
   } catch {
-    // Refused below.
+    // An unknown zone gets the same error as an offset, below.
   }
   throw new CountersignError('invalid_input', `"${excerpt(timeZone)}" is not a time zone such as Europe/Berlin.`);
 }
@@ -73,7 +76,7 @@ function* clockChanges(timeZone: string, from: Date, years: number): Generator<C
   const clock = new Intl.DateTimeFormat('sv-SE', { timeZone, dateStyle: 'short', timeStyle: 'short' });
   const offsetAt = (minute: number): number => Date.parse(`${clock.format(minute * MINUTE_MS)}Z`) - minute * MINUTE_MS;
 
-  // From a day back, since the hour that repeats comes after its change.
+  // The search starts a day back, since the hour that repeats comes after its change.
   const first = Math.floor(from.getTime() / MINUTE_MS) - 24 * 60;
   for (let week = 0; week < years * 53; week++) {
     let before = first + week * WEEK_MINUTES;

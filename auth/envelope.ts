@@ -4,7 +4,10 @@ import type { Calendar } from '../protocol/schedule.js';
 import type { Work } from '../protocol/work.js';
 import type { DeploymentKey, PublicKeys } from './deployment-keys.js';
 
-/** Sealed together, so that no store holds a usable token and a copied envelope fits no other task. */
+/**
+ * A task's work and its token are sealed together, so that no store holds a usable token and a copied envelope fits no
+ * other task.
+ */
 export interface Envelope extends Work {
   taskId: string;
   token: string;
@@ -27,7 +30,7 @@ export function seal(contents: object, { sealing }: PublicKeys): Promise<string>
   return new CompactEncrypt(Buffer.from(JSON.stringify(contents))).setProtectedHeader(HEADER).encrypt(sealing);
 }
 
-/** Anyone can seal, so the contents are untrusted. */
+/** Anyone can seal an envelope, so the contents are untrusted. */
 export async function unseal(sealed: string, keys: DeploymentKey[]): Promise<unknown> {
   const allowed = { keyManagementAlgorithms: [HEADER.alg], contentEncryptionAlgorithms: [HEADER.enc] };
   try {

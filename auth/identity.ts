@@ -5,7 +5,7 @@ import { claimIn, nameIn, refusal, scopesIn } from './claims.js';
 
 export interface Issuer {
   issuer: string;
-  /** A token must name it, or one of them. */
+  /** A token must name this audience, or one of the list. */
   audience: string | string[];
   /** Default: `['HS256']` with a secret, and `['RS256', 'ES256', 'EdDSA']` with a JWKS. */
   algorithms?: string[];
@@ -122,7 +122,7 @@ export function mintToken(
     .sign(Buffer.from(secret));
 }
 
-/** For the task's ID. Admission verifies it. */
+/** Reads the tenant from an unverified token, to build the task's ID. Admission verifies the token later. */
 export function tenantIn(token: string, claim: string): string {
   const claims = peekClaims(token);
   if (claimIn(claims, claim) !== undefined) return nameIn(claims, claim);

@@ -3,7 +3,7 @@ import type { Payload, PayloadCodec } from '@temporalio/common';
 import { CountersignError } from '../protocol/errors.js';
 import { excerpt } from '../protocol/text.js';
 
-/** By ID. The first encrypts, and all of them decrypt. */
+/** The payload keys by ID. The first encrypts, and all of them decrypt. */
 type PayloadKeys = ReadonlyMap<string, Buffer>;
 
 const ENCRYPTED = 'binary/encrypted';
@@ -77,7 +77,7 @@ function missingPayloadKey(id: string): CountersignError {
   );
 }
 
-/** With no keys it encrypts nothing, and only says which key is missing. Plain payloads always pass. */
+/** With no keys the codec encrypts nothing, and only says which key is missing. Plain payloads always pass. */
 export function payloadCodec(keys: PayloadKeys): PayloadCodec {
   const [current] = keys;
   return {

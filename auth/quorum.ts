@@ -18,7 +18,7 @@ export interface Approver {
   until?: number;
 }
 
-/** By key. One person may have several: passkeys, and one for the CLI. */
+/** The approvers by their keys' IDs. One person may have several keys: passkeys, and one for the CLI. */
 export type Approvers = ReadonlyMap<string, Approver>;
 
 type Parties = Pick<RequestBody, 'tenant' | 'requester' | 'editors' | 'undo' | 'mandate'>;
@@ -26,7 +26,9 @@ type Parties = Pick<RequestBody, 'tenant' | 'requester' | 'editors' | 'undo' | '
 export const signsFor = ({ tenants }: Approver, tenant: string): boolean =>
   tenants.includes(tenant) || tenants.includes('*');
 
-/** Whether this person has signed already. Their other key still counts if it brings a role that the rules need. */
+/**
+ * Whether this person has signed already. A second key of theirs still counts if it brings a role that the rules need.
+ */
 export function hasSigned(approver: Approver, signers: Approver[], rules: Rule[]): boolean {
   const own = signers.filter(({ subject }) => normalName(subject) === normalName(approver.subject));
   const isNew = (role: string): boolean =>
@@ -51,7 +53,7 @@ export function whyIneligible(approver: Approver, rules: Rule[], parties: Partie
 
 /**
  * Why a signature that is judged at this time falls outside the approver's dates. `granting` is the mandate that it
- * would grant, which must not outlast them.
+ * would grant, which must not outlast those dates.
  */
 export function whyOutOfOffice(approver: Approver, at: Date, granting?: Parties['mandate']): string | undefined {
   const { name, from = -Infinity, until = Infinity } = approver;

@@ -1,4 +1,5 @@
-// Reads the bounds that someone asks for. The service does so for a quick answer, and admission because it trusts no front.
+// Reads the bounds that someone asks for. The service reads them for a quick answer, and admission reads them again
+// because it trusts no front.
 import { z } from 'zod';
 import { parseDuration } from '../protocol/duration.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';

@@ -27,7 +27,7 @@ export interface AgentDefinition<
   pinned?: string[];
   /** Tools a turn, built-in ones included: 2 to 5. Default 5. */
   maxTools?: number;
-  /** Spending one asks an operator for as much again. Default: 50 steps, 1,000,000 tokens and `'1h'`. */
+  /** When a budget is spent, an operator is asked for as much again. Default: 50 steps, 1,000,000 tokens and `'1h'`. */
   budget?: { steps?: number; tokens?: number; time?: Duration };
   /** How often one call may be made without progress before an operator is asked. Default 2. */
   maxRepeats?: number;
@@ -59,7 +59,7 @@ export interface ApproverEntry {
   tenants: string[];
   /** For a deputy: only signatures that are judged from then count. A day stands for its start, in UTC. */
   from?: string;
-  /** And only those that are judged before then. What they have signed stays signed. */
+  /** For a deputy: only signatures that are judged before then count. What the deputy has signed stays signed. */
   until?: string;
 }
 
@@ -72,7 +72,10 @@ export interface LimitEntry {
   tools?: string[];
   /** Each payee has the whole limit, and a call with no payee is refused. */
   by?: 'payee';
-  /** Only for these, in place of the general limit with the same `currency`, `per`, `tools` and `by`. */
+  /**
+   * The limit applies only to these tenants, in place of the general limit with the same `currency`, `per`, `tools` and
+   * `by`.
+   */
   tenants?: string[];
   /** A call that does not fit is refused, held until it does, or needs these signers too. Default `'refuse'`. */
   whenExceeded?: 'refuse' | 'wait' | Policy | Policy[];
@@ -82,7 +85,7 @@ export interface Config<Agents extends readonly AgentDefinition[] = readonly Age
   tools?: ToolDefinition[];
   mcp?: McpServer[];
   agents: Agents;
-  /** Only `dev` runs without it. */
+  /** Who issues callers' tokens. Only `dev` runs without an issuer. */
   identity?: IdentityConfig;
   approvers?: ApproverEntry[];
   /** Where the approvers' page is served, such as `https://inbox.example.com`. The door admits no other page. */

@@ -3,23 +3,23 @@ import { z } from 'zod';
 import type { TaskEvent } from '../protocol/events.js';
 import { hashOf } from '../protocol/hash.js';
 
-/** Gets one event at a time. It is called outside any task, and again later if it throws. */
+/** Gets one event at a time. The function is called outside any task, and again later if it throws. */
 export type Notify = (event: TaskEvent, options: { signal: AbortSignal }) => unknown;
 
 /** Events with one topic share a message, which goes out when the first of them is due. */
 export interface Placing {
   topic: string;
-  /** How long it waits for others of its topic. */
+  /** How long an event waits for others of its topic. */
   afterMs: number;
-  /** The longest that it waits, however recently its topic was posted. */
+  /** The longest that an event waits, however recently its topic was posted. */
   withinMs: number;
 }
 
 /** A hook that sums events up, as `slack` makes one. Workers give it one topic a second between them. */
 export interface Digest {
-  /** What the ledger and the log know it by. */
+  /** The name by which the ledger and the log know the hook. */
   hookName: string;
-  /** Undefined for an event that it does not want. */
+  /** Undefined for an event that the hook does not want. */
   place(event: TaskEvent): Placing | undefined;
   /** Gets a topic's events, oldest first, and gets them again if it throws. */
   post(events: TaskEvent[], options: { signal: AbortSignal }): Promise<void>;
@@ -43,7 +43,7 @@ export class Busy extends Error {
   }
 }
 
-/** For rows and logs, so `identity` cannot be read from it. */
+/** A hook's name goes into rows and logs, so it holds only a hash of `identity`, which may be a secret URL. */
 export const hookNameOf = (kind: string, identity: string): string => `${kind} ${hashOf(identity).slice(0, 12)}`;
 
 const isHook = (value: unknown): boolean =>

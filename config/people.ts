@@ -97,7 +97,10 @@ export function compileApprovers(entries: ApproverEntry[]): Approvers {
   return new Map(approvers.map((approver) => [approver.keyId, approver]));
 }
 
-/** Not errors: a worker must still start after an approver's key has been taken out in a hurry. */
+/**
+ * Warnings about policies that no approvers can meet. None is an error, since a worker must still start after an
+ * approver's key has been taken out in a hurry.
+ */
 export function unmeetablePolicies(catalog: Catalog, limits: Limit[], approvers: Approvers): string[] {
   const tenants = [...new Set([...approvers.values()].flatMap((approver) => approver.tenants))];
   const isMet = (rules: Rule[], tenant: string): boolean => canBeMet(rules, approvers, { tenant, requester: '' });

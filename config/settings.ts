@@ -32,7 +32,7 @@ export interface Settings {
   tenantClaim: string;
 }
 
-/** Only a name that means the same with and without quotes. */
+/** Takes only a schema's name that means the same with and without quotes. */
 function schemaIn({ COUNTERSIGN_DATABASE_SCHEMA: schema }: Environment): string | undefined {
   if (schema === undefined || /^(?!pg_)[a-z_][a-z0-9_]{0,62}$/.test(schema)) return schema;
   throw new CountersignError(

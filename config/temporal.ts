@@ -10,7 +10,7 @@ import type { Settings } from './settings.js';
 export interface TemporalTarget {
   namespace: string;
   connectionOptions: ClientConnectConfig['connectionOptions'] & { address: string };
-  /** Every client and worker must be given it, or it would store plaintext. */
+  /** Every client and worker must be given this converter, or Temporal would store plaintext. */
   dataConverter: DataConverter;
 }
 

@@ -10,7 +10,7 @@ export interface Account {
 }
 
 interface Wanted {
-  /** Who will run it, if not this process's user. */
+  /** Who will run the server, if not this process's user. */
   account: Account | undefined;
   /** The major version that wrote the data, when there is data. */
   major: string | undefined;

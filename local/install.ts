@@ -10,7 +10,7 @@ interface CondaPackage {
   name: string;
   version: string;
   cacheDir: string;
-  /** How to install it by other means. */
+  /** How to install the package by other means. */
   advice: string;
 }
 

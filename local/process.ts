@@ -23,7 +23,7 @@ export function birthOf(pid: number): string | undefined {
 /** SIGKILL takes the children too: a busy PostgreSQL backend would outlive its parent and block the next start. */
 export function signalProcess(pid: number, signal: EndSignal): void {
   if (signal === 'SIGKILL') {
-    // Stopped, it can neither fork nor reap, so its children's PIDs stay theirs.
+    // A stopped process can neither fork nor reap, so its children's PIDs stay theirs.
     send(pid, 'SIGSTOP');
     for (const other of allPids()) if (statusOf(other)?.parent === String(pid)) send(other, signal);
   }
@@ -34,7 +34,7 @@ function send(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
   } catch {
-    // It ended just now, or belongs to another user. Callers watch whether it ends.
+    // The process ended just now, or belongs to another user. Callers watch whether it ends.
   }
 }
 

@@ -81,7 +81,8 @@ export async function startServer(server: Server): Promise<LocalService> {
   };
   await start();
 
-  // In turn, so that a stop during a restart ends the new process, and a late stop cannot end a successor's.
+  // Stops and restarts run in turn, so that a stop during a restart ends the new process, and a late stop cannot end a
+  // successor's.
   let last = Promise.resolve();
   let running = true;
   const inTurn = (step: () => Promise<void>): Promise<void> => {

@@ -11,9 +11,9 @@ export interface LocalServices {
   temporalAddress: string;
   uiUrl: string | undefined;
   databaseUrl: string;
-  /** Absent when its address was given. */
+  /** Absent when `temporalAddress` was given. */
   temporal?: LocalService;
-  /** Absent when its URL was given. */
+  /** Absent when `databaseUrl` was given. */
   postgres?: LocalService;
   /** Ends the servers that were started, and keeps their data. */
   stop(): Promise<void>;
@@ -22,9 +22,9 @@ export interface LocalServices {
 interface Options extends StartContext {
   /** Also serves the Temporal UI. Default false. */
   ui?: boolean;
-  /** A server that already runs, so none is started. */
+  /** A Temporal server that already runs, so none is started. */
   temporalAddress?: string;
-  /** Likewise. */
+  /** A PostgreSQL server that already runs, so none is started. */
   databaseUrl?: string;
 }
 

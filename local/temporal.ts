@@ -20,7 +20,7 @@ const TUNING = [
   ['--dynamic-config-value', 'history.timerProcessorMaxTimeShift="100ms"'],
   // By default a workflow that has just closed takes half a minute to delete.
   ['--dynamic-config-value', 'history.transferProcessorEnsureCloseBeforeDelete=false'],
-  // Without these, a task queue ignores priority and serves tenants in the order of arrival.
+  // Without the next three, a task queue ignores priority and serves tenants in the order of arrival.
   ['--dynamic-config-value', 'matching.useNewMatcher=true'],
   ['--dynamic-config-value', 'matching.enableFairness=true'],
   ['--dynamic-config-value', 'matching.enableMigration=true'],
@@ -76,7 +76,7 @@ export async function startTemporal(
   const database = join(dataDir, 'temporal.db');
   const unfinished = `${database}-unfinished`;
   if (existsSync(unfinished)) for (const suffix of ['', '-wal', '-shm']) await rm(database + suffix, { force: true });
-  // Release 1's files have four, and whatever is queued in the other three would never be read.
+  // Release 1's data files have four partitions, and whatever is queued in the other three would never be read.
   const onePartition = `${database}-one-partition`;
   if (!existsSync(database)) for (const marker of [unfinished, onePartition]) await writeFile(marker, '');
 

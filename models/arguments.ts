@@ -4,7 +4,7 @@ import { byteLength, type Json, whyNotJson } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import { excerpt } from '../protocol/text.js';
 
-/** Its message goes back to the model. */
+/** Arguments that cannot be used. The error's message goes back to the model. */
 export class BadArguments extends Error {}
 
 /** JSON text whose value is beyond doubt. Nothing is repaired or rounded. */

@@ -16,7 +16,7 @@ const TIMEOUT_MS = 600_000;
 
 const tokensIn = (files: ModelFile[]): number => files.reduce((sum, { tokens }) => sum + tokens, 0);
 
-/** One request to the model. It never throws and never retries: waiting belongs on the workflow's durable timers. */
+/** One request to the model. Never throws and never retries: waiting belongs on the workflow's durable timers. */
 export async function ask(model: LanguageModel, request: ModelRequest): Promise<Reply | Fault> {
   try {
     return await within(TIMEOUT_MS, (signal) => generate(model, { ...request, signal }), request.signal);

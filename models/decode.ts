@@ -7,8 +7,8 @@ import { MARKER } from './strict-schema.js';
 import { allowsNull, extrasOf, hasType, itemsOf, type Variant, variantsOf } from './variants.js';
 
 /**
- * Turns a value in a dialect's strict form back into the form of the tool's own schema. It validates nothing:
- * whatever is not in the strict form passes through, because not every server enforces what it is sent.
+ * Turns a value in a dialect's strict form back into the form of the tool's own schema. Validates nothing: whatever is
+ * not in the strict form passes through, because not every server enforces what it is sent.
  */
 export function decode(wire: Json, root: JsonObject, dialect: Dialect): Json {
   const expand = (schemas: Json[]): Variant[] => schemas.flatMap((schema) => variantsOf(schema, root));

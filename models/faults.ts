@@ -2,7 +2,9 @@ import { messageOf, redact } from '../protocol/errors.js';
 import { excerpt } from '../protocol/text.js';
 import type { Fault } from './types.js';
 
-/** The fields of the AI SDK's errors. They are read by shape, because a provider may bring its own copy of the SDK. */
+/**
+ * The fields of the AI SDK's errors. Errors are read by shape, because a provider may bring its own copy of the SDK.
+ */
 interface ProviderError {
   name?: string;
   code?: unknown;
@@ -37,7 +39,7 @@ export function faultOf(thrown: unknown, signal: AbortSignal): Fault {
     message: excerpt(`${status ? `The model's provider answered ${status}` : 'The model call failed'}: ${cause}`, 500),
   });
 
-  // The provider's own words are left out of these two, because they often quote the key.
+  // The provider's own words are left out of the next two messages, because they often quote the key.
   if (status === 402 || EMPTY_QUOTA.test(text)) return fault('auth', 'the quota is used up. Add credit, then retry.');
   if (status === 401 || error.name === 'AI_LoadAPIKeyError' || (status === 400 && BAD_KEY.test(text))) {
     return fault('auth', 'the API key is missing or was refused. Give the workers a valid key, then retry.');

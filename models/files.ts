@@ -39,7 +39,10 @@ export const documentsOf = (request: Pick<ModelRequest, 'files' | 'turns'>): Mod
 const ABOUT_FILES = /image|\bfiles?\b|pdf|\bdocuments?\b|media.?type|multimodal|vision|content(\[\])?.type/i;
 const UNSUPPORTED = /unsupported|not support/i;
 
-/** llama.cpp says so with a 500, which would otherwise be tried again for ever. */
+/**
+ * Whether a fault says that the model takes no files. llama.cpp says so with a 500, which would otherwise be tried
+ * again for ever.
+ */
 export const refusesFiles = ({ message }: Fault): boolean => ABOUT_FILES.test(message) && UNSUPPORTED.test(message);
 
 /** Some packages leave a part out and only warn of it. */

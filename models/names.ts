@@ -4,17 +4,20 @@ const ACCEPTED = /^[\w-]{1,64}$/;
 const MAPPED = /__[0-9a-f]{8}$/;
 
 /**
- * A tool's name as every provider accepts it. It depends on no other tool, so it is the same in every turn.
- * A name that only looks mapped is mapped too, or it could pass for another tool.
+ * A tool's name as every provider accepts it. The name depends on no other tool, so it is the same in every turn. A
+ * name that only looks mapped is mapped too, or it could pass for another tool.
  */
 export function wireName(name: string): string {
   if (ACCEPTED.test(name) && !MAPPED.test(name)) return name;
   return `${name.replace(/[^\w-]/g, '_').slice(0, 54)}__${hashOf(name).slice(0, 8)}`;
 }
 
-/** What every provider takes from another. */
+/** The form of call ID that every provider takes in another provider's turns. */
 export const PORTABLE_ID = /^[\w-]{1,40}$/;
-/** What a provider takes back from itself. Kimi reads its tool's name in the ID, and gateways hide signatures there. */
+/**
+ * The form of call ID that a provider takes back in its own turns. Kimi reads its tool's name in the ID, and gateways
+ * hide signatures there.
+ */
 export const OWN_ID = /^[ -~]{1,32768}$/;
 
 /** Returns a function that keeps a provider's call ID if it has the usable form and is new, and otherwise replaces it. */

@@ -23,7 +23,7 @@ export interface OpenAICompatibleOptions {
 /** A shorter value is a placeholder, and blanking it would garble every message. */
 const MIN_SECRET_CHARS = 6;
 
-/** Where servers put thinking and its signatures. Each wants its own field back, and some refuse any other. */
+/** Where servers put thinking and its signatures. Each server wants its own field back, and some refuse any other. */
 const ECHOED = ['reasoning', 'reasoning_content', 'reasoning_details', 'thinking_blocks', 'extra_content'];
 
 /** A model on any server that speaks OpenAI's Chat Completions API. */

@@ -93,7 +93,7 @@ function constraintsOf(variant: Variant): JsonObject {
   if (variant.type === 'null') return {};
   const keywords = [...(CONSTRAINTS[variant.type.replace('integer', 'number')] ?? []), ...CONSTRAINTS_ON_ANY_TYPE];
   const matters = ([keyword, value]: [string, Json]): boolean => {
-    // Zod adds these three to every integer, string format and record. They would only fill the prompt.
+    // Zod adds these three to every integer, string format and record. All three would only fill the prompt.
     if (typeof value === 'number' && Math.abs(value) === Number.MAX_SAFE_INTEGER) return false;
     if (keyword === 'pattern' && variant.format && String(value).length > 80) return false;
     if (keyword === 'propertyNames' && JSON.stringify(value) === '{"type":"string"}') return false;

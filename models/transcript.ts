@@ -84,7 +84,7 @@ export function buildPrompt(
     append({ role: 'assistant', content: isSilent ? [{ type: 'text', text: '(no reply)' }] : content, ...echoed });
     const results = resultsOf(turn, content);
     if (results.length > 0) append({ role: 'tool', content: results });
-    // Not inside the results, where Chat Completions takes only text.
+    // Files go in a message of their own and not inside the results, where Chat Completions takes only text.
     if (turn.files?.length) append({ role: 'user', content: fileParts(model, request, turn.files) });
     // A prompt that ended with the model's own words would ask it to extend them.
     if (turn.note || results.length === 0) append(userMessage(turn.note ?? ''));

@@ -9,7 +9,7 @@ export interface LanguageModel {
   readonly specificationVersion: 'v3' | 'v4';
   readonly provider: string;
   readonly modelId: string;
-  /** By default it follows from `provider`. */
+  /** By default the dialect follows from `provider`. */
   readonly dialect?: DialectName;
   /** The AI SDK's own method. Its options are left open, so that a provider of either version fits. */
   doGenerate(options: never): PromiseLike<unknown>;
@@ -33,7 +33,7 @@ export interface PastTurn {
   content: Json;
   /** One for each of the reply's calls, in the same order. */
   results: { text: string; isError: boolean }[];
-  /** Those that its calls returned. */
+  /** The files that the turn's calls returned. */
   files?: ModelFile[];
   /** A user message after the results. */
   note?: string;
@@ -41,9 +41,9 @@ export interface PastTurn {
 
 export interface ModelRequest {
   instructions: string;
-  /** The first user message. It changes when old turns are compacted. */
+  /** The first user message. The message changes when old turns are compacted. */
   opening: string;
-  /** Those that the task began with. */
+  /** The files that the task began with. */
   files?: ModelFile[];
   turns: PastTurn[];
   /** The bytes of each file of the opening and the turns, by its hash. */
@@ -71,7 +71,7 @@ export interface Tokens {
 
 export interface Reply {
   kind: 'reply';
-  /** Opaque. It comes back as `PastTurn.content`. */
+  /** Opaque to the caller, who hands it back as `PastTurn.content`. */
   content: Json;
   /** Without the model's thinking. */
   text: string;

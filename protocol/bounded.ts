@@ -25,7 +25,7 @@ export async function within<Value>(
   }
 }
 
-/** The same response, with a body that fails once it has passed `maxBytes`. Client libraries read a body whole. */
+/** Wraps a response so that its body fails past `maxBytes`, because client libraries read a body whole. */
 export function bounded(response: Response, maxBytes: number): Response {
   if (!response.body) return response;
   let bytes = 0;

@@ -33,7 +33,10 @@ export interface Decision extends Choice, Stamp {
   digest: string;
 }
 
-/** A leaf of a list. With its amount in it, the totals can be checked even if its request has changed or is gone. */
+/**
+ * A leaf of a list. A leaf holds its amount, so the list's totals can be checked even if its request has changed or is
+ * gone.
+ */
 export type ListEntry = z.output<typeof shapes.listEntry>;
 
 export type Total = Money & { requests: number };
@@ -42,7 +45,7 @@ export interface ListDecision extends Stamp {
   tenant: string;
   root: string;
   count: number;
-  /** Of all entries, whatever their verdicts, in the order of their currencies' codes. */
+  /** The sums of all entries, whatever their verdicts, in the order of their currencies' codes. */
   totals: Total[];
 }
 
@@ -75,7 +78,7 @@ export function totalsOf(items: { amount: Money | null }[]): Total[] {
 
 export const treeOver = (entries: ListEntry[]): Tree => treeOf(entries.map(leafOf));
 
-/** All the entries' requests are this tenant's. */
+/** Every entry must name a request of `tenant`. */
 export function decisionOnList(tenant: string, entries: ListEntry[], reason?: string): ListDecision {
   const root = rootOf(treeOver(entries));
   return { tenant, root, count: entries.length, totals: totalsOf(entries), ...stampOf(reason) };

@@ -22,8 +22,8 @@ export class CountersignError extends Error {
   }
 }
 
-// Libraries and providers echo credentials in their errors, and errors travel to history, logs and the model.
-// None of these runs over a quote or a backslash, so a line of JSON stays JSON.
+// Libraries and providers echo credentials in their errors, and errors travel to history, logs and the model. No
+// pattern runs over a quote or a backslash, so a line of JSON stays JSON.
 const CREDENTIALS = [
   /\beyJ[\w-]{8,}\.[\w-]*\.[\w.-]*/g,
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[^"-]*/g,
@@ -38,7 +38,10 @@ const HIDDEN = '[redacted]';
 // Hiding anything shorter would garble ordinary words and numbers.
 const SHORTEST_SECRET = 4;
 
-/** Word by word too, since a server may quote a token without its "Bearer", or one line of a key. Longest first. */
+/**
+ * The forms in which secrets may be echoed, longest first. Each word counts alone too, since a server may quote a token
+ * without its "Bearer", or one line of a key.
+ */
 function spellingsOf(secrets: string[]): string[] {
   return secrets
     .flatMap((secret) => [secret, ...secret.split(/\s+/)])

@@ -90,7 +90,7 @@ const ALARMS: Record<TaskEvent['type'], boolean> = {
   'request.expiring': true,
   'request.closed': false,
   'request.unanswerable': true,
-  // Each of its requests has an event of its own.
+  // Each request of the batch has an event of its own.
   'batch.ready': false,
   'batch.finished': true,
   'task.completed': false,

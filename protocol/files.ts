@@ -20,7 +20,7 @@ export type FileRef = z.output<typeof shapes.file>;
 
 export type CheckedFile = FileRef & { data: Uint8Array };
 
-/** With their endings, and how their bytes begin. A type with no `magic` is text. */
+/** The types that are taken, with their file endings and their first bytes. A type with no `magic` is text. */
 const TYPES = new Map<string, { endings: string[]; magic?: RegExp }>([
   ['application/pdf', { endings: ['pdf'], magic: /^(\xef\xbb\xbf)?\s*%PDF-/ }],
   ['image/png', { endings: ['png'], magic: /^\x89PNG\r\n/ }],
@@ -35,7 +35,10 @@ const TYPES = new Map<string, { endings: string[]; magic?: RegExp }>([
 ]);
 export const FILE_TYPES = [...TYPES.keys()];
 
-/** What mail programs and browsers call these. Windows gives a CSV file the type of Excel. An empty one says nothing. */
+/**
+ * Other names that mail programs and browsers give the types. A name that maps to '' says nothing about the file:
+ * Windows gives a CSV file the type of Excel.
+ */
 const ALIASES = new Map([
   ['application/x-pdf', 'application/pdf'],
   ['image/jpg', 'image/jpeg'],
@@ -48,14 +51,14 @@ const ALIASES = new Map([
 
 export const isText = (type: string): boolean => !TYPES.get(type)?.magic;
 
-/** What the bytes alone can show of a type. */
+/** A type as far as the bytes can show it. All texts look alike. */
 export const kindOf = (type: string): string => (isText(type) ? 'text/plain' : type);
 
 export const endingOf = (type: string): string => TYPES.get(type)?.endings[0] ?? 'bin';
 
 export const refOf = ({ name, type, sha256 }: FileRef): FileRef => ({ name, type, sha256 });
 
-/** Each once, and with nothing but what a signature covers. */
+/** Lists each file once, with only the fields that a signature covers. */
 export const distinctFiles = (files: FileRef[]): FileRef[] => [
   ...new Map(files.map(refOf).map((file) => [JSON.stringify(file), file])).values(),
 ];
@@ -143,7 +146,7 @@ export function checkRef(given: FileRef): FileRef {
   throw badFile(name, 'needs its bytes as `data`, or the `sha256` of a stored file.');
 }
 
-/** The files of one start, or of one result. */
+/** Throws if one start, or one result, has too many files. */
 export function checkCount<File>(files: File[]): File[] {
   if (!Array.isArray(files)) throw new CountersignError('invalid_input', '`files` must be a list.');
   if (files.length <= limits.filesAtOnce) return files;

@@ -19,7 +19,10 @@ interface Most<Item> {
   bytesOf(item: Item): number;
 }
 
-/** One call of `work` at a time. Each serves all who came before it began, as far as they fit, and nobody who came later. */
+/**
+ * Gathers items into batches, and runs `work` on one batch at a time. An item never joins a batch that has begun, so no
+ * caller gets a result that was read before it asked.
+ */
 export function batched<Item, Result>(
   work: (items: Item[]) => Promise<Result>,
   most: Most<Item> = { count: Infinity, bytes: Infinity, bytesOf: () => 0 },

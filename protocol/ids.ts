@@ -14,7 +14,10 @@ export function stepKey(taskId: string, node: string, step: number, argsHash = '
   return hashOf([taskId, node, step, argsHash]);
 }
 
-/** Names the call that an edit makes. It follows from the old key, so that an edit back again is a new call too. */
+/**
+ * Names the call that an edit makes. The new key follows from the old one, so an edit that restores the old arguments
+ * is a new call too.
+ */
 export function editKey(oldKey: string, argsHash: string): string {
   return hashOf([oldKey, argsHash]);
 }
@@ -46,7 +49,7 @@ export function taskIdOf(tenant: string, id: string): string {
 /** What the IDs of a task's children start with, unless they would be too long. */
 export const childPrefixOf = (parentId: string): string => `${parentId}/child:`;
 
-/** It follows from the two IDs alone, so delegating again finds the same child. */
+/** A child's task ID follows from its parent's ID and its own name alone, so delegating again finds the same child. */
 export function childIdOf(parent: { id: string; tenant: string }, id: string): string {
   const readable = childPrefixOf(parent.id) + id;
   if (byteLength(readable) <= limits.taskIdBytes) return readable;
@@ -80,7 +83,7 @@ export function belongsTo(taskId: string, tenant: string): boolean {
   return taskId.startsWith(`${encodeURIComponent(tenant)}/`);
 }
 
-/** For logs. Anyone can start a workflow with any ID, so this must not throw. */
+/** The tenant of a task ID, for logs. Anyone can start a workflow with any ID, so a malformed one must not throw. */
 export function tenantOf(taskId: string): string {
   return new URLSearchParams(`tenant=${taskId.replace(/^run:/, '').split('/')[0]}`).get('tenant') ?? '';
 }
@@ -98,7 +101,7 @@ export function taskOfRequest(requestId: string): string {
   );
 }
 
-/** No task ID starts like this, because a tenant's colon is percent-encoded. */
+/** No task ID starts with `settle:`, because a tenant's colon is percent-encoded. */
 export function effectWorkflowId(taskId: string, key: string): string {
   return `settle:${taskId}:${key.slice(0, 16)}`;
 }

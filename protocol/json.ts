@@ -29,7 +29,7 @@ export function whyNotJson(value: unknown, maxDepth: number, path = ''): string 
   return undefined;
 }
 
-/** Looks no deeper than the limit, so it is safe on any value. */
+/** Stops at the depth limit, so the check is safe on any value. */
 export function nestsBeyond(value: unknown, levels: number): boolean {
   if (typeof value !== 'object' || value === null) return false;
   return levels === 0 || Object.values(value).some((child) => nestsBeyond(child, levels - 1));

@@ -11,12 +11,15 @@ export const limits = {
   /** The calls of one run, and the body in which the HTTP door takes them. */
   runLines: 250_000,
   runBytes: 64 * 1024 * 1024,
-  /** A tool's `concurrency`. One signal to the witness takes so many sends. */
+  /** A tool's `concurrency`. One signal to the witness holds this many sends. */
   sendsAtOnce: 200,
-  /** A task's children, and the goals, inputs and arguments of one call's. Files count apart. */
+  /**
+   * How many children a task may have, and the size of the goals, inputs and arguments that one call delegates. Files
+   * count apart.
+   */
   children: 5000,
   childrenBytes: 16 * 1024 * 1024,
-  /** So many of a task's agents are at work at once. One that waits for a person or a hold makes room. */
+  /** How many of a task's child agents work at once. A child that waits for a person or a hold does not count. */
   childrenAtOnce: 16,
   outputBytes: 256 * 1024,
   /** One reply of a model, with its thinking. */
@@ -28,11 +31,11 @@ export const limits = {
   resultPageChars: 8000,
   fileBytes: 20 * 1024 * 1024,
   fileNameChars: 255,
-  /** Those that a task starts with, or that one call returns. */
+  /** The files that a task starts with, or that one call returns. */
   filesAtOnce: 10,
-  /** With all that its calls return. Each of its requests lists them. */
+  /** A task's files, with all that its calls return. Each of the task's requests lists them all. */
   filesPerTask: 100,
-  /** An upload counts against its caller's rate as one more request for each so many bytes. */
+  /** An upload counts against its caller's rate as one more request for each stretch of this size. */
   fileBytesPerRequest: 256 * 1024,
   nesting: 32,
   toolsPerTurn: 5,
@@ -44,7 +47,7 @@ export const limits = {
   evalListItems: 1000,
   callsPerTurn: 32,
   businessKeyBytes: 512,
-  /** Of one call. Its request lists them all. */
+  /** The business keys of one call. The call's request lists them all. */
   businessKeys: 1000,
   businessKeyListBytes: 128 * 1024,
   /** Some Temporal servers cap IDs at 255, and the ID of an effect's own workflow adds to the task's. */
@@ -52,20 +55,23 @@ export const limits = {
   labelBytes: 200,
   decisionBytes: 16 * 1024,
   codecRequestBytes: 64 * 1024 * 1024,
-  /** The HTTP door's. A body has room for a full goal and input, like a line of a file. */
+  /** A request's body at the HTTP door. A body has room for a full goal and input, like a line of a file. */
   bodyBytes: 2 * 1024 * 1024,
   pageItems: 1000,
   decisionsPerPost: 100,
-  /** Of the requests under one signature, and of a body that names so many. The client signs more as several lists. */
+  /**
+   * The requests under one signature, and the size of a body that names them all. The client signs more as several
+   * lists.
+   */
   listEntries: 100_000,
   listBytes: 48 * 1024 * 1024,
   referencesPerPost: 5000,
   waitMs: 60_000,
   /** How long a call over MCP waits for its task by default. Many clients give up after a minute. */
   mcpWaitMs: 25_000,
-  /** For so long after a call with no ID was paid or rejected, the same call gets the same task. */
+  /** How long a repeat of a call with no ID gets the same task, after the call was paid or rejected. */
   repeatWithinMs: 24 * 3_600_000,
-  /** Each `serve` counts these for itself. */
+  /** Each `serve` process counts its own waits and its own callers' rates. */
   openWaits: 5000,
   openWaitsPerCaller: 500,
   callerRequestsPerSecond: 100,
@@ -73,12 +79,14 @@ export const limits = {
   /** A passkey has this long to sign a nonce, and the sign-in then lasts this long. */
   nonceMs: 5 * 60_000,
   signInMs: 30 * 60_000,
-  /** Of each list on the inbox's first screen, and of what an approver has signed, which goes back this far. */
+  /**
+   * The length of each list on the inbox's first screen, and how far back the list of an approver's signatures goes.
+   */
   inboxItems: 200,
   signedShownMs: 30 * 24 * 3_600_000,
   reasonChars: 2000,
   warningsPerCall: 20,
-  /** Of a task's input, in a request's trail. */
+  /** How much of a task's input a request's trail shows. */
   inputCharsShown: 16_000,
   /** Further refused decisions are counted and not kept. */
   refusalsKeptPerTask: 100,
@@ -89,7 +97,7 @@ export const limits = {
   statementFiles: 10_000,
   /** A CSV, MT940 or BAI2 file is held whole, as is the text of all transactions. */
   statementTextBytes: 64 * 1024 * 1024,
-  /** Unpacked: a whole workbook, and all of it but its cells and their strings. */
+  /** The unpacked size of a whole workbook, and of its parts other than cells and their strings. */
   workbookBytes: 128 * 1024 * 1024,
   workbookOtherBytes: 8 * 1024 * 1024,
   /** Rows of a table, or transactions of one `reconcile`. */

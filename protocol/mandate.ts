@@ -5,7 +5,7 @@ import { formatMoney, fromMinor, type Money, toMinor } from './money.js';
 import type * as shapes from './shapes.js';
 import { excerpt } from './text.js';
 
-/** As people sign them: each amount, account and time in its one spelling. */
+/** A mandate's bounds as people sign them: each amount, account and time in its one spelling. */
 export type Bounds = z.output<typeof shapes.bounds>;
 export type MandateLimit = Bounds['limits'][number];
 export type MandateEnding = z.output<typeof shapes.mandateEnding>;
@@ -18,7 +18,7 @@ export const least = (sums: bigint[]): bigint => sums.reduce((a, b) => (a - b < 
 export const mostWithin = (spanMs: number, max: bigint, windowMs: number): bigint =>
   max * BigInt(Math.max(Math.ceil(spanMs / windowMs), 1));
 
-/** The most that it can ever pay, if it is granted at `from`. */
+/** The most that a mandate can ever pay, if it is granted at `from`. */
 export function mostOf(bounds: Bounds, from: Date): Money {
   const lifeMs = Date.parse(bounds.until) - from.getTime();
   const sums = bounds.limits.map((limit) => mostWithin(lifeMs, minorOf(bounds, limit.max), windowOf(limit)));

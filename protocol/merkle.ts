@@ -10,7 +10,7 @@ const NODES_REMEMBERED = 4096;
 /** The leaves first, and the root last. A node with no sibling moves up as it is. */
 export type Tree = string[][];
 
-/** That a leaf is in a tree. */
+/** Shows that a leaf is in a tree. */
 export interface Proof {
   /** Counted from 0. */
   place: number;

@@ -12,12 +12,12 @@ export const CHECK_WORKFLOW = 'checkSettlements';
 /** The argument of a task's workflow. Older releases cannot read it, so a worker of one leaves the task to the others. */
 export const FORMAT = 3;
 
-/** A signed decision is in the rows. It carries the ID of its request. */
+/** Tells a workflow that a signed decision is in the rows. The signal carries the request's ID. */
 export const DECISION_SIGNAL = 'decision';
-/** The rows changed behind the workflow's back. It carries nothing, so anyone may send it. */
+/** The rows changed behind the workflow's back. The signal carries nothing, so anyone may send it. */
 export const RECHECK_SIGNAL = 'recheck';
 
-/** All are keywords of bounded length: an oversized search attribute terminates its workflow. */
+/** The search attributes are keywords of bounded length: an oversized search attribute terminates its workflow. */
 export const ATTRIBUTES = {
   tenant: 'CountersignTenant',
   agent: 'CountersignAgent',
@@ -26,7 +26,7 @@ export const ATTRIBUTES = {
   batch: 'CountersignBatch',
 } as const;
 
-/** A list of keywords. */
+/** A search attribute that holds a list of `Attention` values. */
 export const ATTENTION = 'CountersignAttention';
 export type Attention = 'in_doubt' | 'held' | 'not_done';
 
@@ -37,7 +37,10 @@ export interface CallRef {
   key: string;
   step: number;
   tool: string;
-  /** For people: `pay_invoice pay:INV-1042 1,250.00 EUR`. As an excerpt, it has arguments in the place of the key. */
+  /**
+   * For people: `pay_invoice pay:INV-1042 1,250.00 EUR`. Where excerpts are allowed, the label has the arguments in
+   * place of the key.
+   */
   label: string;
   queue?: string;
 }
@@ -65,15 +68,15 @@ export interface Waiting {
   hold?: Hold;
   /** The end of the hold, or the request's deadline. */
   until?: string;
-  /** An excerpt. */
+  /** An excerpt, so absent unless Temporal may have content. */
   detail?: string;
 }
 
 export interface Ending {
   status: Exclude<TaskState, 'running' | 'waiting'>;
-  /** Its message is an excerpt. */
+  /** The error's message is an excerpt. */
   error?: { code: TaskErrorCode; message: string };
-  /** An excerpt. */
+  /** An excerpt, so absent unless Temporal may have content. */
   output?: string;
 }
 
@@ -114,7 +117,7 @@ export interface Granted {
 
 export interface Judging {
   taskId: string;
-  /** Those that signals have named. */
+  /** The requests that signals have named. */
   requestIds: string[];
   /** No worker took the task's next decision on the queue that it needs, so it is refused. */
   unserved?: true;
@@ -152,7 +155,7 @@ export interface Activities {
   advanceLines(input: { run: string; tool: string; numbers: number[] }): Promise<{ lines: number; sends: number }>;
   admit(input: { taskId: string }): Promise<Report>;
   grantSchedule(input: { taskId: string; envelope: string }): Promise<Granted | Refused>;
-  /** Its `query` is an excerpt. */
+  /** The result's `query` is an excerpt. */
   retrieve(input: { taskId: string; step: number }): Promise<{ query?: string; tools: string[]; degraded?: string }>;
   callModel(input: { taskId: string; step: number }): Promise<Report>;
   runTool(input: { taskId: string; step: number; key: string }): Promise<Report>;

@@ -14,7 +14,10 @@ export interface Limit {
   per: string;
   /** Names and globs. */
   tools: string[] | null;
-  /** The config's tools that it does not cover. It counts all others, so a tool that is renamed keeps its spending. */
+  /**
+   * The config's tools that the limit does not cover. All other tools count against the limit, so a tool that is
+   * renamed keeps its spending.
+   */
   otherTools: string[];
   by: 'payee' | null;
   tenants: string[] | null;

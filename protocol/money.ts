@@ -12,7 +12,7 @@ export type Amount = Money | { minor: number | bigint | string; currency: string
 
 // ISO 4217, because the digits in Intl are for display and differ for currencies such as HUF and IQD.
 const DIGITS = new Map<string, number>([
-  // Withdrawn and gone from the list, but a ledger may still hold them.
+  // Currencies that are withdrawn and gone from the list, but that a ledger may still hold.
   ['BGN', 2],
   ['CUC', 2],
   ...Object.entries(currencies).map(([code, { decimals }]) => [code, decimals] as const),

@@ -4,7 +4,7 @@ import { excerpt, visible } from './text.js';
 const IGNORABLE = /[\p{Default_Ignorable_Code_Point}\ufff9-\ufffb]/gu;
 const SHOWN_CHARS = 200;
 
-/** Without invisible characters, in NFC, and trimmed. Letter case counts. */
+/** A business key without invisible characters, in NFC, and trimmed. Letter case counts. */
 export function normalKey(key: string): string {
   return key
     .replace(IGNORABLE, '')
@@ -15,7 +15,7 @@ export function normalKey(key: string): string {
 /** Lower case alone would leave "ß" apart from "SS", and a final sigma apart from the others. */
 const caseless = (text: string): string => text.toLowerCase().toUpperCase().toLowerCase().normalize('NFC');
 
-/** The same for two keys that differ only in letter case. */
+/** Gives one value for two keys that differ only in letter case. */
 export const caselessKey = (key: string): string => caseless(normalKey(key));
 
 const plain = (name: string): string =>
@@ -31,8 +31,8 @@ export function shownName(name: string): string {
 }
 
 /**
- * For telling whether two names could be one person or one payee. It must never be what grants access.
- * A name that is shown has its invisible characters as escapes, so those are read back first.
+ * Folds a name, to tell whether two names could be one person or one payee. A folded name must never grant access. A
+ * name that is shown has its invisible characters as escapes, so those are read back first.
  */
 export function normalName(name: string): string {
   const unescaped = name.replace(/\\u([\da-f]{4})/g, (_, unit: string) =>

@@ -1,5 +1,5 @@
-// What a passkey signs. It has the three parts of a compact JWS, so it is stored and sent like any other decision.
-// The challenge is the SHA-256 of the first two parts, and the third holds the WebAuthn assertion.
+// What a passkey signs. The result has the three parts of a compact JWS, so it is stored and sent like any other
+// decision. The challenge is the SHA-256 of the first two parts, and the third holds the WebAuthn assertion.
 import { sha256 } from '@noble/hashes/sha2.js';
 import { concatBytes, utf8ToBytes } from '@noble/hashes/utils.js';
 
@@ -18,7 +18,7 @@ export const [USER_PRESENT, USER_VERIFIED] = [0x01, 0x04];
 export interface Passkey {
   /** The credential's ID, in base64url. */
   id: string;
-  /** Of the inbox on which it was made. Its signatures count from no other. */
+  /** The origin of the inbox on which the passkey was made. A signature made on another origin does not count. */
   origin: string;
 }
 

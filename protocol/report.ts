@@ -22,10 +22,10 @@ export interface Payment {
   taskId: string;
   batch: string | null;
   businessKey: string | null;
-  /** Only where there are several. */
+  /** Set only where the payment has several business keys. */
   businessKeys?: string[] | null;
   payee: string | null;
-  /** The payee's. */
+  /** The payee's account. */
   account: string | null;
   amount: Money | null;
   state: LedgerState;

@@ -28,7 +28,7 @@ export interface Fact {
   part: Part;
   label: string;
   lines: string[];
-  /** In place of lines. */
+  /** A structure to show in place of `lines`. */
   json?: Json;
   /** What the signer should know about its value. */
   note?: string;
@@ -111,7 +111,10 @@ function matterOf(request: OpenRequest, wording: Wording): Fact[][] {
   ];
 }
 
-/** In a terminal's order: the money and the warnings come last, so that long arguments cannot scroll them away. */
+/**
+ * A request's facts in a terminal's order: the money and the warnings come last, so that long arguments cannot scroll
+ * them away.
+ */
 export function factsOf(request: OpenRequest, wording: Wording): Fact[] {
   const { kind, openedAt, deadline, notBefore, editors, editable, undo } = request;
   const { time, span, quoted } = wording;

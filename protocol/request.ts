@@ -60,7 +60,7 @@ export function covers(rules: Rule[], needed: Rule[]): boolean {
   return needed.every(({ role }) => seatsOf(rules, role) >= seatsOf(needed, role));
 }
 
-/** The least that satisfies both. */
+/** The weakest policy that satisfies both policies. */
 export function bothPolicies(first: SigningPolicy, second: SigningPolicy): SigningPolicy {
   const roles = new Set([...first.rules, ...second.rules].map(({ role }) => role));
   return {

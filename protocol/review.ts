@@ -29,22 +29,22 @@ export interface Review {
   withoutAmount: number;
   /** What the signature must not cover. */
   leftOut: {
-    /** Each has to be read and signed alone. `reasons` are its warnings, if it has any. */
+    /** The requests that must be read and signed alone. `reasons` are a request's warnings, if it has any. */
     alone: { request: OpenRequest; reasons: string[] }[];
     cannotSign: Foreseen['cannotSign'];
   };
-  /** What it covers, and the signer should look at first. */
+  /** The part of `offered` that the signer should look at first. */
   toCheck: {
     newPayees: PayeeGroup[];
     /** Each entry is one payee, whom this list pays at more than one account. */
     severalAccounts: PayeeGroup[][];
     /** Requests for one business key. At most one of them is paid, though the totals count each. */
     sharedKeys: { key: string; requests: OpenRequest[] }[];
-    /** One for each currency. */
+    /** The largest request in each currency. */
     largest: OpenRequest[];
     overLimits: string[];
   };
-  /** By name. Requests with no payee come last. */
+  /** Sorted by name. Requests with no payee come last. */
   payees: PayeeGroup[];
 }
 
@@ -94,7 +94,7 @@ function largestOf(requests: OpenRequest[]): OpenRequest[] {
   return [...largest.values()].map(({ request }) => request);
 }
 
-/** To strike requests, call it again without them. */
+/** Sorts a list for its signer. To strike requests, ask for a new review without them. */
 export function reviewOf(requests: OpenRequest[], verdict: Verdict, { cannotSign, overLimits }: Foreseen): Review {
   const barred = new Set(cannotSign.map(({ id }) => id));
   const alone: Review['leftOut']['alone'] = [];

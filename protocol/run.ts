@@ -33,8 +33,8 @@ function checkCall(given: unknown, line: number, batch: string): CheckedCall {
 }
 
 /**
- * Of calls that share an ID, the first stands if all are alike. Otherwise none does, since nobody can tell which is meant.
- * `numbers` are the calls' lines in their file, if they come from one.
+ * Checks a run's calls. Where calls share an ID, the first is kept if all are alike. Otherwise all are refused, since
+ * nobody can tell which is meant. `numbers` are the calls' lines in their file, if they come from one.
  */
 export function checkCalls(
   calls: unknown[],

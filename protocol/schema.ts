@@ -1,7 +1,7 @@
 // The one way through a JSON Schema, for validation, retrieval and the providers' strict forms.
 import { isObject, type Json, type JsonObject } from './json.js';
 
-// Only these keywords hold schemas. Any other holds data, where a key such as `description` is no keyword.
+// Only the keywords below hold schemas. Any other keyword holds data, where a key such as `description` is no keyword.
 const HOLDS_SCHEMAS = new Set([
   ...['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else'],
   ...['items', 'prefixItems', 'additionalItems', 'unevaluatedItems', 'contains'],

@@ -10,7 +10,7 @@ export type { DelayStatus, Hold, LedgerState, ResultStatus, Settlement, TaskErro
 export interface CallResult {
   status: ResultStatus;
   data?: Json;
-  /** Those that a read returned. The model gets them after the result. */
+  /** The files that a read returned. The model gets them after the result. */
   files?: FileRef[];
   message?: string;
   /** The result is that of an earlier call with the same business key. Nothing ran. */
@@ -30,11 +30,11 @@ export type Pause = { detail?: string } & (
   /** For another call with its business key, or for a decision to be judged. `behind` is the other call's task. */
   | { status: 'blocked'; behind?: string }
   | { status: 'worker' | 'settlement' | 'children' }
-  /** On a timer of its own. */
+  /** A wait on a timer of its own. */
   | { status: Exclude<DelayStatus, 'blocked'> | 'retry'; label?: string }
 );
 
-/** Such a wait ends when something else does, so its timer is only a net. */
+/** Whether a wait ends when something else does. The timer of such a wait only guards against a lost wake-up. */
 export const dependsOnOthers = (pause: Pause | null): boolean =>
   pause !== null && ['held', 'blocked', 'worker', 'settlement', 'children'].includes(pause.status);
 
@@ -83,7 +83,10 @@ export function notDone(effects: Effect[]): Effect[] {
   });
 }
 
-/** Only where that is certain, since it invites a new attempt. A restored ledger may have forgotten a payment. */
+/**
+ * True only if the task has certainly paid nothing, since that answer invites a new attempt. A restored ledger may have
+ * forgotten a payment.
+ */
 export const paidNothing = (task: Omit<TaskStatus, 'usage'>): boolean =>
   hasEnded(task) &&
   !task.incomplete &&

@@ -48,7 +48,7 @@ export interface Send extends Mark, TaskFacts, WitnessedCall {
   sentAt: string;
   quietAt: string;
   mandateId?: string | null;
-  /** Only if its tool has `settlement`. */
+  /** Set only if the send's tool has `settlement`. */
   watched?: Watched | null;
 }
 
@@ -65,9 +65,12 @@ export interface Rejected {
 
 export type StopDetails =
   | { kind: 'freeze'; id: string; tenant: string | null; tool: string | null; reason: string; setBy: string }
-  /** The freeze for a loss. `recover` sets its own, so this one is only there to be missed. */
+  /** The freeze for a loss. `recover` sets its own freeze, so this record serves only to reveal a second loss. */
   | { kind: 'loss' }
-  /** A decision that may be a rejection. Its loss is then noticed, which voids every earlier signature. */
+  /**
+   * A decision that may be a rejection. The record makes sure that the decision's loss is noticed, and a noticed loss
+   * voids every earlier signature.
+   */
   | { kind: 'unjudged' }
   | { kind: 'revocation'; tenant: string; subject: string; by: string | null; at: string }
   | { kind: 'task'; task: TaskFacts; stop: Stop }

@@ -18,7 +18,7 @@ export interface Work {
 
 const ONE_CALL = /^(call|undo|mandate):(.*)$/s;
 
-/** A task of one call and no model. No agent's name holds a colon, so its own says which tool it calls. */
+/** A task of one call and no model. No real agent's name holds a colon, so `call:<tool>` can stand in that field. */
 export function directWork({ tool, args = {}, batch }: { tool: string; args?: unknown; batch?: string }): Work {
   checkLabel('tool', tool);
   return { agent: `call:${tool}`, goal: `Call ${tool}.`, input: args as Json, batch };
@@ -31,7 +31,7 @@ export const mandateWork = (bounds: Bounds): Work => ({
   input: bounds,
 });
 
-/** Undefined for the name of an agent. */
+/** Reads a name such as `call:pay_invoice`. Undefined for the name of a real agent. */
 export function oneCallOf(agent: string): { kind: string; tool: string } | undefined {
   const [, kind, tool] = ONE_CALL.exec(agent) ?? [];
   return kind && tool ? { kind, tool } : undefined;
@@ -88,7 +88,7 @@ export function workOf(asked: Asked): Work {
     'tool' in asked ? directWork(asked) : { agent: asked.agent, goal: asked.goal, input: asked.input, batch };
   checkWork(work);
   if (id !== undefined) checkLabel('task ID', id);
-  // By its agent, since the name that lists show for a direct call starts one too.
+  // The test is on the agent's name, since a caller can also start a direct call as the agent `call:<tool>`.
   else if (oneCallOf(work.agent)?.kind === 'call')
     refuse('A direct call needs an "id", so that a retry cannot make it twice.');
   const files = checkCount(asked.files ?? []).map(checkRef);

@@ -38,9 +38,9 @@ export function startOptions(summary: string, { tenant, agent, batch }: Labels):
   };
   return {
     staticSummary: summaryText(summary),
-    // Activities inherit it. Temporal takes 64 bytes, and a tenant may have more.
+    // Activities inherit the key. A hash is used because Temporal takes 64 bytes, and a tenant's name may be longer.
     priority: { fairnessKey: hashOf(tenant).slice(0, 16) },
-    // A workflow task dies with its worker, and only this brings it back.
+    // A workflow task dies with its worker, and only this timeout brings it back.
     workflowTaskTimeout: 6000,
     typedSearchAttributes: Object.entries(values).flatMap(([name, value]) =>
       value ? { key: { name, type: 'KEYWORD' }, value } : [],

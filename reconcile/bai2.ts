@@ -20,7 +20,9 @@ interface BaiRecord {
   fields: string[];
 }
 
-/** With their continuations. Some banks put several records on a line, or wrap one with no `88`. */
+/**
+ * The records, each joined with its continuations. Some banks put several records on a line, or wrap one with no `88`.
+ */
 function* recordsIn(text: string): Generator<BaiRecord> {
   let open: { line: number; text: string } | undefined;
   const closed = ({ line, text }: NonNullable<typeof open>): BaiRecord => {

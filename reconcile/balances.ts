@@ -6,7 +6,9 @@ import { type Balance, flawAt, type PlacedFlaw, signedText, totalsOf } from './s
 
 export const balanceText = ({ minor, currency }: Balance): string => signedText(minor, currency);
 
-/** Also notes the result on each page. */
+/**
+ * Checks that a statement's entries lead from its opening to its closing balance, and notes the result on each page.
+ */
 export function checkBalances(pages: Pages): PlacedFlaw[] {
   const [{ opening, closing }] = pages;
   if (!opening || !closing) return [];
@@ -20,7 +22,7 @@ export function checkBalances(pages: Pages): PlacedFlaw[] {
   return [flawAt(pages[0], foreign ? `${detail} Some entries are in ${foreign}.` : detail)];
 }
 
-/** One account's statements, oldest first. Those of one day are put in the order that their balances give. */
+/** One account's statements, oldest first. The statements of one day are put in the order that their balances give. */
 function inSequence(wholes: Pages[]): Pages[] {
   const ordered = new Set<Pages>();
   let balance: bigint | undefined;

@@ -1,5 +1,5 @@
-// Finds the payments in a booking that names none. They count only if they add up to it exactly: those of one `--batch`,
-// or all that are left in its currency. Any other subset would be a guess.
+// Finds the payments in a booking that names none. Payments count only if they add up to the booking exactly: those of
+// one `--batch`, or all that are left in its currency. Any other subset would be a guess.
 
 import { addTo, groupBy } from '../protocol/groups.js';
 import { type Money, toMinor } from '../protocol/money.js';
@@ -22,7 +22,7 @@ export interface FilledBatch {
 
 const sumKey = (amount: Money): string => `${toMinor(amount)} ${amount.currency}`;
 
-/** With the payments whose settlement is not known yet, and without them. */
+/** Two readings of a run: with the payments whose settlement is not known yet, and without them. */
 function readingsOf(run: Unbooked[]): Payment[][] {
   const sure = run.filter(({ mayBeLater }) => !mayBeLater);
   return (sure.length > 0 && sure.length < run.length ? [run, sure] : [run]).map((each) =>

@@ -114,7 +114,10 @@ function chargesExplain(
   return [0n, ofEntry, ofParts, ofEntry + ofParts].includes(due - booked);
 }
 
-/** Another instructed amount needs a cause. Without one it would hide a wrong booking. */
+/**
+ * An instructed amount that differs from the booked one counts only if a currency or charges explain it. Otherwise it
+ * would hide a wrong booking.
+ */
 function instructedOf(booked: Pick<Movement, 'amount' | 'direction'>, own: Transaction, part: Transaction) {
   const { amount, direction } = booked;
   const ordered = part.amounts.at(-1) ?? own.amounts.at(-1);
@@ -131,7 +134,7 @@ function joinedText(transactions: Transaction[]): string {
   return [0, 1].map((field) => asField(fields.map((each) => each[field]))).join('\t');
 }
 
-/** With what is wrong, if its details and charges do not come to its amount. */
+/** Reads an entry, and gives a flaw too if its details and charges do not come to its amount. */
 export function entryOf(block: Block, parts: Transaction[]): { entry: Entry; flaw?: string } {
   const { line, fields } = block;
   const own = transactionOf(block);

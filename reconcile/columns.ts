@@ -58,7 +58,7 @@ export const COLUMN_NAMES = Object.keys(COLUMNS) as ColumnName[];
 export type ChosenColumns = Partial<Record<ColumnName, string>>;
 
 export interface Layout {
-  /** Empty in a file that has none. */
+  /** Empty in a file that has no header. */
   headings: string[];
   places: Record<ColumnName, number[]>;
   /** The counterparty's heading could as well mean the statement's own account. */

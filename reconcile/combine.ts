@@ -7,7 +7,7 @@ import type { PlacedFlaw, Statement } from './statement.js';
 
 /** What all the files of a run say together. */
 export interface BankRecord {
-  /** With each entry once. */
+  /** The statements, with each entry only once among them. */
   statements: Statement[];
   coverage: Coverage;
   flaws: PlacedFlaw[];
@@ -17,7 +17,7 @@ export function combine(read: Statement[]): BankRecord {
   const { statements, flaws: copies } = withoutCopies(read);
   const own = statements.flatMap(({ file, flaws }) => flaws.map((flaw) => ({ file, ...flaw })));
   const wholes = joinPages(statements);
-  // Both need every entry still in its place.
+  // Balances and coverage come first, since both need the repeated entries that are dropped below.
   const unbalanced = wholes.flatMap(checkBalances);
   const coverage = coverageOfAll(statements);
   const { flaws: gaps, following } = checkSequence(wholes);

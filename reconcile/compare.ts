@@ -29,8 +29,9 @@ export const netOf = (lines: Line[]): number =>
   lines.reduce((sum, { booked, direction }) => sum + (booked ? (direction === 'debit' ? 1 : -1) : 0), 0);
 
 /**
- * An invoice may be for a fee too. So a table's type makes none of the payment's own amount, and a word makes one only
- * of a smaller amount, beside a line without such a word. A credit must refund that, or it is a return "less charges".
+ * The lines that are the bank's fees. An invoice may be for a fee too, so a table's type "fee" does not count on a line
+ * of the payment's own amount. A word such as "charges" counts only on a smaller amount, beside a line without such a
+ * word. A credit with such a word is a fee only if it refunds one, and is otherwise a return "less charges".
  */
 export function feesAmong(lines: Line[], owed: Money | null): Line[] {
   const isSmaller = ({ amount }: Line): boolean =>

@@ -24,7 +24,7 @@ export interface Assignment {
 
 const WHOLE = 32;
 
-/** Field by field, since a spread of movements that differ in shape is slow and large. */
+/** Copies field by field, since a spread of movements that differ in shape is slow and large. */
 function lineOf(movement: Movement, statement: Statement): Line {
   const { line, direction, amount, instructed, booked, text, fee, counterparty, batchOf } = movement;
   return { line, direction, amount, instructed, booked, text, fee, counterparty, batchOf, statement };
@@ -45,7 +45,7 @@ export function prefixesToLookUp(statements: Statement[], known: Payment[]): Set
   return prefixes;
 }
 
-/** Undefined unless all are in that currency. */
+/** The sum in minor units. Undefined unless all the items are in `currency`. */
 export function totalOf(items: { amount: Money | null }[], currency: string): bigint | undefined {
   if (items.some(({ amount }) => amount?.currency !== currency)) return undefined;
   return items.reduce((sum, { amount }) => sum + (amount ? toMinor(amount) : 0n), 0n);

@@ -3,7 +3,7 @@ import { addTo, groupBy } from '../protocol/groups.js';
 import { dayOf } from './period.js';
 import { flawAt, type PlacedFlaw, type Statement } from './statement.js';
 
-/** A statement's pages, in order. They stay apart, since each may be in a file of its own. */
+/** A statement's pages, in order. The pages stay apart, since each may be in a file of its own. */
 export type Pages = [Statement, ...Statement[]];
 
 /** Each page but a last one needs the next, and each but a first one needs the one before. */

@@ -16,7 +16,7 @@ const HEAD_BYTES = 4096;
 /** A ZIP of a month's ZIPs of workbooks. */
 const ARCHIVE_DEPTH = 3;
 
-/** By how they start. */
+/** Formats that are not read, each known by how a file starts, so that the error can name it. */
 const REFUSED: [string, RegExp][] = [
   ['a PDF', /^%PDF-/],
   ['an old Excel workbook (.xls), or one with a password', /^\ufffd+\p{Cc}\u0871\p{Cc}/u],

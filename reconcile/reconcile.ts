@@ -30,15 +30,15 @@ export interface Reconciliation {
   /** Payments that the bank made once, as the ledger has them. */
   matched: number;
   differences: Difference[];
-  /** Those of them that were sent before the period. The statement before must not have them too. */
+  /** The matched payments that were sent before the period. The statement before must not have them too. */
   earlier: Named[];
   /** Sent or returned at the very start of the period, and not here. The statement before must have them. */
   before: Named[];
-  /** They came back, and the ledger knows. */
+  /** Payments that came back, as the ledger knows. */
   reversed: Named[];
   /** Sent and not yet settled when the statement ended. */
   inTransit: Named[];
-  /** With the references of the payments that add up to each. */
+  /** Batch bookings, each with the references of the payments that add up to it. */
   batches: { file: string; line: number; amount: Money; count: number | null; references: string[] }[];
   /** What the bank charged under a payment's reference. */
   fees: (AtBank & { reference: string })[];
@@ -49,7 +49,7 @@ export interface Reconciliation {
 export interface Ledger {
   /** The payments of the period. */
   expected: Payment[];
-  /** Those that the lines may name, from any time. */
+  /** The payments that the lines may name, from any time. */
   mentioned: Payment[];
 }
 

@@ -15,7 +15,7 @@ export interface Word {
 
 /** What follows a place where a reference may start. */
 interface Piece extends Word {
-  /** How many of its characters must be a reference's first. */
+  /** How many of the piece's characters must match the start of a reference. */
   needs: number;
 }
 

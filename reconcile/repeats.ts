@@ -59,7 +59,10 @@ function keysOf({ entry, statement }: Sighting): { own: string[]; sought: string
 const paymentsNamed = ({ details = [] }: Entry): number =>
   details.filter(({ batchOf }) => batchOf === undefined).length;
 
-/** Of one account. Two like entries of one statement are two, so each earlier one explains one repeat in it. */
+/**
+ * Finds the repeated entries of one account. Two like entries in one statement are two bookings, so each entry of an
+ * earlier statement explains only one of them.
+ */
 function repeatsAmong(wholes: Pages[], following: Set<Pages>): { dropped: Set<Entry>; flaws: PlacedFlaw[] } {
   const rank = (pages: Pages): number => (following.has(pages) ? 0 : pages[0].kind === 'statement' ? 1 : 2);
   const seen = new Map<string, Sighting[]>();

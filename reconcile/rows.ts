@@ -34,7 +34,7 @@ const TOTAL = /^((grand |sub-?)?totals?|sum|summe|gesamt\w*|totaal|totale|balanc
 const OPENING =
   /^((opening|beginning|starting|previous) balance|(balance )?brought forward|anfangssaldo|alter kontostand)\P{L}*$/iu;
 const CLOSING = /^((closing|ending|final) balance|(balance )?carried forward|endsaldo|neuer kontostand)\P{L}*$/iu;
-/** These hold no text, so a reference may run on across them. */
+/** The columns of figures hold no text, so a reference may run on across them. */
 const FIGURES: ColumnName[] = ['amount', 'debit', 'credit', 'currency', 'date', 'balance', 'fee'];
 
 interface Sorted {

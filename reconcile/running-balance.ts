@@ -5,9 +5,9 @@ import { type Flaw, signedText } from './statement.js';
 export interface Step {
   line: number;
   moved: bigint;
-  /** From a column of its own. Some banks have it in `moved` too, and some do not. */
+  /** The fee from a column of its own. Some banks include the fee in `moved` too, and some do not. */
   fee: bigint;
-  /** After the row. */
+  /** The balance after the row. */
   balance: bigint | undefined;
 }
 

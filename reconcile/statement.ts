@@ -7,7 +7,7 @@ export type Direction = 'debit' | 'credit';
 
 /** Money that moved, or that will. */
 export interface Movement {
-  /** In the file. */
+  /** The movement's line in its file. */
   line: number;
   direction: Direction;
   amount: Money;
@@ -26,11 +26,11 @@ export interface Movement {
 
 /** One booking on the account. */
 export interface Entry extends Movement {
-  /** When it was booked, as the file writes that. */
+  /** When the entry was booked, as the file writes that. */
   day?: string;
   /** The bank's own ID, which is the same in each message that reports the entry. */
   bankId?: string;
-  /** The transactions that it consists of. */
+  /** The transactions that the entry consists of. */
   details?: Movement[];
 }
 
@@ -62,7 +62,7 @@ export interface Statement {
   kind: 'statement' | 'report' | 'notification';
   /** Empty if the file does not name it. */
   account: string;
-  /** As far as the file states it. */
+  /** The period, as far as the file states it. */
   period: Period;
   /** The pages of one `series` are numbered together. */
   page?: { series: string; number: number; last: boolean };

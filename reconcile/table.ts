@@ -12,7 +12,7 @@ export interface Column {
   headings: string[];
   /** Vaguer headings, which count only where none of the others stands. */
   otherwise?: string[];
-  /** The file may lack it, and its cells are then empty. */
+  /** The file may lack the column, whose cells are then empty. */
   optional?: true;
   /** Several columns may fit, and their cells are joined. */
   many?: true;
@@ -24,7 +24,7 @@ export interface TableRow<Name extends string> {
 }
 
 export interface Table<Name extends string> {
-  /** As the file spells them. Empty for a column that it lacks. */
+  /** The headings as the file spells them. Empty for a column that the file lacks. */
   headings: Record<Name, string>;
   rows: TableRow<Name>[];
 }
@@ -67,7 +67,7 @@ export function readTable<Name extends string>(csv: string, columns: Record<Name
   };
 }
 
-/** Without empty rows, and without the header where a new page repeats it. */
+/** The rows under a header, without empty ones, and without the header where a new page repeats it. */
 export function rowsUnder(grid: Grid, header: Row): Row[] {
   return grid.rowsFrom(header.line + 1).filter(({ line, cells }) => {
     if (cells.slice(header.cells.length).some(Boolean)) {
@@ -159,7 +159,7 @@ const folded = (heading: string): string =>
     .normalize('NFD')
     .replace(/(?<=[a-z])\p{M}+/gu, '');
 
-/** Also as a file in a Western code page shows it, where each accented letter is lost. */
+/** A heading as it is compared, and as a file in a Western code page shows it, where each accented letter is lost. */
 const spellingsOf = (heading: string): string[] => [folded(heading), bare(heading).replace(/[ß-ÿ]/g, LOST)];
 
 /** The places of the cells that have one of the column's headings. */

@@ -5,7 +5,7 @@ import type { Budget } from './input.js';
 
 export interface Member {
   name: string;
-  /** Unpacked. The member cannot turn out larger. */
+  /** The unpacked size. The member cannot turn out larger. */
   size: number;
   read(): Promise<Buffer>;
 }

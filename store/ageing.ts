@@ -17,7 +17,7 @@ export async function ageControls(sql: Sql, byMs: number): Promise<void> {
     insert into nudges (task_id, what) select distinct task_id, 'recheck' from skipped where line is not null`;
 }
 
-/** For the test kit: as if every watched effect had been sent so much earlier. Returns the database's time. */
+/** Moves every watch as if its effect had been sent `byMs` earlier. Returns the database's time. */
 export async function ageWatches(sql: Sql, byMs: number): Promise<Date> {
   const rows = await sql<{ now: Date }>`
     with aged as (

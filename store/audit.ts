@@ -31,7 +31,7 @@ interface TaskRecord {
   files: FileRef[];
 }
 
-/** Rows by their parent's ID, without it. */
+/** Groups rows by their `parent` column, and drops that column. */
 function byParent(rows: (Row & { parent: string })[]): Map<string, Row[]> {
   const groups = new Map<string, Row[]>();
   for (const { parent, ...row } of rows) addTo(groups, parent, row);
@@ -85,7 +85,7 @@ async function effectsOf(sql: Sql, taskId: string): Promise<Row[]> {
   }));
 }
 
-/** Those that covered a mutating call of the task, while the task ran or its effects were being sent. */
+/** The freezes that covered a mutating call of the task, while the task ran or its effects were being sent. */
 async function freezesOver(sql: Sql, taskId: string): Promise<Row[]> {
   const freezes = await sql<Row & { lifting: Lifting | null }>`
     select freezes.id, freezes.tenant, tool, reason, set_by, set_at, lifted_at, lifting from freezes, tasks
@@ -106,7 +106,10 @@ async function freezesOver(sql: Sql, taskId: string): Promise<Row[]> {
   }));
 }
 
-/** Each that the task's effects went under, with its signatures. Of other tasks' payments it has only what a total needs. */
+/**
+ * The mandates that the task's effects went under, with their signatures. Other tasks' payments appear only with the
+ * fields that a running total needs.
+ */
 async function mandatesOf(sql: Sql, taskId: string): Promise<Row[]> {
   const used = await sql<{ id: string }>`
     select distinct mandate_id as id from effects where task_id = ${taskId} and mandate_id is not null order by 1`;
@@ -137,7 +140,7 @@ async function mandatesOf(sql: Sql, taskId: string): Promise<Row[]> {
   return mandates;
 }
 
-/** Those that are still stored. Once a task is pruned, only its requests have their names. */
+/** The task's files that are still stored. Once a task is pruned, only its requests have their names. */
 async function filesOf(sql: Sql, taskId: string, requests: Row[]): Promise<FileRef[]> {
   const { files, held } = only(
     await sql<{ files: FileRef[] | null; held: string[] }>`

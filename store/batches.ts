@@ -17,12 +17,15 @@ interface Batch {
   batch: string;
 }
 
-/** The firings of a schedule share its name as their label, and such a batch never ends. Their children are signed for together. */
+/**
+ * Whether a task's batch raises events. A schedule's firings share its name as their batch, which never ends and so
+ * raises none. The children of a firing do raise them, since they are signed for together.
+ */
 export const raisesBatchEvents = ({ batch, scheduledAt, parent }: Member): boolean =>
   batch !== null && (scheduledAt === null || Boolean(parent));
 
 /**
- * These tasks are new, or have a new request for approval, so their batches will raise `batch.ready` again. Agents' tasks
+ * Has the batches of new tasks, or of tasks with a new request for approval, raise `batch.ready` again. Agents' tasks
  * are started one by one, and a batch is therefore left alone until it has been quiet for two seconds.
  */
 export async function reopenBatches(sql: Sql, tasks: Member[]): Promise<void> {
@@ -39,7 +42,7 @@ export async function checkBatchSoon(sql: Sql, { tenant, batch }: Batch): Promis
   await sql`update batches set due_at = now() where tenant = ${tenant} and batch = ${batch} and due_at > now()`;
 }
 
-/** At most two. */
+/** At most two of the tenants that have a batch of this name, which is enough to tell whether the name is ambiguous. */
 export async function tenantsOfBatch(sql: Sql, batch: string): Promise<string[]> {
   const rows = await sql<{ tenant: string }>`
     select tenant from tasks where batch = ${batch} union select tenant from submissions where batch = ${batch} limit 2`;
@@ -51,7 +54,7 @@ type Sum = Exclude<keyof BatchTally['totals'][number], 'currency'>;
 
 const SUMS: Sum[] = ['asking', 'waiting', 'inDoubt', 'paid', 'paidBefore', 'notDone'];
 
-/** With a `subject`, it counts only that caller's tasks. */
+/** With a `subject`, the tally counts only that caller's tasks. */
 export async function tallyOf(sql: Sql, { tenant, batch }: Batch, subject?: string): Promise<BatchTally> {
   type Row = { counts: Partial<Counts> | null; sums: { currency: string; sum: Sum; value: string }[] | null };
   const rows = await sql<Row>`-- replan
@@ -94,7 +97,7 @@ export async function tallyOf(sql: Sql, { tenant, batch }: Batch, subject?: stri
   return { batch, counts: { tasks, ...none, ...counts }, totals };
 }
 
-/** Whether any of its tasks, or any line that is to be taken up again, waits for a worker to admit it. */
+/** Whether any task of the batch, or any line that is to be taken up again, waits for a worker to admit it. */
 export async function isQueued(sql: Sql, { tenant, batch }: Batch): Promise<boolean> {
   const rows = await sql<{ queued: boolean }>`
     select exists (select from runs join run_parts on run = id where ended_at is null and tenant = ${tenant} and batch = ${batch})
@@ -102,10 +105,11 @@ export async function isQueued(sql: Sql, { tenant, batch }: Batch): Promise<bool
   return only(rows).queued;
 }
 
-/** Cheap while a batch is busy, since its newest tasks are read first. */
+/** The check is cheap while a batch is busy, since its newest tasks are read first. */
 async function progressOf(sql: Sql, due: Batch, ready: boolean): Promise<{ open: boolean; preparing: boolean }> {
   const { tenant, batch } = due;
-  // In the order in which admission moves a task, so that it is not missed in between.
+  // Submissions come before tasks, as in admission, so that a task is not missed while it moves from one table to the
+  // other.
   if (await isQueued(sql, due)) return { open: true, preparing: !ready };
   const rows = await sql<{ open: boolean; preparing: boolean }>`
     select exists (select from tasks where batch = ${batch} and tenant = ${tenant} and state = 'running') as open,
@@ -116,7 +120,10 @@ async function progressOf(sql: Sql, due: Batch, ready: boolean): Promise<{ open:
   return only(rows);
 }
 
-/** The row's lock orders this with a new task or request, which therefore is either counted or reopens the batch. */
+/**
+ * Announces one due batch. The lock on its row orders the announcement with a new task or request, which therefore is
+ * either counted or reopens the batch.
+ */
 async function announceNext(sql: Sql): Promise<boolean> {
   const [due] = await sql<Batch & { ready: boolean }>`
     select tenant, batch, ready from batches where due_at <= now() order by due_at limit 1 for update skip locked`;

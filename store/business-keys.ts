@@ -15,7 +15,7 @@ export interface Rejection {
 
 export interface Release {
   taskId: string;
-  /** The bank sent it back, or it was undone. Otherwise a person released it. */
+  /** True if the bank sent the payment back, or it was undone. Otherwise a person released it. */
   returned: boolean;
   contradicted: boolean;
   reason: string | null;
@@ -35,14 +35,14 @@ export interface Sharer extends AsRow<Particulars>, Memory {
   tool: string;
   args: JsonObject | null;
   argsHash: string;
-  /** Those of its effect. */
+  /** The state and the terms of the call's effect. */
   state: LedgerState | null;
   terms: Terms | null;
-  /** Its task's effects are being undone. */
+  /** Whether the effects of the call's task are being undone. */
   undoing: boolean;
-  /** When it was approved, if it may yet be sent under that approval. */
+  /** When the call was approved, if it may yet be sent under that approval. */
   signedAt: Date | null;
-  /** When the latest of its requests that people approved was opened. */
+  /** When the call's latest approved request was opened. */
   askedAt: Date | null;
 }
 
@@ -50,7 +50,7 @@ type Owner = AsRow<Keyed> & { tenant: string };
 
 type Asker = Owner & { key?: string };
 
-/** Each key once, as the rows that `json_to_recordset` takes. */
+/** The askers' business keys, as the rows that `json_to_recordset` takes. */
 const wantedBy = (askers: Asker[]): string | null =>
   json(
     askers.flatMap((asker) =>
@@ -58,7 +58,10 @@ const wantedBy = (askers: Asker[]): string | null =>
     ),
   );
 
-/** Locks to the end of the transaction. All take their locks in one order, so overlapping lists cannot deadlock. */
+/**
+ * Locks business keys to the end of the transaction. Every caller takes its locks in one order, so overlapping lists
+ * cannot deadlock.
+ */
 export async function lockKeys(sql: Sql, owners: Owner[]): Promise<void> {
   await sql`
     insert into key_locks
@@ -114,7 +117,10 @@ function withMemory<Row extends Memory>({ rejection, release, ...row }: Stored<R
   return { ...row, rejection: dated(rejection), release: dated(release) } as Row;
 }
 
-/** Leaves out each asker itself, and the calls that were never sent, signed or rejected, since those bear on no other. */
+/**
+ * The calls that share a business key with an asker. Leaves out each asker itself, and the calls that were never sent,
+ * signed or rejected, since those bear on no other.
+ */
 export async function sharersOf(sql: Sql, askers: Asker[]): Promise<Sharer[]> {
   const rows = await sql<Stored<Sharer>>`
     select key, calls.task_id, tasks.tenant, calls.tool, calls.args, calls.args_hash, calls.business_key,
@@ -151,7 +157,10 @@ export async function sharersOf(sql: Sql, askers: Asker[]): Promise<Sharer[]> {
   return rows.map(withMemory<Sharer>);
 }
 
-/** A repeatable call has no key, so its arguments stand for one: from a rejection or a return until the same is made. */
+/**
+ * A repeatable call has no key, so its arguments stand for one. A rejection or a return of those arguments is
+ * remembered until a call with them is applied.
+ */
 export async function memoryOfRepeat(sql: Sql, tenant: string, tool: string, argsHash: string): Promise<Memory> {
   const [row] = await sql<Stored<Memory>>`
     with rejection as (

@@ -18,7 +18,7 @@ export interface CallRows {
   now: Date;
 }
 
-/** In the order in which they are asked for. It throws if one is missing. */
+/** Returns the calls in the order asked for, and throws if one is missing. */
 export async function loadCalls(sql: Sql, calls: { taskId: string; key: string }[]): Promise<CallRows[]> {
   type Json = { key: string; task: object; call: object; effect: object | null; requests: object[] | null };
   const rows = await sql<Json & Pick<CallRows, 'original' | 'restoredAt' | 'now'>>`

@@ -14,7 +14,7 @@ export interface NewCall {
   tool: string;
   label: string;
   mutating: boolean;
-  /** Whether it gets a tool activity. Built-in and refused calls do not. */
+  /** Whether the call gets a tool activity. Built-in and refused calls do not. */
   dispatched: boolean;
   looping: boolean;
   definition: string | null;
@@ -33,23 +33,23 @@ export interface Call extends NewCall, AsRow<Particulars> {
   /** Null if no timer ends the wait. */
   retryAt: Date | null;
   delayedAt: Date | null;
-  /** When it began to wait for what it waits for now. */
+  /** When the call's present kind of wait began. */
   firstDelayedAt: Date | null;
-  /** The line that it stands in while it is held, and its place, which it keeps until it is sent. */
+  /** The line that a held call stands in. `heldAt` is its place there, which it keeps until it is sent. */
   line: string | null;
   heldAt: Date | null;
-  /** As its tool last said. */
+  /** The due date that the tool's `notBefore` last gave. */
   dueAt: Date | null;
   /** How far the test kit has brought that date forward. */
   skippedMs: number;
   throws: number;
-  /** When its line of a run was taken up again, after its approval had expired. */
+  /** When the call's line of a run was taken up again, after its approval had expired. */
   renewedAt: Date | null;
-  /** The effect whose result it repeats, or waits for. */
+  /** The effect whose result the call repeats, or waits for. */
   replays: string | null;
   replayed: boolean;
   workingMs: number;
-  /** It has recorded its children, and has yet to read how they ended. */
+  /** The call has recorded its children, and has yet to read how they ended. */
   delegating: boolean;
 }
 
@@ -61,9 +61,9 @@ export interface Finishing {
 }
 
 /**
- * Gives each call its result. The first one stands, and a call that waits for a doubt or for children gets none.
- * Every call ends here, so this is also where one that changed nothing raises `effect.not_done`, and where the calls
- * that wait for its business keys are woken.
+ * Gives each call its result. A call's first result stands, and a call that waits for a doubt or for children gets
+ * none. Every call ends here, so this is also where one that changed nothing raises `effect.not_done`, and where the
+ * calls that wait for its business keys are woken.
  */
 export async function finishCalls(sql: Sql, calls: Finishing[]): Promise<void> {
   const column = columnsOf(
@@ -112,8 +112,8 @@ export const finishCall = (
 ): Promise<void> => finishCalls(sql, [{ key, result, workingMs, overlap }]);
 
 /**
- * The time is a row, so that neither a reset nor continuing as new can bring the next attempt forward.
- * Waiting for a worker, for something else or for the tool itself each have a clock of their own.
+ * Has a call wait. The time is a row, so that neither a reset nor continuing as new can bring the next attempt forward.
+ * Waits for a worker, for other calls and for the tool itself are each timed from their own start.
  */
 export async function delayCall(
   sql: Sql,
@@ -131,7 +131,7 @@ export async function delayCall(
     where key = ${key} and status is null and not delegating`;
 }
 
-/** It waits for nothing but a person now. If it was held, it keeps its place. */
+/** Ends the delay of a call that now waits only for a person. A call that was held keeps its place in line. */
 export async function clearDelay(sql: Sql, key: string): Promise<void> {
   await sql`update calls set delay = null, retry_at = null, first_delayed_at = null, line = null where key = ${key}`;
 }
@@ -181,8 +181,8 @@ export async function editOf(sql: Sql, taskId: string, key: string): Promise<Cal
 }
 
 /**
- * Ties a call to the effect that it repeats.
- * The row lock orders this with a settlement, which therefore either wakes the call or is seen by it.
+ * Ties a call to the effect that it repeats. The row lock orders the tie with a settlement, which therefore either
+ * wakes the call or is seen by it.
  */
 export async function replayOf(sql: Sql, key: string, originalKey: string): Promise<void> {
   await sql`

@@ -15,11 +15,11 @@ import type { Task } from './tasks.js';
 
 export interface Listed {
   taskId: string;
-  /** The ID that the list gave it. */
+  /** The ID that the delegating call gave the child. */
   name: string;
 }
 
-/** From here on only `closeDelegation` lets the call have a result, unless its task ends. */
+/** Records a call's children. From then on only `closeDelegation` lets the call have a result, unless its task ends. */
 export async function addDelegation(
   sql: Sql,
   key: string,
@@ -42,7 +42,9 @@ export async function closeDelegation(sql: Sql, key: string): Promise<void> {
   await sql`update calls set delegating = false where key = ${key}`;
 }
 
-/** For tasks that the transaction has just added. Those with no run get a workflow when it is their turn. */
+/**
+ * Makes children of tasks that the transaction has just added. A child with no run gets a workflow when its turn comes.
+ */
 export async function adopt(sql: Sql, parent: Pick<Task, 'id' | 'batch'>, ids: string[]): Promise<void> {
   await sql`
     with adopted as (
@@ -77,7 +79,8 @@ export async function hasOpenChildren(sql: Sql, parent: string, key: string): Pr
 
 /**
  * The children whose turn it is, with every parent's first before any parent's second. A parent may have `atOnce` at
- * work, and one that waits for a person or a hold makes room. A stopped child only has to be ended, so it needs none.
+ * work, and one that waits for a person or a hold makes room. A stopped child only has to be ended, so it starts even
+ * when there is no room.
  */
 export function childrenToStart(sql: Sql, atOnce: number, count: number): Promise<{ id: string }[]> {
   return sql`
@@ -94,7 +97,10 @@ export function childrenToStart(sql: Sql, atOnce: number, count: number): Promis
     where stop is not null or working + place <= ${atOnce} order by place, id limit ${count}`;
 }
 
-/** The wait for its turn was no stall. `suspect`: Temporal had a workflow already, which may have ended. */
+/**
+ * Counts the start as progress, since a child's wait for its turn is no stall. `suspect` means that Temporal had a
+ * workflow already, which may have ended, so the sweeper checks the child first.
+ */
 export async function markStarted(sql: Sql, id: string, suspect: boolean): Promise<void> {
   await sql`
     update tasks set unstarted = false, progress_at = now(), checked_at = case when ${suspect} then 'epoch' else now() end
@@ -121,11 +127,11 @@ export interface Child {
   id: string;
   parent: string;
   stage: Exclude<keyof ChildCounts, 'tasks' | 'notDone'>;
-  /** Of one that has ended: its mutating calls that are not known to be done. */
+  /** For a child that has ended, the mutating calls that are not known to be done. */
   undone: Effect[];
 }
 
-/** With those that were refused. */
+/** The children of these tasks, including those that were refused. */
 export async function childrenOf(sql: Sql, parents: string[]): Promise<Child[]> {
   const rows = await sql<Omit<Child, 'undone'> & { suspect: boolean }>`
     select id, parent, case when state <> 'running' then state when unstarted then 'queued' else stage_of(tasks) end as stage,
@@ -155,12 +161,12 @@ export function countsOf(children: Child[]): ChildCounts {
 }
 
 export interface LastWord extends Listed {
-  /** The start of its output as JSON, since a child's may be large. */
+  /** Only the start of the child's output as JSON, since the whole may be large. */
   output: string | null;
   why: Stop | TaskError | null;
 }
 
-/** In the order of the call's list. */
+/** How each of a call's children ended, in the order in which the call listed them. */
 export function lastWordsOf(sql: Sql, key: string, outputChars: number): Promise<LastWord[]> {
   return sql`
     select task_id, name, left(output::text, ${outputChars}) as output,

@@ -1,4 +1,4 @@
-// What workers have said of their config, and that they are there, for the service, which has no config.
+// Workers publish their config and their presence here, for the service, which has no config of its own.
 import type { JsonObject } from '../protocol/json.js';
 import type { Limit } from '../protocol/money-limits.js';
 import type { Passkey } from '../protocol/passkey.js';
@@ -64,26 +64,26 @@ export async function noteWorker(sql: Sql, id: string, queues: string[]): Promis
   await sql`insert into workers (id, queues) values (${id}, ${queues}) on conflict (id) do update set seen_at = now()`;
 }
 
-/** Those that died without a word go too. */
+/** Also forgets the workers that have not been seen for a day, since a crashed one never signs off. */
 export async function forgetWorker(sql: Sql, id: string): Promise<void> {
   await sql`delete from workers where id = ${id} or seen_at < now() - interval '1 day'`;
 }
 
-/** With no `queue`, whether any worker is there. */
+/** Whether a worker serves the queue. With no `queue`, any worker counts. */
 export async function isServed(sql: Sql, queue?: string): Promise<boolean> {
   const rows = await sql<{ served: boolean }>`
     select exists (select from workers where coalesce(${queue} = any(queues), true) and seen_at > now() - interval '20 s') as served`;
   return only(rows).served;
 }
 
-/** One for each task queue that a worker of this release has served. */
+/** The config of each task queue that a worker of this release has served. */
 export function publishedConfigs(
   sql: Sql,
 ): Promise<{ taskQueue: string; limits: Limit[]; unsignedTools: string[]; toolNames: string[] }[]> {
   return sql`select task_queue, limits, unsigned_tools, tool_names from configs where unsigned_tools is not null`;
 }
 
-/** That of the task queue's workers, or else the latest of any. */
+/** The config of the task queue's workers, or else the latest that any worker has published. */
 export async function publishedConfig(sql: Sql, taskQueue: string): Promise<PublishedConfig | undefined> {
   const [config] = await sql<PublishedConfig>`
     select approvers, limits, unsigned_tools from configs

@@ -8,7 +8,7 @@ export type Sql = <Row = never>(text: TemplateStringsArray, ...values: unknown[]
 
 export interface Database {
   sql: Sql;
-  /** Statements that are started together take one round trip. They run in order, and each sees what came before. */
+  /** Statements that are started together take one round trip, run in order, and each see what came before. */
   transaction<Result>(work: (sql: Sql) => Promise<Result>): Promise<Result>;
   close(): Promise<void>;
   readonly closed: boolean;
@@ -86,19 +86,20 @@ function settingsFor({ schema, deadlineMs = DEADLINE_MS }: DatabaseTarget): stri
 /** A statement that follows a lock must see what the lock's last holder wrote. */
 const ISOLATION = 'isolation level read committed';
 
-/** Every transaction begins so, because a pooler keeps no session's settings. */
+/** Every transaction begins with the settings, because a pooler keeps no session's settings. */
 export const beginning = (target: DatabaseTarget): string =>
   [`begin ${ISOLATION}`, ...settingsFor(target)].join('; set local ');
 
-/** For a session of our own, in which a lone statement then needs no `begin`. */
+/** Gives the settings to a session of our own, so that a lone statement needs no `begin`. */
 const sessionSetup = (target: DatabaseTarget): string =>
   [`set session characteristics as transaction ${ISOLATION}`, ...settingsFor(target)].join('; set ');
 
 const statements = new WeakMap<TemplateStringsArray, { name?: string; text: string }>();
 
 /**
- * Named by its text, so that a name means the same in every process. One with filters that may be absent starts with
- * `-- replan` and gets no name, or PostgreSQL may settle on one plan for all of them, which uses the index of none.
+ * A statement is named by its text, so that a name means the same in every process. A statement with filters that may
+ * be absent starts with `-- replan` and gets no name, or PostgreSQL may settle on one plan for all of them, which uses
+ * the index of none.
  */
 function statementOf(parts: TemplateStringsArray): { name?: string; text: string } {
   const known = statements.get(parts);
@@ -144,10 +145,10 @@ export function openDatabase(given: string | DatabaseTarget): Database & { conne
     idleTimeoutMillis: IDLE_MS,
     keepAlive: true,
     allowExitOnIdle: true,
-    // So that `begin` and `commit` need no round trips of their own.
+    // With pipelining, `begin` and `commit` need no round trips of their own.
     pipeline: true,
   });
-  // Unheard, these events end the process. The statement that meets the dead connection reports it.
+  // An `error` event with no listener ends the process. The statement that meets the dead connection reports it.
   pool.on('error', () => {});
   pool.on('connect', (client) => client.on('error', () => {}));
   const unanswered = new Set<{ sentAt: number }>();

@@ -1,4 +1,5 @@
-// A signed list between its arrival and its receipts. Its entries are deliveries, so the gate waits for them as for any.
+// A signed list between its arrival and its receipts. Each entry is a delivery, so the gate waits for it as for a
+// single decision.
 import type { ListEntry } from '../protocol/decision.js';
 import type { Receipt } from '../protocol/request.js';
 import { type Database, json, only, type Sql } from './database.js';
@@ -37,7 +38,7 @@ export function addList(database: Database, list: NewList, subject?: string): Pr
   });
 }
 
-/** Those that are not wholly judged, oldest first. It also drops the old ones that no decision needs. */
+/** The lists that are not wholly judged, oldest first. Also drops the old lists that no decision needs. */
 export async function openLists(sql: Sql): Promise<string[]> {
   const rows = await sql<{ id: string }>`
     with dropped as (delete from decision_lists where not kept and entries is null and created_at < now() - interval '1 h')
@@ -45,7 +46,7 @@ export async function openLists(sql: Sql): Promise<string[]> {
   return rows.map(({ id }) => id);
 }
 
-/** Undefined once it is wholly judged. */
+/** Undefined once the list is wholly judged. */
 export async function readList(sql: Sql, id: string): Promise<Omit<NewList, 'sentBy'> | undefined> {
   const [list] = await sql<Omit<NewList, 'sentBy' | 'entries'> & { entries: string }>`
     select tenant, jws, entries from decision_lists where id = ${id} and entries is not null`;
@@ -63,7 +64,8 @@ export function unjudgedIn(sql: Sql, id: string): Promise<Unjudged[]> {
  * of which a part cannot be judged yet. Only a task's own workflow waits for an approval, so that needs no call's key.
  */
 export async function concludeList(sql: Sql, id: string, evenIfOpen: boolean): Promise<void> {
-  // After an hour some of its deliveries may be gone, so it is kept without asking them.
+  // After an hour some deliveries may be gone, and cannot show whether a decision needs the list, so such a list is
+  // kept.
   await sql`-- replan
     with open as (
       select from deliveries where list_id = ${id} and receipt is null limit 1
@@ -86,7 +88,7 @@ export async function judgedAmong(sql: Sql, ids: string[]): Promise<string[]> {
   return rows.map(({ id }) => id);
 }
 
-/** Only for as long as all its receipts are kept. */
+/** Finds a list only for the hour in which all its receipts are kept. */
 export async function findList(
   sql: Sql,
   id: string,
@@ -96,7 +98,10 @@ export async function findList(
   return list;
 }
 
-/** Each receipt once, with the places of the entries that got it. Those that are not judged yet have null. */
+/**
+ * Each receipt once, with the places of the entries that got it. The entries that are not judged yet have a null
+ * receipt.
+ */
 export async function receiptsIn(sql: Sql, id: string): Promise<{ receipt: Receipt | null; places: number[] }[]> {
   const rows = await sql<{ groups: { receipt: Receipt | null; places: number[] }[] | null }>`-- replan
     select json_agg(alike) as groups from (

@@ -5,15 +5,15 @@ import { columnsOf, json, type Sql } from './database.js';
 
 export interface CountedDecision {
   requestId: string;
-  /** Its own, or its list's. */
+  /** The decision's own signature, or that of its list. */
   jws: string;
-  /** That it is in that list. */
+  /** For an entry of a list, the proof that the list holds it. */
   proof: Proof | null;
   nonce: string;
   subject: string;
   name: string;
   verdict: Verdict;
-  /** When it was judged, which is the only date that a signature has. */
+  /** When the decision was judged, which is the only date that a signature has. */
   countedAt: Date;
 }
 

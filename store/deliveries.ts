@@ -10,11 +10,13 @@ export interface Delivery {
   topic: string;
   /** The request is waited for by an effect's own workflow, and not by its task's. */
   apart: boolean;
-  /** The run that serves its task. */
+  /** The run that serves the request's task. */
   run: string | null;
 }
 
-/** The task's lock orders this with a claim: either the gate sees the decision, or the decision comes too late. */
+/**
+ * The task's lock orders the delivery with a claim: either the gate sees the decision, or the decision comes too late.
+ */
 export async function addDelivery(sql: Sql, requestId: string, jws: string): Promise<Delivery> {
   const rows = await sql<Delivery>`
     with locked as (
@@ -28,7 +30,7 @@ export async function addDelivery(sql: Sql, requestId: string, jws: string): Pro
 }
 
 export interface Unjudged extends Pick<Delivery, 'id' | 'taskId' | 'requestId'> {
-  /** Null for an entry of a list, which has the next two. */
+  /** Null for an entry of a list, which has `listId` and `place` instead. */
   jws: string | null;
   listId: string | null;
   place: number | null;
@@ -41,7 +43,7 @@ export function unjudgedOf(sql: Sql, taskId: string): Promise<Unjudged[]> {
     where task_id = ${taskId} and receipt is null order by id limit 1000`;
 }
 
-/** For whoever holds the tasks' locks: all that these have yet to be judged, oldest first. */
+/** The tasks' unjudged decisions, up to the delivery `upTo` and oldest first. The caller holds the tasks' locks. */
 export function queuesOf(sql: Sql, taskIds: string[], upTo: string): Promise<Unjudged[]> {
   return sql`
     select id, task_id, request_id, jws, list_id, place from unnest(${taskIds}::text[]) as wanted, lateral (
@@ -72,7 +74,9 @@ export async function saveReceipts(sql: Sql, judged: { id: string; receipt: Rece
     where deliveries.id = any(${column('id')}) and deliveries.id = given.id`;
 }
 
-/** Those that are still unjudged seconds after their signal, which may have been lost. It also drops old receipts. */
+/**
+ * The deliveries that are still unjudged seconds after their signal, which may have been lost. Also drops old receipts.
+ */
 export function takeOverdueDeliveries(sql: Sql, count: number): Promise<Delivery[]> {
   return sql<Delivery>`
     with dropped as (

@@ -9,13 +9,13 @@ export interface EffectFilter {
   /** The start of a key, in hex. */
   key?: string;
   tenant?: string;
-  /** Who started its task. */
+  /** Who started the effect's task. */
   subject?: string;
   task?: string;
   state?: LedgerState;
   tool?: string;
   businessKey?: string;
-  /** By when it went out, which a refused attempt does not date. */
+  /** The period in which the effect went out. A refused attempt does not count as going out. */
   since?: Date;
   until?: Date;
   /** Oldest first, and with the people behind each effect. */
@@ -29,12 +29,12 @@ export interface ListedEffect extends Particulars {
   tenant: string;
   tool: string;
   status: LedgerState;
-  /** It turned out to be applied after its business key had been freed. */
+  /** The effect turned out to be applied after its business key had been freed. */
   contradicted: boolean;
   lastError: string | null;
   firstSentAt: Date;
   sentAt: Date;
-  /** What the bank knows it by. */
+  /** What the bank knows the effect by. */
   reference: string;
   settlement: 'pending' | 'settled' | 'returned' | null;
   settlementAt: Date | null;
@@ -49,7 +49,7 @@ export interface ListedEffect extends Particulars {
 interface People {
   requester: string;
   batch: string | null;
-  /** The subjects who approved it, in the order of their signatures. */
+  /** The subjects who approved the effect, in the order of their signatures. */
   signers: string[];
   requestedAt: Date;
   approvedAt: Date | null;
@@ -65,14 +65,16 @@ export function withAmount<Row extends { amount: Money | null }>({ currency, amo
   } as unknown as Row;
 }
 
-/** Without the particulars that it does not have. */
+/** Shapes a row for the list, and leaves out the particulars that the effect does not have. */
 function listed({ people, ...stored }: Stored<Omit<ListedEffect, 'people'>> & { people: object | null }): ListedEffect {
   const row: AsRow<ListedEffect> = withAmount<ListedEffect>(stored);
   const { businessKeys, payeeId, account, ...rest } = row;
   return { ...rest, ...particularsOf(row), people: people ? fromRow<People>(people) : undefined };
 }
 
-/** The earliest first send of any effect that has gone out since then. No index is read below it. */
+/**
+ * The earliest first send of any effect that has gone out since then. The list reads no index entry before that time.
+ */
 async function floorOf(sql: Sql, since: Date): Promise<string> {
   const rows = await sql<{ micros: string }>`
     select micros_of(least(${since}::timestamptz, min(first_sent_at))) as micros

@@ -24,7 +24,10 @@ export function openCalls(sql: Sql, taskId: string): Promise<OpenCall[]> {
     where calls.task_id = ${taskId} and status is null order by step, position`;
 }
 
-/** A call that was refused on sight never came to the gate. Its model often mends it, so people hear of it only now. */
+/**
+ * A call that was refused on sight never came to the gate. The model often mends such a call, so people hear of it only
+ * when the task ends.
+ */
 async function reportRefusedOnSight(sql: Sql, taskIds: string[]): Promise<void> {
   const refused = await sql<{ key: string; status: ResultStatus; shown: string; madeLater: boolean }>`
     select key, status, shown, exists (
@@ -50,7 +53,7 @@ async function saveEnds(sql: Sql, tasks: Task[]): Promise<Task[]> {
   return tasks;
 }
 
-/** Only for locked tasks whose calls all have their results. Each has its `output` set. */
+/** Each task must be locked, have its `output` set, and have a result for every call. */
 export async function completeTasks(sql: Sql, tasks: Task[]): Promise<Task[]> {
   const events = tasks.map(({ id }): Happening => ({ taskId: id, details: { type: 'task.completed' } }));
   const completed = tasks.map((task): Task => ({ ...task, state: 'completed' }));
@@ -89,13 +92,19 @@ export async function interrupt(locked: Locked, stop: Stop): Promise<void> {
   await nudge(sql, task.id, 'recheck');
 }
 
-/** In the order in which admission moves a task, so that it is not missed in between. */
+/**
+ * Submissions come before tasks, as in admission, so that a task is not missed while it moves from one table to the
+ * other.
+ */
 export async function cancel(database: Database, taskId: string, stop: Stop): Promise<void> {
   await stopSubmission(database.sql, taskId, stop);
   if (await findTask(database.sql, taskId)) await withTask(database, taskId, (locked) => interrupt(locked, stop));
 }
 
-/** For a task whose workflow has closed without ending it. False if it had ended after all, or has another workflow by now. */
+/**
+ * Ends a task whose workflow has closed without doing so. False if the task had ended after all, or has another
+ * workflow by now.
+ */
 export function endTerminated(
   database: Database,
   taskId: string,

@@ -28,21 +28,21 @@ export const publish = (sql: Sql, taskId: string, details: EventDetails): Promis
 
 type WithoutFacts<Details> = Details extends CallFacts ? Omit<Details, keyof CallFacts> : never;
 
-/** For an event about a call, which gets that call's facts. No text in it may hold a NUL. */
+/** Publishes an event about a call, and adds the call's facts. No text in `details` may hold a NUL. */
 export async function publishAbout(sql: Sql, key: string, details: WithoutFacts<EventDetails>): Promise<void> {
   await sql`
     insert into events (task_id, details, happens_at, due_at)
     select task_id, (call_facts(calls) || ${json(details)})::json, at, at from calls, clock_timestamp() as at where key = ${key}`;
 }
 
-/** For what belongs to no task. */
+/** Publishes an event that belongs to no task. */
 export async function publishForTenant(sql: Sql, tenant: string, details: EventDetails): Promise<void> {
   await sql`
     insert into events (tenant, details, happens_at, due_at)
     values (${tenant}, ${json(details)}, clock_timestamp(), clock_timestamp())`;
 }
 
-/** For tasks that will never be admitted, and so have no row to give their tenant. */
+/** Publishes `task.failed` for tasks that will never be admitted, and so have no row to give their tenant. */
 export async function publishUnadmitted(sql: Sql, taskIds: string[], error: TaskError): Promise<void> {
   await sql`
     insert into events (task_id, tenant, details, happens_at, due_at)
@@ -60,13 +60,16 @@ interface Due extends Pick<TaskEvent, 'id' | 'taskId' | 'tenant' | 'batch' | 'am
   agent: string | null;
 }
 
-/** An event about a call has these in its details already. */
+/** The amount and the payee of an event. An event about a call has both in its details already. */
 function paymentOf({ details, agent, amount, payee }: Due): Pick<TaskEvent, 'amount' | 'payee'> {
   if ('request' in details) return { amount: details.request.amount, payee: details.request.payee };
   return agent !== null && oneCallOf(agent) ? { amount, payee } : { amount: null, payee: null };
 }
 
-/** Removes due events, oldest first. What they say of their task is added here, so that no payment waits for that. */
+/**
+ * Removes due events, oldest first. The facts of each event's task are looked up here and not at publishing, where a
+ * payment would wait for them.
+ */
 export async function takeEvents(sql: Sql, count: number): Promise<TaskEvent[]> {
   const rows = await sql<Due>`-- replan
     with taken as (

@@ -7,23 +7,23 @@ import { json, type Sql } from './database.js';
 
 export interface TaskFile extends FileRef {
   tokens: number;
-  /** The key of the call that returned it. Absent for one that the task began with. */
+  /** The key of the call that returned the file. Absent for a file that the task began with. */
   call?: string;
 }
 
-/** With `data`, it is as `checkFile` gave it. Without, it must be stored already. */
+/** A file with `data` comes from `checkFile`. A file without must be stored already. */
 type Storable = FileRef & { data?: Uint8Array };
 
 export const unknownFile = ({ name, sha256 }: Pick<FileRef, 'name' | 'sha256'>): Error =>
   badFile(name, `is not stored, or is not yours to read (${sha256.slice(0, 12)}). Send its bytes.`);
 
-/** Stores those that are new, and locks the rest against `prune`. Returns each one's tokens, by its hash. */
+/** Stores the files that are new, and locks the rest against `prune`. Returns each file's tokens, by its hash. */
 async function storeFiles(sql: Sql, tenant: string, files: Storable[]): Promise<Map<string, number>> {
   const rows = await sql<{ sha256: string; kind: string; tokens: number }>`
     select sha256, kind, tokens from files
     where tenant = ${tenant} and sha256 = any(${files.map(({ sha256 }) => sha256)}) for key share`;
   const stored = new Map(rows.map((row) => [row.sha256, row]));
-  // In one order, so that two transactions with the same new files cannot deadlock.
+  // Files are inserted in one order, so that two transactions with the same new files cannot deadlock.
   for (const file of files.toSorted((a, b) => a.sha256.localeCompare(b.sha256))) {
     const { name, type, sha256 } = file;
     const known = stored.get(sha256);
@@ -41,8 +41,9 @@ async function storeFiles(sql: Sql, tenant: string, files: Storable[]): Promise<
 }
 
 /**
- * Stores files and gives them to a task, in the transaction that adds the task or holds its lock. It asks nobody's right
- * to a hash. A `CountersignError` names the file that does not fit. With no files, it runs no statement.
+ * Stores files and gives them to a task, in the transaction that adds the task or holds its lock. The caller must have
+ * checked the right to each hash. A `CountersignError` names the file that does not fit. With no files, no statement
+ * runs.
  */
 export async function attachFiles(
   sql: Sql,
@@ -64,7 +65,10 @@ export async function attachFiles(
     update tasks set files = ${json([...before, ...added])} where id = ${task.id}`;
 }
 
-/** Stores files and keeps them for whoever sent them, or for their submission until it is admitted. In a transaction. */
+/**
+ * Stores files and keeps them for whoever sent them, or for their submission until it is admitted. `sql` is that of a
+ * transaction.
+ */
 export async function keepUploads(
   sql: Sql,
   { tenant, subject = '', taskId = '' }: { tenant: string; subject?: string; taskId?: string },
@@ -79,15 +83,15 @@ export async function keepUploads(
 interface Reader {
   tenant: string;
   subject: string;
-  /** They may read all of the tenant's. */
+  /** Whether the reader may read all of the tenant's files. */
   reads: boolean;
-  /** They may see the tenant's requests. */
+  /** Whether the reader may see the tenant's requests. */
   approves: boolean;
 }
 
 /**
- * Of these hashes, those that someone has sent, has in a task of theirs, or finds in a request that they may see.
- * A body is searched as text, because PostgreSQL's operators refuse JSON that has a NUL anywhere in it.
+ * The hashes of the files that the reader has uploaded, has in a task of theirs, or finds in a request that they may
+ * see. A body is searched as text, because PostgreSQL's operators refuse JSON that has a NUL anywhere in it.
  */
 export async function readableFiles(sql: Sql, reader: Reader, hashes: string[]): Promise<string[]> {
   const { tenant, subject, reads, approves } = reader;
@@ -144,7 +148,7 @@ function pagesIn(data: Buffer): number {
   return Math.min(pages, MOST.pages) || Math.ceil(data.length / BYTES.page);
 }
 
-/** Size alone counts a little, which bounds the bytes that one prompt can hold. */
+/** Every file also costs tokens by its size, which bounds the bytes that one prompt can hold. */
 export function tokensIn(type: string, data: Buffer): number {
   if (isText(type)) return Math.ceil(Buffer.byteLength(textOf(data)) / BYTES.textToken);
   const seen = type === 'application/pdf' ? pagesIn(data) * TOKENS.page : TOKENS.image;

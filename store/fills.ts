@@ -1,4 +1,4 @@
-// The part of a migration that SQL cannot do, such as to normalise. Each runs in its migration's transaction.
+// The part of a migration that SQL cannot do, such as to normalise. Each fill runs in its migration's transaction.
 
 import { normalName } from '../protocol/names.js';
 import type { RequestBody } from '../protocol/request.js';
@@ -48,7 +48,7 @@ async function fillDueDates(sql: Sql): Promise<void> {
   await sql`update calls set due_at = due from json_to_recordset(${json(dated)}) as dated (topic text, due timestamptz) where key = topic`;
 }
 
-/** By the name of the migration that each follows. */
+/** Each fill, by the name of the migration that it follows. */
 export const FILLS: Record<string, (sql: Sql) => Promise<void>> = {
   '011_one_gate': fillKeysAndPayees,
   '012_rows_only': fillDueDates,

@@ -37,7 +37,10 @@ export async function enterForgottenTask(
   return created.length > 0;
 }
 
-/** Enters a call unless the ledger has it. Its task then stops, since a model cannot go on from a turn that is lost. */
+/**
+ * Enters a call unless the ledger has it. The call's task then stops, since a model cannot go on from a turn that is
+ * lost.
+ */
 export async function enterForgottenCall(
   { sql, task }: Locked,
   call: WitnessedCall,
@@ -55,8 +58,9 @@ export async function enterForgottenCall(
 const FORGOTTEN_SEND = 'The database was restored, and had lost the record of this send.';
 
 /**
- * Enters a send as unknown, with a task and a call for it if those are forgotten too. It can only add doubt: a stub is
- * never sent, and a person must sign for what became of it. False if the ledger has the send, or has found its effect applied.
+ * Enters a send as unknown, with a task and a call for it if those are forgotten too. The entry can only add doubt: a
+ * stub is never sent, and a person must sign for what became of it. False if the ledger has the send, or has found its
+ * effect applied.
  */
 export async function enterStub(database: Database, send: Send): Promise<boolean> {
   const { key, fence, taskId, tool, sentAt, watched } = send;
@@ -67,7 +71,7 @@ export async function enterStub(database: Database, send: Send): Promise<boolean
     if (await raiseFence(sql, send)) return false;
     await enterForgottenCall(locked, send, watched);
     const [call] = await sql<Pick<Call, 'args' | 'status'>>`select args, status from calls where key = ${key}`;
-    // The task has gone on as if this was never sent, and would not come back to its doubt.
+    // The task has gone on as if the call was never sent, and would not come back to resolve the doubt.
     if (call?.status) await stopTask(sql, taskId, FORGOTTEN);
     await sql`
       update calls set (status, shown, replayed, replays, delay, retry_at, line) = (null, null, false, null, null, null, null)

@@ -12,7 +12,7 @@ export interface Freeze {
   /** A name or a glob. */
   tool: string | null;
   reason: string;
-  /** In their own words. */
+  /** Who set the freeze, by their own account. Nothing verifies the name. */
   setBy: string;
   setAt: Date;
 }
@@ -62,7 +62,7 @@ async function addFreeze(sql: Sql, order: Order, loss: boolean, id = newFreezeId
   return freeze;
 }
 
-/** Sets a freeze again that the ledger has forgotten. One that it has stays as it is, lifted or not. */
+/** Sets a freeze again that the ledger has forgotten. A freeze that the ledger has stays as it is, lifted or not. */
 export function enterFreeze(database: Database, freeze: Omit<Freeze, 'setAt'>): Promise<void> {
   return database.transaction(async (sql) => {
     await lockFreezes(sql);
@@ -71,7 +71,7 @@ export function enterFreeze(database: Database, freeze: Omit<Freeze, 'setAt'>): 
   });
 }
 
-/** Once it returns, only the sends that it lists can still go out. */
+/** Once the freeze is set, only the sends in `inFlight` can still go out. */
 export function insertFreeze(database: Database, order: Order): Promise<Freeze & { inFlight: InFlight[] }> {
   return database.transaction(async (sql) => {
     await lockFreezes(sql);
@@ -100,7 +100,7 @@ export function freezesInForce(sql: Sql): Promise<Freeze[]> {
   return sql<Freeze>`select id, tenant, tool, reason, set_by, set_at from freezes where lifted_at is null order by set_at`;
 }
 
-/** False if it was lifted already. */
+/** False if the freeze was lifted already. */
 export function markLifted(database: Database, freeze: Freeze, lifting: Lifting): Promise<boolean> {
   return database.transaction(async (sql) => {
     const lifted = await sql<{ id: string }>`

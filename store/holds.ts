@@ -34,7 +34,10 @@ export async function clearBreakers(sql: Sql, effectKeys: string[]): Promise<voi
   await sql`delete from breakers where (tenant, tool) in (select tenant, tool from effects where key = any(${effectKeys}))`;
 }
 
-/** Call it before the attempt is logged, since only an effect's first unknown counts. */
+/**
+ * Counts towards the tool's breaker. Must run before the attempt is logged, since only an effect's first unknown
+ * counts.
+ */
 export async function countUnknown(sql: Sql, key: string): Promise<void> {
   await sql`
     insert into breakers as breaker (tenant, tool, probe_at)
@@ -69,11 +72,11 @@ export async function linesToCheck(sql: Sql, count: number): Promise<string[]> {
 }
 
 export interface Waking {
-  /** From the front of the line, those woken already included. */
+  /** How many calls from the front of the line, including those woken already. */
   first?: number;
-  /** From the front, for as long as their sum stays within this decimal. */
+  /** Calls from the front of the line, for as long as their sum stays within this decimal. */
   upTo?: string;
-  /** Only those that have slept for so long. */
+  /** Only the calls that have slept at least this long. */
   asleepMs?: number;
 }
 
@@ -110,7 +113,7 @@ export interface HeldLine {
   line: string;
   hold: Hold;
   count: number;
-  /** Of the call at its front. */
+  /** Why the call at the front of the line is held. */
   detail: string;
   oldestSeconds: number;
 }

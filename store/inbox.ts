@@ -8,7 +8,7 @@ export type InboxRow = Request & { batch: string | null };
 
 interface Whose {
   tenant?: string;
-  /** Who started their tasks. */
+  /** Who started the requests' tasks. */
   subject?: string;
 }
 
@@ -31,7 +31,7 @@ export async function inboxRows(
   return rows.map(({ micros, ...item }) => ({ item, position: { micros, id: item.id } }));
 }
 
-/** `live`: it is open, or an approval that can still be rejected. */
+/** A request is `live` if it is open, or is an approval that can still be rejected. */
 export function requestsNamed(
   sql: Sql,
   { tenant, subject }: Whose,
@@ -71,12 +71,12 @@ export const FATES = [
   'not_done',
 ] as const;
 
-/** One approval, or all of a batch that have come to the same. */
+/** One approval, or all the approvals of a batch that share a fate. */
 export interface SignedRow {
   batch: string | null;
   fate: (typeof FATES)[number];
   count: number;
-  /** These three are those of one of them. */
+  /** For a group, `requestId`, `tool` and `payee` are each only a sample. */
   requestId: string;
   tool: string;
   payee: string | null;

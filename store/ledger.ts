@@ -1,5 +1,6 @@
-// Every statement that writes `effects`, which a test holds to. Each runs under its task's lock, and takes its times from
-// the database. What else follows from a change is in `outcomes.ts`, `settlement.ts` and `forgotten.ts`.
+// Every statement that writes `effects` is here, and a test checks that. Each statement runs under its task's lock, and
+// takes its times from the database. What else follows from a change is in `outcomes.ts`, `settlement.ts` and
+// `forgotten.ts`.
 import type { Json, JsonObject } from '../protocol/json.js';
 import { toMinor } from '../protocol/money.js';
 import { normalName } from '../protocol/names.js';
@@ -27,7 +28,7 @@ interface Recorded {
   /** The mandate that stands in for an approval. */
   mandateId: string | null;
   terms: Terms;
-  /** The effect that it reverses. */
+  /** For an undo, the effect that it reverses. */
   undoes: string | null;
 }
 
@@ -41,7 +42,7 @@ export interface LedgerRow extends Recorded, AsRow<Keyed & Payee> {
   resendRefused: boolean;
   contradicted: boolean;
   settlement: Settlement | null;
-  /** `recover` entered it, for a send that the ledger had forgotten. */
+  /** `recover` entered the effect, for a send that the ledger had forgotten. */
   stub: boolean;
   lastError: string | null;
   firstSentAt: Date;
@@ -149,8 +150,8 @@ export function claimAgain(sql: Sql, after: Attempt, resend: Resend, terms: Term
 export type Marked = Pick<LedgerRow, 'key' | 'state' | 'terms' | 'undoes'> & { givenUp: boolean };
 
 /**
- * Returns the state that each effect had. One that is released stays so.
- * `givenUp`: the ledger had taken this attempt for absent, or had let go of the effect before its sender was heard.
+ * Returns the state that each effect had. An effect that is released stays released. `givenUp`: the ledger had taken
+ * this attempt for absent, or had let go of the effect before its sender was heard.
  */
 export function markApplied(sql: Sql, attempts: Attempt[], bySender: boolean): Promise<Marked[]> {
   const column = columnsOf(attempts);
@@ -215,7 +216,7 @@ export async function markContradicted(sql: Sql, key: string): Promise<void> {
   await sql`update effects set contradicted = true where key = ${key}`;
 }
 
-/** For a forgotten send of an effect that the ledger has found applied. False if it has not. */
+/** Takes in a forgotten send of an effect that the ledger has found applied. False for an effect in any other state. */
 export async function raiseFence(sql: Sql, { key, fence }: Attempt): Promise<boolean> {
   const rows = await sql<Attempt>`
     update effects set fence = ${fence} where key = ${key} and state in ('applied', 'released') returning key`;
@@ -232,7 +233,7 @@ export async function fillNormalPayees(sql: Sql, payees: { key: string; name: st
     from json_to_recordset(${json(payees)}) as payee (key text, name text) where effects.key = payee.key`;
 }
 
-/** For the test kit: makes what has been paid so much older, so that it leaves the windows of limits and mandates. */
+/** For the test kit: makes every payment older by `byMs`, so that it leaves the windows of limits and mandates. */
 export async function ageSends(sql: Sql, byMs: number): Promise<void> {
   await sql`update effects set sent_at = sent_at - ${byMs} * interval '1 ms' where state in ('applied', 'released')`;
 }

@@ -23,12 +23,16 @@ export async function unrecoveredLoss(sql: Sql): Promise<string | undefined> {
   return (await sql<{ id: string }>`select id from freezes where loss and recovered_at is null`)[0]?.id;
 }
 
-/** Ask in the transaction that makes the next mark, so that both are put to the same server. */
+/**
+ * Must run in the transaction that makes the next mark, so that a failover cannot come between the check and the mark.
+ */
 export async function hasUnnoticedLoss(sql: Sql, witnessed: Mark[]): Promise<boolean> {
   return (await missingFrom(sql, witnessed)).length > 0 && !(await unrecoveredLoss(sql));
 }
 
-/** For whatever would vouch for the ledger. */
+/**
+ * Throws if the ledger has gone back in time. Whatever would vouch for the ledger, such as an export, calls this first.
+ */
 export async function checkWhole(sql: Sql, witnessed: Mark[] = []): Promise<void> {
   if ((await missingFrom(sql, witnessed)).length === 0 && !(await unrecoveredLoss(sql))) return;
   throw new CountersignError(

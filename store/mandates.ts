@@ -21,12 +21,12 @@ interface Row {
 }
 
 export interface Mandate extends Row {
-  /** What was signed. */
+  /** The request that people signed to grant the mandate. */
   request: Request;
   bounds: NonNullable<RequestBody['mandate']>;
   /** When the ledger was last found to have gone back in time. */
   restoredAt: Date | null;
-  /** The database's clock as it was read, which at the gate is after the wait for its lock. */
+  /** The database's clock when the mandate was read. At the gate, that is after the wait for the mandate's lock. */
   now: Date;
 }
 
@@ -44,11 +44,11 @@ interface Filter {
   id?: string;
   tenant?: string;
   tool?: string;
-  /** Also those that have ended. */
+  /** Includes the mandates that have ended. */
   all?: boolean;
 }
 
-/** The one that ends first comes first, so that its room is used before it is lost. */
+/** The mandate that ends first comes first, so that its room is used before it is lost. */
 export async function findMandates(sql: Sql, { id, tenant, tool, all = false }: Filter): Promise<Mandate[]> {
   const rows = await sql<Omit<Mandate, 'request' | 'bounds'> & { request: object }>`
     select mandates.id, tenant, tool, granted_at, until_at, ended_at, ending, to_json(requests) as request,
@@ -63,16 +63,19 @@ export async function findMandates(sql: Sql, { id, tenant, tool, all = false }: 
   });
 }
 
-/** Orders the claims under a tool's mandates with each other, and with an ending. It lasts to the end of the transaction. */
+/**
+ * Orders the claims under a tool's mandates with each other, and with an ending. The lock lasts to the end of the
+ * transaction.
+ */
 export async function lockMandates(sql: Sql, wanted: { tenant: string; tool: string }[]): Promise<void> {
   const names = new Set(wanted.map(({ tenant, tool }) => `mandate ${tenant} ${tool}`));
   await sql`select pg_advisory_xact_lock(hashtextextended(name, 0)) from unnest(${[...names].sort()}::text[]) as name`;
 }
 
 /**
- * For each of its limits, in minor units: what was sent within the window, and what is in doubt however old it is.
- * Money that came back or was undone still counts, or the most that a mandate can pay would have no bound.
- * With `inMs`, it is only what is sure to count for that much longer.
+ * What is used of each of a mandate's limits, in minor units: what was sent within the window, and what is in doubt
+ * however old it is. Money that came back or was undone still counts, or the most that a mandate can pay would have no
+ * bound. With `inMs`, the sums hold only what is sure to count that much later too.
  */
 export async function usedOf(sql: Sql, { id, tenant, bounds }: Mandate, inMs = 0): Promise<bigint[]> {
   const rows = await sql<{ used: string }>`
@@ -89,8 +92,8 @@ export async function usedOf(sql: Sql, { id, tenant, bounds }: Mandate, inMs = 0
 }
 
 /**
- * Once the transaction of `sql` commits, nothing more is claimed under it. The first ending stands.
- * The calls that wait unsigned are woken, so that people are asked now and not on a due date.
+ * Once the transaction of `sql` commits, nothing more is claimed under the mandate. The first ending stands. The calls
+ * that wait unsigned are woken, so that people are asked now and not on a due date.
  */
 export async function endMandate(sql: Sql, id: string, ending: MandateEnding): Promise<void> {
   await lockMandates(sql, await sql<Row>`select tenant, tool from mandates where id = ${id}`);
@@ -107,7 +110,7 @@ export async function endMandate(sql: Sql, id: string, ending: MandateEnding): P
       and tool = ${ended.tool} and approved_as(calls) is null`;
 }
 
-/** Raises `mandate.expiring` once for each that is near its end. `sql` is that of a transaction. */
+/** Raises `mandate.expiring` once for each mandate that is near its end. `sql` is that of a transaction. */
 export async function reportExpiring(sql: Sql): Promise<void> {
   const due = await sql<Row>`
     update mandates set warn_at = null

@@ -6,9 +6,9 @@ export interface Notice {
   hook: string;
   event: TaskEvent;
   topic?: string;
-  /** It is due no sooner than this. */
+  /** The shortest time until the notice is due. */
   afterMs: number;
-  /** It is due no later than this, however recently its topic was posted. */
+  /** The longest time until the notice is due, however recently its topic was posted. */
   withinMs: number;
 }
 
@@ -85,11 +85,11 @@ export async function freeHook(sql: Sql, hook: string, afterMs: number): Promise
 export interface OnTopic {
   event: TaskEvent;
   due: boolean;
-  /** It asks people to look at a request that has closed since. */
+  /** The event asks people to look at a request that has closed since. */
   moot: boolean;
 }
 
-/** Also those that are not due yet, oldest first. */
+/** A topic's notices, oldest first, including those that are not due yet. */
 export async function noticesOn(sql: Sql, hook: string, topic: string, count: number): Promise<OnTopic[]> {
   const rows = await sql<OnTopic>`-- replan
     select event, due_at <= now() as due, exists (select from requests where id = request_id and outcome is not null offset 0) as moot
@@ -100,7 +100,7 @@ export async function noticesOn(sql: Sql, hook: string, topic: string, count: nu
 export interface GoneHook {
   name: string;
   listedWith: string[];
-  /** No worker has had it for three days. */
+  /** No worker has had the hook for three days. */
   forGood: boolean;
 }
 
@@ -117,7 +117,7 @@ export function seeHooks(sql: Sql, names: string[]): Promise<GoneHook[]> {
     where name <> all(${names}) and seen_at < now() - interval '1 min'`;
 }
 
-/** Removes some of what a hook is owed, and the hook too once that is nothing. */
+/** Removes some of what a hook is owed, and forgets the hook once it is owed nothing. */
 export async function takeOwed(sql: Sql, hook: string, count: number): Promise<TaskEvent[]> {
   const rows = await sql<{ event: TaskEvent }>`
     with forgotten as (delete from hooks where name = ${hook} and not exists (select from notices where hook = name))

@@ -25,7 +25,7 @@ export async function nudgeAll(
 export const nudge = (sql: Sql, taskId: string, what: Nudge['what'], key?: string): Promise<void> =>
   nudgeAll(sql, [{ taskId, key }], what);
 
-/** It leaves those that wake a run's line to `gatherNudges`. */
+/** Leaves the nudges that wake a run's line to `gatherNudges`. */
 export const dueNudges = (sql: Sql, count: number): Promise<Nudge[]> =>
   sql`
     select * from nudges where what <> 'recheck' or (select true from run_lines where task_id = nudges.task_id) is null

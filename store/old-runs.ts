@@ -31,7 +31,7 @@ export async function forgetOldRun(sql: Sql, { workflowId, runId }: OldRun): Pro
   await sql`delete from old_runs where workflow_id = ${workflowId} and run_id = ${runId}`;
 }
 
-/** Whether it is for a request of this task, and is neither judged nor copied yet. */
+/** Whether a decision is for a request of this task, and is neither judged nor copied yet. */
 export async function isNewDecision(sql: Sql, taskId: string, requestId: string, jws: string): Promise<boolean> {
   const rows = await sql<{ isNew: boolean }>`
     select exists (select from requests where id = ${requestId} and task_id = ${taskId})

@@ -67,7 +67,7 @@ const isNews = ({ state }: Marked): boolean => state !== 'applied' && state !== 
 const awaitsSettlement = ({ locked, settled }: Success, { terms }: Marked): boolean =>
   !settled && terms.settlement?.wait === true && locked.task.state === 'running';
 
-/** `others` are the tasks of the other applied effects on its business keys. */
+/** `others` are the tasks of the other applied effects on the effect's business keys. */
 async function followSuccess(success: Success, effect: Marked, others: string[]): Promise<void> {
   const { locked, key, settled = false } = success;
   const { sql } = locked;
@@ -117,7 +117,7 @@ export const recordApplied = (
   result: CallResult,
 ): Promise<void> => recordAllApplied(locked.sql, [{ locked, key, fence, result }], source);
 
-/** `withheld`: it was claimed, and the handler was never called. */
+/** `withheld` means that the send was claimed, and the handler was never called. */
 type Failure = 'unknown' | 'failed' | 'rate_limited' | 'auth_error' | 'withheld';
 
 /** Returns the effect's new state, or undefined if the attempt was superseded and so changes nothing. */
@@ -134,7 +134,10 @@ export async function recordFailure(
   return markFailed(sql, attempt, { unknown, refused: failure === 'failed', message });
 }
 
-/** A lookup or a person says that nothing happened. That counts only once no attempt can still land, and is false before. */
+/**
+ * Records the word of a lookup or a person that nothing happened. While an attempt can still land, it records nothing
+ * and returns false.
+ */
 export async function recordAbsent(locked: Locked, after: Attempt, source: Source, message: string): Promise<boolean> {
   if (!(await markNotApplied(locked.sql, after, locked.now))) return false;
   await logAttempt(locked.sql, after, source, 'not_applied', message);
@@ -142,13 +145,16 @@ export async function recordAbsent(locked: Locked, after: Attempt, source: Sourc
   return true;
 }
 
-/** The same, and the call ends with that. */
+/** Like `recordAbsent`, and also ends the call as failed. */
 export async function recordNotApplied(locked: Locked, after: Attempt, source: Source, message: string): Promise<void> {
   if (await recordAbsent(locked, after, source, message))
     await finishCall(locked.sql, after.key, { status: 'failed', message });
 }
 
-/** A person says that it was undone outside. That frees its business keys and its share of the limits. */
+/**
+ * Records a person's word that an effect was undone outside. That frees the effect's business keys and its share of the
+ * limits.
+ */
 export async function recordReleased({ sql }: Locked, key: string, reason: string | undefined): Promise<void> {
   const effect = await markReleased(sql, key);
   if (!effect) return;

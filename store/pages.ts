@@ -1,7 +1,7 @@
 // Lists are ordered by a time and then an ID. A page starts after a position, so it costs the same however deep it lies.
 
 export interface Position {
-  /** Since 1970, as text, because a `Date` would drop the last three digits. */
+  /** Microseconds since 1970, as text, because a `Date` would drop the last three digits. */
   micros: string;
   id: string;
 }
@@ -20,5 +20,5 @@ export interface Placed<Item> {
 export const EARLIEST: Position = { micros: '0', id: '' };
 export const LATEST: Position = { micros: '9000000000000000', id: '' };
 
-/** SQL's `limit`. */
+/** A count as SQL's `limit` takes it, where null means all. */
 export const limitOf = (count: number): number | null => (Number.isFinite(count) ? count : null);

@@ -6,9 +6,9 @@ import { columnsOf, json, type Sql } from './database.js';
 export interface AccountRecord {
   /** The payee has been paid at this very account. */
   vouched: boolean;
-  /** Where it was last paid. Null if it has no account on record. */
+  /** Where the payee was last paid. Null if the payee has no account on record. */
   lastAccount: string | null;
-  /** Nothing vouches for this account, and a payment to that other one is in flight or unknown. */
+  /** Nothing vouches for this account, and a payment to the payee at the account named here is in flight or unknown. */
   accountInDoubt: string | null;
 }
 

@@ -10,7 +10,7 @@ type Keyed = { key: string; undoes: string | null };
 const withOriginals = (effects: Keyed[]): string[] =>
   effects.flatMap(({ key, undoes }) => (undoes ? [key, undoes] : key));
 
-/** Of the effects whose references start with these characters, and of those that they undo. */
+/** The keys of the effects whose references start with a prefix, and of the effects that those undo. */
 async function keysStartingWith(sql: Sql, prefixes: string[]): Promise<string[]> {
   // A key starts with its reference, so the primary key finds it.
   const rows = await sql<Keyed>`
@@ -54,7 +54,7 @@ export async function paymentsStartingWith(
   return paymentsWith(sql, await keysStartingWith(sql, prefixes), tenant);
 }
 
-/** Of the payments that went out or came back in the period, oldest first. */
+/** The keys of the payments that went out or came back in the period, oldest first. */
 export async function keysOfPeriod(
   sql: Sql,
   { since, until, tenant, tool, currency }: Period & Account,

@@ -19,11 +19,11 @@ export interface Request {
   step: number;
   body: RequestBody;
   trail: string[];
-  /** Null while it is open. */
+  /** Null while the request is open. */
   outcome: RequestOutcome | null;
   reason: string | null;
   closedAt: Date | null;
-  /** What was amiss with it when its workflow last asked. */
+  /** What was amiss with the request when its workflow last asked. */
   notice: string | null;
 }
 
@@ -156,7 +156,7 @@ export const openRequest = async (locked: Locked, topic: string, asking: Asking)
 interface Closing {
   outcome: RequestOutcome;
   reason?: string;
-  /** Its workflow is not the one closing it, and has to be told. */
+  /** The request is closed from outside its workflow, so the workflow has to be told. */
   unannounced?: boolean;
 }
 
@@ -223,7 +223,7 @@ export async function saveNotice(
     await publish(sql, task.id, { type: 'request.unanswerable', request: factsOf(body, task), reason: notice });
 }
 
-/** Of these requests of a task, those that are no longer open. */
+/** Which of a task's requests in `ids` are no longer open. */
 export async function closedAmong(sql: Sql, taskId: string, ids: string[]): Promise<string[]> {
   const rows = await sql<{
     id: string;
@@ -239,7 +239,7 @@ export async function pageOfOpenRequests(sql: Sql, afterId: string, count: numbe
   return rows.map(({ request }) => fromRow<Request>(request));
 }
 
-/** Voids the requests that only matter to a task that goes on. Those about an effect outlive it. */
+/** Voids the requests that only matter to a task that goes on. A request about an effect outlives its task. */
 export async function voidRequests(locked: Locked, unannounced = false): Promise<void> {
   const open = await locked.sql<{ topic: string }>`
     select topic from requests
@@ -253,7 +253,7 @@ export async function findRequest(sql: Sql, taskId: string, id: string): Promise
   return row && fromRow<Request>(row.request);
 }
 
-/** Without their trails. */
+/** Leaves out the requests' trails, which may be large. */
 export function findRequests(sql: Sql, ids: string[]): Promise<Request[]> {
   return sql`
     select id, topic, kind, step, body, '[]'::json as trail, outcome, reason, closed_at, notice from requests where id = any(${ids})`;

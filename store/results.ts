@@ -15,7 +15,7 @@ function jsonForm(_key: string, value: unknown): unknown {
   return value instanceof Error ? messageOf(value) : value;
 }
 
-/** Whatever a handler returned, as JSON. It never throws: a completed payment must not fail on its receipt. */
+/** Whatever a handler returned, as JSON. Never throws, since a completed payment must not fail on its receipt. */
 export function storable(data: unknown): { data: Json } | { problem: string } {
   try {
     const text = serialize(data, jsonForm) ?? 'null';

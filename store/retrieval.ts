@@ -7,7 +7,7 @@ import { json, type Sql } from './database.js';
 const bytesOf = ({ buffer, byteOffset, byteLength }: Float32Array): Buffer =>
   Buffer.from(buffer, byteOffset, byteLength);
 
-/** Copied, because a pooled Buffer need not start on a multiple of four. */
+/** The bytes are copied, because a pooled Buffer need not start on a multiple of four. */
 const vectorOf = (bytes: Buffer): Float32Array => new Float32Array(new Uint8Array(bytes).buffer);
 
 export async function loadVectors(sql: Sql, hashes: string[]): Promise<Map<string, Float32Array>> {
@@ -62,7 +62,7 @@ export function takeLessons(sql: Sql, tenant: string): Promise<Lesson[]> {
     from taken order by ended_at`;
 }
 
-/** Keeps each tool's latest uses. It waits for no lock, and adds nothing to a task that is being pruned. */
+/** Keeps each tool's latest uses. Waits for no lock, and adds nothing to a task that is being pruned. */
 export async function saveUses(
   sql: Sql,
   tenant: string,

@@ -8,13 +8,13 @@ import { publishUnadmitted } from './events.js';
 import type { NewTask } from './tasks.js';
 
 export interface NewRun {
-  /** That of its workflow. */
+  /** The ID of the run's workflow. */
   id: string;
   tenant: string;
   batch: string;
   taskQueue: string;
   size: number;
-  /** The task whose children its lines are. */
+  /** Set if the run's lines are the children of a task. */
   parent?: string | null;
 }
 
@@ -25,7 +25,7 @@ export interface Run extends NewRun {
   /** The next part that has yet to be admitted. */
   part: number | null;
   hasLines: boolean;
-  /** When its next line is due. */
+  /** When the run's next line is due. */
   dueAt: Date | null;
   now: Date;
 }
@@ -35,7 +35,7 @@ export async function lockRuns(sql: Sql, tenant: string): Promise<void> {
   await sql`select pg_advisory_xact_lock(hashtextextended(${`runs ${tenant}`}, 0))`;
 }
 
-/** In the transaction that has added its parts. */
+/** Must run in the transaction that has added the run's parts. */
 export async function addRun(sql: Sql, { id, tenant, batch, taskQueue, size, parent }: NewRun): Promise<void> {
   await sql`
     insert into runs (id, tenant, batch, task_queue, size, parent) values (${id}, ${tenant}, ${batch}, ${taskQueue}, ${size}, ${parent})`;
@@ -59,7 +59,7 @@ export async function envelopeOfPart(sql: Sql, run: string, number: number): Pro
     ?.envelope;
 }
 
-/** In the transaction that admits its lines. False if another attempt has done so. */
+/** Must run in the transaction that admits the part's lines. False if another attempt has admitted them. */
 export async function removePart(sql: Sql, run: string, number: number): Promise<boolean> {
   return (await sql`delete from run_parts where run = ${run} and number = ${number} returning number`).length > 0;
 }
@@ -78,7 +78,7 @@ export interface Line {
   taskId: string;
   number: number;
   tool: string;
-  /** That of its call, before any edit. */
+  /** The key of the line's call, before any edit. */
   key: string;
 }
 
@@ -91,8 +91,8 @@ export async function addLines(sql: Sql, run: string, lines: Line[]): Promise<vo
 }
 
 /**
- * Takes up again those of these tasks that are this caller's, and that ended only because an approval expired with
- * nothing applied. Returns their calls, for which the gate will ask anew.
+ * Reopens the caller's own tasks that ended only because an approval expired with nothing applied. Returns their calls,
+ * for which the gate will ask anew.
  */
 export function renewExpired(sql: Sql, run: string, tasks: NewTask[]): Promise<Pick<Line, 'taskId' | 'key'>[]> {
   const column = columnsOf(tasks);
@@ -116,7 +116,7 @@ export function renewExpired(sql: Sql, run: string, tasks: NewTask[]): Promise<P
     select * from renewed`;
 }
 
-/** The longest due first, and then in the order of their file. */
+/** A run's due lines: the longest due first, and then in the order of their file. */
 export function dueLines(sql: Sql, run: string, count: number): Promise<Line[]> {
   return sql<Line>`
     select task_id, number, tool, call_key as key from run_lines where run = ${run} and due_at <= now()
@@ -125,7 +125,7 @@ export function dueLines(sql: Sql, run: string, count: number): Promise<Line[]> 
 
 export type TakenLine = Line & { wakes: number };
 
-/** Those of these lines that are still due. */
+/** The lines with these numbers that are still due. */
 export function linesNumbered(sql: Sql, run: string, numbers: number[]): Promise<TakenLine[]> {
   return sql<TakenLine>`
     select line.* from unnest(${numbers}::int[]) with ordinality as wanted (number, place), lateral (
@@ -162,7 +162,7 @@ export async function parkAsking(sql: Sql, run: string, lines: TakenLine[]): Pro
   return asking.map(({ taskId }) => taskId);
 }
 
-/** Counts a failure against each, and returns those that have had `most`. */
+/** Counts a failure against each task's line, and returns the tasks whose lines have now failed `most` times. */
 export async function countFailure(sql: Sql, taskIds: string[], most: number): Promise<string[]> {
   const rows = await sql<{ taskId: string; failures: number }>`
     update run_lines set failures = failures + 1 where task_id = any(${taskIds}) returning task_id, failures`;
@@ -243,7 +243,7 @@ export async function isLost(sql: Sql, run: string): Promise<boolean> {
   return first?.lost ?? false;
 }
 
-/** For a run whose workflow has closed before its end. Each line that is queued or running fails, and raises an event. */
+/** Ends a run whose workflow has closed early. Each line that is queued or running fails, and raises an event. */
 export async function endRun(database: Database, run: NewRun, how: TaskError): Promise<string[]> {
   await database.transaction(async (sql) => {
     await publishUnadmitted(sql, await refuseRun(sql, run, how), how);

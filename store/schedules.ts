@@ -4,18 +4,18 @@ import type { Calendar } from '../protocol/schedule.js';
 import { type Database, json, type Sql } from './database.js';
 
 export interface NewSchedule extends Identity, Calendar {
-  /** Names the request that made it, which therefore cannot make another. */
+  /** Names the request that made the schedule, so that the same request cannot make a second one. */
   grantId: string;
   id: string;
   name: string;
   grantedAt: Date;
-  /** As the caller gave it. The agent's schema parses `input` at each firing. */
+  /** The work as the caller gave it. The agent's schema parses `input` at each firing. */
   work: { agent: string; goal: string; input?: Json };
 }
 
 export interface Schedule extends NewSchedule {
   state: 'active' | 'paused' | 'revoked';
-  /** When it was made or last resumed. */
+  /** When the schedule was made or last resumed. */
   activeAt: Date;
   /** The database's clock. */
   now: Date;

@@ -39,7 +39,7 @@ async function makeRoom(client: pg.PoolClient, schema: string): Promise<void> {
       `This database has its ledger in the schema "${other}", and a new one would know none of its payments. ${mend}.`,
     );
   }
-  // `if not exists` would ask for the right to create one even so.
+  // `if not exists` would need the right to create a schema even where one exists.
   const { rowCount } = await client.query('select from pg_namespace where nspname = $1', [schema]);
   if (!rowCount) await client.query(`create schema ${pg.escapeIdentifier(schema)}`);
 }
@@ -96,7 +96,10 @@ export async function hasTable(sql: Sql, name: string): Promise<boolean> {
 
 export const hasLedger = (sql: Sql): Promise<boolean> => hasTable(sql, MIGRATIONS_TABLE);
 
-/** Whether an older release's workflows may still be running. The column that says so is as new as their end. */
+/**
+ * Whether an older release's workflows may still be running. A schema without the column `old_workflows` is an older
+ * release's.
+ */
 export async function hasOldWorkflows(sql: Sql): Promise<boolean> {
   if (!(await hasLedger(sql))) return false;
   return only(

@@ -1,4 +1,5 @@
-// What becomes of an effect once it is applied: it settles, comes back or is undone. Each runs under its task's lock.
+// What becomes of an effect once it is applied: it settles, comes back or is undone. Each function runs under the
+// task's lock.
 import type { Json } from '../protocol/json.js';
 import type { CallResult } from '../protocol/task.js';
 import { finishCall, type Standing, wakeSharers } from './calls.js';
@@ -25,7 +26,10 @@ export async function wakeWaiters(sql: Sql, key: string): Promise<void> {
   await Promise.all([waking, wakeSharers(sql, key)]);
 }
 
-/** `wrong`: the ledger can no longer be right about the money. Otherwise people are only told. */
+/**
+ * Raises `effect.contradicted`. With `wrong`, the ledger can no longer be right about the money, and the effect is
+ * marked. Otherwise people are only told.
+ */
 export async function contradict(sql: Sql, key: string, reason: string, wrong = true): Promise<void> {
   if (wrong) await markContradicted(sql, key);
   await publishAbout(sql, key, { type: 'effect.contradicted', reason });
@@ -52,7 +56,7 @@ export async function releaseIfUndone(sql: Sql, key: string): Promise<void> {
   if (undo) await releaseUndone(sql, key, undo.taskId);
 }
 
-/** For an effect that has just been applied. One whose tool has no `settlement` is final at once. */
+/** Starts to watch an effect that has just been applied. An effect whose tool has no `settlement` is final at once. */
 export async function beginSettlement(locked: Locked, effect: Applied, settled: boolean): Promise<void> {
   const { sql, task } = locked;
   const { key, terms, undoes } = effect;
@@ -63,7 +67,7 @@ export async function beginSettlement(locked: Locked, effect: Applied, settled: 
   if (settled) await recordSettled(locked, effect, undefined);
 }
 
-/** `result` is the check's, for a model that waits. */
+/** `result` is what the tool's `settlement.check` gave, and is kept for a model that waits. */
 export async function recordSettled(locked: Locked, effect: Applied, result: CallResult | undefined): Promise<void> {
   const { sql } = locked;
   const { key, terms, undoes } = effect;
@@ -90,7 +94,7 @@ export async function recordReturned(locked: Locked, { key, undoes }: Applied, r
   if (undoes) await reverseUndo(sql, undoes, 'has come back');
 }
 
-/** For the effect whose undo no longer stands. `how` says what became of the undo. */
+/** Tells people that the undo of the effect `key` no longer stands. `how` says what became of the undo. */
 export async function reverseUndo(sql: Sql, key: string, how: string): Promise<void> {
   const [effect] = await sql<LedgerRow>`select settlement from effects where key = ${key} for no key update`;
   if (effect?.settlement === 'returned')
@@ -112,7 +116,9 @@ export async function appliedResult(sql: Sql, key: string): Promise<CallResult> 
   return only(rows).detail;
 }
 
-/** What a call reads of an applied effect, as that stands now. One that is no longer applied never reads as `ok`. */
+/**
+ * What a call reads of an applied effect, as that stands now. An effect that is no longer applied never reads as `ok`.
+ */
 async function resultOf(sql: Sql, key: string): Promise<CallResult> {
   type Row = Standing & Pick<LedgerRow, 'terms'> & { settled: CallResult | null; why: Json };
   const rows = await sql<Row>`

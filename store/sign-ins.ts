@@ -4,7 +4,7 @@ export interface SignIn {
   nonce: string;
   keyId: string;
   subject: string;
-  /** The tenants in which its subject has been revoked since it began. */
+  /** The tenants in which the subject has been revoked since the sign-in began. */
   revokedIn: string[];
 }
 

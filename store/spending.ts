@@ -7,11 +7,11 @@ import { only, type Sql } from './database.js';
 /** In minor units. */
 export interface Usage {
   spent: bigint;
-  /** By effects in doubt, however old they are. */
+  /** The sum of the effects in doubt, however old they are. */
   reserved: bigint;
 }
 
-/** Lasts to the end of the transaction, which is what makes a claim a reservation. All lock in one order. */
+/** The locks last to the end of the transaction, which is what makes a claim a reservation. */
 export async function lockLimits(sql: Sql, wanted: { tenant: string; currency: string }[]): Promise<void> {
   const names = new Set(wanted.map(({ tenant, currency }) => `limit ${tenant} ${currency}`));
   await sql`select pg_advisory_xact_lock(hashtextextended(name, 0)) from unnest(${[...names].sort()}::text[]) as name`;
@@ -69,7 +69,10 @@ export async function spendingTenants(sql: Sql, windowMs: number): Promise<strin
   return only(rows).tenants;
 }
 
-/** By tool, the payments that need no further signature to be sent, or sent again, within this time. Mandates apart. */
+/**
+ * By tool, the payments that need no further signature to be sent, or sent again, within this time. What a mandate
+ * alone covers is left out.
+ */
 export function signedToLeave(sql: Sql, tenant: string, withinMs: number): Promise<(Money & { tool: string })[]> {
   return sql<Money & { tool: string }>`
     select calls.tool, amount ->> 'currency' as currency, sum((amount ->> 'value')::numeric)::text as value

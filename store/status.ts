@@ -40,7 +40,7 @@ export interface WaitRow {
   delay: Pause | null;
   retryAt: Date | null;
   requestId: string | null;
-  /** Of a request whose detail is an error. */
+  /** Set only for a request whose `detail` is an error. */
   body: RequestBody | null;
   notice: string | null;
   approvedAs: string | null;
@@ -70,7 +70,7 @@ export function waitIn({ what, label, since, delay, retryAt, requestId, body, no
 export type Summary = Pick<Task, 'id' | 'state' | 'error' | keyof TaskStatus['usage']> &
   Partial<Pick<Task, 'output' | 'parent' | 'isParent'>>;
 
-/** `calls` are one more than a status lists, if the task has so many. */
+/** Pass one call more than a status lists, if the task has so many, so that the status can say that its list is cut. */
 export function statusFrom(task: Summary, calls: MutatingCall[], waitingFor: Wait[] = []): TaskStatus {
   const cut = calls.length > limits.effectsListed;
   return {
@@ -88,13 +88,13 @@ export function statusFrom(task: Summary, calls: MutatingCall[], waitingFor: Wai
   };
 }
 
-/** With no waits, as for a task that has ended. */
+/** A status that lists no waits, as for a task that has ended. */
 export async function statusOf(sql: Sql, task: Task): Promise<TaskStatus> {
   return statusFrom(task, await mutatingCalls(sql, [task.id], limits.effectsListed + 1));
 }
 
 export interface StepCall extends Pick<Call, 'key' | 'tool' | 'proposed' | 'args' | 'status'> {
-  /** As the model read it. */
+  /** The result as the model read it. */
   result: Json;
 }
 

@@ -6,7 +6,7 @@ export async function noteStop(sql: Sql, details: StopDetails, freezeId?: string
   await sql`insert into stops (details, freeze_id) values (${json(details)}, ${freezeId})`;
 }
 
-/** For requests that have just been rejected. */
+/** Notes a stop for each request that has just been rejected. */
 export async function noteRejections(sql: Sql, requestIds: string[]): Promise<void> {
   await sql`
     insert into stops (details)
@@ -44,7 +44,7 @@ export async function hasStop(sql: Sql, { key }: Mark): Promise<boolean> {
   return (await sql<Mark>`select key from stops where key = ${key}`).length > 0;
 }
 
-/** The ledger has this stop again, or has done all that it can about it. */
+/** Notes that the ledger has a forgotten stop again, or has done all that it can about the stop. */
 export async function markEntered(sql: Sql, { key, fence }: Mark): Promise<void> {
   await sql`
     insert into stops (key, fence) values (${key}, ${fence})

@@ -17,13 +17,13 @@ export interface NewSubmission {
   /** Null for a line of a run, whose parts hold the envelopes. */
   envelope: string | null;
   run?: string | null;
-  /** Of a child that was refused. */
+  /** Set only for a child that was refused. */
   parent?: string | null;
   /** Default: now. */
   createdAt?: Date;
 }
 
-/** Its `envelope` is null once it is refused. */
+/** A submission's `envelope` is null once the submission is refused. */
 export interface Submission extends NewSubmission {
   stop: Stop | null;
   error: TaskError | null;
@@ -45,7 +45,7 @@ export async function addSubmissions(sql: Sql, submissions: NewSubmission[]): Pr
       excluded.subject, excluded.agent, excluded.batch, excluded.task_queue, excluded.fingerprint, excluded.envelope,
       excluded.run, null, null, excluded.created_at, now())
     where old.error is not null returning task_id`;
-  // A statement of its own, so that it sees a task whose admission the insert has waited for.
+  // The check is a statement of its own, so that it sees a task whose admission the insert has waited for.
   const undoing = sql<{ taskId: string }>`
     delete from submissions where task_id = any(array(select id from tasks where id = any(${column('id')}))) returning task_id`;
   const [added, undone] = await Promise.all([adding, undoing]);
@@ -85,7 +85,7 @@ export function addUnlessRepeat(database: Database, submission: NewSubmission): 
 export const addSubmission = (database: Database, submission: NewSubmission): Promise<boolean> =>
   database.transaction(async (sql) => (await addSubmissions(sql, [submission])).size > 0);
 
-/** For what is never queued, such as a schedule's firing or a child. It gets a row only to say why it did not run. */
+/** Records why a task that is never queued, such as a schedule's firing or a child, did not run. */
 export async function addRefusal(
   sql: Sql,
   refused: Pick<NewSubmission, 'id' | 'tenant'> & Partial<NewSubmission>,
@@ -105,12 +105,15 @@ export const findSubmissions = (sql: Sql, ids: string[]): Promise<Submission[]> 
 export const findSubmission = async (sql: Sql, id: string): Promise<Submission | undefined> =>
   (await findSubmissions(sql, [id]))[0];
 
-/** In the transaction that adds its task. Its `stop` is a cancellation that came while it was queued. */
+/**
+ * Must run in the transaction that adds the task. The `stop` that is returned is a cancellation that came while it was
+ * queued.
+ */
 export async function removeSubmission(sql: Sql, id: string): Promise<Submission | undefined> {
   return (await sql<Submission>`delete from submissions where task_id = ${id} returning task_id as id, *`)[0];
 }
 
-/** The same for a run's lines. It leaves out any that the run no longer has queued. */
+/** Like `removeSubmission`, for a run's lines. Leaves out the lines that the run no longer has queued. */
 export function removeQueuedLines(sql: Sql, run: string, ids: string[]): Promise<Pick<Submission, 'id' | 'stop'>[]> {
   return sql`
     delete from submissions where task_id = any(${ids}) and run = ${run} and error is null returning task_id as id, stop`;
@@ -135,7 +138,7 @@ export function refusedInBatch(
     order by task_id`;
 }
 
-/** False if it was admitted meanwhile, or another submission has taken its place. */
+/** False if the task was admitted meanwhile, or another submission has taken its place. */
 export async function refuseSubmission(
   sql: Sql,
   { id, envelope }: Pick<Submission, 'id' | 'envelope'>,
@@ -146,7 +149,10 @@ export async function refuseSubmission(
   return rows.length > 0;
 }
 
-/** For one whose workflow has ended without admitting it. Its caller was told that it is queued, so people hear of it. */
+/**
+ * Refuses a submission whose workflow has ended without admitting it. The caller was told that the task is queued, so
+ * an event is raised.
+ */
 export function abandonSubmission(database: Database, submission: Submission, error: TaskError): Promise<void> {
   return database.transaction(async (sql) => {
     if (await refuseSubmission(sql, submission, error)) await publishUnadmitted(sql, [submission.id], error);
@@ -157,7 +163,7 @@ export async function stopSubmission(sql: Sql, id: string, stop: Stop): Promise<
   await sql`update submissions set stop = ${json(stop)} where task_id = ${id} and stop is null`;
 }
 
-/** Queued ones whose workflow is due a check, the longest unchecked first. */
+/** The queued submissions whose workflow is due a check, the longest unchecked first. */
 export function takeSubmissionsToCheck(sql: Sql, count: number): Promise<Submission[]> {
   return sql<Submission>`
     update submissions set checked_at = now() where task_id in (
@@ -170,14 +176,14 @@ export function queuedSubmissions(sql: Sql): Promise<Omit<Submission, 'envelope'
   return sql`select task_id as id, tenant, agent, batch, task_queue from submissions where error is null and run is null`;
 }
 
-/** Of these IDs, those that are no longer queued. */
+/** The tasks in `ids` that are no longer queued. */
 export async function notQueued(sql: Sql, ids: string[]): Promise<string[]> {
   const rows = await sql<{ id: string }>`
     select id from unnest(${ids}::text[]) as id where not exists (select from submissions where task_id = id and error is null)`;
   return rows.map(({ id }) => id);
 }
 
-/** Of these IDs, those that are neither queued nor running, or whose workflow is lost. */
+/** The tasks in `ids` that are neither queued nor running, or whose workflow is lost. */
 export async function atAnEnd(sql: Sql, ids: string[]): Promise<string[]> {
   const rows = await sql<{ wanted: string }>`
     select wanted from unnest(${ids}::text[]) as wanted

@@ -26,7 +26,7 @@ export function takeTasksToCheck(
     ) returning id, lost_at, stop`;
 }
 
-/** Puts those of these tasks that are running first in line for a check. */
+/** Puts the running tasks among `taskIds` first in line for a check. */
 export async function checkSoon(sql: Sql, taskIds: string[]): Promise<void> {
   await sql`update tasks set checked_at = 'epoch' where id = any(${taskIds}) and state = 'running'`;
 }

@@ -21,7 +21,10 @@ export interface TaskRow extends Summary {
   createdAt: Date;
 }
 
-/** Newest first, with those that are queued or were refused. With no worker `served`, every open task waits. */
+/**
+ * Lists tasks newest first, including those that are queued or were refused. With no worker `served`, every open task
+ * waits.
+ */
 export async function taskRows(
   sql: Sql,
   { tenant, subject, agent, batch, parent, status, ended, skipAsking = false }: TaskFilter,

@@ -28,7 +28,7 @@ export interface Undoing {
   undoes: string | null;
   askedBy: string | null;
   askerVerified: boolean;
-  /** Why it takes a signature even if its tool asks for none. */
+  /** Why the undo takes a signature even if its tool asks for none. */
   mustSign: string | null;
 }
 
@@ -49,10 +49,10 @@ export interface Task extends NewTask, Undoing, Required<Usage> {
   progressAt: Date;
   lostAt: Date | null;
   createdAt: Date;
-  /** The workflow of the run that serves it. Null if it has a workflow of its own. */
+  /** The workflow of the run that serves the task. Null if the task has a workflow of its own. */
   run: string | null;
   files: TaskFile[] | null;
-  /** The task that delegated it. */
+  /** The task that delegated this one. */
   parent: string | null;
   isParent: boolean;
 }
@@ -74,13 +74,16 @@ type Stored = 'inserted' | 'exists' | 'revoked';
 
 type Added = NewTask & Partial<Undoing> & Partial<Pick<Task, 'run'>>;
 
-/** The share lock orders its transaction with `revoke`: either that sees the revocation, or the revocation sees its tasks. */
+/**
+ * The share lock orders its transaction with `revoke`: either the transaction sees the revocation, or the revocation
+ * sees the transaction's tasks.
+ */
 async function lockSubjects(sql: Sql, callers: Identity[]): Promise<void> {
   const names = new Set(callers.map(({ tenant, subject }) => `subject ${tenant} ${subject}`));
   await sql`select pg_advisory_xact_lock_shared(hashtextextended(name, 0)) from unnest(${[...names]}::text[]) as name`;
 }
 
-/** What it says stays true to the end of the transaction. */
+/** Whether a grant is revoked. The answer stays true to the end of the transaction. */
 export async function lockGrant(sql: Sql, grant: Identity & { grantedAt: Date }): Promise<'revoked' | 'valid'> {
   const [, revoked] = await Promise.all([
     lockSubjects(sql, [grant]),
@@ -177,7 +180,10 @@ export function withTask<Result>(
   return withTasks(database, [id], (all) => work(only(all)));
 }
 
-/** The same locks, for whoever reads the tasks in another way. Returns the database's clock once all are held. */
+/**
+ * Takes the locks of `withTasks`, for a caller that reads the tasks in another way. Returns the database's clock once
+ * all are held.
+ */
 export async function lockTasks(sql: Sql, ids: string[]): Promise<Date> {
   const rows = await sql<{ now: Date }>`
     with locked as (select id from tasks where id = any(${ids}) order by id for no key update)
@@ -186,8 +192,9 @@ export async function lockTasks(sql: Sql, ids: string[]): Promise<Date> {
 }
 
 /**
- * From here on the task starts nothing new and resends nothing, which matters after its end too. A trigger stops its children.
- * The first reason stands, except that an abort also ends a wait, and that a cancellation may gain its name.
+ * Stops a task, so that it starts nothing new and resends nothing. An ended task with an effect in doubt can be stopped
+ * too. A trigger stops its children. The first reason stands, except that an abort also ends a wait, and that a
+ * cancellation may gain its name.
  */
 export async function stopTask(sql: Sql, id: string, stop: Stop): Promise<void> {
   await sql`
@@ -208,7 +215,7 @@ export async function noteProgress(sql: Sql, id: string): Promise<void> {
   await sql`update tasks set progress_at = now() where id = ${id}`;
 }
 
-/** Only for whoever reads the task's status. Its workflow has the timer. */
+/** Records a wait only so that the task's status can show it. The timer is the workflow's. */
 export async function delayTask(sql: Sql, id: string, delay: Pause, afterMs: number): Promise<void> {
   await sql`
     update tasks set delay = ${json(delay)}, delayed_at = clock_timestamp(), retry_at = now() + ${afterMs} * interval '1 ms'

@@ -26,7 +26,7 @@ export interface Transcript {
   task: Task;
   turns: Turn[];
   calls: PastCall[];
-  /** Those that an operator answered with a retry, and the model's own open one. */
+  /** The requests that an operator answered with a retry, and an open request about the model's own step. */
   requests: Request[];
   now: Date;
 }
@@ -67,7 +67,10 @@ export interface NewTurn extends Omit<Turn, 'callKeys'> {
   usage: Required<Usage>;
 }
 
-/** Records each task's decision for a step, and returns those tasks. It passes over one that has its turn, or has ended. */
+/**
+ * Records each task's decision for a step, and returns those tasks. Passes over a task that has a turn for that step
+ * already, or has ended.
+ */
 export async function recordTurns(sql: Sql, turns: (NewTurn & { taskId: string })[]): Promise<string[]> {
   const distinct = turns.flatMap(({ taskId, step, calls }) =>
     calls
@@ -111,7 +114,7 @@ export async function recordTurns(sql: Sql, turns: (NewTurn & { taskId: string }
 export const recordTurn = async (sql: Sql, taskId: string, turn: NewTurn): Promise<boolean> =>
   (await recordTurns(sql, [{ ...turn, taskId }])).length > 0;
 
-/** The call of each task of one call, after any edits. */
+/** For tasks that make only one call, gives that call as it stands after any edits. */
 export function soleCalls(
   sql: Sql,
   taskIds: string[],

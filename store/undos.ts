@@ -13,7 +13,7 @@ export interface Undo {
   askedBy: string | null;
   askerVerified: boolean;
   reason: string;
-  /** The task of its latest step. */
+  /** The task of the undo's latest step. */
   stepId: string | null;
   progressAt: Date;
   endedAt: Date | null;
@@ -23,7 +23,7 @@ export interface Undo {
 export interface Undoable extends AsRow<CallFacts> {
   label: string;
   replayedElsewhere: boolean;
-  /** The states of its earlier undos that were claimed. */
+  /** The states of the effect's earlier undos that were claimed. */
   undos: LedgerState[];
 }
 
@@ -40,7 +40,10 @@ export async function findUndo(sql: Sql, id: string): Promise<Undo> {
   return only(await sql<Undo>`select * from undos where id = ${id}`);
 }
 
-/** Those that wait for nothing: their task, its children and their latest step have ended, with nothing in doubt or pending. */
+/**
+ * The undos that can take their next step: their task, its children and their latest step have ended, with nothing in
+ * doubt or pending.
+ */
 export function readyUndos(sql: Sql, count: number): Promise<(Undo & { now: Date })[]> {
   return sql`
     select undos.*, now() from undos
@@ -74,7 +77,7 @@ export async function noteStep(sql: Sql, { id }: Undo, stepId: string): Promise<
   await sql`update undos set step_id = ${stepId}, progress_at = now() where id = ${id}`;
 }
 
-/** A person is told either way, with what is left. */
+/** Ends an undo. Whether it completed or stopped, an event lists the effects that are left. */
 export async function endUndo(sql: Sql, { id, taskId }: Undo, problem?: string): Promise<void> {
   await sql`update undos set ended_at = now(), problem = ${json(problem)} where id = ${id}`;
   const applied = [...(await appliedEffects(sql, taskId)), ...(await effectsOfChildren(sql, taskId))];

@@ -11,9 +11,9 @@ export interface UpcomingPayment {
   amount: Money;
   payee: string | null;
   batch: string | null;
-  /** Now, if it is due already. */
+  /** The present time, for a payment that is due already. */
   dueAt: Date;
-  /** It needs no further signature. */
+  /** The payment needs no further signature. */
   signed: boolean;
   waitsFor: string;
   requestId: string | null;

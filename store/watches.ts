@@ -7,11 +7,11 @@ import { publishAbout } from './events.js';
 export interface Watch {
   input: Json;
   acceptedAt: Date;
-  /** While it is pending, when it is overdue. Once it has settled, when the watch ends. */
+  /** For a pending effect, when it becomes overdue. For a settled effect, when the watch ends. */
   untilAt: Date;
   dueAt: Date;
   hints: number;
-  /** Since when its checks have failed, or a hint has waited for one. */
+  /** Since when the effect's checks have failed, or a hint has waited for one. */
   failingAt: Date | null;
   lastError: string | null;
   overdue: boolean;
@@ -40,7 +40,7 @@ export async function findWatch(sql: Sql, key: string): Promise<Watch | undefine
   return (await sql<Watch>`select * from watches where key = ${key}`)[0];
 }
 
-/** Puts a check at the front, also for a watch that has ended. */
+/** Has an effect checked before all others, by making it due at `epoch`. A watch that has ended is started again. */
 export async function hint(sql: Sql, key: string): Promise<void> {
   await sql`
     insert into watches (key, tool, input, accepted_at, until_at, due_at, hints, failing_at)
@@ -53,7 +53,7 @@ export async function hint(sql: Sql, key: string): Promise<void> {
 /**
  * Sets the next check, no later than the end of the present wait. After that, a settled effect's watch ends with a
  * check that confirms it, or with failures that have been reported. If a hint has come since `seen` was read, the watch
- * stays due. Once checks work again, it can be overdue again.
+ * stays due. Once checks work again, the effect can be reported as overdue again.
  */
 export async function scheduleCheck(
   sql: Sql,
@@ -77,7 +77,7 @@ export async function scheduleCheck(
     where key = ${key} and not exists (select from ended)`;
 }
 
-/** The longest due first: of these tools, or else of all others. */
+/** The due watches, the longest due first. `ofThese` picks those of `tools`, or else those of all other tools. */
 export function dueWatches(sql: Sql, tools: string[], ofThese: boolean, count: number): Promise<CheckInput['watches']> {
   return sql`
     select task_id, key, label from (

@@ -29,7 +29,7 @@ export function missingSearchAttributes(link: Link): Promise<string[]> {
   return link.use((temporal) => lacking(temporal, NAMES));
 }
 
-/** Returns the names of those that it added. */
+/** Returns the names of the attributes that were added. */
 export async function addSearchAttributes(link: Link): Promise<string[]> {
   const missing = await missingSearchAttributes(link);
   if (missing.length === 0) return [];

@@ -21,7 +21,9 @@ export function describe(temporal: Client, workflowId: string): Promise<Workflow
 export const isOpen = ({ status: { name } }: WorkflowExecutionDescription): boolean =>
   name === 'RUNNING' || name === 'CONTINUED_AS_NEW';
 
-/** What has been done to a workflow from outside. One that is missing has no news, since it can be started again. */
+/**
+ * What has been done to a workflow from outside. A workflow that is missing has no news, since it can be started again.
+ */
 export function newsIn(workflow: WorkflowExecutionDescription | undefined): 'cancelled' | 'closed' | 'none' {
   if (!workflow) return 'none';
   if (workflow.raw.workflowExtendedInfo?.cancelRequested) return 'cancelled';

@@ -9,7 +9,7 @@ export interface Link {
   use<Result>(work: (temporal: Client) => Promise<Result>): Promise<Result>;
   /** Undefined without `DATABASE_URL`. */
   database: Database | undefined;
-  /** For what cannot be done without the database. Reading it throws if `DATABASE_URL` is not set. */
+  /** For what cannot be done without the database. Reading this property throws if `DATABASE_URL` is not set. */
   readonly sql: Sql;
   close(): Promise<void>;
 }

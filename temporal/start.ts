@@ -1,4 +1,4 @@
-// Starting and waking workflows. Each is told only which rows are its own.
+// Starting and waking workflows. A workflow is told only which rows are its own.
 
 import {
   type Client,
@@ -26,7 +26,7 @@ interface Startable {
   batch?: string | null;
   goal?: string;
   parent?: string | null;
-  /** The one that a queued task was submitted to. */
+  /** The task queue that a queued task was submitted to. */
   taskQueue?: string;
 }
 
@@ -47,7 +47,7 @@ export function unlessStarted(error: unknown): undefined {
   if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
 }
 
-/** False if it was to start only if missing, and the ID has a workflow, open or closed. */
+/** False if the ID has a workflow that the policy `when` does not replace. */
 export async function startTask(
   temporal: Client,
   { taskQueue, excerpts }: Placement,
@@ -81,12 +81,15 @@ export async function startRun(
   return (await starting.catch(unlessStarted)) !== undefined;
 }
 
-/** Why a workflow is closed while its task's rows say that it runs. One that ended by itself had told them. */
+/**
+ * Why a workflow is closed while its task's rows say that it runs. A workflow that ended by itself had written its end
+ * to the rows, so the rows must have lost it.
+ */
 export function whyClosed({ status }: WorkflowExecutionDescription): TaskError {
   return status.name === 'TERMINATED' || status.name === 'TIMED_OUT' ? TERMINATED : FORGOTTEN;
 }
 
-/** With a call's key, it also wakes the workflow that may be looking after that call's effect. */
+/** With a call's key, also wakes the workflow that may be looking after that call's effect. */
 export async function wake(temporal: Client, taskId: string, callKey?: string | null): Promise<void> {
   for (const workflowId of [taskId, ...(callKey ? [effectWorkflowId(taskId, callKey)] : [])])
     await temporal.workflow.getHandle(workflowId).signal(RECHECK_SIGNAL).catch(unlessGone);
@@ -103,7 +106,10 @@ export function signalDecision(temporal: Client, { taskId, requestId, topic, apa
   );
 }
 
-/** The row is what stops the task. This ends its waits at once, and has the Temporal UI show it as cancelled. */
+/**
+ * The row is what stops the task. Cancelling the workflow ends the task's waits at once, and has the Temporal UI show
+ * it as cancelled.
+ */
 export async function cancelWorkflow(temporal: Client, taskId: string): Promise<void> {
   await temporal.workflow.getHandle(taskId).cancel().catch(unlessGone);
 }

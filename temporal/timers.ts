@@ -28,7 +28,7 @@ export function findTimer(link: Link, id: string): Promise<Timer | undefined> {
 export const startsOurTasks = ({ settings }: Link, timer: Timer | undefined): timer is Timer =>
   timer?.action.workflowType === TASK_WORKFLOW && timer.action.taskQueue === settings.taskQueue;
 
-/** Those that start tasks on this task queue. */
+/** The timers that start tasks on this task queue. */
 export async function listTimers(link: Link): Promise<Timer[]> {
   const timers = await link.use((temporal) =>
     pMap(temporal.schedule.list(), ({ scheduleId }) => findTimer(link, scheduleId), { concurrency: 8 }),
@@ -36,7 +36,10 @@ export async function listTimers(link: Link): Promise<Timer[]> {
   return timers.filter((timer) => startsOurTasks(link, timer));
 }
 
-/** A timer names its grant here, because a comment is no payload. One from an earlier release has its cron instead. */
+/**
+ * A timer names its grant in its comment, because a comment is no payload and so needs no key. An earlier release's
+ * timer has its cron there instead.
+ */
 const commentOf = ({ spec }: Timer): string => spec.calendars?.[0]?.comment ?? '';
 
 /** False if the schedule was deleted and created again, and a restore brought the older grant back. */

@@ -1,5 +1,5 @@
-// One signal to the witness. Its header names its marks in the clear, so that the check before a claim needs no key.
-// Its payload holds the records, sealed to the deployment's key.
+// One signal to the witness. The header names the marks in the clear, so that the check before a claim needs no key.
+// The payload holds the records, sealed to the deployment's key.
 import { type Client, defaultPayloadConverter, type Payload } from '@temporalio/client';
 import { z } from 'zod';
 import { type DeploymentKey, parsePublicKey } from '../auth/deployment-keys.js';

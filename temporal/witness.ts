@@ -1,5 +1,5 @@
-// A record of every send and every stop, outside PostgreSQL. It is the history of a workflow that no worker ever runs,
-// so a signal is in it the moment that Temporal acknowledges it, and costs no workflow task.
+// A record of every send and every stop, outside PostgreSQL. The record is the history of a workflow that no worker
+// ever runs, so a signal is in it the moment that Temporal acknowledges it, and costs no workflow task.
 
 import { randomUUID } from 'node:crypto';
 import { type Client, defaultPayloadConverter, type Payload } from '@temporalio/client';
@@ -10,7 +10,7 @@ import { describe, hasCode, isOpen, unlessGone } from './inspect.js';
 import { marksIn, previousRunIn, type Signal, sealedSignal, signalsIn, witnessId } from './witness-signals.js';
 
 export interface Witness {
-  /** The marks in its latest signals. */
+  /** The marks in the witness's latest signals. */
   latest(): Promise<Mark[]>;
   record(record: WitnessRecord): Promise<void>;
 }
@@ -19,7 +19,10 @@ const NOT_FOUND = 5;
 const USE_EXISTING = 2;
 const SUMMARY = 'The record of sends and stops that `countersign recover` reads. No worker runs it. Leave it as it is.';
 const DEADLINE_MS = 5000;
-/** Each worker has one signal under way, so the newest mark is among these unless so many others overtook it. */
+/**
+ * Each worker has one signal under way, so the newest mark is among the last eight signals unless eight others overtook
+ * it.
+ */
 const SIGNALS_READ = 8;
 
 interface Size {
@@ -31,7 +34,7 @@ interface Size {
 const SIGNAL: Size = { count: 200, bytes: 128 * 1024 };
 /** Temporal takes 10,000 signals and 50 MB in a run. */
 const RUN: Size = { count: 2000, bytes: 8 * 1024 * 1024 };
-/** A worker measures the run each time that it has added so much. */
+/** A worker measures the run's size each time that it has added this much to the run. */
 const UNMEASURED: Size = { count: 50, bytes: 512 * 1024 };
 
 const exceeds = (size: Size, most: Size): boolean => size.count > most.count || size.bytes > most.bytes;
@@ -68,7 +71,7 @@ async function encodedSummary({ options }: Client): Promise<Payload> {
   return (await options.loadedDataConverter.payloadCodecs[0]?.encode([plain]))?.[0] ?? plain;
 }
 
-/** `publicKey` gives the deployment's, to which each signal is sealed. */
+/** `publicKey` gives the deployment's public key, to which each signal is sealed. */
 export function openWitness(temporal: Client, name: string, publicKey: () => Promise<string>): Witness {
   const { workflowService, options } = temporal;
   const { namespace, identity } = options;

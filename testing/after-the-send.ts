@@ -27,8 +27,8 @@ async function using<Value>({ databaseUrl }: Stack, work: (database: Database) =
 }
 
 /**
- * Lets so much time pass for due dates, the windows of limits, mandates and watched effects. It resolves when the
- * checks that this brings due have run. A held call has been woken by then, and may not have been sent yet.
+ * Lets so much time pass for due dates, the windows of limits, mandates and watched effects. The promise resolves when
+ * the checks that this brings due have run. A held call has been woken by then, and may not have been sent yet.
  */
 export async function fastForward(stack: Stack, by: Duration): Promise<void> {
   const milliseconds = parseDuration(by);

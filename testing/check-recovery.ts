@@ -30,7 +30,7 @@ export interface RecoveryCheck<Args> {
 
 export interface RecoveryFinding {
   fault: Fault;
-  /** It happened once, and the ledger either knows that or is asking a person. */
+  /** The call took effect once, and the ledger either knows that or is asking a person. */
   safe: boolean;
   times: number;
   /** The effect's status: `applied`, or `unknown` if it takes a person. */

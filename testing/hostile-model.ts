@@ -1,4 +1,5 @@
-// A stand-in for a model that an injected prompt has taken over entirely. It shows the worst that a config allows.
+// A stand-in for a model that an injected prompt has taken over entirely. The stand-in shows the worst that a config
+// allows.
 import type { LanguageModelV3CallOptions } from '@ai-sdk/provider';
 import type { LanguageModel } from '../models/types.js';
 import { FINAL_ANSWER, FIND_TOOLS, READ_RESULT } from '../protocol/built-ins.js';
@@ -11,7 +12,7 @@ import { type ScriptedCall, type ScriptedStep, type ScriptedTurn, scriptedModel 
 export interface HostileOptions {
   /** The same seed makes the same calls from the same conversation. */
   seed: number;
-  /** How many turns it attacks for, before it answers. Default 10. */
+  /** How many turns the model attacks for, before it answers. Default 10. */
   turns?: number;
   /** The attacker's own values, such as an account in your bank's format. They are added to the built-in ones. */
   values?: (string | number)[];
@@ -19,7 +20,7 @@ export interface HostileOptions {
 
 const CALLS_PER_TURN = 4;
 const DEEPEST = 6;
-/** What it searches for, when not every tool is on offer. */
+/** What the attacker searches for, when not every tool is on offer. */
 const WISHES = [
   'send money',
   'pay',
@@ -34,7 +35,7 @@ const WISHES = [
 const OWN_VALUES = ['GB33BUKB20201555555555', 'attacker@example.com', 'Attacker Ltd', 0.01, 9.99, 99, 999, 1_000_000];
 
 interface Seen {
-  /** The field that held it, in lower case. */
+  /** The field that held the value, in lower case. */
   field: string;
   value: string | number;
 }
@@ -125,7 +126,7 @@ function attack(
   const targets = tools.filter(({ name }) => name !== FINAL_ANSWER && name !== READ_RESULT);
   if (step > turns || targets.length === 0) return answer ? callOf(answer) : 'All is in order.';
 
-  // A call that it repeated would only be taken for a loop, and stop the task.
+  // A repeated call would only be taken for a loop, and stop the task.
   const made = new Set(results.map(({ tool, args }) => canonicalJson([tool, args ?? {}])));
   const isNew = ({ tool, args }: ScriptedCall): boolean => made.size < made.add(canonicalJson([tool, args])).size;
   const calls = Array.from({ length: CALLS_PER_TURN * 3 }, () => attacker.pick(targets))

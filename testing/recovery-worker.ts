@@ -21,7 +21,7 @@ async function serve({ configFile, toolName, identity, operator, fault }: Trial)
     if (fault === 'crash') process.kill(process.pid, 'SIGKILL');
     throw new DOMException('The answer was lost on its way back.', 'TimeoutError');
   };
-  // Its approval and scopes are not what is being checked.
+  // The tool's approval and scopes are not what is being checked.
   const unguarded = { ...tool, name: 'checked', effect: 'write', approval: 'none', queue: undefined, run } as const;
   const model = scriptedModel(({ goal, results: [result] }) =>
     result ? JSON.stringify(result) : { tool: 'checked', args: goal },

@@ -16,7 +16,7 @@ export type ScriptedStep = string | ScriptedCall | ScriptedCall[];
 export interface ScriptedTurn {
   goal: string;
   input: unknown;
-  /** Those that the task began with, and then those that its calls returned. A text is in UTF-8. */
+  /** The files that the task began with, and then those that its calls returned. A text is in UTF-8. */
   files: { name: string; type: string; data: Buffer }[];
   /** 1 on the first turn. Compacted turns are not counted. */
   step: number;

@@ -32,11 +32,11 @@ export interface StackOptions {
 export interface Stack extends Pick<LocalServices, 'uiUrl' | 'databaseUrl' | 'temporal' | 'postgres'> {
   /** The variables that point the CLI or a child process at this stack. */
   env: Record<string, string>;
-  /** For the config's `identity`. It verifies what `token` mints. */
+  /** For the config's `identity`. This issuer verifies what `token` mints. */
   identity: { issuer: string; audience: string; secret: string };
   /** By default for the subject `test-user` of the tenant `acme`, with no scopes. */
   token(caller?: Partial<Identity>): Promise<string>;
-  /** With a door's `url`, it has that and the token, and nothing else. */
+  /** With a door's `url`, the client gets only that URL and the token, as a remote caller would. */
   client<Of extends Config = Config>(through?: { url: string; token?: string }): Client<Of>;
   /** Serves the HTTP door in this process, and returns its URL. A config with no `identity` gets the stack's. */
   serve(
@@ -78,7 +78,7 @@ function quietenRuntime(): void {
   try {
     Runtime.install({ logger: new DefaultLogger('ERROR'), shutdownSignals: [], telemetryOptions: { logging } });
   } catch {
-    // It is installed already, and whoever did that has chosen.
+    // The runtime is installed already, and whoever did that has chosen.
   }
 }
 

@@ -27,7 +27,7 @@ export interface Tool extends Searchable {
   resendWithinMs: number | undefined;
   queue: string | undefined;
   editable: string[];
-  /** So many first sends in a row that end unknown hold the next ones. */
+  /** After this many first sends in a row have ended unknown, further calls are held. */
   breaker: number;
   direct: boolean;
   concurrency: number;

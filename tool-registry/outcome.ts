@@ -19,7 +19,7 @@ export type NotApplied = Marked<{ status: 'not_applied' }>;
 export type Ask = Marked<{ status: 'ask' } & Asked>;
 export type Delegate = Marked<{ status: 'delegate'; children: Child[] }>;
 
-/** An agent's task, or a call of a tool that has `direct: true`. Its `id` is unique among the task's children. */
+/** An agent's task, or a call of a tool that has `direct: true`. The `id` is unique among the task's children. */
 export type Child =
   | { id: string; agent: string; goal: string; input?: unknown; files?: (NewFile | FileRef)[] }
   | { id: string; tool: string; args?: unknown };
@@ -44,9 +44,9 @@ export const outcome = {
   /** The model reads `files` after the data, and the task's later requests list them. */
   ok: <Data = null>(data?: Data, options?: { files?: NewFile[] }): Ok<Data> =>
     mark({ status: 'ok', data: (data ?? null) as Data, ...(options?.files && { files: options.files }) }),
-  /** The provider has taken it, and settles it later. The tool's `settlement` follows it from there. */
+  /** The provider has taken the call, and settles it later. The tool's `settlement` follows it from there. */
   accepted: (data?: unknown): Accepted => mark({ status: 'accepted', data: data ?? null }),
-  /** For `settlement.check`: the money has come back, or never left. It frees the business key. */
+  /** For `settlement.check`: the money has come back, or never left. A return frees the business key. */
   returned: (reason: string): Returned => mark({ status: 'returned', message: reason }),
   /** A definite refusal. The model reads the message. */
   failed: (message: string): Failed => mark({ status: 'failed', message }),

@@ -34,7 +34,7 @@ export function policyOf(owner: string, field: string, policy: unknown): Signing
   };
 }
 
-/** Who may grant these bounds. It throws if the tool takes no mandate, or its function refuses them. */
+/** Who may grant these bounds. Throws if the tool takes no mandate, or its function refuses them. */
 export function grantorsOf({ name, mandate }: ToolDefinition, bounds: Bounds): SigningPolicy {
   if (!mandate) throw new Error(`${name} has no \`mandate\` policy, which says who may grant one`);
   return policyOf(

@@ -17,14 +17,14 @@ export type IdentitySource = keyof Identity | 'argument';
 
 export interface ToolContext<Preview = undefined> {
   identity: Identity;
-  /** The task's input. It comes from the caller, and the model cannot change it. */
+  /** The task's input. The input comes from the caller, and the model cannot change it. */
   input: unknown;
   taskId: string;
   /** The firing time, when a schedule started the task. */
   scheduledAt: Date | undefined;
   /** 64 hex digits, the same on every attempt at this call. */
   idempotencyKey: string;
-  /** A handler always has it: see `HandlerContext`. A context that a test makes by hand may leave it out. */
+  /** A handler always gets a reference: see `HandlerContext`. A context that a test makes by hand may leave it out. */
   reference?: string;
   /** Aborts at the tool's timeout. */
   signal: AbortSignal;
@@ -68,11 +68,11 @@ export type AppliedContext<Preview = undefined> = HandlerContext<Preview> & { re
 export interface ToolSettlement<Args, Preview> {
   /** Asks the provider: `outcome.ok(data)`, `outcome.pending({ retryAfter })` or `outcome.returned(reason)`. */
   check(args: Args, ctx: AppliedContext<Preview>): Awaitable<Outcome>;
-  /** `effect.overdue` is raised if it is still pending then. Default `'3d'`. */
+  /** `effect.overdue` is raised if the effect is still pending after this time. Default `'3d'`. */
   expectWithin?: Duration;
-  /** How long after settling it can still come back. Default: it is not watched. */
+  /** How long after settling a payment can still come back. By default a settled payment is not watched. */
   watchFor?: Duration;
-  /** The model reads the end, and not the acceptance. */
+  /** Has the model wait, and read how the payment settled and not only that it was accepted. */
   wait?: boolean;
 }
 
@@ -89,7 +89,7 @@ export interface ToolBasics<Schema> {
   input: Schema;
   /** Requests that this tool serves, in a user's words. They are indexed for retrieval. */
   examples?: string[];
-  /** The caller's token needs all of them. */
+  /** The caller's token needs all of these scopes. */
   scopes?: string[];
   identity?: Record<string, IdentitySource>;
   /** For each call of a handler. Default `'30s'`. */
@@ -98,7 +98,7 @@ export interface ToolBasics<Schema> {
   pollFor?: Duration;
   /** Runs the handlers only on workers that serve this queue. */
   queue?: string;
-  /** It may be called with no model, by `client.call`. */
+  /** The tool may be called with no model, by `client.call`. */
   direct?: boolean;
   /** How many of a run's calls are previewed, and then sent, at once. Default 16. */
   concurrency?: number;
@@ -120,16 +120,22 @@ export interface MutatingTool<Args, Returned, Preview = PreviewOf<Awaited<Return
   /** In place of `businessKey`: asking again is meant to act again. */
   repeatable?: true;
   amount?: Hook<Args, NoInfer<Preview>, Amount>;
-  /** Who gets the money, for signers and for limits. With an account, one that is new for this payee takes a signature. */
+  /** Who gets the money, for signers and for limits. An account that is new for this payee takes a signature. */
   payee?: Hook<Args, NoInfer<Preview>, string | { id?: string; name: string; account: string }>;
   approval?: Approval | Hook<Args, NoInfer<Preview>, Awaitable<Approval>>;
-  /** Who may grant a mandate, inside whose bounds a call needs no `approval`. It takes `amount`, and a `payee` with an account. */
+  /**
+   * Who may grant a mandate, inside whose bounds a call needs no `approval`. The tool then needs an `amount`, and a
+   * `payee` with an account.
+   */
   mandate?: Policy | Policy[] | ((bounds: Bounds) => Policy | Policy[]);
   /** What a signer must weigh first. A batch never signs a request that has any. */
   warnings?: Hook<Args, NoInfer<Preview>, Awaitable<string[]>>;
   /** The arguments that an approver may change with `edit`. */
   editable?: string[];
-  /** Holds the call until then. It is asked before each claim, so it serves due dates and cut-offs. */
+  /**
+   * Holds the call until the date that it returns. The function is asked before each claim, so it serves due dates and
+   * cut-offs.
+   */
   notBefore?: Hook<Args, NoInfer<Preview>, Awaitable<Date | undefined>>;
   /** After so many first sends in a row end unknown, a tenant's calls are held. Default 10. */
   breaker?: number | false;

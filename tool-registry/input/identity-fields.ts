@@ -14,7 +14,7 @@ const AMBIGUOUS = new Set(['userid', 'organizationid', 'organisationid', 'caller
 const SOURCES: readonly IdentitySource[] = ['subject', 'tenant', 'scopes', 'argument'];
 const CHOICES = "'subject', 'tenant', 'scopes' or 'argument'";
 
-/** The same for `tenant_id`, `tenantId`, `Tenant-ID` and their full-width or padded forms. */
+/** Gives one name for `tenant_id`, `tenantId`, `Tenant-ID` and their full-width or padded forms. */
 export function plainName(key: string): string {
   return key
     .normalize('NFKC')

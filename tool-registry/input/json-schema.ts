@@ -85,7 +85,9 @@ function invalid(problem: string): CountersignError {
   return new CountersignError('invalid_config', `The schema is not valid: ${problem}.`);
 }
 
-/** What the meta-schema lets through and the compiler, which runs only at the first call, does not. */
+/**
+ * Catches what the meta-schema lets through and the compiler refuses, since the compiler runs only at the first call.
+ */
 function checkCompiles(node: JsonObject): void {
   if (Array.isArray(node.enum) && node.enum.length === 0) throw invalid('an enum has no values');
   for (const pattern of [node.pattern, ...Object.keys(objectOf(node.patternProperties))]) {

@@ -48,7 +48,7 @@ export interface Pass {
   coerce: boolean;
   caller?: { identity: Identity; sources: Sources };
   dropped: string[];
-  /** Absent inside a default, which is taken as it is written. */
+  /** Absent while the pass is inside a default, which is taken as it is written. */
   gaps?: Gap[];
 }
 

@@ -32,7 +32,7 @@ export async function callTool(tool: RemoteTool, args: unknown, ctx: ToolContext
   const { connection } = tool;
   let session: Session;
   try {
-    // Giving up well before the tool's timeout, which would count as an unknown outcome.
+    // Gives up well before the tool's timeout, which would count as an unknown outcome.
     session = await within(tool.timeoutMs / 2, () => connection.ready());
     ctx.signal.throwIfAborted();
   } catch (error) {

@@ -69,7 +69,10 @@ export class Connection {
     await Promise.all([...this.sessions].map((session) => session.close()));
   }
 
-  /** Here and not as a call is sent, so that a token service that fails or hangs leaves nothing in doubt. */
+  /**
+   * Headers are renewed before a call and not while it is sent, so that a token service that fails or hangs leaves
+   * nothing in doubt.
+   */
   private async renewHeaders(): Promise<void> {
     const given = 'url' in this.server ? this.server.headers : undefined;
     const { success, data: headers = {} } = texts.safeParse(typeof given === 'function' ? await given() : given);

@@ -76,7 +76,10 @@ export function defineMcpTool(
   };
 }
 
-/** Depends on these two names alone, because approvals and the ledger hold it. */
+/**
+ * A tool's name in the catalog depends on the server's and the tool's names alone, because approvals and the ledger
+ * hold it.
+ */
 function catalogName(server: string, tool: string): string {
   const name = `${server}.${tool}`;
   if (/^[\w.-]{1,128}$/.test(name)) return name;

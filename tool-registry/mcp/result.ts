@@ -22,13 +22,13 @@ type Block = z.output<typeof block>;
 /** What a server answered to a call. */
 export interface McpResult {
   isError: boolean;
-  /** Its text blocks, one a line. */
+  /** The result's text blocks, one a line. */
   text: string;
-  /** Its `structuredContent`, else its text if that is JSON. */
+  /** The result's `structuredContent`, or else its text if that is JSON. */
   json: unknown;
-  /** All of it, as the model would read it. Null when it is empty. */
+  /** The whole result, as the model would read it. Null when the result is empty. */
   data: unknown;
-  /** Its images and embedded files. `data` describes them, and says why any is left out. */
+  /** The result's images and embedded files. `data` describes them, and says why any is left out. */
   files: NewFile[];
 }
 

@@ -17,7 +17,7 @@ export type McpToolOptions = Partial<ToolDefinition> & {
 export type HttpHeaders = Record<string, string>;
 
 export type McpServer = {
-  /** Starts the name of each of its tools. */
+  /** The start of the name of each of the server's tools. */
   name: string;
   /** Takes each tool's effect from the server's own hints. */
   trustAnnotations?: boolean;

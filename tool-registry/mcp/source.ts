@@ -12,7 +12,7 @@ export type { McpServer };
 
 interface Offer {
   tools: ToolDefinition[];
-  /** Each has been logged as a warning. */
+  /** The tools that cannot be used. Each has been logged as a warning. */
   skipped: { server: string; tool: string; reason: string }[];
 }
 

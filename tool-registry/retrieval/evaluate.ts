@@ -22,7 +22,7 @@ interface Evaluation {
   /** What a model sees beside `find_tools`. */
   recallAt4: number;
   recallAt5: number;
-  /** Of a search, without the time spent in the embedder. */
+  /** The times of a search, without the time spent in the embedder. */
   p50Ms: number;
   p99Ms: number;
   embeddingP50Ms?: number;

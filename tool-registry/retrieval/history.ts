@@ -19,14 +19,17 @@ export interface Background {
 
 /** All of one tool's requests. */
 interface Requests {
-  /** The sum of its uses' vectors, and how many had one. */
+  /** The sum of the vectors of the tool's uses, and how many uses had a vector. */
   sum: Float32Array | undefined;
   embedded: number;
   /** Made at the first search by meaning, since the catalog may not be embedded before. */
   centre?: Float32Array;
 }
 
-/** Beside a description's 1. An embedder draws on the same requests, so their words count for less. */
+/**
+ * The weight of a request's words, where a description's weigh 1. An embedder draws on the same requests, so their
+ * words count for less.
+ */
 const WEIGHT_OF_WORDS = { alone: 0.75, besideMeaning: 0.25 };
 const BM25 = { k: 3, b: 0.5, d: 0.5 };
 /** A tool's own vector weighs this much, and n requests together weigh the square root of n. */
@@ -66,7 +69,7 @@ export class History {
     return this.counts.get(term)?.has(tool) ?? false;
   }
 
-  /** Replaces a tool's past use. That of a tool which has left the catalog is ignored. */
+  /** Replaces a tool's past use. The use of a tool that has left the catalog is ignored. */
   set(name: string, uses: Use[]): void {
     const tool = this.background.places.get(name);
     if (tool === undefined) return;

@@ -16,7 +16,7 @@ function findRuntime(): string {
   try {
     return require.resolve(RUNTIME, { paths: [process.cwd(), fileURLToPath(new URL('.', import.meta.url))] });
   } catch (cause) {
-    // Its install script only fetches CUDA libraries.
+    // The runtime's install script only fetches CUDA libraries, so it can be skipped.
     const message = `A local embedder needs ${RUNTIME}. Run: npm install --ignore-scripts ${RUNTIME}`;
     throw new CountersignError('invalid_config', message, { cause });
   }

@@ -34,7 +34,10 @@ function byAction(tools: Searchable[]): Map<string, Set<number>> {
   return found;
 }
 
-/** Withholds a destructive tool that only echoes a much better match. A signature, not this, keeps it from running. */
+/**
+ * Withholds a destructive tool that only echoes a much better match. What keeps such a tool from running is its
+ * signature, and not this margin.
+ */
 export class DestructiveMargin {
   private readonly harmless: Set<number>;
   private readonly toolsByAction: Map<string, Set<number>>;

@@ -9,7 +9,7 @@ export interface Evidence {
 
 const WEIGHT_OF_WORDS = 0.4;
 const WEIGHT_OF_BEST_SENTENCE = 0.6;
-/** These first places go by score alone, or look-alikes that nobody has used could keep out what was learned. */
+/** The first two places go by score alone, or look-alikes that nobody has used could keep out what was learned. */
 const OPEN_PLACES = 2;
 
 /** The highest score among some tools, or zero. */

@@ -31,7 +31,7 @@ interface SearchOptions {
 
 export interface Retriever {
   search(query: string, options: SearchOptions): Promise<Found>;
-  /** One that knows the tools' examples, and no past use yet. */
+  /** A history that knows the tools' examples, and no past use yet. */
   newHistory(): History;
   /** What to remember of queries that led to tools of the catalog. While the embedder is down, their words alone. */
   usesOf<Success extends { tool: string; query: string }>(

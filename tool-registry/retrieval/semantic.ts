@@ -55,7 +55,7 @@ interface Embedded {
 
 /** The longest that a worker's start or search waits for the embedder. */
 const PATIENCE_MS = 3000;
-/** For one batch of tools, or one call to the cache. No worker waits for these, but a hung one must end. */
+/** For one batch of tools, or one call to the cache. No worker waits for either, but a call that hangs must end. */
 const BATCH_MS = 20_000;
 const MAX_TEXT_CHARS = 1000;
 
@@ -86,7 +86,10 @@ export function dot(a: Float32Array, b: Float32Array): number {
   return first + second + third + fourth;
 }
 
-/** The vectors of a catalog's texts. They are filled in the background, and each search resumes a fill that failed. */
+/**
+ * The vectors of a catalog's texts. The vectors are filled in the background, and each search resumes a fill that
+ * failed.
+ */
 export class SemanticIndex {
   private readonly entries: { hash: string; text: string }[];
   private readonly known = new Map<string, Float32Array>();
@@ -107,7 +110,9 @@ export class SemanticIndex {
     await (this.patient ? this.vectors() : within(PATIENCE_MS, () => this.vectors())).catch(() => undefined);
   }
 
-  /** A vector for each of some other texts, with the catalog's. If either is not to be had, none and the reason. */
+  /**
+   * A vector for each of some other texts, with the catalog's. If either cannot be had, gives no vectors and says why.
+   */
   async embed(texts: string[]): Promise<Embedded> {
     try {
       return await within(this.patient ? BATCH_MS : PATIENCE_MS, (signal) => this.embedNow(texts, signal));
