@@ -19,7 +19,8 @@ export async function sortLines<Line, Item>(
   use: (line: Line, source: { number: number; text: string }) => Item,
   maxBytes: number = limits.jsonlBytes,
 ): Promise<{ items: Item[]; bad: Refusal[] }> {
-  const [items, bad]: [Item[], Refusal[]] = [[], []];
+  const items: Item[] = [];
+  const bad: Refusal[] = [];
   // One more for what follows the last line's end, and one to show that there are too many.
   const lines = (await readText(file, maxBytes)).split(/\r\n?|\n/, limits.jsonlLines + 2);
   if (lines.length - (lines.at(-1) ? 0 : 1) > limits.jsonlLines) throw tooLarge(file, `${limits.jsonlLines} lines`);

@@ -74,7 +74,10 @@ export async function serveUntil({ whenAsked }: Stopping, worker?: Worker): Prom
 
 export function healthListener(worker: Worker): RequestListener {
   return async ({ url = '' }, response) => {
-    if (url.split('?')[0] !== '/healthz') return void response.writeHead(404).end();
+    if (url.split('?')[0] !== '/healthz') {
+      response.writeHead(404).end();
+      return;
+    }
     const health = await worker.health();
     response.writeHead(health.ok ? 200 : 503, { 'content-type': 'application/json' }).end(JSON.stringify(health));
   };

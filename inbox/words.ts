@@ -9,7 +9,9 @@ import { kindNamed } from '../protocol/request-kinds.js';
 import type { Wording } from '../protocol/request-view.js';
 import { visible } from '../protocol/text.js';
 
-const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
+const MINUTE = 60_000;
+const HOUR = 3_600_000;
+const DAY = 86_400_000;
 
 const currencyFormat = remembering(100, (key) => {
   const [currency, digits] = key.split(' ');

@@ -37,7 +37,8 @@ const bundled = (name: string): string =>
 export function pageFor({ door: given, standIn }: PageSettings): Page {
   const door = doorOf(given);
   const settings: PageSettings = { door: door.href.replace(/\/$/, ''), standIn };
-  const [script, style] = [bundled('main.js'), bundled('main.css')];
+  const script = bundled('main.js');
+  const style = bundled('main.css');
   // The version goes into each URL, so that no host's cache serves an old script to a new page.
   const version = hashOf([script, style]).slice(0, 12);
   const policy = [

@@ -82,13 +82,8 @@ export async function readStatuses(
   const open = tasks.flatMap(({ id, state }) => (state === 'running' ? id : []));
   // The waits are read before the calls, so that the calls are never older than a request that names them.
   const waits = byTask(open.length > 0 ? await waitRows(sql, open) : []);
-  const callsOf = byTask(
-    await mutatingCalls(
-      sql,
-      tasks.map(({ id }) => id),
-      limits.effectsListed + 1,
-    ),
-  );
+  const ids = tasks.map(({ id }) => id);
+  const callsOf = byTask(await mutatingCalls(sql, ids, limits.effectsListed + 1));
   const parents = tasks.flatMap(({ id, isParent }) => (isParent ? id : []));
   const children = groupBy(parents.length > 0 ? await childrenOf(sql, parents) : [], ({ parent }) => parent);
   return tasks.map((task) => {

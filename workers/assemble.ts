@@ -105,7 +105,9 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
   const log = options.log ?? createLogger(settings.env.COUNTERSIGN_LOG_LEVEL);
   const setup = await setUp(options.config, log);
   const closers = [setup.close];
-  const close = async (): Promise<void> => void (await Promise.allSettled(closers.map((closer) => closer())));
+  const close = async (): Promise<void> => {
+    await Promise.allSettled(closers.map((closer) => closer()));
+  };
   try {
     const issuers = [setup.identity, devIssuer].filter((issuer) => issuer !== undefined);
     if (issuers.length === 0) {

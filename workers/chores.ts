@@ -20,7 +20,9 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
   const { metricMeter } = Runtime.instance();
   const every = (everyMs: number, work: (services: Services, temporal: Client) => Promise<unknown>): Chore => ({
     everyMs,
-    run: async (signal) => void (await temporal.withAbortSignal(signal, () => work(services, temporal))),
+    run: async (signal) => {
+      await temporal.withAbortSignal(signal, () => work(services, temporal));
+    },
   });
   let deployed = true;
   return [
@@ -33,7 +35,12 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
     // Often, because a stop that is lost before this has run is lost for good.
     { everyMs: 250, run: () => witnessStops(database, host) },
     // Each claim also looks for a loss. This chore is so that people hear of one before anything is to be sent.
-    { everyMs: 5000, run: async () => void (await isBehind(database, await host.witnessed())) },
+    {
+      everyMs: 5000,
+      run: async () => {
+        await isBehind(database, await host.witnessed());
+      },
+    },
     // Repeated, because a worker with another config may have been the last to speak before it stopped.
     every(60_000, async () => {
       await publishSetup(services);

@@ -60,7 +60,10 @@ async function lookAfter(
 /** Mends a submission whose caller stopped before its workflow began, or whose workflow ended before admitting it. */
 async function checkSubmission(services: Services, temporal: Client, submission: Submission): Promise<void> {
   const { database } = services;
-  if (await findTask(database.sql, submission.id)) return void (await removeSubmission(database.sql, submission.id));
+  if (await findTask(database.sql, submission.id)) {
+    await removeSubmission(database.sql, submission.id);
+    return;
+  }
   const workflow = await describe(temporal, submission.id);
   if (!workflow) await startTask(temporal, services, submission, 'ifMissing');
   else if (workflow.closeTime && workflow.closeTime < submission.createdAt)

@@ -120,7 +120,8 @@ async function run(taskId: string | undefined, options: Options): Promise<void> 
     return withWholeLedger((database) => exportPeriod(database, key, options, out));
   }
   if (since || until || tenant) throw usageError('Name a task or a period, and not both.');
-  const [key, file] = [currentKey(), out ?? fileFor(taskId)];
+  const key = currentKey();
+  const file = out ?? fileFor(taskId);
   await withWholeLedger((database) => writeTask(database, key, taskId, file, options.files));
   print({ taskId, file, signedBy: key.publicKey }, [`Wrote ${file}, signed by ${key.publicKey}`]);
 }

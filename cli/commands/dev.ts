@@ -36,7 +36,10 @@ const { env: configured } = loadSettings(process.env);
 async function projectFor({ config, worker }: Options): Promise<Project | undefined> {
   if (worker || config) return loadProject(config);
   if (!existsSync('countersign.config.ts')) return undefined;
-  return loadProject(config).catch((error: unknown) => void note(`Tokens get no scopes. ${messageOf(error)}`));
+  return loadProject(config).catch((error: unknown) => {
+    note(`Tokens get no scopes. ${messageOf(error)}`);
+    return undefined;
+  });
 }
 
 /** All that a command in another terminal needs to find this run. */

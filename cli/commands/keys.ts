@@ -21,7 +21,8 @@ interface Options {
 const listOf = (words: string[]): string[] => words.flatMap((word) => word.split(',')).map((word) => word.trim());
 
 async function makeKey({ subject, name, out, passphrase, ...lists }: Options): Promise<void> {
-  const [roles, tenants] = [listOf(lists.role), listOf(lists.tenant)];
+  const roles = listOf(lists.role);
+  const tenants = listOf(lists.tenant);
   checkLabel('subject', subject);
   for (const role of roles) checkLabel('role', role);
   for (const tenant of tenants) checkLabel('tenant', tenant);

@@ -14,8 +14,14 @@ async function list({ limit, ...filter }: TaskFilter & { limit: number }): Promi
   const found = await withService((service) => listTasks(service, filter, limit + 1));
   const tasks = found.slice(0, limit);
   const rows = tasks.map(({ taskId, status, amount, payee, waitingFor, agent, batch, startedAt }) => [
-    ...[taskId, status, waitsInBrief(waitingFor) || null, moneyText(amount), payee && excerpt(payee, PAYEE_CHARS)],
-    ...[agent, batch, startedAt],
+    taskId,
+    status,
+    waitsInBrief(waitingFor) || null,
+    moneyText(amount),
+    payee && excerpt(payee, PAYEE_CHARS),
+    agent,
+    batch,
+    startedAt,
   ]);
   print(tasks, rows.length > 0 ? table([HEADING, ...rows], [3]) : ['No tasks.']);
   if (found.length > limit) note(`There are more than ${limit}. Add a filter, or raise --limit.`);

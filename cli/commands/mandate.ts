@@ -45,9 +45,15 @@ function rowOf(mandate: Output<'listMandates'>['mandates'][number]): string[] {
   const { id, tool, requesters, accounts, currency, each, limits, until, signers, ending } = mandate;
   const money = (value: string): string => formatMoney({ value, currency });
   return [
-    ...[id, tool, requesters.join(', '), accounts.join(', '), money(each)],
+    id,
+    tool,
+    requesters.join(', '),
+    accounts.join(', '),
+    money(each),
     limits.map((limit) => `${describeMandateLimit(mandate, limit)} (${money(limit.left)} left)`).join(', '),
-    ...[until, signers.join(', '), ending ? `ended: ${ending.reason}` : 'active'],
+    until,
+    signers.join(', '),
+    ending ? `ended: ${ending.reason}` : 'active',
   ];
 }
 

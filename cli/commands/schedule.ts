@@ -26,7 +26,12 @@ function lines(schedules: Listing[]): string[] {
   return table([
     ['SCHEDULE', 'STATE', 'CRON', 'TIME ZONE', 'NEXT', 'AGENT', 'GOAL'],
     ...schedules.map(({ id, state, cron, timeZone, nextFiring, agent, goal }) => [
-      ...[id, state, cron, timeZone, nextFiring, agent],
+      id,
+      state,
+      cron,
+      timeZone,
+      nextFiring,
+      agent,
       goal && excerpt(goal, 60),
     ]),
   ]);

@@ -44,13 +44,15 @@ async function hasOtherApprovers({ sql, settings }: Link, config: Config | undef
 
 async function isOwnLedger(link: Link, config: Config | undefined): Promise<boolean> {
   if (!(await hasLedger(link.sql)) || owned()?.includes(await ledgerName(link))) return true;
-  const [before, now] = [lastRun()?.database, link.settings.database];
+  const before = lastRun()?.database;
+  const now = link.settings.database;
   return before?.url === now?.url && before?.schema === now?.schema && !(await hasOtherApprovers(link, config));
 }
 
 /** On another deployment's queue, `dev` would take its tasks and fail them. */
 async function isOwnQueue(link: Link): Promise<boolean> {
-  const [name, before] = [queueName(link.settings), lastRun()];
+  const name = queueName(link.settings);
+  const before = lastRun();
   if (owned()?.includes(name) || (before && queueName(before) === name)) return true;
   return isQueueUnused(link);
 }

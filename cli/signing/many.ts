@@ -95,12 +95,11 @@ export function summaryOf(listed: Review, kept: Review, alsoLeftOut: (string | f
 /** `2, 5-7` gives the places 1, 4, 5 and 6. Undefined unless all of it names rows. */
 export function placesIn(typed: string, rows: number): number[] | undefined {
   const places: number[] = [];
-  for (const part of typed
-    .replace(/\s*[-–]\s*/g, '-')
-    .split(/[\s,;]+/)
-    .filter(Boolean)) {
+  const parts = typed.replace(/\s*[-–]\s*/g, '-').split(/[\s,;]+/);
+  for (const part of parts.filter(Boolean)) {
     const [, first, last = first] = /^#?(\d+)(?:-(\d+))?$/.exec(part) ?? [];
-    const [from, to] = [Number(first), Number(last)];
+    const from = Number(first);
+    const to = Number(last);
     if (!(from >= 1 && from <= to && to <= rows)) return undefined;
     for (let number = from; number <= to; number++) places.push(number - 1);
   }

@@ -64,7 +64,8 @@ export const cellsOf = (text: string): number => [...text].reduce((cells, charac
 function fold(margin: string, text: string): string[] {
   const columns = Math.max(screen().columns || Infinity, LABEL_WIDTH + 2);
   const lines: string[] = [];
-  let [line, used] = [margin, margin.length];
+  let line = margin;
+  let used = margin.length;
   for (const character of text) {
     if (used + widthOf(character) > columns) {
       lines.push(line);

@@ -113,8 +113,10 @@ async function startAgents(
   lines: Line[],
   begun: boolean,
 ): Promise<RunReport> {
-  const { tasks, refused }: Pick<RunReport, 'tasks' | 'refused'> = { tasks: [], refused: [] };
-  const [lost, unpaid] = [await lostIn(service, batch), new Set<string>()];
+  const tasks: RunReport['tasks'] = [];
+  const refused: Refusal[] = [];
+  const lost = await lostIn(service, batch);
+  const unpaid = new Set<string>();
 
   const start = async ({ line, id, text }: Line): Promise<TaskStatus | undefined> => {
     const submission: Submission = { ...JSON.parse(text), batch, id, token };

@@ -13,7 +13,8 @@ export async function paced<Item>(
 ): Promise<void> {
   const running = new Set<Promise<void>>();
   const errors: unknown[] = [];
-  let [room, quickestMs] = [1, Infinity];
+  let room = 1;
+  let quickestMs = Infinity;
   async function timed(item: Item): Promise<void> {
     const started = now();
     await work(item);
@@ -25,7 +26,9 @@ export async function paced<Item>(
     while (running.size >= Math.floor(room)) await Promise.race(running);
     if (errors.length > 0) break;
     const one: Promise<void> = timed(item)
-      .catch((error: unknown) => void errors.push(error))
+      .catch((error: unknown) => {
+        errors.push(error);
+      })
       .finally(() => running.delete(one));
     running.add(one);
   }

@@ -6,7 +6,7 @@ import type { Tool } from '../../tool-registry/catalog.js';
 import { endUnsent } from '../gate/pass.js';
 import type { Delay } from '../reports.js';
 import { type Services, toolOf } from '../services.js';
-import type { Dispatch, Job } from './invoke.js';
+import { type Dispatch, type Job, waitedMs } from './invoke.js';
 import { askWhatHappened, signedRetry } from './recovery.js';
 import { lastApproval } from './state.js';
 
@@ -21,12 +21,12 @@ export const queueOf = ({ taskQueue }: Services, { queue }: Tool): string =>
  */
 async function awaitWorker(dispatch: Dispatch, detail: string): Promise<boolean> {
   const { services, call, effect, now } = dispatch;
-  const waitedMs = call.delay?.status === 'worker' ? now.getTime() - (call.firstDelayedAt ?? now).getTime() : 0;
+  const sinceMs = call.delay?.status === 'worker' ? waitedMs(dispatch) : 0;
   const deadline = effect?.state === 'unknown' ? null : lastApproval(dispatch)?.body.deadline;
-  const leftMs = deadline ? Date.parse(deadline) - now.getTime() : services.stalledAfterMs - waitedMs;
+  const leftMs = deadline ? Date.parse(deadline) - now.getTime() : services.stalledAfterMs - sinceMs;
   if (leftMs <= 0) return false;
   const pause = { status: 'worker', detail } as const;
-  await delayCall(services.database.sql, call.key, pause, Math.min(backoff(waitedMs), leftMs));
+  await delayCall(services.database.sql, call.key, pause, Math.min(backoff(sinceMs), leftMs));
   return true;
 }
 

@@ -113,7 +113,8 @@ function recordEnds(ends: Ended[]): Promise<void> {
 
 /** Two clocks, because the monotonic one stops with a suspended machine, and the other can be set back. */
 function stopwatch(): () => number {
-  const [monotonic, wall] = [performance.now(), Date.now()];
+  const monotonic = performance.now();
+  const wall = Date.now();
   return () => Math.max(performance.now() - monotonic, Date.now() - wall);
 }
 

@@ -61,8 +61,10 @@ export async function handleSetback(locked: Locked, job: Job, setback: Setback):
       const polledMs = dependsOnOthers(call.delay) ? 0 : waitedMs(job);
       const leftMs = tool.pollForMs - polledMs;
       const afterMs = parseDuration(setback.retryAfter) ?? Math.min(backoff(polledMs), leftMs);
-      if (leftMs > 0 && afterMs <= tool.pollForMs)
-        return void (await delayCall(locked.sql, call.key, { status: setback.status }, afterMs));
+      if (leftMs > 0 && afterMs <= tool.pollForMs) {
+        await delayCall(locked.sql, call.key, { status: setback.status }, afterMs);
+        return undefined;
+      }
       const message = `It stays ${setback.status.replace('_', ' ')} for longer than ${formatDuration(tool.pollForMs)}. Nothing was changed.`;
       return { status: 'expired', message };
     }
@@ -114,7 +116,10 @@ export async function consult(
 ): Promise<{ data: unknown; files?: NewFile[]; elapsedMs: number } | undefined> {
   const invoked = await invoke(job, handler);
   const { elapsedMs } = invoked;
-  if ('error' in invoked) return void (await handleThrow(job, invoked.error, elapsedMs));
+  if ('error' in invoked) {
+    await handleThrow(job, invoked.error, elapsedMs);
+    return undefined;
+  }
   const { value } = invoked;
   if (!isOutcome(value)) return { data: value, elapsedMs };
   if (isSuccess(value)) return { data: value.data, files: filesIn(value), elapsedMs };

@@ -1,4 +1,5 @@
 // Compares and names lists of business keys, of which one call may have a thousand.
+import { addTo } from '../../protocol/groups.js';
 import { normalKey } from '../../protocol/names.js';
 import { type AsRow, type Keyed, keysOf } from '../../protocol/particulars.js';
 import { excerpt } from '../../protocol/text.js';
@@ -24,8 +25,7 @@ export function placesOfKeys(owner: AsRow<Keyed>, normalise: typeof normalKey): 
   let places = known.get(normalise);
   if (!places) {
     places = new Map();
-    for (const [place, form] of keysOf(owner).map(normalise).entries())
-      if (!places.get(form)?.push(place)) places.set(form, [place]);
+    for (const [place, form] of keysOf(owner).map(normalise).entries()) addTo(places, form, place);
     indexed.set(owner, known.set(normalise, places));
   }
   return places;

@@ -64,13 +64,15 @@ function shortfallIn({ tenant, limit, left, held }: Headroom, calls: Planned[], 
     at: Math.max(now, dueAt ? Date.parse(dueAt) : now),
   }));
   sends.sort((a, b) => a.at - b.at);
-  let [sum, oldest] = [0n, 0];
+  let sum = 0n;
+  let oldest = 0;
   for (const [place, { minor, at: end }] of sends.entries()) {
     sum += minor;
     if (sends[place + 1]?.at === end) continue;
     const start = end - limit.windowMs;
     for (let gone = sends[oldest]; gone && gone.at <= start; gone = sends[++oldest]) sum -= gone.minor;
-    const headroom = start >= now ? toMinor(limit.max) : left > held ? left - held : 0n;
+    const leftToday = left > held ? left - held : 0n;
+    const headroom = start >= now ? toMinor(limit.max) : leftToday;
     if (sum <= headroom) continue;
     const to = limit.by ? ` to ${calls[0]?.payee}` : '';
     const due = end > now ? `, due by ${new Date(end).toISOString()},` : '';
@@ -84,7 +86,8 @@ function sharing(headrooms: Headroom[], calls: Planned[]): { headroom: Headroom;
   const general = headrooms.at(-1);
   if (!general?.limit.by) return general ? [{ headroom: general, calls }] : [];
   const nameOf = ({ payee }: Payee): string => normalName(payee ?? '');
-  const [byId, byName] = [groupBy(headrooms, ({ payeeId }) => payeeId), groupBy(headrooms, nameOf)];
+  const byId = groupBy(headrooms, ({ payeeId }) => payeeId);
+  const byName = groupBy(headrooms, nameOf);
   return [...groupBy(calls, (call) => JSON.stringify([nameOf(call), call.payeeId])).values()].map((own) => {
     const call = own[0] as Planned;
     const candidates = [...((call.payeeId && byId.get(call.payeeId)) || []), ...(byName.get(nameOf(call)) ?? [])];

@@ -56,9 +56,20 @@ export function planMandate(services: Services, taskId: string, asker: Identity,
   const args = readBounds(given, now);
   const argsHash = hashOf(args);
   return {
-    ...{ key: stepKey(taskId, MANDATE_NODE, 1, argsHash), step: 1, tool: MANDATE_NODE, label: `a mandate for ${tool}` },
-    ...{ mutating: false, dispatched: true, looping: false, definition: null },
-    ...{ proposed: given, args, argsHash, droppedIdentity: [], status: null, shown: null },
+    key: stepKey(taskId, MANDATE_NODE, 1, argsHash),
+    step: 1,
+    tool: MANDATE_NODE,
+    label: `a mandate for ${tool}`,
+    mutating: false,
+    dispatched: true,
+    looping: false,
+    definition: null,
+    proposed: given,
+    args,
+    argsHash,
+    droppedIdentity: [],
+    status: null,
+    shown: null,
   };
 }
 

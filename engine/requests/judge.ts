@@ -145,7 +145,8 @@ async function casesOf(sql: Sql, locks: Locked[], votes: Signed[]): Promise<(Cas
   const byId = new Map(requests.map((request) => [request.id, request]));
   const stored = groupBy(decisions, ({ requestId }) => requestId);
   return votes.map((vote, index) => {
-    const [locked, request] = [locks[index] as Locked, byId.get(ids[index] ?? '')];
+    const locked = locks[index] as Locked;
+    const request = byId.get(ids[index] ?? '');
     if (request?.body.taskId !== locked.task.id) return undefined;
     return { locked, request, vote, stored: stored.get(request.id) ?? [], unused: unused.has(request.id) };
   });
@@ -233,13 +234,8 @@ export async function judgeTogether(
       if (turn === 'behind') behind.add(taskId);
       if (turn !== 'due') continue;
       const heard = cases[index];
-      const ruling = heard
-        ? await rule(services, heard, edit)
-        : {
-            receipt: refused(
-              'problem' in evidence ? evidence.problem : `The task ${taskId} has no request ${requestId}.`,
-            ),
-          };
+      const problem = 'problem' in evidence ? evidence.problem : `The task ${taskId} has no request ${requestId}.`;
+      const ruling = heard ? await rule(services, heard, edit) : { receipt: refused(problem) };
       if (!ruling) return { judged: 0, behind, toEdit: heard };
       rulings.push({ ...delivery, ...ruling });
     }

@@ -90,7 +90,8 @@ async function store(services: LoopServices, id: string, verified: Verified): Pr
   const { grant, work, scheduledAt, sealed } = verified;
   const { agent, goal, batch = null } = work;
   const call = await planWork(services, id, grant, work);
-  const [input, fingerprint] = [call ? null : await parseInput(services, work), fingerprintOf(work)];
+  const input = call ? null : await parseInput(services, work);
+  const fingerprint = fingerprintOf(work);
   const stored = await database.transaction(async (sql) => {
     const [submission, added] = await Promise.all([
       removeSubmission(sql, id),
@@ -177,9 +178,9 @@ export const admit =
       if (!submission) await publishUnadmitted(sql, [taskId], FORGOTTEN);
       return turnedAway(taskId, submission?.error ?? FORGOTTEN);
     }
-    const taken =
-      task && Promise.reject(refusal(`A task of ${task.subject} has its ID. Use \`countersign schedule trigger\`.`));
-    const admission = await (taken ?? admitFiring(services, taskId, firing)).catch(asRefused);
+    const admission = task
+      ? asRefused(refusal(`A task of ${task.subject} has its ID. Use \`countersign schedule trigger\`.`))
+      : await admitFiring(services, taskId, firing).catch(asRefused);
     if (admission.status !== 'refused') return admission;
     await reportRefusal(services, taskId, firing, admission.error);
     return turnedAway(taskId, admission.error);

@@ -89,7 +89,8 @@ function failureOf({ status, message = 'The call did not succeed.' }: CallResult
 export function endOneCalls({ database }: Services, taskIds: string[]): Promise<Task[]> {
   return withTasks(database, taskIds, async (all, sql) => {
     const calls = new Map((await soleCalls(sql, taskIds)).map((call) => [call.taskId, call]));
-    const [ended, succeeded]: [Task[], Task[]] = [[], []];
+    const ended: Task[] = [];
+    const succeeded: Task[] = [];
     for (const locked of all) {
       const { task } = locked;
       const call = calls.get(task.id);

@@ -39,7 +39,9 @@ export function mayUse(agent: Agent, scopes: string[], name: string): boolean {
 export function usableTools(agent: Agent, scopes: string[], count: number): Tool[] {
   const usable: Tool[] = [];
   for (const tool of agent.tools.values()) {
-    if (hasScopes(tool, scopes) && usable.push(tool) === count) break;
+    if (!hasScopes(tool, scopes)) continue;
+    usable.push(tool);
+    if (usable.length === count) break;
   }
   return usable;
 }

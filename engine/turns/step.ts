@@ -31,7 +31,10 @@ async function recorded(services: LoopServices, transcript: Transcript, step: nu
 
 async function advance(services: LoopServices, transcript: Transcript, step: number): Promise<TurnReport | undefined> {
   const { task, calls } = transcript;
-  if (oneCallOf(task.agent)) return void (await endOneCall(services, task.id));
+  if (oneCallOf(task.agent)) {
+    await endOneCall(services, task.id);
+    return undefined;
+  }
   const agent = services.agents.get(task.agent);
   // This error is retried and fails no task, because during a deploy another worker may have the agent.
   if (!agent) throw new Error(`This worker's config has no agent "${task.agent}". Put it back, or cancel the task.`);

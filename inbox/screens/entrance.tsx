@@ -33,7 +33,10 @@ async function entryFrom(form: FormData): Promise<string> {
     read(field)
       .split(/\s*,\s*/)
       .filter(Boolean);
-  const [subject, name, roles, tenants] = [read('subject'), read('name'), listOf('roles'), listOf('tenants')];
+  const subject = read('subject');
+  const name = read('name');
+  const roles = listOf('roles');
+  const tenants = listOf('tenants');
   checkLabel('user ID', subject);
   for (const role of [roles[0], ...roles]) checkLabel('role', role);
   for (const tenant of [tenants[0], ...tenants]) checkLabel('company', tenant);

@@ -22,7 +22,7 @@ const LABELS: Record<string, string> = {
   RELEASE: 'What it does',
 };
 
-/** These open a request, in large type and with no label. */
+/** The facts that open a request, in large type and with no label. */
 const LEADS: Record<string, string> = { Amount: 'sum', Payee: 'payee', MANDATE: 'payee', Question: 'payee' };
 const CODES = ['Account', 'To accounts', 'Digest'];
 

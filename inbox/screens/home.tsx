@@ -21,7 +21,7 @@ export function Deadline({ deadline }: { deadline: string | null }): JSX.Element
   return <Tag tone={isShort ? 'bad' : 'plain'}>{text}</Tag>;
 }
 
-export function RequestRow({ request, company }: { request: OpenRequest; company?: boolean }): JSX.Element {
+function RequestRow({ request, company }: { request: OpenRequest; company?: boolean }): JSX.Element {
   const { id, tenant, warnings = [], newPayee, deadline, businessKey } = request;
   const detail = dotted(company && visible(tenant), kindOf(request), businessKey !== null && referenceOf(request));
   return (

@@ -33,7 +33,8 @@ async function overtake(temporal: Client, name: string, flood: string[], latecom
   // The server repeats its count for five seconds, so asking too soon is slow.
   do await sleep(300);
   while ((await backlog()) < FLOOD + LATECOMERS);
-  let [early, late] = [0, 0];
+  let early = 0;
+  let late = 0;
   while (early < FLOOD / 2 && late < LATECOMERS / 2) {
     const { workflowExecution } = await workflowService.pollWorkflowTaskQueue(queue);
     if (latecomers.includes(workflowExecution?.workflowId ?? '')) late++;

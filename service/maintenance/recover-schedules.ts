@@ -28,7 +28,8 @@ export async function forgottenSchedules(link: Link): Promise<string[]> {
  * is paused in its row, where a later run finds it and leaves it alone.
  */
 export async function recoverSchedules(link: Link, restored: boolean): Promise<ScheduleRecovery> {
-  const [schedules, pausedSchedules]: [string[], string[]] = [[], []];
+  const schedules: string[] = [];
+  const pausedSchedules: string[] = [];
   for (const schedule of await findSchedules(link.sql)) {
     if (schedule.state === 'revoked') continue;
     const timer = await findTimer(link, schedule.id);

@@ -130,7 +130,8 @@ async function matchWorkflows(
   { settings }: Link,
 ): Promise<Pick<Recovery, 'ended' | 'restarted'>> {
   const { sql } = database;
-  const [ended, restarted]: [string[], string[]] = [[], []];
+  const ended: string[] = [];
+  const restarted: string[] = [];
   async function match(taskId: string): Promise<void> {
     const workflow = await describe(temporal, taskId);
     if (workflow && !isOpen(workflow) && (await endTerminated(database, taskId, whyClosed(workflow))))
@@ -141,7 +142,8 @@ async function matchWorkflows(
     await markLost(database, [taskId], false);
   }
   async function matchRun(id: string): Promise<void> {
-    const [workflow, run] = [await describe(temporal, id), await findRun(sql, id)];
+    const workflow = await describe(temporal, id);
+    const run = await findRun(sql, id);
     if (run && workflow && !isOpen(workflow))
       for (const taskId of await endRun(database, run, whyClosed(workflow))) ended.push(taskId);
     if (run && !workflow && (await restartRun(temporal, database, run))) restarted.push(id);

@@ -88,15 +88,8 @@ const shown = async (sql: Sql, approvers: Approvers, rows: InboxRow[]): Promise<
 async function deliver(context: Context, caller: Asker, decisions: string[]): Promise<Receipt[]> {
   const { sql } = context.database;
   const ids = decisions.map(requestIn);
-  const known = new Set(
-    (
-      await requestsNamed(
-        sql,
-        scopeOf(caller),
-        ids.filter((id) => id !== undefined),
-      )
-    ).map(({ id }) => id),
-  );
+  const named = ids.filter((id) => id !== undefined);
+  const known = new Set((await requestsNamed(sql, scopeOf(caller), named)).map(({ id }) => id));
   // Decisions are stored one after another, so that they are judged in the order in which they were given.
   const deliveries = await pMap(
     ids,

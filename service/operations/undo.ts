@@ -50,12 +50,8 @@ export const UNDO_OPERATIONS = {
     async run({ database }, caller, input, { id, owner, admitted, task }) {
       if (!admitted) throw new CountersignError('refused', `${id} has not begun, so there is nothing to undo.`);
       const applied = await appliedEffects(database.sql, id);
-      const undo = await (await import('../../engine/settlement/undo.js')).requestUndo(
-        database,
-        id,
-        input.reason,
-        caller,
-      );
+      const { requestUndo } = await import('../../engine/settlement/undo.js');
+      const undo = await requestUndo(database, id, input.reason, caller);
       const { stepId, problem } = await pollFor(
         caller,
         UNDO_BEGINS_WITHIN_MS,

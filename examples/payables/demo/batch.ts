@@ -13,7 +13,7 @@ interface Desk {
   sign: Sign;
 }
 
-/** So many children are asked about at a time, however large the mailbox. */
+/** How many children are asked about at a time, however large the mailbox. */
 const WATCHED = 20;
 
 /** Has the mailbox split, signs what its children ask as one run, and reports on each. `invoices` are those in it. */
@@ -26,7 +26,11 @@ export async function payInvoices(invoices: Invoice[], desk: Desk): Promise<Task
   const open = new Map(invoices.map((each, index) => [`${parent.taskId}/child:${messageIdOf(each, index)}`, each]));
   const ended: TaskStatus[] = [];
   const seen = new Set<string>();
-  const isNew = (news: string): boolean => seen.size < seen.add(news).size;
+  const isNew = (news: string): boolean => {
+    if (seen.has(news)) return false;
+    seen.add(news);
+    return true;
+  };
 
   while (open.size > 0) {
     await sleep(250);
