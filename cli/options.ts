@@ -39,5 +39,11 @@ export function asList(text: string, earlier: string[] = []): string[] {
   throw usageError('Expected names separated by commas.');
 }
 
+/** For an option that is repeated, once for each value. */
+export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+export const tokenOption = (): Option =>
+  new Option('--token <jwt>', "the caller's token (default: COUNTERSIGN_TOKEN, or one from dev)");
+
 export const limitOption = (): Option =>
   new Option('--limit <count>', 'at most this many').argParser(asCount).default(100);

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type RequestListener, type Server } from 'node:http';
+import { Option } from 'commander';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import type { Worker } from '../workers/worker.js';
 import { usageError } from './options.js';
@@ -14,6 +15,9 @@ export function asAddress(text: string): Address {
   if (port && Number(port) < 65_536) return { host: host ?? bracketed ?? '', port: Number(port) };
   throw usageError('Expected HOST:PORT, such as 127.0.0.1:8080.');
 }
+
+export const addressOption = (byDefault: string): Option =>
+  new Option('--address <host:port>', 'where to listen').argParser(asAddress).default(asAddress(byDefault), byDefault);
 
 /** `bound` is the address as an IP and a real port, whatever was asked for. */
 export async function listen(address: Address, listener?: RequestListener): Promise<{ server: Server; bound: string }> {

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { tokenOption } from '../options.js';
 import { withService } from '../service.js';
 import { runOne } from '../tasks/follow.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
@@ -24,7 +25,7 @@ export function define(command: Command): void {
     .argument('<tool>', 'a tool with `direct: true`')
     .option('--args <json>', 'its arguments', '{}')
     .requiredOption('--id <id>', 'calling again with this ID returns the first task')
-    .option('--token <jwt>', "the caller's token (default: COUNTERSIGN_TOKEN, or one from dev)")
+    .addOption(tokenOption())
     .option('--batch <label>', 'a label by which tasks are listed and reviewed')
     .option('--wait', 'wait for the end, and exit with 1 unless the result is ok')
     .action(call);

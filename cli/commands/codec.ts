@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { parsePayloadKeys, payloadCodec } from '../../auth/payload-codec.js';
 import { loadSettings } from '../../config/settings.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { excerpt } from '../../protocol/text.js';
 import { codecListener } from '../../workers/codec-server.js';
 import { print } from '../output.js';
-import { type Address, asAddress, listen, listenForStop } from '../serving.js';
+import { type Address, addressOption, listen, listenForStop } from '../serving.js';
 
 const ADDRESS = '127.0.0.1:8888';
 
@@ -40,9 +40,8 @@ async function serve(options: { address: Address; ui?: string }): Promise<void> 
 }
 
 export function define(command: Command): void {
-  const address = new Option('--address <host:port>', 'where to listen').argParser(asAddress);
   command
-    .addOption(address.default(asAddress(ADDRESS), ADDRESS))
+    .addOption(addressOption(ADDRESS))
     .option('--ui <url>', 'the Temporal UI that may call it (default: COUNTERSIGN_UI_URL)')
     .action(serve);
 }

@@ -1,10 +1,10 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { inboxListener, pageFor } from '../../server/inbox.js';
 import { note, print } from '../output.js';
-import { type Address, asAddress, listen, listenForStop } from '../serving.js';
+import { type Address, addressOption, listen, listenForStop } from '../serving.js';
 
 const ADDRESS = '127.0.0.1:8701';
 
@@ -35,11 +35,10 @@ async function serve(address: Address, door: string): Promise<void> {
 }
 
 export function define(command: Command): void {
-  const address = new Option('--address <host:port>', 'where to listen').argParser(asAddress).conflicts('out');
   command
     .requiredOption('--door <url>', "the HTTP door, as approvers' browsers reach it")
     .option('--out <folder>', 'write the page for a static host, and serve nothing')
-    .addOption(address.default(asAddress(ADDRESS), ADDRESS))
+    .addOption(addressOption(ADDRESS).conflicts('out'))
     .action(({ door, out, address: given }: { door: string; out?: string; address: Address }) =>
       out === undefined ? serve(given, door) : write(out, door),
     );

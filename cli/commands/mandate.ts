@@ -5,7 +5,7 @@ import { formatMoney } from '../../protocol/money.js';
 import { shellWord } from '../../protocol/text.js';
 import type { Output } from '../../service/table.js';
 import { table } from '../format.js';
-import { byOption, usageError } from '../options.js';
+import { byOption, collect, usageError } from '../options.js';
 import { note, print } from '../output.js';
 import { withService } from '../service.js';
 import { tokenFor } from '../tasks/submission.js';
@@ -20,8 +20,6 @@ interface Asked {
   until: string;
   token?: string;
 }
-
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 function collectLimit(text: string, earlier: MandateLimit[] = []): MandateLimit[] {
   const [max, per, more] = text.split('/');

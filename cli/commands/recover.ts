@@ -6,7 +6,7 @@ import { keyedBy } from '../../protocol/particulars.js';
 import { enterFound, withLedger } from '../../service/maintenance/index.js';
 import { type RecoverOptions, type Recovery, recover } from '../../service/maintenance/recover.js';
 import { keysText, moneyText, table } from '../format.js';
-import { usageError } from '../options.js';
+import { collect, usageError } from '../options.js';
 import { print } from '../output.js';
 import { section } from '../tasks/status-text.js';
 
@@ -105,7 +105,7 @@ export function define(command: Command): void {
     .requiredOption(
       '--business-key <key>',
       'exactly as the tool would give it. Repeat it for each key of a list',
-      (key, earlier: string[] = []) => [...earlier, key],
+      collect,
     )
     .requiredOption('--amount <decimal>', 'such as 1250.00')
     .requiredOption('--currency <code>', 'such as EUR')

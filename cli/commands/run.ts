@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { type Command, Option } from 'commander';
 import type { NewFile } from '../../protocol/files.js';
 import { limits } from '../../protocol/limits.js';
-import { usageError } from '../options.js';
+import { collect, tokenOption, usageError } from '../options.js';
 import { withService } from '../service.js';
 import { readBytes } from '../signing/files.js';
 import { runOne } from '../tasks/follow.js';
@@ -48,13 +48,9 @@ export function define(command: Command): void {
     .argument('[agent]', "an agent's name")
     .argument('[goal]', 'what it should do, in quotes')
     .option('--input <json>', 'data for the agent and its tools')
-    .option(
-      '--attach <file>',
-      'a PDF, an image or a text for the agent; may be repeated',
-      (path, earlier: string[] = []) => [...earlier, path],
-    )
+    .option('--attach <file>', 'a PDF, an image or a text for the agent; may be repeated', collect)
     .option('--id <id>', 'running it again with this ID returns the first task')
-    .option('--token <jwt>', "the caller's token (default: COUNTERSIGN_TOKEN, or one from dev)")
+    .addOption(tokenOption())
     .option('--batch <label>', 'a label by which tasks are listed and reviewed')
     .option(
       '--wait',

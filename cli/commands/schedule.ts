@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { excerpt } from '../../protocol/text.js';
 import type { Output } from '../../service/table.js';
 import { table } from '../format.js';
-import { usageError } from '../options.js';
+import { tokenOption, usageError } from '../options.js';
 import { print } from '../output.js';
 import { withService } from '../service.js';
 import { parseInput, tokenFor } from '../tasks/submission.js';
@@ -17,7 +17,6 @@ interface Options {
 }
 
 const SCHEDULE = ['<schedule>', 'its name, or its ID such as acme/daily'] as const;
-const TOKEN = ['--token <jwt>', "the caller's token (default: COUNTERSIGN_TOKEN, or one from dev)"] as const;
 
 type Listing = Output<'pauseSchedule'>;
 
@@ -96,7 +95,7 @@ export function define(command: Command): void {
     .option('--input <json>', 'data for the agent and its tools')
     .option('--tool <tool>', 'in place of an agent and a goal: call this `direct` tool, with no model')
     .option('--args <json>', "that call's arguments")
-    .option(...TOKEN)
+    .addOption(tokenOption())
     .action(create);
   command.command('list').description('list schedules, with their next firings').action(list);
 
@@ -108,6 +107,6 @@ export function define(command: Command): void {
       .action(act);
   onSchedule('pause', 'skip firings until it is resumed', change('pauseSchedule'));
   onSchedule('resume', 'fire again from now on', change('resumeSchedule'));
-  onSchedule('trigger', "run its work now, under the caller's own token", trigger).option(...TOKEN);
+  onSchedule('trigger', "run its work now, under the caller's own token", trigger).addOption(tokenOption());
   onSchedule('delete', 'end it and its grant', remove);
 }

@@ -1,11 +1,11 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { loadConfig } from '../../config/load.js';
 import { loadSettings } from '../../config/settings.js';
 import { prepareDoor } from '../../server/door.js';
 import { createLogger } from '../../workers/log.js';
 import { configOption } from '../options.js';
 import { print } from '../output.js';
-import { type Address, asAddress, listen, listenForStop } from '../serving.js';
+import { type Address, addressOption, listen, listenForStop } from '../serving.js';
 
 const ADDRESS = '127.0.0.1:8700';
 /** Longer than a load balancer keeps an idle connection, so that it never sends on one that is being closed. */
@@ -29,9 +29,5 @@ async function serve(options: { config?: string; address: Address }): Promise<vo
 }
 
 export function define(command: Command): void {
-  const address = new Option('--address <host:port>', 'where to listen').argParser(asAddress);
-  command
-    .addOption(configOption())
-    .addOption(address.default(asAddress(ADDRESS), ADDRESS))
-    .action(serve);
+  command.addOption(configOption()).addOption(addressOption(ADDRESS)).action(serve);
 }
