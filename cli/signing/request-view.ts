@@ -60,19 +60,29 @@ const widthOf = (character: string): number => (character < '\u1100' ? 1 : 2);
 
 export const cellsOf = (text: string): number => [...text].reduce((cells, character) => cells + widthOf(character), 0);
 
-/** Left to the terminal, a long value would wrap to the margin, where padding could make it pass for a field. */
+/** A word and the space after it. An amount and its currency are one word. */
+const WORD = /[^ ]*\d [A-Z]{3}\b[^ ]* ?|[^ ]+ ?| /g;
+
+/**
+ * Left to the terminal, a long value would wrap to the margin, where padding could make it pass for a field. So each
+ * further line starts with a mark. Lines break after a space, and only a word that no line could hold is split.
+ */
 function fold(margin: string, text: string): string[] {
   const columns = Math.max(screen().columns || Infinity, LABEL_WIDTH + 2);
+  if (columns === Infinity) return [margin + text];
+  const pieces = (text.match(WORD) ?? []).flatMap((word) => (LABEL_WIDTH + cellsOf(word) > columns ? [...word] : word));
   const lines: string[] = [];
   let line = margin;
   let used = margin.length;
-  for (const character of text) {
-    if (used + widthOf(character) > columns) {
+  for (const piece of pieces) {
+    const cells = cellsOf(piece);
+    if (used + cells > columns) {
       lines.push(line);
-      [line, used] = [CONTINUED, LABEL_WIDTH];
+      line = CONTINUED;
+      used = LABEL_WIDTH;
     }
-    line += character;
-    used += widthOf(character);
+    line += piece;
+    used += cells;
   }
   return [...lines, line];
 }

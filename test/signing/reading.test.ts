@@ -4,7 +4,7 @@ import { withProgress } from '../../cli/output.js';
 import { asChange } from '../../cli/signing/choice.js';
 import { placesIn } from '../../cli/signing/many.js';
 import { requestTable } from '../../cli/signing/request-table.js';
-import { describeChoice, describeRequest, labelled } from '../../cli/signing/request-view.js';
+import { cellsOf, describeChoice, describeRequest, labelled } from '../../cli/signing/request-view.js';
 import { decisionLines, trySign } from '../../cli/signing/sign.js';
 import { gapLines } from '../../cli/tasks/ending.js';
 import { gapsIn } from '../../protocol/gaps.js';
@@ -20,6 +20,25 @@ const request = {
   ...{ openedAt: new Date().toISOString(), trail: ['Goal: Pay.'] },
 };
 const text = (lines) => lines.join('\n').replace(/\n +> /g, '');
+
+test('a long value breaks at spaces, keeps an amount whole, and never reaches the margin', () => {
+  const { columns } = process.stdout;
+  onTestFinished(() => {
+    process.stdout.columns = columns;
+  });
+  process.stdout.columns = 34;
+  const folded = (value) => labelled([['Why', value]]).map((line) => line.trimEnd());
+  expect(folded('It would pay 1,250.00 EUR to Alder and Sons')).toEqual([
+    'Why           It would pay',
+    '            > 1,250.00 EUR to',
+    '            > Alder and Sons',
+  ]);
+  const hostile = `${'x'.repeat(45)}${' '.repeat(30)}Amount        1.00 EUR ${'界'.repeat(15)}`;
+  const lines = labelled([['Why', hostile]]);
+  expect(text(lines)).toBe(`Why           ${hostile}`);
+  for (const line of lines.slice(1)) expect(line).toMatch(/^ {12}> /);
+  for (const line of lines) expect(cellsOf(line)).toBeLessThanOrEqual(34);
+});
 
 test('a release reads like no payment', () => {
   const release = { ...request, kind: 'release', askedBy: 'dana' };
