@@ -22,7 +22,8 @@ const HEAD = /^\{\s*"format":\s*"([\w-]*)",\s*"version":\s*(\d+),\s*"signedBy":\
 /** The last member. What is signed is the file with this left empty. */
 const TAIL = /"signature": "([0-9a-f]{128})"\n\}$/;
 const END = Buffer.from('"\n}');
-const [LF, CR] = [10, 13];
+const LF = 10;
+const CR = 13;
 
 const refusal = (message: string): CountersignError => new CountersignError('refused', message);
 const mebibytes = (bytes: number): string => `${bytes / 2 ** 20} MiB`;

@@ -117,7 +117,8 @@ const AES_256_CBC = objectId('60864801650304012a');
 
 /** PEM text, on which each guess at the passphrase is slow. */
 function lockKey(key: KeyObject, passphrase: string): string {
-  const [salt, iv] = [randomBytes(16), randomBytes(16)];
+  const salt = randomBytes(16);
+  const iv = randomBytes(16);
   const cipher = createCipheriv('aes-256-cbc', scryptSync(passphrase, salt, 32, COST), iv);
   const encrypted = Buffer.concat([cipher.update(key.export({ type: 'pkcs8', format: 'der' })), cipher.final()]);
   const derivation = sequence(SCRYPT, sequence(octets(salt), integer(COST.N), integer(COST.r), integer(COST.p)));

@@ -37,7 +37,8 @@ export function parseDeploymentKeys(secrets: string | undefined): [DeploymentKey
     );
   }
   const keyOf = (secret: string): DeploymentKey => {
-    const [opening, signing] = [derive(secret, 'X25519'), derive(secret, 'Ed25519')];
+    const opening = derive(secret, 'X25519');
+    const signing = derive(secret, 'Ed25519');
     return { opening, signing, publicKey: `cspk_${rawPublicKey(opening)}.${rawPublicKey(signing)}` };
   };
   return [keyOf(current), ...older.map(keyOf)];

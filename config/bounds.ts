@@ -12,7 +12,8 @@ import { checked, dayOrTime } from '../tool-registry/checking.js';
 
 const MOST_LISTED = 100;
 const MOST_LIMITS = 5;
-const [SHORTEST_WINDOW_MS, LONGEST_WINDOW_MS] = [1000, 3660 * 24 * 3_600_000];
+const SHORTEST_WINDOW_MS = 1000;
+const LONGEST_WINDOW_MS = 3660 * 24 * 3_600_000;
 
 const name = z
   .string()

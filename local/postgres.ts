@@ -55,10 +55,16 @@ async function createCluster(dataDir: string, binDir: string, account: Account |
   await writeFile(passwordFile, randomBytes(24).toString('hex'), { mode: 0o600 });
   if (account) for (const path of [passwordFile, home]) await chown(path, account.uid, account.gid);
 
-  const initdb = launchIn(home, account, (path) => [
-    ...[join(binDir, 'initdb'), '--pgdata', join(path, 'data'), '--encoding', 'UTF8', '--no-locale'],
-    ...['--username', 'postgres', '--auth', 'scram-sha-256', '--pwfile', join(path, 'password')],
-  ]);
+  const initdb = launchIn(home, account, (path) =>
+    [
+      [join(binDir, 'initdb'), '--no-locale'],
+      ['--pgdata', join(path, 'data')],
+      ['--encoding', 'UTF8'],
+      ['--username', 'postgres'],
+      ['--auth', 'scram-sha-256'],
+      ['--pwfile', join(path, 'password')],
+    ].flat(),
+  );
   await runSetup(initdb, join(dataDir, 'postgres.log'));
   return home;
 }

@@ -84,11 +84,14 @@ export async function startTemporal(
   const service = await startServer({
     ...tracked,
     command: [
-      ...[cli, 'server', 'start-dev', '--ip', LOOPBACK, '--port', String(port)],
-      ...['--db-filename', database, ...TUNING],
-      ...(existsSync(onePartition) ? ONE_PARTITION : []),
-      ...(uiPort ? ['--ui-port', String(uiPort)] : ['--headless']),
-    ],
+      [cli, 'server', 'start-dev'],
+      ['--ip', LOOPBACK],
+      ['--port', String(port)],
+      ['--db-filename', database],
+      TUNING,
+      existsSync(onePartition) ? ONE_PARTITION : [],
+      uiPort ? ['--ui-port', String(uiPort)] : ['--headless'],
+    ].flat(),
     env: { ...process.env, TEMPORAL_VERSION_CHECK_DISABLED: '1' },
     probe: () => probe(address, uiUrl),
   });

@@ -19,10 +19,8 @@ export function tokensOf({ usage, content }: LanguageModelV3GenerateResult, sent
 /** A body that could not be read as a reply may still say what it cost. */
 export function tokensLost(body: string, sent: unknown, fileTokens = 0): Tokens {
   const stated = (names: string): number => Number(new RegExp(`"(?:${names})_tokens":\\s*(\\d+)`).exec(body)?.[1]);
-  const [inputTokens, outputTokens] = [
-    count(stated('prompt|input'), sent, fileTokens),
-    count(stated('completion|output'), body),
-  ];
+  const inputTokens = count(stated('prompt|input'), sent, fileTokens);
+  const outputTokens = count(stated('completion|output'), body);
   return { inputTokens, outputTokens, cachedTokens: 0 };
 }
 

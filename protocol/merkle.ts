@@ -31,7 +31,8 @@ export function treeOf(leaves: string[]): Tree {
   for (let level = leaves; level.length > 1; ) {
     const below = level;
     level = Array.from({ length: Math.ceil(below.length / 2) }, (_, place) => {
-      const [left = '', right] = [below[2 * place], below[2 * place + 1]];
+      const left = below[2 * place] ?? '';
+      const right = below[2 * place + 1];
       return right === undefined ? left : parentOf(left + right);
     });
     tree.push(level);
@@ -52,7 +53,8 @@ export function proves(
   { root, count }: { root: string; count: number },
 ): boolean {
   if (!Number.isInteger(place) || place < 0 || place >= count || !/^[\da-f]*$/.test(path)) return false;
-  let [node, used] = [leaf, 0];
+  let node = leaf;
+  let used = 0;
   for (let at = place, width = count; width > 1; at >>= 1, width = Math.ceil(width / 2)) {
     if ((at ^ 1) >= width) continue;
     const sibling = path.slice(used, used + HASH_CHARS);

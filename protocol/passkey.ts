@@ -13,7 +13,8 @@ export type Purpose = keyof typeof PURPOSES;
 export const TENANT_HEADER = 'Countersign-Tenant';
 
 /** Bits of the byte that follows the hash of the domain, in an authenticator's data. */
-export const [USER_PRESENT, USER_VERIFIED] = [0x01, 0x04];
+export const USER_PRESENT = 0x01;
+export const USER_VERIFIED = 0x04;
 
 export interface Passkey {
   /** The credential's ID, in base64url. */

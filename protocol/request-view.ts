@@ -160,7 +160,8 @@ const CHANGED = new RegExp(String.raw` was signed, \S+ has changed from (${VALUE
 
 /** The old and the new value that a warning of the gate's names, to be set side by side under its whole text. */
 export function comparisonIn(warning: string, { payee, account }: OpenRequest): [was: string, is: string] | undefined {
-  const [opening, ending] = [`${payee} was last paid at `, `, and never at ${excerpt(account ?? '')}.`];
+  const opening = `${payee} was last paid at `;
+  const ending = `, and never at ${excerpt(account ?? '')}.`;
   if (account && warning.startsWith(opening) && warning.endsWith(ending))
     return [warning.slice(opening.length, -ending.length), account];
   const [was, is] = (CHANGED.exec(warning) ?? []).slice(1).map((value) => value.replace(/^"(.*)"$/, '$1'));

@@ -88,7 +88,8 @@ function largestOf(requests: OpenRequest[]): OpenRequest[] {
   const largest = new Map<string, { request: OpenRequest; minor: bigint }>();
   for (const request of requests) {
     if (!request.amount) continue;
-    const [{ currency }, minor] = [request.amount, toMinor(request.amount)];
+    const { currency } = request.amount;
+    const minor = toMinor(request.amount);
     if (minor > (largest.get(currency)?.minor ?? -1n)) largest.set(currency, { request, minor });
   }
   return [...largest.values()].map(({ request }) => request);

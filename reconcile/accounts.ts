@@ -29,6 +29,7 @@ function holds(whole: string, part: string): boolean {
 export const isAccount = (text: string | undefined): text is string => /[\d@]/.test(text ?? '');
 
 export function sameAccount(one: string, other: string): boolean {
-  const [a, b] = [compact(one), compact(other)];
+  const a = compact(one);
+  const b = compact(other);
   return normalAccount(one) === normalAccount(other) || holds(a, b) || holds(b, a);
 }

@@ -124,7 +124,8 @@ export function readBai2(text: string, budget: Budget): Statement[] {
   }
 
   function checkTrailer({ line, fields }: BaiRecord, of: keyof typeof sums): bigint {
-    const [stated, sum] = [minorOf(fields[0]), sums[of]];
+    const stated = minorOf(fields[0]);
+    const sum = sums[of];
     const detail = `The ${of}'s control total is ${stated}, and its amounts come to ${sum}.`;
     if (stated !== sum) statements.at(-1)?.flaws.push({ line, detail });
     sums[of] = 0n;

@@ -55,7 +55,8 @@ export function checkSequence(wholes: Pages[]): { flaws: PlacedFlaw[]; following
   for (const ofAccount of groupBy(finals, ([{ account, opening }]) => `${account} ${opening?.currency}`).values()) {
     const sequence = inSequence(ofAccount);
     for (const [at, pages] of sequence.entries()) {
-      const [[before] = [], [next]] = [sequence[at - 1], pages];
+      const before = sequence[at - 1]?.[0];
+      const [next] = pages;
       if (before?.closing && next.opening && before.closing.minor !== next.opening.minor) {
         const detail = `It opens with ${balanceText(next.opening)}, and the statement before it (${before.file}, line ${before.line}) closes with ${balanceText(before.closing)}. One is missing between them, or they overlap.`;
         flaws.push(flawAt(next, detail));

@@ -110,7 +110,8 @@ function chargesExplain(
   own: Transaction,
   parts: Transaction[],
 ): boolean {
-  const [ofEntry, ofParts] = [chargesOf([own], currency), chargesOf(parts, currency)];
+  const ofEntry = chargesOf([own], currency);
+  const ofParts = chargesOf(parts, currency);
   return [0n, ofEntry, ofParts, ofEntry + ofParts].includes(due - booked);
 }
 

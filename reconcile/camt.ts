@@ -22,7 +22,8 @@ function balanceOf(block: Block): Balance | undefined {
 }
 
 function statedPeriod({ fields }: Block, closing: Balance | undefined): Period {
-  const [from, to] = [fields.get('FrToDt/FrDtTm'), fields.get('FrToDt/ToDtTm')];
+  const from = fields.get('FrToDt/FrDtTm');
+  const to = fields.get('FrToDt/ToDtTm');
   const since = from ? new Date(timeOf(from)) : undefined;
   if (!to) return { since };
   // Some banks end the period at the first instant of its last day, and most at the last second.
@@ -33,7 +34,8 @@ function statedPeriod({ fields }: Block, closing: Balance | undefined): Period {
 
 function pageOf({ fields }: Block, series: string): Statement['page'] {
   const at = (name: string) => [...fields].find(([path]) => path.endsWith(`Pgntn/${name}`))?.[1];
-  const [number, last] = [Number(at('PgNb')), /^(true|1|yes)$/i.test(at('LastPgInd') ?? '')];
+  const number = Number(at('PgNb'));
+  const last = /^(true|1|yes)$/i.test(at('LastPgInd') ?? '');
   return number > 1 || (number === 1 && !last) ? { series, number, last } : undefined;
 }
 
@@ -61,15 +63,27 @@ export function readCamt(bytes: Uint8Array, budget: Budget): Statement[] {
     const { line, fields } = block;
     const account = copied(fields.get('Acct/Id/IBAN') ?? fields.get('Acct/Id/Othr/Id') ?? '');
     budget.spend('text', account.length);
-    const [opening, closing] = [balances.get('OPBD') ?? balances.get('PRCD'), balances.get('CLBD')];
+    const opening = balances.get('OPBD') ?? balances.get('PRCD');
+    const closing = balances.get('CLBD');
     const period = statedPeriod(block, closing);
     // A report during the day knows nothing of what was booked after it was made.
     const made = fields.get('CreDtTm') ?? header?.fields.get('CreDtTm');
     if (message.kind === 'report' && !closing && made) period.until ??= new Date(timeOf(made));
     const page = pageOf(block, account) ?? messagePage;
     if (!page) flaws.push(...countFlaws(block, entries));
-    const contents = { entries: entries.splice(0), flaws: flaws.splice(0) };
-    statements.push(newStatement({ ...message, line, account, period, page, opening, closing, ...contents }));
+    statements.push(
+      newStatement({
+        ...message,
+        line,
+        account,
+        period,
+        page,
+        opening,
+        closing,
+        entries: entries.splice(0),
+        flaws: flaws.splice(0),
+      }),
+    );
     balances.clear();
   }
 

@@ -61,7 +61,8 @@ export class Cells {
 
   currencyOf(row: Row, column: ColumnName): string | undefined {
     const { headings, places } = this.#layout;
-    const [cell, named] = [this.at(row, column), this.at(row, 'currency')];
+    const cell = this.at(row, column);
+    const named = this.at(row, 'currency');
     const codeIn = (text = ''): string => currencyIn(text) ?? text.toUpperCase();
     const [first = 0, ...others] = places.currency.filter((place) => row.cells[place]);
     const rival = others.find((place) => codeIn(row.cells[place]) !== codeIn(named));

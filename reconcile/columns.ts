@@ -183,7 +183,8 @@ export function layoutOf(grids: Grid[], chosen: ChosenColumns = {}): Layout {
       throw noColumns(grids, `there is no column "${choice}"`);
     }
     if (first !== undefined && rival !== undefined && !('many' in COLUMNS[name])) {
-      const [one, other] = [layout.headings[first], layout.headings[rival]];
+      const one = layout.headings[first];
+      const other = layout.headings[rival];
       throw new Error(
         `both "${one}" and "${other}" could be the column "${name}": give --columns ${name}=${first + 1} or ${name}=${rival + 1}`,
       );

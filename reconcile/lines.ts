@@ -94,12 +94,10 @@ function paidInFull({ amount, instructed = amount }: Line, payments: Payment[]):
 /** An undo's line is its original coming back. */
 export function assign(statements: Statement[], ledger: Iterable<Payment>): Assignment {
   const index = new ReferenceIndex(ledger);
-  const { linesOf, strangers, unnamed, unclear }: Assignment = {
-    linesOf: new Map(),
-    strangers: new Map(),
-    unnamed: [],
-    unclear: [],
-  };
+  const linesOf = new Map<Payment, Line[]>();
+  const strangers = new Map<string, Line[]>();
+  const unnamed: Line[] = [];
+  const unclear: Assignment['unclear'] = [];
   const shapes = new Set<string>();
   const left: Line[] = [];
   for (const [movement, statement] of movementsOf(statements)) {

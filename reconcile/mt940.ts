@@ -105,7 +105,8 @@ export function readMt940(text: string, budget: Budget): Statement[] {
 
   function endEntry(): void {
     if (!waiting || !open?.opening) return;
-    const [{ field, narrative }, { currency }] = [waiting, open.opening];
+    const { field, narrative } = waiting;
+    const { currency } = open.opening;
     open.entries.push(within(`line ${field.line}`, () => entryOf(field, narrative, currency)));
     waiting = undefined;
   }

@@ -44,7 +44,8 @@ export function joinPages(statements: Statement[]): Pages[] {
     if (page && !page.last) addTo(waiting, `${format} ${account} ${page.number + 1}`, whole);
   }
   for (const pages of wholes) {
-    const [first, last] = [pages[0], pages.at(-1) ?? pages[0]];
+    const first = pages[0];
+    const last = pages.at(-1) ?? pages[0];
     const period = { since: first.period.since, until: last.period.until };
     for (const page of pages) Object.assign(page, { opening: first.opening, closing: last.closing, period });
   }

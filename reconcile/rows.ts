@@ -108,7 +108,8 @@ function sortRows(cells: Cells, layout: Layout): Sorted {
 
 function continuedCells(above: Row, row: Row, { places }: Layout): string[] {
   return Array.from({ length: Math.max(above.cells.length, row.cells.length) }, (_, place) => {
-    const [start = '', rest] = [above.cells[place], row.cells[place]];
+    const start = above.cells[place] ?? '';
+    const rest = row.cells[place];
     return rest && !places.date.includes(place) ? `${start} ${rest}`.trimStart() : start;
   });
 }
@@ -218,15 +219,18 @@ export function readRows(format: string, layout: Layout, options: TableOptions, 
     const [opening, closing] = [openings, closings].map((stated) =>
       accounts.length === 1 ? statedBalance(cells, stated, entries) : undefined,
     );
-    const found = { balancesAddUp: flaws ? flaws.length === 0 : null, flaws: at === 0 ? (flaws ?? []) : [] };
-    const read = {
+    return newStatement({
+      line: rows[0]?.line ?? 1,
+      format,
+      account,
       entries,
       opening,
       closing,
       payersFields,
       unsigned,
       counterpartyUnsure: counterpartyUnsure && !namesPayees(entries),
-    };
-    return newStatement({ line: rows[0]?.line ?? 1, format, account, ...read, ...found });
+      balancesAddUp: flaws ? flaws.length === 0 : null,
+      flaws: at === 0 ? (flaws ?? []) : [],
+    });
   });
 }

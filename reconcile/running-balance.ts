@@ -53,7 +53,8 @@ export function runningBalanceFlaws(steps: Step[], currency: string): Flaw[] | u
   }
   const [first, ...more] = fewest ?? [];
   if (!first) return [];
-  const [stated, due] = [signedText(first.stated, currency), signedText(first.due, currency)];
+  const stated = signedText(first.stated, currency);
+  const due = signedText(first.due, currency);
   const others = more.length > 0 ? ` The balance breaks ${more.length} more times.` : '';
   return [{ line: first.line, detail: `The balance is ${stated}, and the rows lead to ${due}.${others}` }];
 }

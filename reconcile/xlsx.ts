@@ -15,7 +15,9 @@ const columnNumber = (letters: string): number =>
 
 /** The library fills the whole rectangle up to the last cell, so one far cell could take any amount of memory. */
 function extentOf(xml: string): { rows: number; cells: number } {
-  let [rows, columns, rowTags] = [0, 0, 0];
+  let rows = 0;
+  let columns = 0;
+  let rowTags = 0;
   for (const [tag, name] of xml.matchAll(/<(?:\w+:)?(c|row)(?=[\s/>])[^<>]*>/g)) {
     const [, address] = /\sr\s*=\s*["']([^"']*)/.exec(tag) ?? [];
     const [valid, letters = '', row = '0'] = /^([A-Z]{0,3})(\d{0,7})$/.exec(address ?? '') ?? [];

@@ -50,7 +50,8 @@ export function readBlocks(bytes: Uint8Array, handlers: Map<string, (block: Bloc
   parser.on('opentag', ({ name, attributes }) => {
     tagAt = parser.position;
     if (open.length === limits.nesting) fail(`elements are nested more than ${limits.nesting} deep`);
-    const [local, parent] = [localName(name), open.at(-1)];
+    const local = localName(name);
+    const parent = open.at(-1);
     const starts = handlers.has(local);
     const block = starts ? { line: parser.line, parent: parent?.name, fields: new Map() } : parent?.block;
     const path = starts ? '' : parent?.path ? `${parent.path}/${local}` : local;

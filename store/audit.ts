@@ -193,7 +193,8 @@ export async function tasksOfPeriod(
   sql: Sql,
   { since, until, tenant }: Period & { tenant?: string },
 ): Promise<{ ids: string[]; deployment: string; exportedAt: Date }> {
-  const [from, to] = [since ?? '-infinity', until ?? 'infinity'];
+  const from = since ?? '-infinity';
+  const to = until ?? 'infinity';
   const found = only(
     await sql<{ ids: string[]; deployment: string; exportedAt: Date }>`
       select id as deployment, now() as exported_at, array(

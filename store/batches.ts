@@ -134,8 +134,10 @@ async function announceNext(sql: Sql): Promise<boolean> {
     ...(ready || preparing ? [] : (['batch.ready'] as const)),
     ...(open ? [] : (['batch.finished'] as const)),
   ];
-  const tally = types.length > 0 && (await tallyOf(sql, due));
-  for (const type of types) if (tally) await publishForTenant(sql, tenant, { type, ...tally });
+  if (types.length > 0) {
+    const tally = await tallyOf(sql, due);
+    for (const type of types) await publishForTenant(sql, tenant, { type, ...tally });
+  }
   if (open)
     await sql`
       update batches set ready = ${!preparing}, due_at = now() + least((now() - changed_at) / 20 + '0.5 s', '30 s')
@@ -147,5 +149,9 @@ async function announceNext(sql: Sql): Promise<boolean> {
 /** Raises `batch.ready` for a batch that has nothing left to prepare, and `batch.finished` for one whose tasks have all ended. */
 export async function announceBatches(database: Database, most: number): Promise<void> {
   const [due] = await database.sql<Batch>`select tenant from batches where due_at <= now() limit 1`;
-  for (let left = due ? most : 0; left > 0; left--) if (!(await database.transaction(announceNext))) return;
+  if (!due) return;
+  for (let left = most; left > 0; left--) {
+    const announced = await database.transaction(announceNext);
+    if (!announced) return;
+  }
 }

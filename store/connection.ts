@@ -1,6 +1,5 @@
 // The way to PostgreSQL: whether it is encrypted, and what went wrong on it, in words that say what to mend.
 
-// What went wrong between here and PostgreSQL, in words that say what to mend.
 import pg from 'pg';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 

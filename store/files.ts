@@ -139,7 +139,8 @@ function inflated(data: Buffer): string {
 /** Since PDF 1.5, pages may be listed in compressed streams. Where none is found, as in an encrypted file, size decides. */
 function pagesIn(data: Buffer): number {
   const text = data.toString('latin1');
-  let [pages, streams] = [countPages(text), 0];
+  let pages = countPages(text);
+  let streams = 0;
   for (const { index } of text.matchAll(/\/ObjStm\b/g)) {
     if (++streams > MOST.streams) break;
     const start = text.indexOf('\n', text.indexOf('stream', index)) + 1;

@@ -133,7 +133,8 @@ export async function openRequests(sql: Sql, openings: Opening[]): Promise<strin
   if (added.length === 0) return ids;
 
   const column = columnsOf(added);
-  const [bodies, tasks] = [columnsOf(column('body')), columnsOf(column('task'))];
+  const bodies = columnsOf(column('body'));
+  const tasks = columnsOf(column('task'));
   const taskIds = [...numbers.keys()];
   const adding = sql`
     with counted as (

@@ -25,7 +25,8 @@ const exactly = ({ spent, reserved }: Sums): Usage => ({ spent: BigInt(spent), r
 export async function usagesOf(sql: Sql, limit: Limit, tenant: string, payees: Payee[]): Promise<Usage[]> {
   const { max, windowMs, otherTools, by } = limit;
   const asked = by ? payees : payees.slice(0, 1);
-  const [ids, names] = [asked.map(({ payeeId }) => payeeId), asked.map(({ payee }) => normalName(payee ?? ''))];
+  const ids = asked.map(({ payeeId }) => payeeId);
+  const names = asked.map(({ payee }) => normalName(payee ?? ''));
   const rows = await sql<Sums>`
     select (
       select coalesce(sum(amount_minor), 0)

@@ -77,7 +77,8 @@ export async function recordTurns(sql: Sql, turns: (NewTurn & { taskId: string }
       .filter((call, index) => calls.findIndex(({ key }) => key === call.key) === index)
       .map((call, index) => ({ ...call, taskId, step, position: index + 1 })),
   );
-  const [turn, call] = [columnsOf(turns), columnsOf(distinct)];
+  const turn = columnsOf(turns);
+  const call = columnsOf(distinct);
   const usage = columnsOf(turn('usage'));
   const callKeys = turn('calls').map((calls) => json(calls.map(({ key }) => key)));
   const recorded = await sql<{ id: string }>`

@@ -96,7 +96,8 @@ async function tryFault<Args>(check: RecoveryCheck<Args>, fault: Fault): Promise
       if (worker.signalCode) worker = await startWorker(env, trial);
       status = await client.status(status);
     }
-    const [times, ledger] = [await check.count(args), status.effects[0]?.status ?? 'proposed'];
+    const times = await check.count(args);
+    const ledger = status.effects[0]?.status ?? 'proposed';
     if (times === 0 && hasEnded(status) && ledger !== 'applied') {
       throw new CountersignError(
         'refused',
