@@ -2,6 +2,7 @@
 // together, which they would not after an edit in the database.
 
 import { decides, whyCannotLift, whyIneligible } from '../auth/quorum.js';
+import { groupBy } from '../protocol/groups.js';
 import { canonicalJson, hashOf } from '../protocol/hash.js';
 import { editKey, stepKey } from '../protocol/ids.js';
 import { isObject } from '../protocol/json.js';
@@ -203,13 +204,12 @@ async function checkFreeze(
 /** Everything in a record that its signatures do not bear out. With `pinned`, only those approvers' keys count. */
 export async function problemsIn(record: AuditRecord, pinned?: PinnedApprover[]): Promise<string[]> {
   const problems: string[] = [];
-  const byTopic = new Map<string, AuditedRequest[]>();
+  const byTopic = groupBy(record.requests, ({ topic }) => topic);
   for (const request of record.requests) {
     problems.push(
       ...(await checkRequest(record, record.task, request, pinned)).problems,
       ...lostFiles(record, request),
     );
-    byTopic.set(request.topic, [...(byTopic.get(request.topic) ?? []), request]);
   }
   const granted: Granted[] = [];
   for (const mandate of record.mandates ?? []) {

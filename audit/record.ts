@@ -7,7 +7,7 @@ import type { Json } from '../protocol/json.js';
 import type { Proof } from '../protocol/merkle.js';
 import type { Money } from '../protocol/money.js';
 import type { RequestBody, Signature } from '../protocol/request.js';
-import type { LedgerState, Stop, TaskState } from '../protocol/task.js';
+import type { LedgerState, Settlement, Stop, TaskState } from '../protocol/task.js';
 
 export interface AuditedDecision extends Signature {
   countedAt: string;
@@ -29,7 +29,7 @@ export interface AuditedRequest {
 }
 
 /** A call that an edit made of the call `edits`, with the arguments of both before the tool's schema parsed them. */
-export interface AuditedEdit {
+interface AuditedEdit {
   key: string;
   edits: string;
   proposedBefore: Json;
@@ -74,7 +74,7 @@ export interface AuditedEffect extends Pick<RequestBody, (typeof APPROVED_FIELDS
   stub?: boolean;
   undoes?: string | null;
   sentAt?: string | null;
-  settlement?: 'pending' | 'settled' | 'returned' | null;
+  settlement?: Settlement | null;
   /** From version 3 on. */
   mandateId?: string | null;
   attempts: { fence: number; source: string; event: string; detail: Json; recordedAt?: string }[];

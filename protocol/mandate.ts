@@ -29,7 +29,7 @@ export function mostOf(bounds: Bounds, from: Date): Money {
 export const describeMandateLimit = ({ currency }: Bounds, { max, per }: MandateLimit): string =>
   `${formatMoney({ value: max, currency })} per ${per}`;
 
-export interface Payment {
+interface Payment {
   tool: string;
   requester: string;
   amount: Money | null;

@@ -39,7 +39,7 @@ export const fromBase64Url = (text: string): Uint8Array<ArrayBuffer> =>
 
 const partOf = (value: object): string => toBase64Url(utf8ToBytes(JSON.stringify(value)));
 
-export const hashOfText = (text: string): Uint8Array<ArrayBuffer> => new Uint8Array(sha256(utf8ToBytes(text)));
+const hashOfText = (text: string): Uint8Array<ArrayBuffer> => new Uint8Array(sha256(utf8ToBytes(text)));
 
 export async function signWithPasskey(purpose: Purpose, payload: object, passkey: Authenticator): Promise<string> {
   const signed = `${partOf({ alg: PASSKEY_ALGORITHM, typ: PURPOSES[purpose] })}.${partOf(payload)}`;

@@ -1,6 +1,7 @@
 // What the ledger tells those who close a month.
+
 import type { Money } from './money.js';
-import type { LedgerState } from './task.js';
+import type { LedgerState, Settlement } from './task.js';
 
 /** From `since` up to, and not including, `until`. */
 export interface Period {
@@ -29,7 +30,7 @@ export interface Payment {
   account: string | null;
   amount: Money | null;
   state: LedgerState;
-  settlement: 'pending' | 'settled' | 'returned' | null;
+  settlement: Settlement | null;
   sentAt: Date;
   settledAt: Date | null;
   /** When the ledger learnt that it was returned or undone. */

@@ -16,7 +16,7 @@ export interface PayeeGroup extends Payee {
 }
 
 /** What `checkSigning` answers. */
-export interface Foreseen {
+interface Foreseen {
   cannotSign: { id: string; reason: string }[];
   overLimits: string[];
 }

@@ -32,9 +32,16 @@ export interface WitnessedCall extends AsRow<Particulars> {
   argsHash: string;
 }
 
+/** A tool's `settlement` options, as each send keeps them. */
+export interface SettlementTerms {
+  expectWithinMs: number;
+  watchForMs: number;
+  wait: boolean;
+}
+
 /** All that a tool's `settlement.check` is given, but for the provider's answer to the send. */
 export interface Watched {
-  settlement: { expectWithinMs: number; watchForMs: number; wait: boolean };
+  settlement: SettlementTerms;
   definition: string | null;
   proposed: Json;
   args: JsonObject;

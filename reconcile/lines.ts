@@ -4,7 +4,7 @@ import { addTo } from '../protocol/groups.js';
 import { formatMoney, type Money, toMinor } from '../protocol/money.js';
 import type { Payment } from '../protocol/report.js';
 import { sameAccount } from './accounts.js';
-import { type Mention, ReferenceIndex, type Word, wordsIn } from './references.js';
+import { type Mention, REFERENCE_CHARS, ReferenceIndex, type Word, wordsIn } from './references.js';
 import { isTable, type Movement, type PlacedFlaw, type Statement } from './statement.js';
 
 /** A movement, and where it stands. */
@@ -12,7 +12,7 @@ export interface Line extends Movement {
   statement: Statement;
 }
 
-export interface Assignment {
+interface Assignment {
   linesOf: Map<Payment, Line[]>;
   /** By a reference that the ledger does not have. */
   strangers: Map<string, Line[]>;
@@ -21,8 +21,6 @@ export interface Assignment {
   /** Lines that could be any one of several payments. */
   unclear: (PlacedFlaw & { payments: Payment[] })[];
 }
-
-const WHOLE = 32;
 
 /** Copies field by field, since a spread of movements that differ in shape is slow and large. */
 function lineOf(movement: Movement, statement: Statement): Line {
@@ -64,7 +62,8 @@ function strangeReference({ text, statement }: Line, shapes: Set<string>): strin
   const { payersFields } = statement;
   return wordsIn(text).find((word) => {
     const written = payersFields.includes(word.field);
-    if (word.hex.length === WHOLE && (written || (payersFields.length === 0 && shapes.size === 0))) return true;
+    if (word.hex.length === REFERENCE_CHARS && (written || (payersFields.length === 0 && shapes.size === 0)))
+      return true;
     return (written || isTable(statement)) && shapes.has(shapeOf(statement, word)) && /[a-f]/.test(word.hex);
   })?.hex;
 }

@@ -35,7 +35,7 @@ const dayAfter = (day: string): Date => new Date(timeOf(day) + DAY_MS);
  * covered only if something was booked on it, if the statement ends on it, or if it starts a statement of several days
  * in a month.
  */
-export function coverageOf({ period, opening, closing, entries }: Statement): Coverage {
+function coverageOf({ period, opening, closing, entries }: Statement): Coverage {
   const until = period.until ?? (closing?.day ? dayAfter(closing.day) : undefined);
   const first = opening?.day;
   if (period.since || !first) return { since: period.since, surelySince: period.since, until };

@@ -46,7 +46,7 @@ const REFUSED_ARCHIVES: [string, string][] = [
   ['a Numbers document', 'Index/Document.iwa'],
 ];
 
-export interface StatementFile {
+interface StatementFile {
   name: string;
   read(): Promise<Buffer>;
 }

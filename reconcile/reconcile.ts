@@ -3,6 +3,7 @@
 import { addTo } from '../protocol/groups.js';
 import { formatMoney, type Money } from '../protocol/money.js';
 import type { Payment } from '../protocol/report.js';
+import { isInDoubt } from '../protocol/task.js';
 import { type FilledBatch, fillBatches, type Unbooked } from './batches.js';
 import type { BankRecord } from './combine.js';
 import { compare, type DifferenceKind, type Finding, feesAmong, netOf, withoutArrivals } from './compare.js';
@@ -46,7 +47,7 @@ export interface Reconciliation {
   other: number;
 }
 
-export interface Ledger {
+interface Ledger {
   /** The payments of the period. */
   expected: Payment[];
   /** The payments that the lines may name, from any time. */
@@ -63,8 +64,6 @@ function atBank({ statement, line, direction, amount, booked }: Line): AtBank {
 }
 
 const ofStatement = (detail: string): Difference => ({ kind: 'statement', reference: null, detail, atBank: [] });
-
-const inDoubt = ({ state }: Payment): boolean => state === 'in_flight' || state === 'unknown';
 
 /** The payments that the period should debit, and that no line of their own does. */
 function unbookedAmong(due: Payment[], linesOf: Map<Payment, Line[]>, coverage: Coverage): Unbooked[] {
@@ -151,7 +150,7 @@ export function reconcile(record: BankRecord, { expected, mentioned }: Ledger): 
   setAside(linesOf, result);
 
   const cutShort = new Set(unclear.flatMap(({ payments }) => payments));
-  const due = expected.filter((payment) => (!payment.undoes || inDoubt(payment)) && !cutShort.has(payment));
+  const due = expected.filter((payment) => (!payment.undoes || isInDoubt(payment.state)) && !cutShort.has(payment));
   const debits = unnamed.filter(({ booked, direction, fee }) => booked && direction === 'debit' && fee !== 'coded');
   const batches = fillBatches(debits, debits.length > 0 ? unbookedAmong(due, linesOf, coverage) : [], linesOf);
   const batched = new Set(batches.flatMap(({ payments }) => payments));

@@ -2,7 +2,7 @@
 // words, so only the ledger can tell where one starts.
 import { groupBy } from '../protocol/groups.js';
 
-const REFERENCE_CHARS = 32;
+export const REFERENCE_CHARS = 32;
 /** 48 bits. ACH carries 15 characters, MT940's own field 16, and UK payments 18. */
 const SHORTEST_PREFIX = 12;
 const LONGEST_RUN = 256;

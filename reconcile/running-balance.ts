@@ -2,7 +2,7 @@
 import { type Flaw, signedText } from './statement.js';
 
 /** A booked row, in minor units with credits positive. */
-export interface Step {
+interface Step {
   line: number;
   moved: bigint;
   /** The fee from a column of its own. Some banks include the fee in `moved` too, and some do not. */

@@ -54,6 +54,17 @@ type Sum = Exclude<keyof BatchTally['totals'][number], 'currency'>;
 
 const SUMS: Sum[] = ['asking', 'waiting', 'inDoubt', 'paid', 'paidBefore', 'notDone'];
 
+export const NO_TASKS: Readonly<Omit<Counts, 'tasks'>> = {
+  queued: 0,
+  preparing: 0,
+  asking: 0,
+  waiting: 0,
+  completed: 0,
+  failed: 0,
+  cancelled: 0,
+  refused: 0,
+};
+
 /** With a `subject`, the tally counts only that caller's tasks. */
 export async function tallyOf(sql: Sql, { tenant, batch }: Batch, subject?: string): Promise<BatchTally> {
   type Row = { counts: Partial<Counts> | null; sums: { currency: string; sum: Sum; value: string }[] | null };
@@ -85,7 +96,6 @@ export async function tallyOf(sql: Sql, { tenant, batch }: Batch, subject?: stri
     select (select json_object_agg(stage, count) from (select stage, count(*) from stages group by 1) as counted) as counts,
       (select json_agg(sums) from sums) as sums`;
   const { counts, sums } = only(rows);
-  const none = { queued: 0, preparing: 0, asking: 0, waiting: 0, completed: 0, failed: 0, cancelled: 0, refused: 0 };
   const tasks = Object.values(counts ?? {}).reduce((total, count) => total + count, 0);
   const totals = [...new Set(sums?.map(({ currency }) => currency))].map((currency) => {
     const valueOfSum = (name: Sum): string => {
@@ -94,7 +104,7 @@ export async function tallyOf(sql: Sql, { tenant, batch }: Batch, subject?: stri
     };
     return { currency, ...(Object.fromEntries(SUMS.map((name) => [name, valueOfSum(name)])) as Record<Sum, string>) };
   });
-  return { batch, counts: { tasks, ...none, ...counts }, totals };
+  return { batch, counts: { tasks, ...NO_TASKS, ...counts }, totals };
 }
 
 /** Whether any task of the batch, or any line that is to be taken up again, waits for a worker to admit it. */

@@ -9,6 +9,7 @@ import {
   type Stop,
   type TaskError,
 } from '../protocol/task.js';
+import { NO_TASKS } from './batches.js';
 import { columnsOf, json, only, type Sql } from './database.js';
 import { effectIn, mutatingCalls } from './status.js';
 import type { Task } from './tasks.js';
@@ -65,7 +66,7 @@ export async function countOtherChildren(sql: Sql, parent: string, ids: string[]
   return only(rows).count;
 }
 
-export type Known = Pick<Task, 'id' | 'subject' | 'fingerprint' | 'parent'>;
+type Known = Pick<Task, 'id' | 'subject' | 'fingerprint' | 'parent'>;
 
 export const knownAmong = (sql: Sql, ids: string[]): Promise<Known[]> =>
   sql`select id, subject, fingerprint, parent from tasks where id = any(${ids})`;
@@ -155,7 +156,7 @@ export const isNotDone = ({ stage, undone }: Child): boolean =>
   undone.length > 0 || stage === 'failed' || stage === 'cancelled' || stage === 'refused';
 
 export function countsOf(children: Child[]): ChildCounts {
-  const stages = { queued: 0, preparing: 0, asking: 0, waiting: 0, completed: 0, failed: 0, cancelled: 0, refused: 0 };
+  const stages = { ...NO_TASKS };
   for (const { stage } of children) stages[stage]++;
   return { tasks: children.length, notDone: children.filter(isNotDone).length, ...stages };
 }

@@ -231,3 +231,9 @@ export function openDatabase(given: string | DatabaseTarget): Database & { conne
 
 /** The database's clock, by which everything is dated. */
 export const clockOf = async (sql: Sql): Promise<Date> => only(await sql<{ now: Date }>`select now()`).now;
+
+/** Takes advisory locks to the end of the transaction. The names are sorted, so that two callers cannot deadlock. */
+export async function lockNames(sql: Sql, names: string[]): Promise<void> {
+  const sorted = [...new Set(names)].sort();
+  await sql`select pg_advisory_xact_lock(hashtextextended(name, 0)) from unnest(${sorted}::text[]) as name`;
+}

@@ -26,7 +26,7 @@ export function countedDecisions(sql: Sql, ...requestIds: string[]): Promise<Cou
 }
 
 /** A decision has a signature of its own, or else a list. */
-export interface Judged {
+interface Judged {
   taskId: string;
   jws: string | null;
   listId: string | null;

@@ -1,11 +1,11 @@
 import { fromMinor, type Money } from '../protocol/money.js';
 import { caselessKey, normalKey } from '../protocol/names.js';
 import { type AsRow, type Particulars, particularsOf } from '../protocol/particulars.js';
-import type { LedgerState } from '../protocol/task.js';
+import type { LedgerState, Settlement } from '../protocol/task.js';
 import { fromRow, only, type Sql } from './database.js';
 import { EARLIEST, LATEST, limitOf, type Placed, type Slice } from './pages.js';
 
-export interface EffectFilter {
+interface EffectFilter {
   /** The start of a key, in hex. */
   key?: string;
   tenant?: string;
@@ -36,7 +36,7 @@ export interface ListedEffect extends Particulars {
   sentAt: Date;
   /** What the bank knows the effect by. */
   reference: string;
-  settlement: 'pending' | 'settled' | 'returned' | null;
+  settlement: Settlement | null;
   settlementAt: Date | null;
   releasedAt: Date | null;
   /** The key of the effect that it undoes. */
@@ -122,7 +122,7 @@ export async function effectRows(
   return rows.map(({ micros, ...row }) => ({ item: listed(row), position: { micros, id: row.key } }));
 }
 
-export const latestFirst = (a: ListedEffect, b: ListedEffect): number => b.sentAt.getTime() - a.sentAt.getTime();
+const latestFirst = (a: ListedEffect, b: ListedEffect): number => b.sentAt.getTime() - a.sentAt.getTime();
 
 export async function listEffects(sql: Sql, { limit = Infinity, ...filter }: EffectFilter): Promise<ListedEffect[]> {
   return (await effectRows(sql, filter, { count: limit })).map(({ item }) => item).sort(latestFirst);

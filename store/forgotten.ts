@@ -16,7 +16,7 @@ import { closeRequest, type Request, voidRequests } from './requests.js';
 import { type Locked, stopTask, withTask } from './tasks.js';
 
 /** Enters a task as ended by `stop`, so that it can never act. False if the ledger has it. */
-export async function enterForgottenTask(
+async function enterForgottenTask(
   sql: Sql,
   task: TaskFacts & Partial<Pick<Send, 'sentAt' | 'watched'>>,
   stop: Stop,
@@ -41,11 +41,7 @@ export async function enterForgottenTask(
  * Enters a call unless the ledger has it. The call's task then stops, since a model cannot go on from a turn that is
  * lost.
  */
-export async function enterForgottenCall(
-  { sql, task }: Locked,
-  call: WitnessedCall,
-  watched?: Watched | null,
-): Promise<void> {
+async function enterForgottenCall({ sql, task }: Locked, call: WitnessedCall, watched?: Watched | null): Promise<void> {
   const created = await sql<{ key: string }>`
     insert into calls (key, task_id, step, position, tool, label, mutating, dispatched, looping, args_hash, definition,
       proposed, args)

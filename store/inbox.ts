@@ -72,7 +72,7 @@ export const FATES = [
 ] as const;
 
 /** One approval, or all the approvals of a batch that share a fate. */
-export interface SignedRow {
+interface SignedRow {
   batch: string | null;
   fate: (typeof FATES)[number];
   count: number;

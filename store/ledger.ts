@@ -7,13 +7,14 @@ import { normalName } from '../protocol/names.js';
 import type { AsRow, Keyed, Particulars, Payee } from '../protocol/particulars.js';
 import type { Rule } from '../protocol/request.js';
 import type { LedgerState, Settlement } from '../protocol/task.js';
+import type { SettlementTerms } from '../protocol/witness.js';
 import { columnsOf, json, type Sql } from './database.js';
 
 /** What a tool's `recovery` and `settlement` promised of a send. */
 export interface Terms {
   resendWithinMs: number;
   lookup: boolean;
-  settlement?: { expectWithinMs: number; watchForMs: number; wait: boolean };
+  settlement?: SettlementTerms;
 }
 
 interface Recorded {

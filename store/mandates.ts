@@ -1,8 +1,9 @@
 // The mandates that people have granted, and what has been sent under them.
+
 import type { MandateFacts } from '../protocol/events.js';
 import { type Bounds, type MandateEnding, windowOf } from '../protocol/mandate.js';
 import type { RequestBody } from '../protocol/request.js';
-import { fromRow, json, type Sql } from './database.js';
+import { fromRow, json, lockNames, type Sql } from './database.js';
 import { publish } from './events.js';
 import type { Request } from './requests.js';
 import { noteStop } from './stops.js';
@@ -68,8 +69,8 @@ export async function findMandates(sql: Sql, { id, tenant, tool, all = false }: 
  * transaction.
  */
 export async function lockMandates(sql: Sql, wanted: { tenant: string; tool: string }[]): Promise<void> {
-  const names = new Set(wanted.map(({ tenant, tool }) => `mandate ${tenant} ${tool}`));
-  await sql`select pg_advisory_xact_lock(hashtextextended(name, 0)) from unnest(${[...names].sort()}::text[]) as name`;
+  const names = wanted.map(({ tenant, tool }) => `mandate ${tenant} ${tool}`);
+  await lockNames(sql, names);
 }
 
 /**

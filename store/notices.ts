@@ -82,7 +82,7 @@ export async function freeHook(sql: Sql, hook: string, afterMs: number): Promise
   await sql`update hooks set free_at = now() + ${afterMs} * interval '1 ms' where name = ${hook}`;
 }
 
-export interface OnTopic {
+interface OnTopic {
   event: TaskEvent;
   due: boolean;
   /** The event asks people to look at a request that has closed since. */
@@ -97,7 +97,7 @@ export async function noticesOn(sql: Sql, hook: string, topic: string, count: nu
   return inOrder(rows);
 }
 
-export interface GoneHook {
+interface GoneHook {
   name: string;
   listedWith: string[];
   /** No worker has had the hook for three days. */

@@ -56,7 +56,7 @@ function inputLines({ input }: Task): string[] {
   return [`Input: ${clip(text, limits.inputCharsShown)}${cut}`];
 }
 
-export interface Opening {
+interface Opening {
   locked: Locked;
   topic: string;
   asking: Asking;

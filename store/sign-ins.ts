@@ -1,6 +1,6 @@
 import type { Sql } from './database.js';
 
-export interface SignIn {
+interface SignIn {
   nonce: string;
   keyId: string;
   subject: string;

@@ -2,7 +2,7 @@ import type { Money } from '../protocol/money.js';
 import type { Limit } from '../protocol/money-limits.js';
 import { normalName } from '../protocol/names.js';
 import type { Payee } from '../protocol/particulars.js';
-import { only, type Sql } from './database.js';
+import { lockNames, only, type Sql } from './database.js';
 
 /** In minor units. */
 export interface Usage {
@@ -13,8 +13,8 @@ export interface Usage {
 
 /** The locks last to the end of the transaction, which is what makes a claim a reservation. */
 export async function lockLimits(sql: Sql, wanted: { tenant: string; currency: string }[]): Promise<void> {
-  const names = new Set(wanted.map(({ tenant, currency }) => `limit ${tenant} ${currency}`));
-  await sql`select pg_advisory_xact_lock(hashtextextended(name, 0)) from unnest(${[...names].sort()}::text[]) as name`;
+  const names = wanted.map(({ tenant, currency }) => `limit ${tenant} ${currency}`);
+  await lockNames(sql, names);
 }
 
 type Sums = { spent: string; reserved: string };

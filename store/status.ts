@@ -32,7 +32,7 @@ export async function effectsOfTask(sql: Sql, taskId: string, count: number | nu
   return (await mutatingCalls(sql, [taskId], count)).map(effectIn);
 }
 
-export interface WaitRow {
+interface WaitRow {
   taskId: string;
   what: Wait['what'];
   label: string;
@@ -93,7 +93,7 @@ export async function statusOf(sql: Sql, task: Task): Promise<TaskStatus> {
   return statusFrom(task, await mutatingCalls(sql, [task.id], limits.effectsListed + 1));
 }
 
-export interface StepCall extends Pick<Call, 'key' | 'tool' | 'proposed' | 'args' | 'status'> {
+interface StepCall extends Pick<Call, 'key' | 'tool' | 'proposed' | 'args' | 'status'> {
   /** The result as the model read it. */
   result: Json;
 }

@@ -3,7 +3,7 @@ import type { Sql } from './database.js';
 import { LATEST, type Placed, type Slice } from './pages.js';
 import type { Summary } from './status.js';
 
-export interface TaskFilter {
+interface TaskFilter {
   tenant?: string;
   subject?: string;
   agent?: string;
@@ -14,7 +14,7 @@ export interface TaskFilter {
   skipAsking?: boolean;
 }
 
-export interface TaskRow extends Summary {
+interface TaskRow extends Summary {
   tenant: string;
   agent: string;
   batch: string | null;

@@ -18,7 +18,7 @@ export interface NewTask extends Identity {
   scheduledAt: Date | null;
 }
 
-export interface Offer {
+interface Offer {
   query: string;
   tools: string[];
 }
@@ -123,9 +123,6 @@ export async function addTasks(sql: Sql, tasks: Added[]): Promise<Stored[]> {
 }
 
 export const addTask = async (sql: Sql, task: Added): Promise<Stored> => only(await addTasks(sql, [task]));
-
-export const insertTask = (database: Database, task: NewTask): Promise<Stored> =>
-  database.transaction((sql) => addTask(sql, task));
 
 export async function isRevoked(sql: Sql, tenant: string, subject: string, grantedAt: Date): Promise<boolean> {
   const rows = await sql`

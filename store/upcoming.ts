@@ -3,7 +3,7 @@ import { normalKey } from '../protocol/names.js';
 import { type AsRow, type Keyed, keysOf } from '../protocol/particulars.js';
 import type { Sql } from './database.js';
 
-export interface UpcomingPayment {
+interface UpcomingPayment {
   taskId: string;
   key: string;
   tool: string;

@@ -13,7 +13,7 @@ import type { Delivery } from '../store/deliveries.js';
 import type { NewRun } from '../store/runs.js';
 import { unlessGone } from './inspect.js';
 
-export interface Placement {
+interface Placement {
   taskQueue: string;
   /** Whether Temporal may have excerpts of content. */
   excerpts: boolean;

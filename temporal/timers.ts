@@ -13,7 +13,7 @@ import { startOptions } from '../protocol/workflow-options.js';
 import type { Schedule } from '../store/schedules.js';
 import type { Link } from './link.js';
 
-export type Timer = ScheduleDescription;
+type Timer = ScheduleDescription;
 
 type Terms = Pick<Schedule, 'id' | 'name' | 'tenant' | 'work' | keyof Calendar> & { grantId?: string };
 

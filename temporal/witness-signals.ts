@@ -50,7 +50,7 @@ export async function sealedSignal(
 }
 
 /** `said` is untrusted, and undefined if the payload is garbled. `lacks` names the key that it would take to read it. */
-export interface Opened {
+interface Opened {
   said?: unknown;
   lacks?: string;
 }

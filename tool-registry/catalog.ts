@@ -6,6 +6,7 @@ import { isObject } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import type { SigningPolicy } from '../protocol/request.js';
 import { excerpt, globMatcher } from '../protocol/text.js';
+import type { SettlementTerms } from '../protocol/witness.js';
 import { callback, checked, duration, mistake, positiveDuration, repeated } from './checking.js';
 import { type CompiledInput, compileInput } from './input/compile.js';
 import { policyOf, signingOf } from './policy.js';
@@ -31,7 +32,7 @@ export interface Tool extends Searchable {
   breaker: number;
   direct: boolean;
   concurrency: number;
-  settlement: { expectWithinMs: number; watchForMs: number; wait: boolean } | undefined;
+  settlement: SettlementTerms | undefined;
 }
 
 export type Catalog = ReadonlyMap<string, Tool>;

@@ -25,7 +25,7 @@ import { addDelivery, receiptsOf } from '../../store/deliveries.js';
 import { completeTask } from '../../store/ending.js';
 import { freezesInForce, insertFreeze, markLifted } from '../../store/freezes.js';
 import { createDatabase, migrate } from '../../store/schema.js';
-import { findTask, insertTask, withTask } from '../../store/tasks.js';
+import { addTask, findTask, withTask } from '../../store/tasks.js';
 import { recordTurn } from '../../store/transcript.js';
 import { puppet } from '../support/desk.js';
 
@@ -136,7 +136,7 @@ export async function openWorkbench() {
       const taskId = `${more.tenant ?? 'acme'}/${randomUUID()}`;
       const caller = { tenant: 'acme', subject: 'clerk', scopes: [], grantedAt: new Date() };
       const work = { agent: 'puppet', goal: 'Pay.', input: null, fingerprint: '', batch: null, scheduledAt: null };
-      await insertTask(database, { ...caller, ...work, id: taskId, ...more });
+      await database.transaction((sql) => addTask(sql, { ...caller, ...work, id: taskId, ...more }));
       return proposeIn({ taskId }, args, tool);
     }
 
@@ -197,7 +197,7 @@ export async function openWorkbench() {
         const work = mandateWork(bounds);
         const call = await planWork(services, taskId, caller, work);
         const task = { ...caller, ...work, id: taskId, input: null, fingerprint: '', batch: null, scheduledAt: null };
-        await insertTask(database, task);
+        await database.transaction((sql) => addTask(sql, task));
         await recordOneCalls(sql, [{ taskId, call }]);
         return { taskId, key: call.key, ...(await run({ taskId, key: call.key })) };
       },

@@ -9,7 +9,7 @@ import { checkFile, checkFiles, refOf } from '../../protocol/files.js';
 import { readTaskRecord } from '../../store/audit.js';
 import { attachFiles, loadFile } from '../../store/files.js';
 import { prune } from '../../store/pruning.js';
-import { insertTask, withTask } from '../../store/tasks.js';
+import { addTask, withTask } from '../../store/tasks.js';
 import { openWorkbench, payTool } from '../engine/workbench.js';
 import { caller, serviceOn } from '../service/callers.js';
 import { pdf, png } from './samples.js';
@@ -39,14 +39,16 @@ function mail(...files) {
 async function taskWith(...files) {
   const [taskId, checked] = [`acme/${randomUUID()}`, await checkFiles(files)];
   const work = { agent: 'puppet', goal: 'Pay.', input: null, fingerprint: '', batch: null, scheduledAt: null };
-  await insertTask(database, {
-    ...work,
-    id: taskId,
-    tenant: 'acme',
-    subject: 'clerk',
-    scopes: [],
-    grantedAt: new Date(),
-  });
+  await database.transaction((sql) =>
+    addTask(sql, {
+      ...work,
+      id: taskId,
+      tenant: 'acme',
+      subject: 'clerk',
+      scopes: [],
+      grantedAt: new Date(),
+    }),
+  );
   await withTask(database, taskId, ({ sql, task }) => attachFiles(sql, task, checked));
   return { taskId, files: checked.map(refOf) };
 }

@@ -11,7 +11,7 @@ import { schedulesFire } from '../../service/doctor/schedules.js';
 import { forgottenSchedules, recoverSchedules } from '../../service/maintenance/recover-schedules.js';
 import { revoke } from '../../store/ending.js';
 import { findSchedules } from '../../store/schedules.js';
-import { insertTask } from '../../store/tasks.js';
+import { addTask } from '../../store/tasks.js';
 import { createLink } from '../../temporal/link.js';
 import { cli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
@@ -196,7 +196,9 @@ test("an earlier release's task with a firing's ID is still found by its caller,
   const [workflowId, work] = [`acme/${id}`, { agent: 'clerk', goal: 'look' }];
   const fingerprint = fingerprintOf(work);
   const caller = { tenant: 'acme', subject: 'test-user', scopes: [], grantedAt: new Date() };
-  await insertTask(link.database, { ...caller, ...work, id: workflowId, input: null, fingerprint });
+  await link.database.transaction((sql) =>
+    addTask(sql, { ...caller, ...work, id: workflowId, input: null, fingerprint }),
+  );
   await temporal.workflow.execute('agentTask', { workflowId, taskQueue: 'countersign' });
   expect((await client.start({ ...work, id, token })).status).toBe('completed');
 

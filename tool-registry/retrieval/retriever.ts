@@ -15,7 +15,7 @@ interface Match {
   why: string;
 }
 
-export interface Found {
+interface Found {
   matches: Match[];
   /** Destructive tools that would be among the matches, had they not only echoed a better one. */
   withheld?: string[];

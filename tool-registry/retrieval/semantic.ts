@@ -1,5 +1,6 @@
 import { within } from '../../protocol/bounded.js';
 import { messageOf } from '../../protocol/errors.js';
+import { chunksOf } from '../../protocol/groups.js';
 import { hashOf } from '../../protocol/hash.js';
 import { excerpt } from '../../protocol/text.js';
 import { type Searchable, textsOf } from './searchable.js';
@@ -19,8 +20,7 @@ const MAX_BATCH = 64;
 
 async function batchesFor<Item>(embedder: Embedder, items: Item[]): Promise<Item[][]> {
   const size = Math.min((await embedder.maxEmbeddingsPerCall) || MAX_BATCH, MAX_BATCH);
-  const length = Math.ceil(items.length / size);
-  return Array.from({ length }, (_, batch) => items.slice(batch * size, (batch + 1) * size));
+  return chunksOf(items, size);
 }
 
 /** One vector of length 1 for each text, so that a dot product is a cosine. */
