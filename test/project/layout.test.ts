@@ -41,6 +41,24 @@ test.each(ROWS.flat())('%s/ imports only from lower rows', (folder) => {
   ).toEqual([]);
 });
 
+// Imports of types count too, since a reader must follow them as well.
+test('no source file imports itself through others', () => {
+  const imports = new Map<string, string[]>();
+  for (const { file, to, folder } of ROWS.flat().flatMap(importsOf)) {
+    if (folder) imports.set(file, [...(imports.get(file) ?? []), join(dirname(file), to).replace(/\.js$/, '.ts')]);
+  }
+  const circles: string[] = [];
+  const visited = new Set<string>();
+  const visit = (file: string, trail: string[]): void => {
+    if (trail.includes(file)) circles.push([...trail.slice(trail.indexOf(file)), file].join(' → '));
+    if (visited.has(file)) return;
+    visited.add(file);
+    for (const next of imports.get(file) ?? []) visit(next, [...trail, file]);
+  };
+  for (const file of imports.keys()) visit(file, []);
+  expect(circles).toEqual([]);
+});
+
 test('what runs in the workflow sandbox does no I/O', () => {
   const packages = [...importsOf('protocol'), ...importsOf('workflows')].filter(({ folder }) => !folder);
   expect(
