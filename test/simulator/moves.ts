@@ -355,6 +355,9 @@ export const MOVES = {
       for (const { task, call } of lines) {
         world.lines.set(task, call);
         world.asked.push({ task, call, at: clock.now });
+        // A line that a revocation kept from being admitted is asked for anew, under a later token.
+        const isNew = !world.rows.queued.includes(task) && !world.rows.tasks.some((row) => row.id === task);
+        if (isNew) world.stops = world.stops.filter((stop) => !(stop.revocation && stop.taskId === task));
       }
       const calls = lines.map(({ task, call }) => ({ ...call, id: about(task).id }));
       return world.perform('startRun', { id, calls }, callerOf('acme'), diesAfter);
@@ -685,11 +688,13 @@ export const MOVES = {
     draw: ({ features }) => features.stops && {},
     async make(world) {
       await world.perform('revoke', { tenant: 'acme', subject: REQUESTER });
+      const earlier = world.stops.length;
       noteStops(
         world,
         'row',
         tasksOf(world).filter((taskId) => taskId.startsWith('acme/')),
       );
+      for (const stop of world.stops.slice(earlier)) stop.revocation = true;
     },
   },
   /** A reset begins a workflow again, and so does continuing as new. */
