@@ -100,7 +100,7 @@ export interface ToolBasics<Schema> {
   queue?: string;
   /** The tool may be called with no model, by `client.call`. */
   direct?: boolean;
-  /** How many of a run's calls are previewed, and then sent, at once. Default 16. */
+  /** How many calls of one run are sent at once. Up to twice as many are previewed. Default 16. */
   concurrency?: number;
 }
 

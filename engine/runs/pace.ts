@@ -54,18 +54,21 @@ export async function inSlices<Line>(
   const takeTurn = turns();
   let until = Date.now() + STRETCH_MS;
   let width = concurrency;
-  const goesOn = (): boolean => waiting.length > 0 && Date.now() <= until;
+  let late = false;
+  const goesOn = (): boolean => waiting.length > 0 && !late && Date.now() <= until;
 
   /** Sets the width at which the next slice should be quick too. True if this one was. */
   async function next(count: number, freshMs: number): Promise<boolean> {
     const began = Date.now();
-    const isLate = (): boolean => Date.now() - began > freshMs;
+    // One late slice makes all late, or later lines would overtake those that it leaves.
+    const isLate = (): boolean => {
+      late ||= Date.now() - began > freshMs;
+      return late;
+    };
     await advance(waiting.splice(0, count), { concurrency, takeTurn, isLate }).catch((error: unknown) => {
       until = 0;
       throw error;
     });
-    // Later lines must not overtake those that a late slice has left.
-    if (isLate()) until = 0;
     const tookMs = Math.max(Date.now() - began, 1);
     const groups = Math.floor(Math.min((count * QUICK_MS) / tookMs, WIDEST) / concurrency);
     width = Math.max(groups, 1) * concurrency;

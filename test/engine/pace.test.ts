@@ -40,3 +40,19 @@ test('once a provider turns slow, what was previewed ahead is late, and no later
   const slices = await slicesWhen((index) => (index === 1 ? 1600 : 1));
   expect(slices.map(({ late }) => late)).toEqual([false, true, true]);
 });
+
+test('a slice that is fresh itself does not overtake the lines that an older one has left', async () => {
+  const [older, younger] = [[], []];
+  await inSlices([...Array(1000).keys()], 16, async ([first], { isLate }) => {
+    if (first === 16) {
+      vi.advanceTimersByTime(1000);
+      await tick();
+      vi.advanceTimersByTime(600);
+      older.push(isLate());
+    } else if (first > 16) {
+      await vi.waitUntil(() => older.length > 0, { interval: 1 });
+      younger.push(isLate());
+    }
+  });
+  expect([older, younger]).toEqual([[true], [true]]);
+});
