@@ -51,13 +51,30 @@ export async function takeProbe(sql: Sql, tenant: string, tool: string): Promise
   await sql`update breakers set probe_at = next_probe(since) where tenant = ${tenant} and tool = ${tool}`;
 }
 
-/** The sum of the calls that stand in a line before this place, or of all for a call that has no place yet. */
-export async function amountAhead(sql: Sql, line: string, key = '', except: string[] = []): Promise<string> {
-  const rows = await sql<{ value: string }>`
-    with own as (select coalesce((select held_at from calls where key = ${key}), 'infinity') as place)
-    select coalesce(sum((amount ->> 'value')::numeric), 0) as value from calls
-    where line = ${line} and status is null and key <> all(${except}) and held_at <= (select place from own)
-      and (held_at, key) < ((select place from own), ${key})`;
+/** So many of a line are always summed, so that a call in a short line is told all that is ahead of it. */
+const SUMMED_IN_FULL = 100;
+
+/**
+ * The sum of the calls that stand in a line before the call `key`, or of all for a call that has no place yet. A long line
+ * is summed only until that exceeds `room`, since a run would otherwise read all of it for each of its groups.
+ */
+export async function amountAhead(
+  sql: Sql,
+  line: string,
+  { key = '', except = [], room }: { key?: string; except?: string[]; room?: string } = {},
+): Promise<string> {
+  const rows = await sql<{ value: string }>`-- replan
+    with own as (select coalesce((select held_at from calls where key = ${key}), 'infinity') as place),
+    ahead as not materialized (
+      select row_number() over front as place, sum((amount ->> 'value')::numeric) over front as total from calls
+      where line = ${line} and status is null and key <> all(${except}) and held_at <= (select place from own)
+        and (held_at, key) < ((select place from own), ${key})
+      window front as (order by held_at rows unbounded preceding)
+    )
+    select coalesce(
+      (select total from ahead where place >= ${SUMMED_IN_FULL} and total > ${room}::numeric limit 1),
+      (select max(total) from ahead), 0
+    ) as value`;
   return only(rows).value;
 }
 
@@ -87,18 +104,24 @@ export function takeFromLine(
   { first, upTo, asleepMs = 0 }: Waking,
   count: number,
 ): Promise<{ taskId: string; key: string }[]> {
-  return sql`
+  return sql`-- replan
+    with sleepers as (
+      select key, held_at from calls
+      where line = ${line} and status is null and (woken_at is null or woken_at < now() - interval '5 min')
+        and delayed_at <= now() - ${asleepMs} * interval '1 ms'
+      order by held_at limit ${count}
+    ), standing as (
+      select key, row_number() over front as place, sum((amount ->> 'value')::numeric) over front as total
+      from calls where line = ${line} and status is null and held_at <= (select max(held_at) from sleepers)
+      window front as (order by held_at, key)
+    )
     update calls set woken_at = now() where key in (
       select key from calls
-      where (woken_at is null or woken_at < now() - interval '5 min') and line = ${line}
-        and delayed_at <= now() - ${asleepMs} * interval '1 ms' and key in (
-          select key from (
-            select key, row_number() over front as place, sum((amount ->> 'value')::numeric) over front as total
-            from calls where line = ${line} and status is null window front as (order by held_at, key)
-          ) as standing
-          where coalesce(place <= ${first}::int, true) and coalesce(total <= ${upTo}::numeric, true)
-        )
-      order by held_at limit ${count} for no key update skip locked
+      where (woken_at is null or woken_at < now() - interval '5 min') and line = ${line} and key = any(array(
+        select key from standing where coalesce(place <= ${first}::int, true) and coalesce(total <= ${upTo}::numeric, true)
+        intersect select key from sleepers
+      ))
+      order by held_at for no key update skip locked
     ) returning task_id, key`;
 }
 

@@ -52,7 +52,7 @@ export function excessesOf(candidate: Candidate<Sending>, earlier: Earlier): Exc
     const used = spent + reserved + sumOf(earlier.claimed, candidate, usage);
     const ahead = limit.whenExceeded === 'wait' ? usage.ahead + sumOf(earlier.held, candidate, usage) : 0n;
     if ((early ? own : used + ahead + own) <= max) return [];
-    const queued = ahead > 0n ? `, and ${money(ahead)} waits ahead of it` : '';
+    const queued = ahead > 0n ? `, and at least ${money(ahead)} waits ahead of it` : '';
     const message = `${money(own)} would exceed ${describeLimit(limit)}: ${money(used)} is already used${queued}.`;
     return { limit, line, message, byDoubts: spent + own <= max };
   });

@@ -26,6 +26,8 @@ import type { Verdict } from './verdict.js';
  */
 const LONGEST_SLEEP_MS = 30 * 24 * 3_600_000;
 
+const placeOf = ({ call }: CallRows): number => call.heldAt?.getTime() ?? Number.MAX_SAFE_INTEGER;
+
 const isAsking = ({ requests }: CallRows): boolean => requests.at(-1)?.outcome === null;
 
 /** The wish was made before the lock. Since then a rejection, a stop or another attempt may have come. */
@@ -144,6 +146,8 @@ export async function passGate(sql: Sql, services: Services, list: Passing[]): P
     return rows && stillStands(wish, dispatch, rows) ? { ...rows, now, wish } : [];
   });
   if (entries.length === 0) return [];
+  // A verdict sees only the calls before it in the list, so those that have been held go first, in the order of their line.
+  entries.sort((a, b) => placeOf(a) - placeOf(b));
 
   const snapshot = await loadSnapshot(sql, services, entries, { lock: true });
   const verdicts = decide(snapshot);

@@ -2,7 +2,7 @@
 
 import type { Approver, Approvers } from '../../auth/quorum.js';
 import type { MandateEnding } from '../../protocol/mandate.js';
-import { toMinor } from '../../protocol/money.js';
+import { fromMinor, toMinor } from '../../protocol/money.js';
 import { type Limit, limitsOn } from '../../protocol/money-limits.js';
 import { caselessKey } from '../../protocol/names.js';
 import { type Particulars, particularsOf } from '../../protocol/particulars.js';
@@ -186,13 +186,15 @@ export async function loadSnapshot(
     // A review leaves each call in its line. Summing what is ahead of each would take quadratic time.
     const assumed = !lock && call.line === name ? limit.max.value : '0';
     const place = call.heldAt ? call.key : '';
-    const [usages, value] = await Promise.all([
-      shared([tenant, limits.indexOf(limit)], () => usagesOf(sql, limit, tenant, owners)),
-      lock && limit.whenExceeded === 'wait'
-        ? shared([line, place], () => amountAhead(sql, name, place, listed))
-        : assumed,
-    ]);
-    return { ...(usages[index] as Usage), limit, line, ahead: toMinor({ ...limit.max, value }) };
+    const usages = await shared([tenant, limits.indexOf(limit)], () => usagesOf(sql, limit, tenant, owners));
+    const usage = usages[index] as Usage;
+    const readAhead = (): Promise<string> => {
+      const left = toMinor(limit.max) - usage.spent - usage.reserved;
+      const room = fromMinor(left > 0n ? left : 0n, limit.max.currency).value;
+      return amountAhead(sql, name, { key: place, except: listed, room });
+    };
+    const value = lock && limit.whenExceeded === 'wait' ? await shared([line, place], readAhead) : assumed;
+    return { ...usage, limit, line, ahead: toMinor({ ...limit.max, value }) };
   }
 
   async function mandatesFor(entry: Entry, { account = '' }: Particulars): Promise<MandateUsage[]> {

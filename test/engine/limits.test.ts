@@ -1,6 +1,10 @@
 import { outcome } from 'countersign';
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { prepare } from '../../engine/calls/run.js';
+import { claimAndSend } from '../../engine/calls/send.js';
+import { loadCallRows } from '../../store/call-rows.js';
 import { endTerminated } from '../../store/ending.js';
+import { amountAhead, takeFromLine } from '../../store/holds.js';
 import { usageOf } from '../../store/spending.js';
 import { eventually } from '../support/stack.js';
 import { cfo, first, lost, noting, openWorkbench, payTool } from './workbench.js';
@@ -73,6 +77,37 @@ describe('a limit', () => {
       hold: 'limit',
       detail: expect.stringContaining('200.00 EUR waits ahead'),
     });
+  });
+
+  async function sendTogether({ services }, calls) {
+    const group = calls.map(async ({ taskId, key }) => {
+      const rows = await loadCallRows(sql, taskId, key);
+      return prepare({ ...rows, services, dispatchedAt: rows.now, tool: services.catalog.get('pay') });
+    });
+    await claimAndSend(services, await Promise.all(group));
+  }
+
+  test('that waits lets no call overtake one in its own group that has waited longer', async () => {
+    const worker = await ungated({}, waiting);
+    await worker.start({ id: 'A', eur: '200' }, { tenant });
+    const held = await worker.start({ id: 'B', eur: '200' }, { tenant });
+    await pass('25 h');
+    await sendTogether(worker, [await worker.propose({ id: 'C' }, { tenant }), held]);
+    expect(bank).toEqual(['A', 'B']);
+  });
+
+  test('that waits reads a long line only as far as the answer needs', async () => {
+    const worker = await ungated({}, waiting);
+    await worker.start({ id: 'A', eur: '250' }, { tenant });
+    const calls = await Promise.all(
+      Array.from({ length: 110 }, (_, id) => worker.propose({ id: `${id}`, eur: '1' }, { tenant })),
+    );
+    await sendTogether(worker, calls);
+    const [{ line }] = await sql`select line from calls where key = ${calls[0].key}`;
+    const sums = await Promise.all(['0', '104', '250', undefined].map((room) => amountAhead(sql, line, { room })));
+    expect(sums.map(Number)).toEqual([100, 105, 110, 110]);
+    const wake = async () => (await takeFromLine(sql, line, { upTo: '5' }, 3)).length;
+    expect([await wake(), await wake(), await wake()]).toEqual([3, 2, 0]);
   });
 
   test('refuses what could never fit, unless a policy may allow it', async () => {
