@@ -13,7 +13,7 @@ export type Refusal = RunReport['refused'][number];
 export const runCall = z.strictObject({
   tool: z.string(),
   args: z.unknown().optional(),
-  id: z.string('a direct call needs one'),
+  id: z.string('a direct call needs one, as text in quotes'),
 });
 
 export type CheckedCall = z.output<typeof runCall> & { line: number; work: Work };

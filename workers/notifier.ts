@@ -43,6 +43,12 @@ function namesIn(event: TaskEvent): object {
   };
 }
 
+/** A batch's approvals get one warning between them, so that a run does not bury the rest of the log. */
+function isWorthWarning(event: TaskEvent): boolean {
+  if (event.type === 'batch.ready') return event.counts.asking > 0;
+  return needsPerson(event) && !('batched' in event);
+}
+
 function noticeFor(hook: Hook, event: TaskEvent): Notice | [] {
   if ('notify' in hook)
     return hook.notify.wants?.(event) === false ? [] : { hook: hook.name, event, afterMs: 0, withinMs: 0 };
@@ -63,7 +69,7 @@ export async function handOutEvents({ database, hooks, log }: Services, stopping
       for (const event of events) {
         if (event.type === 'effect.contradicted')
           log.error(namesIn(event), "An effect's records contradict each other.");
-        if (hooks.length === 0 && needsPerson(event))
+        if (hooks.length === 0 && isWorthWarning(event))
           log.warn(namesIn(event), 'An event needs a person, and the config has no `notify` to tell one.');
       }
       return events.length === MOVED_AT_ONCE;

@@ -31,7 +31,7 @@ const agentLine = z.strictObject({
 
 /** Not a union, whose error would not name the field that is wrong. */
 const taskLine = z.looseObject({}).transform((line, context) => {
-  const { data, error } = ('tool' in line ? runCall : agentLine).safeParse(line);
+  const { data, error } = ('tool' in line || 'args' in line ? runCall : agentLine).safeParse(line);
   for (const { path, message } of error?.issues ?? []) context.addIssue({ code: 'custom', path, message });
   return data ?? z.NEVER;
 });

@@ -20,7 +20,11 @@ function failureLines({ taskId, status, error }: Task): string[] {
 async function awaitAll(service: Service, { batch, tasks }: RunReport, say: (doing: string) => void): Promise<Task[]> {
   const last = tasks.at(-1)?.taskId ?? '';
   const tenant = tenantOf(last);
-  const count = async (): Promise<void> => say(countsLine(await service.call('getBatch', { id: batch, tenant })));
+  async function count(): Promise<void> {
+    const { counts } = await service.call('getBatch', { id: batch, tenant });
+    // A narrow terminal cuts the line, so how far the run has come stands first.
+    say(`${counts.completed + counts.failed + counts.cancelled + counts.refused} ended of ${countsLine({ counts })}`);
+  }
   // A larger batch is counted more seldom.
   const counting = showsProgress() ? setInterval(() => count().catch(() => {}), 2000 + tasks.length / 5) : undefined;
   try {

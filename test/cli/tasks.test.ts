@@ -139,6 +139,7 @@ describe.concurrent('a file of tasks', () => {
   test.for([
     [line('b', { id: 'x' }), 'the ID "x" is on line 1 too'],
     [line('b', { inptu: 1 }), 'inptu'],
+    ['{"Tool":"pay","args":{},"id":"y"}', '"tool": '],
     [line(' '), 'The goal must be text'],
     ['{"agent":"echo","goal":"b","input":9007199254740993}', 'would be rounded'],
   ])('is refused whole for %s', async ([bad, cause]) => {

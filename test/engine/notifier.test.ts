@@ -1,6 +1,7 @@
 import { outcome, webhook } from 'countersign';
 import { beforeEach, expect, test } from 'vitest';
 import { examineConfig } from '../../cli/doctor/config.js';
+import { announceBatches } from '../../store/batches.js';
 import { publishAll } from '../../store/events.js';
 import { deliverEvents, handOutEvents, reviewHooks } from '../../workers/notifier.js';
 import { folderWith } from '../support/cli.js';
@@ -55,6 +56,16 @@ test('with no notify hook, the events that need a person are logged, and the goo
     { event: 'freeze.set', freezeId },
   ]);
   expect(JSON.stringify(warnings)).not.toContain('Nordwind');
+});
+
+test("with no notify hook, a batch's approvals are logged once", async () => {
+  const { services, start } = await deploy({ tools: [payTool([])] });
+  for (const id of 'AB') await start({ id }, { batch: 'april' });
+  await pass('1 min');
+  await announceBatches(services.database, 10);
+  const warnings = [];
+  await handOutEvents({ ...services, log: { warn: (fields) => warnings.push(fields) } }, signal);
+  expect(warnings).toMatchObject([{ event: 'batch.ready', batch: 'april' }]);
 });
 
 test('events about a payment carry its payee, amount and batch', async () => {
