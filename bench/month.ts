@@ -1,4 +1,4 @@
-// Prints its table of docs/measurements.md. Usage, after a build: npx tsx bench/month.ts
+// Prints its table of bench/README.md. Usage, after a build: npx tsx bench/month.ts
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';

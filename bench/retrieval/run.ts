@@ -1,4 +1,4 @@
-// Prints its tables of docs/measurements.md. Usage: npm start -- DATA_FOLDER [MODEL]
+// Prints its tables of bench/README.md. Usage: npm start -- DATA_FOLDER [MODEL]
 import { cpus } from 'node:os';
 import { resolve } from 'node:path';
 import { localEmbedder } from '../../tool-registry/retrieval/local-embedder.js';

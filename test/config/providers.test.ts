@@ -7,7 +7,7 @@ import { afterAll, expect, test } from 'vitest';
 import { createTokenVerifier, tenantIn } from '../../auth/identity.js';
 import { checkIdentity } from '../../config/people.js';
 
-const [, printed] = /export const recipes = (.*?) satisfies/s.exec(readFileSync('docs/identity.md', 'utf8'));
+const [, printed] = /export const recipes = (.*?) satisfies/s.exec(readFileSync('docs/security.md', 'utf8'));
 const recipes = runInThisContext(`(${printed})`);
 
 const { publicKey, privateKey } = await generateKeyPair('RS256');

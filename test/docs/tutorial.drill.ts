@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { createDatabase } from '../../store/schema.js';
-import { CLI, folderWith, startCli } from '../support/cli.js';
+import { openPhone } from '../inbox/browser.js';
+import { CLI, cli, folderWith, startCli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
 const page = readFileSync('docs/tutorial.md', 'utf8');
@@ -13,7 +14,18 @@ const files = [...page.matchAll(/^```ts\n(\/\/ (\S+)\n.*?)^```/gms)].map(([, cod
 const [install, serve, ...steps] = [...page.matchAll(/^```sh\n([^`]*)```(?:\n\n```text\n([^`]*)```)?/gm)].map(
   ([, commands, shown]) => ({ commands, shown }),
 );
-const { stack } = await sharedStack();
+const [{ stack }, phone] = await Promise.all([sharedStack(), openPhone()]);
+
+/** Presses the buttons that the page names in bold. */
+async function signInInbox(url) {
+  const [section] = /Sign in the inbox\n.*?^## /ms.exec(page);
+  const [signIn, ...buttons] = [...section.matchAll(/\*\*(.+?)\*\*/g)].map(([, name]) => name);
+  await phone.page.goto(url);
+  await phone.press(signIn);
+  await phone.page.getByRole('link', { name: /2,400\.00/ }).click();
+  await phone.see(/outside the mandate dev\/paper/);
+  for (const name of buttons) await phone.press(name);
+}
 
 /** Lines may be left out of what the page shows, and `…` stands for any part of one. */
 function patternOf(shown) {
@@ -21,7 +33,7 @@ function patternOf(shown) {
   return new RegExp(escaped.replace(/ +/g, ' +').replaceAll('…', '.*').replace(/\n+/g, '[^]*'));
 }
 
-test('the tutorial leads to one signed, settled payment', async () => {
+test('the tutorial pays three invoices once each: signed in the CLI, under a mandate, and signed in the inbox', async () => {
   // The built CLI stands in for the install, and gives a config its own copy of the library.
   expect([install.commands, serve.commands]).toEqual([expect.stringContaining('npm install'), 'npx countersign dev\n']);
   const cwd = folderWith({ 'package.json': '{"type":"commonjs"}', ...Object.fromEntries(files) });
@@ -40,9 +52,17 @@ test('the tutorial leads to one signed, settled payment', async () => {
       return true;
     };
     // A reader is slower than the worker, so the test looks again where a step only looks.
-    await (/^npx countersign (status|effects)/.test(commands) ? eventually(follow) : follow());
+    await (/^npx countersign (status|effects|reconcile)/.test(commands) ? eventually(follow) : follow());
+    // A reader also gives the worker time to open a request.
+    const [, asking] = /^(dev\/(?:paper|large)) {2}…/.exec(shown) ?? [];
+    if (asking) await eventually(async () => (await cli(['show', `${asking}#1`], { cwd })).code === 0);
+    if (asking === 'dev/large') await signInInbox(/^Inbox +(\S+)/m.exec(dev.stdout)[1]);
   }
-  expect(readFileSync(join(cwd, 'statement.csv'), 'utf8').match(/1250\.00/g)).toHaveLength(1);
+  expect(readFileSync(join(cwd, 'statement.csv'), 'utf8').match(/-\d+\.00/g)).toEqual([
+    '-1250.00',
+    '-300.00',
+    '-2400.00',
+  ]);
   dev.child.kill('SIGINT');
   expect((await dev.ended).code).toBe(0);
 });

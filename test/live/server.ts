@@ -2,7 +2,7 @@ import { openAICompatible } from '../../models/openai-compatible.js';
 
 export function setting(name: string): string {
   const value = process.env[name];
-  if (!value) throw new Error(`Set ${name}. See "Test a model" in docs/models.md.`);
+  if (!value) throw new Error(`Set ${name}. See "A small model" in bench/README.md.`);
   return value;
 }
 

@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 
 const pages = [
   ...readdirSync('.'),
+  'bench/README.md',
   ...readdirSync('docs').map((name) => `docs/${name}`),
   ...readdirSync('examples').map((name) => `examples/${name}/README.md`),
 ].filter((name) => name.endsWith('.md') && existsSync(name));
