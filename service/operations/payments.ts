@@ -16,6 +16,7 @@ const payment = z.object({
   taskId: z.string(),
   batch: orNull,
   businessKey: orNull,
+  businessKeys: z.array(z.string()).nullish().describe('Set only where there are several.'),
   payee: orNull,
   account: orNull,
   amount: shapes.money.nullable(),

@@ -6,7 +6,7 @@ import { createAnthropic } from '@ai-sdk/anthropic';
 import { createOpenAI } from '@ai-sdk/openai';
 import { ask } from '../../models/ask.js';
 import { openAICompatible } from '../../models/openai-compatible.js';
-import type { LanguageModel, PastTurn, Question, Reply } from '../../models/types.js';
+import type { LanguageModel, ModelRequest, PastTurn, Reply } from '../../models/types.js';
 import { checkChat, checkMessages, checkResponses, signatureFor } from './provider-rules.js';
 
 /** What the server says next, in no provider's format. */
@@ -116,7 +116,7 @@ export const models = {
   compatible: openAICompatible({ ...connection, model: 'local' }),
 } satisfies Record<string, LanguageModel>;
 
-export function exchange(model: LanguageModel, question: Partial<Question>, next: Script = { text: 'Done.' }) {
+export function exchange(model: LanguageModel, question: Partial<ModelRequest>, next: Script = { text: 'Done.' }) {
   script = next;
   const signal = new AbortController().signal;
   return ask(model, { instructions: 'You are a clerk.', opening: 'Pay.', turns: [], tools: [], signal, ...question });
