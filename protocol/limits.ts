@@ -71,6 +71,8 @@ export const limits = {
   mcpWaitMs: 25_000,
   /** How long a repeat of a call with no ID gets the same task, after the call was paid or rejected. */
   repeatWithinMs: 24 * 3_600_000,
+  /** A repeat may give or leave out so many of a tool's top-level defaults. Each doubles the spellings to look up. */
+  repeatDefaults: 6,
   /** Each `serve` process counts its own waits and its own callers' rates. */
   openWaits: 5000,
   openWaitsPerCaller: 500,

@@ -176,9 +176,12 @@ export async function submitOrJoin(
   context: Context,
   caller: Caller,
   work: Work,
+  alike: string[],
 ): Promise<TaskStatus & { joined: boolean }> {
   const submission = await submissionOf(context, caller, crypto.randomUUID(), work);
-  const earlier = await addUnlessRepeat(context.database, submission);
+  const earlier = await addUnlessRepeat(context.database, submission, alike);
   if (!earlier) await startOrWithdraw(context, submission, work);
+  const first = earlier && (await findTaskOrSubmission(context.database.sql, earlier));
+  if (first) await restartLost(context, [first]);
   return { ...(await onceAdmitted(context, caller, earlier ?? submission.id)), joined: earlier !== undefined };
 }

@@ -58,21 +58,28 @@ export async function addSubmissions(sql: Sql, submissions: NewSubmission[]): Pr
  * Adds a direct call under a new ID, unless it repeats a task of its caller's, whose ID is then returned. Such a task
  * may still act, is in doubt, or was paid or rejected lately. A payment that the bank sent back is owed again, and the
  * gate asks people about it. One that people have undone still counts, or a late retry could make it again unsigned.
+ * A parent counts by its children's calls, since a new parent would make them again. `alike` has the fingerprints of
+ * every spelling of the call.
  */
-export function addUnlessRepeat(database: Database, submission: NewSubmission): Promise<string | undefined> {
-  const { tenant, subject, fingerprint } = submission;
+export function addUnlessRepeat(
+  database: Database,
+  submission: NewSubmission,
+  alike: string[],
+): Promise<string | undefined> {
+  const { tenant, subject } = submission;
+  const [lowest] = alike.toSorted();
   return database.transaction(async (sql) => {
-    const locking = sql`select pg_advisory_xact_lock(hashtextextended(${`repeat ${tenant} ${subject} ${fingerprint}`}, 0))`;
+    const locking = sql`select pg_advisory_xact_lock(hashtextextended(${`repeat ${tenant} ${subject} ${lowest}`}, 0))`;
     // One statement reads both tables, so that a task is not missed while admission moves it.
     const finding = sql<{ id: string }>`
       select task_id as id, created_at from submissions
-      where fingerprint = ${fingerprint} and tenant = ${tenant} and subject = ${subject} and error is null and stop is null
+      where fingerprint = any(${alike}) and tenant = ${tenant} and subject = ${subject} and error is null and stop is null
       union all
       select id, created_at from tasks
-      where fingerprint = ${fingerprint} and tenant = ${tenant} and subject = ${subject} and agent like 'call:%'
+      where fingerprint = any(${alike}) and tenant = ${tenant} and subject = ${subject} and agent like 'call:%'
         and (state = 'running' and stop is null or exists (
           select from calls left join effects on effects.key = coalesce(replays, calls.key)
-          where calls.task_id = tasks.id and (effects.state in ('in_flight', 'unknown')
+          where calls.task_id = any(tasks.id || array(select id from tasks as child where parent = tasks.id)) and (effects.state in ('in_flight', 'unknown')
             or coalesce(settled_at, ended_at, now()) > now() - ${limits.repeatWithinMs} * interval '1 ms' and (status = 'rejected'
               or effects.state = 'applied' or effects.state = 'released' and settlement is distinct from 'returned'))))
       order by created_at desc limit 1`;

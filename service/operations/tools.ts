@@ -1,9 +1,13 @@
 // The tools that can be called with no model, for callers who learn of them here and keep no IDs.
 import { z } from 'zod';
 import { CountersignError } from '../../protocol/errors.js';
+import { canonicalJson } from '../../protocol/hash.js';
+import { isObject, type Json, type JsonObject } from '../../protocol/json.js';
+import { limits } from '../../protocol/limits.js';
+import { objectOf } from '../../protocol/schema.js';
 import * as shapes from '../../protocol/shapes.js';
 import { excerpt } from '../../protocol/text.js';
-import { checkWork, directWork } from '../../protocol/work.js';
+import { checkWork, directWork, fingerprintOf } from '../../protocol/work.js';
 import { type PublishedTool, publishedTools } from '../../store/configs.js';
 import { type Caller, Denied } from '../caller.js';
 import { invalid, operation } from '../operation.js';
@@ -12,6 +16,23 @@ import { directCall } from './tasks.js';
 
 const mayCall = ({ scopes }: Caller, tool: PublishedTool): boolean =>
   tool.scopes.every((scope) => scopes?.includes(scope) ?? true);
+
+/**
+ * A model that asks again may spell out a default that it had left out, or the reverse. These spellings only find the
+ * earlier task. A new one gets the arguments as they were sent, since a worker may compute another default.
+ */
+function spellingsOf(args: Json, schema: JsonObject): Json[] {
+  if (!isObject(args)) return [args];
+  const defaults = Object.entries(objectOf(schema.properties)).flatMap(([name, property]) => {
+    const value = objectOf(property).default;
+    if (value === undefined) return [];
+    return !Object.hasOwn(args, name) || canonicalJson(args[name]) === canonicalJson(value) ? { name, value } : [];
+  });
+  let spellings = [args];
+  for (const { name, value } of defaults.slice(0, limits.repeatDefaults))
+    spellings = spellings.flatMap(({ [name]: _, ...rest }) => [rest, { ...rest, [name]: value }]);
+  return spellings;
+}
 
 export const TOOL_OPERATIONS = {
   listTools: operation({
@@ -59,7 +80,8 @@ export const TOOL_OPERATIONS = {
       }
       if (tool.repeatable)
         throw invalid(`The tool ${tool.name} is repeatable, so only an "id" can tell a retry from a new call.`);
-      return submitOrJoin(context, caller, work);
+      const alike = spellingsOf(work.input ?? null, tool.input).map((input) => fingerprintOf({ ...work, input }));
+      return submitOrJoin(context, caller, work, alike);
     },
   }),
 };

@@ -1,6 +1,6 @@
 // Which task a call with no ID joins.
 import { randomUUID } from 'node:crypto';
-import { outcome } from 'countersign';
+import { defineTool, outcome, z } from 'countersign';
 import { afterAll, expect, test } from 'vitest';
 import { endOneCall, planWork, recordOneCalls } from '../../engine/tasks/one-call.js';
 import { CountersignError } from '../../protocol/errors.js';
@@ -8,7 +8,8 @@ import { directWork } from '../../protocol/work.js';
 import { openDatabase } from '../../store/database.js';
 import { endTerminated } from '../../store/ending.js';
 import { removeSubmission } from '../../store/submissions.js';
-import { addTask } from '../../store/tasks.js';
+import { markLost } from '../../store/sweeping.js';
+import { addTask, findTask } from '../../store/tasks.js';
 import { lost, openWorkbench, payTool, second } from '../engine/workbench.js';
 import { caller, serviceOn } from './callers.js';
 
@@ -25,6 +26,14 @@ const worker = await deploy({
     direct('decline', { run: () => outcome.failed('The account is closed.') }),
     direct('bounce', { run: () => outcome.accepted({}), settlement: { check: () => outcome.returned('Closed.') } }),
     direct('tip', { businessKey: undefined, repeatable: true }),
+    defineTool({
+      name: 'split',
+      description: 'Tip through a child.',
+      effect: 'read',
+      direct: true,
+      input: z.object({ id: z.string() }),
+      run: (args) => outcome.delegate([{ id: 'a', tool: 'tip', args }]),
+    }),
   ],
 });
 const clerk = caller('clerk');
@@ -84,6 +93,44 @@ test('only the same caller, tool and arguments join, in any order of keys', asyn
     await idOf(clerk, { args: { id, eur: '100.01' } }),
   ];
   expect(new Set([taskId, ...others]).size).toBe(5);
+});
+
+test('a default may be spelled out or left out, also when both arrive at once', async () => {
+  const [spelled, bare] = [await open(), await open({ tool: 'pay', args: { id: randomUUID() } })];
+  const respelled = ({ taskId, asked }, more) => ({
+    taskId,
+    asked: { ...asked, args: { id: asked.args.id, ...more } },
+  });
+  expect(await joins(respelled(spelled))).toBe(true);
+  expect(await joins(respelled(bare, { eur: '100.00' }))).toBe(true);
+  expect(await joins(respelled(bare, { eur: '100.01' }))).toBe(false);
+
+  const id = randomUUID();
+  const answers = await Promise.all(
+    Array.from({ length: 16 }, (_, index) =>
+      door(clerk, 'callTool', { tool: 'pay', args: index % 2 ? { id } : { id, eur: '100.00' } }),
+    ),
+  );
+  expect(answers.filter(({ joined }) => !joined)).toHaveLength(1);
+});
+
+test.for(['approve', 'reject'])('a parent is joined for 24 hours after its child got %s', async (verdict) => {
+  const parent = await open({ tool: 'split', args: { id: randomUUID() } });
+  const [child] = await sql`select task_id, key from calls where task_id = ${`${parent.taskId}/child:a`}`;
+  await worker.sign({ ...child, ...(await worker.run(child)) }, verdict);
+  await end(child);
+  await end(parent);
+  expect(await door(clerk, 'callTool', parent.asked)).toMatchObject({ taskId: parent.taskId, status: 'completed' });
+  await pass('25 h');
+  expect(await joins(parent)).toBe(false);
+});
+
+test('a repeat starts the workflow again that Temporal has lost', async () => {
+  const { taskId, asked } = await open();
+  await markLost(database, [taskId], true);
+  const temporal = { options: {}, workflow: { start: async () => ({}) } };
+  await serviceOn(database, (work) => work(temporal))(clerk, 'callTool', asked);
+  expect((await findTask(sql, taskId)).lostAt).toBeNull();
 });
 
 test('a paid or a rejected task is joined for 24 hours from its answer, and an open one at any age', async () => {
