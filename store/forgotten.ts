@@ -25,11 +25,12 @@ async function enterForgottenTask(
   const error = stop.code === 'cancelled' ? undefined : { code: stop.code, message: stop.message };
   const created = await sql<{ id: string }>`
     insert into tasks (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, scheduled_at, state,
-      stop, error, created_at, ended_at, undoes, parent, batch)
+      stop, error, created_at, ended_at, undoes, parent, is_parent, batch)
     select ${taskId}, ${task.tenant}, ${task.subject}, ${json(watched?.scopes ?? [])}, began, ${task.agent}, '""',
       ${json(watched?.input ?? null)}, ${task.fingerprint}, ${watched?.scheduledAt}, ${error ? 'failed' : 'cancelled'},
       ${json(stop)}, ${json(error)}, began, now(), (select key from effects where key = ${task.undoes}),
-      ${task.parent}, (select batch from submissions where task_id = ${taskId})
+      ${task.parent}, exists (select from tasks where parent = ${taskId}),
+      (select batch from submissions where task_id = ${taskId})
     from coalesce(${sentAt}, now()) as began
     on conflict do nothing returning id`;
   if (created.length > 0 && task.parent) await sql`update tasks set is_parent = true where id = ${task.parent}`;

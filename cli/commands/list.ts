@@ -13,9 +13,9 @@ const PAYEE_CHARS = 28;
 async function list({ limit, ...filter }: TaskFilter & { limit: number }): Promise<void> {
   const found = await withService((service) => listTasks(service, filter, limit + 1));
   const tasks = found.slice(0, limit);
-  const rows = tasks.map(({ taskId, status, amount, payee, waitingFor, agent, batch, startedAt }) => [
+  const rows = tasks.map(({ taskId, status, notDone, amount, payee, waitingFor, agent, batch, startedAt }) => [
     taskId,
-    status,
+    notDone ? `${status}, NOT DONE` : status,
     waitsInBrief(waitingFor) || null,
     moneyText(amount),
     payee && excerpt(payee, PAYEE_CHARS),

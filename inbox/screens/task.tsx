@@ -98,13 +98,15 @@ function Children({ taskId, total }: { taskId: string; total: string }): JSX.Ele
       <Await loaded={loaded}>
         {({ items }) => (
           <List items={items.toSorted((a, b) => Number(b.status === 'waiting') - Number(a.status === 'waiting'))}>
-            {({ taskId: id, payee, amount, status, waitingFor }) => (
+            {({ taskId: id, payee, amount, status, notDone, waitingFor }) => (
               <Row
                 title={visible(payee ?? split(id).id)}
                 amount={amount ? money(amount) : undefined}
                 to={{ name: 'request', id: waitingFor?.[0]?.requestId ?? id }}
               >
-                <Tag tone={status === 'failed' ? 'bad' : 'plain'}>{progressOf({ status, waitingFor })}</Tag>
+                <Tag tone={notDone || status === 'failed' ? 'bad' : 'plain'}>
+                  {notDone ? 'Not done' : progressOf({ status, waitingFor })}
+                </Tag>
               </Row>
             )}
           </List>

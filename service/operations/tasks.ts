@@ -4,7 +4,7 @@ import type { StoredReply } from '../../models/transcript.js';
 import { checkLabel } from '../../protocol/ids.js';
 import { fromMinor, type Money, toMinor } from '../../protocol/money.js';
 import * as shapes from '../../protocol/shapes.js';
-import { CANCELLED, NO_USAGE } from '../../protocol/task.js';
+import { CANCELLED, NO_USAGE, notDone } from '../../protocol/task.js';
 import { workOf } from '../../protocol/work.js';
 import { isServed } from '../../store/configs.js';
 import { cancel, revoke } from '../../store/ending.js';
@@ -57,6 +57,7 @@ export const taskListing = z.object({
   status: shapes.taskState,
   startedAt: moment,
   lost: z.boolean().optional(),
+  notDone: z.boolean().optional().describe('It has completed, and left a mutating call or a child not done.'),
   amount: shapes.money
     .nullable()
     .describe('What it has paid or may yet pay, or else last asked to. Null in several currencies.'),
@@ -128,6 +129,8 @@ export const TASK_OPERATIONS = {
           startedAt: createdAt,
           ...moneyIn(calls),
           ...(status.waitingFor?.some(({ what }) => what === 'lost') && { lost: true }),
+          ...(status.status === 'completed' &&
+            (notDone(effects).length > 0 || Boolean(status.children?.notDone)) && { notDone: true }),
           ...(query.effects && { effects }),
         })),
       );

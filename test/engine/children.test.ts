@@ -7,12 +7,13 @@ import { advanceUndos, requestUndo } from '../../engine/settlement/undo.js';
 import { finish } from '../../engine/tasks/finish.js';
 import { reservedId } from '../../protocol/ids.js';
 import { limits } from '../../protocol/limits.js';
-import { CANCELLED } from '../../protocol/task.js';
+import { CANCELLED, FORGOTTEN, paidNothing } from '../../protocol/task.js';
 import { readTaskRecord } from '../../store/audit.js';
 import { announceBatches } from '../../store/batches.js';
 import { finishCall } from '../../store/calls.js';
 import { childrenToStart, markStarted } from '../../store/children.js';
 import { cancel, revoke } from '../../store/ending.js';
+import { enterTaskStop } from '../../store/forgotten.js';
 import { prune } from '../../store/pruning.js';
 import { reportStalls } from '../../store/sweeping.js';
 import { findTask, stopTask } from '../../store/tasks.js';
@@ -188,6 +189,8 @@ describe("a child's payment", () => {
     expect(Object.keys(data)).toEqual(['counts', 'notDone', 'done']);
     expect(data.counts).toMatchObject({ tasks: 2, completed: 2, notDone: 1 });
     expect(data.notDone).toMatchObject([{ id: 'rejected', calls: [{ status: 'rejected' }], output: 'Done.' }]);
+    const { items } = await ask('listTasks', { parent: parent.taskId });
+    expect(items.filter(({ notDone }) => notDone)).toMatchObject([{ taskId: call.taskId, status: 'completed' }]);
     expect((await readTaskRecord(database, parent.taskId)).task.children).toContain(call.taskId);
     expect((await readTaskRecord(database, call.taskId)).task.parent).toBe(parent.taskId);
   });
@@ -246,6 +249,20 @@ describe('a parent', () => {
     });
     await Promise.all(begun);
     expect(await childrenOf(call)).toMatchObject([{ stop: { code: 'cancelled' } }]);
+  });
+
+  test('that `recover` enters after its child is not said to have paid nothing', async () => {
+    const parent = {
+      taskId: `acme/${randomUUID()}`,
+      tenant: 'acme',
+      subject: 'clerk',
+      agent: 'puppet',
+      fingerprint: '',
+    };
+    await enterTaskStop(database, { ...parent, taskId: idOf(parent, 'a'), parent: parent.taskId }, FORGOTTEN);
+    await enterTaskStop(database, parent, CANCELLED);
+    const status = await statusOf(parent);
+    expect([status.children?.tasks, paidNothing(status)]).toEqual([1, false]);
   });
 
   test('that is cancelled ends after its children', async () => {
