@@ -60,7 +60,7 @@ export function define(command: Command): void {
         );
         if (requests.length > 0) return;
         const { days } = await service.call('getUpcoming', { tenant: filter.tenant, batch: filter.batch });
-        if (days.length > 0)
+        if (days.some(({ signed }) => Number(signed) > 0))
           note('Some payments need no signature, and wait to be sent. `countersign upcoming` adds them up.');
       });
     });

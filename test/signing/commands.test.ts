@@ -18,10 +18,13 @@ describe('reading', () => {
     await sign(large);
     await eventually(async () => (await client.pending({ tenant: 'inbox' }))[1].signatures.length > 0);
 
-    const [forCfo, text] = await Promise.all([
+    const [forCfo, text, none] = await Promise.all([
       run(['pending', '--tenant', 'inbox', '--role', 'cfo', '--kind', 'approval', '--json']),
       run(['pending', '--tenant', 'inbox']),
+      run(['pending', '--tenant', 'inbox', '--kind', 'loop']),
     ]);
+    expect(none.stdout).toContain('No open requests.');
+    expect(none.stderr).not.toContain('need no signature');
     const { id, kind, taskId, tool, args, preview } = large;
     expect(forCfo.json).toMatchObject([{ id, kind, taskId, tool, args, preview }]);
     expect(await client.pending({ kind: 'loop' })).toEqual([]);
