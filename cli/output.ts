@@ -4,7 +4,7 @@ import { clip, visible } from '../protocol/text.js';
 const PROGRESS_AFTER_MS = 2000;
 const REDRAW_MS = 500;
 
-const writeOut = process.stdout.write.bind(process.stdout);
+let writeOut = process.stdout.write.bind(process.stdout);
 let json = false;
 let printed = false;
 /** Whether a line of progress stands on stderr. */
@@ -13,7 +13,9 @@ let drawn = false;
 export const wantsJson = (): boolean => json;
 
 export function openOutput(asJson: boolean): void {
+  writeOut = process.stdout.write.bind(process.stdout);
   json = asJson;
+  printed = false;
   // A config or a tool that logs must not spoil the one JSON value.
   if (json) process.stdout.write = process.stderr.write.bind(process.stderr);
   // A reader such as `head` may leave early. The command still does its work and cleans up.

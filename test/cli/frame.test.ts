@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import getPort from 'get-port';
 import { describe, expect, test } from 'vitest';
-import { cli, folderWith, startCli } from '../support/cli.js';
+import { cli, cliHere, folderWith, startCli } from '../support/cli.js';
 
 const closed = `127.0.0.1:${await getPort({ host: '127.0.0.1' })}`;
 const away = { TEMPORAL_ADDRESS: closed, DATABASE_URL: `postgres://app:hunter2-hunter2@${closed}/app` };
@@ -22,7 +22,7 @@ describe.concurrent('every command', () => {
     [['run', '--file', 'tasks.jsonl'], '--file needs --batch'],
     [['effects', '--since', '01/02/2026'], 'Expected a duration such as 24h'],
   ])('exits with 2 for %j', async ([args, cause]) => {
-    const { code, json } = await cli(['--json', ...args], { env: away });
+    const { code, json } = await cliHere(['--json', ...args], { env: away });
     expect({ code, json }).toEqual({
       code: 2,
       json: { error: { code: 'usage', message: expect.stringContaining(cause) } },
@@ -64,7 +64,7 @@ describe.concurrent('every command', () => {
 });
 
 test('keys deployment makes a secret, and finds its public key again', async () => {
-  const { secret, publicKey } = (await cli(['keys', '--json', 'deployment'])).json;
-  const again = await cli(['keys', 'deployment', '--public'], { env: { COUNTERSIGN_DEPLOYMENT_KEYS: secret } });
+  const { secret, publicKey } = (await cliHere(['keys', '--json', 'deployment'])).json;
+  const again = await cliHere(['keys', 'deployment', '--public'], { env: { COUNTERSIGN_DEPLOYMENT_KEYS: secret } });
   expect(again.stdout).toBe(`COUNTERSIGN_PUBLIC_KEY=${publicKey}\n`);
 });

@@ -1,7 +1,7 @@
 import { defineAgent, defineTool, outcome, z } from 'countersign';
 import { scriptedModel, testApprover } from 'countersign/testing';
 import { describe, expect, test } from 'vitest';
-import { cli, folderWith, startCli } from '../support/cli.js';
+import { cli, cliHere, folderWith, startCli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
 const { stack, client, requestOf, rows } = await sharedStack();
@@ -40,7 +40,7 @@ await stack.startWorker({
 });
 
 const env = { ...stack.env, COUNTERSIGN_TOKEN: await stack.token() };
-const run = (...args) => cli(args, { env });
+const run = (...args) => cliHere(args, { env });
 const approve = async (request) => client.decide({ request, verdict: 'approve', key: approver.key });
 
 describe.concurrent('one task', () => {
@@ -71,7 +71,7 @@ describe.concurrent('one task', () => {
   });
 
   test('cancel ends a waiting task, and --wait then exits with 1', async () => {
-    const waiting = run('run', 'payer', 'INV-2', '--id', 'two', '--batch', 'to-cancel', '--wait');
+    const waiting = cli(['run', 'payer', 'INV-2', '--id', 'two', '--batch', 'to-cancel', '--wait'], { env });
     await requestOf('acme/two');
     expect((await run('cancel', 'acme/two')).code).toBe(0);
     expect(await waiting).toMatchObject({ code: 1, stdout: expect.stringMatching(/Status +cancelled/) });
@@ -107,7 +107,7 @@ describe.concurrent('one task', () => {
 
   test('with no worker it stays queued, and stderr says so', async () => {
     const idle = { ...env, COUNTERSIGN_TASK_QUEUE: 'idle' };
-    const { code, json, stderr } = await cli(['run', 'echo', 'Go.', '--id', 'idle', '--json'], { env: idle });
+    const { code, json, stderr } = await cliHere(['run', 'echo', 'Go.', '--id', 'idle', '--json'], { env: idle });
     expect({ code, json }).toEqual({ code: 0, json: { taskId: 'acme/idle', status: 'waiting' } });
     expect(stderr).toMatch(/^No worker is answering .* `countersign worker` .* stays queued\.\n$/);
   });
@@ -116,7 +116,7 @@ describe.concurrent('one task', () => {
 describe.concurrent('a file of tasks', () => {
   const line = (goal, more) => JSON.stringify({ agent: 'echo', goal, ...more });
   const runFile = (batch, text, more, ...flags) =>
-    cli(['run', '--file', 'tasks.jsonl', '--batch', batch, '--json', ...flags], {
+    cliHere(['run', '--file', 'tasks.jsonl', '--batch', batch, '--json', ...flags], {
       cwd: folderWith({ 'tasks.jsonl': text }),
       env: { ...env, ...more },
     });

@@ -3,7 +3,7 @@ import { testApprover } from 'countersign/testing';
 import { expect, test } from 'vitest';
 import { createApp } from '../../server/app.js';
 import { OPERATIONS, placesOf } from '../../service/table.js';
-import { cli } from '../support/cli.js';
+import { cliHere } from '../support/cli.js';
 import { ann, ask, openOffice } from './office.js';
 
 const { stack, url, payment, requestOf, client, rows } = await openOffice(() => ({
@@ -93,7 +93,7 @@ test("through the door, the token's subject asks for a release, whatever --by sa
   const request = await startAs(tokens.owner);
   await client.decide({ request, verdict: 'approve', key: ann.key });
   const [{ key }] = (await client.result(request.taskId)).effects;
-  const { json } = await cli(['effects', 'release', key, '--reason', 'It came back.', '--by', 'ben', '--json'], {
+  const { json } = await cliHere(['effects', 'release', key, '--reason', 'It came back.', '--by', 'ben', '--json'], {
     env: { COUNTERSIGN_URL: url, COUNTERSIGN_TOKEN: tokens.operator },
   });
   expect(json).toMatchObject({ key, requestId: null });

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { outcome } from 'countersign';
 import { describe, expect, test } from 'vitest';
 import { fingerprintOf } from '../../protocol/work.js';
-import { cli, folderWith } from '../support/cli.js';
+import { cliHere, folderWith } from '../support/cli.js';
 import { eventually } from '../support/stack.js';
 import { ann, ben, openOffice } from './office.js';
 
@@ -141,7 +141,8 @@ describe.concurrent.each(DOORS)('through $name', ({ client, env }) => {
       'key.pem': ann.key,
       'run.jsonl': [good, bad].map(({ work }) => JSON.stringify(work)).join('\n'),
     });
-    const as = (COUNTERSIGN_TOKEN, ...args) => cli([...args, '--json'], { cwd, env: { ...env, COUNTERSIGN_TOKEN } });
+    const as = (COUNTERSIGN_TOKEN, ...args) =>
+      cliHere([...args, '--json'], { cwd, env: { ...env, COUNTERSIGN_TOKEN } });
     expect((await as(token, 'run', '--file', 'run.jsonl', '--batch', batch)).json.unpaid).toEqual([]);
     await direct.decide({ request: await requestOf(`acme/${bad.id}`), verdict: 'reject', key: ben.key });
     await direct.result(`acme/${bad.id}`);
@@ -179,7 +180,7 @@ test('both ways in show the same request and status, and give a signer the same 
   await direct.decide({ request, verdict: 'approve', key: ann.key });
   const cwd = folderWith({ 'key.pem': ann.key });
   const COUNTERSIGN_TOKEN = await stack.token({ subject: 'ann', scopes: ['countersign:read'] });
-  const review = (env) => cli(['review', '--batch', 'same', '--key', 'key.pem'], { cwd, env });
+  const review = (env) => cliHere(['review', '--batch', 'same', '--key', 'key.pem'], { cwd, env });
   const [local, remote, unscoped] = await Promise.all(
     [stack.env, { COUNTERSIGN_URL: url, COUNTERSIGN_TOKEN }, { COUNTERSIGN_URL: url, COUNTERSIGN_TOKEN: annToken }].map(
       review,
@@ -198,7 +199,7 @@ test('a file counts a task that Temporal had lost, and starts it again', async (
     JSON.stringify(work.input),
     fingerprintOf(work),
   );
-  const { stdout } = await cli(['run', '--file', 'run.jsonl', '--batch', 'lost', '--token', token], {
+  const { stdout } = await cliHere(['run', '--file', 'run.jsonl', '--batch', 'lost', '--token', token], {
     cwd: folderWith({ 'run.jsonl': JSON.stringify(work) }),
     env: { COUNTERSIGN_URL: url },
   });
@@ -210,7 +211,7 @@ test('a command with no route says so, and never falls back on the servers of de
   const cwd = folderWith();
   mkdirSync(join(cwd, '.countersign'));
   writeFileSync(join(cwd, '.countersign', 'settings.env'), `DATABASE_URL=${stack.databaseUrl}`);
-  const { code, json } = await cli(['prune', '--older-than', '30d', '--json'], {
+  const { code, json } = await cliHere(['prune', '--older-than', '30d', '--json'], {
     cwd,
     env: { COUNTERSIGN_URL: url },
   });

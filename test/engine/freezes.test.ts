@@ -4,7 +4,7 @@ import { readPrivateKey } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
 import { lacksOperator, liftFreeze, setFreeze, unfreezingOf } from '../../engine/holds/freezes.js';
 import { coversAnyCall, freezesInForce } from '../../store/freezes.js';
-import { cli, folderWith } from '../support/cli.js';
+import { cliHere, folderWith } from '../support/cli.js';
 import { cfo, first, openWorkbench, payTool } from './workbench.js';
 
 const { url, database, sql, deploy, unfreeze } = await openWorkbench();
@@ -56,16 +56,16 @@ test.each([{ tool: 'pay,refund' }, { tool: '' }, { tenant: '' }, { reason: ' ' }
 
 test('the commands need only the database', async () => {
   const options = { cwd: folderWith({ 'key.pem': first.key }), env: { DATABASE_URL: url } };
-  const { json, stderr } = await cli(
+  const { json, stderr } = await cliHere(
     ['freeze', '--tool', 'p*', '--reason', 'Fraud.', '--by', 'dana', '--json'],
     options,
   );
   const { id } = json;
   expect([stderr, await coversAnyCall(sql, json)]).toEqual([expect.stringContaining('Check the spelling'), false]);
   const call = await worker.start({ id: 'A' });
-  expect((await cli(['freeze', '--list', '--json'], options)).json).toMatchObject([{ id, setBy: 'dana', held: 1 }]);
+  expect((await cliHere(['freeze', '--list', '--json'], options)).json).toMatchObject([{ id, setBy: 'dana', held: 1 }]);
   expect(await coversAnyCall(sql, json)).toBe(true);
-  const { stdout } = await cli(['unfreeze', id, '--key', 'key.pem', '--yes'], options);
+  const { stdout } = await cliHere(['unfreeze', id, '--key', 'key.pem', '--yes'], options);
   expect(stdout).toMatch(/Covers +p\* of every tenant\nCalls held +1,.*\nLifted/);
   expect([(await worker.run(call)).status, bank]).toEqual(['ok', ['A']]);
 });

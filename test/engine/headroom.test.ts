@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { headroomOf, shortfallsOf } from '../../engine/holds/headroom.js';
 import { examineHolds } from '../../service/doctor/holds.js';
-import { cli } from '../support/cli.js';
+import { cliHere } from '../support/cli.js';
 import { lost, openWorkbench, payTool } from './workbench.js';
 
 const { url, sql, deploy, freeze } = await openWorkbench();
@@ -19,7 +19,7 @@ await failing.start({ id: 'B', eur: '300', to: 'Birch' });
 await worker.start({ id: 'C', eur: '450', to: 'Cedar' });
 
 test('limits shows what is spent, reserved, left and held', async () => {
-  const { json } = await cli(['limits', '--tenant', 'acme', '--json'], { env: { DATABASE_URL: url } });
+  const { json } = await cliHere(['limits', '--tenant', 'acme', '--json'], { env: { DATABASE_URL: url } });
   expect(json.map(({ payee, spent, reserved, left, held }) => [payee, spent, reserved, left, held])).toEqual([
     [null, '400.00', '300.00', '300.00', '450.00'],
     ['Alder', '400.00', '0.00', '100.00', '0.00'],

@@ -1,7 +1,7 @@
 import { defineAgent, defineTool, outcome, z } from 'countersign';
 import { scriptedModel, testApprover } from 'countersign/testing';
 import { expect, test } from 'vitest';
-import { cli } from '../support/cli.js';
+import { cliHere } from '../support/cli.js';
 import { sharedStack } from '../support/stack.js';
 
 const { stack, client, forget, rows, start, requestOf } = await sharedStack();
@@ -46,7 +46,7 @@ await stack.startWorker({
 
 const submit = (id, goal = id) => start('clerk', { id, goal, input: { note: 'private' } });
 const decide = async (request, verdict) => client.decide({ request, verdict, key: approver.key });
-const prune = async (age) => (await cli(['prune', '--older-than', age, '--json'], { env: stack.env })).json;
+const prune = async (age) => (await cliHere(['prune', '--older-than', age, '--json'], { env: stack.env })).json;
 const records = () =>
   Promise.all(
     ['effects', 'attempts', 'requests', 'decisions'].map((table) =>

@@ -13,7 +13,7 @@ import { revoke } from '../../store/ending.js';
 import { findSchedules } from '../../store/schedules.js';
 import { addTask } from '../../store/tasks.js';
 import { createLink } from '../../temporal/link.js';
-import { cli } from '../support/cli.js';
+import { cliHere } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
 const { stack, client, service, temporal, rows } = await sharedStack();
@@ -59,7 +59,8 @@ const log = { debug() {}, info() {}, warn() {}, error: (fields) => errors.push(f
 const worker = await stack.startWorker(config, { log });
 
 const token = await stack.token({ scopes: ['books:read'] });
-const schedule = (...args) => cli(['schedule', ...args, '--json'], { env: { ...stack.env, COUNTERSIGN_TOKEN: token } });
+const schedule = (...args) =>
+  cliHere(['schedule', ...args, '--json'], { env: { ...stack.env, COUNTERSIGN_TOKEN: token } });
 // It fires on New Year's Day alone, so the tests say when it fires.
 const create = (name, { token: own = token, ...more } = {}) =>
   service.call('createSchedule', { name, agent: 'clerk', goal: 'look', cron: '0 0 1 1 *', ...more }, { token: own });

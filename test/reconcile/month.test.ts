@@ -19,7 +19,7 @@ import { readTaskRecord } from '../../store/audit.js';
 import { openDatabase } from '../../store/database.js';
 import { listEffects } from '../../store/effect-list.js';
 import { createDatabase, migrate } from '../../store/schema.js';
-import { cli, folderWith } from '../support/cli.js';
+import { cliHere, folderWith } from '../support/cli.js';
 import { camt, entry, transaction } from './files.js';
 
 const url = await createDatabase(inject('servers').databaseUrl, `month_${Date.now()}`);
@@ -119,7 +119,7 @@ test('a payment comes with its account, and with the other effects that have one
 test('--read shows several files with no ledger', async () => {
   const cwd = folderWith({ 'a.xml': camt([entry('200', '')]), 'b.csv': 'Viite;Määrä;Suunta\nx;1,50;C' });
   const flags = ['--columns', 'amount=Määrä,direction=3', '--currency', 'SEK', '--json'];
-  expect(await cli(['reconcile', 'a.xml', 'b.csv', '--read', ...flags], { cwd })).toMatchObject({
+  expect(await cliHere(['reconcile', 'a.xml', 'b.csv', '--read', ...flags], { cwd })).toMatchObject({
     code: 0,
     json: { entries: 2, totals: { EUR: '-200.00', SEK: '1.50' }, balancesAddUp: [null, null], problems: [] },
   });
@@ -133,8 +133,8 @@ test('reconcile takes its period from the file or the options, and exits with 1 
     'march.csv': `reference,amount,currency\n${ref('absent')},10,EUR`,
   });
   const [agreed, differing] = await Promise.all([
-    cli(['reconcile', 'march.xml', '--tenant', 'acme', '--json'], { cwd, env }),
-    cli(['reconcile', 'march.csv', ...inMarch], { cwd, env }),
+    cliHere(['reconcile', 'march.xml', '--tenant', 'acme', '--json'], { cwd, env }),
+    cliHere(['reconcile', 'march.csv', ...inMarch], { cwd, env }),
   ]);
   expect(agreed).toMatchObject({
     code: 0,
@@ -157,7 +157,7 @@ test('the report has each effect of the period, with its people', async () => {
     insert into decisions (task_id, request_id, jws, counted, receipt, subject, verdict)
     select 'acme/february', 'r', '', subject <> 'stranger', '{}', subject, 'approve'
     from unnest(array['treasury', 'stranger', 'cfo']) as subject`;
-  const { stdout } = await cli(['effects', '--csv', '--since', '2026-02-01', '--until', '2026-03-03'], { env });
+  const { stdout } = await cliHere(['effects', '--csv', '--since', '2026-02-01', '--until', '2026-03-03'], { env });
   expect(parse(stdout, { columns: true, bom: true })).toMatchObject([
     {
       reference: ref('february'),
@@ -187,7 +187,8 @@ test.each([
 
 test("a period's folder verifies, and not with a task left out, swapped or added", async () => {
   const cwd = folderWith();
-  const exportMarch = () => cli(['audit', 'export', ...inMarch, '--tenant', 'acme', '--out', 'march'], { cwd, env });
+  const exportMarch = () =>
+    cliHere(['audit', 'export', ...inMarch, '--tenant', 'acme', '--out', 'march'], { cwd, env });
   expect((await exportMarch()).code).toBe(0);
   const files = readdirSync(join(cwd, 'march')).sort();
   expect(files.map((name) => name.split('-')[1] ?? name)).toEqual([
@@ -207,8 +208,8 @@ test("a period's folder verifies, and not with a task left out, swapped or added
   truncateSync(join(changed, files[3]), 900);
   const [again, whole, broken] = await Promise.all([
     exportMarch(),
-    cli(['audit', 'verify', 'march', '--json'], { cwd, env }),
-    cli(['audit', 'verify', 'changed'], { cwd, env }),
+    cliHere(['audit', 'verify', 'march', '--json'], { cwd, env }),
+    cliHere(['audit', 'verify', 'changed'], { cwd, env }),
   ]);
   expect(again).toMatchObject({ code: 1, stderr: expect.stringContaining('not empty') });
   expect(whole.json).toMatchObject({

@@ -11,7 +11,7 @@ import { parseApproverList } from '../../cli/audit/approver-list.js';
 import { readTaskRecord } from '../../store/audit.js';
 import { openDatabase } from '../../store/database.js';
 import { prune } from '../../store/pruning.js';
-import { cli } from '../support/cli.js';
+import { cliHere } from '../support/cli.js';
 import { openDesk, people } from './desk.js';
 
 const { ask, client, cwd, requestOf, run, sign, stack } = await openDesk();
@@ -21,7 +21,7 @@ const publicKey = stack.env.COUNTERSIGN_PUBLIC_KEY;
 const [deploymentKey] = parseDeploymentKeys(stack.env.COUNTERSIGN_DEPLOYMENT_KEYS);
 const open = (contents, keys = [publicKey]) => openAudit(Buffer.from(contents), keys);
 const listOf = (...entries) => parseApproverList(JSON.stringify(entries));
-const verify = (...args) => cli(['audit', 'verify', ...args], { cwd });
+const verify = (...args) => cliHere(['audit', 'verify', ...args], { cwd });
 
 async function exported(out) {
   expect((await run(['audit', 'export', 'acme/big', '--out', out], stack.env)).code).toBe(0);

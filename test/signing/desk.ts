@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { defineAgent, defineTool, outcome, z } from 'countersign';
 import { scriptedModel, testApprover } from 'countersign/testing';
 import { afterAll } from 'vitest';
-import { CLI, cli, folderWith, SHORT_LIVED } from '../support/cli.js';
+import { CLI, cliHere, folderWith, SHORT_LIVED } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
 export const people = {
@@ -125,7 +125,7 @@ export async function openDesk(config = {}) {
     paid,
     ask,
     sign,
-    run: (args, env = {}) => cli(args, place(env)),
+    run: (args, env = {}) => cliHere(args, place(env)),
     atTerminal: (args, env = {}) => atTerminal(args, place(env), terminals),
     /** The open request of a payment that was approved, and that the bank never answered. */
     async lose(id, submission = {}) {

@@ -173,7 +173,7 @@ describe.concurrent('many at once', () => {
     expect(refusals.map(({ code }) => code)).toEqual([1, 1, 1, 2]);
     expect(refusals[0].stdout).toMatch(/stop\/c1 +waiting +pay_invoice 1,250.00 EUR/);
 
-    const { json } = await run([
+    const { code, json } = await run([
       'cancel',
       '--batch',
       'bad',
@@ -184,7 +184,8 @@ describe.concurrent('many at once', () => {
       '--yes',
       '--json',
     ]);
-    await Promise.all(json.tasks.map(client.result));
+    expect({ code, ...json }).toMatchObject({ code: 0, failed: [], tasks: { length: 2 } });
+    await Promise.all(json.tasks.map((task) => client.result(task)));
     expect(await rows("select id, stop ->> 'by' as by from tasks where tenant = 'stop' order by id")).toEqual([
       { id: 'stop/c1', by: 'dana' },
       { id: 'stop/c2', by: 'dana' },

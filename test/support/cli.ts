@@ -2,6 +2,8 @@ import { spawn } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { PassThrough } from 'node:stream';
+import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
@@ -32,17 +34,20 @@ export function folderWith(files = {}) {
   return folder;
 }
 
+function resultOf(args, code, stdout, stderr) {
+  return { code, stdout, stderr, json: args.includes('--json') && stdout ? JSON.parse(stdout) : undefined };
+}
+
 /** Starts the built CLI. `stdout` and `stderr` grow as it runs, and `ended` resolves with what `cli` returns. */
 export function startCli(args, { cwd = folderWith(), env = {}, input = '' } = {}) {
   const child = spawn(process.execPath, [...SHORT_LIVED, CLI, ...args], { cwd, env: { ...inherited, ...env } });
   const started = { child, stdout: '', stderr: '', ended: undefined };
   for (const name of ['stdout', 'stderr'])
-    child[name].setEncoding('utf8').on('data', (text) => (started[name] += text));
+    child[name].setEncoding('utf8').on('data', (chunk) => (started[name] += chunk));
   child.stdin.on('error', () => {}).end(input);
   started.ended = new Promise((resolve) => child.on('close', resolve)).then((code) => {
     running.delete(child);
-    const { stdout, stderr } = started;
-    return { code, stdout, stderr, json: args.includes('--json') && stdout ? JSON.parse(stdout) : undefined };
+    return resultOf(args, code, started.stdout, started.stderr);
   });
   running.set(child, started.ended);
   return started;
@@ -51,4 +56,47 @@ export function startCli(args, { cwd = folderWith(), env = {}, input = '' } = {}
 /** Runs the built CLI to its end: `{ code, stdout, stderr, json }`. With `--json`, stdout must be one JSON value. */
 export function cli(args, options = {}) {
   return startCli(args, options).ended;
+}
+
+/** Replaces properties of `process`, and returns what puts them back. */
+function lendProcess(values) {
+  const before = Object.keys(values).map((name) => [name, Object.getOwnPropertyDescriptor(process, name)]);
+  for (const [name, value] of Object.entries(values))
+    Object.defineProperty(process, name, { value, configurable: true });
+  return () => Object.defineProperties(process, Object.fromEntries(before));
+}
+
+async function runHere(args, { cwd = folderWith(), env = {}, input = '' }) {
+  const { runProgram } = await import('../../cli/program.js');
+  const [stdout, stderr] = [new PassThrough(), new PassThrough()];
+  const written = Promise.all([text(stdout), text(stderr)]);
+  const home = process.cwd();
+  process.chdir(cwd);
+  const giveBack = lendProcess({ stdin: new PassThrough().end(input), stdout, stderr, env: { ...inherited, ...env } });
+  try {
+    await runProgram(args);
+  } finally {
+    giveBack();
+    process.chdir(home);
+    stdout.end();
+    stderr.end();
+  }
+  const code = process.exitCode ?? 0;
+  process.exitCode = undefined;
+  return resultOf(args, code, ...(await written));
+}
+
+let lastCommand = Promise.resolve();
+
+/**
+ * The same as `cli`, but in this process, which saves half a second of CPU. Commands take turns with the process's
+ * folder, environment and streams, so one that waits for another needs `cli`. So does one that loads a config file.
+ */
+export function cliHere(args, options = {}) {
+  const result = lastCommand.then(() => runHere(args, options));
+  lastCommand = result.then(
+    () => {},
+    () => {},
+  );
+  return result;
 }

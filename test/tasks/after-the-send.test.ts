@@ -3,7 +3,7 @@ import { defineTool, outcome, z } from 'countersign';
 import { fastForward, testApprover, undoTask } from 'countersign/testing';
 import { describe, expect, test } from 'vitest';
 import { directWork } from '../../protocol/work.js';
-import { cli } from '../support/cli.js';
+import { cliHere } from '../support/cli.js';
 import { paymentDesk, puppet, told } from '../support/desk.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
@@ -95,7 +95,7 @@ test('a model that waits reads the settlement, which `effects check` fetches', a
     return status.waitingFor?.[0].what === 'settlement' && status;
   });
   fates.set(id, outcome.ok({ booked: true }));
-  const { json } = await cli(['effects', 'check', effects[0].key.slice(0, 12), '--json'], { env: stack.env });
+  const { json } = await cliHere(['effects', 'check', effects[0].key.slice(0, 12), '--json'], { env: stack.env });
   expect(json).toMatchObject({ key: effects[0].key, problem: null });
   expect(told(await client.result(task)).results).toMatchObject([{ data: { booked: true }, settlement: 'settled' }]);
 });
@@ -114,8 +114,8 @@ test('the kit brings a settlement, a return weeks later and an undo forward', as
 
   expect((await client.result(await undoTask(stack, undone.task.taskId))).status).toBe('completed');
   const [again, report] = await Promise.all([
-    cli(['undo', undone.task.taskId, '--reason', 'Twice.'], { env: stack.env }),
-    cli(['effects', '--csv', '--tool', 'recall'], { env: stack.env }),
+    cliHere(['undo', undone.task.taskId, '--reason', 'Twice.'], { env: stack.env }),
+    cliHere(['effects', '--csv', '--tool', 'recall'], { env: stack.env }),
   ]);
   expect(report.stdout).toContain('; test-operator');
   expect([again.code, again.stderr]).toEqual([1, expect.stringContaining('nothing to undo')]);

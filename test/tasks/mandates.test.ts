@@ -2,7 +2,7 @@
 import { defineTool, outcome, z } from 'countersign';
 import { fastForward, hostileModel, testApprover } from 'countersign/testing';
 import { expect, test } from 'vitest';
-import { cli } from '../support/cli.js';
+import { cliHere } from '../support/cli.js';
 import { sharedStack } from '../support/stack.js';
 
 const { stack, client, requestOf } = await sharedStack();
@@ -24,7 +24,7 @@ const pay = defineTool({
 const agent = { name: 'hostile', instructions: 'Pay.', model: hostileModel({ seed: 1, turns: 3 }) };
 await stack.startWorker({ tools: [pay], agents: [agent], approvers: [cfo.entry] });
 
-const run = (...args) => cli(args, { env: stack.env });
+const run = (...args) => cliHere(args, { env: stack.env });
 async function sign(task) {
   await client.decide({ request: await requestOf(task), key: cfo.key, verdict: 'approve' });
   return client.result(task);
