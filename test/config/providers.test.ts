@@ -36,7 +36,11 @@ test.each([
     'auth0',
     {
       aud: ['https://countersign.example.com', 'https://example.eu.auth0.com/userinfo'],
-      ...{ sub: 'auth0|65', azp: 'app', org_id: 'org_9', scope: 'openid pay', permissions: ['other'] },
+      sub: 'auth0|65',
+      azp: 'app',
+      org_id: 'org_9',
+      scope: 'openid pay',
+      permissions: ['other'],
     },
     ['org_9', 'auth0|65', 'openid', 'pay'],
   ],
@@ -50,7 +54,11 @@ test.each([
   [
     'keycloak',
     {
-      ...{ aud: ['countersign', 'account'], typ: 'Bearer', sub: 'k-1', scope: 'organization', organization: ['acme'] },
+      aud: ['countersign', 'account'],
+      typ: 'Bearer',
+      sub: 'k-1',
+      scope: 'organization',
+      organization: ['acme'],
       resource_access: { countersign: { roles: ['pay'] }, account: { roles: ['view-profile'] } },
     },
     ['acme', 'k-1', 'pay'],

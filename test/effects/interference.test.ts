@@ -1,10 +1,8 @@
-import { outcome } from 'countersign';
 import { afterAll, describe, expect, test } from 'vitest';
 import { openDatabase } from '../../store/database.js';
 import { revoke } from '../../store/ending.js';
 import { findTask } from '../../store/tasks.js';
-import { answers, hold, lostAnswer, lostRequest, works } from '../support/bank.js';
-import { paymentTool } from '../support/bank-tools.mjs';
+import { hold, lostAnswer, lostRequest, works } from '../support/bank.js';
 import { eventually } from '../support/stack.js';
 import { call, openOffice, statuses, told } from './office.js';
 
@@ -13,26 +11,7 @@ const { client, temporal, bank, approver, start, pay, requestOf, sign, reaches, 
 const database = openDatabase(office.stack.databaseUrl);
 afterAll(database.close);
 
-const circular = { id: 1n };
-circular.self = circular;
-const RECEIPTS = {
-  nul: { note: 'a\0b' },
-  surrogate: { '\ud800': 'a\udc00b' },
-  circular,
-  throwing: {
-    toJSON() {
-      throw new Error('no\0JSON');
-    },
-  },
-  large: 'x'.repeat(5_000_000),
-  oversized: 'x'.repeat(17_000_000),
-};
-const plain = paymentTool({ bankUrl: bank.url, mode: 'none', name: 'pay_oddly' });
-const run = async (args, ctx) => {
-  await plain.run(args, ctx);
-  return outcome.ok(RECEIPTS[args.memo]);
-};
-await office.startWorker({ tools: [{ ...plain, run }] });
+await office.startWorker();
 
 const handleOf = ({ taskId }) => temporal.workflow.getHandle(taskId);
 
@@ -175,23 +154,6 @@ describe.concurrent('a terminated workflow', () => {
   });
 });
 
-describe.concurrent('a deploy that adds recovery', () => {
-  test.each(['resend', 'lookup'])('by %s asks a person about what was sent without it', async (mode) => {
-    const queue = `adds-${mode}`;
-    const version = (its) => ({ tools: [paymentTool({ bankUrl: bank.url, mode: its, name: 'pay' })] });
-    const old = await office.startWorker(version('none'), queue);
-    const task = await office.desk(queue).pay('pay', bank.invoice().on('pay', lostRequest, works));
-    await requestOf(task);
-    await old.shutdown();
-    // As if the old worker had died before it could ask.
-    await office.rows("update requests set outcome = 'void' where task_id = $1", task.taskId);
-    await handleOf(task).signal('recheck');
-    await office.age(task, '1h');
-    await office.startWorker(version(mode), queue);
-    expect(await requestOf(task)).toMatchObject({ id: `${task.taskId}#2`, fence: 1 });
-  });
-});
-
 describe.concurrent('a result', () => {
   test("that is forged through Temporal gives way to the ledger's", async () => {
     const slow = hold('request');
@@ -204,30 +166,5 @@ describe.concurrent('a result', () => {
     slow.open();
     expect(told(await client.result(task))).toMatchObject([{ status: 'ok', data: invoice.payments[0] }]);
     expect(invoice.payments).toHaveLength(1);
-  });
-
-  test.each([
-    ['nul', { data: RECEIPTS.nul }],
-    ['surrogate', { data: RECEIPTS.surrogate }],
-    ['circular', { data: { id: '1', self: expect.stringContaining('Circular') } }],
-    ['throwing', { message: expect.stringContaining('could not be turned into JSON') }],
-    ['large', { totalChars: expect.toSatisfy((chars) => chars > 5_000_000) }],
-    ['oversized', { message: expect.stringContaining('over the limit') }],
-  ])('that is awkward to store (%s) is still a payment, and can be replayed', async (memo, shown) => {
-    const invoice = bank.invoice();
-    const turn = call('pay_oddly', invoice, { memo });
-    const result = await client.result(await start([turn, turn]));
-    expect(statuses(result)).toEqual(['applied', 'replayed']);
-    expect(told(result)).toMatchObject(Array(2).fill({ status: 'ok', ...shown }));
-    expect(invoice.requests.pay).toHaveLength(1);
-  });
-
-  test.each([
-    [404, 1, { status: 'empty' }],
-    [500, 3, { status: 'failed', message: 'The bank said 500.' }],
-  ])('of a read that meets a %i is typed, after %i tries', async (status, tries, expected) => {
-    const invoice = bank.invoice().on('read', answers(status));
-    expect(told(await client.result(await start([call('get_invoice', invoice)])))).toMatchObject([expected]);
-    expect(invoice.requests.read).toHaveLength(tries);
   });
 });

@@ -55,7 +55,17 @@ export async function openOffice(shared = sharedStack()) {
   const effectOf = async ({ taskId }) => (await rows('select * from effects where task_id = $1', taskId))[0];
 
   return {
-    ...{ stack, client, temporal, rows, forget, bank, approver, operator, options, desk, effectOf },
+    stack,
+    client,
+    temporal,
+    rows,
+    forget,
+    bank,
+    approver,
+    operator,
+    options,
+    desk,
+    effectOf,
     ...desk('countersign'),
     /** A worker in this process. The faults that it would log are the tests' own. */
     startWorker: ({ notify, queues, ...more } = {}, name = 'countersign') =>

@@ -29,12 +29,22 @@ async function office(tool = {}, config = {}) {
   const worker = await redeploy();
   const operator = caller('operator', { tenant, reads: true, operates: true });
   const boundsOf = async (more) => ({
-    ...{ tool: 'pay', requesters: ['clerk'], accounts: ['de89 3704 0044 0532 0130 00'], currency: 'EUR', each: '200' },
-    ...{ limits: [{ max: '300.00', per: '30d' }], until: await inDays(89), ...more },
+    tool: 'pay',
+    requesters: ['clerk'],
+    accounts: ['de89 3704 0044 0532 0130 00'],
+    currency: 'EUR',
+    each: '200',
+    limits: [{ max: '300.00', per: '30d' }],
+    until: await inDays(89),
+    ...more,
   });
   const ask = async (more, subject) => worker.askForMandate(await boundsOf(more), { tenant, subject });
   return {
-    ...{ bank, tenant, worker, redeploy, ask },
+    bank,
+    tenant,
+    worker,
+    redeploy,
+    ask,
     async grant(more) {
       const asked = await ask(more);
       expect(await worker.sign(asked.request, 'approve', { by: cfo })).toMatchObject({ closed: true, counted: true });

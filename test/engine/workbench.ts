@@ -4,7 +4,6 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defineTool, outcome, z } from 'countersign';
 import { testApprover } from 'countersign/testing';
-import pg from 'pg';
 import { afterAll, inject, vi } from 'vitest';
 import { readPrivateKey } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
@@ -24,24 +23,15 @@ import { openDatabase } from '../../store/database.js';
 import { addDelivery, receiptsOf } from '../../store/deliveries.js';
 import { completeTask } from '../../store/ending.js';
 import { freezesInForce, insertFreeze, markLifted } from '../../store/freezes.js';
-import { createDatabase, migrate } from '../../store/schema.js';
 import { addTask, findTask, withTask } from '../../store/tasks.js';
 import { recordTurn } from '../../store/transcript.js';
 import { puppet } from '../support/desk.js';
+import { copyTemplate } from '../support/template.js';
 
 export const [first, second, third] = ['first', 'second', 'third'].map((subject) => testApprover({ subject }));
 export const cfo = testApprover({ subject: 'cfo', roles: ['cfo'] });
 
 const quiet = { debug() {}, info() {}, warn() {}, error() {} };
-
-/** Found before PostgreSQL's own functions of these names. */
-const clockIn = (database) => `
-  create schema clock;
-  create table clock.ahead as select interval '0' as span;
-  create function clock.now() returns timestamptz stable language sql as 'select pg_catalog.now() + span from clock.ahead';
-  create function clock.clock_timestamp() returns timestamptz language sql
-    as 'select pg_catalog.clock_timestamp() + span from clock.ahead';
-  alter database ${database} set search_path = public, clock, pg_catalog`;
 
 /** A destructive payment that lands in `bank`. Its arguments are `{ id, eur, to }`. */
 export const payTool = (bank, more = {}) =>
@@ -72,13 +62,7 @@ export const noting =
 
 /** Await it at the top of a file, whose tests then take turns, because they share the clock. */
 export async function openWorkbench() {
-  const name = `engine_${randomUUID().slice(0, 8)}`;
-  const url = await createDatabase(inject('servers').databaseUrl, name);
-  const admin = new pg.Client(url);
-  await admin.connect();
-  await admin.query(clockIn(name));
-  await admin.end();
-  await migrate(url);
+  const url = await copyTemplate(inject('servers').databaseUrl);
   const database = openDatabase(url);
   const { sql } = database;
   const service = localService(loadSettings({ DATABASE_URL: url, COUNTERSIGN_TASK_QUEUE: 'engine' }));

@@ -36,7 +36,10 @@ const input = z.object({});
 const tools = [
   defineTool({ name: 'get_invoice', description: 'Get the invoice.', effect: 'read', input, run: () => ({}) }),
   defineTool({
-    ...{ name: 'pay_invoice', description: 'Pay the invoice.', effect: 'destructive', input },
+    name: 'pay_invoice',
+    description: 'Pay the invoice.',
+    effect: 'destructive',
+    input,
     businessKey: () => 'INV-1',
     run: () => sleep(BANK_MS, outcome.ok()),
   }),

@@ -76,12 +76,16 @@ test('a token with no scopes is refused where it could do nothing, and logged wh
 });
 
 test('a handler that blocks the event loop is named, and neither it nor a payment beside it is retried', async () => {
+  // The first block that the watchdog notices has it load its client, which on a busy machine could outlast a
+  // heartbeat's timeout. So nothing is at stake until it has reported one.
+  await eventually(async () => {
+    await client.result(await call('crunch', { ms: 2000 }));
+    return warnings.some(({ message, tool }) => message === 'The event loop was blocked.' && tool === 'crunch');
+  });
   let answer;
   bank.answer = new Promise((resolve) => (answer = resolve));
   const payment = await call('pay', { id: 'D' });
   await eventually(() => bank.sent.includes('D'));
-  // The first block has the watchdog load its client, which on a busy machine could outlast a heartbeat's timeout.
-  await client.result(await call('crunch', { ms: 2000 }));
   const blocker = await call('crunch', { ms: 6500 });
   await client.result(blocker);
   answer();

@@ -9,7 +9,8 @@ import type { DialectName } from '../../models/types.js';
 import { models, replyOf, requests } from './provider-server.js';
 import { SCHEMAS, toolOf } from './schemas.js';
 
-const ajv = new Ajv2020({ strict: false, validateFormats: false });
+// Each schema is compiled to be used once, so optimising its code would cost more than it saves.
+const ajv = new Ajv2020({ strict: false, validateFormats: false, code: { optimize: false } });
 const offered = (input, dialect: DialectName) =>
   offer([toolOf(input)], dialectOf({ ...models.compatible, dialect }))[0];
 const fields = (count: number, field: z.ZodType) =>

@@ -43,7 +43,11 @@ async function makeTemplates(url, bin) {
   execFileSync('sh', ['deploy/stack/temporal-schema.sh'], {
     env: {
       PATH: `${bin}${delimiter}${process.env.PATH}`,
-      ...{ SQL_PLUGIN: 'postgres12', SQL_HOST: hostname, SQL_PORT: port, SQL_USER: username, SQL_PASSWORD: password },
+      SQL_PLUGIN: 'postgres12',
+      SQL_HOST: hostname,
+      SQL_PORT: port,
+      SQL_USER: username,
+      SQL_PASSWORD: password,
       SCHEMA_DIR: join(Dir, 'schema/postgresql/v12'),
     },
     stdio: 'pipe',

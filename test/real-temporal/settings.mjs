@@ -35,12 +35,25 @@ writeFileSync(dynamicConfig, composed + asked.join(''));
 
 const { hostname, port: databasePort, username, password } = new URL(url);
 const settings = {
-  ...{ DB: 'postgres12', POSTGRES_SEEDS: hostname, DB_PORT: databasePort, POSTGRES_USER: username },
-  ...{ POSTGRES_PWD: password, DBNAME: database, VISIBILITY_DBNAME: `${database}_visibility` },
+  DB: 'postgres12',
+  POSTGRES_SEEDS: hostname,
+  DB_PORT: databasePort,
+  POSTGRES_USER: username,
+  POSTGRES_PWD: password,
+  DBNAME: database,
+  VISIBILITY_DBNAME: `${database}_visibility`,
   // The tests run several servers on one PostgreSQL.
-  ...{ SQL_MAX_CONNS: 10, SQL_MAX_IDLE_CONNS: 10, SQL_VIS_MAX_CONNS: 4, SQL_VIS_MAX_IDLE_CONNS: 4 },
-  ...{ BIND_ON_IP: address, FRONTEND_GRPC_PORT: port, NUM_HISTORY_SHARDS: 16, LOG_LEVEL: 'warn' },
-  ...{ DYNAMIC_CONFIG_FILE_PATH: dynamicConfig, TEMPORAL_ADDRESS: `${address}:${port}`, TEMPORAL_NAMESPACE: 'default' },
+  SQL_MAX_CONNS: 10,
+  SQL_MAX_IDLE_CONNS: 10,
+  SQL_VIS_MAX_CONNS: 4,
+  SQL_VIS_MAX_IDLE_CONNS: 4,
+  BIND_ON_IP: address,
+  FRONTEND_GRPC_PORT: port,
+  NUM_HISTORY_SHARDS: 16,
+  LOG_LEVEL: 'warn',
+  DYNAMIC_CONFIG_FILE_PATH: dynamicConfig,
+  TEMPORAL_ADDRESS: `${address}:${port}`,
+  TEMPORAL_NAMESPACE: 'default',
 };
 const otherPorts = ['HISTORY', 'MATCHING', 'WORKER'].flatMap((role) => [`${role}_GRPC`, `${role}_MEMBERSHIP`]);
 for (const name of ['FRONTEND_HTTP', 'FRONTEND_MEMBERSHIP', ...otherPorts])

@@ -148,7 +148,12 @@ const granting = (who, name) =>
   withoutTemporal(who, name, { name: 'daily', agent: 'puppet', goal: 'Pay.', cron: '0 9 * * *' }).catch(statusOf);
 
 const bounds = {
-  ...{ tool: 'pay', requesters: ['payer'], accounts: ['Secret'], currency: 'EUR', each: '1.00', until: '2999-01-01' },
+  tool: 'pay',
+  requesters: ['payer'],
+  accounts: ['Secret'],
+  currency: 'EUR',
+  each: '1.00',
+  until: '2999-01-01',
   limits: [{ max: '1.00', per: '1d' }],
 };
 async function granted() {

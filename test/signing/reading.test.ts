@@ -13,11 +13,20 @@ import { people } from './desk.js';
 
 const amount = { value: '1250.00', currency: 'EUR' };
 const request = {
-  ...{ id: 'acme/a#1', kind: 'approval', detail: 'It needs 1 cfo.', tool: 'pay', amount, payee: 'Alder' },
+  id: 'acme/a#1',
+  kind: 'approval',
+  detail: 'It needs 1 cfo.',
+  tool: 'pay',
+  amount,
+  payee: 'Alder',
   taskId: 'acme/a',
   businessKey: null,
-  ...{ args: { id: 'A' }, preview: { id: 'A', iban: 'DE1', payee: 'Alder' }, policy: {}, signatures: [] },
-  ...{ openedAt: new Date().toISOString(), trail: ['Goal: Pay.'] },
+  args: { id: 'A' },
+  preview: { id: 'A', iban: 'DE1', payee: 'Alder' },
+  policy: {},
+  signatures: [],
+  openedAt: new Date().toISOString(),
+  trail: ['Goal: Pay.'],
 };
 const text = (lines) => lines.join('\n').replace(/\n +> /g, '');
 

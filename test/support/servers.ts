@@ -2,6 +2,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { startServices } from '../../local/services.js';
+import { createTemplate } from './template.js';
 
 /** One Temporal and one PostgreSQL for the whole run. Each test file gets a namespace and a database in them. */
 export default async function setup({ provide }) {
@@ -12,6 +13,7 @@ export default async function setup({ provide }) {
     dataDir,
     onProgress: console.error,
   });
+  await createTemplate(databaseUrl);
   provide('servers', { temporalAddress, databaseUrl });
   return async () => {
     await stop();

@@ -1,4 +1,4 @@
-import { defineTool, outcome, z } from 'countersign';
+// Approvals with a real workflow. Whose signatures count is in test/engine/approvals.test.ts.
 import { testApprover } from 'countersign/testing';
 import { describe, expect, test } from 'vitest';
 import { readPrivateKey } from '../../auth/approver-keys.js';
@@ -11,36 +11,11 @@ const desk = paymentDesk();
 const people = {
   first: testApprover({ subject: 'first' }),
   second: testApprover({ subject: 'second' }),
-  requester: testApprover({ subject: 'test-user' }),
   foreign: testApprover({ subject: 'foreign', tenants: ['globex'] }),
   controller: testApprover({ subject: 'controller', roles: ['controller'] }),
-  both: testApprover({ subject: 'both', roles: ['controller', 'cfo'] }),
 };
-const sent = [];
-const lossy = defineTool({
-  name: 'wire_lossy',
-  description: 'A transfer whose answer is always lost.',
-  effect: 'destructive',
-  input: z.object({ id: z.string() }),
-  businessKey: ({ id }) => id,
-  timeout: '3s',
-  recovery: { settle: '0s' },
-  run: ({ id }) => {
-    sent.push(id);
-    throw new Error('504');
-  },
-});
-const note = defineTool({
-  name: 'note',
-  description: 'Write a note.',
-  effect: 'write',
-  input: z.object({ mode: z.string() }),
-  repeatable: true,
-  approval: ({ mode }) => (mode === 'forgot' ? undefined : 'none'),
-  run: () => outcome.ok(),
-});
 await stack.startWorker(
-  { tools: [desk.tool(), lossy, note], agents: [puppet()], approvers: Object.values(people).map(({ entry }) => entry) },
+  { tools: [desk.tool()], agents: [puppet()], approvers: Object.values(people).map(({ entry }) => entry) },
   { env: { COUNTERSIGN_LOG_LEVEL: 'silent' } },
 );
 
@@ -134,19 +109,6 @@ describe.concurrent('approvals', () => {
     expect(desk.paid(invoice.id)).toEqual([]);
   });
 
-  test('in a quorum of two, signing twice and signing as the requester add no vote', async () => {
-    const { invoice, task, request } = await parked({ policy: { role: 'approver', quorum: 2 } });
-    expect(await sign(request, 'first')).toMatchObject({ counted: true, closed: false });
-    expect((await sign(request, 'first')).message).toMatch(/already signed/);
-    expect((await sign(request, 'requester')).message).toMatch(/requester never signs/);
-    expect((await client.show(request.id)).signatures).toEqual([
-      { subject: 'first', name: 'first', verdict: 'approve' },
-    ]);
-    expect(desk.paid(invoice.id)).toEqual([]);
-    await sign(request, 'second');
-    expect(statuses(await client.result(task))).toEqual(['ok']);
-  });
-
   test('expiry is a no, and a late signature does not count', async () => {
     const [short, long] = [desk.invoice({ policy: { role: 'approver', expiresIn: '1s' } }), desk.invoice()];
     const task = await run(short.pay, long.pay);
@@ -155,57 +117,6 @@ describe.concurrent('approvals', () => {
     expect(await sign(body, 'first')).toMatchObject({ counted: false, message: expect.stringMatching(/expired/) });
     expect((await client.status(task)).effects[0].status).toBe('expired');
     expect(desk.paid(short.id)).toEqual([]);
-  });
-
-  test('controller and CFO are two people, though one holds both roles', async () => {
-    const { task, request } = await parked({ policy: [{ role: 'controller' }, { role: 'cfo' }] });
-    expect(await sign(request, 'both')).toMatchObject({ counted: true, closed: false });
-    expect(await sign(request, 'controller')).toMatchObject({ counted: true, closed: true });
-    expect(statuses(await client.result(task))).toEqual(['ok']);
-  });
-
-  test('a policy that cannot be met, or that is missing, refuses the call at once', async () => {
-    const calls = [
-      desk.invoice({ policy: { role: 'approver', quorum: 3 } }).pay,
-      desk.invoice({ policy: 'none' }).pay,
-      { tool: 'note', args: { mode: 'forgot' } },
-      { tool: 'pay', args: { invoice: 'unknown' } },
-    ];
-    expect(told(await client.result(await run(calls))).results).toMatchObject([
-      { status: 'forbidden', message: expect.stringMatching(/3 approver.*can never meet/) },
-      { status: 'failed', message: expect.stringMatching(/always waits for a signature/) },
-      { status: 'failed', message: expect.stringMatching(/got nothing/) },
-      { status: 'failed', message: 'There is no such invoice.' },
-    ]);
-  });
-
-  test("a change of the vendor's account voids the signature and opens a new request", async () => {
-    const { invoice, task, request } = await parked();
-    desk.invoices.get(invoice.id).account = 'DE-NEW';
-    await sign(request, 'first');
-    const second = await eventually(() => client.show(`${task.taskId}#2`));
-    expect(second).toMatchObject({
-      preview: { account: 'DE-NEW' },
-      signatures: [],
-      detail: expect.stringMatching(/preview/),
-    });
-    expect(desk.paid(invoice.id)).toEqual([]);
-    await sign(second, 'first');
-    await client.result(task);
-    expect(desk.paid(invoice.id)).toMatchObject([{ account: 'DE-NEW' }]);
-  });
-
-  test('a signed retry that is sent again is refused', async () => {
-    const task = await run({ tool: 'wire_lossy', args: { id: 'once-more' } });
-    await sign(await requestOf(task), 'first');
-    const unknown = await eventually(() => client.show(`${task.taskId}#2`));
-    await eventually(() => new Date() > new Date(unknown.notBefore));
-    const retry = await jws(unknown, 'first', 'retry');
-    await send(retry);
-    await eventually(() => client.show(`${task.taskId}#3`));
-    await send(retry);
-    expect(await refusals(task, 1)).toEqual([expect.stringMatching(/already used/)]);
-    expect(sent).toEqual(['once-more', 'once-more']);
   });
 
   test('resetting a task that was approved and paid brings no new request and no payment', async () => {

@@ -1,3 +1,4 @@
+// A deploy under real workflows. What it does to a signature is in test/engine/approvals.test.ts.
 import { defineTool, z } from 'countersign';
 import { testApprover } from 'countersign/testing';
 import { beforeAll, describe, expect, test } from 'vitest';
@@ -8,18 +9,13 @@ import { eventually, sharedStack } from '../support/stack.js';
 
 const { stack, client, start, requestOf } = await sharedStack();
 const desk = paymentDesk();
-const [stays, alsoStays, leaves] = ['stays', 'also-stays', 'leaves'].map((subject) => testApprover({ subject }));
+const [stays, leaves] = ['stays', 'leaves'].map((subject) => testApprover({ subject }));
 const invoice = z.string();
 
 // Each tool stands for one kind of change: its first form, then what the deploy makes of it.
 const changes = {
   reworded: [{}, { description: 'Settle a bill.', input: z.object({ invoice: invoice.describe('Its ID') }) }],
-  ungated: [{ effect: 'write' }, { effect: 'write', approval: 'none' }],
-  widened: [{}, { input: z.object({ invoice, memo: z.string().optional() }) }],
-  narrowed: [{}, { input: z.object({ invoice: invoice.refine(() => false, 'no longer payable') }) }],
-  stricter: [{}, { approval: { role: 'approver', quorum: 2 } }],
   removed: [{}],
-  paired: [{ approval: { role: 'approver', quorum: 2 } }, { approval: { role: 'approver', quorum: 2 } }],
 };
 const catalog = (release) =>
   Object.entries(changes).flatMap(([name, forms]) => (forms[release] ? desk.tool({ name, ...forms[release] }) : []));
@@ -30,10 +26,10 @@ const added = defineTool({ name: 'added', description: 'New.', effect: 'read', i
 const parked = {};
 const nextSecret = newDeploymentSecret();
 let queued;
-const approve = (request, approver = stays) => client.decide({ request, verdict: 'approve', key: approver.key });
+const approve = (request) => client.decide({ request, verdict: 'approve', key: stays.key });
 
 beforeAll(async () => {
-  const approvers = [stays, alsoStays, leaves].map(({ entry }) => entry);
+  const approvers = [stays, leaves].map(({ entry }) => entry);
   const worker = await stack.startWorker({ tools: catalog(0), agents: agents(0, 'Old prompt.'), approvers });
   await Promise.all(
     Object.keys(changes).map(async (tool) => {
@@ -42,12 +38,11 @@ beforeAll(async () => {
       parked[tool] = { id, task, request: await requestOf(task) };
     }),
   );
-  await approve(parked.paired.request, leaves);
   await worker.shutdown();
 
   queued = await start('reworded', { input: { steps: [] } });
   const env = { COUNTERSIGN_DEPLOYMENT_KEYS: `${nextSecret},${stack.env.COUNTERSIGN_DEPLOYMENT_KEYS}` };
-  const config = { tools: [...catalog(1), added], agents: agents(1, 'New prompt.'), approvers: approvers.slice(0, 2) };
+  const config = { tools: [...catalog(1), added], agents: agents(1, 'New prompt.'), approvers: [stays.entry] };
   await stack.startWorker(config, { env });
 });
 
@@ -59,44 +54,12 @@ describe.concurrent('after a deploy with a new prompt, catalog, approvers and de
     expect(desk.paid(id)).toHaveLength(1);
   });
 
-  test('an open request still decides though its rule is gone', async () => {
-    const { id, task, request } = parked.ungated;
-    await client.decide({ request, verdict: 'reject', key: stays.key });
-    expect(statuses(await client.result(task))).toEqual(['rejected']);
-    expect(desk.paid(id)).toEqual([]);
-  });
-
-  test.each([
-    ['widened', /definition/],
-    ['stricter', /no longer meet the policy/],
-  ])('a %s tool voids the signature and asks again', async (change, why) => {
-    const { id, task, request } = parked[change];
-    await approve(request);
-    expect((await eventually(() => client.show(`${task.taskId}#2`))).detail).toMatch(why);
-    expect(desk.paid(id)).toEqual([]);
-  });
-
-  test('a narrowed tool does not run, and the model hears why', async () => {
-    const { id, task, request } = parked.narrowed;
-    await approve(request);
-    expect([statuses(await client.result(task)), desk.paid(id)]).toEqual([['invalid_args'], []]);
-  });
-
   test('a call whose tool is gone waits for a worker that has it, and can be rejected meanwhile', async () => {
     const { id, task, request } = parked.removed;
     await approve(request);
     await eventually(async () => (await client.status(task)).waitingFor?.[0].what === 'worker');
     await client.decide({ request: await client.show(request.id), verdict: 'reject', key: stays.key });
     expect([statuses(await client.result(task)), desk.paid(id)]).toEqual([['rejected'], []]);
-  });
-
-  test('a removed key stops counting on a request that it has signed', async () => {
-    const { task, request } = parked.paired;
-    expect(await approve(request)).toMatchObject({ counted: true, closed: false });
-    expect((await client.show(request.id)).signatures).toMatchObject([{ subject: 'stays' }]);
-    expect((await approve(request, leaves)).counted).toBe(false);
-    await approve(request, alsoStays);
-    expect(statuses(await client.result(task))).toEqual(['ok']);
   });
 
   test('a task queued with no worker says so, and tasks sealed to the old key and the new both run', async () => {
