@@ -3,6 +3,7 @@ import { openDatabase } from '../../store/database.js';
 import { revoke } from '../../store/ending.js';
 import { findTask } from '../../store/tasks.js';
 import { hold, lostAnswer, lostRequest, works } from '../support/bank.js';
+import { paymentTool } from '../support/bank-tools.mjs';
 import { eventually } from '../support/stack.js';
 import { call, openOffice, statuses, told } from './office.js';
 

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { compileInput } from '../../tool-registry/input/compile.js';
+import { listTools } from '../../tool-registry/mcp/list.js';
 import { connect, context, listed, oddServer, text } from './helpers.js';
 
 const object = (properties, rest = {}) => ({ type: 'object', properties, ...rest });
@@ -144,16 +145,19 @@ test('pages are followed through an empty cursor, and not round a circle', async
   expect(await connect([{ name: 'x', url }])).toMatchObject({ names: ['x.a', 'x.b'], skipped: [] });
 });
 
-test.each([
-  [0, 'runs past 1000 pages'],
-  [4000, 'more than 10000 tools'],
-])('an endless list of %i tools a page stops the start and closes the other servers', async (length, message) => {
+test('an endless list of empty pages is given up', async () => {
+  const request = async ({ params: { cursor = '0' } }) => ({ tools: [], nextCursor: `${Number(cursor) + 1}` });
+  await expect(listTools({ request })).rejects.toThrow('runs past 1000 pages');
+});
+
+test('an endless list of tools stops the start and closes the other servers', async () => {
+  const length = 4000;
   const list = ({ cursor = '0' }) => ({
     result: { tools: Array.from({ length }, (_, n) => listed(`t${cursor}_${n}`)), nextCursor: `${Number(cursor) + 1}` },
   });
   const [endless, other] = [await oddServer([], { 'tools/list': list }), await oddServer([])];
   const servers = [endless, other].map(({ url }, n) => ({ name: `s${n}`, url }));
-  await expect(connect(servers)).rejects.toThrow(message);
+  await expect(connect(servers)).rejects.toThrow('more than 10000 tools');
   expect([other.handshakes, other.sessions.size]).toEqual([1, 0]);
 });
 

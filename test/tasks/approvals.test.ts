@@ -1,4 +1,5 @@
 // Approvals with a real workflow. Whose signatures count is in test/engine/approvals.test.ts.
+import { defineTool, outcome, z } from 'countersign';
 import { testApprover } from 'countersign/testing';
 import { describe, expect, test } from 'vitest';
 import { readPrivateKey } from '../../auth/approver-keys.js';
@@ -14,8 +15,16 @@ const people = {
   foreign: testApprover({ subject: 'foreign', tenants: ['globex'] }),
   controller: testApprover({ subject: 'controller', roles: ['controller'] }),
 };
+const note = defineTool({
+  name: 'note',
+  description: 'Write a note.',
+  effect: 'write',
+  input: z.object({}),
+  repeatable: true,
+  run: () => outcome.ok(),
+});
 await stack.startWorker(
-  { tools: [desk.tool()], agents: [puppet()], approvers: Object.values(people).map(({ entry }) => entry) },
+  { tools: [desk.tool(), note], agents: [puppet()], approvers: Object.values(people).map(({ entry }) => entry) },
   { env: { COUNTERSIGN_LOG_LEVEL: 'silent' } },
 );
 
@@ -58,7 +67,7 @@ describe.concurrent('approvals', () => {
 
   test('three requests of one turn are answered in any order, while its other call goes on', async () => {
     const invoices = [desk.invoice(), desk.invoice(), desk.invoice()];
-    const task = await run([...invoices.map(({ pay }) => pay), { tool: 'note', args: { mode: 'plain' } }]);
+    const task = await run([...invoices.map(({ pay }) => pay), { tool: 'note', args: {} }]);
     const open = await requestsOf(task, 3);
     await eventually(async () => (await client.status(task)).effects[3]?.status === 'applied');
     const [one, two, three] = invoices.map(({ id }) => open.find(({ args }) => args.invoice === id));
