@@ -6,7 +6,7 @@ import { effectWorkflowId } from '../../protocol/ids.js';
 import { ATTENTION } from '../../protocol/messages.js';
 import { openDatabase } from '../../store/database.js';
 import { answers, lostRequest, works } from '../support/bank.js';
-import { cliHere, folderWith } from '../support/cli.js';
+import { cli, folderWith } from '../support/cli.js';
 import { eventually } from '../support/stack.js';
 import { call, openOffice, statuses } from './office.js';
 
@@ -17,7 +17,7 @@ afterAll(database.close);
 await office.startWorker();
 
 const cwd = folderWith({ 'operator.pem': operator.key });
-const asOperator = (...args) => cliHere([...args, '--key', 'operator.pem', '--yes', '--json'], { cwd, env: stack.env });
+const asOperator = (...args) => cli([...args, '--key', 'operator.pem', '--yes', '--json'], { cwd, env: stack.env });
 const freeze = (tenant) => setFreeze(database, { tenant, reason: 'A drill.', by: 'test' });
 
 describe.concurrent('when its worker is killed during the hold,', () => {

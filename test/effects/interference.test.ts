@@ -40,23 +40,6 @@ describe.concurrent('a cancellation', () => {
     expect(invoice.requests.pay).toHaveLength(1);
   });
 
-  test('through Temporal alone stops a send that the workflow has no chance to stop', async () => {
-    const lastLook = hold('answer');
-    const invoice = bank.invoice().on('read', lastLook);
-    const apart = office.desk('apart');
-    const tools = [paymentTool({ bankUrl: bank.url, mode: 'none', name: 'pay_apart', queue: 'bank' })];
-    const [loop] = await Promise.all(
-      ['loop', 'bank'].map((queue) => office.startWorker({ tools, queues: [queue] }, 'apart')),
-    );
-    const task = await apart.pay('pay_apart', invoice);
-    await lastLook.reached;
-    await loop.shutdown();
-    await handleOf(task).cancel();
-    lastLook.open();
-    await eventually(async () => !(await handleOf(task).describe()).raw.pendingActivities.length);
-    expect(invoice.requests.pay).toEqual([]);
-  });
-
   test('after the approval is not undone by a reset', async () => {
     const lastLook = hold('answer');
     const invoice = bank.invoice().on('read', works, lastLook);
@@ -168,4 +151,22 @@ describe.concurrent('a result', () => {
     expect(told(await client.result(task))).toMatchObject([{ status: 'ok', data: invoice.payments[0] }]);
     expect(invoice.payments).toHaveLength(1);
   });
+});
+
+// Runs last and alone: its workers sweep the same ledger, and would start another test's effect on their own task queue.
+test('a cancellation through Temporal alone stops a send that the workflow has no chance to stop', async () => {
+  const lastLook = hold('answer');
+  const invoice = bank.invoice().on('read', lastLook);
+  const apart = office.desk('apart');
+  const tools = [paymentTool({ bankUrl: bank.url, mode: 'none', name: 'pay_apart', queue: 'bank' })];
+  const [loop] = await Promise.all(
+    ['loop', 'bank'].map((queue) => office.startWorker({ tools, queues: [queue] }, 'apart')),
+  );
+  const task = await apart.pay('pay_apart', invoice);
+  await lastLook.reached;
+  await loop.shutdown();
+  await handleOf(task).cancel();
+  lastLook.open();
+  await eventually(async () => !(await handleOf(task).describe()).raw.pendingActivities.length);
+  expect(invoice.requests.pay).toEqual([]);
 });

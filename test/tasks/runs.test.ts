@@ -9,7 +9,7 @@ import { testApprover } from 'countersign/testing';
 import { describe, expect, test } from 'vitest';
 import { hashOf } from '../../protocol/hash.js';
 import { stepKey } from '../../protocol/ids.js';
-import { cliHere } from '../support/cli.js';
+import { cli } from '../support/cli.js';
 import { puppet } from '../support/desk.js';
 import { eventually, sharedStack } from '../support/stack.js';
 
@@ -218,10 +218,10 @@ describe.concurrent('a run', () => {
     const [file, batch] = [join(await mkdtemp(join(tmpdir(), 'run-')), 'run.jsonl'), randomUUID()];
     await writeFile(file, `\ufeff${first}\r\n\r\n{"tool":"auto",\r\n${last}`);
     const options = { env: { ...stack.env, COUNTERSIGN_TOKEN: token } };
-    const ran = await cliHere(['run', '--file', file, '--batch', batch, '--wait'], options);
+    const ran = await cli(['run', '--file', file, '--batch', batch, '--wait'], options);
     expect(ran.stderr).toMatch(/run.jsonl, line 3: not JSON/);
     expect(ran).toMatchObject({ code: 1, stdout: expect.stringContaining('2 of 2 completed, 1 refused.') });
-    expect((await cliHere(['status', '--batch', batch], options)).stdout).toBe(
+    expect((await cli(['status', '--batch', batch], options)).stdout).toBe(
       '2 tasks: 2 completed\nPaid: 1,234.00 EUR\n',
     );
   });

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { cliHere } from '../support/cli.js';
+import { cli } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 import { config, desk, first, RECORDED, second, steps } from './scenario.js';
 
@@ -21,7 +21,7 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
       );
     await swapPayee('null', '"Acme"');
     // Each test file has a namespace of its own, which has none of the recorded workflows.
-    const migrated = await cliHere(['migrate', '--from-namespace', 'default'], { env: stack.env });
+    const migrated = await cli(['migrate', '--from-namespace', 'default'], { env: stack.env });
     expect(migrated).toMatchObject({ code: 0 });
     await swapPayee('"Acme"', 'null');
     expect(await rows("select payee from calls where task_id = 'acme/parked' and mutating")).toEqual([
@@ -79,7 +79,7 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
 
     test.concurrent('its audit file verifies', async () => {
       const args = ['audit', 'verify', `${RECORDED}/${release}/audit.json`, '--json'];
-      const { code, json } = await cliHere([...args, '--public-key', read('deployment.pub').trim()], { cwd: '.' });
+      const { code, json } = await cli([...args, '--public-key', read('deployment.pub').trim()], { cwd: '.' });
       expect([code, json.signatures]).toMatchObject([0, [{ subject: 'first', verdict: 'approve' }]]);
     });
   });
