@@ -2,7 +2,9 @@ import { createPublicKey } from 'node:crypto';
 import { newApproverKey, readPrivateKey, standInFor } from '../../auth/approver-keys.js';
 import type { ApproverEntry, Config } from '../../config/define.js';
 import type { StandIn } from '../../protocol/passkey.js';
+import type { SigningPolicy } from '../../protocol/request.js';
 import type { Tool } from '../../tool-registry/catalog.js';
+import { policyOf } from '../../tool-registry/policy.js';
 import { note } from '../output.js';
 import { withSetup } from '../tools/setup.js';
 import { APPROVER_KEY, DEV_APPROVER, devFile, lasting } from './folder.js';
@@ -21,9 +23,14 @@ export function loadProject(file: string | undefined): Promise<Project> {
 
 export const scopesOf = (tools: Tool[]): string[] => [...new Set(tools.flatMap(({ scopes }) => scopes))];
 
+function fixedPolicies({ name, signing, handlers: { mandate } }: Tool): SigningPolicy[] {
+  const grantors = mandate && typeof mandate !== 'function' ? [policyOf(name, 'mandate', mandate)] : [];
+  return signing ? [signing, ...grantors] : grantors;
+}
+
 function devApprover(tools: Tool[]): ApproverEntry {
   const key = readPrivateKey(lasting(APPROVER_KEY, () => newApproverKey().privateKey));
-  const named = tools.flatMap(({ signing }) => signing?.rules.map(({ role }) => role) ?? []);
+  const named = tools.flatMap(fixedPolicies).flatMap(({ rules }) => rules.map(({ role }) => role));
   return {
     subject: DEV_APPROVER,
     name: 'Development approver',

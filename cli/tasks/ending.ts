@@ -1,6 +1,7 @@
 // How `--wait` tells a script what became of its tasks. `completed` does not mean paid.
 
 import { type Gaps, gapsIn, type Task } from '../../protocol/gaps.js';
+import { groupBy } from '../../protocol/groups.js';
 import { formatMoney } from '../../protocol/money.js';
 import { isInDoubt, type TaskError } from '../../protocol/task.js';
 import { keysText } from '../format.js';
@@ -20,14 +21,15 @@ const CALL_RESULTS: (TaskError['code'] | undefined)[] = [
 ];
 
 /** What a batch or a task has left undone, in words. */
-export function gapLines(gaps: Gaps): string[] {
-  return [
-    ...gaps.notDone.map(({ taskId, tool, amount, status, ...keyed }) => {
-      const call = [tool, amount && formatMoney(amount), keysText(keyed)].filter(Boolean).join(', ');
-      return `${taskId}: ${call} (${isInDoubt(status) ? 'in doubt' : status.replace('_', ' ')})`;
-    }),
-    ...gaps.tasksNotDone.map(({ taskId, reason }) => `${taskId}: ${reason}`),
-  ];
+export function gapLines({ notDone, tasksNotDone }: Gaps): string[] {
+  const calls = notDone.map(({ taskId, tool, amount, status, ...keyed }) => {
+    const call = [tool, amount && formatMoney(amount), keysText(keyed)].filter(Boolean).join(', ');
+    return { taskId, text: `${call} (${isInDoubt(status) ? 'in doubt' : status.replace('_', ' ')})` };
+  });
+  const reasons = tasksNotDone.map(({ taskId, reason }) => ({ taskId, text: reason }));
+  // One line to a task, so that a reader counts each once.
+  const byTask = groupBy([...calls, ...reasons], ({ taskId }) => taskId);
+  return [...byTask].map(([taskId, all]) => `${taskId}: ${all.map(({ text }) => text).join('; ')}`);
 }
 
 /** The mutating calls of a task that are not known to be done, in words. */

@@ -16,7 +16,7 @@ const LINES_PER_ROUND = 2000;
 const SECONDS_OF_RATE = 5;
 
 /** A tally reads every line, so a larger run takes one more seldom, and spends the same share of its time on them. */
-const tallyEveryMs = ({ size }: Run): number => 1000 + 2 * size;
+const tallyEveryMs = ({ size }: Run): number => Math.min(1000 + 2 * size, 60_000);
 
 /** Temporal counts activities against a queue's `perSecond`, so on such a queue each line has its own. */
 function stretchesOf(services: Services, run: Run, name: string, lines: Line[]): Stretch[] {

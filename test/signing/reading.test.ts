@@ -157,7 +157,7 @@ describe('"Not done"', () => {
     ['waiting', [call('limit_exceeded'), call('proposed', { businessKey: 'pay:B' })], [/1,250.00 EUR, pay:A \(limit/]],
     ['completed', [], [/changed nothing/]],
     ['completed', [call('applied', { tool: 'flag', amount: null })], [/moved no money \(flag\)/]],
-    ['failed', [call('unknown')], [/in doubt/, /failed/]],
+    ['failed', [call('unknown')], [/in doubt.*; failed/]],
     ['cancelled', [], [/cancelled/]],
   ])('of a %s task (%#)', (status, effects, lines) => {
     const gaps = gapsIn([paidRun, { taskId: 'a', status, effects }]);
