@@ -3,7 +3,7 @@
 
 import { parsePublicKey } from '../auth/deployment-keys.js';
 import { createTokenVerifier, type Grant, type IdentityConfig } from '../auth/identity.js';
-import { signsFor, whyOutOfOffice } from '../auth/quorum.js';
+import { type Approvers, signsFor, whyOutOfOffice } from '../auth/quorum.js';
 import type { ApproverEntry } from '../config/define.js';
 import { compileApprovers } from '../config/people.js';
 import { requireDatabase, type Settings } from '../config/settings.js';
@@ -61,7 +61,7 @@ const quotaKeyOf = ({ tenant, subject }: Pick<Caller, 'tenant' | 'subject'>): st
 export interface GuardedService {
   /** `left` aborts when the caller hangs up. Only a sign-in chooses its `tenant`. */
   authenticate(token: string | undefined, left: AbortSignal, tenant?: string): Promise<Caller>;
-  /** For the operations that take no token. All who call those share one rate. */
+  /** For the operations that take no token. Only what a passkey has signed counts against their shared rate. */
   stranger(left: AbortSignal): Promise<Caller>;
   perform(caller: Caller, name: Name, input: unknown): Promise<unknown>;
   /** For a client that has yet to get a token: who issues them, for whom, and the scopes that direct tools take. */
@@ -92,6 +92,17 @@ export async function guardedService(
   }
 
   const context = contextOf(link, database, log, approvers);
+  // Strangers share each reading of the approvers, so that a flood of them takes one connection at most.
+  let reading: Promise<Approvers> | undefined;
+  const forStrangers = {
+    ...context,
+    approvers(): Promise<Approvers> {
+      reading ??= context.approvers().finally(() => {
+        reading = undefined;
+      });
+      return reading;
+    },
+  };
   const verifyToken = createTokenVerifier(issuers);
   const quota = new Quota();
   const postgres = probeOf('PostgreSQL', log, () => checkSchema(database.sql));
@@ -131,7 +142,6 @@ export async function guardedService(
 
   return {
     async stranger(left) {
-      quota.spend(quotaKeyOf(NOBODY));
       await postgres();
       return callerOf(NOBODY, left, async () => {});
     },
@@ -164,7 +174,7 @@ export async function guardedService(
     },
     async perform(caller, name, input) {
       if (OPERATIONS[name].needsTemporal) await temporal();
-      return perform(context, caller, name, input);
+      return perform(OPERATIONS[name].who === 'anyone' ? forStrangers : context, caller, name, input);
     },
     issuers: issuers.map(({ issuer, audience }) => ({ issuer, audience })),
     async toolScopes() {

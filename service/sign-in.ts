@@ -1,6 +1,7 @@
 // A sign-in: an approver whom a passkey has vouched for, in place of an identity provider.
 import { createHash, randomBytes } from 'node:crypto';
 import { signsFor, whyOutOfOffice } from '../auth/quorum.js';
+import { limits } from '../protocol/limits.js';
 import { excerpt } from '../protocol/text.js';
 import { findSignIn } from '../store/sign-ins.js';
 import { type Caller, Denied } from './caller.js';
@@ -8,10 +9,17 @@ import type { Context } from './operation.js';
 
 const PREFIX = 'cssi_';
 
-export const randomText = (): string => randomBytes(32).toString('base64url');
+const randomText = (): string => randomBytes(32).toString('base64url');
 export const newSignInToken = (): string => PREFIX + randomText();
 export const isSignInToken = (token: string): boolean => token.startsWith(PREFIX);
 export const hashOfToken = (token: string): string => createHash('sha256').update(token).digest('hex');
+
+/** A nonce carries its time, so that handing one to a stranger stores nothing. */
+export const newNonce = (now = Date.now()): string => `${now}.${randomText()}`;
+
+/** Another door's clock may be ahead, so a nonce is taken on either side of its time. A sign-in outlasts both. */
+export const isFresh = (nonce: string): boolean =>
+  /^\d+\.[\w-]{43}$/.test(nonce) && Math.abs(Date.now() - Number.parseInt(nonce, 10)) < limits.nonceMs;
 
 /** Who a caller is, apart from how their request is served. */
 export type Standing = Omit<Caller, 'left' | 'waiting' | 'spend'>;

@@ -8,25 +8,19 @@ interface SignIn {
   revokedIn: string[];
 }
 
-/** Clears away all that has expired, so the table holds no more than the last minutes have added. */
-export async function addNonce(sql: Sql, nonce: string, lifeMs: number): Promise<void> {
-  await sql`
-    with expired as (
-      delete from sign_ins where nonce in (select nonce from sign_ins where expires_at < now() for update skip locked)
-    )
-    insert into sign_ins (nonce, expires_at) values (${nonce}, now() + ${lifeMs} * interval '1 ms')`;
-}
-
-/** Returns when the sign-in ends. Undefined if the nonce is unknown, used or too old. */
-export async function spendNonce(
+/** Returns when the sign-in ends, or undefined if its nonce was used. Clears away the sign-ins that have expired. */
+export async function addSignIn(
   sql: Sql,
   { nonce, keyId, subject, tokenHash }: Omit<SignIn, 'revokedIn'> & { tokenHash: string },
   lifeMs: number,
 ): Promise<Date | undefined> {
   const [row] = await sql<{ expiresAt: Date }>`
-    update sign_ins set token_hash = ${tokenHash}, key_id = ${keyId}, subject = ${subject},
-      signed_in_at = clock_timestamp(), expires_at = now() + ${lifeMs} * interval '1 ms'
-    where nonce = ${nonce} and token_hash is null and expires_at > now() returning expires_at`;
+    with expired as (
+      delete from sign_ins where nonce in (select nonce from sign_ins where expires_at < now() for update skip locked)
+    )
+    insert into sign_ins (nonce, token_hash, key_id, subject, signed_in_at, expires_at)
+    values (${nonce}, ${tokenHash}, ${keyId}, ${subject}, clock_timestamp(), now() + ${lifeMs} * interval '1 ms')
+    on conflict do nothing returning expires_at`;
   return row?.expiresAt;
 }
 
@@ -39,5 +33,5 @@ export async function findSignIn(sql: Sql, tokenHash: string): Promise<(SignIn &
 }
 
 export async function endSignIn(sql: Sql, nonce: string): Promise<void> {
-  await sql`delete from sign_ins where nonce = ${nonce}`;
+  await sql`update sign_ins set token_hash = null where nonce = ${nonce}`;
 }

@@ -12,10 +12,10 @@ import * as shapes from '../../protocol/shapes.js';
 import { clockOf } from '../../store/database.js';
 import { FATES, inboxRows, knownTenants, signedRows } from '../../store/inbox.js';
 import type { Position } from '../../store/pages.js';
-import { addNonce, endSignIn, spendNonce } from '../../store/sign-ins.js';
+import { addSignIn, endSignIn } from '../../store/sign-ins.js';
 import { type Asker, type Caller, Denied } from '../caller.js';
 import { type Context, moment, operation } from '../operation.js';
-import { hashOfToken, newSignInToken, randomText } from '../sign-in.js';
+import { hashOfToken, isFresh, newNonce, newSignInToken } from '../sign-in.js';
 import { type Voted, whyCannotSign, withVotes } from './requests.js';
 
 const refused = (why: string): Error => new CountersignError('refused', why);
@@ -79,11 +79,7 @@ export const INBOX_OPERATIONS = {
     who: 'anyone',
     input: z.strictObject({}),
     output: z.object({ nonce: z.string() }),
-    async run({ database }) {
-      const nonce = randomText();
-      await addNonce(database.sql, nonce, limits.nonceMs);
-      return { nonce };
-    },
+    run: async () => ({ nonce: newNonce() }),
   }),
 
   signIn: operation({
@@ -103,16 +99,18 @@ export const INBOX_OPERATIONS = {
       keyId: z.string(),
       roles: z.array(z.string()),
     }),
-    async run({ database: { sql }, approvers }, _caller, { signed }) {
+    async run({ database: { sql }, approvers }, caller, { signed }) {
       const verified = await verifySignIn(signed, await approvers());
       if ('problem' in verified) throw refused(verified.problem);
+      if (!isFresh(verified.decision.nonce)) throw refused('The nonce is too old. Sign in again.');
+      caller.spend(1);
       const { subject, name, keyId, roles } = verified.signer;
       const away = whyOutOfOffice(verified.signer, await clockOf(sql));
       if (away) throw refused(away);
       const token = newSignInToken();
       const signIn = { nonce: verified.decision.nonce, keyId, subject, tokenHash: hashOfToken(token) };
-      const expiresAt = await spendNonce(sql, signIn, limits.signInMs);
-      if (!expiresAt) throw refused('The nonce was used already, or is too old. Sign in again.');
+      const expiresAt = await addSignIn(sql, signIn, limits.signInMs);
+      if (!expiresAt) throw refused('The nonce was used already. Sign in again.');
       return { token, expiresAt, subject, name, keyId, roles };
     },
   }),

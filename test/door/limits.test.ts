@@ -80,6 +80,17 @@ test('a flood gets a 429, which the client waits out', async () => {
   expect((await service.call('sendDecisions', body).finally(service.close)).receipts).toHaveLength(100);
 });
 
+test("a stranger's flood stores nothing, and uses up nobody's rate", async () => {
+  const spend = vi.spyOn(Quota.prototype, 'spend');
+  const nonce = await ask(url, undefined, '/v1/sign-ins/nonce', { body: {} });
+  const refusal = await ask(url, undefined, '/v1/sign-ins', { body: { signed: 'a.b.c' } });
+  expect([nonce.status, refusal.status]).toEqual([200, 422]);
+  expect(await rows('select from sign_ins')).toEqual([]);
+  await ask(url, await stack.token({ subject: 'known' }), '/v1/requests');
+  expect(spend.mock.calls).toEqual([[expect.stringContaining('known')]]);
+  spend.mockRestore();
+});
+
 test('serve needs no secret of the deployment, and SIGTERM answers an open wait', async () => {
   const cwd = folderWith({
     'countersign.config.ts': `export default ${JSON.stringify({ identity: stack.identity })}`,

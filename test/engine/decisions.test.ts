@@ -252,7 +252,7 @@ describe('`effect.not_done`', () => {
     await Promise.all([worker.run(call), worker.run(call)]);
     const facts = { key: call.key, tool: 'pay', businessKey: 'pay:A', amount: { value: '100.00', currency: 'EUR' } };
     expect(await eventsOf(call, 'effect.not_done')).toEqual([
-      { type: 'effect.not_done', ...facts, status, reason: (await told(call)).message, approved: false },
+      { type: 'effect.not_done', ...facts, payee: null, status, reason: (await told(call)).message, approved: false },
     ]);
   });
 

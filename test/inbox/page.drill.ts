@@ -161,6 +161,6 @@ test('a door that is away is said to be, and signing out ends the sign-in', asyn
   await see('waiting for you');
   await press('Sign out');
   await see('Sign in to your inbox');
-  expect(await office.rows('select from sign_ins')).toEqual([]);
+  expect(await office.rows('select from sign_ins where token_hash is not null')).toEqual([]);
   expect(complaints).toEqual([]);
 });

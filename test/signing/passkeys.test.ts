@@ -9,7 +9,7 @@ import { judgeLists } from '../../engine/requests/lists.js';
 import { decisionOn, decisionOnList, entryOn } from '../../protocol/decision.js';
 import { authenticatorOf, signWithPasskey } from '../../protocol/passkey.js';
 import { contextOf } from '../../service/operation.js';
-import { NOBODY, standingOfSignIn } from '../../service/sign-in.js';
+import { NOBODY, newNonce, standingOfSignIn } from '../../service/sign-in.js';
 import { readTaskRecord } from '../../store/audit.js';
 import { addDelivery } from '../../store/deliveries.js';
 import { revoke } from '../../store/ending.js';
@@ -133,13 +133,17 @@ const signIn = async (touch) => (await call(nobody, 'signIn', await signedNonce(
 const as = async (token, tenant) => caller('', await standingOfSignIn(context, token, tenant));
 
 test('a nonce signs in once, soon, and only under its own label', async () => {
-  const [once, late] = [await signedNonce(), await signedNonce()];
-  expect(await call(nobody, 'signIn', once)).toMatchObject({ subject: 'first' });
+  const once = await signedNonce();
+  const { token, subject } = await call(nobody, 'signIn', once);
+  expect(subject).toBe('first');
+  await call(await as(token), 'signOut');
   await expect(call(nobody, 'signIn', once)).rejects.toThrow('used already');
   await expect(call(nobody, 'signIn', await signedNonce(undefined, 'decision'))).rejects.toThrow('not a signed nonce');
   await expect(signIn(phone.touch({ flags: 0x01 }))).rejects.toThrow('did not verify');
-  await pass('6 min');
-  await expect(call(nobody, 'signIn', late)).rejects.toThrow('too old');
+  for (const nonce of [newNonce(Date.now() - 360_000), newNonce(Date.now() + 360_000), 'made up']) {
+    const signed = await signWithPasskey('signIn', { nonce }, phone.touch());
+    await expect(call(nobody, 'signIn', { signed })).rejects.toThrow('too old');
+  }
 });
 
 const withEntry = (entry) =>
