@@ -125,3 +125,16 @@ export async function takeOwed(sql: Sql, hook: string, count: number): Promise<T
     returning event`;
   return rows.map(({ event }) => event);
 }
+
+export interface Backlog {
+  hook: string;
+  count: number;
+  failures: number;
+}
+
+/** By hook, the notices that have failed, or that nobody has tried for minutes after they came due. */
+export function backlogs(sql: Sql): Promise<Backlog[]> {
+  return sql<Backlog>`
+    select hook, count(*)::int, max(failures) as failures
+    from notices where failures > 0 or due_at < now() - interval '5 min' group by hook order by hook`;
+}

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { Setup } from '../../config/setup.js';
 import { examine, type Finding } from '../../service/doctor/finding.js';
-import { examineHolds } from '../../service/doctor/holds.js';
+import { examineHolds, examineNotices } from '../../service/doctor/holds.js';
 import { schedulesFire } from '../../service/doctor/schedules.js';
 import { examineDatabase, examineTemporal, storesAgree } from '../../service/doctor/servers.js';
 import type { Link } from '../../service/maintenance/index.js';
@@ -22,7 +22,8 @@ async function examineDeployment(link: Link, setup: Setup | undefined): Promise<
       : { check: 'schedules', status: 'skipped', detail: 'It needs the config and both servers.' };
   const stores =
     passed('migrations') && passed('temporal') ? [await examine('both stores', () => storesAgree(link))] : [];
-  return [...findings, ...stores, schedules, ...(passed('migrations') ? await examineHolds(link) : [])];
+  const waiting = passed('migrations') ? [...(await examineHolds(link)), await examineNotices(link)] : [];
+  return [...findings, ...stores, schedules, ...waiting];
 }
 
 async function doctor({ config }: { config?: string }): Promise<void> {

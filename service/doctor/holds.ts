@@ -5,6 +5,7 @@ import { describeScope, excerpt } from '../../protocol/text.js';
 import type { Sql } from '../../store/database.js';
 import { freezesInForce } from '../../store/freezes.js';
 import { type HeldLine, heldLines } from '../../store/holds.js';
+import { backlogs } from '../../store/notices.js';
 import type { Link } from '../../temporal/link.js';
 import { examine, type Finding } from './finding.js';
 
@@ -49,4 +50,14 @@ export async function examineHolds({ sql, settings }: Link): Promise<Finding[]> 
     return 'read';
   });
   return reading.status === 'ok' ? findings : [reading];
+}
+
+export function examineNotices({ sql }: Link): Promise<Finding> {
+  return examine('notices', async () => {
+    const lines = (await backlogs(sql)).map(({ hook, count, failures }) => {
+      const why = failures > 0 ? "It fails, and a worker's log has the cause." : 'No worker has tried them yet.';
+      return `Events that ${hook} has not been told of: ${count}. ${why}`;
+    });
+    return lines.length > 0 ? { warning: lines.join(' ') } : 'none is overdue';
+  });
 }

@@ -1,6 +1,7 @@
 import { outcome, webhook } from 'countersign';
 import { beforeEach, expect, test } from 'vitest';
 import { examineConfig } from '../../cli/doctor/config.js';
+import { examineNotices } from '../../service/doctor/holds.js';
 import { announceBatches } from '../../store/batches.js';
 import { publishAll } from '../../store/events.js';
 import { deliverEvents, handOutEvents, reviewHooks } from '../../workers/notifier.js';
@@ -182,4 +183,21 @@ test.each([
   const folder = folderWith({ 'config.mjs': `export default { tools: [${tool}], ${hook} };` });
   const { findings } = await examineConfig(`${folder}/config.mjs`);
   expect(findings).toContainEqual(expect.objectContaining({ check: 'notify', status }));
+});
+
+test('doctor names a hook that fails or that no worker serves, until it has been told', async () => {
+  const hook = listener('chat', true);
+  const { round, services } = await workerWith(hook);
+  const finding = () => examineNotices({ sql });
+  await raise('acme/a', 'acme/b');
+  await handOutEvents(services, signal);
+  expect((await finding()).status).toBe('ok');
+  await pass('6 min');
+  expect(await finding()).toMatchObject({ status: 'warning', detail: expect.stringMatching(/chat.*: 2. No worker/) });
+  await round();
+  expect((await finding()).detail).toMatch(/chat.*: 2. It fails/);
+  hook.down = false;
+  await pass('1 min');
+  await round();
+  expect((await finding()).status).toBe('ok');
 });
