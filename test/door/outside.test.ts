@@ -8,8 +8,10 @@ import { join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import canonicalize from 'canonicalize';
 import getPort from 'get-port';
+import { decodeJwt } from 'jose';
 import { generateSource } from 'oazapfts';
 import { expect, test, vi } from 'vitest';
+import { digestOf } from '../../protocol/request.js';
 import { cli, folderWith } from '../support/cli.js';
 import { eventually, sharedStack } from '../support/stack.js';
 import { ann, approvers, ask } from './office.js';
@@ -113,4 +115,21 @@ test('a server that lies gets no signature that counts', async ({ onTestFinished
   const receipt = await deceived.decide({ request: await deceived.show(request.id), verdict: 'approve', key: ann.key });
   expect(receipt).toMatchObject({ counted: false, message: expect.stringContaining('not what the request holds') });
   await expect(deceived.show('acme/small#1')).rejects.toThrow('answered with acme/lie#1');
+});
+
+test('a server that passes a payment off as a freeze gets no signature for the payment', async ({ onTestFinished }) => {
+  const request = await client.show('acme/lie#1');
+  const unfreezing = { ...request, setAt: request.openedAt, setBy: 'ann', reason: 'A drill.' };
+  let signed;
+  const liar = createServer(async (asked, answer) => {
+    if (asked.method === 'POST') signed = decodeJwt(JSON.parse(await text(asked)).decision);
+    answer.end(JSON.stringify({ unfreezing, held: 0, remaining: [] }));
+  }).listen(0, '127.0.0.1');
+  await once(liar, 'listening');
+  onTestFinished(() => liar.close().closeAllConnections());
+
+  const env = { COUNTERSIGN_URL: `http://127.0.0.1:${liar.address().port}`, COUNTERSIGN_TOKEN: annToken };
+  await cli(['unfreeze', 'a', '--key', 'ann.pem', '--yes'], { cwd: folderWith({ 'ann.pem': ann.key }), env });
+  expect(signed.digest).toBe(digestOf({ ...unfreezing, kind: 'unfreeze' }));
+  expect(signed.digest).not.toBe(digestOf(unfreezing));
 });
