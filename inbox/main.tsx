@@ -14,7 +14,7 @@ import { Home } from './screens/home.js';
 import { RequestScreen } from './screens/request.js';
 import { RunScreen } from './screens/run.js';
 import { Upcoming } from './screens/upcoming.js';
-import { signOut } from './signing.js';
+import { keepStandInKey, signOut } from './signing.js';
 
 const TABS = [
   ['inbox', 'Inbox'],
@@ -124,7 +124,7 @@ function App(): JSX.Element {
           </>
         )}
       </header>
-      {settings.standIn && <p class="trial">Trial: this page signs with a development key.</p>}
+      {settings.standIn && <aside class="trial">Trial: this page signs with a development key.</aside>}
       <main>
         <Current key={hash} screen={screen} session={session} />
       </main>
@@ -132,6 +132,8 @@ function App(): JSX.Element {
   );
 }
 
+keepStandInKey();
+addEventListener('hashchange', keepStandInKey);
 addEventListener('hashchange', () => scrollTo(0, 0));
 // A static host may send no `frame-ancestors`, and a page in a frame can be covered with another.
 if (top === self) render(<App />, document.body);

@@ -2,6 +2,7 @@
 import { type Choice, decisionOn, decisionOnList, type ListEntry } from '../protocol/decision.js';
 import { byteLength } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
+import { fragmentOf, keyAt } from '../protocol/links.js';
 import {
   type Authenticator,
   authenticatorOf,
@@ -51,7 +52,20 @@ const device: Authenticator = async (challenge) => {
   };
 };
 
-const touch = settings.standIn ? authenticatorOf(settings.standIn) : device;
+/** Moves a stand-in's key from the address into this browser, where links to any screen then find it. */
+export function keepStandInKey(): void {
+  const key = keyAt(location.hash);
+  if (!key || !settings.standIn) return;
+  localStorage.setItem(settings.standIn.id, key);
+  history.replaceState(null, '', fragmentOf({ name: 'inbox' }));
+}
+
+const touch: Authenticator = (challenge) => {
+  if (!settings.standIn) return device(challenge);
+  const privateKey = localStorage.getItem(settings.standIn.id);
+  if (privateKey) return authenticatorOf({ ...settings.standIn, privateKey })(challenge);
+  throw new Error("This browser lacks the development key. Open the inbox's whole address, as your terminal shows it.");
+};
 
 export async function signIn(): Promise<void> {
   const { nonce } = await call('beginSignIn', {});

@@ -22,6 +22,14 @@ export function linkTo(inbox: string, screen: Screen): string {
   return new URL(fragmentOf(screen), inbox).href;
 }
 
+const KEY = '#key=';
+
+/** A stand-in's key travels in the fragment, so only whoever was given the link has it, and not whoever loads the page. */
+export const linkWithKey = (origin: string, privateKey: string): string => `${origin}/${KEY}${privateKey}`;
+
+export const keyAt = (fragment: string): string | undefined =>
+  fragment.startsWith(KEY) ? fragment.slice(KEY.length) : undefined;
+
 function decoded(path: string): string[] | undefined {
   try {
     return path.split('/').map(decodeURIComponent);

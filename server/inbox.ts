@@ -3,12 +3,12 @@ import { readFileSync } from 'node:fs';
 import type { RequestListener } from 'node:http';
 import { CountersignError } from '../protocol/errors.js';
 import { hashOf } from '../protocol/hash.js';
-import type { StandIn } from '../protocol/passkey.js';
+import type { Passkey } from '../protocol/passkey.js';
 
 export interface PageSettings {
   door: string;
-  /** Whoever can load the page then has this key, so it is for `dev` and the test kit alone. */
-  standIn?: StandIn;
+  /** For `dev` and the test kit: the page signs as this passkey, with the key that `linkWithKey` brings it. */
+  standIn?: Passkey;
 }
 
 export interface Page {
@@ -36,7 +36,10 @@ const bundled = (name: string): string =>
 
 export function pageFor({ door: given, standIn }: PageSettings): Page {
   const door = doorOf(given);
-  const settings: PageSettings = { door: door.href.replace(/\/$/, ''), standIn };
+  const settings: PageSettings = {
+    door: door.href.replace(/\/$/, ''),
+    standIn: standIn && { id: standIn.id, origin: standIn.origin },
+  };
   const script = bundled('main.js');
   const style = bundled('main.css');
   // The version goes into each URL, so that no host's cache serves an old script to a new page.
@@ -90,12 +93,9 @@ export function pageFor({ door: given, standIn }: PageSettings): Page {
 
 export function inboxListener(settings: PageSettings): RequestListener {
   const { files, headers } = pageFor(settings);
-  const onlyHost = settings.standIn && new URL(settings.standIn.origin).host;
-  return ({ method, url = '', headers: { host } }, response) => {
+  return ({ method, url = '' }, response) => {
     const file = files.get(url.split('?')[0]?.slice(1) || 'index.html');
-    // Another site could point its own name at this port, and read the stand-in's key.
-    if (onlyHost && host !== onlyHost) response.writeHead(421).end(`Open http://${onlyHost} instead.`);
-    else if (!file) response.writeHead(404).end();
+    if (!file) response.writeHead(404).end();
     else if (method !== 'GET' && method !== 'HEAD') response.writeHead(405, { allow: 'GET, HEAD' }).end();
     else response.writeHead(200, { ...headers, 'content-type': `${file.type}; charset=utf-8` }).end(file.text);
   };

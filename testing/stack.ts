@@ -14,6 +14,7 @@ import type { ApproverEntry, Config } from '../config/define.js';
 import { loadSettings } from '../config/settings.js';
 import { type LocalServices, startServices } from '../local/services.js';
 import type { Identity } from '../protocol/identity.js';
+import { linkWithKey } from '../protocol/links.js';
 import { createDatabase, migrate } from '../store/schema.js';
 import { addSearchAttributes } from '../temporal/attributes.js';
 import { createLink } from '../temporal/link.js';
@@ -44,7 +45,7 @@ export interface Stack extends Pick<LocalServices, 'uiUrl' | 'databaseUrl' | 'te
     options?: Pick<WorkerOptions, 'env' | 'log'>,
   ): Promise<string>;
   /**
-   * Serves the inbox, and a door that admits it. With `signer`, the page signs as them with a key in software, and
+   * Serves the inbox, and a door that admits it. With `signer`, the page signs as them with a key that `url` holds, and
    * `approvers` has their entry for the worker's config. Otherwise it asks for real passkeys.
    */
   serveInbox(
@@ -152,7 +153,8 @@ export async function startStack({ ui, servers, onProgress }: StackOptions = {})
         const { standIn, ...passkey } = standInFor(newApproverKey().privateKey, url);
         const door = await stack.serve({ inbox: { origin: url } });
         server.on('request', inboxListener({ door, standIn: signer && standIn }));
-        return { url, approvers: signer ? [{ ...signer, ...passkey }] : [] };
+        if (!signer) return { url, approvers: [] };
+        return { url: linkWithKey(url, standIn.privateKey), approvers: [{ ...signer, ...passkey }] };
       },
       client<Of extends Config>(through?: { url: string; token?: string }) {
         const client = createClient<Of>(

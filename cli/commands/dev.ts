@@ -6,6 +6,7 @@ import { devFolder, type Environment, loadSettings } from '../../config/settings
 import { choosePort, LOOPBACK } from '../../local/server.js';
 import { type LocalServices, startServices } from '../../local/services.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
+import { linkWithKey } from '../../protocol/links.js';
 import { prepareDoor } from '../../server/door.js';
 import { inboxListener } from '../../server/inbox.js';
 import { withLink } from '../../service/maintenance/index.js';
@@ -108,11 +109,11 @@ async function dev(options: Options): Promise<void> {
     const issuer = openDevIssuer(scopesOf(project?.tools ?? []));
     const inboxPort = await choosePort(devFolder(), 'inbox');
     // Browsers make no passkey for an IP address.
-    const inboxUrl = `http://localhost:${inboxPort}`;
+    const origin = `http://localhost:${inboxPort}`;
     const page = await listen({ host: LOOPBACK, port: inboxPort });
-    const served = project && options.worker ? withApprover(project, inboxUrl) : undefined;
+    const served = project && options.worker ? withApprover(project, origin) : undefined;
     const config = served?.config;
-    const door = await prepareDoor({ config: config ?? project?.config ?? {}, log }, { issuer, inbox: inboxUrl });
+    const door = await prepareDoor({ config: config ?? project?.config ?? {}, log }, { issuer, inbox: origin });
     const { server, bound } = await listen(
       { host: LOOPBACK, port: await choosePort(devFolder(), 'http') },
       door.listener,
@@ -121,6 +122,7 @@ async function dev(options: Options): Promise<void> {
     page.server.unref().on('request', inboxListener({ door: url, standIn: served?.standIn }));
     if (config) installRuntime(log);
     const worker = config && (await assembleWorker({ config, log }, issuer));
+    const inboxUrl = served?.standIn ? linkWithKey(origin, served.standIn.privateKey) : origin;
     announce(services, { url, inboxUrl }, hintFor(config));
     await serveUntil(stopping, worker);
     page.server.close().closeAllConnections();

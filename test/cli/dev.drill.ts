@@ -65,9 +65,11 @@ test('init, dev, run and approve work across a kill -9, and Ctrl-C leaves nothin
   await eventually(async () => (await cli(['status', 'acme/pay'], { cwd })).stdout.includes(answer));
 
   const { url, inboxUrl } = JSON.parse(first.stdout);
+  const { origin, hash } = new URL(inboxUrl);
+  expect(hash).toMatch(/^#key=[\w-]{64}$/);
   expect(await (await fetch(inboxUrl)).text()).toMatch(new RegExp(`${url}.*standIn`));
-  const asked = await fetch(`${url}/v1/sign-ins/nonce`, { method: 'POST', headers: { origin: inboxUrl } });
-  expect(asked.headers.get('access-control-allow-origin')).toBe(inboxUrl);
+  const asked = await fetch(`${url}/v1/sign-ins/nonce`, { method: 'POST', headers: { origin } });
+  expect(asked.headers.get('access-control-allow-origin')).toBe(origin);
 
   first.child.kill('SIGKILL');
   await first.ended;

@@ -1,5 +1,6 @@
 // The page in a browser, from enrolment on. Which assertions count is tested with the judge.
 import { expect, test } from 'vitest';
+import { linkTo } from '../../protocol/links.js';
 import { cli, folderWith } from '../support/cli.js';
 import { puppet } from '../support/desk.js';
 import { eventually } from '../support/stack.js';
@@ -163,4 +164,23 @@ test('a door that is away is said to be, and signing out ends the sign-in', asyn
   await see('Sign in to your inbox');
   expect(await office.rows('select from sign_ins where token_hash is not null')).toEqual([]);
   expect(complaints).toEqual([]);
+});
+
+test("a stand-in signs only in a browser that was given the inbox's whole address", async () => {
+  const { url, approvers } = await office.stack.serveInbox({
+    subject: 'trial',
+    roles: ['treasury'],
+    tenants: ['acme'],
+  });
+  await office.stack.startWorker({ tools: [], approvers });
+  const link = linkTo(url, { name: 'controls' });
+  await page.goto(link);
+  await press('Sign in with the development key');
+  await see('This browser lacks the development key');
+  await page.goto(url);
+  await page.waitForURL((address) => address.hash === '#/');
+  await page.goto(link);
+  await page.reload();
+  await press('Sign in with the development key');
+  await see('Something looks wrong?');
 });

@@ -1,14 +1,12 @@
 // The page as files. What it does in a browser is in the drill.
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { createServer, get } from 'node:http';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { describeChanges } from '../../engine/gate/warnings.js';
 import { ROUTES } from '../../inbox/routes.js';
 import { comparisonIn } from '../../protocol/request-view.js';
-import { inboxListener, pageFor } from '../../server/inbox.js';
+import { pageFor } from '../../server/inbox.js';
 import { OPERATIONS } from '../../service/table.js';
 import { cli, folderWith } from '../support/cli.js';
 
@@ -39,19 +37,10 @@ test.each(['door.example.com', 'http://door.example.com', 'https://a;b.example.c
   (given) => expect(() => pageFor({ door: given })).toThrow('must be plain'),
 );
 
-test("a stand-in's key is served under its own host name alone", async () => {
-  const standIn = { id: 'a', origin: 'http://localhost:8701', privateKey: 'a' };
-  const server = createServer(inboxListener({ door, standIn })).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const statusFor = async (host) => {
-    const [response] = await once(
-      get({ host: '127.0.0.1', port: server.address().port, headers: { host } }),
-      'response',
-    );
-    return response.resume().statusCode;
-  };
-  expect([await statusFor('localhost:8701'), await statusFor('example.com:8701')]).toEqual([200, 421]);
-  server.close();
+test("a stand-in's key is in none of the page's files", () => {
+  const standIn = { id: 'public-id', origin: 'http://localhost:8701', privateKey: 'secret-key' };
+  const served = JSON.stringify([...pageFor({ door, standIn }).files]);
+  expect([served.includes('public-id'), served.includes('secret-key')]).toEqual([true, false]);
 });
 
 test("the old and the new value are found in the gate's warning", () => {
