@@ -15,6 +15,7 @@ import { RequestScreen } from './screens/request.js';
 import { RunScreen } from './screens/run.js';
 import { Upcoming } from './screens/upcoming.js';
 import { keepStandInKey, signOut } from './signing.js';
+import { capital } from './words.js';
 
 const TABS = [
   ['inbox', 'Inbox'],
@@ -36,10 +37,15 @@ function useAfter<Value>(event: string, read: () => Value): Value {
 
 const currentHash = (): string => location.hash;
 
+interface OfTenantProps {
+  screen: Extract<Screen, { name: 'upcoming' | 'controls' }>;
+  View(props: { tenant: string }): JSX.Element;
+}
+
 /** Money is added up and stopped for one tenant at a time. */
-function OfTenant({ title, View }: { title: string; View(props: { tenant: string }): JSX.Element }): JSX.Element {
+function OfTenant({ screen: { name, tenant: linked }, View }: OfTenantProps): JSX.Element {
   const loaded = useLoaded(() => call('listOwnTenants', {}), REFRESH_MS);
-  const [wanted, setWanted] = useState(sessionStorage.getItem('tenant'));
+  const [wanted, setWanted] = useState(linked ?? sessionStorage.getItem('tenant'));
   const tenants = loaded.value?.tenants ?? [];
   const tenant = tenants.find((each) => each === wanted) ?? tenants[0];
   useEffect(() => {
@@ -47,10 +53,11 @@ function OfTenant({ title, View }: { title: string; View(props: { tenant: string
     // A tenant that turns up later must not take the place of the one on the screen.
     setWanted(tenant);
     sessionStorage.setItem('tenant', tenant);
-  }, [tenant]);
+    if (linked) history.replaceState(null, '', fragmentOf({ name, tenant }));
+  }, [name, linked, tenant]);
   return (
     <>
-      <Heading title={title} above={tenants.length === 1 ? visible(tenant ?? '') : undefined}>
+      <Heading title={capital(name)} above={tenants.length === 1 ? visible(tenant ?? '') : undefined}>
         {tenants.length > 1 && (
           <select aria-label="Company" value={tenant} onChange={({ currentTarget }) => setWanted(currentTarget.value)}>
             {tenants.map((each) => (
@@ -88,9 +95,9 @@ function Current({ screen, session }: { screen?: Screen; session?: Session }): J
     case 'run':
       return <RunScreen tenant={screen.tenant} batch={screen.batch} session={session} />;
     case 'upcoming':
-      return <OfTenant title="Upcoming" View={Upcoming} />;
+      return <OfTenant screen={screen} View={Upcoming} />;
     case 'controls':
-      return <OfTenant title="Controls" View={Controls} />;
+      return <OfTenant screen={screen} View={Controls} />;
     case 'inbox':
       return <Home />;
   }

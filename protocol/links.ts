@@ -1,16 +1,16 @@
 // Where each screen of the inbox is, for the page's router and for whatever points a person at it.
 // A screen is named in the fragment, so any static host can serve the page, and no server logs a request's ID.
 
-const PLAIN = ['upcoming', 'controls', 'enrol'] as const;
-
 export type Screen =
-  | { name: 'inbox' | (typeof PLAIN)[number] }
+  | { name: 'inbox' | 'enrol' }
+  | { name: 'upcoming' | 'controls'; tenant?: string }
   | { name: 'request'; id: string }
   | { name: 'run'; tenant: string; batch: string };
 
 function partsOf(screen: Screen): string[] {
   if (screen.name === 'request') return ['requests', screen.id];
   if (screen.name === 'run') return ['runs', screen.tenant, screen.batch];
+  if ('tenant' in screen && screen.tenant) return [screen.name, screen.tenant];
   return screen.name === 'inbox' ? [] : [screen.name];
 }
 
@@ -46,6 +46,7 @@ export function screenAt(fragment: string): Screen | undefined {
   if (rest.length > 0) return undefined;
   if (head === 'runs' && first && second) return { name: 'run', tenant: first, batch: second };
   if (head === 'requests' && first && second === undefined) return { name: 'request', id: first };
-  const name = PLAIN.find((each) => each === head);
-  return name && first === undefined ? { name } : undefined;
+  if ((head === 'upcoming' || head === 'controls') && second === undefined)
+    return { name: head, tenant: first || undefined };
+  return head === 'enrol' && first === undefined ? { name: head } : undefined;
 }

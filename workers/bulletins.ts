@@ -130,12 +130,15 @@ function tallyLine({ counts, totals }: BatchTally): string {
 }
 
 function screenOf(first: TaskEvent, count: number): Screen {
-  const { type, tenant, batch } = first;
-  if (type.startsWith('freeze.') || type.startsWith('mandate.')) return { name: 'controls' };
+  const { type, tenant, batch, taskId } = first;
+  if (type.startsWith('freeze.') || type.startsWith('mandate.'))
+    return { name: 'controls', tenant: tenant === '*' ? undefined : tenant };
   const asks = 'request' in first && type !== 'request.closed';
   if (asks && count === 1) return { name: 'request', id: first.request.id };
   if (asks && (batch === null || first.request.kind !== 'approval')) return { name: 'inbox' };
-  return batch === null ? { name: 'upcoming' } : { name: 'run', tenant, batch };
+  // A task's own ID leads to what became of it.
+  if (count === 1 && taskId) return { name: 'request', id: taskId };
+  return batch === null ? { name: 'upcoming', tenant } : { name: 'run', tenant, batch };
 }
 
 function headlineOf(first: TaskEvent, items: TaskEvent[]): string {

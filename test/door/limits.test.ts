@@ -1,5 +1,5 @@
 // Bad input, waits and quotas. No worker runs here: the rows are written by hand.
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { openService } from '../../client/calls.js';
 import { loadSettings } from '../../config/settings.js';
 import { limits } from '../../protocol/limits.js';

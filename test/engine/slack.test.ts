@@ -3,7 +3,7 @@ import { afterAll, beforeEach, expect, test } from 'vitest';
 import { EVENT_TYPES, needsPerson } from '../../protocol/events.js';
 import { REQUEST_KINDS } from '../../protocol/request.js';
 import { announceBatches } from '../../store/batches.js';
-import { bulletinOf, placingOf } from '../../workers/bulletins.js';
+import { bulletinOf, bulletinOf, placingOf } from '../../workers/bulletins.js';
 import { deliverEvents, reviewHooks } from '../../workers/notifier.js';
 import { mockSlack } from '../support/slack.js';
 import { openWorkbench, payTool } from './workbench.js';
@@ -121,7 +121,7 @@ test('workers post one message a second between them', async () => {
     await Promise.all([round(), round(), round()]);
     await pass('1 s');
   }
-  expect(mock.messages.map(({ link }) => link)).toEqual(Array(3).fill(`${inbox}#/controls`));
+  expect(mock.messages.map(({ link }) => link).sort()).toEqual(['one', 'three', 'two'].map((tenant) => `${inbox}#/controls/${tenant}`));
   expect(mock.refusals).toEqual([]);
 });
 
@@ -210,4 +210,10 @@ test.each([
   const make = () => slack({ url: mock.url, inbox, ...bad });
   expect(make).toThrow(`The Slack hook, ${field}:`);
   expect(make).not.toThrow('T0KEN');
+});
+
+test('news of one payment leads to that payment, and of several to their tenant', () => {
+  const returned = (taskId) => ({ type: 'effect.returned', taskId, tenant: 'acme', batch: null, reason: 'Closed.' });
+  expect(bulletinOf([returned('acme/a')]).screen).toEqual({ name: 'request', id: 'acme/a' });
+  expect(bulletinOf(['acme/a', 'acme/b'].map(returned)).screen).toEqual({ name: 'upcoming', tenant: 'acme' });
 });

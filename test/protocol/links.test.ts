@@ -5,6 +5,7 @@ test.each([
   [{ name: 'inbox' }, '#/'],
   [{ name: 'upcoming' }, '#/upcoming'],
   [{ name: 'controls' }, '#/controls'],
+  [{ name: 'controls', tenant: 'a/b' }, '#/controls/a%2Fb'],
   [{ name: 'enrol' }, '#/enrol'],
   [{ name: 'request', id: 'a%20b/inv|<1>#1' }, '#/requests/a%2520b%2Finv%7C%3C1%3E%231'],
   [{ name: 'run', tenant: 'müller', batch: '../week 1' }, '#/runs/m%C3%BCller/..%2Fweek%201'],
