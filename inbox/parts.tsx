@@ -47,6 +47,22 @@ export function Heading({ title, above, children }: Parent<{ title: string; abov
   );
 }
 
+/** After a signature its button is gone, so the keyboard and the eye start again at the top. */
+export function returnToHeading(): void {
+  scrollTo(0, 0);
+  // A sheet that is still open keeps the focus to itself.
+  document.querySelector('dialog')?.close();
+  document.querySelector('h1')?.focus({ preventScroll: true });
+}
+
+/** More characters than this do not fit a phone in the largest type. */
+const SUM_CHARS = 15;
+
+/** An amount in large type, which must not break between its digits. */
+export const Sum = ({ children }: { children?: string }): JSX.Element => (
+  <p class={(children?.length ?? 0) > SUM_CHARS ? 'sum long' : 'sum'}>{children}</p>
+);
+
 export const Back = ({ to, children }: Parent<{ to: Screen }>): JSX.Element => (
   <a class="back" href={fragmentOf(to)}>
     <Icon name="back" />

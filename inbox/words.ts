@@ -1,12 +1,12 @@
 // Amounts and dates in the reader's locale, and our terms in theirs.
 
 import { parseDuration } from '../protocol/duration.js';
-import { remembering } from '../protocol/groups.js';
-import type { Money } from '../protocol/money.js';
+import { groupBy, remembering } from '../protocol/groups.js';
+import { formatMoney, type Money, toMoney } from '../protocol/money.js';
 import { keysOf } from '../protocol/particulars.js';
 import type { OpenRequest } from '../protocol/request.js';
 import { kindNamed } from '../protocol/request-kinds.js';
-import type { Wording } from '../protocol/request-view.js';
+import { noticesOf, type Wording } from '../protocol/request-view.js';
 import { visible } from '../protocol/text.js';
 
 const MINUTE = 60_000;
@@ -25,9 +25,14 @@ export const money = ({ value, currency }: Money): string =>
 
 const times = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'short' });
 const days = new Intl.DateTimeFormat(undefined, { weekday: 'short', day: 'numeric', month: 'short' });
+const daysOfOtherYears = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium' });
 
 export const time = (iso: string): string => times.format(new Date(iso));
-export const day = (date: string | Date): string => days.format(new Date(date));
+
+export function day(given: string | Date): string {
+  const date = new Date(given);
+  return (date.getFullYear() === new Date().getFullYear() ? days : daysOfOtherYears).format(date);
+}
 
 export const number = (value: number): string => value.toLocaleString();
 export const count = (value: number, noun: string): string => `${number(value)} ${noun}${value === 1 ? '' : 's'}`;
@@ -49,9 +54,21 @@ export function timeLeft(deadline: string): { text: string; isShort: boolean } {
   return { text: ms > 0 ? `${span(ms)} left` : 'Expired', isShort: ms < DAY };
 }
 
-/** A sentence of the server's, with every character showing and its times in the reader's zone. */
+/** Only what is spelt exactly as `formatMoney` does it, since a tool's "1.250 EUR" may mean a thousand times more. */
+function localAmount(written: string, digits: string, currency: string): string {
+  try {
+    const amount = toMoney({ value: digits.replaceAll(',', ''), currency });
+    return formatMoney(amount) === written ? money(amount) : written;
+  } catch {
+    return written;
+  }
+}
+
+/** A sentence of the server's, with every character showing, and its times and amounts as the reader writes them. */
 export const prose = (text: string): string =>
-  visible(text).replace(/\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z/g, (iso) => (Date.parse(iso) ? time(iso) : iso));
+  visible(text)
+    .replace(/(?<![^\s(])(\d[\d,.]{0,40}) ([A-Z]{3})\b/g, localAmount)
+    .replace(/\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z/g, (iso) => (Date.parse(iso) ? time(iso) : iso));
 
 export const capital = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
 
@@ -106,5 +123,26 @@ export function referenceOf(request: OpenRequest): string {
   const [first = request.id, ...others] = keysOf(request);
   return visible(others.length > 0 ? `${first} and ${number(others.length)} more` : first);
 }
+
+/** Each tool with its number of requests, the commonest first. */
+export const toolsOf = (requests: OpenRequest[]): [tool: string, count: number][] =>
+  [...groupBy(requests, ({ tool, kind }) => tool ?? kind)]
+    .map(([tool, { length }]): [string, number] => [tool, length])
+    .sort((a, b) => b[1] - a[1]);
+
+/** How a request differs from an ordinary one of its run, which its payee and amount would not show. */
+export function remarksOn(request: OpenRequest, usualTool: string | undefined): string[] {
+  const { tool, kind, undo, editors } = request;
+  return [
+    undo && 'Reversal',
+    (tool ?? kind) !== usualTool && toolName(tool ?? kind),
+    editors && 'Edited',
+    noticesOf(request).length > 0 && 'Has a notice',
+  ].flatMap((remark) => remark || []);
+}
+
+/** Nobody is asked to approve "3 payments" if one of them is something else. */
+export const nounFor = (requests: OpenRequest[]): string =>
+  requests.every(({ amount, undo }) => amount && !undo) ? 'payment' : 'item';
 
 export const dotted = (...parts: (string | false | null | undefined)[]): string => parts.filter(Boolean).join(' · ');

@@ -6,7 +6,7 @@ import { visible } from '../../protocol/text.js';
 import type { Output } from '../../service/table.js';
 import { call, currentSession, split } from '../door.js';
 import { Await, REFRESH_MS, useLoaded } from '../loading.js';
-import { Banner, List, Row, Section } from '../parts.js';
+import { Banner, List, Row, Section, Sum } from '../parts.js';
 import { Reason, reasonIn, Sheet } from '../sheet.js';
 import { type Freeze, lift } from '../signing.js';
 import { count, dotted, money, period, prose, time, toolName } from '../words.js';
@@ -125,7 +125,7 @@ function Exposure({ tenant }: Of): JSX.Element {
               <div key={currency} class="card">
                 <div class="padded hero">
                   <p class="quiet">In {currency === '*' ? 'any currency' : currency}</p>
-                  <p class={max === null ? 'sum unbounded' : 'sum'}>{bound(max, currency)}</p>
+                  {max === null ? <p class="sum unbounded">No limit</p> : <Sum>{bound(max, currency)}</Sum>}
                 </div>
                 <List items={sources}>
                   {({ kind, id, max: own }) => (

@@ -6,7 +6,7 @@ import type { OpenRequest } from '../../protocol/request.js';
 import { comparisonIn, type Fact, factsOf, type Part } from '../../protocol/request-view.js';
 import { visible } from '../../protocol/text.js';
 import { Document } from '../documents.js';
-import { Banner, Section, Tag } from '../parts.js';
+import { Banner, Section, Sum, Tag } from '../parts.js';
 import { capital, prose, WORDING } from '../words.js';
 
 const LABELS: Record<string, string> = {
@@ -23,7 +23,7 @@ const LABELS: Record<string, string> = {
 };
 
 /** The facts that open a request, in large type and with no label. */
-const LEADS: Record<string, string> = { Amount: 'sum', Payee: 'payee', MANDATE: 'payee', Question: 'payee' };
+const LEADS = ['Amount', 'Payee', 'MANDATE', 'Question'];
 const CODES = ['Account', 'To accounts', 'Digest'];
 
 /** Each value in a structure, with the path to it. */
@@ -95,19 +95,23 @@ export function RequestFacts({ request }: { request: OpenRequest }): JSX.Element
   const parts = groupBy(factsOf(request, WORDING), ({ part }) => part);
   const of = (part: Part): Fact[] => parts.get(part) ?? [];
   const { tenant, files = [] } = request;
-  const leads = of('matter').filter(({ label }) => LEADS[label]);
+  const leads = of('matter').filter(({ label }) => LEADS.includes(label));
   const why = of('standing').filter(({ label }) => label === 'Why');
-  const others = of('matter').filter(({ label }) => !LEADS[label]);
+  const others = of('matter').filter(({ label }) => !LEADS.includes(label));
   return (
     <>
       {of('matter').length > 0 && (
         <div class="card padded hero">
-          {leads.map(({ label, lines }) => (
-            <p key={label} class={LEADS[label]}>
-              <span class="unseen">{label}: </span>
-              <bdi>{visible(lines.join(' '))}</bdi>
-            </p>
-          ))}
+          {leads.map(({ label, lines }) =>
+            label === 'Amount' ? (
+              <Sum key={label}>{lines[0]}</Sum>
+            ) : (
+              <p key={label} class="payee">
+                <span class="unseen">{label}: </span>
+                <bdi>{visible(lines.join(' '))}</bdi>
+              </p>
+            ),
+          )}
           {others.length > 0 && <Facts facts={others} />}
         </div>
       )}

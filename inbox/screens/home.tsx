@@ -9,7 +9,7 @@ import type { Output } from '../../service/table.js';
 import { call } from '../door.js';
 import { Await, REFRESH_MS, useLoaded } from '../loading.js';
 import { Empty, Heading, List, Row, Section, Tag } from '../parts.js';
-import { amountOf, count, dotted, kindOf, money, number, referenceOf, timeLeft, titleOf } from '../words.js';
+import { amountOf, count, dotted, kindOf, money, number, referenceOf, timeLeft, titleOf, toolName } from '../words.js';
 
 /** The most urgent first. A heading that is not named here comes after these. */
 const FIRST = [KINDS.unknown_outcome, KINDS.approval, KINDS.mandate, KINDS.question];
@@ -22,8 +22,13 @@ export function Deadline({ deadline }: { deadline: string | null }): JSX.Element
 }
 
 function RequestRow({ request, company }: { request: OpenRequest; company?: boolean }): JSX.Element {
-  const { id, tenant, warnings = [], newPayee, deadline, businessKey } = request;
-  const detail = dotted(company && visible(tenant), kindOf(request), businessKey !== null && referenceOf(request));
+  const { id, tenant, warnings = [], newPayee, deadline, businessKey, tool } = request;
+  const isAction = request.kind === 'approval' && request.payee && !request.undo;
+  const detail = dotted(
+    company && visible(tenant),
+    isAction && tool ? toolName(tool) : kindOf(request),
+    businessKey !== null && referenceOf(request),
+  );
   return (
     <Row title={titleOf(request)} detail={detail} amount={amountOf(request)} to={{ name: 'request', id }}>
       {warnings.length > 0 && <Tag tone="warn">{count(warnings.length, 'warning')}</Tag>}

@@ -6,7 +6,7 @@ import type { TaskStatus } from '../../protocol/task.js';
 import { visible } from '../../protocol/text.js';
 import { call, type Session, split, unlessAbsent } from '../door.js';
 import { Await, useLoaded } from '../loading.js';
-import { Back, Banner, Empty, Heading } from '../parts.js';
+import { Back, Banner, Empty, Heading, returnToHeading } from '../parts.js';
 import type { Receipt } from '../signing.js';
 import { kindOf, prose, toolName, WORDING } from '../words.js';
 import { RequestFacts } from './facts.js';
@@ -132,7 +132,7 @@ function Opened({ standing, reload }: { standing: Standing; reload(): void }): J
           onClose={() => setVerdict(undefined)}
           onSigned={(receipt) => {
             setSigned({ verdict, receipt });
-            scrollTo(0, 0);
+            returnToHeading();
             reload();
           }}
         />

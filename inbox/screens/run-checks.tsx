@@ -1,6 +1,7 @@
 // What a signer of a run must know beside its payments: the exceptions among them, and what the run has left undone.
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
+import { totalsOf } from '../../protocol/decision.js';
 import { gapsIn, type Task } from '../../protocol/gaps.js';
 import { groupBy } from '../../protocol/groups.js';
 import type { OpenRequest } from '../../protocol/request.js';
@@ -10,15 +11,41 @@ import type { Output } from '../../service/table.js';
 import { pagesOf, split } from '../door.js';
 import { Await, useLoaded } from '../loading.js';
 import { Banner, List, Row, Section, Tag } from '../parts.js';
-import { amountOf, count, money, number, prose, referenceOf, titleOf } from '../words.js';
+import { amountOf, count, dotted, money, number, prose, referenceOf, remarksOn, titleOf } from '../words.js';
 import { progressOf, statusOf } from './task.js';
 
 const FIRST_SHOWN = 4;
 
 const linkTo = ({ id }: OpenRequest) => ({ name: 'request', id }) as const;
 
-function checksOf({ toCheck: { severalAccounts, sharedKeys, largest, newPayees }, offered }: Review): JSX.Element[] {
+interface Checking {
+  review: Review;
+  usualTool?: string;
+  isStruck(request: OpenRequest): boolean;
+}
+
+function checksOf({ review: { toCheck, offered, totals }, usualTool, isStruck }: Checking): JSX.Element[] {
+  const { severalAccounts, sharedKeys, largest, newPayees } = toCheck;
+  const leftOut = (requests: OpenRequest[]): JSX.Element | false => requests.every(isStruck) && <Tag>Left out</Tag>;
+  const sizes = new Map<unknown, number>(totals.map(({ currency, requests }) => [currency, requests]));
+  const remarked = groupBy(offered, (request) => dotted(...remarksOn(request, usualTool)));
+  remarked.delete('');
   return [
+    ...[...remarked].map(([remarks, requests]) => {
+      const only = requests.length === 1 ? requests[0] : undefined;
+      return (
+        <Row
+          key={`remarked ${remarks}`}
+          title={only ? titleOf(only) : `${number(requests.length)} like this`}
+          detail={only ? referenceOf(only) : 'Search for these words below to see them.'}
+          amount={totalsOf(requests).map(money)}
+          to={only && linkTo(only)}
+        >
+          <Tag tone="warn">{remarks}</Tag>
+          {leftOut(requests)}
+        </Row>
+      );
+    }),
     ...severalAccounts.map((groups) => (
       <Row
         key={groups[0]?.requests[0]?.id}
@@ -29,25 +56,24 @@ function checksOf({ toCheck: { severalAccounts, sharedKeys, largest, newPayees }
       </Row>
     )),
     ...sharedKeys.map(({ key, requests }) => (
-      <Row
-        key={key}
-        title={visible(key)}
-        detail={`It is in the total ${requests.length} times, and is paid once at most.`}
-      >
+      <Row key={key} title={visible(key)} detail={`It is listed ${requests.length} times, and is paid once at most.`}>
         <Tag tone="warn">Listed twice</Tag>
       </Row>
     )),
-    ...(offered.length > 1 ? largest : []).map((request) => (
-      <Row
-        key={request.id}
-        title={titleOf(request)}
-        detail={referenceOf(request)}
-        amount={amountOf(request)}
-        to={linkTo(request)}
-      >
-        <Tag>Largest payment</Tag>
-      </Row>
-    )),
+    ...largest
+      .filter(({ amount }) => (sizes.get(amount?.currency) ?? 0) > 1)
+      .map((request) => (
+        <Row
+          key={request.id}
+          title={titleOf(request)}
+          detail={referenceOf(request)}
+          amount={amountOf(request)}
+          to={linkTo(request)}
+        >
+          <Tag>Largest payment</Tag>
+          {leftOut([request])}
+        </Row>
+      )),
     ...newPayees.map(({ payee, account, totals, requests }) => (
       <Row
         key={`new ${requests[0]?.id}`}
@@ -57,14 +83,16 @@ function checksOf({ toCheck: { severalAccounts, sharedKeys, largest, newPayees }
         to={requests[0] && linkTo(requests[0])}
       >
         <Tag tone="warn">New payee</Tag>
+        {leftOut(requests)}
       </Row>
     )),
   ];
 }
 
-export function Exceptions({ review }: { review: Review }): JSX.Element {
+export function Exceptions(checking: Checking): JSX.Element {
+  const { review } = checking;
   const { alone, cannotSign } = review.leftOut;
-  const checks = checksOf(review);
+  const checks = checksOf(checking);
   return (
     <>
       {review.toCheck.overLimits.map((text) => (
@@ -97,7 +125,10 @@ export function Exceptions({ review }: { review: Review }): JSX.Element {
         </Section>
       )}
       {checks.length > 0 && (
-        <Section title={`Worth a look (${number(checks.length)})`} hint="These are in the total.">
+        <Section
+          title={`Worth a look (${number(checks.length)})`}
+          hint="These are in the total, unless you leave them out."
+        >
           <List items={checks} first={FIRST_SHOWN}>
             {(row) => row}
           </List>

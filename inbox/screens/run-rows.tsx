@@ -8,10 +8,10 @@ import type { OpenRequest } from '../../protocol/request.js';
 import type { PayeeGroup } from '../../protocol/review.js';
 import { visible } from '../../protocol/text.js';
 import { Search, Tag } from '../parts.js';
-import { amountOf, count, day, dotted, money, referenceOf, titleOf } from '../words.js';
+import { amountOf, count, day, dotted, money, nounFor, referenceOf, remarksOn, titleOf } from '../words.js';
 
 /** As `.payments li` has it in the style sheet. */
-const ROW_REM = 4;
+const ROW_REM = 5;
 const ROWS_BEYOND_VIEW = 12;
 
 /** A payee with one payment has a single row. One with several has a heading, and a row for each. */
@@ -22,6 +22,7 @@ interface Line {
 }
 
 interface Striking {
+  usualTool?: string;
   isStruck(request: OpenRequest): boolean;
   onStrike(requests: OpenRequest[], struck: boolean): void;
 }
@@ -35,30 +36,46 @@ function linesOf(payees: PayeeGroup[], matches: (request: OpenRequest) => boolea
   });
 }
 
-function searchTextOf(request: OpenRequest): string {
+/** People copy an account with its spaces. */
+const squeezed = (text: string): string => text.toLowerCase().replace(/[^\S\n]/g, '');
+
+function searchTextOf(request: OpenRequest, usualTool?: string): string {
   const { payee, account, amount, id } = request;
-  return [payee, account, amount?.value, amountOf(request), id, ...keysOf(request)].join('\n').toLowerCase();
+  const remarks = dotted(...remarksOn(request, usualTool));
+  return squeezed([payee, account, amount?.value, amountOf(request), id, remarks, ...keysOf(request)].join('\n'));
 }
 
-function LineView({ line: { kind, group, requests }, isStruck, onStrike }: Striking & { line: Line }): JSX.Element {
+function LineView({
+  line: { kind, group, requests },
+  usualTool,
+  isStruck,
+  onStrike,
+}: Striking & { line: Line }): JSX.Element {
   const request = requests[0] as OpenRequest;
   const kept = requests.filter((each) => !isStruck(each));
   const account = group.account && visible(group.account);
   const due = request.dueAt && `due ${day(request.dueAt)}`;
   const [title, detail] = {
-    single: [titleOf(request), dotted(account, referenceOf(request), due)],
-    heading: [group.payee ? visible(group.payee) : 'No payee', dotted(account, count(requests.length, 'payment'))],
+    single: [titleOf(request), dotted(due, referenceOf(request))],
+    heading: [group.payee ? visible(group.payee) : 'No payee', count(requests.length, nounFor(requests))],
     member: [referenceOf(request), due ?? 'due now'],
   }[kind];
-  const amount = kind === 'heading' ? totalsOf(kept).map(money).join(' + ') : amountOf(request);
+  const remarks = [
+    ...(kind === 'heading' ? [] : remarksOn(request, usualTool)),
+    ...(kind !== 'member' && group.isNew ? ['New'] : []),
+  ];
+  const totals = totalsOf(kept);
+  const total = totals.length > 1 ? `${totals.length} currencies` : totals.map(money).join('');
+  const amount = kind === 'heading' ? total : amountOf(request);
   const content = (
     <>
-      <span class="title">
-        <bdi>{title}</bdi>
-        {kind !== 'member' && group.isNew && <Tag tone="warn">New</Tag>}
-      </span>
+      <bdi class="title">{title}</bdi>
       <span class="amount">{amount}</span>
-      <span class="detail">{detail}</span>
+      {kind !== 'member' && <span class="detail">{account}</span>}
+      <span class="detail">
+        {remarks.length > 0 && <Tag tone="warn">{dotted(...remarks)}</Tag>}
+        {detail}
+      </span>
     </>
   );
   return (
@@ -66,7 +83,7 @@ function LineView({ line: { kind, group, requests }, isStruck, onStrike }: Strik
       <label>
         <input
           type="checkbox"
-          aria-label={dotted(`Include ${title}`, kind === 'single' && referenceOf(request), amount)}
+          aria-label={dotted(`Include ${title}`, kind === 'single' && referenceOf(request), amount, ...remarks)}
           checked={kept.length > 0}
           indeterminate={kept.length > 0 && kept.length < requests.length}
           onChange={() => onStrike(requests, kept.length > 0)}
@@ -84,16 +101,17 @@ function LineView({ line: { kind, group, requests }, isStruck, onStrike }: Strik
 }
 
 export function Payments({ payees, ...striking }: Striking & { payees: PayeeGroup[] }): JSX.Element {
+  const { usualTool } = striking;
   const [query, setQuery] = useState('');
   const [[from, to], setRange] = useState<[number, number]>([0, 0]);
   const list = useRef<HTMLUListElement>(null);
   const texts = useRef(new WeakMap<OpenRequest, string>()).current;
   const lines = useMemo(() => {
     return linesOf(payees, (request) => {
-      if (query && !texts.has(request)) texts.set(request, searchTextOf(request));
-      return !query || Boolean(texts.get(request)?.includes(query));
+      if (query && !texts.has(request)) texts.set(request, searchTextOf(request, usualTool));
+      return !query || Boolean(texts.get(request)?.includes(squeezed(query)));
     });
-  }, [payees, query, texts]);
+  }, [payees, query, texts, usualTool]);
 
   useLayoutEffect(() => {
     const measure = (): void => {

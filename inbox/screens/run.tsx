@@ -9,10 +9,10 @@ import { visible } from '../../protocol/text.js';
 import type { Output } from '../../service/table.js';
 import { call, pagesOf, type Session, unlessAbsent } from '../door.js';
 import { Await, REFRESH_MS, useLoaded } from '../loading.js';
-import { Back, Banner, Empty, Heading, Section } from '../parts.js';
+import { Back, Banner, Empty, Heading, returnToHeading, Section, Sum } from '../parts.js';
 import { Reason, reasonIn, Sheet } from '../sheet.js';
 import { decideAll } from '../signing.js';
-import { count, dotted, money, number, prose } from '../words.js';
+import { count, dotted, money, nounFor, number, prose, toolName, toolsOf } from '../words.js';
 import { Deadline } from './home.js';
 import { Exceptions, Rest } from './run-checks.js';
 import { Payments } from './run-rows.js';
@@ -37,6 +37,7 @@ type ListVerdict = 'approve' | 'reject';
 
 interface Signed {
   verdict: ListVerdict;
+  noun: string;
   receipts: Output<'sendDecisionList'>['receipts'];
 }
 
@@ -79,23 +80,25 @@ function useStrikes({ tenant, batch }: Run) {
 
 function Totals({ requests }: { requests: OpenRequest[] }): JSX.Element {
   const unpriced = requests.filter(({ amount }) => !amount).length;
+  const tools = toolsOf(requests);
   return (
     <>
       {totalsOf(requests).map((total) => (
-        <p key={total.currency} class="sum">
-          {money(total)}
-        </p>
+        <Sum key={total.currency}>{money(total)}</Sum>
       ))}
-      <p>{dotted(count(requests.length, 'payment'), unpriced > 0 && `${number(unpriced)} with no amount`)}</p>
+      <p>{dotted(count(requests.length, nounFor(requests)), unpriced > 0 && `${number(unpriced)} with no amount`)}</p>
+      <p class="quiet">
+        {dotted(...tools.map(([tool, own]) => toolName(tool) + (tools.length > 1 ? ` (${number(own)})` : '')))}
+      </p>
     </>
   );
 }
 
-function Receipts({ verdict, receipts }: Signed): JSX.Element {
+function Receipts({ verdict, noun, receipts }: Signed): JSX.Element {
   return (
     <>
       {receipts.map(({ counted, closed, message, places: { length } }) => {
-        const payments = count(length, 'payment');
+        const payments = count(length, noun);
         if (counted && closed)
           return (
             <Banner
@@ -136,19 +139,23 @@ function Signing({ run, snapshot: { requests, review, digests, asking }, tally, 
     approve: offered.filter((each) => !strikes.isStruck(each)),
     reject: offered.filter(strikes.isStruck),
   };
-  const { deadline, requesters, parents } = useMemo(
+  const { deadline, requesters, parents, usualTool } = useMemo(
     () => ({
       deadline: offered.flatMap((request) => request.deadline ?? []).sort()[0] ?? null,
+      usualTool: toolsOf(offered)[0]?.[0],
       parents: [...new Set(offered.flatMap(({ parent }) => parent ?? []))],
       requesters: [...new Set(offered.map(({ requester }) => visible(requester)))].join(', '),
     }),
     [offered],
   );
 
+  const leftOut = lists.reject.length + review.leftOut.alone.length;
+
   async function sign(given: ListVerdict, form: FormData): Promise<void> {
     const entries = lists[given].map((request) => entryOn(request, given, digests.get(request)));
     const list = { tenant: run.tenant, entries, reason: reasonIn(form) };
-    onDone({ verdict: given, receipts: await decideAll(list, setJudged).finally(() => setJudged(undefined)) });
+    const receipts = await decideAll(list, setJudged).finally(() => setJudged(undefined));
+    onDone({ verdict: given, noun: nounFor(lists[given]), receipts });
   }
 
   return (
@@ -173,7 +180,7 @@ function Signing({ run, snapshot: { requests, review, digests, asking }, tally, 
           <p class="quiet">
             {dotted(
               lists.reject.length > 0 && `${number(lists.reject.length)} left out`,
-              count(payees.length, 'payee'),
+              count(payees.filter((group) => !group.requests.every(strikes.isStruck)).length, 'payee'),
               `started by ${requesters}`,
             )}
           </p>
@@ -186,13 +193,13 @@ function Signing({ run, snapshot: { requests, review, digests, asking }, tally, 
           />
         )
       )}
-      <Exceptions review={review} />
+      <Exceptions review={review} usualTool={usualTool} isStruck={strikes.isStruck} />
       <Parents taskIds={parents} />
       {tally && <Rest {...run} requests={requests} tally={tally} />}
       {offered.length > 0 && (
         <>
           <Section title="Payments" hint="Untick a payment to leave it out. It stays open until it is decided.">
-            <Payments payees={payees} {...strikes} />
+            <Payments payees={payees} usualTool={usualTool} {...strikes} />
           </Section>
           <div class="actions buttons">
             {lists.reject.length > 0 && (
@@ -206,7 +213,7 @@ function Signing({ run, snapshot: { requests, review, digests, asking }, tally, 
               disabled={lists.approve.length === 0}
               onClick={() => setVerdict('approve')}
             >
-              Approve {count(lists.approve.length, 'payment')}
+              Approve {count(lists.approve.length, nounFor(lists.approve))}
             </button>
           </div>
         </>
@@ -223,6 +230,7 @@ function Signing({ run, snapshot: { requests, review, digests, asking }, tally, 
           <div class="summary">
             <p class="quiet">{dotted(visible(run.tenant), visible(run.batch))}</p>
             <Totals requests={lists[verdict]} />
+            {verdict === 'approve' && leftOut > 0 && <p class="quiet">Not in this signature: {number(leftOut)}</p>}
           </div>
           {verdict === 'reject' && <Reason />}
           {judged === undefined ? (
@@ -258,7 +266,7 @@ export function RunScreen(run: Run): JSX.Element {
   const [{ round, signed }, setState] = useState<{ round: number; signed?: Signed }>({ round: 0 });
   const onDone = (done?: Signed): void => {
     setState({ round: round + 1, signed: done });
-    scrollTo(0, 0);
+    returnToHeading();
   };
   return (
     <>

@@ -84,6 +84,7 @@ export function Outcome({ task: { status, effects, waitingFor = [], error } }: {
   return (
     <Section title="Where it stands">
       <List items={rows.length > 0 ? rows : [ending]}>{(row) => row}</List>
+      {rows.length > 0 && error && <p class="hint">{prose(error.message)}</p>}
     </Section>
   );
 }

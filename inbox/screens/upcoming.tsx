@@ -7,7 +7,7 @@ import { visible } from '../../protocol/text.js';
 import type { Output } from '../../service/table.js';
 import { call } from '../door.js';
 import { Await, REFRESH_MS, useLoaded } from '../loading.js';
-import { Empty, List, Row, Search, Section, Tag, type Tone } from '../parts.js';
+import { Empty, List, Row, Search, Section, Sum, Tag, type Tone } from '../parts.js';
 import { count, day, dotted, money, toolName } from '../words.js';
 import { waitWords } from './task.js';
 
@@ -52,7 +52,7 @@ function Chart({ currency, days }: { currency: string; days: Day[] }): JSX.Eleme
   return (
     <figure class="card padded hero">
       <p class="quiet">Cash needed in {currency}</p>
-      <p class="sum">{shown(days, 'signed', 'unsigned')}</p>
+      <Sum>{shown(days, 'signed', 'unsigned')}</Sum>
       <figcaption class="legend">
         <span class="signed">{shown(days, 'signed')} approved</span>
         <span class="unsigned">{shown(days, 'unsigned')} to approve</span>
@@ -80,7 +80,7 @@ function Waiting({ days }: { days: Day[] }): JSX.Element {
   const [query, setQuery] = useState('');
   const found = [...groupBy(days, (each) => each.day)].map(([isoDay, own]) => ({
     isoDay,
-    total: own.map((each) => money({ ...each, value: sumOf([each], each.currency, 'signed', 'unsigned') })).join(' + '),
+    total: own.map((each) => money({ ...each, value: sumOf([each], each.currency, 'signed', 'unsigned') })).join('\n'),
     payments: own
       .flatMap(({ payments = [] }) => payments)
       .filter(({ payee, businessKey, batch, amount }) =>
@@ -141,7 +141,11 @@ function SignedRow({ item, tenant }: { item: SignedItem; tenant: string }): JSX.
   return (
     <Row
       title={isRun ? visible(batch) : visible(payee ?? toolName(tool))}
-      detail={dotted(isRun && count(item.count, 'payment'), `signed ${day(signedAt)}`)}
+      detail={dotted(
+        isRun && count(item.count, total ? 'payment' : 'item'),
+        !isRun && payee && toolName(tool),
+        `signed ${day(signedAt)}`,
+      )}
       amount={total ? money(total) : undefined}
       to={isRun ? { name: 'run', tenant, batch } : { name: 'request', id: requestId }}
     >

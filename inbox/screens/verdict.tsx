@@ -8,9 +8,10 @@ import type { OpenRequest, Verdict } from '../../protocol/request.js';
 import { kindNamed } from '../../protocol/request-kinds.js';
 import { visible } from '../../protocol/text.js';
 import { type Field, Input, propertiesOf, valueIn, valuesIn } from '../fields.js';
+import { Sum } from '../parts.js';
 import { Reason, reasonIn, Sheet } from '../sheet.js';
 import { decide, type Receipt } from '../signing.js';
-import { amountOf, kindOf, titleOf, WORDING } from '../words.js';
+import { amountOf, dotted, kindOf, titleOf, toolName, WORDING } from '../words.js';
 
 const CONSEQUENCES: Record<Verdict, string> = {
   approve: 'Your signature covers exactly what you were shown. You can still reject it until it is sent.',
@@ -74,8 +75,8 @@ export function VerdictSheet({ request, verdict, onSigned, onClose }: Props): JS
       onClose={onClose}
     >
       <div class="summary">
-        <p class="quiet">{kindOf(request)}</p>
-        <p class="sum">{amountOf(request)}</p>
+        <p class="quiet">{dotted(kindOf(request), request.tool && toolName(request.tool))}</p>
+        <Sum>{amountOf(request)}</Sum>
         <bdi>{titleOf(request)}</bdi>
         <p class="code">{(mandate?.accounts ?? [account ?? '']).map(visible).join(', ')}</p>
       </div>

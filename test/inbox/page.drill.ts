@@ -35,6 +35,8 @@ test('one touch signs a run, but for what is struck and what has opened since', 
   await page.getByRole('checkbox', { name: 'Supplier 57' }).uncheck();
   await page.reload();
   await see('€5,900.00');
+  await see('1 left out · 59 payees');
+  await see('Pay invoice');
   await requestOf(
     await client.call({ id: 'late', batch: 'march', tool: 'pay_invoice', args: { invoice: 'late' }, token }),
   );
@@ -42,6 +44,7 @@ test('one touch signs a run, but for what is struck and what has opened since', 
   const before = touches.length;
   await sign('Approve 59 payments');
   await see('59 payments approved');
+  expect(await page.locator(':focus').textContent()).toBe('march');
   expect(touches.length - before).toBe(1);
   await eventually(() => bank.length === 59);
   expect(bank.filter((invoice) => invoice === 'A-57' || invoice === 'late')).toEqual([]);
