@@ -67,7 +67,7 @@ function localAmount(written: string, digits: string, currency: string): string 
 /** A sentence of the server's, with every character showing, and its times and amounts as the reader writes them. */
 export const prose = (text: string): string =>
   visible(text)
-    .replace(/(?<![^\s(])(\d[\d,.]{0,40}) ([A-Z]{3})\b/g, localAmount)
+    .replace(/(?<![^\s(]|\d\s)(\d[\d,.]{0,40}) ([A-Z]{3})\b/g, localAmount)
     .replace(/\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z/g, (iso) => (Date.parse(iso) ? time(iso) : iso));
 
 export const capital = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);

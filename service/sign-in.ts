@@ -15,11 +15,11 @@ export const isSignInToken = (token: string): boolean => token.startsWith(PREFIX
 export const hashOfToken = (token: string): string => createHash('sha256').update(token).digest('hex');
 
 /** A nonce carries its time, so that handing one to a stranger stores nothing. */
-export const newNonce = (now = Date.now()): string => `${now}.${randomText()}`;
+export const newNonce = (now = Date.now()): string => `${now}-${randomText()}`;
 
 /** Another door's clock may be ahead, so a nonce is taken on either side of its time. A sign-in outlasts both. */
 export const isFresh = (nonce: string): boolean =>
-  /^\d+\.[\w-]{43}$/.test(nonce) && Math.abs(Date.now() - Number.parseInt(nonce, 10)) < limits.nonceMs;
+  /^\d+-[\w-]{43}$/.test(nonce) && Math.abs(Date.now() - Number.parseInt(nonce, 10)) < limits.nonceMs;
 
 /** Who a caller is, apart from how their request is served. */
 export type Standing = Omit<Caller, 'left' | 'waiting' | 'spend'>;

@@ -3,7 +3,7 @@ import { afterAll, beforeEach, expect, test } from 'vitest';
 import { EVENT_TYPES, needsPerson } from '../../protocol/events.js';
 import { REQUEST_KINDS } from '../../protocol/request.js';
 import { announceBatches } from '../../store/batches.js';
-import { bulletinOf, bulletinOf, placingOf } from '../../workers/bulletins.js';
+import { bulletinOf, placingOf } from '../../workers/bulletins.js';
 import { deliverEvents, reviewHooks } from '../../workers/notifier.js';
 import { mockSlack } from '../support/slack.js';
 import { openWorkbench, payTool } from './workbench.js';

@@ -9,7 +9,7 @@ test("an amount in the server's sentence is written as the reader's other amount
   expect(prose('It can pay 30,000.00 EUR in all.')).toBe(`It can pay ${money(amount)} in all.`);
 });
 
-test.each(['1.250 EUR', '1.250,00 EUR', '1,250 EUR', 'INV-10.00 EUR', '100 LTD', '1’250.00 EUR'])(
+test.each(['1.250 EUR', '1.250,00 EUR', '1,250 EUR', 'INV-10.00 EUR', '100 LTD', '1 250.00 EUR', '1’250.00 EUR'])(
   '%s is left as it was written',
   (text) => expect(prose(text)).toBe(text),
 );

@@ -140,7 +140,7 @@ test('a nonce signs in once, soon, and only under its own label', async () => {
   await expect(call(nobody, 'signIn', once)).rejects.toThrow('used already');
   await expect(call(nobody, 'signIn', await signedNonce(undefined, 'decision'))).rejects.toThrow('not a signed nonce');
   await expect(signIn(phone.touch({ flags: 0x01 }))).rejects.toThrow('did not verify');
-  for (const nonce of [newNonce(Date.now() - 360_000), newNonce(Date.now() + 360_000), 'made up']) {
+  for (const nonce of [newNonce(Date.now() - 360_000), newNonce(Date.now() + 360_000), 'made-up']) {
     const signed = await signWithPasskey('signIn', { nonce }, phone.touch());
     await expect(call(nobody, 'signIn', { signed })).rejects.toThrow('too old');
   }
