@@ -121,7 +121,9 @@ test('workers post one message a second between them', async () => {
     await Promise.all([round(), round(), round()]);
     await pass('1 s');
   }
-  expect(mock.messages.map(({ link }) => link).sort()).toEqual(['one', 'three', 'two'].map((tenant) => `${inbox}#/controls/${tenant}`));
+  expect(mock.messages.map(({ link }) => link).sort()).toEqual(
+    ['one', 'three', 'two'].map((tenant) => `${inbox}#/controls/${tenant}`),
+  );
   expect(mock.refusals).toEqual([]);
 });
 
