@@ -34,6 +34,7 @@ const config = {
       name: 'look',
       description: 'Say who asks.',
       effect: 'read',
+      direct: true,
       input: z.object({}),
       run: (_, { identity, input, scheduledAt }) => ({ ...identity, input, scheduledAt }),
     }),
@@ -61,7 +62,7 @@ const worker = await stack.startWorker(config, { log });
 const token = await stack.token({ scopes: ['books:read'] });
 const schedule = (...args) =>
   cliHere(['schedule', ...args, '--json'], { env: { ...stack.env, COUNTERSIGN_TOKEN: token } });
-// It fires on New Year's Day alone, so the tests say when it fires.
+// The schedule fires on New Year's Day alone, so the tests say when it fires.
 const create = (name, { token: own = token, ...more } = {}) =>
   service.call('createSchedule', { name, agent: 'clerk', goal: 'look', cron: '0 0 1 1 *', ...more }, { token: own });
 const seen = async (task) => JSON.parse((await client.result(task)).output);
@@ -265,6 +266,15 @@ test('doctor finds a schedule that a deploy has broken or Temporal has lost, and
   await expect(doctor()).rejects.toThrow('acme/fragile cannot fire: Temporal has lost it');
   await create('fragile');
   expect(await doctor()).toMatch(/^\d+ can fire/);
+});
+
+test("doctor holds a direct call's schedule against its tool", async () => {
+  await schedule('create', 'direct', '--tool', 'look', '--args', '{}', '--cron', '0 0 1 1 *');
+  expect(await doctor()).toMatch(/^\d+ can fire/);
+  const [look, pay] = config.tools;
+  const doctorWith = (changes) => doctor({ tools: [{ ...look, ...changes }, pay] });
+  await expect(doctorWith({ direct: false })).rejects.toThrow('has no direct tool "look"');
+  await expect(doctorWith({ input: z.object({ at: z.string() }) })).rejects.toThrow('no longer fit the tool "look"');
 });
 
 test('after a restore no schedule is revived, and those that either store lacks are reported', async () => {
