@@ -2,7 +2,13 @@ import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { problemsIn } from '../../audit/checks.js';
 import { openAudit, openManifest } from '../../audit/file.js';
-import { MANIFEST_FILE, type Manifest, type PinnedApprover, TASK_FILE_ENDING } from '../../audit/record.js';
+import {
+  type AuditedEffect,
+  MANIFEST_FILE,
+  type Manifest,
+  type PinnedApprover,
+  TASK_FILE_ENDING,
+} from '../../audit/record.js';
 import { CountersignError, messageOf } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
 import { problemsOfFiles } from '../signing/documents.js';
@@ -13,9 +19,13 @@ export interface CheckedFolder {
   problems: string[];
   effects: number;
   signatures: number;
-  /** The tasks with a payment for which no approval was asked. */
+  /** The tasks with a payment for which no approval was asked, and which went under no mandate. */
   unapproved: string[];
 }
+
+/** A mandate's signers have signed for its payments, and `problemsIn` holds each against the bounds. */
+export const isUnsignedPayment = ({ amount, approvalId, mandateId }: AuditedEffect): boolean =>
+  Boolean(amount) && !approvalId && !mandateId;
 
 /**
  * Holds a period's files against its manifest, one file in memory at a time, and goes on past a problem so as to name
@@ -42,7 +52,7 @@ export async function checkFolder(
     const record = openAudit(await read(file), trustedKeys);
     if (record.signature !== signature) return [`${file} is not the file that was exported with this manifest.`];
     checked.effects += record.effects.length;
-    if (record.effects.some(({ amount, approvalId }) => amount && !approvalId)) checked.unapproved.push(record.task.id);
+    if (record.effects.some(isUnsignedPayment)) checked.unapproved.push(record.task.id);
     for (const { decisions } of record.requests) checked.signatures += decisions.length;
     return [...(await problemsIn(record, pinned)), ...(await problemsOfFiles(record, join(folder, file)))];
   }

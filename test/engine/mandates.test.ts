@@ -1,6 +1,7 @@
 import { outcome, z } from 'countersign';
 import { describe, expect, test } from 'vitest';
 import { problemsIn } from '../../audit/checks.js';
+import { isUnsignedPayment } from '../../cli/audit/folder.js';
 import { factsOf } from '../../engine/calls/facts.js';
 import { passGate } from '../../engine/gate/pass.js';
 import { reviewMandates } from '../../engine/mandates/force.js';
@@ -351,6 +352,8 @@ test("an audit checks a mandate's signatures, its bounds and its running total",
     return (await problemsIn(record)).join();
   };
   expect(await problemsAfter(() => {})).toBe('');
+  const [payment] = JSON.parse(written).effects;
+  expect([payment, { ...payment, mandateId: undefined }].map(isUnsignedPayment)).toEqual([false, true]);
   expect(await problemsAfter(({ request }) => request.body.mandate.accounts.push('thief'))).toContain('does not hold');
   expect(await problemsAfter((_, effect) => Object.assign(effect, { account: 'thief' }))).toContain('(accounts:');
   expect(await problemsAfter(({ payments }) => Object.assign(payments[0].amount, { value: '200.01' }))).toContain(
