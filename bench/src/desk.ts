@@ -12,7 +12,7 @@ const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 const run = promisify(execFile);
 
 export interface Desk extends AsyncDisposable {
-  /** It throws unless the command ends with 0. */
+  /** Runs a command, and throws unless the command ends with 0. */
   cli(...args: string[]): Promise<string>;
   /** With these variables in the place of the stack's. */
   cliWith(env: Record<string, string>, args: string[]): Promise<string>;

@@ -80,7 +80,7 @@ export interface MandateUsage {
 export interface Candidate<Wanted extends Wish = Wish> extends Entry<Wanted>, Partial<Obstacles> {
   now: Date;
   particulars: Particulars;
-  /** Its amount in minor units, or 0 if it has none. */
+  /** The call's amount in minor units, or 0 if it has none. */
   minor: bigint;
   /** The other calls that have one of its business keys, in any letter case. */
   sharers: Sharer[];

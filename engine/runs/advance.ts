@@ -30,13 +30,13 @@ import { inSlices, type Pace, sendInGroups } from './pace.js';
 const MOST_FAILURES = 5;
 
 type Next =
-  /** Its rows have changed, and are read again. */
+  /** The line's rows have changed, and are read again. */
   | { to: 'look'; key?: string }
   | { to: 'send'; outgoing: Outgoing }
-  /** Its call has its result. */
+  /** The line's call has its result. */
   | { to: 'end' }
   | { to: 'wait'; afterMs: number | null }
-  /** It is in doubt, and gets a workflow of its own. */
+  /** The line is in doubt, and gets a workflow of its own. */
   | { to: 'leave' };
 
 function waitFor(report: CallReport | undefined): Next {
@@ -145,7 +145,7 @@ async function giveUpOn({ database: { sql }, host }: Services, run: Run, slice: 
   await parkLines(sql, run.id, leaving);
 }
 
-/** It may run any number of times, on any worker, even at once. The lines that it does not get to stay due. */
+/** This activity may run any number of times, on any worker, even at once. Lines that it does not reach stay due. */
 export const advanceLines =
   (services: Services) =>
   async (stretch: { run: string; tool: string; numbers: number[] }): Promise<{ lines: number; sends: number }> => {

@@ -80,7 +80,7 @@ export function hireClerk({ client, cli, bank, token, postbox }, { starts }, sig
     });
   }
 
-  /** It is refused while the effect is in doubt. */
+  /** A release is refused while the effect is in doubt. */
   async function release(payment) {
     const { reference: key, invoice } = payment;
     const ask = async () => {

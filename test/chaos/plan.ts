@@ -82,13 +82,27 @@ function planTask(traits, index, liar) {
   const fails = fate.includes('undo') && traits.failsItself && !direct;
   const rejectAfterMs = traits.rejectedLate ? traits.rejectAfterMs : undefined;
   const invoice = {
-    ...{ id, cents, account: 'DE01', recallMishaps, settleAfterMs, careless, rejectAfterMs },
+    id,
+    cents,
+    account: 'DE01',
+    recallMishaps,
+    settleAfterMs,
+    careless,
+    rejectAfterMs,
     // A lie about recovery shows only when an answer is lost.
     mishaps: lies ? [{ name: 'lostAnswer' }] : traits.mishaps,
     returnAfterMs: fate.includes('return') ? traits.returnAfterMs : undefined,
   };
   return {
-    ...{ id, tool, direct, filed, fails, resubmitted, reset, resetAfterMs, invoices: [invoice] },
+    id,
+    tool,
+    direct,
+    filed,
+    fails,
+    resubmitted,
+    reset,
+    resetAfterMs,
+    invoices: [invoice],
     undone: fate.includes('undo') && !fails,
     refunded: traits.refunded && !lies,
     // Nobody pays it again, so the checker must find that somebody was told.

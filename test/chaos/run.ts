@@ -142,7 +142,10 @@ export async function runChaos(options) {
       unfinished: finished ? [] : await unfinished(world, clerk),
       payments: books.statement.filter(({ kind }) => kind === 'payment').length,
       ...check(books),
-      ...{ struck, counts: await tally(world.rows, books), takeoversMs: faults.takeoversMs, crashes: world.crashes },
+      struck,
+      counts: await tally(world.rows, books),
+      takeoversMs: faults.takeoversMs,
+      crashes: world.crashes,
       seconds: Math.round((Date.now() - startedAt) / 1000),
     };
   } finally {

@@ -92,7 +92,7 @@ describe.concurrent.each(DOORS)('through $name', ({ client, env }) => {
     expect(await codeOf(client.call({ ...bad.pay, id: good.id, token }))).toBe('conflict');
     expect(await codeOf(client.call({ ...good.pay, token }))).toBe('invalid_input');
     expect(await codeOf(client.call({ tool: 'pay', args: { invoice: 7 }, id: randomUUID(), token }))).toBe('refused');
-    // Its business key is taken, which is a result and no refusal, also when it is asked for again.
+    // This call's business key is taken, which is a result and no refusal, also when it is asked for again.
     const late = { ...good.pay, tool: 'wire', id: randomUUID(), token };
     const ended = await client.result(await client.call(late));
     expect([ended, await client.call(late)]).toMatchObject(Array(2).fill({ error: { code: 'conflict' } }));

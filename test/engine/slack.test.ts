@@ -90,7 +90,7 @@ test("a batch's declines are one message at its end", async () => {
   expect(await after('1 min')).toEqual([]);
   for (const call of calls) await worker.complete(call);
   await after('31 s');
-  // Its `batch.ready` comes only now, and has nothing to say.
+  // The run's `batch.ready` comes only now, and has nothing to say.
   expect([...(await after('5 s')), ...(await after('1 s'))]).toEqual(['2 things were not done: 200.00 EUR']);
   expect(mock.messages[0].lines).toContain('Tasks in the batch: 2. Not paid: 200.00 EUR.');
 });

@@ -20,7 +20,7 @@ export default {
   agents: [],
   tools: [
     refund('honest', (url, key) => fetch(url, { headers: { 'idempotency-key': key } })),
-    // It remembers its keys in memory, which holds until the process dies.
+    // This tool remembers its keys in memory, which holds until the process dies.
     refund('forgetful', async (url, key) => answered.has(key) || (answered.add(key) && fetch(url))),
   ],
 };

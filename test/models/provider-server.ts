@@ -104,7 +104,7 @@ const server = createServer(async (request, response) => {
 // The server shares the tests' event loop, so its idle timer could close a connection just as a test reuses it.
 server.keepAliveTimeout = 0;
 await once(server, 'listening');
-// It serves every test file of this process.
+// The server is never closed, because it serves every test file of this process.
 server.unref();
 
 export const connection = { baseURL: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, apiKey: API_KEY };

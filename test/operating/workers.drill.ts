@@ -89,7 +89,7 @@ test('a tool on its own queue waits for a worker, and runs only where the creden
     },
   });
   const [wait] = await eventually(async () => (await client.status(task)).waitingFor);
-  // Its label is the queue's or the call's, by whether the client or the workflow noticed first.
+  // The wait's label is the queue's or the call's, by whether the client or the workflow noticed first.
   expect(wait).toMatchObject({ what: 'worker', lastError: expect.stringContaining('task queue "countersign.bank"') });
 
   await startWorker(['--queues', 'bank'], { BANK_KEY: 'bank-key', COUNTERSIGN_DEPLOYMENT_KEYS: '' });

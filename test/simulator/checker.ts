@@ -86,7 +86,7 @@ function checkStops(world, send) {
   must(!rejected, 'sent after a rejection', describe(send));
 }
 
-/** Its signer has been out of the config at some time since, so its judge may have passed it over. */
+/** A decision's signer has been out of the config at some time since, so the judge may have passed it over. */
 const wasGoneSince = ({ terms, absence }, { by, sentAt }) =>
   terms.without === by || (absence?.of === by && sentAt < absence.until);
 

@@ -13,7 +13,7 @@ import { shrink, simulate } from './run.js';
 
 const whole = z.coerce.number().int().positive();
 const shape = z.object({
-  /** That of the first run. Each further run has the next. */
+  /** The seed of the first run. Each further run has the next. */
   seed: whole.default(() => Math.ceil(Math.random() * 1e9)),
   seconds: whole.optional(),
   runs: whole.optional(),

@@ -103,7 +103,7 @@ export function providerOf(world) {
       const isSpared = butFor !== undefined && sends.length % 2 === butFor;
       const { lands, travels, hangs, reply = fail } = ANSWERS[isSpared ? 'paid' : bank];
       const { committedAt, askedAt = committedAt, readAt, rows, claims, askedAbout } = process;
-      // Its claim may have been lost while it was on its way here.
+      // The send's claim may have been lost while the send was on its way here.
       const lostAt = world.backedUpAt < committedAt && committedAt < world.lostAt ? world.lostAt : undefined;
       const send = {
         ...preview,

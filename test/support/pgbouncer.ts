@@ -74,7 +74,7 @@ server_login_retry = 1
     name: 'pgbouncer',
     dataDir,
     env,
-    // It refuses to run as root.
+    // PgBouncer refuses to run as root.
     command: [program, ...(isRoot ? ['--user', 'nobody'] : []), settings],
     async probe() {
       const client = new pg.Client(url);

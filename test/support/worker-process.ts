@@ -37,7 +37,7 @@ export async function startWorkerProcess(stack, { config, options, queues, env, 
     return exited;
   };
   return {
-    /** Its exit code, or the signal that ended it. */
+    /** The worker's exit code, or the signal that ended it. */
     exited,
     log: () => log,
     kill: () => end('SIGKILL'),

@@ -46,7 +46,7 @@ export async function buildRelease(commit) {
     },
     cli: async (args, env) =>
       (await run(process.execPath, [...SHORT_LIVED, 'dist/cli/main.js', ...args], { cwd, env })).stdout,
-    /** Its client, in a process that can be ended while calls still wait for a worker. */
+    /** The old release's client, in a process that can be ended while calls still wait for a worker. */
     async client(env) {
       const child = fork(join(cwd, 'test/upgrades/old-client.mjs'), { env, execArgv: SHORT_LIVED });
       await once(child, 'message');
