@@ -109,7 +109,18 @@ export async function startWorld(invoices, records, closers) {
   }
 
   return {
-    ...{ dataDir, services, env, pooler, bank, postbox, client, cli, people, keyFile, crashes, startWorker },
+    dataDir,
+    services,
+    env,
+    pooler,
+    bank,
+    postbox,
+    client,
+    cli,
+    people,
+    keyFile,
+    crashes,
+    startWorker,
     token: await stack.token(),
     temporal: new Client({ connection }),
     rows: async (text) => (await pool.query(text)).rows,
