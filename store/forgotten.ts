@@ -125,6 +125,12 @@ async function enterTask(database: Database, task: TaskFacts, stop: Stop): Promi
     (await enterForgottenTask(sql, task, stop)) && task.undoes ? stopUndo(sql, task) : [],
   );
   for (const id of others) await withTask(database, id, (locked) => windDown(locked, stop));
+  // The ledger may also have forgotten that an expired line was taken up again, and must not take it up once more.
+  await database.sql`
+    update tasks set stop = ${json(stop)}
+    where id = ${task.taskId} and stop is null and state = 'failed'
+      and exists (select from calls where task_id = tasks.id and status = 'expired')
+      and not exists (select from effects where task_id = tasks.id and state <> 'not_applied')`;
 }
 
 export async function enterTaskStop(database: Database, task: TaskFacts, stop: Stop): Promise<void> {

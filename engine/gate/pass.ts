@@ -66,7 +66,7 @@ type Ask = Extract<Verdict, { next: 'ask' }>;
 /** A call whose request is open waits for nothing else, unless its doubt is still looked up. */
 async function awaitAnswer(sql: Sql, { call }: CallRows, { lookAgainInMs }: Ask): Promise<void> {
   if (lookAgainInMs !== undefined) await delayCall(sql, call.key, { status: 'recovering' }, lookAgainInMs);
-  else if (call.delay) await clearDelay(sql, call.key);
+  else if (call.delay || call.retryAt) await clearDelay(sql, call.key);
 }
 
 export async function writeAsk(locked: Locked, rows: CallRows, verdict: Ask): Promise<void> {

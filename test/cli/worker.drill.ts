@@ -69,6 +69,7 @@ test.concurrent('dev uses the servers that are configured, and a second Ctrl-C d
   expect(JSON.parse(serving.stdout)).toEqual({
     temporalAddress: stack.env.TEMPORAL_ADDRESS,
     uiUrl: null,
+    inboxUrl: expect.stringMatching(/^http:\/\/localhost:\d+\/#key=/),
     databaseUrl: env.DATABASE_URL,
     url: expect.stringMatching(/^http:..127.0.0.1:/),
   });

@@ -1,6 +1,12 @@
 // What becomes of a send whose outcome is unknown. test/effects/recovery.test.ts has what needs a workflow.
+
 import { outcome } from 'countersign';
 import { describe, expect, test } from 'vitest';
+import { rejected } from '../../engine/calls/state.js';
+import { CANCELLED } from '../../protocol/task.js';
+import { enterRejection, enterTaskStop } from '../../store/forgotten.js';
+import { renewExpired } from '../../store/runs.js';
+import { findTask } from '../../store/tasks.js';
 import { answers, cached500, hold, lostAnswer, lostRequest, works } from '../support/bank.js';
 import { paymentTool } from '../support/bank-tools.mjs';
 import { approver, openTeller, operator } from './teller.js';
@@ -172,6 +178,13 @@ describe('a definite refusal', () => {
 });
 
 describe('a person who is asked', () => {
+  test('is asked about a lost send though an earlier wait has left its timer', async () => {
+    const { call, land } = await stall('pay_none', bank.invoice());
+    await teller.sql`update calls set retry_at = now() - interval '1 h' where key = ${call.key}`;
+    expect(await worker.run(call)).toMatchObject({ request: { kind: 'unknown_outcome' } });
+    await land();
+  });
+
   test.each(['not_applied', 'retry'])('cannot say %s while the attempt may still land', async (verdict) => {
     const invoice = bank.invoice().on('pay', hold('landing'), works);
     const call = await pay('pay_none', invoice);
@@ -255,4 +268,26 @@ describe('a result', () => {
     expect(await told(await pay('get_invoice', invoice))).toMatchObject(expected);
     expect(invoice.requests.read).toHaveLength(tries);
   });
+});
+
+test.each([
+  ['nothing', 1, () => {}],
+  ['its cancellation', 0, (task) => enterTaskStop(teller.database, task, CANCELLED)],
+  [
+    'its rejection',
+    0,
+    (task, call) => {
+      const rejection = { of: 'approval', task, call, requestId: `${task.taskId}#2`, name: 'Ann', reason: null };
+      return enterRejection(teller.database, { ...rejection, at: new Date().toISOString() }, rejected(null));
+    },
+  ],
+])('if a restore has lost %s, so many expired lines are taken up again: %i', async (_, renewals, enter) => {
+  const { taskId, key } = await pay('pay_none', bank.invoice({ gated: true }));
+  await pass('30 days');
+  expect(await worker.run({ taskId, key })).toMatchObject({ status: 'expired' });
+  await teller.sql`update tasks set state = 'failed', ended_at = now() where id = ${taskId}`;
+  const task = await findTask(teller.sql, taskId);
+  const call = { key, step: 1, tool: 'pay_none', label: 'pay', argsHash: '', businessKey: null, amount: null };
+  await enter({ ...task, taskId }, call);
+  expect(await renewExpired(teller.sql, 'run:again', [task])).toHaveLength(renewals);
 });

@@ -175,7 +175,7 @@ test("a stand-in signs only in a browser that was given the inbox's whole addres
     roles: ['treasury'],
     tenants: ['acme'],
   });
-  await office.stack.startWorker({ tools: [], approvers });
+  await office.stack.startWorker({ tools: [], agents: [puppet()], approvers });
   const link = linkTo(url, { name: 'controls' });
   await page.goto(link);
   await press('Sign in with the development key');

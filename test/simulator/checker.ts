@@ -294,7 +294,9 @@ function checkSend(world, send) {
   must(!needsOwn || approvals.length > 0, 'sent without its signatures', describe(send));
   const lapsed = ({ body }) => Date.parse(body.deadline) < send.claimedAt - 1000;
   must(!needsOwn || !approvals.every(lapsed), 'sent on signatures that had lapsed', describe(send));
-  const stale = approvals.length > 0 && approvals.every(({ body }) => predatesLoss(world, send, body));
+  const wasApproved = send.rows.requests.some(({ topic, outcome }) => topic === send.key && outcome === 'approve');
+  const stale =
+    (needsOwn || wasApproved) && approvals.length > 0 && approvals.every(({ body }) => predatesLoss(world, send, body));
   must(!stale, 'sent on signatures from before a restore', describe(send));
   const isDue = !send.terms.dueDates || send.terms.tool !== 'pay' || send.dueAt <= send.claimedAt;
   must(isDue, 'sent before it was due', describe(send));
@@ -456,7 +458,9 @@ export function checkJoin({ asked, rows }, tenant, call, { taskId, joined }) {
     const stands = isLive(taskId) || isAnswered(taskId) || rows.queued.includes(taskId);
     must(stands && same.some(({ task }) => task === taskId), 'a call joined the wrong task', taskId);
   } else {
-    const first = same.find(({ task, at }) => isLive(task) || (isAnswered(task) && clock.now - at < DAY - MINUTE));
+    // Running a file again does not make the answers of its lines fresh.
+    const isFresh = (id) => clock.now - same.find(({ task }) => task === id).at < DAY - MINUTE;
+    const first = same.find(({ task }) => isLive(task) || (isAnswered(task) && isFresh(task)));
     must(!first, 'a repeat made a second task', `${taskId} after ${first?.task}`);
   }
 }

@@ -692,7 +692,8 @@ export const MOVES = {
       noteStops(
         world,
         'row',
-        tasksOf(world).filter((taskId) => taskId.startsWith('acme/')),
+        // Somebody else asks for the mandates.
+        tasksOf(world).filter((taskId) => taskId.startsWith('acme/') && !taskId.startsWith('acme/m')),
       );
       for (const stop of world.stops.slice(earlier)) stop.revocation = true;
     },
