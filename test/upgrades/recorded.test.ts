@@ -25,7 +25,8 @@ describe.each(readdirSync(RECORDED))('what release %s recorded', async (release)
     expect(migrated).toMatchObject({ code: 0 });
     await swapPayee('"Acme"', 'null');
     expect(await rows("select payee from calls where task_id = 'acme/parked' and mutating")).toEqual([
-      { payee: 'Acme' },
+      // Since format 3 a call has its own payee, and no migration fills it in.
+      { payee: release < '3' ? 'Acme' : null },
     ]);
     const bare =
       'select key from effects where business_key is not null and key not in (select effect_key from effect_keys)';
