@@ -48,14 +48,14 @@ function waitFor(report: CallReport | undefined): Next {
 async function nextFor(dispatch: Dispatch, state: CallState): Promise<Next> {
   const { services, task, call, effect } = dispatch;
   if (isInDoubt(effect?.state)) return { to: 'leave' };
+  // Before any stop, since the edit may be in doubt.
+  if (call.status === 'edited')
+    return { to: 'look', key: (await editOf(services.database.sql, task.id, call.key)).key };
   if (task.stop && state.name !== 'delegating') {
     await finish(services)({ taskId: task.id, stop: task.stop });
     return { to: 'look' };
   }
-  if (state.name === 'finished') {
-    const edit = state.status === 'edited' && (await editOf(services.database.sql, task.id, call.key));
-    return edit ? { to: 'look', key: edit.key } : { to: 'end' };
-  }
+  if (state.name === 'finished') return { to: 'end' };
   if (state.name === 'ready') {
     let outgoing: Outgoing | undefined;
     const delay = await withTool(dispatch, async (job) => {

@@ -123,7 +123,13 @@ export function hireClerk({ client, cli, bank, token, postbox }, { starts }, sig
   async function runAgain(file, forgotten) {
     const { id } = file;
     const taskId = `acme/${id}`;
-    if (forgotten) await persist(signal, async () => ENDS.includes((await client.status(taskId)).status), 1000);
+    // The ledger has no row of a forgotten task, unless `recover` has entered one as ended.
+    const isOver = () =>
+      client.status(taskId).then(
+        ({ status }) => ENDS.includes(status),
+        ({ code }) => code === 'not_found',
+      );
+    if (forgotten) await persist(signal, isOver, 1000);
     const { status, effects } = await start({ ...file });
     if (!ENDS.includes(status)) return;
     if (!effects.some((effect) => effect.status === 'applied')) file.flagged = true;

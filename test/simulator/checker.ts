@@ -419,7 +419,9 @@ export function checkAnswer(world, operation, tenant, answer) {
 
 /** Only today's approvers get in, once for each nonce. Nobody owes what they asked for, or hears of a payment that was not made. */
 export function checkInbox(world, by, { inbox, fates, again }) {
-  must(Boolean(inbox) === (world.terms.without !== by), 'a sign-in did not follow the config', by);
+  // After a loss the ledger has an older config, until a worker publishes its own again.
+  const mayBeStale = world.features.deploys && world.lostAt > 0;
+  must(mayBeStale || Boolean(inbox) === (world.terms.without !== by), 'a sign-in did not follow the config', by);
   must(!again, 'a sign-in could be used again', by);
   if (!inbox || world.behind) return;
   must(!inbox.requests.some(({ requester }) => requester === by), 'a requester was asked to sign', by);
