@@ -4,7 +4,6 @@ import { requestIdOf } from '../protocol/ids.js';
 import { limits } from '../protocol/limits.js';
 import type { RequestBody, RequestKind } from '../protocol/request.js';
 import { kindsWhere } from '../protocol/request-kinds.js';
-import { FORGOTTEN } from '../protocol/task.js';
 import { clip, excerpt } from '../protocol/text.js';
 import { raisesBatchEvents, reopenBatches } from './batches.js';
 import { columnsOf, fromRow, json, only, type Sql } from './database.js';
@@ -164,8 +163,8 @@ interface Closing {
 /** Closes the request that is open on each topic, if one is. */
 export async function closeRequests(sql: Sql, closings: (Closing & { task: Task; topic: string })[]): Promise<void> {
   const column = columnsOf(closings);
-  // A task that `recover` has ended may still have its own workflow, beside the one that looks after its doubt.
-  const unannounced = closings.map((each) => each.unannounced === true || each.task.error?.code === FORGOTTEN.code);
+  // After a restore, a task that has ended may still have its own workflow, beside the one that looks after its doubt.
+  const unannounced = closings.map((each) => each.unannounced === true || each.task.state !== 'running');
   const rows = await sql<{ body: RequestBody; place: number }>`
     with given as materialized (
       select *, (select id from requests where task_id = given.task_id and topic = given.topic and outcome is null)
