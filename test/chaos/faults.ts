@@ -95,7 +95,7 @@ export function faultsOf(world, clerk, records, signal) {
         const server = ['--maintenance-db', services.databaseUrl];
         await postgresTool('dropdb', ...server, '--force', name);
         await postgresTool('createdb', ...server, name);
-        await postgresTool('pg_restore', '--dbname', env.DATABASE_URL, dump);
+        await postgresTool('pg_restore', '--single-transaction', '--dbname', env.DATABASE_URL, dump);
         await must('migrate');
         return must('recover');
       });
