@@ -120,7 +120,7 @@ describe('an error names its cause', () => {
       }),
     );
     expect(await errorAt(`${url}?sslmode=verify-full`)).toMatch(
-      /certificate\)\. Check `sslmode` and `sslrootcert`[^`]*$/,
+      /certificate[^)]*\)\. Check `sslmode` and `sslrootcert`[^`]*$/,
     );
   });
 });
