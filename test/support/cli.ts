@@ -68,6 +68,7 @@ function lendProcess(values) {
 
 async function runHere(args, { cwd = folderWith(), env = {}, input = '' }) {
   const { runProgram } = await import('../../cli/program.js');
+  const { openOutput } = await import('../../cli/output.js');
   const [stdout, stderr] = [new PassThrough(), new PassThrough()];
   const written = Promise.all([text(stdout), text(stderr)]);
   const home = process.cwd();
@@ -76,6 +77,8 @@ async function runHere(args, { cwd = folderWith(), env = {}, input = '' }) {
   try {
     await runProgram(args);
   } finally {
+    // Test files share this process, and the next must not find `--json` still on.
+    openOutput(false);
     giveBack();
     process.chdir(home);
     stdout.end();
