@@ -355,9 +355,10 @@ export const MOVES = {
       for (const { task, call } of lines) {
         world.lines.set(task, call);
         world.asked.push({ task, call, at: clock.now });
-        // A line that a revocation kept from being admitted is asked for anew, under a later token.
+        // A line that a revocation or its run's termination kept from being admitted is asked for anew.
         const isNew = !world.rows.queued.includes(task) && !world.rows.tasks.some((row) => row.id === task);
-        if (isNew) world.stops = world.stops.filter((stop) => !(stop.revocation && stop.taskId === task));
+        if (isNew)
+          world.stops = world.stops.filter((stop) => stop.taskId !== task || (stop.how === 'row' && !stop.revocation));
       }
       const calls = lines.map(({ task, call }) => ({ ...call, id: about(task).id }));
       return world.perform('startRun', { id, calls }, callerOf('acme'), diesAfter);
