@@ -21,7 +21,7 @@ export async function inboxRows(
   const rows = await sql<InboxRow & { micros: string }>`-- replan
     select requests.id, topic, kind, step, body, '[]'::json as trail, outcome, reason, notice, batch, micros_of(opened_at) as micros
     from requests join tasks on tasks.id = task_id
-    where outcome is null and (opened_at, requests.id) > (moment_of(${after.micros}), ${after.id})
+    where outcome is null and number > 0 and (opened_at, requests.id) > (moment_of(${after.micros}), ${after.id})
       and (${tenant}::text is null or split_part(task_id, '/', 1) = ${tenant && encodeURIComponent(tenant.toWellFormed())})
       and (${subject}::text is null or tenant = ${tenant} and subject = ${subject})
       and (${batch}::text is null or batch = ${batch})

@@ -234,7 +234,7 @@ export async function closedAmong(sql: Sql, taskId: string, ids: string[]): Prom
 export async function pageOfOpenRequests(sql: Sql, afterId: string, count: number): Promise<Request[]> {
   const rows = await sql<{ request: object }>`
     select to_json(request) as request from (
-      select id, topic, kind, body, outcome, notice from requests where outcome is null and id > ${afterId} order by id limit ${count}
+      select id, topic, kind, body, outcome, notice from requests where outcome is null and number > 0 and id > ${afterId} order by id limit ${count}
     ) as request`;
   return rows.map(({ request }) => fromRow<Request>(request));
 }

@@ -92,3 +92,12 @@ test.for([
   });
   expect(excessive).toEqual([]);
 });
+
+test("a task's open request is found by its task, though the statistics say that none is open", async () => {
+  await sql`update requests set outcome = 'approve'`;
+  await sql`vacuum analyze requests`;
+  await sql`update requests set outcome = null where opened_at > now() - interval '90 days'`;
+  const plan = await sql`
+    explain select from requests where task_id = 'acme/9999' and outcome is null and kind <> 'release'`;
+  expect(JSON.stringify(plan)).toContain("Index Cond: (task_id = 'acme/9999'");
+});
