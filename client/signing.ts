@@ -4,13 +4,19 @@ import type { KeyObject } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { readPrivateKey } from '../auth/approver-keys.js';
 import { sign, signDecision } from '../auth/decision.js';
-import { type Choice, decisionOnList, entryOn, type ListEntry } from '../protocol/decision.js';
+import {
+  type Choice,
+  decisionOnList,
+  entryOn,
+  followList,
+  type ListEntry,
+  type ListOutcome,
+} from '../protocol/decision.js';
 import { CountersignError, messageOf } from '../protocol/errors.js';
 import { chunksOf, groupBy } from '../protocol/groups.js';
 import { limits } from '../protocol/limits.js';
 import type { OpenRequest, Receipt, Verdict } from '../protocol/request.js';
 import type { Service } from '../service/local.js';
-import type { Output } from '../service/table.js';
 
 export interface Signing extends Choice {
   /** As `pending` or `show` returned it. The signature covers exactly this, so pass what the approver has seen. */
@@ -36,12 +42,8 @@ export interface Decided extends Omit<Receipt, 'counted'> {
   digest: string;
 }
 
-type Outcome = Output<'sendDecisionList'>;
-
 /** Each answer has a receipt for every entry, so a longer list is asked about more seldom. */
 const ENTRIES_PER_SECOND_WAITED = 10_000;
-/** A list that has not moved for this long is left to the workers. */
-const PATIENCE_MS = 30_000;
 const NO_RECEIPT = 'The server gave no receipt.';
 
 const keyOf = (key: Signing['key']): KeyObject => (typeof key === 'string' ? readPrivateKey(key) : key);
@@ -60,26 +62,15 @@ export function receiptOfError(error: unknown): Pick<Decided, 'counted' | 'close
   return { counted: refused ? false : null, closed: false, message: messageOf(error) };
 }
 
-const judgedIn = ({ receipts }: Outcome): number =>
-  receipts.reduce((sum, { counted, places }) => sum + (counted === null ? 0 : places.length), 0);
-
 async function sendList(
   service: Service,
   decision: string,
   entries: ListEntry[],
   onProgress: (judged: number) => void,
-): Promise<Outcome['receipts']> {
+): Promise<ListOutcome['receipts']> {
   const wait = `${Math.ceil(entries.length / ENTRIES_PER_SECOND_WAITED)}s`;
-  let outcome = await service.call('sendDecisionList', { decision, entries, wait });
-  for (let movedAt = Date.now(); outcome.judging && Date.now() - movedAt < PATIENCE_MS; ) {
-    onProgress(judgedIn(outcome));
-    // The list is stored, so the receipts so far are truer than an error would be.
-    const next = await service.call('getDecisionList', { id: outcome.id, wait }).catch(() => undefined);
-    if (!next) break;
-    if (judgedIn(next) > judgedIn(outcome)) movedAt = Date.now();
-    outcome = next;
-  }
-  return outcome.receipts;
+  const sent = await service.call('sendDecisionList', { decision, entries, wait });
+  return followList(sent, (id) => service.call('getDecisionList', { id, wait }), onProgress);
 }
 
 /** The digests of a long list take seconds, during which the program's timers and sockets must still be served. */

@@ -1,5 +1,12 @@
 // All that asks a passkey for a touch. Each digest is worked out here, from the very object that the screen has shown.
-import { type Choice, decisionOn, decisionOnList, type ListEntry } from '../protocol/decision.js';
+import {
+  type Choice,
+  decisionOn,
+  decisionOnList,
+  followList,
+  type ListEntry,
+  type ListOutcome,
+} from '../protocol/decision.js';
 import { byteLength } from '../protocol/json.js';
 import { limits } from '../protocol/limits.js';
 import { fragmentOf, keyAt } from '../protocol/links.js';
@@ -20,8 +27,6 @@ export type Receipt = Output<'sendDecisions'>['receipts'][number];
 /** ES256, EdDSA and RS256, as COSE numbers them. */
 const ALGORITHMS = [-7, -8, -257];
 const WAIT = '1s';
-/** A list that has not moved for this long is left to the workers. */
-const PATIENCE_MS = 30_000;
 const UNCONFIRMED = { counted: null, closed: false, message: 'The server gave no answer.' };
 
 async function prompted(ask: () => Promise<Credential | null>): Promise<PublicKeyCredential> {
@@ -113,29 +118,16 @@ export async function decide(request: OpenRequest, choice: Choice): Promise<Rece
   return answer?.receipts[0] ?? UNCONFIRMED;
 }
 
-type ListReceipts = Output<'sendDecisionList'>['receipts'];
-
-const judgedIn = (receipts: ListReceipts): number =>
-  receipts.reduce((sum, { counted, places }) => sum + (counted === null ? 0 : places.length), 0);
-
 /** One touch for all the entries. */
 export async function decideAll(
   { tenant, entries, reason }: { tenant: string; entries: ListEntry[]; reason?: string },
   onProgress: (judged: number) => void,
-): Promise<ListReceipts> {
+): Promise<ListOutcome['receipts']> {
   const decision = await signWithPasskey('decision', decisionOnList(tenant, entries, reason), touch);
   onProgress(0);
-  let outcome = await call('sendDecisionList', { decision, entries, wait: WAIT }, tenant).catch(unlessRefused);
-  if (!outcome) return [{ ...UNCONFIRMED, places: [...entries.keys()] }];
-  for (let movedAt = Date.now(); outcome.judging && Date.now() - movedAt < PATIENCE_MS; ) {
-    onProgress(judgedIn(outcome.receipts));
-    const asked: { id: string; wait: string } = { id: outcome.id, wait: WAIT };
-    const next = await call('getDecisionList', asked, tenant).catch(() => undefined);
-    if (!next) break;
-    if (judgedIn(next.receipts) > judgedIn(outcome.receipts)) movedAt = Date.now();
-    outcome = next;
-  }
-  return outcome.receipts;
+  const sent = await call('sendDecisionList', { decision, entries, wait: WAIT }, tenant).catch(unlessRefused);
+  if (!sent) return [{ ...UNCONFIRMED, places: [...entries.keys()] }];
+  return followList(sent, (id) => call('getDecisionList', { id, wait: WAIT }, tenant), onProgress);
 }
 
 export type Freeze = Output<'listFreezes'>['freezes'][number];

@@ -120,3 +120,29 @@ export function isListDecision(value: unknown): value is ListDecision {
     )
   );
 }
+
+export type ListOutcome = z.output<typeof shapes.listOutcome>;
+
+/** A list that has not moved for this long is left to the workers. */
+const PATIENCE_MS = 30_000;
+
+const judgedIn = ({ receipts }: ListOutcome): number =>
+  receipts.reduce((sum, { counted, places }) => sum + (counted === null ? 0 : places.length), 0);
+
+/** Asks about a list that has been sent until all of it is judged, or until it stands still. */
+export async function followList(
+  sent: ListOutcome,
+  askAgain: (id: string) => Promise<ListOutcome>,
+  onProgress: (judged: number) => void,
+): Promise<ListOutcome['receipts']> {
+  let outcome = sent;
+  for (let movedAt = Date.now(); outcome.judging && Date.now() - movedAt < PATIENCE_MS; ) {
+    onProgress(judgedIn(outcome));
+    // The list is stored, so the receipts so far are truer than an error would be.
+    const next = await askAgain(outcome.id).catch(() => undefined);
+    if (!next) break;
+    if (judgedIn(next) > judgedIn(outcome)) movedAt = Date.now();
+    outcome = next;
+  }
+  return outcome.receipts;
+}
