@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { keyIdOf, readPasskeyKey, readPublicKey } from '../auth/approver-keys.js';
 import type { IdentityConfig } from '../auth/identity.js';
 import { type Approver, type Approvers, canBeMet } from '../auth/quorum.js';
-import { messageOf } from '../protocol/errors.js';
+import { CountersignError, messageOf } from '../protocol/errors.js';
 import type { Limit } from '../protocol/money-limits.js';
 import { describeRules, OPERATOR, type Rule } from '../protocol/request.js';
 import { excerpt } from '../protocol/text.js';
@@ -119,4 +119,14 @@ export function unmeetablePolicies(catalog: Catalog, limits: Limit[], approvers:
   if (without.length === 0 && tenants.some((tenant) => isMet(OPERATOR, tenant))) return ofTools;
   const where = without.length > 0 ? ` of ${without.join(', ')}` : '';
   return [...ofTools, never(`Answering an unknown outcome, a loop or a spent budget${where}`, OPERATOR)];
+}
+
+/** The issuers whose tokens a worker or a door accepts: the config's, and under `dev` its own. */
+export function issuersOf(configured: IdentityConfig | undefined, dev: IdentityConfig | undefined): IdentityConfig[] {
+  const issuers = [configured, dev].filter((issuer) => issuer !== undefined);
+  if (issuers.length > 0) return issuers;
+  throw new CountersignError(
+    'invalid_config',
+    'The config has no `identity`, so no token could be verified. Add one, or use `countersign dev`.',
+  );
 }

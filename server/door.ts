@@ -5,9 +5,8 @@ import type { RequestListener, Server, ServerResponse } from 'node:http';
 import { getRequestListener } from '@hono/node-server';
 import type { IdentityConfig } from '../auth/identity.js';
 import type { Config } from '../config/define.js';
-import { checkIdentity, inboxShape } from '../config/people.js';
+import { checkIdentity, inboxShape, issuersOf } from '../config/people.js';
 import { type Environment, loadSettings } from '../config/settings.js';
-import { CountersignError } from '../protocol/errors.js';
 import type { Logger } from '../protocol/log.js';
 import { guardedService } from '../service/guarded.js';
 import { checked } from '../tool-registry/checking.js';
@@ -43,13 +42,7 @@ export async function prepareDoor(
 ): Promise<Door> {
   const settings = { ...loadSettings(env), url: undefined };
   const log = given ?? createLogger(settings.env.COUNTERSIGN_LOG_LEVEL);
-  const issuers = [config.identity && checkIdentity(config.identity), dev?.issuer].filter((each) => each !== undefined);
-  if (issuers.length === 0) {
-    throw new CountersignError(
-      'invalid_config',
-      'The config has no `identity`, so no token could be verified. Add one, or use `countersign dev`.',
-    );
-  }
+  const issuers = issuersOf(config.identity && checkIdentity(config.identity), dev?.issuer);
   const configured = config.inbox && checked('inbox', inboxShape, config.inbox).origin;
   const inboxes = [dev?.inbox, configured].filter((each) => each !== undefined);
   const service = await guardedService(settings, issuers, config.approvers ?? [], log);

@@ -5,6 +5,7 @@ import { temporalHost } from '../activities/host.js';
 import { loopActivities, toolActivities } from '../activities/index.js';
 import { parseDeploymentKeys } from '../auth/deployment-keys.js';
 import { createTokenVerifier, type IdentityConfig } from '../auth/identity.js';
+import { issuersOf } from '../config/people.js';
 import { loadSettings, requireDatabase, type Settings } from '../config/settings.js';
 import { setUp } from '../config/setup.js';
 import { noSuchNamespace, temporalTarget, temporalUnreachable, toolQueueName } from '../config/temporal.js';
@@ -109,13 +110,7 @@ export async function assembleWorker(options: WorkerOptions, devIssuer?: Identit
     await Promise.allSettled(closers.map((closer) => closer()));
   };
   try {
-    const issuers = [setup.identity, devIssuer].filter((issuer) => issuer !== undefined);
-    if (issuers.length === 0) {
-      throw new CountersignError(
-        'invalid_config',
-        'The config has no `identity`, so no token could be verified. Add one, or use `countersign dev`.',
-      );
-    }
+    const issuers = issuersOf(setup.identity, devIssuer);
     for (const warning of setup.warnings) log.warn({}, warning);
     const database = openDatabase(requireDatabase(settings));
     closers.push(database.close);
