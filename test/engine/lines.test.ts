@@ -1,0 +1,53 @@
+// Where a run's lines meet edits, doubts and restores. test/tasks/runs.test.ts has what needs a workflow.
+import { expect, test } from 'vitest';
+import { advanceLines } from '../../engine/runs/advance.js';
+import { CANCELLED, FORGOTTEN, TERMINATED } from '../../protocol/task.js';
+import { endTerminated } from '../../store/ending.js';
+import { enterTaskStop } from '../../store/forgotten.js';
+import { closeRequest } from '../../store/requests.js';
+import { addLines, addRun } from '../../store/runs.js';
+import { addSubmission } from '../../store/submissions.js';
+import { findTask, stopTask, withTask } from '../../store/tasks.js';
+import { lost, openWorkbench, payTool, second } from './workbench.js';
+
+const { database, sql, deploy, newTenant } = await openWorkbench();
+const worker = await deploy({ tools: [payTool([], { editable: ['eur'], run: lost })] });
+
+const nudgesOf = async ({ taskId }) =>
+  (await sql`select what from nudges where task_id = ${taskId}`).map(({ what }) => what);
+
+test('a cancelled line whose edit is in doubt gets a workflow of its own', async () => {
+  const tenant = newTenant();
+  const line = await worker.start({ id: 'A' }, { tenant });
+  const { taskId } = line;
+  await worker.sign(line.request, 'edit', { set: { eur: '50.00' }, by: second });
+  const edit = { taskId, key: (await worker.run(line)).next.key };
+  await worker.sign(edit);
+  expect((await worker.run(edit)).request.kind).toBe('unknown_outcome');
+
+  const run = `run:${tenant}/march`;
+  await addRun(sql, { id: run, tenant, batch: 'march', taskQueue: 'engine', size: 1 });
+  await addLines(sql, run, [{ taskId, number: 1, tool: 'pay', key: line.key }]);
+  await sql`update tasks set run = ${run} where id = ${taskId}`;
+  await stopTask(sql, taskId, CANCELLED);
+  await advanceLines(worker.services)({ run, tool: 'pay', numbers: [1] });
+  expect(await nudgesOf(line)).toContain('leave');
+});
+
+test('the workflow of a task that has ended hears that its doubt has closed', async () => {
+  const call = await worker.startApproved({ id: 'A' }, { tenant: newTenant() });
+  expect(call.request.kind).toBe('unknown_outcome');
+  await endTerminated(database, call.taskId, TERMINATED);
+  await sql`delete from nudges where task_id = ${call.taskId}`;
+  await withTask(database, call.taskId, (locked) => closeRequest(locked, call.key, { outcome: 'applied' }));
+  expect(await nudgesOf(call)).toEqual(['recheck']);
+});
+
+test('a forgotten line that is still queued stays in its batch', async () => {
+  const tenant = newTenant();
+  const facts = { tenant, subject: 'clerk', agent: 'call:pay', fingerprint: '' };
+  const taskId = `${tenant}/line`;
+  await addSubmission(database, { ...facts, id: taskId, batch: 'march', taskQueue: 'engine', envelope: null });
+  await enterTaskStop(database, { ...facts, taskId }, FORGOTTEN);
+  expect(await findTask(sql, taskId)).toMatchObject({ state: 'failed', batch: 'march' });
+});
