@@ -66,7 +66,8 @@ async function admitPart(services: LoopServices, run: Run, number: number, seale
   const part = partShape.safeParse(await unseal(sealed, services.deploymentKeys)).data;
   if (part?.run !== run.id) throw refusal('The calls were sealed for another run.');
   const grant = await services.verifyToken(part.token, run.createdAt);
-  const [planned, refused]: [Planned[], { id: string; error: TaskError }[]] = [[], []];
+  const planned: Planned[] = [];
+  const refused: { id: string; error: TaskError }[] = [];
   for (const line of part.lines) {
     const result = await planLine(services, run, grant, line).catch(asRefused);
     if ('error' in result) refused.push({ id: line.taskId, error: result.error });
