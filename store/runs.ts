@@ -211,8 +211,13 @@ export async function markCancelled(sql: Sql, run: string): Promise<void> {
   await Promise.all([sql`update runs set cancelled = true where id = ${run}`, wakeAllLines(sql, run)]);
 }
 
+/** A failover may have given the run its lines back since it was read. It then stays open, for the sweeper to find. */
 export async function markTallied(sql: Sql, run: string, ended: boolean): Promise<void> {
-  await sql`update runs set tallied_at = now(), ended_at = case when ${ended} then now() end where id = ${run}`;
+  await sql`
+    update runs set tallied_at = now(), ended_at = case
+      when ${ended} and not exists (select from run_lines where run = runs.id)
+        and not exists (select from run_parts where run = runs.id) then now() end
+    where id = ${run}`;
 }
 
 /** Open runs whose workflow is due a check. Taking one postpones its next check, so workers share the work. */

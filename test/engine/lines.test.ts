@@ -5,7 +5,7 @@ import { CANCELLED, FORGOTTEN, TERMINATED } from '../../protocol/task.js';
 import { endTerminated } from '../../store/ending.js';
 import { enterTaskStop } from '../../store/forgotten.js';
 import { closeRequest } from '../../store/requests.js';
-import { addLines, addRun } from '../../store/runs.js';
+import { addLines, addRun, markTallied, openRuns } from '../../store/runs.js';
 import { addSubmission } from '../../store/submissions.js';
 import { findTask, stopTask, withTask } from '../../store/tasks.js';
 import { lost, openWorkbench, payTool, second } from './workbench.js';
@@ -50,4 +50,14 @@ test('a forgotten line that is still queued stays in its batch', async () => {
   await addSubmission(database, { ...facts, id: taskId, batch: 'march', taskQueue: 'engine', envelope: null });
   await enterTaskStop(database, { ...facts, taskId }, FORGOTTEN);
   expect(await findTask(sql, taskId)).toMatchObject({ state: 'failed', batch: 'march' });
+});
+
+test('a run that was seen to end stays open if a failover has since given it a line back', async () => {
+  const tenant = newTenant();
+  const line = await worker.start({ id: 'A' }, { tenant });
+  const [run, empty] = [`run:${tenant}/march`, `run:${tenant}/april`];
+  for (const id of [run, empty]) await addRun(sql, { id, tenant, batch: 'march', taskQueue: 'engine', size: 1 });
+  await addLines(sql, run, [{ taskId: line.taskId, number: 1, tool: 'pay', key: line.key }]);
+  for (const id of [run, empty]) await markTallied(sql, id, true);
+  expect((await openRuns(sql)).filter((id) => id.includes(tenant))).toEqual([run]);
 });
