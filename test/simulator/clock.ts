@@ -1,4 +1,6 @@
-// Virtual time for this whole process. The database's clock follows it: see `ledger.ts`.
+// Virtual time and chance for this whole process. The database's clock follows it: see `ledger.ts`.
+import crypto from 'node:crypto';
+import { syncBuiltinESMExports } from 'node:module';
 import { IDLE_MS } from '../../store/database.js';
 
 export const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
@@ -28,5 +30,12 @@ export function takeOverTime() {
     return timer;
   };
   globalThis.clearTimeout = (timer) => clock.timers.delete(timer) || realClear(timer);
+}
+
+/** The IDs of runs count upwards, so that they sort alike whenever a seed is run. */
+export function takeOverChance() {
+  let drawn = 0;
   Math.random = () => 0.5;
+  crypto.randomBytes = (size) => Buffer.from((++drawn).toString(16).padStart(2 * size, '0'), 'hex');
+  syncBuiltinESMExports();
 }

@@ -16,7 +16,8 @@ const clockIn = (database) => `
     as $$ select to_timestamp(0) + nextval('simulator.ms') * interval '1 ms' $$;
   create function simulator.random() returns float8 language sql as 'select 0::float8';
   alter database ${database} set search_path = public, simulator, pg_catalog;
-  alter database ${database} set jit = off`;
+  alter database ${database} set jit = off;
+  alter database ${database} set plan_cache_mode = force_generic_plan`;
 
 /** No table is logged, so no commit waits for the disk. Foreign keys form a circle, and come off for that change. */
 const UNLOG = `do $$ declare each record; keys text[]; key text; begin
@@ -38,6 +39,9 @@ const TABLES = `
   from information_schema.columns
   where table_schema = 'public' and table_name not in ('deployment', 'countersign_migrations') group by 1`;
 
+const countingOn = ({ name, counted }) =>
+  counted ? `select setval(pg_get_serial_sequence('${name}', 'id'), coalesce(max(id), 0) + 1, false) from ${name}` : '';
+
 export async function openLedger(serverUrl) {
   const name = `simulator_${randomUUID().slice(0, 8)}`;
   const url = await createDatabase(serverUrl, name);
@@ -54,14 +58,18 @@ export async function openLedger(serverUrl) {
   const database = openDatabase(url);
   return {
     database,
-    empty: () => admin.query(`truncate ${tables.map((table) => table.name)} restart identity`),
+    // `truncate` would make new files, and have every statement planned again.
+    async empty() {
+      await forEach((table) => `delete from ${table.name}; ${countingOn(table)}`);
+      await admin.query(`vacuum ${tables.map((table) => table.name)}`);
+    },
     backUp: () =>
       forEach(({ name }) => `delete from simulator.old_${name}; insert into simulator.old_${name} table ${name}`),
     restore: () =>
       forEach(
         ({ name, columns, counted }) => `delete from ${name};
           insert into ${name} (${columns}) overriding system value select ${columns} from simulator.old_${name};
-          ${counted ? `select setval(pg_get_serial_sequence('${name}', 'id'), coalesce(max(id), 0) + 1, false) from ${name}` : ''}`,
+          ${countingOn({ name, counted })}`,
       ),
     close: () => Promise.all([admin.end(), database.close()]),
   };
@@ -69,8 +77,7 @@ export async function openLedger(serverUrl) {
 
 /** The rows that the checker and the moves read. It takes the events as `notify` would, and sets the clock. */
 export async function look(sql, now) {
-  const events = await takeEvents(sql, 1_000_000);
-  const [rows] = await sql`
+  const [{ hasEvents, ...rows }] = await sql`
     select (select json_agg(t order by id) from (select id, tenant, subject, state, stop, undoes, run, batch, agent from tasks) t) as tasks,
       (select json_agg(c order by "taskId", key) from (
         select key, task_id as "taskId", tool, status, replayed, replays, edits, shown, delay, amount, payee from calls where mutating) c) as calls,
@@ -84,13 +91,15 @@ export async function look(sql, now) {
         select deliveries.id, request_id as request, coalesce(deliveries.jws, list.jws) as jws, receipt
         from deliveries left join decision_lists as list on list.id = list_id
         where receipt is not null and coalesce(deliveries.jws, list.jws) is not null) d) as receipts,
-      (select json_agg(request_id) from deliveries where receipt is null) as unjudged,
-      (select json_agg(task_id) from submissions where error is null) as queued,
+      (select json_agg(request_id order by id) from deliveries where receipt is null) as unjudged,
+      (select json_agg(task_id order by task_id) from submissions where error is null) as queued,
       (select json_agg(s order by key) from (
         select key, task_id as "taskId", status, shown from calls where tool = 'split') s) as splits,
-      (select json_agg(batch) from batches) as batches,
-      (select json_agg(task_id) from undos where ended_at is null) as undos,
+      (select json_agg(batch order by batch) from batches) as batches,
+      (select json_agg(task_id order by task_id) from undos where ended_at is null) as undos,
       (select json_agg(json_build_object('key', key, 'due', due_at <= now())) from watches) as watches,
+      exists (select from events where due_at <= now()) as has_events,
       setval('simulator.ms', greatest(${now}::bigint, pg_sequence_last_value('simulator.ms'))) as now`;
+  const events = hasEvents ? await takeEvents(sql, 1_000_000) : [];
   return Object.fromEntries(Object.entries({ ...rows, events }).map(([name, value]) => [name, value ?? []]));
 }

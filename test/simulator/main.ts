@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { z } from 'zod';
 import { startServices } from '../../local/services.js';
-import { takeOverTime } from './clock.js';
+import { takeOverChance, takeOverTime } from './clock.js';
 import { featuresOf, THEMES } from './config.js';
 import { openLedger } from './ledger.js';
 import { randomOf } from './random.js';
@@ -21,7 +21,7 @@ const shape = z.object({
   theme: z.enum(Object.keys(THEMES)).optional(),
   /** A PostgreSQL server in which to make a database. By default the simulator starts one. */
   database: z.string().optional(),
-  /** Goes on after a finding, shrinks nothing, and names the first seed of each kind. */
+  /** Goes on after a finding, and shrinks nothing. */
   survey: z.boolean().optional(),
 });
 const options = Object.fromEntries(
@@ -47,12 +47,13 @@ const dataDir = await mkdtemp(join(tmpdir(), 'countersign-simulator-'));
 const services = await startServices({ dataDir, temporalAddress: 'none', databaseUrl: database });
 const ledger = await openLedger(services.databaseUrl);
 takeOverTime();
+takeOverChance();
 const began = performance.now();
 const elapsed = () => (performance.now() - began) / 1000;
 const total = { runs: 0, moves: 0, sends: 0, mandated: 0, grouped: 0, ofChildren: 0 };
-const kinds = new Set();
+let findings = 0;
 try {
-  for (let next = seed; total.runs < runs && elapsed() < seconds && (survey || kinds.size === 0); next++) {
+  for (let next = seed; total.runs < runs && elapsed() < seconds && (survey || findings === 0); next++) {
     if (theme && featuresOf(randomOf(next)).theme !== theme) continue;
     const result = await simulate(ledger, next);
     total.runs++;
@@ -61,12 +62,12 @@ try {
     total.sends += result.world.provider.sends.length;
     total.mandated += result.world.provider.sends.filter(({ mandateId }) => mandateId).length;
     total.grouped += result.world.provider.sends.filter(({ grouped }) => grouped).length;
-    if (!result.finding || kinds.has(result.finding.kind)) continue;
-    kinds.add(result.finding.kind);
+    if (!result.finding) continue;
+    findings++;
     console.log(`After ${Math.round(elapsed())} s, seed ${result.seed}: ${result.finding.message}`);
     if (!survey) report(await shrink(ledger, result));
   }
-  const found = kinds.size === 0 ? 'no finding' : `${kinds.size} finding${kinds.size > 1 ? 's' : ''}`;
+  const found = findings === 0 ? 'no finding' : `${findings} finding${findings > 1 ? 's' : ''}`;
   console.log(
     `From seed ${seed}: ${total.runs} runs, ${total.moves} moves and ${total.sends} sends (${total.mandated} under mandates, ${total.grouped} in groups, ${total.ofChildren} by children) in ${Math.round(elapsed())} s, with ${found}.`,
   );
@@ -75,4 +76,4 @@ try {
   await services.stop();
   await rm(dataDir, { recursive: true, force: true });
 }
-process.exit(kinds.size > 0 ? 1 : 0);
+process.exit(findings > 0 ? 1 : 0);

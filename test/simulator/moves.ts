@@ -752,7 +752,10 @@ export const MOVES = {
   prune: {
     weight: 0.1,
     draw: () => ({}),
-    make: (world) => world.command(({ sql }) => prune(sql, HOUR)),
+    make(world) {
+      world.count('prune');
+      return world.command(({ sql }) => prune(sql, HOUR));
+    },
   },
 
   // The loss of the database.

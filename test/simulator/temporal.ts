@@ -104,8 +104,9 @@ export class Temporal {
       if ([...workflow.conditions].some(({ until }) => until <= clock.now)) this.tell(workflow, () => {});
   }
 
-  /** Has every workflow read its news. */
+  /** Has every workflow read its news. They go by name, since a statement may have found them in any order. */
   async flush() {
+    this.news.sort((a, b) => a.workflow.id.localeCompare(b.workflow.id));
     for (let next = this.news.shift(); next; next = this.news.shift())
       if (next.workflow.status === 'RUNNING') await activate(next.workflow, next.cause);
     if (this.crash) throw this.crash;

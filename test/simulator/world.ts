@@ -154,8 +154,10 @@ export class World {
     if (!process.ended || !this.processes.delete(process)) return;
     const { activity, error, result, controller } = process;
     if (controller.signal.aborted && (!error || error === controller.signal.reason)) return;
-    // Rows that a restore took away.
-    const hopeless = error instanceof CountersignError && error.code === 'not_found' && this.lostAt;
+    // Rows that a restore took away, or that were pruned once their task had ended.
+    const hasEnded = this.rows.tasks.some(({ id, state }) => id === activity?.input.taskId && state !== 'running');
+    const isGone = this.lostAt || (hasEnded && this.counts.prune);
+    const hopeless = error instanceof CountersignError && error.code === 'not_found' && isGone;
     // Rows that went while it was using them. Temporal tries the activity again.
     if (error && !hopeless && !(error instanceof Finding) && process.beganAt < this.lostAt)
       return this.abandon(process);
