@@ -449,12 +449,12 @@ export function checkJoin({ asked, rows }, tenant, call, { taskId, joined }) {
   const same = asked.filter((each) => each.task.startsWith(`${tenant}/`) && isDeepStrictEqual(each.call, call));
   const isLive = (id) =>
     rows.tasks.some((task) => task.id === id && task.state === 'running' && !task.stop) ||
-    rows.effects.some((effect) => effect.taskId === id && inDoubt(effect.state));
+    rows.effects.some((effect) => reaches({ taskId: id }, effect.taskId) && inDoubt(effect.state));
   const isAnswered = (id) =>
     rows.calls.some((each) => {
       const { state, settlement } = effectOf(rows, each.replays ?? each.key) ?? {};
       const paid = state === 'applied' || (state === 'released' && settlement !== 'returned');
-      return each.taskId === id && (paid || each.status === 'rejected');
+      return reaches({ taskId: id }, each.taskId) && (paid || each.status === 'rejected');
     });
   if (joined) {
     const stands = isLive(taskId) || isAnswered(taskId) || rows.queued.includes(taskId);

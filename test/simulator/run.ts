@@ -20,13 +20,13 @@ function weightsOf(random) {
 
 async function make(world, move) {
   world.way = move;
+  // The move is logged first, since it may itself have a finding.
+  world.log.push(move);
   const made = await MOVES[move.move].make(world, move);
   world.way = {};
-  if (made === false) return false;
-  world.log.push(move);
+  if (made === false) return void world.log.pop();
   await world.look();
   checkMove(world);
-  return true;
 }
 
 function draw(world, random, ofRun) {
@@ -109,7 +109,7 @@ async function heal(world) {
 }
 
 /** Draws its moves from the seed, or else makes those of `script` that are possible. */
-export async function simulate(ledger, seed, script) {
+export async function simulate(ledger, seed, { script, heals = true } = {}) {
   const random = randomOf(seed);
   const world = Object.assign(new World(ledger, featuresOf(random)), { log: [] });
   const weights = weightsOf(random);
@@ -119,7 +119,7 @@ export async function simulate(ledger, seed, script) {
     if (script) for (const move of script) await make(world, move);
     else while (world.log.length < MOVES_PER_RUN) await make(world, draw(world, random, weights));
     moves = [...world.log];
-    await heal(world);
+    if (heals) await heal(world);
   } catch (error) {
     finding =
       error instanceof Finding ? error : Object.assign(error, { kind: `it threw ${error.message.slice(0, 30)}` });
@@ -130,8 +130,9 @@ export async function simulate(ledger, seed, script) {
 /** Drops stretches of moves, and then what each move asks for, for as long as a finding of the same kind remains. */
 export async function shrink(ledger, failed) {
   let best = failed;
+  const heals = failed.world.log.length > failed.moves.length;
   async function improves(script) {
-    const result = await simulate(ledger, failed.seed, script);
+    const result = await simulate(ledger, failed.seed, { script, heals });
     const same = result.finding?.kind === failed.finding.kind;
     if (same) best = result;
     return same;
