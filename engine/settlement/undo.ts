@@ -111,8 +111,11 @@ async function planStep(services: Services, undo: Undo, effect: Undoable): Promi
     askerVerified: undo.askerVerified,
     mustSign: why.filter(Boolean).join(' ') || null,
   };
+  // The step has the grant and input of the task that it undoes, but belongs to neither its batch nor its run.
+  const { tenant, subject, scopes, grantedAt, input, scheduledAt } = rows.task;
+  const inherited = { tenant, subject, scopes, grantedAt, input, scheduledAt };
   return {
-    task: { ...rows.task, ...work, ...undoing, id, fingerprint: fingerprintOf(work), batch: null },
+    task: { ...inherited, ...work, ...undoing, id, fingerprint: fingerprintOf(work), batch: null },
     call,
     effect,
   };

@@ -335,3 +335,11 @@ describe('`onFailure`', () => {
     },
   );
 });
+
+test("the undo of a run's line has a workflow of its own, which the sweeper checks", async () => {
+  const worker = await deployed();
+  const line = await paid(worker, 'A');
+  await sql`update tasks set run = ${`run:${tenant}/march`} where id = ${line.taskId}`;
+  await ask(line);
+  expect((await findTask(sql, (await step(worker, line)).taskId)).run).toBeNull();
+});
