@@ -166,8 +166,16 @@ export function abandonSubmission(database: Database, submission: Submission, er
   });
 }
 
+/** The stop goes to the witness now, since a line of a long run may stay queued until after a failover. */
 export async function stopSubmission(sql: Sql, id: string, stop: Stop): Promise<void> {
-  await sql`update submissions set stop = ${json(stop)} where task_id = ${id} and stop is null`;
+  await sql`
+    with stopped as (
+      update submissions set stop = ${json(stop)} where task_id = ${id} and stop is null and error is null returning *
+    )
+    insert into stops (details)
+    select json_build_object('kind', 'task', 'stop', stop, 'task', json_build_object('taskId', task_id, 'tenant', tenant,
+      'subject', coalesce(subject, 'unknown'), 'agent', agent, 'fingerprint', fingerprint, 'undoes', null))
+    from stopped`;
 }
 
 /** The queued submissions whose workflow is due a check, the longest unchecked first. */

@@ -5,10 +5,11 @@ import { unfreezingOf } from '../../engine/holds/freezes.js';
 import { enterFound, enterLost, isBehind, witnessStops } from '../../engine/restore.js';
 import { requestCheck } from '../../engine/settlement/check.js';
 import { CANCELLED } from '../../protocol/task.js';
-import { revoke } from '../../store/ending.js';
+import { cancel, revoke } from '../../store/ending.js';
 import { freezeForLoss, freezesInForce } from '../../store/freezes.js';
 import { markRecovered, missingFrom } from '../../store/losses.js';
 import { findSchedules, insertSchedule, markDeleted, markPaused } from '../../store/schedules.js';
+import { addSubmission } from '../../store/submissions.js';
 import { findTask, stopTask } from '../../store/tasks.js';
 import { lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
@@ -307,6 +308,17 @@ describe('a stop that the ledger has lost', () => {
     await forget(call, wholeTask);
     await recover();
     expect(await findTask(sql, call.taskId)).toMatchObject({ state, stop: { code: 'cancelled', by: 'first' } });
+  });
+
+  test('a cancellation stops a task that was still queued', async () => {
+    const id = `${tenant}/queued`;
+    const queued = { id, tenant, subject: null, agent: 'call:pay', fingerprint: '', taskQueue: 'engine' };
+    await addSubmission(database, { ...queued, batch: 'march', envelope: null });
+    await cancel(database, id, { ...CANCELLED, by: 'first' });
+    await forgetStops();
+    await sql`update submissions set stop = null where task_id = ${id}`;
+    await recover();
+    expect(await findTask(sql, id)).toMatchObject({ state: 'cancelled', stop: { by: 'first' } });
   });
 
   describe.each([
