@@ -515,8 +515,11 @@ export function checkRecovered(world, recovery) {
       reason,
     );
   const mayAct = (taskId) => rows.tasks.some(({ id, state, stop }) => id === taskId && state === 'running' && !stop);
-  for (const stop of world.stops.filter((each) => kept(each) && !each.late))
+  const mayBegin = (taskId) => rows.unstopped.includes(taskId) && !rows.tasks.some(({ id }) => id === taskId);
+  for (const stop of world.stops.filter((each) => kept(each) && !each.late)) {
     for (const { id } of rows.tasks) must(!reaches(stop, id) || !mayAct(id), "a task's witnessed stop was lost", id);
+    must(stop.revocation || !mayBegin(stop.taskId), "a queued task's witnessed stop was lost", stop.taskId);
+  }
   for (const { topic, body } of counted(world, 'reject').filter(kept)) {
     const call = rows.calls.find(({ key }) => key === topic);
     const stands = body.kind !== 'approval' || (call && (call.status !== null || !mayAct(body.taskId)));

@@ -61,7 +61,16 @@ const SWITCHES = {
 
 /** Nothing else keeps a payment from its send. */
 const UNHINDERED = { dueDates: false, breaker: false, stops: false, lies: false, limit: 'none', undo: 'none' };
-const ONWARD = { start: 2, decide: 1.5, unfreeze: 4, wait: 1, recover: 3 };
+const ONWARD = {
+  start: 2,
+  decide: 1.5,
+  unfreeze: 4,
+  wait: 1,
+  recover: 3,
+  read: 0.3,
+  exposure: 0.3,
+  'visit the inbox': 0.3,
+};
 const CALM = { deploy: 0.5, freeze: 0, 'back up': 0, restore: 0, 'fail over': 0 };
 
 /**
@@ -82,7 +91,11 @@ export const THEMES = {
       quorum: [1, 1, 2],
       recovery: ['resend', 'both'],
     },
-    weights: ({ doubt }) => ({ ...ONWARD, ...(doubt ? { deploy: 8, freeze: 5, 'back up': 10, restore: 100 } : CALM) }),
+    weights: ({ doubt, deployed }) => ({
+      ...ONWARD,
+      ...(doubt ? { freeze: 5, 'back up': 10, restore: 100, 'wait for a timer': 5, wait: 0.3 } : CALM),
+      deploy: doubt === deployed ? 0.5 : 12,
+    }),
   },
   'lost doubts': {
     features: {
@@ -124,7 +137,11 @@ export const THEMES = {
   },
   signatures: {
     features: { ...UNHINDERED, changes: true, deploys: true, rejections: true, restores: false, quorum: 1 },
-    weights: ({ unused }) => ({ ...ONWARD, deploy: unused ? 25 : 2, change: unused ? 4 : 1 }),
+    weights: ({ unused, deployed }) => ({
+      ...ONWARD,
+      ...(unused && { change: 4, decide: 3 }),
+      deploy: unused === deployed ? 1 : 25,
+    }),
   },
 };
 
@@ -136,7 +153,7 @@ export function featuresOf(random) {
     limits: 1,
     groups: 4,
     children: 4,
-    signatures: 2,
+    signatures: 3,
   });
   const fixed = Object.entries(THEMES[theme]?.features ?? {}).map(([name, value]) => [
     name,

@@ -93,6 +93,7 @@ export async function look(sql, now) {
         where receipt is not null and coalesce(deliveries.jws, list.jws) is not null) d) as receipts,
       (select json_agg(request_id order by id) from deliveries where receipt is null) as unjudged,
       (select json_agg(task_id order by task_id) from submissions where error is null) as queued,
+      (select json_agg(task_id order by task_id) from submissions where error is null and stop is null) as unstopped,
       (select json_agg(s order by key) from (
         select key, task_id as "taskId", status, shown from calls where tool = 'split') s) as splits,
       (select json_agg(batch order by batch) from batches) as batches,

@@ -1,6 +1,7 @@
 // All that can happen. A move is plain JSON, and names its target, so that it means the same in a shorter run.
 // `draw` gives one, or nothing if none is possible now. `make` returns false if its target is not there.
 
+import { isDeepStrictEqual } from 'node:util';
 import { keyIdOf } from '../../auth/approver-keys.js';
 import { sign, signDecision } from '../../auth/decision.js';
 import { about } from '../../client/calls.js';
@@ -11,7 +12,6 @@ import { isBehind, witnessStops } from '../../engine/restore.js';
 import { decisionOn, decisionOnList, entryOn } from '../../protocol/decision.js';
 import { signWithPasskey } from '../../protocol/passkey.js';
 import { recover } from '../../service/maintenance/recover.js';
-import { contextOf } from '../../service/operation.js';
 import { standingOfSignIn } from '../../service/sign-in.js';
 import { prune } from '../../store/pruning.js';
 import { afterTheSend, noticeStalls, noticingTerminations, sweep } from '../../workers/sweeper.js';
@@ -199,6 +199,7 @@ export function momentOf(world) {
   const isUnsent = (key) => !effectNamed(world, key) && named(calls, 'key', key)?.status === null;
   const sentAt = ({ key }) => world.provider.sends.find((send) => send.key === key)?.committedAt;
   return {
+    deployed: !isDeepStrictEqual(world.terms, world.features),
     doubt: own.some(({ state }) => state === 'unknown'),
     unused: requests.some(({ topic, outcome }) => outcome === 'approve' && isUnsent(topic)),
     /** An effect from before the backup has been given up, and another has been sent since. */
@@ -208,11 +209,13 @@ export function momentOf(world) {
   };
 }
 
-/** `late`: the task had ended, so a line that is taken up again is not bound by it. */
+/** `late`: the task had ended, so the stop changed nothing, and binds no line that is taken up again or restored. */
 function noteStops(world, how, taskIds) {
   const at = ++world.tick;
-  const isLate = (id) =>
-    named(world.rows.tasks, 'id', id)?.state === 'failed' && !doubtsOf(world).some(({ taskId }) => taskId === id);
+  function isLate(id) {
+    const { state = 'running', stop } = named(world.rows.tasks, 'id', id) ?? {};
+    return state !== 'running' && (stop !== null || !doubtsOf(world).some(({ taskId }) => taskId === id));
+  }
   const workflowOf = (id) => named(world.rows.tasks, 'id', id)?.run ?? id;
   for (const taskId of taskIds)
     world.stops.push({ how, taskId, at, late: isLate(taskId), workflow: workflowOf(taskId) });
@@ -234,7 +237,7 @@ const stopping = (how, stop) => ({
   draw(world, random) {
     const inDoubt = doubtsOf(world).map(({ taskId }) => taskId);
     const parents = parentsOf(world);
-    const aimed = parents.length > 0 && random.chance(0.6) ? parents : inDoubt;
+    const aimed = parents.length > 0 && random.chance(0.6) ? parents : [...inDoubt, ...world.rows.queued];
     const tasks = random.chance(0.7) ? aimed : tasksOf(world);
     return world.features.stops && oneOf(random, tasks, (task) => ({ task, ...awayOf(world, random) }));
   },
@@ -462,6 +465,13 @@ export const MOVES = {
     draw: (_, random) => ({ minutes: Number(random.weighted({ 1: 4, 6: 3, 20: 4, 90: 2, 780: 0.7, 5000: 0.2 })) }),
     make: (world, { minutes }) => world.pass(minutes * MINUTE),
   },
+  /** Just long enough for a call's next attempt, where any other wait would often outlast its provider's key. */
+  'wait for a timer': {
+    weight: 2,
+    draw: ({ temporal }) => temporal.nextTimer < clock.now + HOUR && {},
+    make: (world) =>
+      world.temporal.nextTimer < Infinity && world.pass(Math.max(world.temporal.nextTimer - clock.now, 0)),
+  },
 
   // The bank and the ERP.
   land: {
@@ -593,8 +603,7 @@ export const MOVES = {
         PEOPLE[by].passkey.touch(),
       );
       const [signIn, again] = [await world.perform('signIn', { signed }), await world.perform('signIn', { signed })];
-      const standing = () =>
-        world.command((link) => standingOfSignIn(contextOf(link, link.database), signIn.token, 'acme'));
+      const standing = () => world.command((link) => standingOfSignIn(world.contextOver(link), signIn.token, 'acme'));
       const caller = signIn && (await standing());
       const inbox = caller && (await world.perform('getInbox', {}, caller));
       const fates = caller && (await world.perform('listSigned', {}, caller));

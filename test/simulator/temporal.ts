@@ -25,8 +25,8 @@ export class Temporal {
       throw new WorkflowExecutionAlreadyStartedError('Started already.', workflowId, type);
     const info = { workflowId, taskQueue: 'simulator', historyLength: 0, typedSearchAttributes: new Map() };
     const workflow = { id: workflowId, type, args, info, status: 'RUNNING', conditions: new Set() };
-    // A run's ID ends in random digits, which would not survive shrinking.
-    workflow.name = workflowId.replace(/^(run:.*):\w+$/, '$1');
+    // A run's ID ends in random digits and an undo's in the time, which would not survive shrinking.
+    workflow.name = workflowId.replace(/^(run:.*):\w+$/, '$1').replace(/-\d{13}$/, '');
     workflow.handlers = new Map();
     workflow.startTime = new Date(clock.now);
     workflow.cancelRequested = new Promise((_, reject) => Object.assign(workflow, { cancel: reject }));

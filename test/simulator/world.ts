@@ -232,7 +232,13 @@ export class World {
       spend() {},
       ...caller,
     };
-    return this.command((link) => perform(contextOf(link, link.database, quiet), asker, name, input), steps);
+    return this.command((link) => perform(this.contextOver(link), asker, name, input), steps);
+  }
+
+  /** Commands share their approvers, as those of one door do, since reading keys is slow. */
+  contextOver(link) {
+    this.approvers ??= contextOf(link, this.ledger.database, quiet).approvers;
+    return { ...contextOf(link, link.database, quiet), approvers: this.approvers };
   }
 
   async pass(ms) {
