@@ -1,9 +1,12 @@
 // One run: random moves, then an end to all faults, and then people answer everything.
-import { checkEnd, checkLookups, checkMove, waitsOf } from './checker.js';
+import { checkMove } from './checker/each-move.js';
+import { checkEnd, checkLookups, waitsOf } from './checker/end.js';
 import { clock, DAY, MINUTE } from './clock.js';
 import { featuresOf, THEMES } from './config.js';
 import { Finding, must } from './finding.js';
-import { hangingSends, MOVES, momentOf, pausedProcesses, truthAbout, waitingActivities } from './moves.js';
+import { MOVES } from './moves/all.js';
+import { truthAbout } from './moves/signers.js';
+import { hangingSends, momentOf, pausedProcesses, waitingActivities } from './moves/targets.js';
 import { randomOf } from './random.js';
 import { World } from './world.js';
 

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { expect, inject, test } from 'vitest';
 import { OPERATIONS } from '../../service/table.js';
 import { runSimulator } from './launch.js';
@@ -8,7 +8,10 @@ test('a short seeded simulation has no finding', async () => {
 }, 290_000);
 
 test('each operation of the service is a move, but for those of schedules, whose timers it has no stand-in for', () => {
-  const moves = readFileSync(new URL('moves.ts', import.meta.url), 'utf8');
+  const folder = new URL('moves/', import.meta.url);
+  const moves = readdirSync(folder)
+    .map((file) => readFileSync(new URL(file, folder), 'utf8'))
+    .join('\n');
   const missing = Object.keys(OPERATIONS).filter(
     (name) => !new RegExp(`perform\\('${name}'|^  ${name}: \\(`, 'm').test(moves),
   );
