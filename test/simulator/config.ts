@@ -46,6 +46,7 @@ const SWITCHES = {
   children: 0.3,
   // The rest switch moves on.
   files: 0.3,
+  schedules: 0.25,
   spellings: 0.4,
   changes: 0.5,
   outages: 0.7,

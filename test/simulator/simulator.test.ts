@@ -7,7 +7,7 @@ test('a short seeded simulation has no finding', async () => {
   expect(await runSimulator(inject('servers'), '--seed', '1', '--runs', '12')).toMatch(/ \d{2,} sends .* no finding/);
 }, 290_000);
 
-test('each operation of the service is a move, but for those of schedules, whose timers it has no stand-in for', () => {
+test('each operation of the service is a move', () => {
   const folder = new URL('moves/', import.meta.url);
   const moves = readdirSync(folder)
     .map((file) => readFileSync(new URL(file, folder), 'utf8'))
@@ -15,5 +15,5 @@ test('each operation of the service is a move, but for those of schedules, whose
   const missing = Object.keys(OPERATIONS).filter(
     (name) => !new RegExp(`perform\\('${name}'|^  ${name}: \\(`, 'm').test(moves),
   );
-  expect(missing.filter((name) => !name.includes('Schedule'))).toEqual([]);
+  expect(missing).toEqual([]);
 });

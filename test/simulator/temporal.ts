@@ -4,6 +4,7 @@ import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@te
 import { agentTask, checkSettlements, paymentRun, settleEffect } from '../../workflows/index.js';
 import { clock } from './clock.js';
 import { ActivityFailure, activate, ContinueAsNew } from './sandbox.js';
+import { scheduleClientOver } from './timers.js';
 
 const definitions = { agentTask, checkSettlements, paymentRun, settleEffect };
 const NOT_FOUND = { name: 'ServiceError', code: 5, details: 'Not found.', metadata: {} };
@@ -15,6 +16,8 @@ export class Temporal {
   activities = new Set();
   /** By workflow ID, the runs of each witness, oldest first. */
   witnesses = new Map();
+  /** The schedules, by ID. */
+  timers = new Map();
   /** What workflows have yet to be told. */
   news = [];
 
@@ -182,7 +185,7 @@ export class Temporal {
         getHandle: handleOf,
         list: ({ query }) => this.list(query),
       },
-      schedule: { async *list() {} },
+      schedule: scheduleClientOver(this.timers, step),
       workflowService: {
         getWorkflowExecutionHistoryReverse: (request) => step(() => latest(request)),
         signalWorkflowExecution: ({ workflowExecution, header, input }) =>

@@ -46,6 +46,8 @@ export class World {
   /** The mandates that people have ended, and what `exposure` has said. */
   endings = [];
   exposures = [];
+  /** Each time that the schedule may have been set going, each time that it was halted, and each firing. */
+  schedule = { starts: [], halts: [], firings: [] };
   /** The calls about which a tool or a person has said something false. */
   lies = new Set();
   counts = {};
@@ -131,7 +133,11 @@ export class World {
     const { setup } = this;
     const process = new Process(this, label, async (self) => {
       const temporal = this.temporal.client(self.step);
-      return work({ ...setup, database: self.database, host: this.hostOf(self, temporal) }, temporal);
+      const services = { ...setup, database: self.database, host: this.hostOf(self, temporal) };
+      // The one workflow that a command waits for is a single activity, which the command's process takes on.
+      temporal.workflow.execute = (_, { workflowId: taskId, args: [envelope] }) =>
+        loopSteps(services).grantSchedule({ taskId, envelope });
+      return work(services, temporal);
     });
     process.beganAt = ++this.tick;
     this.processes.add(process);
@@ -187,6 +193,7 @@ export class World {
       ...this.freezes.map((freeze) => [freeze, freeze.from]),
       ...this.stops.filter(({ how }) => how === 'row').map((stop) => [stop, stop.at]),
       ...this.endings.map((ending) => [ending, ending.at]),
+      ...this.schedule.halts.map((halt) => [halt, halt.at]),
       ...rejections.map((rejection) => [rejection, rejection.judgedAt]),
     ];
   }

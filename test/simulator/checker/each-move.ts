@@ -4,6 +4,7 @@ import { checkEventFacts, checkLists, checkRequest, checkResult } from './answer
 import { checkExposure } from './bounds.js';
 import { checkChildren } from './children.js';
 import { checkContradictions, checkLines, checkReturns, checkState, checkWatched } from './rows.js';
+import { checkFirings } from './schedules.js';
 import { checkOnce, checkSend, excuseCrossing } from './sends.js';
 import { effectOf } from './terms.js';
 
@@ -33,6 +34,7 @@ export function checkMove(world) {
   for (const call of rows.calls)
     if (call.status && !before.calls.some(({ key, status }) => key === call.key && status)) checkResult(world, call);
   checkLines(world);
+  checkFirings(world);
   checkChildren(world);
   checkEventFacts(world);
   for (const { key } of provider.sends) checkState(world, key, effectOf(rows, key)?.state ?? 'absent');

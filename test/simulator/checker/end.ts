@@ -2,10 +2,12 @@
 
 import { clock } from '../clock.js';
 import { must } from '../finding.js';
+import { checkFiringsAnswered } from './schedules.js';
 import { effectOf, hasEvent, inDoubt, isLiedAbout, sumOf } from './terms.js';
 
+/** The schedule's batch never ends, and so has no such events. */
 function checkBatches({ rows, events }) {
-  for (const { id, batch } of rows.tasks.filter((task) => task.batch)) {
+  for (const { id, batch } of rows.tasks.filter((task) => task.batch && task.batch !== 'hourly')) {
     const last = (test) => events.findLastIndex(test);
     const ready = last((event) => event.type === 'batch.ready' && event.batch === batch);
     const finished = last((event) => event.type === 'batch.finished' && event.batch === batch);
@@ -50,7 +52,10 @@ export function checkEnd(world) {
     const told = ['ok', 'edited'].includes(status) || hasEvent(world, 'effect.not_done', key);
     must(told, 'a call was not made, and nobody was told', `${taskId} ${key} is ${status}`);
   }
-  if (!world.lostAt) checkBatches(world);
+  if (!world.lostAt) {
+    checkBatches(world);
+    checkFiringsAnswered(world);
+  }
   const honest = ({ key }) => !isLiedAbout(world, key);
   const atBank = provider.payments.filter(
     (payment) => honest(payment) && !payment.returned && effectOf(rows, payment.key).state !== 'released',

@@ -5,7 +5,8 @@ import { BANK } from './bank.js';
 import { CALLERS } from './callers.js';
 import { LOSSES } from './losses.js';
 import { OPERATORS } from './operators.js';
+import { SCHEDULES } from './schedules.js';
 import { SIGNERS } from './signers.js';
 import { WORKERS } from './workers.js';
 
-export const MOVES = { ...CALLERS, ...WORKERS, ...BANK, ...SIGNERS, ...OPERATORS, ...LOSSES };
+export const MOVES = { ...CALLERS, ...WORKERS, ...SCHEDULES, ...BANK, ...SIGNERS, ...OPERATORS, ...LOSSES };

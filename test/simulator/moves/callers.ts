@@ -76,7 +76,7 @@ function awaitsMandate({ features, log, rows }, random) {
   return features.mandates && log.length < 100 && !granted && random.chance(0.9);
 }
 
-function callerOf(tenant) {
+export function callerOf(tenant) {
   const caller = { tenant, subject: REQUESTER };
   return { ...caller, token: JSON.stringify({ ...caller, scopes: [], grantedAt: clock.now }) };
 }

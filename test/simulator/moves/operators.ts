@@ -5,6 +5,7 @@ import { about } from '../../../client/calls.js';
 import { prune } from '../../../store/pruning.js';
 import { HOUR } from '../clock.js';
 import { PEOPLE, REQUESTER } from '../config.js';
+import { noteHalt } from './schedules.js';
 import { awayOf, doubtsOf, effectNamed, named, oneOf, parentsOf, short, tasksOf } from './targets.js';
 
 /** `late`: the task had ended, so the stop changed nothing, and binds no line that is taken up again or restored. */
@@ -97,6 +98,7 @@ export const OPERATORS = {
         tasksOf(world).filter((taskId) => taskId.startsWith('acme/') && !taskId.startsWith('acme/m')),
       );
       for (const stop of world.stops.slice(earlier)) stop.revocation = true;
+      noteHalt(world);
     },
   },
   /** A reset begins a workflow again, and so does continuing as new. */
