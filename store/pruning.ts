@@ -61,7 +61,7 @@ async function pruneFiles(sql: Sql, olderThanMs: number): Promise<number> {
 /** Drops the transcripts of tasks that ended long enough ago. Each batch commits, so it can be stopped at any time. */
 export async function prune(sql: Sql, olderThanMs: number): Promise<Pruned> {
   await sql`
-    delete from submissions where error is not null and created_at < now() - ${olderThanMs} * interval '1 ms'
+    delete from submissions where error is not null and stop is null and created_at < now() - ${olderThanMs} * interval '1 ms'
       and not exists (select from tasks where id = submissions.parent and pruned_at is null)`;
   await sql`delete from runs where ended_at < now() - ${olderThanMs} * interval '1 ms'`;
   const total = { tasks: 0, turns: 0, calls: 0 };

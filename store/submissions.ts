@@ -30,7 +30,10 @@ export interface Submission extends NewSubmission {
   createdAt: Date;
 }
 
-/** Returns the IDs that were free, and are now queued. A refusal does not use up an ID. `sql` is that of a transaction. */
+/**
+ * Returns the IDs that were free, and are now queued. A refusal does not use up an ID, but a cancellation that came
+ * before the refusal still holds. `sql` is that of a transaction.
+ */
 export async function addSubmissions(sql: Sql, submissions: NewSubmission[]): Promise<Set<string>> {
   const column = columnsOf(submissions);
   const adding = sql<{ taskId: string }>`
@@ -41,9 +44,9 @@ export async function addSubmissions(sql: Sql, submissions: NewSubmission[]): Pr
       ${column('envelope')}::text[], ${column('run')}::text[], ${column('createdAt')}::timestamptz[]
     ) as given (id, tenant, subject, agent, batch, task_queue, fingerprint, envelope, run, created_at)
     on conflict (task_id) do update
-    set (subject, agent, batch, task_queue, fingerprint, envelope, run, stop, error, created_at, checked_at) = (
+    set (subject, agent, batch, task_queue, fingerprint, envelope, run, error, created_at, checked_at) = (
       excluded.subject, excluded.agent, excluded.batch, excluded.task_queue, excluded.fingerprint, excluded.envelope,
-      excluded.run, null, null, excluded.created_at, now())
+      excluded.run, null, excluded.created_at, now())
     where old.error is not null returning task_id`;
   // The check is a statement of its own, so that it sees a task whose admission the insert has waited for.
   const undoing = sql<{ taskId: string }>`

@@ -48,12 +48,12 @@ function waitFor(report: CallReport | undefined): Next {
 async function nextFor(dispatch: Dispatch, state: CallState): Promise<Next> {
   const { services, task, call, effect } = dispatch;
   if (isInDoubt(effect?.state)) return { to: 'leave' };
-  // Before any stop, since the edit may be in doubt.
   if (call.status === 'edited')
     return { to: 'look', key: (await editOf(services.database.sql, task.id, call.key)).key };
   if (task.stop && state.name !== 'delegating') {
-    await finish(services)({ taskId: task.id, stop: task.stop });
-    return { to: 'look' };
+    const { status } = await finish(services)({ taskId: task.id, stop: task.stop });
+    // After a restore, the line may be in doubt over an edit that its own call knows nothing of.
+    return { to: status === 'ended' ? 'look' : 'leave' };
   }
   if (state.name === 'finished') return { to: 'end' };
   if (state.name === 'ready') {

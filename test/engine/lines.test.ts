@@ -1,12 +1,14 @@
 // Where a run's lines meet edits, doubts and restores. test/tasks/runs.test.ts has what needs a workflow.
+
 import { expect, test } from 'vitest';
 import { advanceLines } from '../../engine/runs/advance.js';
 import { CANCELLED, FORGOTTEN, TERMINATED } from '../../protocol/task.js';
-import { endTerminated } from '../../store/ending.js';
+import { cancel, endTerminated } from '../../store/ending.js';
 import { enterTaskStop } from '../../store/forgotten.js';
+import { prune } from '../../store/pruning.js';
 import { closeRequest } from '../../store/requests.js';
 import { addLines, addRun, markTallied, openRuns } from '../../store/runs.js';
-import { addSubmission } from '../../store/submissions.js';
+import { addSubmission, findSubmission, refuseSubmission } from '../../store/submissions.js';
 import { findTask, stopTask, withTask } from '../../store/tasks.js';
 import { lost, openWorkbench, payTool, second } from './workbench.js';
 
@@ -16,7 +18,10 @@ const worker = await deploy({ tools: [payTool([], { editable: ['eur'], run: lost
 const nudgesOf = async ({ taskId }) =>
   (await sql`select what from nudges where task_id = ${taskId}`).map(({ what }) => what);
 
-test('a cancelled line whose edit is in doubt gets a workflow of its own', async () => {
+test.each([
+  ['knows of', 'edited'],
+  ['has forgotten', null],
+])('a cancelled line that %s an edit in doubt gets a workflow of its own', async (_, status) => {
   const tenant = newTenant();
   const line = await worker.start({ id: 'A' }, { tenant });
   const { taskId } = line;
@@ -29,6 +34,7 @@ test('a cancelled line whose edit is in doubt gets a workflow of its own', async
   await addRun(sql, { id: run, tenant, batch: 'march', taskQueue: 'engine', size: 1 });
   await addLines(sql, run, [{ taskId, number: 1, tool: 'pay', key: line.key }]);
   await sql`update tasks set run = ${run} where id = ${taskId}`;
+  await sql`update calls set status = ${status} where key = ${line.key}`;
   await stopTask(sql, taskId, CANCELLED);
   await advanceLines(worker.services)({ run, tool: 'pay', numbers: [1] });
   expect(await nudgesOf(line)).toContain('leave');
@@ -60,4 +66,16 @@ test('a run that was seen to end stays open if a failover has since given it a l
   await addLines(sql, run, [{ taskId: line.taskId, number: 1, tool: 'pay', key: line.key }]);
   for (const id of [run, empty]) await markTallied(sql, id, true);
   expect((await openRuns(sql)).filter((id) => id.includes(tenant))).toEqual([run]);
+});
+
+test('a queued task that was cancelled and then refused is still cancelled when it is sent again', async () => {
+  const tenant = newTenant();
+  const facts = { tenant, subject: 'clerk', agent: 'call:pay', fingerprint: '', batch: null, taskQueue: 'engine' };
+  const queued = { ...facts, id: `${tenant}/line`, envelope: 'sealed', createdAt: new Date(0) };
+  await addSubmission(database, queued);
+  await cancel(database, queued.id, CANCELLED);
+  await refuseSubmission(sql, queued, { code: 'refused', message: 'The token has expired.' });
+  await prune(sql, 3_600_000);
+  expect(await addSubmission(database, queued)).toBe(true);
+  expect(await findSubmission(sql, queued.id)).toMatchObject({ error: null, stop: CANCELLED });
 });
