@@ -82,7 +82,7 @@ function readSheets(file: string, sheets: { name: string; grid: Grid }[], option
   const statements = filled.flatMap(({ name, grid }) => {
     const place = filled.length > 1 ? `${file}, sheet ${name}` : file;
     try {
-      return inFile(place, readRows('xlsx', layoutOf([grid], options.columns), options, budget));
+      return inFile(place, readRows('xlsx', layoutOf([grid], options.columns), options, budget, name));
     } catch (error) {
       const hasReference = grid.rowsFrom(1).some(({ cells }) => mayHoldReference(cells.join(' ')));
       if (!(error instanceof NoColumns) || hasReference) throw errorAt(place, error);

@@ -34,6 +34,7 @@ const TOTAL = /^((grand |sub-?)?totals?|sum|summe|gesamt\w*|totaal|totale|balanc
 const OPENING =
   /^((opening|beginning|starting|previous) balance|(balance )?brought forward|anfangssaldo|alter kontostand)\P{L}*$/iu;
 const CLOSING = /^((closing|ending|final) balance|(balance )?carried forward|endsaldo|neuer kontostand)\P{L}*$/iu;
+const PENDING_TITLE = /^\s*(pending|vorgemerkte?)( (transactions|payments|transfers|items|umsätze|buchungen))?\s*$/i;
 /** The columns of figures hold no text, so a reference may run on across them. */
 const FIGURES: ColumnName[] = ['amount', 'debit', 'credit', 'currency', 'date', 'balance', 'fee'];
 
@@ -167,7 +168,14 @@ function namesPayees(entries: Entry[]): boolean {
   return new Set(accounts).size > Math.max(2, accounts.length / 2);
 }
 
-export function readRows(format: string, layout: Layout, options: TableOptions, budget: Budget): Statement[] {
+/** `title` is the name of a workbook's sheet, which speaks for the rows that have no status of their own. */
+export function readRows(
+  format: string,
+  layout: Layout,
+  options: TableOptions,
+  budget: Budget,
+  title = '',
+): Statement[] {
   const { places, counterpartyUnsure } = layout;
   const cells = new Cells(layout, options.currency, options.columns);
   const { movements, openings, closings } = sortRows(cells, layout);
@@ -180,6 +188,7 @@ export function readRows(format: string, layout: Layout, options: TableOptions, 
     );
   }
   budget.spend('transactions', movements.length);
+  if (PENDING_TITLE.test(title)) for (const row of movements) row.booked &&= cells.at(row, 'status') !== '';
   checkCurrencyOption(movements, layout, options);
 
   // Zero has no direction, and must not count as a debit without a minus.

@@ -103,11 +103,11 @@ export function sheet(rows) {
   return rows.map(row).join('');
 }
 
-export function workbook(sheets, more = {}) {
+export function workbook(sheets, more = {}, names = []) {
   const types = 'http://schemas.openxmlformats.org/officeDocument/2006/relationships';
   const each = (write) => sheets.map((_, at) => write(at + 1)).join('');
   return zip({
-    'xl/workbook.xml': `<workbook xmlns:r="${types}"><sheets>${each((n) => `<sheet name="S${n}" sheetId="${n}" r:id="r${n}"/>`)}</sheets></workbook>`,
+    'xl/workbook.xml': `<workbook xmlns:r="${types}"><sheets>${each((n) => `<sheet name="${names[n - 1] ?? `S${n}`}" sheetId="${n}" r:id="r${n}"/>`)}</sheets></workbook>`,
     'xl/_rels/workbook.xml.rels': `<Relationships>${each((n) => `<Relationship Id="r${n}" Type="${types}/worksheet" Target="worksheets/sheet${n}.xml"/>`)}</Relationships>`,
     ...Object.fromEntries(
       sheets.map((rows, at) => [

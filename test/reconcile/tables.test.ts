@@ -211,6 +211,20 @@ describe('a workbook', () => {
     [B, { stored: '-80.499999999999986' }, 'EUR'],
   ]);
 
+  test.each([
+    ['Pending', '1 matched, not_at_bank'],
+    ['Pending transactions', '1 matched, not_at_bank'],
+    ['Vorgemerkte Umsätze', '1 matched, not_at_bank'],
+    ['Booked and pending', '2 matched'],
+  ])('the name %s speaks for the rows of its sheet that have no status', async (name, expected) => {
+    const mixed = sheet([
+      ['Reference', 'Amount', 'Currency', 'Status'],
+      [A, '-1250', 'EUR', 'Booked'],
+      [B, '-80.50', 'EUR'],
+    ]);
+    expect(await summary(ledger, workbook([mixed], {}, [name]))).toBe(expected);
+  });
+
   test('gives the amounts that Excel shows, and a sheet of notes is passed over', async () => {
     expect(await summary(ledger, workbook([sheet([['Exported by', 'clerk']]), rows, '']))).toBe('2 matched');
   });
