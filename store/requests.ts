@@ -163,7 +163,7 @@ interface Closing {
 /** Closes the request that is open on each topic, if one is. */
 export async function closeRequests(sql: Sql, closings: (Closing & { task: Task; topic: string })[]): Promise<void> {
   const column = columnsOf(closings);
-  // After a restore, a task that has ended may still have its own workflow, beside the one that looks after its doubt.
+  // After a restore, two workflows may wait for one doubt, and a task that has ended may still have its own.
   const unannounced = closings.map((each) => each.unannounced === true || each.task.state !== 'running');
   const rows = await sql<{ body: RequestBody; place: number }>`
     with given as materialized (
@@ -174,7 +174,7 @@ export async function closeRequests(sql: Sql, closings: (Closing & { task: Task;
     ), closed as (
       update requests set outcome = given.outcome, reason = given.reason, closed_at = now() from given
       where requests.id = any(array(select id from given)) and requests.id = given.id and requests.outcome is null
-      returning given.id, given.task_id, given.topic, body, unannounced, place
+      returning given.id, given.task_id, given.topic, body, place, unannounced or kind = 'unknown_outcome' as unannounced
     ), unwarned as (
       delete from events where request_id = any(array(select id from closed)) and happens_at > clock_timestamp()
     ), woken as (

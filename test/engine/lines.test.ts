@@ -40,14 +40,17 @@ test.each([
   expect(await nudgesOf(line)).toContain('leave');
 });
 
-test('the workflow of a task that has ended hears that its doubt has closed', async () => {
-  const call = await worker.startApproved({ id: 'A' }, { tenant: newTenant() });
-  expect(call.request.kind).toBe('unknown_outcome');
-  await endTerminated(database, call.taskId, TERMINATED);
-  await sql`delete from nudges where task_id = ${call.taskId}`;
-  await withTask(database, call.taskId, (locked) => closeRequest(locked, call.key, { outcome: 'applied' }));
-  expect(await nudgesOf(call)).toEqual(['recheck']);
-});
+test.each(['runs', 'has ended'])(
+  'each workflow that may wait for a doubt hears it close, when its task %s',
+  async (state) => {
+    const call = await worker.startApproved({ id: 'A' }, { tenant: newTenant() });
+    expect(call.request.kind).toBe('unknown_outcome');
+    if (state === 'has ended') await endTerminated(database, call.taskId, TERMINATED);
+    await sql`delete from nudges where task_id = ${call.taskId}`;
+    await withTask(database, call.taskId, (locked) => closeRequest(locked, call.key, { outcome: 'applied' }));
+    expect(await nudgesOf(call)).toEqual(['recheck']);
+  },
+);
 
 test('a forgotten line that is still queued stays in its batch', async () => {
   const tenant = newTenant();
