@@ -10,7 +10,7 @@ import type { Mark, Send, StopDetails } from '../protocol/witness.js';
 import type { Database } from '../store/database.js';
 import { listEffects } from '../store/effect-list.js';
 import { revoke } from '../store/ending.js';
-import { enterRejection, enterStub, enterTaskStop } from '../store/forgotten.js';
+import { enterRejection, enterStub, enterSubmissionStop, enterTaskStop } from '../store/forgotten.js';
 import { enterFreeze, freezeForLoss } from '../store/freezes.js';
 import { hasUnnoticedLoss, missingFrom, unrecoveredLoss } from '../store/losses.js';
 import { endMandate } from '../store/mandates.js';
@@ -58,6 +58,8 @@ function stopAgain(database: Database, stop: StopDetails): Promise<unknown> | un
       return revoke(database, stop.tenant, stop.subject, stop.by ?? undefined, stop.at);
     case 'task':
       return enterTaskStop(database, stop.task, stop.stop);
+    case 'submission':
+      return enterSubmissionStop(database, stop.task, stop.stop);
     case 'mandate':
       return database.transaction((sql) => endMandate(sql, stop.id, stop.ending));
     case 'rejection':

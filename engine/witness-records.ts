@@ -21,17 +21,12 @@ const money = z.custom<Money>((value) => {
   }
 });
 
-const task = z
-  .object({
-    taskId: text,
-    tenant: text,
-    subject: text,
-    agent: text,
-    fingerprint: text,
-    undoes: text.nullable(),
-    parent: text.nullish(),
-  })
-  .refine(({ taskId, tenant }) => tenant.isWellFormed() && belongsTo(taskId, tenant))
+const queued = z
+  .object({ taskId: text, tenant: text, agent: text, fingerprint: text })
+  .refine(({ taskId, tenant }) => tenant.isWellFormed() && belongsTo(taskId, tenant));
+
+const task = queued
+  .safeExtend({ subject: text, undoes: text.nullable(), parent: text.nullish() })
   .refine(({ parent, tenant }) => !parent || (tenant.isWellFormed() && belongsTo(parent, tenant)));
 
 const call = z.object({
@@ -86,6 +81,7 @@ const stopDetails = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('unjudged') }),
   z.object({ kind: z.literal('revocation'), tenant: text, subject: text, by: text.nullable(), at: time }),
   z.object({ kind: z.literal('task'), task, stop }),
+  z.object({ kind: z.literal('submission'), task: queued, stop }),
   z.object({
     kind: z.literal('mandate'),
     id: text,

@@ -70,6 +70,8 @@ export interface Rejected {
   at: string;
 }
 
+export type QueuedFacts = Pick<TaskFacts, 'taskId' | 'tenant' | 'agent' | 'fingerprint'>;
+
 export type StopDetails =
   | { kind: 'freeze'; id: string; tenant: string | null; tool: string | null; reason: string; setBy: string }
   /** The freeze for a loss. `recover` sets its own freeze, so this record serves only to reveal a second loss. */
@@ -81,6 +83,8 @@ export type StopDetails =
   | { kind: 'unjudged' }
   | { kind: 'revocation'; tenant: string; subject: string; by: string | null; at: string }
   | { kind: 'task'; task: TaskFacts; stop: Stop }
+  /** A task that was still queued, so that nobody had verified whose it is. */
+  | { kind: 'submission'; task: QueuedFacts; stop: Stop }
   | { kind: 'schedule'; id: string; grantId: string; deleted: boolean }
   | { kind: 'mandate'; id: string; ending: MandateEnding }
   | Rejected;

@@ -4,7 +4,7 @@
 import { particularsOf } from '../protocol/particulars.js';
 import { type CallResult, FORGOTTEN, type Stop } from '../protocol/task.js';
 import { excerpt } from '../protocol/text.js';
-import type { Rejected, Send, TaskFacts, Watched, WitnessedCall } from '../protocol/witness.js';
+import type { QueuedFacts, Rejected, Send, TaskFacts, Watched, WitnessedCall } from '../protocol/witness.js';
 import { type Call, describeCalls, finishCall } from './calls.js';
 import { type Database, json, type Sql } from './database.js';
 import { publish } from './events.js';
@@ -13,7 +13,7 @@ import { missingFrom } from './losses.js';
 import { nudge } from './nudges.js';
 import { logAttempt } from './outcomes.js';
 import { closeRequest, type Request, voidRequests } from './requests.js';
-import { type Locked, stopTask, withTask } from './tasks.js';
+import { findTask, type Locked, stopTask, withTask } from './tasks.js';
 
 /** Enters a task as ended by `stop`, so that it can never act. False if the ledger has it. */
 async function enterForgottenTask(
@@ -24,13 +24,14 @@ async function enterForgottenTask(
   const { taskId, watched, sentAt } = task;
   const error = stop.code === 'cancelled' ? undefined : { code: stop.code, message: stop.message };
   const created = await sql<{ id: string }>`
+    with queued as (delete from submissions where task_id = ${taskId} returning batch)
     insert into tasks (id, tenant, subject, scopes, granted_at, agent, goal, input, fingerprint, scheduled_at, state,
       stop, error, created_at, ended_at, undoes, parent, is_parent, batch)
     select ${taskId}, ${task.tenant}, ${task.subject}, ${json(watched?.scopes ?? [])}, began, ${task.agent}, '""',
       ${json(watched?.input ?? null)}, ${task.fingerprint}, ${watched?.scheduledAt}, ${error ? 'failed' : 'cancelled'},
       ${json(stop)}, ${json(error)}, began, now(), (select key from effects where key = ${task.undoes}),
       ${task.parent}, exists (select from tasks where parent = ${taskId}),
-      (select batch from submissions where task_id = ${taskId})
+      (select batch from queued)
     from coalesce(${sentAt}, now()) as began
     on conflict do nothing returning id`;
   if (created.length > 0 && task.parent) await sql`update tasks set is_parent = true where id = ${task.parent}`;
@@ -136,6 +137,18 @@ async function enterTask(database: Database, task: TaskFacts, stop: Stop): Promi
 export async function enterTaskStop(database: Database, task: TaskFacts, stop: Stop): Promise<void> {
   await enterTask(database, task, stop);
   await withTask(database, task.taskId, (locked) => windDown(locked, stop));
+}
+
+/** A submission that is forgotten too is entered as refused, so that it keeps its stop if it is sent again. */
+export async function enterSubmissionStop(database: Database, task: QueuedFacts, stop: Stop): Promise<void> {
+  const { taskId, tenant, agent, fingerprint } = task;
+  await database.sql`
+    insert into submissions as old (task_id, tenant, agent, fingerprint, stop, error)
+    select ${taskId}, ${tenant}, ${agent}, ${fingerprint}, ${json(stop)}, ${json(FORGOTTEN)}
+    where not exists (select from tasks where id = ${taskId})
+    on conflict (task_id) do update
+    set stop = excluded.stop, fingerprint = case when old.error is null then old.fingerprint else excluded.fingerprint end`;
+  if (await findTask(database.sql, taskId)) await withTask(database, taskId, (locked) => windDown(locked, stop));
 }
 
 /** Ends the call with `result`, and has its business keys remember the rejection. */

@@ -32,7 +32,7 @@ export interface Submission extends NewSubmission {
 
 /**
  * Returns the IDs that were free, and are now queued. A refusal does not use up an ID, but a cancellation that came
- * before the refusal still holds. `sql` is that of a transaction.
+ * before the refusal still holds for the same work. `sql` is that of a transaction.
  */
 export async function addSubmissions(sql: Sql, submissions: NewSubmission[]): Promise<Set<string>> {
   const column = columnsOf(submissions);
@@ -44,9 +44,9 @@ export async function addSubmissions(sql: Sql, submissions: NewSubmission[]): Pr
       ${column('envelope')}::text[], ${column('run')}::text[], ${column('createdAt')}::timestamptz[]
     ) as given (id, tenant, subject, agent, batch, task_queue, fingerprint, envelope, run, created_at)
     on conflict (task_id) do update
-    set (subject, agent, batch, task_queue, fingerprint, envelope, run, error, created_at, checked_at) = (
+    set (subject, agent, batch, task_queue, fingerprint, envelope, run, stop, error, created_at, checked_at) = (
       excluded.subject, excluded.agent, excluded.batch, excluded.task_queue, excluded.fingerprint, excluded.envelope,
-      excluded.run, null, excluded.created_at, now())
+      excluded.run, case when old.fingerprint = excluded.fingerprint then old.stop end, null, excluded.created_at, now())
     where old.error is not null returning task_id`;
   // The check is a statement of its own, so that it sees a task whose admission the insert has waited for.
   const undoing = sql<{ taskId: string }>`
@@ -176,8 +176,8 @@ export async function stopSubmission(sql: Sql, id: string, stop: Stop): Promise<
       update submissions set stop = ${json(stop)} where task_id = ${id} and stop is null and error is null returning *
     )
     insert into stops (details)
-    select json_build_object('kind', 'task', 'stop', stop, 'task', json_build_object('taskId', task_id, 'tenant', tenant,
-      'subject', coalesce(subject, 'unknown'), 'agent', agent, 'fingerprint', fingerprint, 'undoes', null))
+    select json_build_object('kind', 'submission', 'stop', stop, 'task', json_build_object('taskId', task_id,
+      'tenant', tenant, 'agent', agent, 'fingerprint', fingerprint))
     from stopped`;
 }
 

@@ -32,7 +32,7 @@ export interface Recovery extends ScheduleRecovery {
   /** The sends that the ledger had forgotten, now in it as unknown. */
   entered: Pick<Send, 'key' | 'taskId' | 'tool' | 'businessKey' | 'businessKeys' | 'amount' | 'payee' | 'sentAt'>[];
   /** The stops that the ledger had forgotten, now in force again. `id` is that of what each stops or is. */
-  stops: { kind: Exclude<StopDetails['kind'], 'loss' | 'unjudged'>; id: string }[];
+  stops: { kind: Exclude<StopDetails['kind'], 'loss' | 'unjudged' | 'submission'>; id: string }[];
   /** Records that could not be read. A send among them holds no business key, and a stop is not in force. */
   unreadable: Mark[];
   /** Set if the oldest record that Temporal remembers was forgotten too, so earlier ones may be. */
@@ -94,6 +94,7 @@ function idOf(stop: Exclude<StopDetails, { kind: 'loss' | 'unjudged' }>): string
     case 'revocation':
       return `${stop.subject} of ${stop.tenant}`;
     case 'task':
+    case 'submission':
       return stop.task.taskId;
     case 'rejection':
       return stop.requestId;
@@ -101,8 +102,10 @@ function idOf(stop: Exclude<StopDetails, { kind: 'loss' | 'unjudged' }>): string
 }
 
 function listed(stops: StopDetails[]): Recovery['stops'] {
-  const all = stops.flatMap((stop) =>
-    stop.kind === 'loss' || stop.kind === 'unjudged' ? [] : { kind: stop.kind, id: idOf(stop) },
+  const all: Recovery['stops'] = stops.flatMap((stop) =>
+    stop.kind === 'loss' || stop.kind === 'unjudged'
+      ? []
+      : { kind: stop.kind === 'submission' ? 'task' : stop.kind, id: idOf(stop) },
   );
   return [...new Map(all.map((stop) => [`${stop.kind} ${stop.id}`, stop])).values()];
 }

@@ -9,7 +9,7 @@ import { cancel, revoke } from '../../store/ending.js';
 import { freezeForLoss, freezesInForce } from '../../store/freezes.js';
 import { markRecovered, missingFrom } from '../../store/losses.js';
 import { findSchedules, insertSchedule, markDeleted, markPaused } from '../../store/schedules.js';
-import { addSubmission } from '../../store/submissions.js';
+import { addSubmission, findSubmission, removeSubmission } from '../../store/submissions.js';
 import { findTask, stopTask } from '../../store/tasks.js';
 import { lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
@@ -310,15 +310,18 @@ describe('a stop that the ledger has lost', () => {
     expect(await findTask(sql, call.taskId)).toMatchObject({ state, stop: { code: 'cancelled', by: 'first' } });
   });
 
-  test('a cancellation stops a task that was still queued', async () => {
+  test.each(['queued', 'forgotten'])('a cancellation from before admission stops a task that is now %s', async (is) => {
     const id = `${tenant}/queued`;
-    const queued = { id, tenant, subject: null, agent: 'call:pay', fingerprint: '', taskQueue: 'engine' };
-    await addSubmission(database, { ...queued, batch: 'march', envelope: null });
+    const work = { agent: 'call:pay', fingerprint: 'A', taskQueue: 'engine', batch: 'march', envelope: null };
+    const send = () => addSubmission(database, { id, tenant, subject: null, ...work });
+    await send();
     await cancel(database, id, { ...CANCELLED, by: 'first' });
     await forgetStops();
     await sql`update submissions set stop = null where task_id = ${id}`;
+    if (is === 'forgotten') await removeSubmission(sql, id);
     await recover();
-    expect(await findTask(sql, id)).toMatchObject({ state: 'cancelled', stop: { by: 'first' } });
+    await send();
+    expect(await findSubmission(sql, id)).toMatchObject({ error: null, stop: { by: 'first' } });
   });
 
   describe.each([
