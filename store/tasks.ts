@@ -189,9 +189,9 @@ export async function lockTasks(sql: Sql, ids: string[]): Promise<Date> {
 }
 
 /**
- * Stops a task, so that it starts nothing new and resends nothing. An ended task with an effect in doubt can be stopped
- * too. A trigger stops its children. The first reason stands, except that an abort also ends a wait, and that a
- * cancellation may gain its name.
+ * Stops a task, so that it starts nothing new and resends nothing. An ended task can be stopped too, if it has an effect
+ * in doubt, or has expired and so may be taken up again. A trigger stops its children. The first reason stands, except
+ * that an abort also ends a wait, and that a cancellation may gain its name.
  */
 export async function stopTask(sql: Sql, id: string, stop: Stop): Promise<void> {
   await sql`
@@ -199,7 +199,7 @@ export async function stopTask(sql: Sql, id: string, stop: Stop): Promise<void> 
       update tasks set stop = ${json(stop)}
       where id = ${id} and (stop is null or ${stop.code === 'aborted'}
         or stop ->> 'code' = ${stop.code} and stop ->> 'by' is null and ${stop.by !== undefined})
-        and (state = 'running' or exists (
+        and (state = 'running' or error ->> 'code' = 'expired' or exists (
         select from effects where task_id = tasks.id and state in ('in_flight', 'unknown')
       )) returning id, task_facts(tasks) as facts
     ), noted as (

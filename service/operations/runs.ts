@@ -34,7 +34,7 @@ interface Filed {
 }
 
 /** An expired line goes to a worker again, since only a worker can say whether this caller may have it taken up. */
-const hasExpired = ({ task }: Found): boolean => task?.error?.code === 'expired';
+const hasExpired = ({ task }: Found): boolean => task?.error?.code === 'expired' && !task.stop;
 
 /** Queues the lines that are new, and seals them with those that may be taken up again. */
 async function filePart(context: Context, caller: Asker, sql: Sql, run: NewRun, lines: Line[]): Promise<Filed> {
@@ -170,6 +170,8 @@ export const RUN_OPERATIONS = {
       const queued = await awaitAdmission(context, caller, run, served ? ADMISSION_DEADLINE_MS : 0);
 
       const statuses = await statusesOf(context, filed.known, served);
+      // Until a worker has taken an expired line up again, its row still says that it failed.
+      if (queued) for (const { id } of filed.known.filter(hasExpired)) statuses.delete(id);
       const turnedAway = new Set(filed.refused.map(({ line }) => line));
       const tasks = lines.flatMap(({ line, taskId }) =>
         turnedAway.has(line)

@@ -78,7 +78,7 @@ export async function openLedger(serverUrl) {
 /** The rows that the checker and the moves read. It takes the events as `notify` would, and sets the clock. */
 export async function look(sql, now) {
   const [{ hasEvents, ...rows }] = await sql`
-    select (select json_agg(t order by id) from (select id, tenant, subject, state, stop, undoes, run, batch, agent from tasks) t) as tasks,
+    select (select json_agg(t order by id) from (select id, tenant, subject, state, stop, error ->> 'code' as code, undoes, run, batch, agent from tasks) t) as tasks,
       (select json_agg(c order by "taskId", key) from (
         select key, task_id as "taskId", tool, status, replayed, replays, edits, shown, delay, amount, payee from calls where mutating) c) as calls,
       (select json_agg(e order by key) from (

@@ -190,6 +190,15 @@ describe.concurrent('a run', () => {
     expect(calls.map((line) => paid(line).length)).toEqual([1, 0]);
   });
 
+  test('does not ask again for a line that was cancelled after it had expired', async () => {
+    const calls = linesOf('brief', {});
+    const report = await run(calls);
+    expect(await endsOf(report)).toEqual(['expired']);
+    expired.add(calls[0].id);
+    await client.cancel(report.tasks[0]);
+    expect(await run(calls)).toMatchObject({ tasks: [{ status: 'failed' }], unpaid: [report.tasks[0].taskId] });
+  });
+
   test.each([
     ['cancel', 'cancelled'],
     ['terminate', 'terminated'],

@@ -9,11 +9,12 @@ import { noteHalt } from './schedules.js';
 import { awayOf, doubtsOf, effectNamed, named, oneOf, parentsOf, short, tasksOf } from './targets.js';
 
 /** `late`: the task had ended, so the stop changed nothing, and binds no line that is taken up again or restored. */
-function noteStops(world, how, taskIds) {
+function noteStops(world, how, taskIds, isCancelled = false) {
   const at = ++world.tick;
   function isLate(id) {
-    const { state = 'running', stop } = named(world.rows.tasks, 'id', id) ?? {};
-    return state !== 'running' && (stop !== null || !doubtsOf(world).some(({ taskId }) => taskId === id));
+    const { state = 'running', stop, code } = named(world.rows.tasks, 'id', id) ?? {};
+    const mayGoOn = doubtsOf(world).some(({ taskId }) => taskId === id) || (isCancelled && code === 'expired');
+    return state !== 'running' && (stop !== null || !mayGoOn);
   }
   const workflowOf = (id) => named(world.rows.tasks, 'id', id)?.run ?? id;
   for (const taskId of taskIds)
@@ -44,7 +45,7 @@ const stopping = (how, stop) => ({
     if (!tasksOf(world).includes(task)) return false;
     const stopped = await stop(world, task);
     if (stopped === false) return false;
-    noteStops(world, how, Array.isArray(stopped) ? stopped : [task]);
+    noteStops(world, how, Array.isArray(stopped) ? stopped : [task], how === 'row');
   },
 });
 
