@@ -68,8 +68,10 @@ const NEXT: { [State in CallState as State['name']]: Step<State> } = {
     if (call.delay?.status !== 'settlement') await delayCall(services.database.sql, call.key, SETTLING, null);
     return { ...SETTLING, retryAfterMs: DAY_MS };
   },
-  landed: ({ services, task, call }) =>
+  landed: ({ services, task, call, dispatchedAt }) =>
     withTask(services.database, task.id, async ({ sql }) => {
+      // A failover may have put the effect back in doubt, and the model must not hear that it was reversed.
+      if (stateOf(await loadCallRows(sql, task.id, call.key), dispatchedAt).name !== 'landed') return;
       await noteProgress(sql, task.id);
       await finishAsApplied(sql, call.key, call.replays);
     }),

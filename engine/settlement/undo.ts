@@ -169,6 +169,8 @@ export async function advanceUndos(services: Services): Promise<void> {
     await withTask(database, undo.taskId, async (locked) => {
       const { stepId, endedAt } = await findUndo(locked.sql, undo.id);
       if (endedAt || stepId !== undo.stepId) return;
+      // A failover may have set the latest step running again.
+      if (stepId && (await findTask(locked.sql, stepId))?.state === 'running') return;
       await (planned.next === 'end'
         ? endUndo(locked.sql, undo, planned.problem)
         : takeStep(locked, undo, planned.step));

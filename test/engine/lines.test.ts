@@ -1,8 +1,10 @@
 // Where a run's lines meet edits, doubts and restores. test/tasks/runs.test.ts has what needs a workflow.
 
 import { expect, test } from 'vitest';
+import { takeStep } from '../../engine/calls/run.js';
 import { advanceLines } from '../../engine/runs/advance.js';
 import { CANCELLED, FORGOTTEN, TERMINATED } from '../../protocol/task.js';
+import { loadCallRows } from '../../store/call-rows.js';
 import { cancel, endTerminated } from '../../store/ending.js';
 import { enterTaskStop } from '../../store/forgotten.js';
 import { prune } from '../../store/pruning.js';
@@ -59,6 +61,7 @@ test('a forgotten line that is still queued stays in its batch', async () => {
   await addSubmission(database, { ...facts, id: taskId, batch: 'march', taskQueue: 'engine', envelope: null });
   await enterTaskStop(database, { ...facts, taskId }, FORGOTTEN);
   expect(await findTask(sql, taskId)).toMatchObject({ state: 'failed', batch: 'march' });
+  expect(await findSubmission(sql, taskId)).toBeUndefined();
 });
 
 test('a run that was seen to end stays open if a failover has since given it a line back', async () => {
@@ -71,7 +74,10 @@ test('a run that was seen to end stays open if a failover has since given it a l
   expect((await openRuns(sql)).filter((id) => id.includes(tenant))).toEqual([run]);
 });
 
-test('a queued task that was cancelled and then refused is still cancelled when it is sent again', async () => {
+test.each([
+  ['the same work', '', CANCELLED],
+  ['no other work', 'mended', null],
+])('a cancellation from before a refusal stops %s under its ID', async (_, fingerprint, stop) => {
   const tenant = newTenant();
   const facts = { tenant, subject: 'clerk', agent: 'call:pay', fingerprint: '', batch: null, taskQueue: 'engine' };
   const queued = { ...facts, id: `${tenant}/line`, envelope: 'sealed', createdAt: new Date(0) };
@@ -79,6 +85,13 @@ test('a queued task that was cancelled and then refused is still cancelled when 
   await cancel(database, queued.id, CANCELLED);
   await refuseSubmission(sql, queued, { code: 'refused', message: 'The token has expired.' });
   await prune(sql, 3_600_000);
-  expect(await addSubmission(database, queued)).toBe(true);
-  expect(await findSubmission(sql, queued.id)).toMatchObject({ error: null, stop: CANCELLED });
+  expect(await addSubmission(database, { ...queued, fingerprint })).toBe(true);
+  expect(await findSubmission(sql, queued.id)).toMatchObject({ error: null, stop });
+});
+
+test('a call does not read its payment as reversed because a failover has put that back in doubt', async () => {
+  const call = await worker.startApproved({ id: 'A' }, { tenant: newTenant() });
+  const rows = await loadCallRows(sql, call.taskId, call.key);
+  await takeStep({ ...rows, services: worker.services, dispatchedAt: rows.now }, { name: 'landed' });
+  expect((await loadCallRows(sql, call.taskId, call.key)).call.status).toBeNull();
 });
