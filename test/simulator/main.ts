@@ -27,12 +27,17 @@ const shape = z.object({
 const options = Object.fromEntries(
   Object.keys(shape.shape).map((name) => [name, { type: name === 'survey' ? 'boolean' : 'string' }]),
 );
-const parsed = shape.safeParse(parseArgs({ options }).values);
-if (!parsed.success) {
-  console.error(z.prettifyError(parsed.error));
-  process.exit(2);
+
+function readOptions() {
+  try {
+    return shape.parse(parseArgs({ options }).values);
+  } catch (error) {
+    console.error(error instanceof z.ZodError ? z.prettifyError(error) : error.message);
+    console.error(`The options are --${Object.keys(options).join(', --')}.`);
+    process.exit(2);
+  }
 }
-const { seed, runs = Infinity, seconds = runs < Infinity ? Infinity : 60, database, survey, theme } = parsed.data;
+const { seed, runs = Infinity, seconds = runs < Infinity ? Infinity : 60, database, survey, theme } = readOptions();
 
 function report({ seed, world, finding, moves }) {
   const features = Object.entries(world.features).filter(([, value]) => value && value !== 'none');
