@@ -94,7 +94,7 @@ export const THEMES = {
     },
     weights: ({ doubt, deployed }) => ({
       ...ONWARD,
-      ...(doubt ? { freeze: 5, 'back up': 10, restore: 100, 'wait for a timer': 5, wait: 0.3 } : CALM),
+      ...(doubt ? { freeze: 5, 'back up': 10, restore: 100, 'wait for a timer': 4 } : CALM),
       deploy: doubt === deployed ? 0.5 : 12,
     }),
   },
@@ -123,6 +123,21 @@ export const THEMES = {
     features: { direct: true, runs: true, crashes: true, oneInvoice: false, dueDates: false, quorum: [0, 0, 1] },
     weights: () => ({ ...ONWARD, start: 0.2, call: 0.2, 'run a file': 3, crash: 2 }),
   },
+  mandates: {
+    features: {
+      ...UNHINDERED,
+      mandates: true,
+      direct: true,
+      runs: true,
+      oneInvoice: false,
+      spellings: false,
+      twoTenants: false,
+      children: false,
+      repeatable: [true, false],
+      quorum: 1,
+    },
+    weights: () => ({ ...ONWARD, start: 0.5, call: 0.2, 'run a file': 3, exposure: 1 }),
+  },
   children: {
     features: {
       children: true,
@@ -148,12 +163,13 @@ export const THEMES = {
 
 export function featuresOf(random) {
   const theme = random.weighted({
-    none: 8,
+    none: 7,
     resends: 6,
     'lost doubts': 3,
     limits: 1,
-    groups: 4,
-    children: 4,
+    groups: 3,
+    mandates: 3,
+    children: 3,
     signatures: 3,
   });
   const fixed = Object.entries(THEMES[theme]?.features ?? {}).map(([name, value]) => [

@@ -47,11 +47,14 @@ export function providerOf(world) {
   const paymentOf = (key) => payments.findLast((payment) => payment.key === key);
   const fail = () => Promise.reject(new Error('504'));
 
+  function isKnownRepeat({ key, terms }) {
+    const known = paymentOf(key);
+    return terms.keyed && known?.terms.keyed && clock.now < known.landedAt + KEY_WINDOW;
+  }
+
   function land(send) {
     send.travelling = false;
-    const known = paymentOf(send.key);
-    if (send.terms.keyed && known?.terms.keyed && clock.now < known.landedAt + KEY_WINDOW) return;
-    payments.push({ ...send, landedAt: clock.now });
+    if (!isKnownRepeat(send)) payments.push({ ...send, landedAt: clock.now });
   }
 
   function note({ idempotencyKey }, preview) {
@@ -120,6 +123,7 @@ export function providerOf(world) {
         grouped: Object.values(claims).filter((claim) => claim.committedAt === committedAt).length > 1,
         ...claims[key],
       };
+      send.mayPayAgain = paymentOf(key) && !paymentOf(key).returned && !isKnownRepeat(send);
       sends.push(Object.assign(send, { label: `send ${sends.length + 1}`, travelling: travels }));
       if (lands) land(send);
       if (!hangs) return reply();

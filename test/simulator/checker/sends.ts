@@ -173,6 +173,11 @@ function checkRemembered(world, send, approvals) {
 export function checkSend(world, send) {
   checkStops(world, send);
   must(send.fence, 'sent with no witness', describe(send));
+  must(
+    !send.mayPayAgain || isLiedAbout(world, send.key),
+    'a paid call was sent again, and the bank would not know it',
+    describe(send),
+  );
   const together = world.provider.sends.filter(({ committedAt }) => committedAt === send.committedAt);
   must(together.length <= GROUP_SIZE, 'more was sent at once than its tool allows', describe(send));
   const before = effectOf(send.rows, send.key);
