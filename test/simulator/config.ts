@@ -62,6 +62,16 @@ const SWITCHES = {
 
 /** Nothing else keeps a payment from its send. */
 const UNHINDERED = { dueDates: false, breaker: false, stops: false, lies: false, limit: 'none', undo: 'none' };
+/** Few calls are spent on an invoice that is paid already, or on a warning. */
+const MANY_SENDS = {
+  repeatable: [true, true, false],
+  oneInvoice: false,
+  groups: false,
+  spellings: false,
+  twoTenants: false,
+  children: false,
+  schedules: false,
+};
 const ONWARD = {
   start: 2,
   decide: 1.5,
@@ -116,7 +126,14 @@ export const THEMES = {
     weights: ({ doubt, retaken }) => ({ ...ONWARD, ...CALM, 'back up': doubt ? 10 : 0, restore: retaken ? 60 : 0 }),
   },
   limits: {
-    features: { ...UNHINDERED, outages: true, oneInvoice: false, quorum: 0, limit: ['refuse', 'wait', 'cfo'] },
+    features: {
+      ...UNHINDERED,
+      ...MANY_SENDS,
+      spellings: [true, false],
+      outages: true,
+      quorum: 0,
+      limit: ['refuse', 'wait', 'cfo'],
+    },
     weights: () => ONWARD,
   },
   groups: {
@@ -126,17 +143,15 @@ export const THEMES = {
   mandates: {
     features: {
       ...UNHINDERED,
+      ...MANY_SENDS,
       mandates: true,
       direct: true,
       runs: true,
-      oneInvoice: false,
-      spellings: false,
-      twoTenants: false,
-      children: false,
-      repeatable: [true, false],
+      changes: [false, false, true],
+      rejections: false,
       quorum: 1,
     },
-    weights: () => ({ ...ONWARD, start: 0.5, call: 0.2, 'run a file': 3, exposure: 1 }),
+    weights: () => ({ ...ONWARD, start: 0.3, call: 0.2, 'run a file': 1.5, 'ask for a mandate': 2, exposure: 1 }),
   },
   children: {
     features: {
@@ -152,11 +167,20 @@ export const THEMES = {
     weights: () => ({ ...ONWARD, call: 0.3, chore: 2, crash: 2, cancel: 2, terminate: 2, 'cancel in Temporal': 2 }),
   },
   signatures: {
-    features: { ...UNHINDERED, changes: true, deploys: true, rejections: true, restores: false, quorum: 1 },
+    features: {
+      ...UNHINDERED,
+      ...MANY_SENDS,
+      changes: [true, false],
+      deploys: true,
+      rejections: [true, false],
+      restores: false,
+      mandates: false,
+      quorum: 1,
+    },
     weights: ({ unused, deployed }) => ({
       ...ONWARD,
-      ...(unused && { change: 4, decide: 3 }),
-      deploy: unused === deployed ? 1 : 25,
+      ...(unused && { change: 8, decide: 4 }),
+      deploy: unused === deployed ? 0.5 : 50,
     }),
   },
 };
@@ -166,7 +190,7 @@ export function featuresOf(random) {
     none: 7,
     resends: 6,
     'lost doubts': 3,
-    limits: 1,
+    limits: 2,
     groups: 3,
     mandates: 3,
     children: 3,

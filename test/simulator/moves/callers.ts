@@ -73,7 +73,7 @@ const READS = {
 /** Most tasks wait for a mandate, or few would be paid under one. */
 function awaitsMandate({ features, log, rows }, random) {
   const granted = rows.requests.some(({ kind, outcome }) => kind === 'mandate' && outcome === 'approve');
-  return features.mandates && log.length < 100 && !granted && random.chance(0.9);
+  return features.mandates && log.length < 100 && !granted && random.chance(0.97);
 }
 
 export function callerOf(tenant) {

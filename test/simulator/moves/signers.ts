@@ -148,7 +148,7 @@ export const SIGNERS = {
       (world.counts.mandate ?? 0) < (world.log.length < 100 ? 2 : 4) && {
         id: `m${world.count('mandate')}`,
         accounts: random.pick([[ACCOUNTS[0][1]], [ACCOUNTS[0][0], ACCOUNTS[2][0]]]),
-        each: random.pick(['100.00', '220.00', '220.00']),
+        each: random.pick(['100.00', '220.00', '220.00', '220.00']),
         limits: [{ max: random.pick(['200.00', '300.00']), per: random.pick(['6h', '3d']) }],
         hours: random.pick([3, 48, 2000]),
       },
