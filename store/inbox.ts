@@ -84,7 +84,10 @@ interface SignedRow {
   signedAt: Date;
 }
 
-/** What became of the calls that someone has approved, newest first. */
+/**
+ * What became of the calls that someone has approved, newest first. A send that the ledger had forgotten counts for its
+ * call's last request, whose closing may have been forgotten with it.
+ */
 export function signedRows(
   sql: Sql,
   { tenant, subject }: Required<Whose>,
@@ -105,18 +108,19 @@ export function signedRows(
           when effects.state = 'applied' then case when settlement = 'pending' then 'sent' else 'done' end
           when effects.state = 'released' then case when settlement = 'returned' then 'returned' else 'undone' end
           when outcome = 'reject' then 'rejected'
-          when outcome = 'edit' or exists (
-            select from requests as later
-            where (later.task_id, later.topic, later.kind) = (requests.task_id, requests.topic, 'approval')
-              and later.number > requests.number
-          ) then 'replaced'
+          when outcome = 'edit' or replaced then 'replaced'
           when calls.replays is not null then 'done_before'
           when outcome = 'approve' and calls.status is null and tasks.state = 'running' and tasks.stop is null then 'waiting'
           else 'not_done'
         end as fate
       from signed join requests on requests.id = request_id join tasks on tasks.id = requests.task_id
         left join calls on calls.key = topic
-        left join effects on effects.key = topic and approval_id = requests.id
+        cross join lateral (select exists (
+          select from requests as later
+          where (later.task_id, later.topic, later.kind) = (requests.task_id, requests.topic, 'approval')
+            and later.number > requests.number
+        ) as replaced) as since
+        left join effects on effects.key = topic and case when stub then not replaced else approval_id = requests.id end
       where kind = 'approval' and tasks.tenant = ${tenant}
     )
     select batch, fate, count(*)::int, min(id) as request_id, min(tool) as tool, min(payee) as payee, max(signed_at) as signed_at,

@@ -7,6 +7,7 @@ import { requestCheck } from '../../engine/settlement/check.js';
 import { CANCELLED } from '../../protocol/task.js';
 import { cancel, revoke } from '../../store/ending.js';
 import { freezeForLoss, freezesInForce } from '../../store/freezes.js';
+import { signedRows } from '../../store/inbox.js';
 import { markRecovered, missingFrom } from '../../store/losses.js';
 import { findSchedules, insertSchedule, markDeleted, markPaused } from '../../store/schedules.js';
 import { addSubmission, findSubmission, removeSubmission } from '../../store/submissions.js';
@@ -156,6 +157,15 @@ test('approvals from before the loss are void, signed or not, and stop a resend'
   await worker.sign(calls[1], 'approve', { by: second });
   await worker.run(calls[1]);
   expect(bank).toEqual(['A', 'C']);
+});
+
+test('whoever signed a forgotten send sees it in doubt, even if the ledger has forgotten the last signature', async () => {
+  const worker = await deployed({ effect: 'destructive' });
+  const call = await worker.startApproved({ id: 'A' }, { tenant });
+  await forget(call);
+  await sql`update requests set outcome = null where topic = ${call.key}`;
+  await recover();
+  expect(await signedRows(sql, { tenant, subject: 'first' }, 3_600_000, 10)).toMatchObject([{ fate: 'in_doubt' }]);
 });
 
 test('a restore that lost no send voids the approvals too, once an operator has told of it', async () => {
