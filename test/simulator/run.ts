@@ -103,7 +103,10 @@ async function heal(world) {
     // Up to half a day at a time, since a limit has room again without any timer.
     // A request that is reported as unanswerable ends by its deadline.
     const hopeless = world.events.flatMap(({ type, request }) => (type === 'request.unanswerable' ? request.id : []));
-    const asked = world.rows.requests.some(({ id, outcome }) => !outcome && !hopeless.includes(id));
+    // One that has expired closes at its timer, which is late by as long as the worker that set it stood still.
+    const asked = world.rows.requests.some(
+      ({ id, outcome, body }) => !outcome && !hopeless.includes(id) && !(Date.parse(body.deadline) < clock.now),
+    );
     const idleMs = Math.min(asked ? 0 : Math.max(world.temporal.nextTimer - clock.now, round ** 2 * 10 * MINUTE), DAY);
     await make(world, { move: 'wait', minutes: Math.ceil(Math.max(idleMs / MINUTE, 20)) });
     await rest(world, chores);
