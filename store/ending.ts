@@ -64,17 +64,16 @@ export async function completeTasks(sql: Sql, tasks: Task[]): Promise<Task[]> {
 export const completeTask = async ({ sql, task }: Locked, output: Json): Promise<Task> =>
   only(await completeTasks(sql, [{ ...task, output }]));
 
+/** Ends a call that its task has left undone, which tells people so. A call that has a result or is in doubt stays as it is. */
+export const cancelCall = (sql: Sql, key: string, stop: Stop): Promise<void> =>
+  finishCall(sql, key, { status: 'cancelled', message: `The task ended before this call was done. ${stop.message}` });
+
 /** Ends a task early. An effect in doubt stays as it is, for a workflow of its own to resolve. */
 export async function endTask(locked: Locked, stop: Stop, calls: OpenCall[]): Promise<Task> {
   const { sql, task } = locked;
   for (const { key, state, replays } of calls) {
     if (replays || state === 'applied' || state === 'released') await finishAsApplied(sql, key, replays);
-    else if (!isInDoubt(state)) {
-      await finishCall(sql, key, {
-        status: 'cancelled',
-        message: `The task ended before this call was done. ${stop.message}`,
-      });
-    }
+    else if (!isInDoubt(state)) await cancelCall(sql, key, stop);
   }
   await voidRequests(locked);
   if (stop.code === 'cancelled') return only(await saveEnds(sql, [{ ...task, state: 'cancelled' }]));

@@ -10,7 +10,7 @@ import { excerpt } from '../../protocol/text.js';
 import type { Send } from '../../protocol/witness.js';
 import { delayCall, finishCall } from '../../store/calls.js';
 import { only, type Sql } from '../../store/database.js';
-import { endTerminated } from '../../store/ending.js';
+import { cancelCall, endTerminated } from '../../store/ending.js';
 import { freezeForLoss } from '../../store/freezes.js';
 import type { Attempt } from '../../store/ledger.js';
 import { hasUnnoticedLoss, sendsOf } from '../../store/losses.js';
@@ -66,10 +66,16 @@ function outcomeOf(invoked: Invoked): MutationOutcome | { status: 'unknown'; mes
 /** How one send ended. `withheld` says why the handler was never called, in which case the claim is given back. */
 type Ended = { job: Job; attempt: Attempt } & ({ invoked: Invoked } | { withheld: string });
 
+/** No workflow comes back to a call whose send was turned away after its task had ended. */
+async function cancelIfTaskEnded({ sql, task }: Locked, { key }: Attempt): Promise<void> {
+  if (task.state !== 'running') await cancelCall(sql, key, task.stop ?? TERMINATED);
+}
+
 async function recordWithheld(locked: Locked, job: Job, attempt: Attempt, why: string): Promise<void> {
   const detail = `Nothing was sent, because ${why}`;
-  if (await recordFailure(locked, attempt, 'withheld', detail))
-    await delayCall(locked.sql, attempt.key, { status: 'recovering', detail }, backoff(waitedMs(job), 5000));
+  const state = await recordFailure(locked, attempt, 'withheld', detail);
+  if (state) await delayCall(locked.sql, attempt.key, { status: 'recovering', detail }, backoff(waitedMs(job), 5000));
+  if (state === 'not_applied') await cancelIfTaskEnded(locked, attempt);
 }
 
 async function recordSetback(locked: Locked, job: Job, attempt: Attempt, invoked: Invoked): Promise<void> {
@@ -79,7 +85,9 @@ async function recordSetback(locked: Locked, job: Job, attempt: Attempt, invoked
   const state = await recordFailure(locked, attempt, outcome.status, detail);
   if (state === 'not_applied' && outcome.status !== 'unknown') {
     const result = await handleSetback(locked, job, outcome);
-    if (result) await finishCall(locked.sql, attempt.key, result, invoked.elapsedMs);
+    await (result
+      ? finishCall(locked.sql, attempt.key, result, invoked.elapsedMs)
+      : cancelIfTaskEnded(locked, attempt));
   }
   if (state === 'unknown' && job.tool.handlers.recovery) {
     const asked = outcome.status === 'rate_limited' ? parseDuration(outcome.retryAfter) : undefined;

@@ -1,5 +1,6 @@
 // Where a run's lines meet edits, doubts and restores. test/tasks/runs.test.ts has what needs a workflow.
 
+import { outcome } from 'countersign';
 import { expect, test } from 'vitest';
 import { takeStep } from '../../engine/calls/run.js';
 import { advanceLines } from '../../engine/runs/advance.js';
@@ -14,7 +15,7 @@ import { addSubmission, findSubmission, refuseSubmission } from '../../store/sub
 import { findTask, stopTask, withTask } from '../../store/tasks.js';
 import { lost, openWorkbench, payTool, second } from './workbench.js';
 
-const { database, sql, deploy, newTenant } = await openWorkbench();
+const { database, sql, deploy, newTenant, eventsOf } = await openWorkbench();
 const worker = await deploy({ tools: [payTool([], { editable: ['eur'], run: lost })] });
 
 const nudgesOf = async ({ taskId }) =>
@@ -94,4 +95,14 @@ test('a call does not read its payment as reversed because a failover has put th
   const rows = await loadCallRows(sql, call.taskId, call.key);
   await takeStep({ ...rows, services: worker.services, dispatchedAt: rows.now }, { name: 'landed' });
   expect((await loadCallRows(sql, call.taskId, call.key)).call.status).toBeNull();
+});
+
+test.each([
+  ['a rate limit', () => outcome.rateLimited()],
+  ['refused credentials', () => outcome.authError('The key has expired.')],
+])('people hear of a send that meets %s after its task was terminated', async (_, answer) => {
+  const run = (_, { taskId }) => endTerminated(database, taskId).then(answer);
+  const doomed = await deploy({ tools: [payTool([], { effect: 'write', run })] });
+  const call = await doomed.start({ id: 'A' }, { tenant: newTenant() });
+  expect(await eventsOf(call, 'effect.not_done')).toMatchObject([{ status: 'cancelled' }]);
 });
