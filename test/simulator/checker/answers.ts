@@ -38,7 +38,7 @@ export function checkRequest(world, { topic, body }) {
   if (signed || (world.terms.repeatable && body.tool === 'pay') || body.editors) return;
   const waitsSigned = (of, { key, taskId }) => {
     const task = of.tasks.find(({ id }) => id === taskId);
-    const unsent = of.calls.find((call) => call.key === key)?.status === null && !effectOf(of, key);
+    const unsent = of.calls.some((call) => call.key === key && !call.status && !call.replays) && !effectOf(of, key);
     return unsent && task.state === 'running' && !task.stop && latest(of, key)?.outcome === 'approve';
   };
   const ahead = rows.calls.find(
