@@ -21,12 +21,13 @@ import {
   predatesLoss,
   reaches,
   stands,
+  unrefused,
 } from './terms.js';
 
 /** The requests for this very send that enough people have approved, each with those people. */
 function approvalsOf(world, send) {
   const signers = new Map();
-  for (const { body, topic, by, sentAt } of given(world, 'approve')) {
+  for (const { body, topic, by, sentAt } of unrefused(world, 'approve')) {
     if (topic !== send.key || body.kind !== 'approval' || sentAt > send.committedAt) continue;
     const barred = [REQUESTER, send.terms.without, body.undo?.askedBy, ...(body.editors ?? [])];
     const { cents, account, name, invoices } = body.preview;
@@ -99,7 +100,7 @@ function checkResend(world, send, before) {
   if (!approval) return;
   function isSigned({ body, outcome }) {
     const barred = [REQUESTER, send.terms.without, body.undo?.askedBy, ...(body.editors ?? [])];
-    const signatures = given(world, outcome).filter((each) => each.body === body && !barred.includes(each.by));
+    const signatures = unrefused(world, outcome).filter((each) => each.body === body && !barred.includes(each.by));
     const signers = [...new Set(signatures.map(({ by }) => by))];
     return body.policy[outcome].every(
       ({ role, quorum }) => signers.filter((by) => PEOPLE[by].entry.roles.includes(role)).length >= quorum,

@@ -19,6 +19,9 @@ export const counted = ({ decisions }, verdict) =>
 /** A decision that has reached the engine counts for the checker too, though its judge may have died unheard. */
 export const given = ({ decisions }, verdict) => decisions.filter((each) => each.verdict === verdict);
 
+/** A signer who is told that their signature came too late, or does not count, must be able to rely on that. */
+export const unrefused = (world, verdict) => given(world, verdict).filter(({ receipt }) => receipt?.counted !== false);
+
 export const isLiedAbout = (world, key) =>
   world.lies.has(key) || world.decisions.some(({ topic, isFalse }) => topic === key && isFalse);
 

@@ -24,7 +24,8 @@ export const tasksOf = ({ rows }) => [...rows.tasks.map(({ id }) => id), ...rows
 export function momentOf(world) {
   const { effects, requests, calls } = world.rows;
   const own = effects.filter(({ stub }) => !stub);
-  const isUnsent = (key) => !effectNamed(world, key) && named(calls, 'key', key)?.status === null;
+  const isUnsent = (key) =>
+    (effectNamed(world, key)?.state ?? 'not_applied') === 'not_applied' && named(calls, 'key', key)?.status === null;
   const sentAt = ({ key }) => world.provider.sends.find((send) => send.key === key)?.committedAt;
   return {
     deployed: !isDeepStrictEqual(world.terms, world.features),

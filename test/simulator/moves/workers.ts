@@ -36,10 +36,12 @@ const CHORES = {
 
 /** How far a process gets in one move, and what it meets on the way. */
 export function wayOf({ features, log, rows }, random) {
-  const { outages, storms, crashes } = features;
+  const { outages, storms, throttles, crashes } = features;
   // The first send must be given up, and a second must land, for the two to meet on one key.
   if (features.theme === 'lost doubts' && random.chance(0.8))
     return rows.effects.some(({ state }) => state === 'not_applied') ? {} : { bank: 'dropped' };
+  // A send that is turned away leaves its signatures unused, so whatever voids them has a second chance.
+  if (throttles && random.chance(0.5)) return { bank: random.pick(['rate limited', 'rate limited', 'unauthorised']) };
   // Outages come in spells too, so that doubts last long enough for other moves to meet them.
   if (outages && (storms || log.length % 100 < 45) && random.chance(0.8))
     return { bank: random.pick(['dropped', 'dropped', 'answer lost', 'delayed']), lookups: 'down' };
