@@ -213,7 +213,11 @@ async function drill({ commit, freezes, keyed }) {
     await expect(startWorker()).rejects.toThrow('Run `countersign migrate`');
 
     await handleOf('dropped').terminate();
-    expect(await migrate()).toMatchObject({ code: 0, json: { migrations: [] } });
+    // A probe that nobody took does not show that the paused worker has no poll left.
+    let finished;
+    do finished = await migrate();
+    while (finished.stdout.includes('still polls'));
+    expect(finished).toMatchObject({ code: 0, json: { migrations: [] } });
     expect(await spared()).toEqual([terminated, foreign, { ...dropped, open: false }]);
     const replaced = await runOf('half');
     expect(await migrate()).toMatchObject({ code: 0, json: { migrations: [], restarted: 0 } });
