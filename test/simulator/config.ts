@@ -194,7 +194,7 @@ export function featuresOf(random) {
     none: 7,
     resends: 6,
     'lost doubts': 3,
-    limits: 2,
+    limits: 4,
     groups: 3,
     mandates: 3,
     children: 3,
