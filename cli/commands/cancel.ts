@@ -6,7 +6,7 @@ import { byOption } from '../options.js';
 import { note, print } from '../output.js';
 import { addSelection, checkSelection } from '../selection.js';
 import { withService } from '../service.js';
-import { type CancelOptions, cancelMany } from '../tasks/cancel-many.js';
+import { type CancelOptions, cancelMany, isExpired } from '../tasks/cancel-many.js';
 import { statusLines } from '../tasks/status-text.js';
 
 function cancelOne(taskId: string, by: string): Promise<void> {
@@ -21,6 +21,8 @@ function cancelOne(taskId: string, by: string): Promise<void> {
       );
     } else if (task.error?.code === TERMINATED.code) {
       note('The task was terminated. Nothing that it left in doubt is sent again.');
+    } else if (isExpired(task)) {
+      note('The task had expired. It is now cancelled too, so running it again asks nobody and pays nothing.');
     } else if (task.status !== 'cancelled')
       note(
         'The task had already ended, so nothing was cancelled. A mandate that it granted stays in force until `countersign mandate end`.',

@@ -12,20 +12,25 @@ import { confirm, display } from '../signing/terminal.js';
 
 export type CancelOptions = Selection & { by: string; yes?: true };
 
-const unfinished = ({ effects }: Task): Effect[] =>
-  effects.filter(({ status }) => status === 'proposed' || isInDoubt(status));
+/** An expired line has ended, but running its file again would take it up, so a cancellation still counts. */
+export const isExpired = ({ error }: Task): boolean => error?.code === 'expired';
+
+const unfinished = (task: Task): Effect[] =>
+  task.effects.filter(({ status }) => status === 'proposed' || isInDoubt(status) || isExpired(task));
 
 async function matching(service: Service, selection: Selection): Promise<Task[]> {
   const { batch, tenant, tool } = selection;
-  const tasks = await tasksWithEffects(service, { batch, tenant }, 'open');
-  return tasks.filter((task) => tool === undefined || unfinished(task).some((call) => isOfTool(selection, call.tool)));
+  const tasks = await tasksWithEffects(service, { batch, tenant }, batch === undefined ? 'open' : 'all');
+  return tasks
+    .filter((task) => !hasEnded(task) || isExpired(task))
+    .filter((task) => tool === undefined || unfinished(task).some((call) => isOfTool(selection, call.tool)));
 }
 
 function rowOf(task: Task): (string | undefined)[] {
   const calls = unfinished(task).map(({ tool, amount, status }) =>
     [tool, moneyText(amount), isInDoubt(status) && '(sent, and in doubt)'].filter(Boolean).join(' '),
   );
-  return [task.taskId, task.status, calls.join('; ') || undefined];
+  return [task.taskId, isExpired(task) ? 'expired' : task.status, calls.join('; ') || undefined];
 }
 
 export async function cancelMany(service: Service, ids: string[], options: CancelOptions): Promise<void> {
@@ -44,7 +49,7 @@ export async function cancelMany(service: Service, ids: string[], options: Cance
       return [];
     });
   const tasks = (await pMap(chosen, cancel, { concurrency: AT_ONCE })).flat();
-  const tooLate = tasks.filter((task) => hasEnded(task) && task.status !== 'cancelled');
+  const tooLate = tasks.filter((task) => hasEnded(task) && task.status !== 'cancelled' && !isExpired(task));
   print({ tasks, failed }, [
     ...failed.map(({ taskId, message }) => `${taskId} may not be cancelled: ${message}`),
     ...tooLate.map(({ taskId, status }) => `${taskId} had already ended as ${status}.`),

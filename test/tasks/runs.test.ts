@@ -190,12 +190,17 @@ describe.concurrent('a run', () => {
     expect(calls.map((line) => paid(line).length)).toEqual([1, 0]);
   });
 
-  test('does not ask again for a line that was cancelled after it had expired', async () => {
+  test.each([
+    ['its ID', ({ tasks }) => [tasks[0].taskId], 'It is now cancelled too'],
+    ['its batch', ({ batch }) => ['--batch', batch, '--yes'], 'Cancelled: 1 of 1.'],
+    ['its batch and tool', ({ batch }) => ['--batch', batch, '--tool', 'brief', '--yes'], 'Cancelled: 1 of 1.'],
+  ])('does not ask again for an expired line that was cancelled by %s', async (_, chosen, said) => {
     const calls = linesOf('brief', {});
     const report = await run(calls);
     expect(await endsOf(report)).toEqual(['expired']);
     expired.add(calls[0].id);
-    await client.cancel(report.tasks[0]);
+    const { stdout, stderr } = await cli(['cancel', ...chosen(report)], { env: stack.env });
+    expect(stdout + stderr).toContain(said);
     expect(await run(calls)).toMatchObject({ tasks: [{ status: 'failed' }], unpaid: [report.tasks[0].taskId] });
   });
 
