@@ -1,6 +1,5 @@
 // Notices that a ledger has gone back in time. `forgotten.ts` enters again what it lost.
 
-// A ledger that has gone back in time: how it is noticed, and how what it forgot is entered again.
 import { CountersignError } from '../protocol/errors.js';
 import type { Mark, Send } from '../protocol/witness.js';
 import { json, only, type Sql } from './database.js';
@@ -16,6 +15,20 @@ export async function missingFrom<Each extends Mark>(sql: Sql, marks: Each[]): P
       else (select fence from effects where key = mark.key) end, 0)
     order by place`;
   return rows.flatMap(({ place }) => marks[place] ?? []);
+}
+
+/**
+ * The sends that are still their effects' latest claims. A ledger that has lost a claim gives its fence out again, so
+ * the claim's time is compared too.
+ */
+export async function stillClaimed(sql: Sql, sends: Send[]): Promise<Send[]> {
+  const rows = await sql<Mark & { sentAt: Date }>`
+    select key, fence, sent_at from effects where key = any(${sends.map(({ key }) => key)}) and not stub`;
+  const latest = new Map(rows.map((row) => [row.key, row]));
+  return sends.filter(({ key, fence, sentAt }) => {
+    const claim = latest.get(key);
+    return claim?.fence === fence && claim.sentAt.toISOString() === sentAt;
+  });
 }
 
 /** The ID of the freeze that was set for a loss, until `recover` has run. */

@@ -13,7 +13,7 @@ import { only, type Sql } from '../../store/database.js';
 import { cancelCall, endTerminated } from '../../store/ending.js';
 import { freezeForLoss } from '../../store/freezes.js';
 import type { Attempt } from '../../store/ledger.js';
-import { hasUnnoticedLoss, sendsOf } from '../../store/losses.js';
+import { hasUnnoticedLoss, sendsOf, stillClaimed } from '../../store/losses.js';
 import { recordAllApplied, recordApplied, recordFailure, type Success } from '../../store/outcomes.js';
 import { storable } from '../../store/results.js';
 import { findTasks, type Locked, stopTask, type Task, withTasks, workflowOf } from '../../store/tasks.js';
@@ -64,14 +64,16 @@ function outcomeOf(invoked: Invoked): MutationOutcome | { status: 'unknown'; mes
 }
 
 /** How one send ended. `withheld` says why the handler was never called, in which case the claim is given back. */
-type Ended = { job: Job; attempt: Attempt } & ({ invoked: Invoked } | { withheld: string });
+type Ended = { job: Job; attempt: Send } & ({ invoked: Invoked } | { withheld: string });
 
 /** No workflow comes back to a call whose send was turned away after its task had ended. */
 async function cancelIfTaskEnded({ sql, task }: Locked, { key }: Attempt): Promise<void> {
   if (task.state !== 'running') await cancelCall(sql, key, task.stop ?? TERMINATED);
 }
 
-async function recordWithheld(locked: Locked, job: Job, attempt: Attempt, why: string): Promise<void> {
+async function recordWithheld(locked: Locked, job: Job, attempt: Send, why: string): Promise<void> {
+  // After a failover the same fence may be another worker's, whose send did go out.
+  if ((await stillClaimed(locked.sql, [attempt])).length === 0) return;
   const detail = `Nothing was sent, because ${why}`;
   const state = await recordFailure(locked, attempt, 'withheld', detail);
   if (state) await delayCall(locked.sql, attempt.key, { status: 'recovering', detail }, backoff(waitedMs(job), 5000));
@@ -148,9 +150,17 @@ export interface Outgoing {
   wish: Sending | Resending;
 }
 
-async function deliver({ dispatch: job, wish }: Outgoing, attempt: Send, sinceClaim: () => number): Promise<Ended> {
+/** The claim is read again once the witness has it, because nothing would reveal a failover between the two in time. */
+async function deliver(
+  { dispatch: job, wish }: Outgoing,
+  attempt: Send,
+  sinceClaim: () => number,
+  confirm: (attempt: Send) => Promise<Send[]>,
+): Promise<Ended> {
   const unheard = await job.services.host.witness(attempt).then(() => undefined, messageOf);
   if (unheard) return { job, attempt, withheld: `Temporal could not witness it: ${excerpt(unheard)}` };
+  const confirmed = await confirm(attempt).catch((): Send[] => []);
+  if (!confirmed.includes(attempt)) return { job, attempt, withheld: 'the database did not confirm its claim.' };
   const leftMs = job.tool.timeoutMs - sinceClaim();
   if (leftMs <= 0) return { job, attempt, withheld: 'the worker stalled past the deadline.' };
   const { preview } = wish.to === 'send' ? wish.facts : wish.effect;
@@ -181,9 +191,10 @@ export async function claimAndSend(
     return [];
   }
 
+  const confirm = batched((sends: Send[]) => stillClaimed(database.sql, sends));
   const deliveries = claimed.sends.map(({ ageMs, ...send }) => {
     const outgoing = only(group.filter(({ dispatch }) => dispatch.call.key === send.key));
-    return deliver(outgoing, send, () => ageMs + claimed.sinceRead());
+    return deliver(outgoing, send, () => ageMs + claimed.sinceRead(), confirm);
   });
   const allEnded = Promise.all(deliveries).then((ends) => {
     if (ends.every((ended) => 'invoked' in ended && isSuccess(outcomeOf(ended.invoked)))) onAllSucceeded?.();

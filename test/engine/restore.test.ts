@@ -203,6 +203,44 @@ test('nothing is sent that the witness has not taken', async () => {
   expect([(await (await deployed()).run(call)).status, bank]).toEqual(['ok', ['A']]);
 });
 
+describe('a claim that a failover takes before the witness has it', () => {
+  /** A worker whose claim is lost, and which then stands still for `meanwhile`. */
+  const stalling = (meanwhile) =>
+    deployed(undefined, {
+      host: {
+        ...host,
+        async witness(record) {
+          await forget(record, false);
+          await meanwhile(record);
+          await host.witness(record);
+        },
+      },
+    });
+
+  test('is not sent, since another task may have paid its business key', async () => {
+    const other = await deployed();
+    const worker = await stalling(() => other.start({ id: 'A' }, { tenant }));
+    await worker.start({ id: 'A' }, { tenant });
+    expect(bank).toEqual(['A']);
+  });
+
+  test('does not give back the claim that another worker has made under the same fence', async () => {
+    let sending;
+    let answer;
+    const other = await deployed({
+      run: noting(bank, () => new Promise((resolve) => (answer = () => resolve(outcome.ok())))),
+    });
+    const worker = await stalling(async (call) => {
+      sending = other.run(call);
+      await expect.poll(() => bank).toEqual(['A']);
+    });
+    const { key } = await worker.start({ id: 'A' }, { tenant });
+    const effects = await sql`select state from effects where key = ${key}`;
+    answer();
+    expect([effects, (await sending).status, bank]).toEqual([[{ state: 'unknown' }], 'ok', ['A']]);
+  });
+});
+
 test('a payment from a statement holds its business key, and is entered once', async () => {
   const found = { tenant, tool: 'pay', businessKey: 'pay:A', amount: { value: '100.00', currency: 'EUR' } };
   const stub = await enterFound(database, { ...found, reference: 'AB'.repeat(16) });

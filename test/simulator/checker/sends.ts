@@ -174,6 +174,7 @@ function checkRemembered(world, send, approvals) {
 export function checkSend(world, send) {
   checkStops(world, send);
   must(send.fence, 'sent with no witness', describe(send));
+  must(!(send.lostAt < send.witnessedAt), 'sent on a claim that was lost before it was witnessed', describe(send));
   must(
     !send.mayPayAgain || isLiedAbout(world, send.key),
     'a paid call was sent again, and the bank would not know it',
