@@ -88,11 +88,11 @@ export function insertFreeze(database: Database, order: Order): Promise<Freeze &
 const LOSS = 'The database has gone back in time, and may lack sends and stops. Run `countersign recover`.';
 
 /** Freezes everything, unless that has been done, or these `missing` marks have been entered since. */
-export function freezeForLoss(database: Database, missing?: Mark[]): Promise<void> {
+export function freezeForLoss(database: Database, missing?: Mark[], setBy = 'the witness'): Promise<void> {
   return database.transaction(async (sql) => {
     await lockFreezes(sql);
     if ((await unrecoveredLoss(sql)) || (missing && (await missingFrom(sql, missing)).length === 0)) return;
-    await addFreeze(sql, { tenant: null, tool: null, reason: LOSS, setBy: missing ? 'the witness' : 'recover' }, true);
+    await addFreeze(sql, { tenant: null, tool: null, reason: LOSS, setBy }, true);
   });
 }
 

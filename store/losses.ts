@@ -18,17 +18,25 @@ export async function missingFrom<Each extends Mark>(sql: Sql, marks: Each[]): P
 }
 
 /**
- * The sends that are still their effects' latest claims. A ledger that has lost a claim gives its fence out again, so
- * the claim's time is compared too.
+ * What has become of a worker's claim. `reissued`: the ledger lost it and has given its fence to another claim, so that
+ * the witness's marks show no loss.
  */
-export async function stillClaimed(sql: Sql, sends: Send[]): Promise<Send[]> {
-  const rows = await sql<Mark & { sentAt: Date }>`
-    select key, fence, sent_at from effects where key = any(${sends.map(({ key }) => key)}) and not stub`;
+export type Fate = 'latest' | 'superseded' | 'lost' | 'reissued';
+
+type Claim = Mark & { sentAt: Date; stub: boolean };
+
+function fateOf({ fence, sentAt }: Send, latest: Claim | undefined): Fate {
+  if (!latest || latest.fence < fence) return 'lost';
+  if (latest.fence > fence) return 'superseded';
+  if (latest.sentAt.toISOString() !== sentAt) return 'reissued';
+  return latest.stub ? 'lost' : 'latest';
+}
+
+export async function fatesOf(sql: Sql, sends: Send[]): Promise<Map<Send, Fate>> {
+  const rows = await sql<Claim>`
+    select key, fence, sent_at, stub from effects where key = any(${sends.map(({ key }) => key)})`;
   const latest = new Map(rows.map((row) => [row.key, row]));
-  return sends.filter(({ key, fence, sentAt }) => {
-    const claim = latest.get(key);
-    return claim?.fence === fence && claim.sentAt.toISOString() === sentAt;
-  });
+  return new Map(sends.map((send) => [send, fateOf(send, latest.get(send.key))]));
 }
 
 /** The ID of the freeze that was set for a loss, until `recover` has run. */

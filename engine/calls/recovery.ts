@@ -11,9 +11,10 @@ import { mayAct, withTask } from '../../store/tasks.js';
 import { isOutcome, isSuccess } from '../../tool-registry/outcome.js';
 import { writeAsk } from '../gate/pass.js';
 import { askAboutDoubt, type Finding, type Plan, type Puzzle, planRecovery, termsOf } from './doubt.js';
+import { success } from './ends.js';
 import { moneyOf } from './facts.js';
 import { type Dispatch, invoke, type Job } from './invoke.js';
-import { claimAndSend, success } from './send.js';
+import { claimAndSend } from './send.js';
 
 export function askWhatHappened(dispatch: Dispatch, effect: LedgerRow, puzzle: Puzzle): Promise<void> {
   const { services, task, requests } = dispatch;

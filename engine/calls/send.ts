@@ -1,125 +1,26 @@
-// A send: the claim, the handler and the record of how it ended.
+// A send: the claim, the witness and the handler. `ends.ts` records how it ended.
 
-import { setTimeout as sleep } from 'node:timers/promises';
 import { within } from '../../protocol/bounded.js';
-import { backoff, parseDuration } from '../../protocol/duration.js';
 import { messageOf } from '../../protocol/errors.js';
 import { batched, groupBy } from '../../protocol/groups.js';
-import { CANCELLED, type CallResult, TERMINATED } from '../../protocol/task.js';
+import { CANCELLED, TERMINATED } from '../../protocol/task.js';
 import { excerpt } from '../../protocol/text.js';
 import type { Send } from '../../protocol/witness.js';
-import { delayCall, finishCall } from '../../store/calls.js';
-import { only, type Sql } from '../../store/database.js';
-import { cancelCall, endTerminated } from '../../store/ending.js';
+import { only } from '../../store/database.js';
+import { endTerminated } from '../../store/ending.js';
 import { freezeForLoss } from '../../store/freezes.js';
-import type { Attempt } from '../../store/ledger.js';
-import { hasUnnoticedLoss, sendsOf, stillClaimed } from '../../store/losses.js';
-import { recordAllApplied, recordApplied, recordFailure, type Success } from '../../store/outcomes.js';
-import { storable } from '../../store/results.js';
-import { findTasks, type Locked, stopTask, type Task, withTasks, workflowOf } from '../../store/tasks.js';
-import { isOutcome, isSuccess, type MutationOutcome } from '../../tool-registry/outcome.js';
+import { type Fate, fatesOf, hasUnnoticedLoss, sendsOf } from '../../store/losses.js';
+import { findTasks, stopTask, type Task, workflowOf } from '../../store/tasks.js';
+import { isSuccess } from '../../tool-registry/outcome.js';
 import { passGate } from '../gate/pass.js';
 import type { Resending, Sending } from '../gate/snapshot.js';
 import type { Services } from '../services.js';
+import { type Ended, outcomeOf, recordEnds, recordLateSuccess } from './ends.js';
 import { keepReceipts } from './files.js';
-import { type Invoked, invoke, type Job, waitedMs } from './invoke.js';
-import { handleSetback, toolMessage } from './setbacks.js';
+import { invoke, type Job } from './invoke.js';
 
-const RECORD_FOR_MS = 3_600_000;
 /** How long the end of one send waits for the rest of its group, so that one transaction records them all. */
 const LINGER_MS = 20;
-const DEFINITE = ['ok', 'accepted', 'failed', 'rate_limited', 'auth_error'];
-
-/** A success stays a success, whatever is wrong with its data. */
-export function success(data: unknown): CallResult {
-  const stored = storable(data);
-  return 'data' in stored ? { status: 'ok', data: stored.data } : { status: 'ok', data: null, message: stored.problem };
-}
-
-/** Only this process knows how its sends ended, so it outwaits a database that is away. */
-async function record(jobs: Job[], write: (all: Locked[], sql: Sql) => Promise<void>): Promise<void> {
-  const { services, task, call } = only(jobs);
-  const { database, log } = services;
-  const taskIds = jobs.map((job) => job.task.id);
-  for (const started = Date.now(); ; ) {
-    try {
-      return await withTasks(database, taskIds, write);
-    } catch (error) {
-      const triedMs = Date.now() - started;
-      if (triedMs > RECORD_FOR_MS || database.closed) throw error;
-      log.warn({ taskId: task.id, key: call.key, cause: messageOf(error) }, 'Cannot record an outcome yet.');
-      await sleep(backoff(triedMs, 2000));
-    }
-  }
-}
-
-function outcomeOf(invoked: Invoked): MutationOutcome | { status: 'unknown'; message: string } {
-  if ('error' in invoked) return { status: 'unknown', message: invoked.error };
-  const { value } = invoked;
-  if (isOutcome(value) && DEFINITE.includes(value.status)) return value as MutationOutcome;
-  return {
-    status: 'unknown',
-    message: 'The tool returned none of outcome.ok, accepted, failed, rateLimited and authError.',
-  };
-}
-
-/** How one send ended. `withheld` says why the handler was never called, in which case the claim is given back. */
-type Ended = { job: Job; attempt: Send } & ({ invoked: Invoked } | { withheld: string });
-
-/** No workflow comes back to a call whose send was turned away after its task had ended. */
-async function cancelIfTaskEnded({ sql, task }: Locked, { key }: Attempt): Promise<void> {
-  if (task.state !== 'running') await cancelCall(sql, key, task.stop ?? TERMINATED);
-}
-
-async function recordWithheld(locked: Locked, job: Job, attempt: Send, why: string): Promise<void> {
-  // After a failover the same fence may be another worker's, whose send did go out.
-  if ((await stillClaimed(locked.sql, [attempt])).length === 0) return;
-  const detail = `Nothing was sent, because ${why}`;
-  const state = await recordFailure(locked, attempt, 'withheld', detail);
-  if (state) await delayCall(locked.sql, attempt.key, { status: 'recovering', detail }, backoff(waitedMs(job), 5000));
-  if (state === 'not_applied') await cancelIfTaskEnded(locked, attempt);
-}
-
-async function recordSetback(locked: Locked, job: Job, attempt: Attempt, invoked: Invoked): Promise<void> {
-  const outcome = outcomeOf(invoked);
-  if (isSuccess(outcome)) return;
-  const detail = excerpt('message' in outcome ? toolMessage(outcome.message) : 'The provider is limiting the rate.');
-  const state = await recordFailure(locked, attempt, outcome.status, detail);
-  if (state === 'not_applied' && outcome.status !== 'unknown') {
-    const result = await handleSetback(locked, job, outcome);
-    await (result
-      ? finishCall(locked.sql, attempt.key, result, invoked.elapsedMs)
-      : cancelIfTaskEnded(locked, attempt));
-  }
-  if (state === 'unknown' && job.tool.handlers.recovery) {
-    const asked = outcome.status === 'rate_limited' ? parseDuration(outcome.retryAfter) : undefined;
-    const inDoubtMs = locked.now.getTime() - (job.effect?.firstSentAt ?? locked.now).getTime();
-    await delayCall(locked.sql, attempt.key, { status: 'recovering', detail }, asked ?? backoff(inDoubtMs));
-  }
-}
-
-function successIn(ended: Ended, locked: Locked): Success[] {
-  if (!('invoked' in ended)) return [];
-  const { attempt, invoked } = ended;
-  const outcome = outcomeOf(invoked);
-  if (!isSuccess(outcome)) return [];
-  const { key, fence } = attempt;
-  const settled = outcome.status === 'ok';
-  return [{ locked, key, fence, result: success(outcome.data), workingMs: invoked.elapsedMs, settled }];
-}
-
-function recordEnds(ends: Ended[]): Promise<void> {
-  const jobs = ends.map(({ job }) => job);
-  return record(jobs, async (all, sql) => {
-    const successes = ends.flatMap((ended, index) => successIn(ended, all[index] as Locked));
-    if (successes.length > 0) await recordAllApplied(sql, successes, 'send');
-    for (const [index, { job, attempt, ...how }] of ends.entries()) {
-      const locked = all[index] as Locked;
-      if ('withheld' in how) await recordWithheld(locked, job, attempt, how.withheld);
-      else await recordSetback(locked, job, attempt, how.invoked);
-    }
-  });
-}
 
 /** Two clocks, because the monotonic one stops with a suspended machine, and the other can be set back. */
 function stopwatch(): () => number {
@@ -155,12 +56,13 @@ async function deliver(
   { dispatch: job, wish }: Outgoing,
   attempt: Send,
   sinceClaim: () => number,
-  confirm: (attempt: Send) => Promise<Send[]>,
+  confirm: (attempt: Send) => Promise<Map<Send, Fate>>,
 ): Promise<Ended> {
   const unheard = await job.services.host.witness(attempt).then(() => undefined, messageOf);
   if (unheard) return { job, attempt, withheld: `Temporal could not witness it: ${excerpt(unheard)}` };
-  const confirmed = await confirm(attempt).catch((): Send[] => []);
-  if (!confirmed.includes(attempt)) return { job, attempt, withheld: 'the database did not confirm its claim.' };
+  const fate = await confirm(attempt).then((fates) => fates.get(attempt), messageOf);
+  if (fate !== 'latest')
+    return { job, attempt, withheld: `the database did not confirm its claim: ${excerpt(String(fate))}` };
   const leftMs = job.tool.timeoutMs - sinceClaim();
   if (leftMs <= 0) return { job, attempt, withheld: 'the worker stalled past the deadline.' };
   const { preview } = wish.to === 'send' ? wish.facts : wish.effect;
@@ -191,7 +93,7 @@ export async function claimAndSend(
     return [];
   }
 
-  const confirm = batched((sends: Send[]) => stillClaimed(database.sql, sends));
+  const confirm = batched((sends: Send[]) => fatesOf(database.sql, sends));
   const deliveries = claimed.sends.map(({ ageMs, ...send }) => {
     const outgoing = only(group.filter(({ dispatch }) => dispatch.call.key === send.key));
     return deliver(outgoing, send, () => ageMs + claimed.sinceRead(), confirm);
@@ -214,14 +116,4 @@ export async function claimAndSend(
   });
   await Promise.all([allEnded, ...sending]);
   return claimed.sends.map(({ taskId }) => taskId);
-}
-
-async function recordLateSuccess(job: Job, attempt: Attempt, value: unknown): Promise<void> {
-  if (!isSuccess(value)) return;
-  await record([job], (all) => recordApplied(only(all), attempt, 'send', success(value.data))).catch((error: unknown) =>
-    job.services.log.error(
-      { taskId: job.task.id, key: attempt.key, cause: messageOf(error) },
-      'A late success was not recorded.',
-    ),
-  );
 }

@@ -11,9 +11,9 @@ import { recordReturned, recordSettled } from '../../store/settlement.js';
 import { withTask } from '../../store/tasks.js';
 import { dueWatches, FIRST_CHECK_MS, findWatch, hint, scheduleCheck } from '../../store/watches.js';
 import { isOutcome, isSuccess, type Outcome } from '../../tool-registry/outcome.js';
+import { success } from '../calls/ends.js';
 import { type Dispatch, type Handler, invokeAfter, type Job, stillParses } from '../calls/invoke.js';
 import { queueOf } from '../calls/placement.js';
-import { success } from '../calls/send.js';
 import { toolMessage } from '../calls/setbacks.js';
 import type { Services } from '../services.js';
 

@@ -162,7 +162,7 @@ async function matchWorkflows(
 export async function recover(link: Link, database: Database, options: RecoverOptions = {}): Promise<Recovery> {
   const { sql } = database;
   await link.use((temporal) => checkNamespace(sql, temporal.options.namespace));
-  if (options.restored) await freezeForLoss(database);
+  if (options.restored) await freezeForLoss(database, undefined, 'recover');
   await addSearchAttributes(link);
   return link.use(async (temporal) => {
     const { lost, lacking, blindBefore } = await lostRecords(temporal, link, sql);

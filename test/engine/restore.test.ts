@@ -241,6 +241,41 @@ describe('a claim that a failover takes before the witness has it', () => {
   });
 });
 
+test("a sender whose fence a failover has reissued freezes the deployment, and frees no other's claim", async () => {
+  let sending;
+  let timeOut;
+  // Its check came before the witness had the first claim.
+  const other = await deployed(
+    { run: noting(bank, () => new Promise((_, reject) => (timeOut = () => reject(new Error('504'))))) },
+    { host: { ...host, witnessed: async () => [] } },
+  );
+  const worker = await deployed({
+    async run() {
+      await forget(call, false);
+      sending = other.run(call);
+      await expect.poll(() => bank).toEqual(['A']);
+      return outcome.rateLimited();
+    },
+  });
+  const call = await worker.propose({ id: 'A' }, { tenant });
+  await worker.run(call);
+  timeOut();
+  await sending;
+  const effects = await sql`select state from effects where key = ${call.key}`;
+  expect([effects, await freezesInForce(sql)]).toMatchObject([[{ state: 'unknown' }], [{ setBy: 'a worker' }]]);
+});
+
+test('a claim that a resend has overtaken is not sent, and is not dated as if it had been', async () => {
+  const resending = { recovery: { resendWithin: 'forever' } };
+  const other = await deployed(resending);
+  const stall = (call) => pass('10 min').then(() => other.run(call));
+  const worker = await deployed(resending, { host: { ...host, witness: stall } });
+  const { key } = await worker.start({ id: 'A' }, { tenant });
+  const effects =
+    await sql`select fence, went_out_at(effects) > first_sent_at + '9 min' as later from effects where key = ${key}`;
+  expect([effects, bank]).toEqual([[{ fence: 2, later: true }], ['A']]);
+});
+
 test('a payment from a statement holds its business key, and is entered once', async () => {
   const found = { tenant, tool: 'pay', businessKey: 'pay:A', amount: { value: '100.00', currency: 'EUR' } };
   const stub = await enterFound(database, { ...found, reference: 'AB'.repeat(16) });
