@@ -30,6 +30,7 @@ export function momentOf(world) {
   return {
     deployed: !isDeepStrictEqual(world.terms, world.features),
     doubt: own.some(({ state }) => state === 'unknown'),
+    frozen: world.rows.freezes.length > 0,
     unused: requests.some(({ topic, outcome }) => outcome === 'approve' && isUnsent(topic)),
     /** An effect from before the backup has been given up, and another has been sent since. */
     retaken:
