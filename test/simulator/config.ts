@@ -132,7 +132,9 @@ export const THEMES = {
     features: {
       ...UNHINDERED,
       ...MANY_SENDS,
-      spellings: [true, false],
+      spellings: [true, true, false],
+      limitByPayee: [true, true, false],
+      payeeIds: [false, false, true],
       outages: true,
       quorum: 0,
       limit: ['refuse', 'wait', 'cfo'],

@@ -36,12 +36,19 @@ export const ANSWERS = {
 };
 
 export function providerOf(world) {
-  const invoice = (vendor, cents, account, dueAt) => ({ vendor, name: SPELLINGS[vendor][0], cents, account, dueAt });
+  const nameOf = (vendor, spelling) => SPELLINGS[vendor][world.features.spellings ? spelling : 0];
+  const invoice = (vendor, spelling, cents, account, dueAt) => ({
+    vendor,
+    name: nameOf(vendor, spelling),
+    cents,
+    account,
+    dueAt,
+  });
   const erp = {
-    A: invoice('V1', 100_00, ACCOUNTS[0][0], START),
-    B: invoice('V1', 120_00, ACCOUNTS[0][0], START + 2 * HOUR),
-    C: invoice('V1', 90_00, ACCOUNTS[0][1], START),
-    D: invoice('V2', 200_00, ACCOUNTS[2][0], START + 4 * DAY),
+    A: invoice('V1', 0, 100_00, ACCOUNTS[0][0], START),
+    B: invoice('V1', 1, 120_00, ACCOUNTS[0][0], START + 2 * HOUR),
+    C: invoice('V1', 2, 90_00, ACCOUNTS[0][1], START),
+    D: invoice('V2', 0, 200_00, ACCOUNTS[2][0], START + 4 * DAY),
   };
   const [sends, payments, previews, readings] = [[], [], new Map(), []];
   const paymentOf = (key) => payments.findLast((payment) => payment.key === key);
