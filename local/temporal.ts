@@ -108,7 +108,10 @@ async function probe(address: string, uiUrl: string | undefined): Promise<void> 
   } finally {
     await connection.close();
   }
-  if (uiUrl) await fetch(uiUrl, { method: 'HEAD', signal: AbortSignal.timeout(5000) });
+  if (!uiUrl) return;
+  // The UI serves its page before it has reached the server, so its API is asked.
+  const { ok, status } = await fetch(`${uiUrl}/api/v1/namespaces/default`, { signal: AbortSignal.timeout(5000) });
+  if (!ok) throw new Error(`The UI answers ${status}.`);
 }
 
 async function download(cacheDir: string): Promise<void> {
