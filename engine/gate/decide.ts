@@ -28,6 +28,8 @@ const AWAIT_JUDGEMENT: Verdict = {
   afterMs: 2000,
 };
 
+const FROZEN_LOOKUP_MS = 10 * 60_000;
+
 function intentOf(candidate: Candidate<Sending>, { mandateId }: Signed): Intent {
   const { task, call, particulars } = candidate;
   const { tool, facts } = candidate.wish;
@@ -109,9 +111,10 @@ function decideResend(candidate: Candidate<Resending>): Verdict {
   const why = whyNoResend(candidate);
   if (why) return askAboutDoubt(candidate, effect, { because: `It is not sent again, because ${why}.`, keepLooking });
   if (freeze) {
-    // The lost send may yet land, so there is one more lookup when it no longer can.
-    const lookAgain = terms.lookup && effect.quietAt > now;
-    return { next: 'hold', holding: frozenBy(freeze, candidate), ...(lookAgain && { wakeAt: effect.quietAt }) };
+    // The lost send may yet land, so lookups go on until one has shown that it did not.
+    const lookAgain = terms.lookup && (effect.quietAt > now || how.absentBy !== 'lookup');
+    const wakeAt = effect.quietAt > now ? effect.quietAt : new Date(now.getTime() + FROZEN_LOOKUP_MS);
+    return { next: 'hold', holding: frozenBy(freeze, candidate), ...(lookAgain && { wakeAt }) };
   }
   if (how.until && now >= how.until) return { next: 'wait', pause: { status: 'recovering' }, afterMs: 0 };
   return candidate.unjudged ? AWAIT_JUDGEMENT : { next: 'claim' };

@@ -1,3 +1,4 @@
+import { outcome } from 'countersign';
 import { testApprover } from 'countersign/testing';
 import { afterEach, expect, test } from 'vitest';
 import { readPrivateKey } from '../../auth/approver-keys.js';
@@ -5,9 +6,9 @@ import { signDecision } from '../../auth/decision.js';
 import { lacksOperator, liftFreeze, setFreeze, unfreezingOf } from '../../engine/holds/freezes.js';
 import { coversAnyCall, freezesInForce } from '../../store/freezes.js';
 import { cliHere, folderWith } from '../support/cli.js';
-import { cfo, first, openWorkbench, payTool } from './workbench.js';
+import { cfo, first, lost, openWorkbench, payTool } from './workbench.js';
 
-const { url, database, sql, deploy, unfreeze } = await openWorkbench();
+const { url, database, sql, deploy, unfreeze, newTenant, pass } = await openWorkbench();
 const ofAcme = testApprover({ subject: 'of-acme', tenants: ['acme'] });
 const bank = [];
 const worker = await deploy({
@@ -74,4 +75,18 @@ test('a freeze that nobody could lift says so', async () => {
   await deploy({ tools: [], approvers: [ofAcme.entry] });
   expect(await lacksOperator(sql, 'engine', await freeze({ tenant: 'acme' }))).toBeUndefined();
   expect(await lacksOperator(sql, 'engine', await freeze({ tenant: '*' }))).toMatch(/No approver can lift/);
+});
+
+test('a frozen resend is looked up again after a lookup that failed', async () => {
+  const tenant = newTenant();
+  let lookup = lost;
+  const recovery = { resendWithin: 'forever', lookup: () => lookup() };
+  const run = () => freeze({ tenant }).then(lost);
+  const worker = await deploy({ tools: [payTool([], { effect: 'write', recovery, run })] });
+  const call = await worker.start({ id: 'A' }, { tenant });
+  await pass('1 h');
+  expect(await worker.run(call)).toMatchObject({ hold: 'frozen' });
+  lookup = outcome.ok;
+  await pass('11 min');
+  expect(await worker.run(call)).toMatchObject({ status: 'ok' });
 });
