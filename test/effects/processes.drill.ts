@@ -64,7 +64,8 @@ describe.concurrent('after kill -9', () => {
   });
 });
 
-describe.concurrent('a worker that is paused between its claim and the handler', () => {
+// Not beside the kills, since a worker that is about to be killed could take this doubt over.
+describe('a worker that is paused between its claim and the handler', () => {
   /** Runs `act` while the claim of an invoice is waiting to commit, which is the last thing before its handler. */
   async function duringClaim(invoice, start, act) {
     const holder = new pg.Client(stack.databaseUrl);
@@ -85,7 +86,7 @@ describe.concurrent('a worker that is paused between its claim and the handler',
   test('sends nothing when it wakes after its deadline', async () => {
     const paused = desk('paused');
     const invoice = bank.invoice();
-    const sleeper = await paused.startProcess();
+    const [sleeper] = await Promise.all([paused.startProcess(), desk('awake').startProcess()]);
     const task = await duringClaim(invoice, () => paused.pay('hasty_lookup', invoice), sleeper.pause);
     // Each poll that the sleeper has open would swallow a retry for five seconds. This moves the effect to another queue.
     await office.temporal.workflow.getHandle(task.taskId).terminate();
