@@ -85,7 +85,9 @@ test('a frozen resend is looked up again after a lookup that failed', async () =
   const worker = await deploy({ tools: [payTool([], { effect: 'write', recovery, run })] });
   const call = await worker.start({ id: 'A' }, { tenant });
   await pass('1 h');
-  expect(await worker.run(call)).toMatchObject({ hold: 'frozen' });
+  const held = await worker.run(call);
+  expect(held).toMatchObject({ hold: 'frozen' });
+  expect(held.retryAfterMs).toBeLessThanOrEqual(10 * 60_000);
   lookup = outcome.ok;
   await pass('11 min');
   expect(await worker.run(call)).toMatchObject({ status: 'ok' });
