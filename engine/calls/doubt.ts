@@ -28,7 +28,7 @@ export type Plan =
 
 // A lookup that fails once is no reason to wake a person.
 const LOOKUP_GRACE_MS = 10_000;
-const MIN_LOOKUP_WHILE_ASKING_MS = 30_000;
+const MIN_IDLE_LOOKUP_MS = 30_000;
 
 /** A deploy can add `recovery`, but not to a request that has gone out without a key. So the weaker terms hold. */
 export function termsOf({ resendWithinMs = 0, handlers, settlement }: Tool, earlier?: Terms): Terms {
@@ -67,6 +67,10 @@ export function planRecovery(doubt: Doubt): Plan {
   return { next: 'ask' };
 }
 
+/** The wait between the lookups of a doubt that people or a freeze hold up. */
+export const idleLookupMs = ({ firstSentAt }: Doubt['effect'], now: Date): number =>
+  Math.max(backoff(now.getTime() - firstSentAt.getTime()), MIN_IDLE_LOOKUP_MS);
+
 export interface Puzzle {
   /** Why the tool's own recovery cannot resolve the doubt. */
   because?: string;
@@ -98,7 +102,6 @@ export function askAboutDoubt(
   effect: LedgerRow,
   { because, changed, keepLooking }: Puzzle,
 ): Extract<Verdict, { next: 'ask' }> {
-  const { now } = rows;
   const rules = effect.rules ?? OPERATOR;
   const detail = [
     `Nobody knows whether this happened. Check with the provider, under the key ${effect.key}.`,
@@ -118,6 +121,5 @@ export function askAboutDoubt(
     notBefore: effect.quietAt.toISOString(),
     warnings: changed ? [changed] : [],
   };
-  const lookAgainInMs = Math.max(backoff(now.getTime() - effect.firstSentAt.getTime()), MIN_LOOKUP_WHILE_ASKING_MS);
-  return { next: 'ask', asking, ...(keepLooking && { lookAgainInMs }) };
+  return { next: 'ask', asking, ...(keepLooking && { lookAgainInMs: idleLookupMs(effect, rows.now) }) };
 }

@@ -6,7 +6,7 @@ import type { CallResult } from '../../protocol/task.js';
 import type { Sharer } from '../../store/business-keys.js';
 import type { Intent } from '../../store/ledger.js';
 import { hasScopes } from '../../tool-registry/catalog.js';
-import { askAboutDoubt, termsOf } from '../calls/doubt.js';
+import { askAboutDoubt, idleLookupMs, termsOf } from '../calls/doubt.js';
 import { lastApproval, predatesRestore } from '../calls/state.js';
 import { carries } from '../requests/state.js';
 import { type Earlier, excessesOf, frozenBy, holdOn } from './holds.js';
@@ -27,8 +27,6 @@ const AWAIT_JUDGEMENT: Verdict = {
   pause: { status: 'blocked', detail: 'A decision has arrived that may be a rejection, and it is judged first.' },
   afterMs: 2000,
 };
-
-const FROZEN_LOOKUP_MS = 10 * 60_000;
 
 function intentOf(candidate: Candidate<Sending>, { mandateId }: Signed): Intent {
   const { task, call, particulars } = candidate;
@@ -113,7 +111,7 @@ function decideResend(candidate: Candidate<Resending>): Verdict {
   if (freeze) {
     // The lost send may yet land, so lookups go on until one has shown that it did not.
     const lookAgain = terms.lookup && (effect.quietAt > now || how.absentBy !== 'lookup');
-    const wakeAt = effect.quietAt > now ? effect.quietAt : new Date(now.getTime() + FROZEN_LOOKUP_MS);
+    const wakeAt = effect.quietAt > now ? effect.quietAt : new Date(now.getTime() + idleLookupMs(effect, now));
     return { next: 'hold', holding: frozenBy(freeze, candidate), ...(lookAgain && { wakeAt }) };
   }
   if (how.until && now >= how.until) return { next: 'wait', pause: { status: 'recovering' }, afterMs: 0 };
