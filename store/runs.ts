@@ -1,4 +1,5 @@
 // Runs, their sealed parts, and the lines that each has yet to see to their end.
+import { randomInt } from 'node:crypto';
 import type { RequestBody } from '../protocol/request.js';
 import type { TaskError } from '../protocol/task.js';
 import { reopenBatches } from './batches.js';
@@ -169,10 +170,14 @@ export async function countFailure(sql: Sql, taskIds: string[], most: number): P
   return rows.flatMap(({ taskId, failures }) => (failures >= most ? taskId : []));
 }
 
-/** Has every line of a run, or of all runs, looked at again. */
+/**
+ * Has every line of a run, or of all runs, looked at again. `wakes` jumps at random, because after a failover its next
+ * number may be one that a stalled worker has read.
+ */
 export async function wakeAllLines(sql: Sql, run?: string): Promise<void> {
   await sql`-- replan
-    update run_lines set due_at = least(due_at, now()), wakes = wakes + 1 where ${run}::text is null or run = ${run}`;
+    update run_lines set due_at = least(due_at, now()), wakes = ${randomInt(2 ** 30)}
+    where ${run}::text is null or run = ${run}`;
 }
 
 /** Turns the nudges of lines into a mark on each line and one nudge for each run, so that a run gets one signal for thousands. */

@@ -10,7 +10,7 @@ import { cancel, endTerminated } from '../../store/ending.js';
 import { enterTaskStop } from '../../store/forgotten.js';
 import { prune } from '../../store/pruning.js';
 import { closeRequest } from '../../store/requests.js';
-import { addLines, addRun, markTallied, openRuns } from '../../store/runs.js';
+import { addLines, addRun, linesNumbered, markTallied, openRuns, parkLines, wakeAllLines } from '../../store/runs.js';
 import { addSubmission, findSubmission, refuseSubmission } from '../../store/submissions.js';
 import { findTask, stopTask, withTask } from '../../store/tasks.js';
 import { lost, openWorkbench, payTool, second } from './workbench.js';
@@ -73,6 +73,19 @@ test('a run that was seen to end stays open if a failover has since given it a l
   await addLines(sql, run, [{ taskId: line.taskId, number: 1, tool: 'pay', key: line.key }]);
   for (const id of [run, empty]) await markTallied(sql, id, true);
   expect((await openRuns(sql)).filter((id) => id.includes(tenant))).toEqual([run]);
+});
+
+test('a worker that read a line before a failover does not park it after `recover` has woken it', async () => {
+  const tenant = newTenant();
+  const { taskId, key } = await worker.propose({ id: 'A' }, { tenant });
+  const run = `run:${tenant}/march`;
+  await addLines(sql, run, [{ taskId, number: 1, tool: 'pay', key }]);
+  await wakeAllLines(sql, run);
+  const [read] = await linesNumbered(sql, run, [1]);
+  await sql`update run_lines set wakes = default where run = ${run}`;
+  await wakeAllLines(sql, run);
+  await parkLines(sql, run, [{ ...read, afterMs: null }]);
+  expect(await linesNumbered(sql, run, [1])).toHaveLength(1);
 });
 
 test.each([
