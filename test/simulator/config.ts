@@ -128,6 +128,26 @@ export const THEMES = {
     },
     weights: ({ doubt, retaken }) => ({ ...ONWARD, ...CALM, 'back up': doubt ? 10 : 0, restore: retaken ? 60 : 0 }),
   },
+  failovers: {
+    features: {
+      ...UNHINDERED,
+      restores: true,
+      crashes: true,
+      deploys: false,
+      twoTenants: false,
+      oneInvoice: [true, false],
+      stops: [false, false, true],
+      limit: ['none', 'none', 'refuse'],
+      quorum: [0, 0, 0, 1],
+    },
+    weights: ({ stalled, behind }) => ({
+      ...ONWARD,
+      'back up': 4,
+      restore: 0,
+      'fail over': stalled && !behind ? 20 : 0,
+      resume: behind ? 5 : 0.3,
+    }),
+  },
   limits: {
     features: {
       ...UNHINDERED,
@@ -196,6 +216,7 @@ export function featuresOf(random) {
     none: 7,
     resends: 6,
     'lost doubts': 3,
+    failovers: 4,
     limits: 4,
     groups: 3,
     mandates: 3,

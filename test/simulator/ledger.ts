@@ -14,6 +14,10 @@ const clockIn = (database) => `
     as $$ begin return to_timestamp(0) + pg_sequence_last_value('simulator.ms') * interval '1 ms'; end $$;
   create function simulator.clock_timestamp() returns timestamptz language sql
     as $$ select to_timestamp(0) + nextval('simulator.ms') * interval '1 ms' $$;
+  create unlogged sequence simulator.servers;
+  select nextval('simulator.servers');
+  create function simulator.pg_postmaster_start_time() returns timestamptz language sql
+    as $$ select to_timestamp(pg_sequence_last_value('simulator.servers')) $$;
   create function simulator.random() returns float8 language sql as 'select 0::float8';
   alter database ${database} set search_path = public, simulator, pg_catalog;
   alter database ${database} set jit = off;
@@ -71,6 +75,7 @@ export async function openLedger(serverUrl) {
           insert into ${name} (${columns}) overriding system value select ${columns} from simulator.old_${name};
           ${countingOn({ name, counted })}`,
       ),
+    replaceServer: () => admin.query(`select nextval('simulator.servers')`),
     close: () => Promise.all([admin.end(), database.close()]),
   };
 }

@@ -68,6 +68,10 @@ export class Process {
     if (this.hanging.size > 0 && turn === this.#turn) this.rest();
   }
 
+  stopAfter(steps = this.#fuel) {
+    this.#fuel = steps;
+  }
+
   pause() {
     return new Promise((resume) => {
       this.#resume = resume;

@@ -112,7 +112,7 @@ export function providerOf(world) {
       const { bank = 'paid', butFor } = world.way;
       const isSpared = butFor !== undefined && sends.length % 2 === butFor;
       const { lands, travels, hangs, reply = fail } = ANSWERS[isSpared ? 'paid' : bank];
-      const { committedAt, askedAt = committedAt, readAt, rows, claims, askedAbout } = process;
+      const { committedAt, askedAt = committedAt, rows, claims, askedAbout } = process;
       // The send's claim may have been lost while the send was on its way here.
       const lostAt = world.backedUpAt < committedAt && committedAt < world.lostAt ? world.lostAt : undefined;
       const send = {
@@ -124,7 +124,6 @@ export function providerOf(world) {
         committedAt,
         askedAt,
         askedAbout: { ...askedAbout },
-        readAt,
         lostAt,
         rows,
         grouped: Object.values(claims).filter((claim) => claim.committedAt === committedAt).length > 1,

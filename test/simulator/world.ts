@@ -99,10 +99,7 @@ export class World {
       signal: () => process.controller.signal,
       queue: () => 'simulator',
       isServed: async () => true,
-      witnessed: () => {
-        process.readAt = ++this.tick;
-        return witness.latest();
-      },
+      witnessed: () => witness.latest().finally(() => process.stopAfter(this.way.stepsAfterCheck)),
       witness: async (record) => {
         if (record.isStop) return witness.record(record);
         if (this.way.trouble === 'no witness') throw new Error('Unavailable.');

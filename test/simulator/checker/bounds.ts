@@ -21,7 +21,6 @@ export function checkLimit(world, send, approvals) {
     cameBefore(world, other, send) &&
     other.claimedAt > send.claimedAt - LIMIT_WINDOW + MINUTE &&
     (!limitByPayee || other.vendor === send.vendor) &&
-    !isUnseen(sendOf(world, other), send) &&
     stands(world, other);
   const used = world.provider.payments.filter(counts).reduce((sum, { cents }) => sum + cents, 0);
   must(used + send.cents <= LIMIT_CENTS, 'a limit was exceeded', `${describe(send)} came on top of ${used}`);
@@ -62,7 +61,6 @@ export function checkMandate(world, send) {
       other.key !== send.key &&
       cameBefore(world, other, send) &&
       other.claimedAt > send.claimedAt - windowMs + MINUTE &&
-      !isUnseen(sendOf(world, other), send) &&
       !isLiedAbout(world, other.key);
     const used = sumOf(world.provider.payments.filter(counts));
     must(used + send.cents <= Number(max) * 100, 'a mandate was overspent', `${describe(send)} came on top of ${used}`);

@@ -5,7 +5,7 @@ import { checkExposure } from './bounds.js';
 import { checkChildren } from './children.js';
 import { checkContradictions, checkLines, checkReturns, checkState, checkWatched } from './rows.js';
 import { checkFirings } from './schedules.js';
-import { checkOnce, checkSend, excuseCrossing } from './sends.js';
+import { checkOnce, checkSend } from './sends.js';
 import { effectOf } from './terms.js';
 
 export function checkMove(world) {
@@ -13,7 +13,6 @@ export function checkMove(world) {
   checkLists(world);
   for (const send of provider.sends.filter(({ checked }) => !checked)) {
     send.checked = true;
-    excuseCrossing(world, send);
     checkSend(world, send);
   }
   for (const payment of provider.payments.filter(({ booked }) => !booked)) {

@@ -216,11 +216,3 @@ export function checkOnce(world, payment) {
     () => `${describe(other)} and ${describe(payment)}`,
   );
 }
-
-/** Two sends on either side of a failover, in the one gap. Nothing more is promised of either. */
-export function excuseCrossing(world, send) {
-  for (const other of world.provider.sends) {
-    if (!alike(other, send) || !(isUnseen(other, send) || isUnseen(send, other))) continue;
-    world.lies.add(send.key).add(other.key);
-  }
-}

@@ -39,8 +39,8 @@ const isUndone = ({ provider }, { key }) => provider.payments.some(({ undoes }) 
 export const stands = (world, payment) =>
   !payment.returned && !isUndone(world, payment) && !isLiedAbout(world, payment.key);
 
-/** The one gap: the database lost it before this claim, and the witness lacked it when this claim's worker looked. */
-export const isUnseen = ({ lostAt, witnessedAt }, send) => lostAt < send.committedAt && !(witnessedAt < send.readAt);
+/** The one gap: the database lost a stop before this claim, and before the witness had it. */
+export const isUnseen = ({ lostAt, witnessedAt }, send) => lostAt < send.committedAt && !(witnessedAt < lostAt);
 
 /** `recover` ran before this claim, and the request had opened before the loss, which may have taken a rejection. */
 export const predatesLoss = ({ lostAt, lostOn, restoredAt }, send, { openedAt }) =>

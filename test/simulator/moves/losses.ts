@@ -66,8 +66,10 @@ export const LOSSES = {
   'fail over': {
     weight: 0.7,
     draw: drawLoss,
-    make(world) {
-      return world.backedUpAt ? goBack(world) : false;
+    async make(world) {
+      if (!world.backedUpAt) return false;
+      await world.ledger.replaceServer();
+      await goBack(world);
     },
   },
   /** While the workers run. If they have not frozen, the operator has heard of the failover in some other way. */

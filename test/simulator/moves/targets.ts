@@ -31,6 +31,8 @@ export function momentOf(world) {
     deployed: !isDeepStrictEqual(world.terms, world.features),
     doubt: own.some(({ state }) => state === 'unknown'),
     frozen: world.rows.freezes.length > 0,
+    stalled: pausedProcesses(world).length > 0,
+    behind: world.behind,
     unused: requests.some(({ topic, outcome }) => outcome === 'approve' && isUnsent(topic)),
     /** An effect from before the backup has been given up, and another has been sent since. */
     retaken:

@@ -3,7 +3,7 @@
 import { reviewHeldCalls } from '../../../engine/gate/review.js';
 import { reviewMandates } from '../../../engine/mandates/force.js';
 import { reviewRequests } from '../../../engine/requests/review.js';
-import { isBehind, witnessStops } from '../../../engine/restore.js';
+import { isBehind, witnessStops } from '../../../engine/witness.js';
 import { afterTheSend, noticeStalls, noticingTerminations, sweep } from '../../../workers/sweeper.js';
 import { WAKERS } from '../../../workers/wakers.js';
 import { clock, HOUR, MINUTE } from '../clock.js';
@@ -40,6 +40,11 @@ export function wayOf({ features, log, rows }, random) {
   // The first send must be given up, and a second must land, for the two to meet on one key.
   if (features.theme === 'lost doubts' && random.chance(0.8))
     return rows.effects.some(({ state }) => state === 'not_applied') ? {} : { bank: 'dropped' };
+  // A worker must stand still somewhere about its claim, while another goes all the way.
+  if (features.theme === 'failovers' && random.chance(0.4))
+    return random.chance(0.5)
+      ? { stepsAfterCheck: random.pick([0, 1, 2, 3]) }
+      : { steps: random.pick([2, 3, 4, 5, 6, 7, 8]) };
   // A send that is turned away leaves its signatures unused, so whatever voids them has a second chance.
   if (throttles && random.chance(0.5)) return { bank: random.pick(['rate limited', 'rate limited', 'unauthorised']) };
   // Outages come in spells too, so that doubts last long enough for other moves to meet them.
