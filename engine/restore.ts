@@ -11,41 +11,14 @@ import type { Database } from '../store/database.js';
 import { listEffects } from '../store/effect-list.js';
 import { revoke } from '../store/ending.js';
 import { enterRejection, enterStub, enterSubmissionStop, enterTaskStop } from '../store/forgotten.js';
-import { enterFreeze, freezeForLoss } from '../store/freezes.js';
-import { hasUnnoticedLoss, missingFrom, unrecoveredLoss } from '../store/losses.js';
+import { enterFreeze } from '../store/freezes.js';
 import { endMandate } from '../store/mandates.js';
 import { markDeleted, markPaused } from '../store/schedules.js';
-import { anyUnwitnessed, hasStop, markEntered, markWitnessed, takeUnwitnessed } from '../store/stops.js';
+import { hasStop, markEntered } from '../store/stops.js';
 import { checkBusinessKeys, checkPayee } from './calls/facts.js';
 import { rejected } from './calls/state.js';
 import { labelOf } from './label.js';
-import type { Host } from './services.js';
 import { sendIn, stopIn } from './witness-records.js';
-
-const STOPS_AT_ONCE = 200;
-
-/** Whether the ledger lacks what `recover` has yet to enter. If that is news, this freezes the deployment. */
-export async function isBehind(database: Database, marks: Mark[]): Promise<boolean> {
-  if ((await missingFrom(database.sql, marks)).length > 0) await freezeForLoss(database, marks);
-  return (await unrecoveredLoss(database.sql)) !== undefined;
-}
-
-/** Empties the outbox of stops. Like a claim, this first looks for a loss, which the new marks would otherwise hide. */
-export async function witnessStops(database: Database, host: Pick<Host, 'witnessed' | 'witness'>): Promise<void> {
-  while (await anyUnwitnessed(database.sql)) {
-    const marks = await host.witnessed();
-    const stops = await database.transaction(async (sql) =>
-      (await hasUnnoticedLoss(sql, marks)) ? 'behind' : takeUnwitnessed(sql, STOPS_AT_ONCE),
-    );
-    if (stops === 'behind') {
-      await freezeForLoss(database, marks);
-      continue;
-    }
-    if (stops.length === 0) return;
-    await Promise.all(stops.map((stop) => host.witness(stop)));
-    await markWitnessed(database.sql, stops);
-  }
-}
 
 function stopAgain(database: Database, stop: StopDetails): Promise<unknown> | undefined {
   switch (stop.kind) {

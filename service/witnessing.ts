@@ -1,4 +1,4 @@
-import { witnessStops } from '../engine/restore.js';
+import { witnessStops } from '../engine/witness.js';
 import { messageOf } from '../protocol/errors.js';
 import { checkNamespace, publishedPublicKey, witnessName } from '../store/deployment.js';
 import { anyUnwitnessed } from '../store/stops.js';

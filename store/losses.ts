@@ -45,8 +45,17 @@ export async function unrecoveredLoss(sql: Sql): Promise<string | undefined> {
 }
 
 /**
- * Must run in the transaction that makes the next mark, so that a failover cannot come between the check and the mark.
+ * Changes whenever the ledger may have gone back in time: with another server or a restart, when a standby is promoted,
+ * and when a restore makes the tables anew.
  */
+export async function incarnationOf(sql: Sql): Promise<string> {
+  const rows = await sql<{ incarnation: string }>`
+    select concat_ws(' ', extract(epoch from pg_postmaster_start_time()), pg_is_in_recovery(),
+      (select oid from pg_database where datname = current_database()), 'effects'::regclass::oid) as incarnation`;
+  return only(rows).incarnation;
+}
+
+/** Must run in the transaction that makes the next mark, so that no failover comes between the check and the mark. */
 export async function hasUnnoticedLoss(sql: Sql, witnessed: Mark[]): Promise<boolean> {
   return (await missingFrom(sql, witnessed)).length > 0 && !(await unrecoveredLoss(sql));
 }

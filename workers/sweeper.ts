@@ -3,10 +3,10 @@
 import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import { referenceTo } from '../activities/references.js';
-import { isBehind } from '../engine/restore.js';
 import { refTo, type Services } from '../engine/services.js';
 import { dueChecks } from '../engine/settlement/check.js';
 import { advanceUndos } from '../engine/settlement/undo.js';
+import { isBehind } from '../engine/witness.js';
 import { chunksOf } from '../protocol/groups.js';
 import { effectWorkflowId } from '../protocol/ids.js';
 import {

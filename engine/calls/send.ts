@@ -8,13 +8,13 @@ import { excerpt } from '../../protocol/text.js';
 import type { Send } from '../../protocol/witness.js';
 import { only } from '../../store/database.js';
 import { endTerminated } from '../../store/ending.js';
-import { freezeForLoss } from '../../store/freezes.js';
-import { type Fate, fatesOf, hasUnnoticedLoss, sendsOf } from '../../store/losses.js';
+import { type Fate, fatesOf, sendsOf } from '../../store/losses.js';
 import { findTasks, stopTask, type Task, workflowOf } from '../../store/tasks.js';
 import { isSuccess } from '../../tool-registry/outcome.js';
 import { passGate } from '../gate/pass.js';
 import type { Resending, Sending } from '../gate/snapshot.js';
 import type { Services } from '../services.js';
+import { hearWitness, unlessBehind } from '../witness.js';
 import { type Ended, outcomeOf, recordEnds, recordLateSuccess } from './ends.js';
 import { keepReceipts } from './files.js';
 import { invoke, type Job } from './invoke.js';
@@ -60,9 +60,11 @@ async function deliver(
 ): Promise<Ended> {
   const unheard = await job.services.host.witness(attempt).then(() => undefined, messageOf);
   if (unheard) return { job, attempt, withheld: `Temporal could not witness it: ${excerpt(unheard)}` };
-  const fate = await confirm(attempt).then((fates) => fates.get(attempt), messageOf);
-  if (fate !== 'latest')
-    return { job, attempt, withheld: `the database did not confirm its claim: ${excerpt(String(fate))}` };
+  const unconfirmed = await confirm(attempt).then((fates) => {
+    const fate = fates.get(attempt);
+    return fate !== 'latest' && `it was ${fate}.`;
+  }, messageOf);
+  if (unconfirmed) return { job, attempt, withheld: `the database did not confirm its claim: ${excerpt(unconfirmed)}` };
   const leftMs = job.tool.timeoutMs - sinceClaim();
   if (leftMs <= 0) return { job, attempt, withheld: 'the worker stalled past the deadline.' };
   const { preview } = wish.to === 'send' ? wish.facts : wish.effect;
@@ -80,18 +82,14 @@ export async function claimAndSend(
 ): Promise<string[]> {
   const { database, host } = services;
   const tasks = group.map(({ dispatch }) => dispatch.task);
-  const [marks] = await Promise.all([host.witnessed(), catchUp(services, tasks)]);
-  const claimed = await database.transaction(async (sql) => {
-    if (await hasUnnoticedLoss(sql, marks)) return 'behind';
+  const [testimony] = await Promise.all([hearWitness(database, host), catchUp(services, tasks)]);
+  const claimed = await unlessBehind(database, testimony, async (sql) => {
     const keys = (await passGate(sql, services, group)).map(({ key }) => key);
     // The wait for the gate's locks is not the handler's time. The stopwatch starts before the database reads the
     // claim's age, so this worker's deadline is never later than the ledger's.
     return { sinceRead: stopwatch(), sends: keys.length > 0 ? await sendsOf(sql, keys) : [] };
   });
-  if (claimed === 'behind') {
-    await freezeForLoss(database, marks);
-    return [];
-  }
+  if (claimed === 'behind') return [];
 
   const confirm = batched((sends: Send[]) => fatesOf(database.sql, sends));
   const deliveries = claimed.sends.map(({ ageMs, ...send }) => {

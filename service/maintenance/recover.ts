@@ -4,7 +4,8 @@
 import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import { parseDeploymentKeys } from '../../auth/deployment-keys.js';
-import { enterLost, isBehind, type Lost } from '../../engine/restore.js';
+import { enterLost, type Lost } from '../../engine/restore.js';
+import { isBehind } from '../../engine/witness.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { EFFECT_WORKFLOW, RECHECK_SIGNAL, RUN_WORKFLOW, TASK_WORKFLOW } from '../../protocol/messages.js';
 import type { Mark, Send, StopDetails } from '../../protocol/witness.js';

@@ -1,5 +1,7 @@
 import { startStack } from 'countersign/testing';
 import { afterAll, expect, test } from 'vitest';
+import { openDatabase } from '../../store/database.js';
+import { incarnationOf } from '../../store/losses.js';
 import { hold, startBank } from '../support/bank.js';
 import { eventually } from '../support/stack.js';
 import configure from './config.mjs';
@@ -34,4 +36,14 @@ test.each([
     invoices.map(({ payments }) => ({ status: 'ok', data: payments[0] })),
   );
   expect(invoices.map(({ requests }) => requests.pay.length)).toEqual([1, 1]);
+});
+
+test('a server that has started again is another incarnation of the ledger', async ({ onTestFinished }) => {
+  const { sql, close } = openDatabase(stack.databaseUrl);
+  onTestFinished(close);
+  const before = await incarnationOf(sql);
+  expect(await incarnationOf(sql)).toBe(before);
+  await stack.postgres.kill();
+  await stack.postgres.restart();
+  expect(await eventually(() => incarnationOf(sql))).not.toBe(before);
 });

@@ -2,8 +2,9 @@ import { outcome } from 'countersign';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { keysText } from '../../cli/format.js';
 import { unfreezingOf } from '../../engine/holds/freezes.js';
-import { enterFound, enterLost, isBehind, witnessStops } from '../../engine/restore.js';
+import { enterFound, enterLost } from '../../engine/restore.js';
 import { requestCheck } from '../../engine/settlement/check.js';
+import { isBehind, witnessStops } from '../../engine/witness.js';
 import { CANCELLED } from '../../protocol/task.js';
 import { cancel, revoke } from '../../store/ending.js';
 import { freezeForLoss, freezesInForce } from '../../store/freezes.js';
@@ -201,6 +202,42 @@ test('nothing is sent that the witness has not taken', async () => {
   expect([call.effect.status, bank]).toEqual(['not_applied', []]);
   await pass('1 min');
   expect([(await (await deployed()).run(call)).status, bank]).toEqual(['ok', ['A']]);
+});
+
+describe('a failover after a worker has read the witness', () => {
+  /** The witness answers as it stood, and then `meanwhile` happens and another server takes over. */
+  const stalling = (meanwhile) => ({
+    ...host,
+    async witnessed() {
+      const marks = [...witness];
+      await meanwhile();
+      await sql`update clock.server set started_at = started_at + '1 s'`;
+      return marks;
+    },
+  });
+
+  test('does not let it pay what the lost rows had paid', async () => {
+    const other = await deployed();
+    const loseAPayment = async () => forget(await other.start({ id: 'A' }, { tenant }), true);
+    const worker = await deployed(undefined, { host: stalling(loseAPayment) });
+    const call = await worker.propose({ id: 'A' }, { tenant });
+    await expect(worker.run(call)).rejects.toThrow('failed over');
+    expect([(await other.run(call)).hold, bank]).toEqual(['frozen', ['A']]);
+  });
+
+  test('does not let it witness stops, whose marks would hide the loss', async () => {
+    await freeze({ tenant });
+    const unharmed = stalling(() => {});
+    await expect(witnessStops(database, unharmed)).rejects.toThrow('failed over');
+    expect(witness).toEqual([]);
+  });
+
+  test('only delays the payment, if nothing was lost', async () => {
+    const worker = await deployed(undefined, { host: stalling(() => {}) });
+    const call = await worker.propose({ id: 'A' }, { tenant });
+    await expect(worker.run(call)).rejects.toThrow('failed over');
+    expect([(await (await deployed()).run(call)).status, bank]).toEqual(['ok', ['A']]);
+  });
 });
 
 describe('a claim that a failover takes before the witness has it', () => {
