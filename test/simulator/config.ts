@@ -135,17 +135,18 @@ export const THEMES = {
       crashes: true,
       deploys: false,
       twoTenants: false,
-      oneInvoice: [true, false],
+      oneInvoice: [true, true, false],
       stops: [false, false, true],
       limit: ['none', 'none', 'refuse'],
       quorum: [0, 0, 0, 1],
     },
-    weights: ({ stalled, behind }) => ({
+    weights: ({ stalled, overtaken, behind }) => ({
       ...ONWARD,
-      'back up': 4,
+      crash: 0.2,
+      'back up': stalled && !overtaken ? 100 : 0,
       restore: 0,
-      'fail over': stalled && !behind ? 20 : 0,
-      resume: behind ? 5 : 0.3,
+      'fail over': overtaken && !behind ? 60 : 0,
+      resume: behind ? 30 : 0.1,
     }),
   },
   limits: {

@@ -75,6 +75,7 @@ export class Process {
   pause() {
     return new Promise((resume) => {
       this.#resume = resume;
+      this.pausedAt = this.world.tick;
       this.rest();
     });
   }

@@ -32,6 +32,10 @@ export function momentOf(world) {
     doubt: own.some(({ state }) => state === 'unknown'),
     frozen: world.rows.freezes.length > 0,
     stalled: pausedProcesses(world).length > 0,
+    /** Since a worker stalled, and since the backup, another has sent something. */
+    overtaken: pausedProcesses(world).some(({ pausedAt }) =>
+      world.provider.sends.some(({ committedAt }) => committedAt > Math.max(pausedAt, world.backedUpAt)),
+    ),
     behind: world.behind,
     unused: requests.some(({ topic, outcome }) => outcome === 'approve' && isUnsent(topic)),
     /** An effect from before the backup has been given up, and another has been sent since. */

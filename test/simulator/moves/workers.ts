@@ -35,16 +35,14 @@ const CHORES = {
 };
 
 /** How far a process gets in one move, and what it meets on the way. */
-export function wayOf({ features, log, rows }, random) {
+export function wayOf({ features, log, rows, processes }, random) {
   const { outages, storms, throttles, crashes } = features;
   // The first send must be given up, and a second must land, for the two to meet on one key.
   if (features.theme === 'lost doubts' && random.chance(0.8))
     return rows.effects.some(({ state }) => state === 'not_applied') ? {} : { bank: 'dropped' };
   // A worker must stand still somewhere about its claim, while another goes all the way.
-  if (features.theme === 'failovers' && random.chance(0.4))
-    return random.chance(0.5)
-      ? { stepsAfterCheck: random.pick([0, 1, 2, 3]) }
-      : { steps: random.pick([2, 3, 4, 5, 6, 7, 8]) };
+  if (features.theme === 'failovers' && random.chance(0.85))
+    return pausedProcesses({ processes }).length > 0 ? {} : { stepsAfterCheck: random.pick([0, 0, 0, 1, 2, 3]) };
   // A send that is turned away leaves its signatures unused, so whatever voids them has a second chance.
   if (throttles && random.chance(0.5)) return { bank: random.pick(['rate limited', 'rate limited', 'unauthorised']) };
   // Outages come in spells too, so that doubts last long enough for other moves to meet them.
