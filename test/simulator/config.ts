@@ -140,12 +140,12 @@ export const THEMES = {
       limit: ['none', 'none', 'refuse'],
       quorum: [0, 0, 0, 1],
     },
-    weights: ({ stalled, overtaken, behind }) => ({
+    weights: ({ stalled, overtaken, halfway, behind }) => ({
       ...ONWARD,
       crash: 0.2,
-      'back up': stalled && !overtaken ? 100 : 0,
+      'back up': overtaken || halfway ? 0 : stalled ? 100 : 1,
       restore: 0,
-      'fail over': overtaken && !behind ? 60 : 0,
+      'fail over': (overtaken || halfway) && !behind ? 60 : 0,
       resume: behind ? 30 : 0.1,
     }),
   },

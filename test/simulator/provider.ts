@@ -59,6 +59,8 @@ export function providerOf(world) {
     return terms.keyed && known?.terms.keyed && clock.now < known.landedAt + KEY_WINDOW;
   }
 
+  const isRecent = ({ claimedAt }) => clock.now < claimedAt + TIMEOUT + SETTLE - 60_000;
+
   function land(send) {
     send.travelling = false;
     if (!isKnownRepeat(send)) payments.push({ ...send, landedAt: clock.now });
@@ -80,7 +82,9 @@ export function providerOf(world) {
     paymentOf,
     land,
     note,
-    mayLand: (send) => send.travelling && clock.now < send.claimedAt + TIMEOUT + SETTLE - 60_000,
+    mayLand: (send) => send.travelling && isRecent(send),
+    /** Nobody but the bank can tell a send that was dropped from one that is on its way. */
+    mayBeUnderWay: (send) => send.unanswered && isRecent(send),
 
     preview({ invoices, percent }, ctx) {
       const { trouble } = world.way;
@@ -130,7 +134,9 @@ export function providerOf(world) {
         ...claims[key],
       };
       send.mayPayAgain = paymentOf(key) && !paymentOf(key).returned && !isKnownRepeat(send);
-      sends.push(Object.assign(send, { label: `send ${sends.length + 1}`, travelling: travels }));
+      sends.push(
+        Object.assign(send, { label: `send ${sends.length + 1}`, travelling: travels, unanswered: reply === fail }),
+      );
       if (lands) land(send);
       if (!hangs) return reply();
       await new Promise((answer) => {

@@ -5,7 +5,7 @@ import { checkExposure } from './bounds.js';
 import { checkChildren } from './children.js';
 import { checkContradictions, checkLines, checkReturns, checkState, checkWatched } from './rows.js';
 import { checkFirings } from './schedules.js';
-import { checkOnce, checkSend } from './sends.js';
+import { checkOnce, checkPatience, checkSend } from './sends.js';
 import { effectOf } from './terms.js';
 
 export function checkMove(world) {
@@ -32,6 +32,7 @@ export function checkMove(world) {
     if (!before.requests.some(({ id }) => id === request.id)) checkRequest(world, request);
   for (const call of rows.calls)
     if (call.status && !before.calls.some(({ key, status }) => key === call.key && status)) checkResult(world, call);
+  checkPatience(world);
   checkLines(world);
   checkFirings(world);
   checkChildren(world);

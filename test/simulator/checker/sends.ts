@@ -203,6 +203,12 @@ export function checkSend(world, send) {
   must(!cause || approvals.some(({ body }) => body.warnings), `sent unwarned despite ${cause}`, describe(send));
 }
 
+/** Whoever looks at the bank while a send may yet land cannot know that it was not made. */
+export function checkPatience(world) {
+  for (const { underWay, verdict } of [...counted(world, 'not_applied'), ...counted(world, 'retry')])
+    must(!underWay, 'a send was given up while it could still land', () => `${verdict} on ${describe(underWay)}`);
+}
+
 export function checkOnce(world, payment) {
   const others = world.provider.payments.filter((other) => other !== payment && !isLiedAbout(world, other.key));
   if (isLiedAbout(world, payment.key)) return;

@@ -47,7 +47,10 @@ function decisionOf(world, { body, topic }, { jws, verdict, by }) {
     unknown_outcome: verdict !== 'abort' && (verdict === 'applied') !== Boolean(payment),
     release: verdict === 'approve' && !payment?.returned,
   }[body.kind];
-  return { jws, body, topic, verdict, by, sentAt: ++world.tick, isFalse, rows: world.rows };
+  const underWay = world.provider.sends.find(
+    (send) => send.key === topic && send.fence === body.fence && !send.lostAt && world.provider.mayBeUnderWay(send),
+  );
+  return { jws, body, topic, verdict, by, sentAt: ++world.tick, isFalse, underWay, rows: world.rows };
 }
 
 /** People sign with their key for the CLI, or with their passkey. A faulty touch must never count. */

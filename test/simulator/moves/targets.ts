@@ -36,6 +36,8 @@ export function momentOf(world) {
     overtaken: pausedProcesses(world).some(({ pausedAt }) =>
       world.provider.sends.some(({ committedAt }) => committedAt > Math.max(pausedAt, world.backedUpAt)),
     ),
+    /** A worker has stalled between its claim and its send. */
+    halfway: own.some((effect) => effect.state === 'in_flight' && !sentAt(effect)),
     behind: world.behind,
     unused: requests.some(({ topic, outcome }) => outcome === 'approve' && isUnsent(topic)),
     /** An effect from before the backup has been given up, and another has been sent since. */
