@@ -63,7 +63,8 @@ export interface Finishing {
 /**
  * Gives each call its result. A call's first result stands, and a call that waits for a doubt or for children gets
  * none. Every call ends here, so this is also where one that changed nothing raises `effect.not_done`, and where the
- * calls that wait for its business keys are woken.
+ * calls that wait for its business keys are woken. A held call's own workflow is woken too, since a worker that was given
+ * up may end the call, and the end of the hold would then pass it over.
  */
 export async function finishCalls(sql: Sql, calls: Finishing[]): Promise<void> {
   const column = columnsOf(
@@ -87,7 +88,7 @@ export async function finishCalls(sql: Sql, calls: Finishing[]): Promise<void> {
       where calls.key = given.key and calls.status is null
         and (not delegating or given.status = 'cancelled')
         and not exists (select from effects where key = calls.key and state in ('in_flight', 'unknown') offset 0)
-      returning calls.key, task_id, calls.status, mutating, whole, reason,
+      returning calls.key, task_id, calls.status, mutating, held_at, whole, reason,
         case when mutating and dispatched and calls.status not in ('ok', 'edited') then call_facts(calls) || overlap end as facts
     ), told as (
       insert into events (task_id, details, happens_at, due_at)
@@ -99,6 +100,9 @@ export async function finishCalls(sql: Sql, calls: Finishing[]): Promise<void> {
       from finished where facts is not null
     ), woken as (
       insert into nudges (task_id, what) select waiting, 'recheck' from finished, tasks_waiting_on(key) as waiting where mutating
+    ), unheld as (
+      insert into nudges (task_id, call_key, what)
+      select task_id, key, 'recheck' from finished where held_at is not null and status <> 'cancelled'
     )
     insert into long_results select key, whole from finished where whole is not null`;
 }

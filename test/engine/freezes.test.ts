@@ -5,6 +5,8 @@ import { readPrivateKey } from '../../auth/approver-keys.js';
 import { signDecision } from '../../auth/decision.js';
 import { lacksOperator, liftFreeze, setFreeze, unfreezingOf } from '../../engine/holds/freezes.js';
 import { coversAnyCall, freezesInForce } from '../../store/freezes.js';
+import { recordApplied } from '../../store/outcomes.js';
+import { withTask } from '../../store/tasks.js';
 import { cliHere, folderWith } from '../support/cli.js';
 import { cfo, first, lost, openWorkbench, payTool } from './workbench.js';
 
@@ -91,4 +93,17 @@ test('a frozen resend is looked up again after a lookup that failed', async () =
   lookup = outcome.ok;
   await pass('11 min');
   expect(await worker.run(call)).toMatchObject({ status: 'ok' });
+});
+
+test('a late success wakes the workflow of a resend that is frozen', async () => {
+  const tenant = newTenant();
+  const run = () => freeze({ tenant }).then(lost);
+  const worker = await deploy({
+    tools: [payTool([], { effect: 'write', recovery: { resendWithin: 'forever' }, run })],
+  });
+  const { taskId, key } = await worker.start({ id: 'A' }, { tenant });
+  await pass('1 min');
+  expect(await worker.run({ taskId, key })).toMatchObject({ hold: 'frozen' });
+  await withTask(database, taskId, (locked) => recordApplied(locked, { key, fence: 1 }, 'send', { status: 'ok' }));
+  expect(await sql`select what from nudges where call_key = ${key}`).toEqual([{ what: 'recheck' }]);
 });
