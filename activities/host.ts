@@ -26,7 +26,7 @@ async function isServed(queue: string): Promise<boolean> {
 
 /** Each of the host's methods answers for the activity that is running when the method is called. */
 export const temporalHost = (witness: Witness): Host => ({
-  witnessed: witness.latest,
+  witnessed: witness.marks,
   witness: witness.record,
   signal: cancellationSignal,
   queue: () => activityInfo().taskQueue,

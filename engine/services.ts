@@ -6,7 +6,7 @@ import { toolQueueName } from '../config/temporal.js';
 import type { Fault, Reply } from '../models/types.js';
 import type { Logger } from '../protocol/log.js';
 import type { CallRef } from '../protocol/messages.js';
-import type { Mark, WitnessRecord } from '../protocol/witness.js';
+import type { Mark, Reach, WitnessRecord } from '../protocol/witness.js';
 import { oneCallOf } from '../protocol/work.js';
 import type { Database } from '../store/database.js';
 import type { Tool } from '../tool-registry/catalog.js';
@@ -23,8 +23,8 @@ export interface Host {
   isServed(queue: string): Promise<boolean>;
   /** What has been done to a workflow in Temporal, which the rows may not know yet. */
   newsOf(workflowId: string): Promise<'cancelled' | 'closed' | 'none'>;
-  /** The latest marks that any worker has left with the witness. */
-  witnessed(): Promise<Mark[]>;
+  /** The marks that any worker has left with the witness. */
+  witnessed(reach: Reach): Promise<Mark[]>;
   /** Resolves once a send or a stop is on record outside the database. */
   witness(record: WitnessRecord): Promise<void>;
   observeModel<Answer extends Reply | Fault>(taskId: string, agent: Agent, ask: () => Promise<Answer>): Promise<Answer>;

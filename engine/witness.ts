@@ -4,9 +4,11 @@ import { CountersignError } from '../protocol/errors.js';
 import type { Mark } from '../protocol/witness.js';
 import type { Database, Sql } from '../store/database.js';
 import { freezeForLoss } from '../store/freezes.js';
-import { hasUnnoticedLoss, incarnationOf, missingFrom, unrecoveredLoss } from '../store/losses.js';
+import { hasUnnoticedLoss, markCompared, missingFrom, newIncarnation, unrecoveredLoss } from '../store/losses.js';
 import { anyUnwitnessed, markWitnessed, takeUnwitnessed } from '../store/stops.js';
 import type { Host } from './services.js';
+
+type Reader = Pick<Host, 'witnessed'>;
 
 const STOPS_AT_ONCE = 200;
 
@@ -16,42 +18,61 @@ export async function isBehind(database: Database, marks: Mark[]): Promise<boole
   return (await unrecoveredLoss(database.sql)) !== undefined;
 }
 
-/** The witness's latest marks, and the database that was there before they were read. */
-interface Testimony {
-  incarnation: string;
-  marks: Mark[];
+/**
+ * The latest marks are not enough after a failover: they may have been read before it, and signals of older claims may
+ * have overtaken a lost one. Every send of the old server was witnessed before the new one took over, so the
+ * incarnation is read first.
+ */
+async function compareIfNew(database: Database, host: Reader): Promise<void> {
+  const incarnation = await newIncarnation(database.sql);
+  if (!incarnation) return;
+  await isBehind(database, await host.witnessed('far'));
+  await markCompared(database.sql, incarnation);
 }
 
-/** The order matters: a send that this database's forerunner let out was witnessed before this one took over. */
-export async function hearWitness(database: Database, host: Pick<Host, 'witnessed'>): Promise<Testimony> {
-  const incarnation = await incarnationOf(database.sql);
-  return { incarnation, marks: await host.witnessed() };
+/** A worker's claims all meet a new incarnation at once, and share one comparison. */
+const comparing = new WeakMap<Database, Promise<void>>();
+
+function compareOnce(database: Database, host: Reader): Promise<void> {
+  const comparison = comparing.get(database) ?? compareIfNew(database, host).finally(() => comparing.delete(database));
+  comparing.set(database, comparison);
+  return comparison;
+}
+
+/** Like `isBehind`, for a caller that has read no marks. */
+export async function isBehindWitness(database: Database, host: Reader): Promise<boolean> {
+  await compareOnce(database, host);
+  return isBehind(database, await host.witnessed('latest'));
 }
 
 /**
- * Runs a transaction that makes the next marks. If the ledger lacks a mark and nobody has noticed, this freezes the
- * deployment instead. A later failover may have lost marks that are newer than the testimony, so after one it throws.
+ * Runs a transaction that makes the next marks, on a database that has been compared with the witness. If the ledger
+ * lacks one of the `latest` marks and nobody has noticed, this freezes the deployment instead.
  */
 export async function unlessBehind<Result>(
-  database: Database,
-  { incarnation, marks }: Testimony,
+  { database, host }: { database: Database; host: Reader },
+  latest: Mark[],
   work: (sql: Sql) => Promise<Result>,
 ): Promise<Result | 'behind'> {
-  const result = await database.transaction(async (sql) => {
-    const [present, isLoss] = await Promise.all([incarnationOf(sql), hasUnnoticedLoss(sql, marks)]);
-    if (isLoss) return 'behind';
-    if (present === incarnation) return work(sql);
+  const attempt = (): Promise<Result | 'behind' | 'uncompared'> =>
+    database.transaction(async (sql) => {
+      const [isLoss, incarnation] = await Promise.all([hasUnnoticedLoss(sql, latest), newIncarnation(sql)]);
+      if (isLoss) return 'behind';
+      return incarnation ? 'uncompared' : work(sql);
+    });
+  let result = await attempt();
+  if (result === 'uncompared') result = await compareOnce(database, host).then(attempt);
+  if (result === 'uncompared')
     throw new CountersignError('unavailable', 'The database has just restarted, failed over or been restored.');
-  });
-  if (result === 'behind') await freezeForLoss(database, marks);
+  if (result === 'behind') await freezeForLoss(database, latest);
   return result;
 }
 
 /** Empties the outbox of stops. Like a claim, this first looks for a loss, which the new marks would otherwise hide. */
 export async function witnessStops(database: Database, host: Pick<Host, 'witnessed' | 'witness'>): Promise<void> {
   while (await anyUnwitnessed(database.sql)) {
-    const testimony = await hearWitness(database, host);
-    const stops = await unlessBehind(database, testimony, (sql) => takeUnwitnessed(sql, STOPS_AT_ONCE));
+    const latest = await host.witnessed('latest');
+    const stops = await unlessBehind({ database, host }, latest, (sql) => takeUnwitnessed(sql, STOPS_AT_ONCE));
     if (stops === 'behind') continue;
     if (stops.length === 0) return;
     await Promise.all(stops.map((stop) => host.witness(stop)));

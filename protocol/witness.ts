@@ -95,3 +95,6 @@ export interface WitnessedStop extends Mark {
 }
 
 export type WitnessRecord = Send | WitnessedStop;
+
+/** How much of the witness is read: its last few signals before each claim, and many after a possible loss. */
+export type Reach = 'latest' | 'far';

@@ -14,10 +14,8 @@ export async function witnessNow({ database, link, log }: Context): Promise<void
     await link.use(async (temporal) => {
       // Until a worker has bound the ledger, there is no witness, and nothing has been sent.
       if (!(await checkNamespace(sql, temporal.options.namespace))) return;
-      const { latest, record } = openWitness(temporal, await witnessName(sql, taskQueue), () =>
-        publishedPublicKey(sql),
-      );
-      await witnessStops(database, { witnessed: latest, witness: record });
+      const { marks, record } = openWitness(temporal, await witnessName(sql, taskQueue), () => publishedPublicKey(sql));
+      await witnessStops(database, { witnessed: marks, witness: record });
     });
   } catch (error) {
     log.warn(

@@ -45,14 +45,20 @@ export async function unrecoveredLoss(sql: Sql): Promise<string | undefined> {
 }
 
 /**
- * Changes whenever the ledger may have gone back in time: with another server or a restart, when a standby is promoted,
- * and when a restore makes the tables anew.
+ * The database's incarnation, unless it has been compared with the witness. It changes whenever the ledger may have gone
+ * back in time: with another server or a restart, when a standby is promoted, and when a restore makes the tables anew.
  */
-export async function incarnationOf(sql: Sql): Promise<string> {
+export async function newIncarnation(sql: Sql): Promise<string | undefined> {
   const rows = await sql<{ incarnation: string }>`
-    select concat_ws(' ', extract(epoch from pg_postmaster_start_time()), pg_is_in_recovery(),
-      (select oid from pg_database where datname = current_database()), 'effects'::regclass::oid) as incarnation`;
-  return only(rows).incarnation;
+    select incarnation
+    from deployment, concat_ws(' ', extract(epoch from pg_postmaster_start_time()), pg_is_in_recovery(),
+      (select oid from pg_database where datname = current_database()), 'effects'::regclass::oid) as incarnation
+    where incarnation is distinct from compared_incarnation`;
+  return rows[0]?.incarnation;
+}
+
+export async function markCompared(sql: Sql, incarnation: string): Promise<void> {
+  await sql`update deployment set compared_incarnation = ${incarnation}`;
 }
 
 /** Must run in the transaction that makes the next mark, so that no failover comes between the check and the mark. */
@@ -71,8 +77,16 @@ export async function checkWhole(sql: Sql, witnessed: Mark[] = []): Promise<void
   );
 }
 
+/** The ledger is compared once more, since a failover during `recover` may have taken what that had entered. */
 export async function markRecovered(sql: Sql): Promise<void> {
-  await sql`update freezes set recovered_at = now() where loss and recovered_at is null`;
+  await sql`
+    with recovered as (update freezes set recovered_at = now() where loss and recovered_at is null)
+    update deployment set compared_incarnation = null`;
+}
+
+/** When the ledger was last recovered from a loss. */
+export async function lastRecovery(sql: Sql): Promise<Date> {
+  return only(await sql<{ at: Date }>`select coalesce(max(recovered_at), 'epoch') as at from freezes`).at;
 }
 
 export async function runningTasks(sql: Sql): Promise<string[]> {

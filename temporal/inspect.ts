@@ -8,10 +8,16 @@ import {
 
 const QUEUE_TYPES = { workflow: 1, activity: 2 };
 const INVALID_ARGUMENT = 3;
+const NOT_FOUND = 5;
 
 /** For `.catch`: undefined if the workflow does not exist, or is closed to what was asked. */
 export function unlessGone(error: unknown): undefined {
   if (!(error instanceof WorkflowNotFoundError)) throw error;
+}
+
+/** Like `unlessGone`, where the client passes gRPC's own error on, as it does for a history. */
+export function unlessNotFound(error: unknown): undefined {
+  if (!hasCode(error, NOT_FOUND)) throw error;
 }
 
 export function describe(temporal: Client, workflowId: string): Promise<WorkflowExecutionDescription | undefined> {
@@ -28,6 +34,16 @@ export function newsIn(workflow: WorkflowExecutionDescription | undefined): 'can
   if (!workflow) return 'none';
   if (workflow.raw.workflowExtendedInfo?.cancelRequested) return 'cancelled';
   return isOpen(workflow) ? 'none' : 'closed';
+}
+
+/** The code of the error with which a run failed. It is not encrypted, so this takes no payload key. */
+export async function failureCodeOf(
+  { workflowService, options: { namespace } }: Client,
+  execution: { workflowId: string; runId: string },
+): Promise<string | undefined> {
+  const reading = workflowService.getWorkflowExecutionHistoryReverse({ namespace, execution, maximumPageSize: 1 });
+  const [last] = (await reading.catch(unlessNotFound))?.history?.events ?? [];
+  return last?.workflowExecutionFailedEventAttributes?.failure?.applicationFailureInfo?.type ?? undefined;
 }
 
 /** When each worker that Temporal still lists last polled the queue, in epoch milliseconds. */

@@ -5,25 +5,22 @@ import { randomUUID } from 'node:crypto';
 import { type Client, defaultPayloadConverter, type Payload } from '@temporalio/client';
 import { batched } from '../protocol/groups.js';
 import { byteLength } from '../protocol/json.js';
-import type { Mark, WitnessRecord } from '../protocol/witness.js';
-import { describe, hasCode, isOpen, unlessGone } from './inspect.js';
+import type { Mark, Reach, WitnessRecord } from '../protocol/witness.js';
+import { describe, isOpen, unlessGone, unlessNotFound } from './inspect.js';
 import { marksIn, previousRunIn, type Signal, sealedSignal, signalsIn, witnessId } from './witness-signals.js';
 
 export interface Witness {
-  /** The marks in the witness's latest signals. */
-  latest(): Promise<Mark[]>;
+  marks(reach: Reach): Promise<Mark[]>;
   record(record: WitnessRecord): Promise<void>;
 }
 
-const NOT_FOUND = 5;
 const USE_EXISTING = 2;
 const SUMMARY = 'The record of sends and stops that `countersign recover` reads. No worker runs it. Leave it as it is.';
 const DEADLINE_MS = 5000;
-/**
- * Each worker has one signal under way, so the newest mark is among the last eight signals unless eight others overtook
- * it.
- */
-const SIGNALS_READ = 8;
+const LATEST_SIGNALS = 8;
+/** A lost send is missed only if this many signals, all of claims that came before it, reach the witness after it. */
+const FAR_SIGNALS = 500;
+const RUN_DEADLINE_MS = 30_000;
 
 interface Size {
   count: number;
@@ -43,10 +40,6 @@ const grown = (size: Size, bytes: number): Size => ({ count: size.count + 1, byt
 const inTime = <Answer>(temporal: Client, ask: () => Promise<Answer>): Promise<Answer> =>
   temporal.withDeadline(Date.now() + DEADLINE_MS, ask);
 
-function unlessNotFound(error: unknown): undefined {
-  if (!hasCode(error, NOT_FOUND)) throw error;
-}
-
 /** A run that has only just begun is read together with the end of the one before it. */
 export async function latestMarks(temporal: Client, name: string): Promise<Mark[]> {
   const { workflowService, options } = temporal;
@@ -56,14 +49,27 @@ export async function latestMarks(temporal: Client, name: string): Promise<Mark[
     const request = {
       namespace: options.namespace,
       execution: { workflowId: witnessId(name), runId },
-      maximumPageSize: SIGNALS_READ - signals.length + (runId ? 1 : 0),
+      maximumPageSize: LATEST_SIGNALS - signals.length + (runId ? 1 : 0),
     };
     const reading = inTime(temporal, () => workflowService.getWorkflowExecutionHistoryReverse(request));
     const page = signalsIn((await reading.catch(unlessNotFound))?.history);
     signals.push(...page);
     runId = previousRunIn(page.at(-1));
-  } while (runId && signals.length < SIGNALS_READ);
+  } while (runId && signals.length < LATEST_SIGNALS);
   return signals.flatMap(marksIn);
+}
+
+async function farMarks(temporal: Client, name: string): Promise<Mark[]> {
+  const bySignal: Mark[][] = [];
+  let runId: string | undefined;
+  do {
+    const run = temporal.workflow.getHandle(witnessId(name), runId);
+    const reading = temporal.withDeadline(Date.now() + RUN_DEADLINE_MS, () => run.fetchHistory());
+    const signals = signalsIn(await reading.catch(unlessNotFound));
+    bySignal.push(...signals.map(marksIn));
+    runId = previousRunIn(signals[0]);
+  } while (runId && bySignal.length < FAR_SIGNALS);
+  return bySignal.flat();
 }
 
 async function encodedSummary({ options }: Client): Promise<Payload> {
@@ -111,8 +117,9 @@ export function openWitness(temporal: Client, name: string, publicKey: () => Pro
     });
   }
 
+  const latest = batched<void, Mark[]>(() => latestMarks(temporal, name));
   return {
-    latest: batched<void, Mark[]>(() => latestMarks(temporal, name)),
+    marks: (reach) => (reach === 'far' ? farMarks(temporal, name) : latest()),
     record: batched(record, { ...SIGNAL, bytesOf: (each) => byteLength(JSON.stringify(each)) }),
   };
 }
@@ -134,7 +141,7 @@ export async function* witnessRuns(
   for (const [runId, { workflowId, since }] of [...runs].sort(
     ([, a], [, b]) => a.since.getTime() - b.since.getTime(),
   )) {
-    const history = await temporal.workflow.getHandle(workflowId, runId).fetchHistory().catch(unlessGone);
+    const history = await temporal.workflow.getHandle(workflowId, runId).fetchHistory().catch(unlessNotFound);
     yield { since, signals: signalsIn(history) };
   }
 }

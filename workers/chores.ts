@@ -8,7 +8,7 @@ import { reviewHeldCalls } from '../engine/gate/review.js';
 import { reviewMandates } from '../engine/mandates/force.js';
 import { reviewRequests } from '../engine/requests/review.js';
 import type { Services } from '../engine/services.js';
-import { isBehind, witnessStops } from '../engine/witness.js';
+import { isBehindWitness, witnessStops } from '../engine/witness.js';
 import { updateGauges } from './gauges.js';
 import { notifyingChores } from './notifier.js';
 import type { Chore } from './serving.js';
@@ -38,7 +38,7 @@ export function choresOf(services: Services, temporal: Client): Chore[] {
     {
       everyMs: 5000,
       run: async () => {
-        await isBehind(database, await host.witnessed());
+        await isBehindWitness(database, host);
       },
     },
     // Repeated, because a worker with another config may have been the last to speak before it stopped.

@@ -6,7 +6,7 @@ import { referenceTo } from '../activities/references.js';
 import { refTo, type Services } from '../engine/services.js';
 import { dueChecks } from '../engine/settlement/check.js';
 import { advanceUndos } from '../engine/settlement/undo.js';
-import { isBehind } from '../engine/witness.js';
+import { isBehindWitness } from '../engine/witness.js';
 import { chunksOf } from '../protocol/groups.js';
 import { effectWorkflowId } from '../protocol/ids.js';
 import {
@@ -88,7 +88,7 @@ async function checkWorkflow(
     return isNews;
   }
   // Rows that have gone back in time would call a payment cancelled.
-  if (await isBehind(database, await host.witnessed())) return false;
+  if (await isBehindWitness(database, host)) return false;
   const ended = await endTerminated(database, taskId, workflow && whyClosed(workflow));
   if (ended) log.warn({ taskId }, "A task's workflow was ended from outside.");
   return ended;
@@ -101,7 +101,7 @@ async function checkRun({ database, host }: Services, temporal: Client, id: stri
   const run = await findRun(sql, id);
   if (!run) return;
   if (workflow && !isOpen(workflow)) {
-    if (!(await isBehind(database, await host.witnessed()))) await endRun(database, run, whyClosed(workflow));
+    if (!(await isBehindWitness(database, host))) await endRun(database, run, whyClosed(workflow));
     return;
   }
   if (!workflow && !(run.hasLines && run.talliedAt)) {
@@ -118,7 +118,7 @@ async function checkRun({ database, host }: Services, temporal: Client, id: stri
   const misjudged = tasks.flatMap((task) => (task.lost === !workflow ? [] : task.id));
   for (const ids of chunksOf(misjudged, ROWS_AT_ONCE)) await markLost(database, ids, !workflow);
   const stopped = workflow ? [] : tasks.filter((task) => task.stopped);
-  if (stopped.length > 0 && !(await isBehind(database, await host.witnessed())))
+  if (stopped.length > 0 && !(await isBehindWitness(database, host)))
     for (const task of stopped) await endTerminated(database, task.id, TERMINATED, id);
 }
 

@@ -14,7 +14,7 @@ import { isSuccess } from '../../tool-registry/outcome.js';
 import { passGate } from '../gate/pass.js';
 import type { Resending, Sending } from '../gate/snapshot.js';
 import type { Services } from '../services.js';
-import { hearWitness, unlessBehind } from '../witness.js';
+import { unlessBehind } from '../witness.js';
 import { type Ended, outcomeOf, recordEnds, recordLateSuccess } from './ends.js';
 import { keepReceipts } from './files.js';
 import { invoke, type Job } from './invoke.js';
@@ -72,7 +72,7 @@ async function deliver(
 }
 
 /**
- * Claims attempts in one transaction, leaves them with the witness in one signal, and runs their handlers at once.
+ * Claims attempts in one transaction, leaves them with the witness together, and runs their handlers at once.
  * Each end is recorded without waiting for a slow one. Returns the tasks whose calls it claimed.
  */
 export async function claimAndSend(
@@ -82,8 +82,8 @@ export async function claimAndSend(
 ): Promise<string[]> {
   const { database, host } = services;
   const tasks = group.map(({ dispatch }) => dispatch.task);
-  const [testimony] = await Promise.all([hearWitness(database, host), catchUp(services, tasks)]);
-  const claimed = await unlessBehind(database, testimony, async (sql) => {
+  const [marks] = await Promise.all([host.witnessed('latest'), catchUp(services, tasks)]);
+  const claimed = await unlessBehind(services, marks, async (sql) => {
     const keys = (await passGate(sql, services, group)).map(({ key }) => key);
     // The wait for the gate's locks is not the handler's time. The stopwatch starts before the database reads the
     // claim's age, so this worker's deadline is never later than the ledger's.

@@ -1,20 +1,23 @@
 import { CountersignError } from '../../protocol/errors.js';
-import { isInDoubt, NO_USAGE, type Stop } from '../../protocol/task.js';
+import { FORGOTTEN, isInDoubt, NO_USAGE, type Stop } from '../../protocol/task.js';
+import type { Sql } from '../../store/database.js';
 import { endTask, openCalls } from '../../store/ending.js';
+import { publishUnadmitted } from '../../store/events.js';
 import { voidRequests } from '../../store/requests.js';
 import { statusOf } from '../../store/status.js';
+import { findSubmission } from '../../store/submissions.js';
 import { stopTask, withTask } from '../../store/tasks.js';
 import type { Ended, Unfinished } from '../reports.js';
 import { refTo, type Services } from '../services.js';
 
-/** A task that the database has lost ends as a refusal, which leaves its ID free. */
-function unknownTask(taskId: string, error: unknown): Ended {
+/** A task that the database has lost leaves its ID free. If its submission is left, the sweeper reports that one. */
+async function unknownTask(sql: Sql, taskId: string, error: unknown): Promise<Ended> {
   if (!(error instanceof CountersignError && error.code === 'not_found')) throw error;
-  const message = `${error.message} If it has been restored, run \`countersign recover\`, and start the task again.`;
+  if (!(await findSubmission(sql, taskId))) await publishUnadmitted(sql, [taskId], FORGOTTEN);
   const incomplete = 'They were lost with its rows. `countersign recover` enters any that was sent.';
   return {
     status: 'ended',
-    result: { taskId, status: 'failed', error: { code: 'refused', message }, effects: [], usage: NO_USAGE, incomplete },
+    result: { taskId, status: 'failed', error: FORGOTTEN, effects: [], usage: NO_USAGE, incomplete },
   };
 }
 
@@ -36,4 +39,4 @@ export const finish =
         return { status: 'ended', result: await statusOf(sql, await endTask(locked, stop, calls)) };
       await voidRequests(locked);
       return { status: 'unfinished', calls: awaited.map((call) => refTo(services, call)) };
-    }).catch((error: unknown) => unknownTask(taskId, error));
+    }).catch((error: unknown) => unknownTask(services.database.sql, taskId, error));

@@ -1,25 +1,26 @@
 // After the loss of either store, each is brought up to what the other still has. Recovery can be run any number of
 // times.
 
-import type { Client } from '@temporalio/client';
+import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import pMap from 'p-map';
 import { parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import { enterLost, type Lost } from '../../engine/restore.js';
 import { isBehind } from '../../engine/witness.js';
 import { CountersignError } from '../../protocol/errors.js';
 import { EFFECT_WORKFLOW, RECHECK_SIGNAL, RUN_WORKFLOW, TASK_WORKFLOW } from '../../protocol/messages.js';
+import { FORGOTTEN } from '../../protocol/task.js';
 import type { Mark, Send, StopDetails } from '../../protocol/witness.js';
 import type { Database, Sql } from '../../store/database.js';
 import { allWitnessNames, checkNamespace } from '../../store/deployment.js';
 import { endTerminated } from '../../store/ending.js';
 import { freezeForLoss } from '../../store/freezes.js';
-import { markRecovered, missingFrom, tasksWithOwnWorkflow, unrecoveredLoss } from '../../store/losses.js';
+import { lastRecovery, markRecovered, missingFrom, tasksWithOwnWorkflow, unrecoveredLoss } from '../../store/losses.js';
 import { endRun, findRun, openRuns, wakeAllLines } from '../../store/runs.js';
 import { queuedSubmissions } from '../../store/submissions.js';
 import { markLost } from '../../store/sweeping.js';
 import { findTask } from '../../store/tasks.js';
 import { addSearchAttributes } from '../../temporal/attributes.js';
-import { describe, isOpen, unlessGone } from '../../temporal/inspect.js';
+import { describe, failureCodeOf, isOpen, unlessGone } from '../../temporal/inspect.js';
 import type { Link } from '../../temporal/link.js';
 import { startTask, whyClosed } from '../../temporal/start.js';
 import { unlessMissing } from '../../temporal/timers.js';
@@ -38,7 +39,7 @@ export interface Recovery extends ScheduleRecovery {
   unreadable: Mark[];
   /** Set if the oldest record that Temporal remembers was forgotten too, so earlier ones may be. */
   blindBefore: string | null;
-  /** Tasks that the database has forgotten, and whose workflows now end. They can be started again. */
+  /** Tasks that the database has forgotten, and whose workflows end for that reason. They can be started again. */
   forgotten: string[];
   /** Tasks whose workflows had ended, which the database had forgotten. */
   ended: string[];
@@ -111,21 +112,39 @@ function listed(stops: StopDetails[]): Recovery['stops'] {
   return [...new Map(all.map((stop) => [`${stop.kind} ${stop.id}`, stop])).values()];
 }
 
-/** Has every open workflow look at its rows again, which also takes forgotten requests out of the inbox. */
-async function recheckAll(temporal: Client, { sql }: Database): Promise<string[]> {
+async function hasNoRow(sql: Sql, { workflowId, type }: WorkflowExecutionInfo): Promise<boolean> {
+  if (type === EFFECT_WORKFLOW) return false;
+  return !(await (type === RUN_WORKFLOW ? findRun(sql, workflowId) : findTaskOrSubmission(sql, workflowId)));
+}
+
+/**
+ * Has every open workflow look at its rows again, which also takes forgotten requests out of the inbox. Returns those
+ * that have no rows.
+ */
+async function recheckAll(temporal: Client, sql: Sql): Promise<string[]> {
   const query = `WorkflowType IN ('${TASK_WORKFLOW}', '${RUN_WORKFLOW}', '${EFFECT_WORKFLOW}') AND ExecutionStatus = 'Running'`;
   const open = await pMap(temporal.workflow.list({ query }), (workflow) => workflow);
-  const forgotten: string[] = [];
-  await pMap(
-    open,
-    async ({ workflowId, type }) => {
-      if (type === TASK_WORKFLOW && !(await findTaskOrSubmission(sql, workflowId))) forgotten.push(workflowId);
-      if (type === RUN_WORKFLOW && !(await findRun(sql, workflowId))) forgotten.push(workflowId);
-      await temporal.workflow.getHandle(workflowId).signal(RECHECK_SIGNAL).catch(unlessGone);
-    },
-    { concurrency: AT_ONCE },
-  );
-  return forgotten.sort();
+  async function recheck(workflow: WorkflowExecutionInfo): Promise<string[]> {
+    const isForgotten = await hasNoRow(sql, workflow);
+    await temporal.workflow.getHandle(workflow.workflowId).signal(RECHECK_SIGNAL).catch(unlessGone);
+    return isForgotten ? [workflow.workflowId] : [];
+  }
+  return (await pMap(open, recheck, { concurrency: AT_ONCE })).flat();
+}
+
+/**
+ * The workflows that found their rows gone before `recover` ran. Those from before the last recovery were listed then,
+ * and a task that was refused and pruned has no row either.
+ */
+async function failedAsForgotten(temporal: Client, sql: Sql): Promise<string[]> {
+  const since = (await lastRecovery(sql)).toISOString();
+  const query = `WorkflowType IN ('${TASK_WORKFLOW}', '${RUN_WORKFLOW}') AND ExecutionStatus = 'Failed' AND StartTime > '${since}'`;
+  async function examine(workflow: WorkflowExecutionInfo): Promise<string[]> {
+    const { workflowId, runId } = workflow;
+    if (!(await hasNoRow(sql, workflow))) return [];
+    return (await failureCodeOf(temporal, { workflowId, runId })) === FORGOTTEN.code ? [workflowId] : [];
+  }
+  return (await pMap(temporal.workflow.list({ query }), examine, { concurrency: AT_ONCE })).flat();
 }
 
 async function matchWorkflows(
@@ -190,7 +209,8 @@ export async function recover(link: Link, database: Database, options: RecoverOp
       sentAt,
     }));
     const matched = await matchWorkflows(temporal, database, link);
-    const forgotten = await recheckAll(temporal, database);
+    const rowless = [...(await recheckAll(temporal, sql)), ...(behind ? await failedAsForgotten(temporal, sql) : [])];
+    const forgotten = [...new Set(rowless)].sort();
     const schedules = await recoverSchedules(link, behind);
     const freeze = (behind && (await unrecoveredLoss(sql))) || null;
     await markRecovered(sql);

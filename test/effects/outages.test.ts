@@ -1,7 +1,7 @@
 import { startStack } from 'countersign/testing';
 import { afterAll, expect, test } from 'vitest';
 import { openDatabase } from '../../store/database.js';
-import { incarnationOf } from '../../store/losses.js';
+import { newIncarnation } from '../../store/losses.js';
 import { hold, startBank } from '../support/bank.js';
 import { eventually } from '../support/stack.js';
 import configure from './config.mjs';
@@ -38,12 +38,13 @@ test.each([
   expect(invoices.map(({ requests }) => requests.pay.length)).toEqual([1, 1]);
 });
 
-test('a server that has started again is another incarnation of the ledger', async ({ onTestFinished }) => {
+test('a server that has started again is compared with the witness anew', async ({ onTestFinished }) => {
   const { sql, close } = openDatabase(stack.databaseUrl);
   onTestFinished(close);
-  const before = await incarnationOf(sql);
-  expect(await incarnationOf(sql)).toBe(before);
+  const compared = async () =>
+    !(await newIncarnation(sql)) && (await sql`select * from deployment`)[0].comparedIncarnation;
+  const before = await eventually(compared);
   await stack.postgres.kill();
   await stack.postgres.restart();
-  expect(await eventually(() => incarnationOf(sql))).not.toBe(before);
+  expect(await eventually(compared)).not.toBe(before);
 });

@@ -4,12 +4,12 @@ import { keysText } from '../../cli/format.js';
 import { unfreezingOf } from '../../engine/holds/freezes.js';
 import { enterFound, enterLost } from '../../engine/restore.js';
 import { requestCheck } from '../../engine/settlement/check.js';
-import { isBehind, witnessStops } from '../../engine/witness.js';
+import { isBehind, isBehindWitness, witnessStops } from '../../engine/witness.js';
 import { CANCELLED } from '../../protocol/task.js';
 import { cancel, revoke } from '../../store/ending.js';
 import { freezeForLoss, freezesInForce } from '../../store/freezes.js';
 import { signedRows } from '../../store/inbox.js';
-import { markRecovered, missingFrom } from '../../store/losses.js';
+import { markRecovered, missingFrom, unrecoveredLoss } from '../../store/losses.js';
 import { findSchedules, insertSchedule, markDeleted, markPaused } from '../../store/schedules.js';
 import { addSubmission, findSubmission, removeSubmission } from '../../store/submissions.js';
 import { findTask, stopTask } from '../../store/tasks.js';
@@ -62,6 +62,7 @@ async function enterMissing() {
   await markRecovered(sql);
   return entered;
 }
+const failOver = () => sql`update clock.server set started_at = started_at + '1 s'`;
 const recover = () => enterMissing().then(unfreeze);
 
 /** The witness takes the stops, and the ledger forgets that it had any. */
@@ -204,40 +205,50 @@ test('nothing is sent that the witness has not taken', async () => {
   expect([(await (await deployed()).run(call)).status, bank]).toEqual(['ok', ['A']]);
 });
 
-describe('a failover after a worker has read the witness', () => {
-  /** The witness answers as it stood, and then `meanwhile` happens and another server takes over. */
-  const stalling = (meanwhile) => ({
-    ...host,
-    async witnessed() {
+describe('a failover that has lost a payment', () => {
+  async function loseAPayment() {
+    await forget(await (await deployed()).start({ id: 'A' }, { tenant }), true);
+    await failOver();
+  }
+  /** The signals of older claims have overtaken the lost one. */
+  const crowded = { ...host, witnessed: async (reach) => (reach === 'far' ? witness : []) };
+
+  test('is noticed by a worker that had read the witness just before it', async () => {
+    async function witnessed(reach) {
       const marks = [...witness];
-      await meanwhile();
-      await sql`update clock.server set started_at = started_at + '1 s'`;
+      if (reach === 'latest' && bank.length === 0) await loseAPayment();
       return marks;
-    },
+    }
+    const worker = await deployed(undefined, { host: { ...host, witnessed } });
+    expect([(await worker.start({ id: 'A' }, { tenant })).hold, bank]).toEqual(['frozen', ['A']]);
   });
 
-  test('does not let it pay what the lost rows had paid', async () => {
-    const other = await deployed();
-    const loseAPayment = async () => forget(await other.start({ id: 'A' }, { tenant }), true);
-    const worker = await deployed(undefined, { host: stalling(loseAPayment) });
-    const call = await worker.propose({ id: 'A' }, { tenant });
-    await expect(worker.run(call)).rejects.toThrow('failed over');
-    expect([(await other.run(call)).hold, bank]).toEqual(['frozen', ['A']]);
+  test.each([
+    ['a claim', async () => (await deployed(undefined, { host: crowded })).start({ id: 'A' }, { tenant })],
+    ['a chore', () => isBehindWitness(database, crowded)],
+    ['the outbox of stops', () => freeze({ tenant: 'other' }).then(() => witnessStops(database, crowded))],
+  ])('is noticed by %s, though the latest marks are all there', async (_, look) => {
+    await loseAPayment();
+    await look();
+    expect([await unrecoveredLoss(sql), bank]).toEqual([expect.any(String), ['A']]);
   });
+});
 
-  test('does not let it witness stops, whose marks would hide the loss', async () => {
-    await freeze({ tenant });
-    const unharmed = stalling(() => {});
-    await expect(witnessStops(database, unharmed)).rejects.toThrow('failed over');
-    expect(witness).toEqual([]);
-  });
+test('nothing is claimed after a failover that comes while an earlier one is looked into', async () => {
+  const witnessed = (reach) => (reach === 'far' ? failOver().then(() => []) : []);
+  const worker = await deployed(undefined, { host: { ...host, witnessed } });
+  await failOver();
+  await expect(worker.start({ id: 'A' }, { tenant })).rejects.toThrow('failed over');
+  expect(bank).toEqual([]);
+});
 
-  test('only delays the payment, if nothing was lost', async () => {
-    const worker = await deployed(undefined, { host: stalling(() => {}) });
-    const call = await worker.propose({ id: 'A' }, { tenant });
-    await expect(worker.run(call)).rejects.toThrow('failed over');
-    expect([(await (await deployed()).run(call)).status, bank]).toEqual(['ok', ['A']]);
-  });
+test('after a failover that has lost nothing, the witness is read far back once, and payments go on', async () => {
+  const reaches = [];
+  const witnessed = async (reach) => reaches.push(reach) && witness;
+  const worker = await deployed(undefined, { host: { ...host, witnessed } });
+  await failOver();
+  await Promise.all(['A', 'B', 'C'].map((id) => worker.start({ id }, { tenant })));
+  expect([bank.toSorted(), reaches.filter((reach) => reach === 'far')]).toEqual([['A', 'B', 'C'], ['far']]);
 });
 
 describe('a claim that a failover takes before the witness has it', () => {

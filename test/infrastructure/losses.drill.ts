@@ -24,7 +24,7 @@ async function follow(commands, env) {
   return (await promisify(execFile)('sh', ['-c', script], options)).stdout;
 }
 
-const [restoring, losing] = await Promise.all([sharedStack(), sharedStack()]);
+const [restoring, failing, losing] = await Promise.all([sharedStack(), sharedStack(), sharedStack()]);
 
 function office({ stack, client, start, requestOf }) {
   const [desk, events] = [paymentDesk(), []];
@@ -89,6 +89,24 @@ test.concurrent('a database restored from an older dump pays nothing again', asy
   expect([signedLate, forgotten, onPaper].map(({ id }) => desk.paid(id).length)).toEqual([1, 1, 0]);
   expect((await payAgain(ghost, 'ghost')).error, 'its ID is free').toBeUndefined();
   await eventually(() => events.some(({ type, taskId }) => type === 'task.failed' && taskId === parked.taskId));
+});
+
+test.concurrent('a task that finds its rows gone raises an event, and the next recovery lists it', async () => {
+  const { stack, rows, temporal } = failing;
+  const { desk, events, pay, deploy, requestOf } = office(failing);
+  await deploy();
+  const task = await pay(desk.invoice());
+  await requestOf(task);
+  await rows(`set local session_replication_role = replica;
+    delete from requests; delete from calls; delete from turns; delete from tasks`);
+  await temporal.workflow.getHandle(task.taskId).signal('recheck');
+  const failure = await eventually(() => events.find(({ type }) => type === 'task.failed'));
+  expect(failure).toMatchObject({ taskId: task.taskId, error: { code: 'forgotten' } });
+  await eventually(async () => (await temporal.workflow.count("ExecutionStatus = 'Failed'")).count === 1);
+
+  const recover = async () =>
+    JSON.parse((await cli(['recover', '--restored', '--json'], { cwd, env: stack.env })).stdout);
+  expect([(await recover()).forgotten, (await recover()).forgotten]).toEqual([[task.taskId], []]);
 });
 
 test.concurrent('tasks, signatures and schedules come back after Temporal is lost', async () => {

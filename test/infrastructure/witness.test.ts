@@ -62,6 +62,19 @@ test('large records get a signal each, and the end of a full run is read with th
   );
 });
 
+test('the far marks reach past the latest signals, and into the run before', async () => {
+  const name = randomUUID();
+  const witness = open(name);
+  expect(await witness.marks('far')).toEqual([]);
+  const records = Array.from({ length: 20 }, () => newRecord());
+  for (const [index, record] of records.entries()) {
+    if (index === 10) await temporal.workflow.getHandle(`witness:${name}`).terminate();
+    await witness.record(record);
+  }
+  expect(await witness.marks('latest')).not.toContainEqual(records[0]);
+  expect(await witness.marks('far')).toEqual(expect.arrayContaining(records));
+});
+
 test('all task queues of a ledger have one witness', async () => {
   expect([await bindWitness(sql, 'payables'), await bindWitness(sql, 'payroll')]).toEqual(['payables', 'payables']);
   expect(await allWitnessNames(sql, 'payroll')).toContain('payables');

@@ -59,12 +59,14 @@ export async function openLedger(serverUrl) {
   );
   const { rows: tables } = await admin.query(TABLES);
   const forEach = (statement) => admin.query(tables.map(statement).join(';'));
+  const replaceServer = () => admin.query(`select nextval('simulator.servers')`);
   const database = openDatabase(url);
   return {
     database,
     // `truncate` would make new files, and have every statement planned again.
     async empty() {
       await forEach((table) => `delete from ${table.name}; ${countingOn(table)}`);
+      await replaceServer();
       await admin.query(`vacuum ${tables.map((table) => table.name)}`);
     },
     backUp: () =>
@@ -75,7 +77,7 @@ export async function openLedger(serverUrl) {
           insert into ${name} (${columns}) overriding system value select ${columns} from simulator.old_${name};
           ${countingOn({ name, counted })}`,
       ),
-    replaceServer: () => admin.query(`select nextval('simulator.servers')`),
+    replaceServer,
     close: () => Promise.all([admin.end(), database.close()]),
   };
 }

@@ -54,6 +54,7 @@ export class Temporal {
     if (workflow.status !== 'RUNNING') return;
     const expected = error instanceof ContinueAsNew || /Failure$/.test(error.name);
     if (!expected) this.crash = error;
+    workflow.failure = { applicationFailureInfo: { type: error.type } };
     this.close(workflow, 'FAILED');
     if (error instanceof ContinueAsNew) this.restart(workflow, [error.input]);
   }
@@ -171,8 +172,10 @@ export class Temporal {
       terminate: () => step(() => Object.assign(this.witnessRun(id, runId).status, { name: 'TERMINATED' })),
       fetchHistory: () => step(() => this.witnessRun(id, runId)),
     });
-    const latest = ({ execution, maximumPageSize }) => {
-      const events = this.witnessRun(execution.workflowId, execution.runId)?.events ?? [];
+    const latest = ({ execution: { workflowId, runId }, maximumPageSize }) => {
+      const failure = this.workflows.get(workflowId)?.failure;
+      const closing = failure ? [{ workflowExecutionFailedEventAttributes: { failure } }] : [];
+      const events = this.witnessRun(workflowId, runId)?.events ?? closing;
       return { history: { events: events.slice(-maximumPageSize).reverse() } };
     };
     const everyAttribute = new Proxy({}, { has: () => true });

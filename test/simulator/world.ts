@@ -99,7 +99,7 @@ export class World {
       signal: () => process.controller.signal,
       queue: () => 'simulator',
       isServed: async () => true,
-      witnessed: () => witness.latest().finally(() => process.stopAfter(this.way.stepsAfterCheck)),
+      witnessed: (reach) => witness.marks(reach).finally(() => process.stopAfter(this.way.stepsAfterCheck)),
       witness: async (record) => {
         if (record.isStop) return witness.record(record);
         if (this.way.trouble === 'no witness') throw new Error('Unavailable.');
@@ -204,6 +204,7 @@ export class World {
   /** The database goes back to the backup. */
   async goBack() {
     await this.ledger.restore();
+    await this.ledger.replaceServer();
     this.lostAt = ++this.tick;
     this.behind = true;
     for (const [stop, at] of this.committedStops) if (at > this.backedUpAt) stop.lostAt ??= this.lostAt;

@@ -52,6 +52,11 @@ export function checkEnd(world) {
     const told = ['ok', 'edited'].includes(status) || hasEvent(world, 'effect.not_done', key);
     must(told, 'a call was not made, and nobody was told', `${taskId} ${key} is ${status}`);
   }
+  for (const { id, failure } of world.temporal.workflows.values()) {
+    if (failure?.applicationFailureInfo.type !== 'forgotten') continue;
+    const told = world.events.some(({ type, taskId }) => type === 'task.failed' && taskId === id);
+    must(told || rows.tasks.some((task) => task.id === id), 'a task vanished, and nobody was told', id);
+  }
   if (!world.lostAt) {
     checkBatches(world);
     checkFiringsAnswered(world);

@@ -6,6 +6,8 @@ import { clock } from '../clock.js';
 import { doubtsOf } from './targets.js';
 import { WORKERS, wayOf } from './workers.js';
 
+const WITNESS = 'witness:simulator';
+
 function drawLoss(world, random) {
   const { backedUpAt, counts, provider, committedStops } = world;
   const losesSend = provider.sends.some(({ committedAt }) => committedAt > backedUpAt);
@@ -62,14 +64,18 @@ export const LOSSES = {
       await world.deploy(world.terms);
     },
   },
-  /** To a replica that lagged. Nobody is told, and every process goes on from where it is. */
+  /**
+   * To a replica that lagged. Nobody is told, and every process goes on from where it is. With `backlog`, a slow
+   * worker's signals for claims that the replica has are the last to reach the witness.
+   */
   'fail over': {
     weight: 0.7,
-    draw: drawLoss,
-    async make(world) {
+    draw: (world, random) => drawLoss(world, random) && { ...(random.chance(0.5) && { backlog: 20 }) },
+    make(world, { backlog = 0 }) {
       if (!world.backedUpAt) return false;
-      await world.ledger.replaceServer();
-      await goBack(world);
+      for (let sent = 0; sent < backlog && world.temporal.witnessRun(WITNESS)?.status.name === 'RUNNING'; sent++)
+        world.temporal.witness(WITNESS);
+      return goBack(world);
     },
   },
   /** While the workers run. If they have not frozen, the operator has heard of the failover in some other way. */
@@ -86,7 +92,7 @@ export const LOSSES = {
     weight: 0.7,
     draw: ({ features }) => features.restores && {},
     make({ temporal }) {
-      const run = temporal.witnessRun('witness:simulator');
+      const run = temporal.witnessRun(WITNESS);
       if (!run) return false;
       run.historyLength += 2000;
     },

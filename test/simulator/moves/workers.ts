@@ -3,7 +3,7 @@
 import { reviewHeldCalls } from '../../../engine/gate/review.js';
 import { reviewMandates } from '../../../engine/mandates/force.js';
 import { reviewRequests } from '../../../engine/requests/review.js';
-import { isBehind, witnessStops } from '../../../engine/witness.js';
+import { isBehindWitness, witnessStops } from '../../../engine/witness.js';
 import { afterTheSend, noticeStalls, noticingTerminations, sweep } from '../../../workers/sweeper.js';
 import { WAKERS } from '../../../workers/wakers.js';
 import { clock, HOUR, MINUTE } from '../clock.js';
@@ -26,7 +26,7 @@ const CHORES = {
     await reviewRequests(services);
     await reviewHeldCalls(services, true);
   },
-  witness: async ({ database, host }) => isBehind(database, await host.witnessed()),
+  witness: async ({ database, host }) => isBehindWitness(database, host),
   async outbox({ database, host }, _, world) {
     const beganAt = ++world.tick;
     await witnessStops(database, host);
