@@ -143,7 +143,7 @@ export const THEMES = {
     weights: ({ stalled, overtaken, halfway, behind }) => ({
       ...ONWARD,
       crash: 0.2,
-      'back up': overtaken || halfway ? 0 : stalled ? 100 : 1,
+      'back up': overtaken || halfway ? 0 : stalled ? 100 : 3,
       restore: 0,
       'fail over': (overtaken || halfway) && !behind ? 60 : 0,
       resume: behind ? 30 : 0.1,

@@ -68,8 +68,8 @@ export class Process {
     if (this.hanging.size > 0 && turn === this.#turn) this.rest();
   }
 
-  stopAfter(steps = this.#fuel) {
-    this.#fuel = steps;
+  stall() {
+    this.#fuel = 0;
   }
 
   pause() {

@@ -147,7 +147,7 @@ export async function shrink(ledger, failed) {
     for (let end = best.moves.length; end > 0; end = Math.min(end - size, best.moves.length))
       await improves(best.moves.toSpliced(Math.max(end - size, 0), Math.min(size, end)));
   }
-  for (const field of ['steps', 'stepsAfterCheck', 'trouble', 'lookups', 'bank']) {
+  for (const field of ['steps', 'stallsAfter', 'trouble', 'lookups', 'bank']) {
     for (let index = 0; index < best.moves.length; index++) {
       const { [field]: dropped, ...plain } = best.moves[index];
       if (dropped && plain.move !== 'start') await improves(best.moves.with(index, plain));

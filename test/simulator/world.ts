@@ -95,15 +95,18 @@ export class World {
 
   hostOf(process, temporal) {
     const witness = openWitness(temporal, 'simulator', async () => deploymentKeys[0].publicKey);
+    const passed = (point) => this.way.stallsAfter === point && process.stall();
     return {
       signal: () => process.controller.signal,
       queue: () => 'simulator',
       isServed: async () => true,
-      witnessed: (reach) => witness.marks(reach).finally(() => process.stopAfter(this.way.stepsAfterCheck)),
+      witnessed: (reach) => witness.marks(reach).finally(() => passed(`the ${reach} marks`)),
       witness: async (record) => {
         if (record.isStop) return witness.record(record);
         if (this.way.trouble === 'no witness') throw new Error('Unavailable.');
+        passed('its claim');
         await witness.record(record);
+        passed('the witness');
         const { fence, undoes, mandateId, sentAt } = record;
         process.claims[record.key] = {
           committedAt: process.committedAt,

@@ -34,6 +34,8 @@ const CHORES = {
   },
 };
 
+const STALLS = { 'the latest marks': 4, 'the far marks': 1, 'its claim': 4, 'the witness': 1 };
+
 /** How far a process gets in one move, and what it meets on the way. */
 export function wayOf({ features, log, rows, processes }, random) {
   const { outages, storms, throttles, crashes } = features;
@@ -42,7 +44,7 @@ export function wayOf({ features, log, rows, processes }, random) {
     return rows.effects.some(({ state }) => state === 'not_applied') ? {} : { bank: 'dropped' };
   // A worker must stand still somewhere about its claim, while another goes all the way.
   if (features.theme === 'failovers' && random.chance(0.85))
-    return pausedProcesses({ processes }).length > 0 ? {} : { stepsAfterCheck: random.pick([0, 0, 0, 1, 2, 3]) };
+    return pausedProcesses({ processes }).length > 0 ? {} : { stallsAfter: random.weighted(STALLS) };
   // A send that is turned away leaves its signatures unused, so whatever voids them has a second chance.
   if (throttles && random.chance(0.5)) return { bank: random.pick(['rate limited', 'rate limited', 'unauthorised']) };
   // Outages come in spells too, so that doubts last long enough for other moves to meet them.
