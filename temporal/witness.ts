@@ -59,7 +59,7 @@ export async function latestMarks(temporal: Client, name: string): Promise<Mark[
   return signals.flatMap(marksIn);
 }
 
-async function farMarks(temporal: Client, name: string): Promise<Mark[]> {
+export async function farMarks(temporal: Client, name: string): Promise<Mark[]> {
   const bySignal: Mark[][] = [];
   let runId: string | undefined;
   do {

@@ -1,12 +1,12 @@
 import { temporalTarget, toolQueueName } from '../../config/temporal.js';
-import { checkNamespace, witnessName } from '../../store/deployment.js';
+import { checkNamespace } from '../../store/deployment.js';
 import { checkWhole, lostTasks } from '../../store/losses.js';
 import { checkSchema, type ServerFacts, serverFacts } from '../../store/schema.js';
 import { missingSearchAttributes } from '../../temporal/attributes.js';
 import { lastPolls } from '../../temporal/inspect.js';
 import type { Link } from '../../temporal/link.js';
-import { latestMarks } from '../../temporal/witness.js';
 import { LOOP_QUEUE } from '../../tool-registry/catalog.js';
+import { witnessed } from '../maintenance/witnessed.js';
 import { fairness } from './fairness.js';
 import { after, examine, type Finding, type Verdict } from './finding.js';
 
@@ -84,9 +84,7 @@ export async function examineDatabase(link: Link): Promise<Finding[]> {
 
 /** Whether either store lacks what the other has. */
 export async function storesAgree(link: Link): Promise<Verdict> {
-  const witness = await witnessName(link.sql, link.settings.taskQueue);
-  const marks = await link.use((temporal) => latestMarks(temporal, witness));
-  await checkWhole(link.sql, marks);
+  await checkWhole(link.sql, await witnessed(link));
   const lost = await lostTasks(link.sql);
   if (lost > 0) throw new Error(`Temporal has lost the workflows of ${lost} tasks. Run \`countersign recover\`.`);
   return 'the ledger has the latest sends, and no workflow is known to be lost';

@@ -1,9 +1,7 @@
 // What has no route: the commands that need the deployment secret, or must work while no door does.
 
 import { loadSettings, requireDatabase, type Settings } from '../../config/settings.js';
-import type { Mark } from '../../protocol/witness.js';
 import type { Database } from '../../store/database.js';
-import { witnessName } from '../../store/deployment.js';
 import { checkSchema } from '../../store/schema.js';
 import { createLink, type Link } from '../../temporal/link.js';
 
@@ -14,6 +12,7 @@ export { loadFile } from '../../store/files.js';
 export { checkWhole } from '../../store/losses.js';
 export { prune } from '../../store/pruning.js';
 export { hasLedger, hasTable } from '../../store/schema.js';
+export { witnessed } from './witnessed.js';
 export type { Database, Link };
 
 export async function withLink<Result>(
@@ -35,12 +34,6 @@ export function withLedger<Result>(work: (database: Database, link: Link) => Pro
     await checkSchema(link.sql);
     return work(link.database as Database, link);
   });
-}
-
-/** The witness's latest records. */
-export async function witnessed({ settings, sql, use }: Link): Promise<Mark[]> {
-  const { latestMarks } = await import('../../temporal/witness.js');
-  return use(async (temporal) => latestMarks(temporal, await witnessName(sql, settings.taskQueue)));
 }
 
 export async function isQueueUnused({ settings, use }: Link): Promise<boolean> {

@@ -1,33 +1,31 @@
 // After the loss of either store, each is brought up to what the other still has. Recovery can be run any number of
 // times.
 
-import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import { parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import { enterLost, type Lost } from '../../engine/restore.js';
 import { isBehind } from '../../engine/witness.js';
 import { CountersignError } from '../../protocol/errors.js';
-import { EFFECT_WORKFLOW, RECHECK_SIGNAL, RUN_WORKFLOW, TASK_WORKFLOW } from '../../protocol/messages.js';
-import { FORGOTTEN } from '../../protocol/task.js';
 import type { Mark, Send, StopDetails } from '../../protocol/witness.js';
 import type { Database, Sql } from '../../store/database.js';
 import { allWitnessNames, checkNamespace } from '../../store/deployment.js';
 import { endTerminated } from '../../store/ending.js';
 import { freezeForLoss } from '../../store/freezes.js';
-import { lastRecovery, markRecovered, missingFrom, tasksWithOwnWorkflow, unrecoveredLoss } from '../../store/losses.js';
+import { markRecovered, missingFrom, tasksWithOwnWorkflow, unrecoveredLoss } from '../../store/losses.js';
 import { endRun, findRun, openRuns, wakeAllLines } from '../../store/runs.js';
 import { queuedSubmissions } from '../../store/submissions.js';
 import { markLost } from '../../store/sweeping.js';
 import { findTask } from '../../store/tasks.js';
 import { addSearchAttributes } from '../../temporal/attributes.js';
-import { describe, failureCodeOf, isOpen, unlessGone } from '../../temporal/inspect.js';
+import { describe, isOpen } from '../../temporal/inspect.js';
 import type { Link } from '../../temporal/link.js';
 import { startTask, whyClosed } from '../../temporal/start.js';
 import { unlessMissing } from '../../temporal/timers.js';
 import { witnessRuns } from '../../temporal/witness.js';
 import { marksIn, openSignal } from '../../temporal/witness-signals.js';
-import { findTaskOrSubmission } from '../status.js';
 import { restartRun } from '../submit.js';
+import { findForgotten } from './recover-forgotten.js';
 import { recoverSchedules, type ScheduleRecovery } from './recover-schedules.js';
 
 export interface Recovery extends ScheduleRecovery {
@@ -112,41 +110,6 @@ function listed(stops: StopDetails[]): Recovery['stops'] {
   return [...new Map(all.map((stop) => [`${stop.kind} ${stop.id}`, stop])).values()];
 }
 
-async function hasNoRow(sql: Sql, { workflowId, type }: WorkflowExecutionInfo): Promise<boolean> {
-  if (type === EFFECT_WORKFLOW) return false;
-  return !(await (type === RUN_WORKFLOW ? findRun(sql, workflowId) : findTaskOrSubmission(sql, workflowId)));
-}
-
-/**
- * Has every open workflow look at its rows again, which also takes forgotten requests out of the inbox. Returns those
- * that have no rows.
- */
-async function recheckAll(temporal: Client, sql: Sql): Promise<string[]> {
-  const query = `WorkflowType IN ('${TASK_WORKFLOW}', '${RUN_WORKFLOW}', '${EFFECT_WORKFLOW}') AND ExecutionStatus = 'Running'`;
-  const open = await pMap(temporal.workflow.list({ query }), (workflow) => workflow);
-  async function recheck(workflow: WorkflowExecutionInfo): Promise<string[]> {
-    const isForgotten = await hasNoRow(sql, workflow);
-    await temporal.workflow.getHandle(workflow.workflowId).signal(RECHECK_SIGNAL).catch(unlessGone);
-    return isForgotten ? [workflow.workflowId] : [];
-  }
-  return (await pMap(open, recheck, { concurrency: AT_ONCE })).flat();
-}
-
-/**
- * The workflows that found their rows gone before `recover` ran. Those from before the last recovery were listed then,
- * and a task that was refused and pruned has no row either.
- */
-async function failedAsForgotten(temporal: Client, sql: Sql): Promise<string[]> {
-  const since = (await lastRecovery(sql)).toISOString();
-  const query = `WorkflowType IN ('${TASK_WORKFLOW}', '${RUN_WORKFLOW}') AND ExecutionStatus = 'Failed' AND StartTime > '${since}'`;
-  async function examine(workflow: WorkflowExecutionInfo): Promise<string[]> {
-    const { workflowId, runId } = workflow;
-    if (!(await hasNoRow(sql, workflow))) return [];
-    return (await failureCodeOf(temporal, { workflowId, runId })) === FORGOTTEN.code ? [workflowId] : [];
-  }
-  return (await pMap(temporal.workflow.list({ query }), examine, { concurrency: AT_ONCE })).flat();
-}
-
 async function matchWorkflows(
   temporal: Client,
   database: Database,
@@ -209,8 +172,7 @@ export async function recover(link: Link, database: Database, options: RecoverOp
       sentAt,
     }));
     const matched = await matchWorkflows(temporal, database, link);
-    const rowless = [...(await recheckAll(temporal, sql)), ...(behind ? await failedAsForgotten(temporal, sql) : [])];
-    const forgotten = [...new Set(rowless)].sort();
+    const forgotten = await findForgotten(temporal, sql, behind);
     const schedules = await recoverSchedules(link, behind);
     const freeze = (behind && (await unrecoveredLoss(sql))) || null;
     await markRecovered(sql);

@@ -91,22 +91,26 @@ test.concurrent('a database restored from an older dump pays nothing again', asy
   await eventually(() => events.some(({ type, taskId }) => type === 'task.failed' && taskId === parked.taskId));
 });
 
-test.concurrent('a task that finds its rows gone raises an event, and the next recovery lists it', async () => {
+test.concurrent('tasks that find their rows gone raise events, and the next recovery lists them', async () => {
   const { stack, rows, temporal } = failing;
   const { desk, events, pay, deploy, requestOf } = office(failing);
+  const tasks = [await pay(desk.invoice(), 'queued-in-the-replica')];
+  await rows('create table replica as table submissions');
   await deploy();
-  const task = await pay(desk.invoice());
-  await requestOf(task);
+  tasks.push(await pay(desk.invoice(), 'unknown-to-the-replica'));
+  const taskIds = tasks.map(({ taskId }) => taskId);
+  await Promise.all(tasks.map((task) => requestOf(task)));
   await rows(`set local session_replication_role = replica;
-    delete from requests; delete from calls; delete from turns; delete from tasks`);
-  await temporal.workflow.getHandle(task.taskId).signal('recheck');
-  const failure = await eventually(() => events.find(({ type }) => type === 'task.failed'));
-  expect(failure).toMatchObject({ taskId: task.taskId, error: { code: 'forgotten' } });
-  await eventually(async () => (await temporal.workflow.count("ExecutionStatus = 'Failed'")).count === 1);
+    delete from requests; delete from calls; delete from turns; delete from tasks;
+    insert into submissions table replica`);
+  for (const taskId of taskIds) await temporal.workflow.getHandle(taskId).signal('recheck');
+  await eventually(async () => (await temporal.workflow.count("ExecutionStatus = 'Failed'")).count === 2);
+  const failures = () => events.filter(({ type, error }) => type === 'task.failed' && error.code === 'forgotten');
+  await eventually(() => taskIds.every((id) => failures().some(({ taskId }) => taskId === id)));
 
   const recover = async () =>
     JSON.parse((await cli(['recover', '--restored', '--json'], { cwd, env: stack.env })).stdout);
-  expect([(await recover()).forgotten, (await recover()).forgotten]).toEqual([[task.taskId], []]);
+  expect([(await recover()).forgotten, (await recover()).forgotten]).toEqual([taskIds, []]);
 });
 
 test.concurrent('tasks, signatures and schedules come back after Temporal is lost', async () => {

@@ -3,6 +3,7 @@ import { defaultPayloadConverter } from '@temporalio/client';
 import { afterAll, expect, test } from 'vitest';
 import { newDeploymentSecret, parseDeploymentKeys } from '../../auth/deployment-keys.js';
 import { loadSettings } from '../../config/settings.js';
+import { storesAgree } from '../../service/doctor/servers.js';
 import { allWitnessNames, bindWitness } from '../../store/deployment.js';
 import { createLink } from '../../temporal/link.js';
 import { latestMarks, openWitness, witnessRuns } from '../../temporal/witness.js';
@@ -73,6 +74,13 @@ test('the far marks reach past the latest signals, and into the run before', asy
   }
   expect(await witness.marks('latest')).not.toContainEqual(records[0]);
   expect(await witness.marks('far')).toEqual(expect.arrayContaining(records));
+});
+
+test('`doctor` finds a loss behind the latest signals, in a database that no worker has compared', async () => {
+  const witness = open(link.settings.taskQueue);
+  await witness.record(newRecord());
+  for (let sent = 0; sent < 8; sent++) await witness.record({ key: 'no mark' });
+  await expect(storesAgree(link)).rejects.toThrow('gone back in time');
 });
 
 test('all task queues of a ledger have one witness', async () => {

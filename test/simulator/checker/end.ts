@@ -3,7 +3,7 @@
 import { clock } from '../clock.js';
 import { must } from '../finding.js';
 import { checkFiringsAnswered } from './schedules.js';
-import { effectOf, hasEvent, inDoubt, isLiedAbout, sumOf } from './terms.js';
+import { effectOf, hasEvent, inDoubt, isLiedAbout, reaches, sumOf } from './terms.js';
 
 /** The schedule's batch never ends, and so has no such events. */
 function checkBatches({ rows, events }) {
@@ -53,7 +53,7 @@ export function checkEnd(world) {
     must(told, 'a call was not made, and nobody was told', `${taskId} ${key} is ${status}`);
   }
   for (const { id, failure } of world.temporal.workflows.values()) {
-    if (failure?.applicationFailureInfo.type !== 'forgotten') continue;
+    if (failure?.applicationFailureInfo.type !== 'forgotten' || world.stops.some((stop) => reaches(stop, id))) continue;
     const told = world.events.some(({ type, taskId }) => type === 'task.failed' && taskId === id);
     must(told || rows.tasks.some((task) => task.id === id), 'a task vanished, and nobody was told', id);
   }
