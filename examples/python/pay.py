@@ -13,8 +13,7 @@ import os
 import sys
 import threading
 import time
-from collections import defaultdict
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
@@ -62,9 +61,14 @@ def is_authentic(secret: str, headers, body: bytes) -> bool:
     return any(hmac.compare_digest(expected, each) for each in headers.get("webhook-signature", "").encode().split())
 
 
-class Webhook(BaseHTTPRequestHandler):
-    ended = defaultdict(threading.Event)
+ends = {}
 
+
+def end_of(task_id: str) -> threading.Event:
+    return ends.setdefault(task_id, threading.Event())
+
+
+class Webhook(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         authentic = is_authentic(os.environ["WEBHOOK_SECRET"], self.headers, body)
@@ -72,9 +76,10 @@ class Webhook(BaseHTTPRequestHandler):
         self.end_headers()
         if authentic:
             event = json.loads(body)
-            print("webhook:", event["type"], event.get("request", {}).get("id", event["taskId"]), file=sys.stderr)
+            about = event.get("request", {}).get("id", event["taskId"])
+            sys.stderr.write(f"webhook: {event['type']} {about}\n")
             if event["type"] in ("task.completed", "task.failed"):
-                self.ended[event["taskId"]].set()
+                end_of(event["taskId"]).set()
 
     def log_message(self, *_):
         pass
@@ -83,13 +88,14 @@ class Webhook(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit("Name one invoice, such as INV-1001.")
-    server = HTTPServer(("127.0.0.1", int(os.environ.get("WEBHOOK_PORT", 8701))), Webhook)
+    # A server with one thread would let an idle connection hold up every webhook.
+    server = ThreadingHTTPServer(("127.0.0.1", int(os.environ.get("WEBHOOK_PORT", 8701))), Webhook)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:
         ended = pay_invoice(sys.argv[1])
     except RuntimeError as error:
         sys.exit(str(error))
     # The last webhook follows the task's end. None comes for a task that had ended before this run.
-    Webhook.ended[ended["taskId"]].wait(10)
+    end_of(ended["taskId"]).wait(10)
     print(json.dumps(ended, indent=2))
     sys.exit(ended["status"] != "completed")

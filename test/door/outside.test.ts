@@ -4,6 +4,7 @@ import { createHash, createPublicKey, randomBytes, randomUUID, sign } from 'node
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { connect } from 'node:net';
 import { join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import canonicalize from 'canonicalize';
@@ -50,7 +51,9 @@ test('the Python example pays, once a CLI with only a URL, a token and a key has
   const ended = Promise.all([once(python, 'close'), text(python.stdout), text(python.stderr)]);
   await requestOf('acme/pay-INV-1001');
 
-  // The script listens before it starts the call.
+  // The script listens before it starts the call. A connection that says nothing holds up no other.
+  const idle = connect(Number(hook.WEBHOOK_PORT), '127.0.0.1').on('error', () => {});
+  onTestFinished(() => void idle.destroy());
   const forged = {
     'webhook-id': 'x',
     'webhook-timestamp': String(Math.floor(Date.now() / 1000)),
