@@ -10,10 +10,10 @@ import { stopTask, withTask } from '../../store/tasks.js';
 import type { Ended, Unfinished } from '../reports.js';
 import { refTo, type Services } from '../services.js';
 
-/** A task that the database has lost leaves its ID free. If its submission is left, the sweeper reports that one. */
+/** A task that the database has lost leaves its ID free. If it is queued again, the sweeper reports it instead. */
 async function unknownTask(sql: Sql, taskId: string, error: unknown): Promise<Ended> {
   if (!(error instanceof CountersignError && error.code === 'not_found')) throw error;
-  if (!(await findSubmission(sql, taskId))) await publishUnadmitted(sql, [taskId], FORGOTTEN);
+  if (!(await findSubmission(sql, taskId))?.envelope) await publishUnadmitted(sql, [taskId], FORGOTTEN);
   const incomplete = 'They were lost with its rows. `countersign recover` enters any that was sent.';
   return {
     status: 'ended',

@@ -4,6 +4,7 @@ import { keysText } from '../../cli/format.js';
 import { unfreezingOf } from '../../engine/holds/freezes.js';
 import { enterFound, enterLost } from '../../engine/restore.js';
 import { requestCheck } from '../../engine/settlement/check.js';
+import { finish } from '../../engine/tasks/finish.js';
 import { isBehind, isBehindWitness, witnessStops } from '../../engine/witness.js';
 import { CANCELLED } from '../../protocol/task.js';
 import { cancel, revoke } from '../../store/ending.js';
@@ -11,7 +12,7 @@ import { freezeForLoss, freezesInForce } from '../../store/freezes.js';
 import { signedRows } from '../../store/inbox.js';
 import { markRecovered, missingFrom, unrecoveredLoss } from '../../store/losses.js';
 import { findSchedules, insertSchedule, markDeleted, markPaused } from '../../store/schedules.js';
-import { addSubmission, findSubmission, removeSubmission } from '../../store/submissions.js';
+import { addRefusal, addSubmission, findSubmission, removeSubmission } from '../../store/submissions.js';
 import { findTask, stopTask } from '../../store/tasks.js';
 import { lost, noting, openWorkbench, payTool, second } from './workbench.js';
 
@@ -119,6 +120,16 @@ test('a forgotten send of a call that has ended otherwise stops its task, which 
   witness.push({ ...witness[0], fence: 2 });
   await recover();
   expect(await sql`select stop from tasks where id = ${call.taskId}`).toMatchObject([{ stop: { code: 'forgotten' } }]);
+});
+
+test.each([
+  ['nothing', () => {}],
+  ['an older refusal', (id) => addRefusal(sql, { id, tenant }, { code: 'refused', message: 'Too early.' })],
+])('a task of which the ledger has %s fails with an event', async (_, leave) => {
+  const taskId = `${tenant}/lost`;
+  await leave(taskId);
+  await finish({ database })({ taskId, stop: CANCELLED });
+  expect(await eventsOf({ taskId }, 'task.failed')).toMatchObject([{ error: { code: 'forgotten' } }]);
 });
 
 test('two forgotten sends may share a business key', async () => {
