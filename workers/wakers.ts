@@ -14,6 +14,7 @@ import { childrenToStart, markStarted, wakeParents } from '../store/children.js'
 import { takeOverdueDeliveries } from '../store/deliveries.js';
 import { dueNudges, markNudged, type Nudge, nudgeAll } from '../store/nudges.js';
 import { findRun, gatherNudges, leaveRun } from '../store/runs.js';
+import { checkSoon } from '../store/sweeping.js';
 import { findTask, stopTask, type Task } from '../store/tasks.js';
 import { describe, newsIn } from '../temporal/inspect.js';
 import { signalDecision, startRun, startTask, wake } from '../temporal/start.js';
@@ -30,10 +31,14 @@ async function moveOut(services: Services, temporal: Client, task: Task): Promis
   if (!task.run || task.state !== 'running') return;
   const news = newsIn(await describe(temporal, task.run));
   if (news === 'closed') return;
-  if (news === 'cancelled' || (await findRun(sql, task.run))?.cancelled) await stopTask(sql, task.id, CANCELLED);
+  const [run, own] = await Promise.all([findRun(sql, task.run), describe(temporal, task.id)]);
+  if (news === 'cancelled' || run?.cancelled) await stopTask(sql, task.id, CANCELLED);
+  // The line may have left before a crash or a failover, and an operator may have terminated its workflow since.
+  const isTerminated = run && own?.status.name === 'TERMINATED' && own.startTime >= run.createdAt;
   // The workflow is started first, so that the row never names one that is missing.
-  await startTask(temporal, services, task, 'unlessOpen');
+  if (!isTerminated) await startTask(temporal, services, task, 'unlessOpen');
   await leaveRun(sql, task.id);
+  if (isTerminated) await checkSoon(sql, [task.id]);
 }
 
 async function deliver(services: Services, temporal: Client, { id, taskId, what, callKey }: Nudge): Promise<void> {
