@@ -26,7 +26,7 @@ const SIGNALS_AT_ONCE = 8;
 const LINES_AT_ONCE = 2000;
 
 /** Gives a line a workflow of its own, and takes along whatever has been done to its run in Temporal. */
-async function moveOut(services: Services, temporal: Client, task: Task): Promise<void> {
+export async function moveOut(services: Services, temporal: Client, task: Task): Promise<void> {
   const { sql } = services.database;
   if (!task.run || task.state !== 'running') return;
   const news = newsIn(await describe(temporal, task.run));

@@ -1,7 +1,7 @@
 // Where a run's lines meet edits, doubts and restores. test/tasks/runs.test.ts has what needs a workflow.
 
 import { outcome } from 'countersign';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { takeStep } from '../../engine/calls/run.js';
 import { advanceLines } from '../../engine/runs/advance.js';
 import { CANCELLED, FORGOTTEN, TERMINATED } from '../../protocol/task.js';
@@ -10,9 +10,19 @@ import { cancel, endTerminated } from '../../store/ending.js';
 import { enterTaskStop } from '../../store/forgotten.js';
 import { prune } from '../../store/pruning.js';
 import { closeRequest } from '../../store/requests.js';
-import { addLines, addRun, linesNumbered, markTallied, openRuns, parkLines, wakeAllLines } from '../../store/runs.js';
+import {
+  addLines,
+  addRun,
+  findRun,
+  linesNumbered,
+  markTallied,
+  openRuns,
+  parkLines,
+  wakeAllLines,
+} from '../../store/runs.js';
 import { addSubmission, findSubmission, refuseSubmission } from '../../store/submissions.js';
 import { findTask, stopTask, withTask } from '../../store/tasks.js';
+import { moveOut } from '../../workers/wakers.js';
 import { lost, openWorkbench, payTool, second } from './workbench.js';
 
 const { database, sql, deploy, newTenant, eventsOf } = await openWorkbench();
@@ -118,4 +128,21 @@ test.each([
   const doomed = await deploy({ tools: [payTool([], { effect: 'write', run })] });
   const call = await doomed.start({ id: 'A' }, { tenant: newTenant() });
   expect(await eventsOf(call, 'effect.not_done')).toMatchObject([{ status: 'cancelled' }]);
+});
+
+test.each([
+  ['since its run began', 1, 0],
+  ['before its run began', -1, 1],
+])('a leaving line gets a workflow unless its own is newer than its run: terminated %s', async (_, hours, starts) => {
+  const tenant = newTenant();
+  const { taskId } = await worker.startApproved({ id: 'A' }, { tenant });
+  const run = `run:${tenant}/march`;
+  await addRun(sql, { id: run, tenant, batch: 'march', taskQueue: 'engine', size: 1 });
+  await sql`update tasks set run = ${run} where id = ${taskId}`;
+  const startTime = new Date((await findRun(sql, run)).createdAt.getTime() + hours * 3_600_000);
+  const described = (id) => ({ status: { name: id === run ? 'RUNNING' : 'TERMINATED' }, startTime, raw: {} });
+  const start = vi.fn(async () => ({}));
+  const temporal = { workflow: { start, getHandle: (id) => ({ describe: async () => described(id) }) } };
+  await moveOut(worker.services, temporal, await findTask(sql, taskId));
+  expect([start.mock.calls.length, (await findTask(sql, taskId)).run]).toEqual([starts, null]);
 });
