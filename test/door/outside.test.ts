@@ -19,7 +19,8 @@ import { ann, approvers, ask } from './office.js';
 
 const hook = { WEBHOOK_SECRET: `whsec_${randomBytes(32).toString('base64')}`, WEBHOOK_PORT: String(await getPort()) };
 for (const [name, value] of Object.entries(hook)) vi.stubEnv(name, value);
-const { default: config } = await import('../../examples/python/countersign.config.js');
+// The query gives a module of its own, since another file in this process may have loaded it with no webhook.
+const { default: config } = await import('../../examples/python/countersign.config.ts?hooked');
 vi.unstubAllEnvs();
 
 const { stack, client, requestOf, rows } = await sharedStack();
